@@ -1,0 +1,79 @@
+// The config, as read and checked. All paths are absolute.
+#pragma once
+
+#include <filesystem>
+
+#include "broker/source_settings.hpp"
+#include "proxy/policy/settings.hpp"
+
+namespace postern {
+
+// A file of the sandbox that holds a placeholder, for tools that read their key from one.
+struct PlaceholderFile {
+  std::string path;           // absolute, or starting with `~/` for the sandbox's home
+  std::string text_template;  // each `{}` becomes the placeholder
+};
+
+struct CredentialConfig {
+  CredentialScope scope;
+  std::vector<std::string> env;  // the variables that hold the placeholder inside
+  std::optional<PlaceholderFile> file;
+  std::string placeholder_prefix;
+  SourceSettings source;
+};
+
+struct SandboxConfig {
+  std::vector<std::filesystem::path> read;
+  std::vector<std::filesystem::path> write;
+  std::vector<std::string> hide;  // globs
+  std::vector<std::string> env;   // NAME or NAME=VALUE
+};
+
+struct CaConfig {
+  std::filesystem::path certificate;
+  std::filesystem::path key;
+};
+
+struct Config {
+  std::optional<std::filesystem::path> path;  // none if there is no file
+  PolicySettings policy;
+  std::map<std::string, CredentialConfig> credentials;
+  NetworkSettings network;
+  SandboxConfig sandbox;
+  std::optional<CaConfig> ca;  // `serve` uses this in place of its own
+  std::optional<std::filesystem::path> audit_directory;
+
+  // What no sandbox may read: files that sources read, and the CA's key.
+  std::vector<std::filesystem::path> secret_files;
+  // What no sandbox may change: `ca_file`, the CA's certificate, and what `command` sources run.
+  std::vector<std::filesystem::path> trusted_files;
+  // The variables that sources read.
+  std::vector<std::string> secret_variables;
+  std::vector<std::string> warnings;
+};
+
+// What flags add to the config's policy.
+struct PolicyFlags {
+  std::vector<std::string> allow;
+  std::vector<std::string> deny;
+  std::vector<std::string> credentials;
+  std::string unlisted;  // empty: as the config says
+};
+
+struct ConfigChoice {
+  std::string file;     // `--config`
+  std::string profile;  // `--profile`
+  PolicyFlags flags;
+};
+
+// Reads the chosen file, else the default one if it exists. An error names file, line, cause and
+// fix.
+Result<Config> load_config(const ConfigChoice& choice);
+
+// `$XDG_CONFIG_HOME/postern`, whether or not it exists.
+std::filesystem::path config_directory();
+
+// A rule as `--allow` takes it: `example.com`, or `{host: example.com, methods: [GET]}`.
+Result<Rule> parse_rule(std::string_view text, std::string_view source);
+
+}  // namespace postern

@@ -1,0 +1,70 @@
+// The trusted process: starts the broker and the proxy, opens sessions, and serves the control
+// socket.
+#pragma once
+
+#include "app/config/config.hpp"
+#include "proxy/session/messages.hpp"
+
+namespace postern {
+
+struct Exit {
+  ExitSettings settings;
+  UniqueFd socket;
+};
+
+struct SessionRequest {
+  std::string name;
+  std::map<std::string, std::string> details;  // for the `session` record, which also gets the node
+  std::vector<Exit> exits;
+  std::string proxy_url;       // how the sandbox reaches its `proxy` exit
+  std::string approval_scope;  // whose saved answers it uses and adds to
+};
+
+struct OpenedSession {
+  std::string id;
+  std::map<std::string, std::string> placeholders;  // by credential
+};
+
+// Somebody who can be asked. It hears of every open question when it is added, and of each later.
+class Approver {
+ public:
+  virtual ~Approver() = default;
+  virtual void question_opened(const Question& question) = 0;
+  virtual void question_closed(const std::string& id) = 0;
+};
+
+class Supervisor {
+ public:
+  enum class Mode {
+    run,    // its CA lives in memory
+    serve,  // its CA is the config's, or is kept in the state directory
+  };
+
+  static Task<Result<std::unique_ptr<Supervisor>>> start(Config config,
+                                                         std::filesystem::path state_directory,
+                                                         Mode mode);
+  ~Supervisor();
+
+  const Config& config() const;
+  const std::string& ca_certificate_pem() const;
+
+  // The session has the config's policy.
+  Task<Result<OpenedSession>> open_session(SessionRequest request);
+  Task<Result<SessionSummary>> end_session(std::string id);
+
+  void add_approver(Approver& approver);
+  void remove_approver(Approver& approver);
+  Task<Result<>> answer(std::string question_id, Answer answer, bool read_only, std::string by);
+
+  // Finishes when the proxy or the broker has died.
+  Task<Error> failure();
+  // Ends what is still open, and waits for both processes.
+  Task<> stop();
+
+ private:
+  class State;
+  explicit Supervisor(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace postern

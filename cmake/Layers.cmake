@@ -1,0 +1,18 @@
+# postern_layer(NAME DIRECTORY USES library...) builds the sources under DIRECTORY as postern_NAME.
+#
+# The source root is on nobody's include path. Each layer exports a root that holds a link to its
+# own directory alone, so an include that points the wrong way fails to compile.
+function(postern_layer name directory)
+  cmake_parse_arguments(PARSE_ARGV 2 layer "" "" USES)
+  set(include_root ${PROJECT_BINARY_DIR}/layers/${name})
+  get_filename_component(link_parent ${include_root}/${directory} DIRECTORY)
+  file(MAKE_DIRECTORY ${link_parent})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${directory} ${include_root}/${directory} SYMBOLIC)
+
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${directory}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+  add_library(postern_${name} STATIC ${sources} ${PROJECT_BINARY_DIR}/empty.cpp)
+  target_include_directories(postern_${name} PUBLIC ${include_root})
+  target_link_libraries(postern_${name} PUBLIC ${layer_USES})
+endfunction()

@@ -1,0 +1,39 @@
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+
+option(POSTERN_WERROR "Treat warnings as errors" OFF)
+option(POSTERN_LIBFUZZER "Link the fuzz targets with libFuzzer (needs Clang)" OFF)
+set(POSTERN_SANITIZE "" CACHE STRING "The value of -fsanitize=")
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  # Relative paths let checkouts in different places share one cache.
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+      env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
+endif()
+find_program(MOLD mold)
+if(MOLD)
+  add_link_options(-fuse-ld=mold)
+endif()
+
+# Designated initialisers leave members at their defaults on purpose.
+add_compile_options(-Wall -Wextra -Wconversion -Wimplicit-fallthrough -Wnon-virtual-dtor
+                    -Wno-missing-field-initializers $<$<BOOL:${POSTERN_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # GCC 12 reports overlap inside std::string's operator+ (GCC bug 105329).
+  add_compile_options(-Wno-restrict)
+endif()
+
+add_compile_options(-fPIE -fstack-protector-strong -fstack-clash-protection)
+add_compile_definitions(_GLIBCXX_ASSERTIONS)
+add_compile_options("$<$<CONFIG:Release>:-U_FORTIFY_SOURCE;-D_FORTIFY_SOURCE=2>")
+add_link_options(-pie LINKER:-z,relro,-z,now,--as-needed)
+
+if(POSTERN_SANITIZE)
+  add_compile_options(-fsanitize=${POSTERN_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${POSTERN_SANITIZE})
+endif()

@@ -1,0 +1,18 @@
+# LAYER/NAME.cpp becomes fuzz_NAME, with its seeds in corpus/NAME. Without libFuzzer it is a program
+# that replays the files it is given.
+add_library(fuzz_replay OBJECT EXCLUDE_FROM_ALL replay.cpp)
+add_custom_target(fuzz_targets)
+file(GLOB targets CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.cpp)
+foreach(source ${targets})
+  get_filename_component(name ${source} NAME_WE)
+  get_filename_component(layer ${source} DIRECTORY)
+  add_executable(fuzz_${name} EXCLUDE_FROM_ALL ${source})
+  target_include_directories(fuzz_${name} PRIVATE .)
+  target_link_libraries(fuzz_${name} PRIVATE postern_${layer})
+  if(POSTERN_LIBFUZZER)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_link_libraries(fuzz_${name} PRIVATE fuzz_replay)
+  endif()
+  add_dependencies(fuzz_targets fuzz_${name})
+endforeach()

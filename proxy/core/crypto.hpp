@@ -1,0 +1,15 @@
+// Random values and hashes.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace postern {
+
+std::string random_bytes(std::size_t count);
+// Lower-case letters and digits, five random bits each.
+std::string random_id(std::size_t length);
+// The 32 bytes of the digest.
+std::string sha256(std::string_view bytes);
+
+}  // namespace postern

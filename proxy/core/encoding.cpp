@@ -1,0 +1,85 @@
+#include "proxy/core/encoding.hpp"
+
+#include <algorithm>
+#include <cstdint>
+
+#include <openssl/evp.h>
+
+#include "proxy/core/text.hpp"
+
+namespace postern {
+
+std::string to_hex(std::string_view bytes) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string hex(bytes.size() * 2, '\0');
+  for (std::size_t index = 0; index < bytes.size(); ++index) {
+    const auto byte = static_cast<unsigned char>(bytes[index]);
+    hex[2 * index] = digits[byte >> 4U];
+    hex[2 * index + 1] = digits[byte & 15U];
+  }
+  return hex;
+}
+
+std::string to_base64(std::string_view bytes) {
+  std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');
+  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
+                  reinterpret_cast<const unsigned char*>(bytes.data()),
+                  static_cast<int>(bytes.size()));
+  text.pop_back();
+  return text;
+}
+
+std::string to_base64url(std::string_view bytes) {
+  std::string text = to_base64(bytes);
+  std::ranges::replace(text, '+', '-');
+  std::ranges::replace(text, '/', '_');
+  std::erase(text, '=');
+  return text;
+}
+
+std::optional<std::string> from_base64(std::string_view text) {
+  while (text.ends_with('=')) text.remove_suffix(1);
+  if (text.size() % 4 == 1) return std::nullopt;
+  std::string padded(text);
+  std::ranges::replace(padded, '-', '+');
+  std::ranges::replace(padded, '_', '/');
+  if (!std::ranges::all_of(padded, [](char c) { return is_alnum(c) || c == '+' || c == '/'; })) {
+    return std::nullopt;
+  }
+  padded.resize((text.size() + 3) / 4 * 4, '=');
+  std::string bytes(padded.size() / 4 * 3, '\0');
+  if (EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
+                      reinterpret_cast<const unsigned char*>(padded.data()),
+                      static_cast<int>(padded.size())) < 0) {
+    return std::nullopt;
+  }
+  bytes.resize(text.size() * 3 / 4);
+  return bytes;
+}
+
+std::string percent_encode(std::string_view bytes) {
+  std::string text;
+  for (const char c : bytes) {
+    if (is_alnum(c) || std::string_view("-._~").contains(c)) {
+      text += c;
+    } else {
+      text += '%';
+      text += to_upper(to_hex({&c, 1}));
+    }
+  }
+  return text;
+}
+
+std::string percent_decode(std::string_view text) {
+  std::string bytes;
+  for (std::size_t index = 0; index < text.size(); ++index) {
+    const auto escaped = text[index] == '%' && index + 2 < text.size()
+                             ? parse_integer<std::uint8_t>(text.substr(index + 1, 2), 16)
+                             : std::nullopt;
+    bytes += escaped ? static_cast<char>(*escaped) : text[index];
+    if (escaped) index += 2;
+  }
+  return bytes;
+}
+
+}  // namespace postern

@@ -1,0 +1,42 @@
+// Every size, count and time that bounds what a sandbox or an origin can make the proxy hold.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+
+namespace postern::limits {
+
+inline constexpr std::size_t kib = 1024;
+
+// Parsers
+inline constexpr std::size_t head_bytes = 64 * kib;  // a start line with its fields, or trailers
+inline constexpr std::size_t head_fields = 256;
+inline constexpr std::size_t chunk_line_bytes = 4 * kib;
+inline constexpr std::size_t client_hello_bytes = 64 * kib;
+inline constexpr std::size_t dns_message_bytes = 4 * kib;
+inline constexpr std::size_t interim_replies = 32;
+inline constexpr std::size_t secret_bytes = 16 * kib;
+
+// Buffers
+inline constexpr std::size_t read_bytes = 128 * kib;     // taken from a socket in one turn
+inline constexpr std::size_t backlog_bytes = 128 * kib;  // unsent, before the producer pauses
+
+// Per session
+inline constexpr std::size_t connections = 10'000;
+inline constexpr std::size_t synthetic_names = 16'384;
+inline constexpr std::size_t open_questions = 8;
+inline constexpr std::size_t questions_per_minute = 30;
+inline constexpr std::size_t held_requests = 512;
+inline constexpr std::size_t idle_origin_connections = 256;
+inline constexpr std::size_t summary_entries = 50;
+
+// Times
+inline constexpr std::chrono::seconds handshake_time{30};  // to name a destination and finish TLS
+inline constexpr std::chrono::seconds head_time{60};       // from a request's first byte
+inline constexpr std::chrono::seconds client_idle_time{600};
+inline constexpr std::chrono::seconds origin_idle_time{30};
+inline constexpr std::chrono::seconds lookup_time{15};
+inline constexpr std::chrono::seconds connect_time{30};
+inline constexpr std::chrono::seconds linger_time{5};  // reading on after our last byte
+
+}  // namespace postern::limits

@@ -1,0 +1,44 @@
+// ASCII text helpers that no locale changes.
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace postern {
+
+constexpr char to_lower(char c) {
+  return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+}
+constexpr bool is_digit(char c) {
+  return c >= '0' && c <= '9';
+}
+constexpr bool is_alnum(char c) {
+  return is_digit(c) || (to_lower(c) >= 'a' && to_lower(c) <= 'z');
+}
+
+std::string to_lower(std::string_view text);
+std::string to_upper(std::string_view text);
+bool equals_ignoring_case(std::string_view left, std::string_view right);
+// Without the spaces, tabs and line ends around it.
+std::string_view trim(std::string_view text);
+// Empty pieces are kept, so the result is never empty.
+std::vector<std::string_view> split(std::string_view text, char separator);
+std::string join(const std::vector<std::string>& pieces, std::string_view separator);
+
+// Untrusted text made safe for a terminal or a log: any byte that is not printable ASCII becomes
+// `\xNN`, and what lies past `limit` bytes becomes `...`.
+std::string printable(std::string_view text, std::size_t limit = 1024);
+
+// The whole of `text` as a number, or nothing.
+template <class Integer>
+std::optional<Integer> parse_integer(std::string_view text, int base = 10) {
+  Integer value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, base);
+  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+}  // namespace postern

@@ -1,0 +1,47 @@
+// All that the proxy can ask of the broker. The broker checks each request itself.
+#pragma once
+
+#include "proxy/session/messages.hpp"
+
+namespace postern {
+
+struct Leaf {
+  std::string chain_pem;  // the leaf, then any intermediates
+  WallTime renew_at;
+};
+BOOST_DESCRIBE_STRUCT(Leaf, (), (chain_pem, renew_at))
+
+struct IssueLeaf {
+  static constexpr std::string_view type = "issue_leaf";
+  using Reply = Leaf;
+  Host host;
+  std::string public_key_pem;  // SubjectPublicKeyInfo of the proxy's P-256 key
+};
+BOOST_DESCRIBE_STRUCT(IssueLeaf, (), (host, public_key_pem))
+
+struct Lease {
+  std::string id;
+  SecretInTransit value;
+  WallTime ask_again_at;  // the proxy may keep using the value until then
+};
+BOOST_DESCRIBE_STRUCT(Lease, (), (id, value, ask_again_at))
+
+// An error's text goes to the sandbox and the log.
+struct LeaseCredential {
+  static constexpr std::string_view type = "lease";
+  using Reply = Lease;
+  std::string session_id;
+  std::string credential;
+};
+BOOST_DESCRIBE_STRUCT(LeaseCredential, (), (session_id, credential))
+
+// An origin answered 401 to a request that carried this lease.
+struct LeaseRejected {
+  static constexpr std::string_view type = "lease_rejected";
+  std::string session_id;
+  std::string credential;
+  std::string lease_id;
+};
+BOOST_DESCRIBE_STRUCT(LeaseRejected, (), (session_id, credential, lease_id))
+
+}  // namespace postern

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string_view>
+
+namespace postern {
+
+// A queue of bytes that can give its memory back while it is empty.
+class Buffer {
+ public:
+  std::string_view view() const { return {storage_.get() + begin_, size()}; }
+  std::size_t size() const { return end_ - begin_; }
+  bool empty() const { return begin_ == end_; }
+
+  // Room for at least `count` more bytes. Earlier views may no longer hold.
+  std::span<char> prepare(std::size_t count);
+  void commit(std::size_t count) { end_ += count; }
+  void append(std::string_view bytes);
+  // Earlier views still hold.
+  void consume(std::size_t count) { begin_ += count; }
+  void release_if_empty();
+
+ private:
+  std::unique_ptr<char[]> storage_;
+  std::size_t capacity_ = 0;
+  std::size_t begin_ = 0;
+  std::size_t end_ = 0;
+};
+
+}  // namespace postern

@@ -1,0 +1,137 @@
+#include "proxy/net/stream.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "proxy/core/limits.hpp"
+
+namespace postern {
+namespace {
+
+std::unexpected<Error> socket_error(int code) {
+  return fail("{}", std::generic_category().message(code));
+}
+
+Task<> discard_input(Stream& stream) {
+  do {
+    stream.input().consume(stream.input().size());
+  } while (co_await stream.receive() == Received::data);
+}
+
+}  // namespace
+
+Task<Result<Received>> Stream::receive() {
+  while (true) {
+    auto received = receive_now();
+    if (received != Received::nothing) co_return received;
+    shrink();
+    co_await socket().watch().readable();
+  }
+}
+
+Task<Result<>> Stream::wait_for_backlog(std::size_t limit) {
+  Socket& bottom = socket();
+  while (bottom.send_error_ == 0 && bottom.output_.size() > limit) co_await bottom.output_shrank_;
+  if (bottom.send_error_ != 0) co_return socket_error(bottom.send_error_);
+  co_return {};
+}
+
+Task<Result<>> Stream::drain() {
+  return wait_for_backlog(limits::backlog_bytes);
+}
+
+Task<Result<>> Stream::flush() {
+  push();
+  return wait_for_backlog(0);
+}
+
+Task<> Stream::close_gracefully() {
+  finish_sending();
+  const auto flushed = co_await within(limits::client_idle_time, flush());
+  if (flushed && *flushed) co_await within(limits::linger_time, discard_input(socket()));
+}
+
+Socket::Socket(UniqueFd fd) : fd_(std::move(fd)), watch_(fd_.get()) {}
+
+Result<Received> Socket::receive_now() {
+  // One read for each wait: it saves the read that finds nothing, and keeps turns fair.
+  if (std::exchange(just_read_, false)) return Received::nothing;
+  const auto room = input().prepare(limits::read_bytes);
+  const auto got = ::recv(fd(), room.data(), limits::read_bytes, 0);
+  if (got < 0) {
+    if (errno == EAGAIN || errno == EINTR) return Received::nothing;
+    return socket_error(errno);
+  }
+  if (got == 0) {
+    // A send may have taken the error that this read would have shown.
+    if (send_error_ == ECONNRESET) return socket_error(send_error_);
+    return Received::end;
+  }
+  input().commit(static_cast<std::size_t>(got));
+  just_read_ = true;
+  return Received::data;
+}
+
+void Socket::send(std::string_view bytes) {
+  if (send_error_ != 0) return;
+  output_.append(bytes);
+  pusher_.schedule();
+}
+
+void Socket::finish_sending() {
+  finishing_ = true;
+  pusher_.schedule();
+}
+
+void Socket::push() {
+  if (blocked_) return;
+  output_.consume(write_some(output_.view()));
+  output_.release_if_empty();
+  output_shrank_.notify();
+  if (!output_.empty()) {
+    blocked_ = true;
+    backlog_sender_.emplace(send_backlog()).start();
+  } else if (std::exchange(finishing_, false)) {
+    ::shutdown(fd(), SHUT_WR);
+  }
+}
+
+// After a failure everything counts as written, so that the queue empties.
+std::size_t Socket::write_some(std::string_view bytes) {
+  if (bytes.empty()) return 0;
+  const auto sent = ::send(fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  if (sent >= 0) return static_cast<std::size_t>(sent);
+  if (errno == EAGAIN || errno == EINTR) return 0;
+  send_error_ = errno;
+  return bytes.size();
+}
+
+Task<> Socket::send_backlog() {
+  co_await watch_.writable();
+  blocked_ = false;
+  pusher_.schedule();
+}
+
+void Socket::reset_on_close() {
+  const linger at_once{.l_onoff = 1, .l_linger = 0};
+  ::setsockopt(fd(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
+Task<> Socket::broken() {
+  while (true) {
+    co_await watch_.failed();
+    pollfd state{.fd = fd(), .events = POLLPRI};
+    if (::poll(&state, 1, 0) <= 0) continue;
+    if ((state.revents & (POLLERR | POLLHUP)) != 0) co_return;
+    // Urgent data would wake this wait again and again until it is read.
+    char urgent = 0;
+    if (::recv(fd(), &urgent, 1, MSG_OOB) < 0) co_await forever();
+  }
+}
+
+bool Socket::has_news() const {
+  pollfd state{.fd = fd(), .events = POLLIN};
+  return ::poll(&state, 1, 0) != 0;
+}
+
+}  // namespace postern

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "proxy/core/reason.hpp"
+#include "proxy/policy/rule.hpp"
+
+namespace postern {
+
+// Proof that the policy allowed a flow. Only the evaluator makes one, and the dialer needs one.
+class Grant {
+ public:
+  const Destination& destination() const { return destination_; }
+  Protocol protocol() const { return protocol_; }
+  Reason reason() const { return reason_; }  // allowed, approved or learned
+  const std::string& rule() const { return rule_; }
+  // The non-public addresses that the rules behind this grant open.
+  const std::vector<Cidr>& addresses() const { return addresses_; }
+
+ private:
+  friend class Policy;
+  explicit Grant(Destination destination) : destination_(std::move(destination)) {}
+
+  Destination destination_;
+  Protocol protocol_ = Protocol::http;
+  Reason reason_ = Reason::allowed;
+  std::string rule_;
+  std::vector<Cidr> addresses_;
+};
+
+}  // namespace postern

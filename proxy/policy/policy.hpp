@@ -1,0 +1,74 @@
+// The evaluator: rules in, decision out, no I/O.
+#pragma once
+
+#include <memory>
+#include <variant>
+
+#include "proxy/policy/grant.hpp"
+#include "proxy/policy/settings.hpp"
+
+namespace postern {
+
+// What is judged: one HTTP request, or with no method the connection itself.
+struct Attempt {
+  Destination destination;
+  std::string method;
+  std::string path;  // as it came, without the query
+};
+
+// The policy leaves it to a person.
+struct Ask {
+  Rule proposal;         // exactly what a yes would add; equal proposals share one question
+  std::string ask_rule;  // the ask rule that matched; empty for an unlisted host
+};
+
+// The connection may be taken, and each request on it is to be judged.
+struct Inspect {};
+
+using Decision = std::variant<Grant, Ask, Refusal, Inspect>;
+
+// A session's answers so far.
+class Answers {
+ public:
+  // An answer from an earlier session. It never overrides an ask rule.
+  void add_saved(Rule rule);
+  // `session` or `always`. Gives the rule that was added: the proposal, or its GET and HEAD.
+  Rule approve(const Ask& ask, bool read_only);
+  void deny(const Ask& ask);
+
+ private:
+  friend class Policy;
+  std::vector<Rule> approved_hosts_;
+  std::vector<Rule> approved_under_ask_rule_;
+  std::vector<Rule> denied_;
+};
+
+// Whether this very attempt has been let through with `once`.
+enum class Consent { none, once };
+
+// An immutable snapshot, indexed so that the number of rules hardly matters.
+class Policy {
+ public:
+  // The hosts of the enabled credentials are always inspected.
+  Policy(PolicySettings settings, const std::vector<CredentialScope>& enabled);
+  ~Policy();
+
+  // A connection gets `Inspect`, a refusal when no request on it could pass, or for a `tls` or
+  // `tcp` rule a grant or a question. A request never gets `Inspect`.
+  Decision decide(const Attempt& attempt, const Answers& answers,
+                  Consent consent = Consent::none) const;
+
+  const PolicySettings& settings() const;
+
+ private:
+  class Index;
+  std::unique_ptr<const Index> index_;
+};
+
+// Whether the rule covers the attempt as an allow rule would: ports 80 and 443 unless it names one,
+// and the path under every usual reading.
+bool allows(const Rule& rule, const Attempt& attempt);
+// The same for host and port alone.
+bool allows_destination(const Rule& rule, const Destination& destination);
+
+}  // namespace postern

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "proxy/core/destination.hpp"
+
+namespace postern {
+
+// `example.com`, `*.example.com` (any depth below, not the name itself) or an IP address, each with
+// an optional port.
+struct HostPattern {
+  Host host;
+  bool wildcard = false;
+  std::optional<std::uint16_t> port;
+
+  static Result<HostPattern> parse(std::string_view text);
+  std::string to_string() const;
+  bool operator==(const HostPattern&) const = default;
+};
+
+enum class Protocol {
+  http,  // inspected, with or without TLS
+  tls,   // only the SNI is checked
+  tcp,   // opaque
+};
+
+struct Rule {
+  HostPattern host;
+  Protocol protocol = Protocol::http;
+  std::vector<std::string> methods;  // upper case; empty means any
+  std::vector<std::string> paths;    // `*` stays within a segment, `**` crosses; empty means any
+  std::vector<Cidr> addresses;       // non-public addresses that this rule may reach
+  std::string source;                // where it was written: `config.yaml:12`, `--allow`, `answer`
+
+  bool operator==(const Rule&) const = default;
+};
+
+// One line that a config's list and `--allow` both take: `example.com`, or
+// `{host: example.com, methods: [GET]}`.
+std::string describe(const Rule& rule);
+
+}  // namespace postern

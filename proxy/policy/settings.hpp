@@ -1,0 +1,56 @@
+// What the operator decided, as plain values that travel from the supervisor to the proxy.
+#pragma once
+
+#include <chrono>
+#include <map>
+
+#include "proxy/policy/rule.hpp"
+
+namespace postern {
+
+enum class Unlisted { ask, deny, learn };
+enum class NoApprover { deny, hold };
+
+struct Budget {
+  std::optional<std::uint64_t> upload_bytes;
+  std::optional<std::uint64_t> requests_per_minute;
+};
+
+struct PolicySettings {
+  Unlisted unlisted = Unlisted::ask;
+  std::vector<Rule> allow;
+  std::vector<Rule> ask;
+  std::vector<Rule> deny;
+  std::vector<std::string> credentials;  // the names that are enabled
+  NoApprover no_approver = NoApprover::deny;
+  std::chrono::milliseconds prompt_timeout = std::chrono::minutes(2);
+  Budget budget;
+};
+
+// Where a credential may go and where in a request it stands. The value is the broker's business.
+struct CredentialScope {
+  std::string name;
+  std::vector<Rule> hosts;
+  std::string header = "Authorization";    // the slot, unless `query` is set
+  std::optional<std::string> query;        // the slot is this query parameter
+  std::optional<std::string> always;       // `Bearer {}`: added for clients that send nothing
+  bool plaintext = false;                  // may be injected without TLS
+  bool allow_foreign = false;              // other credentials may go to its hosts
+  std::vector<std::string> foreign_names;  // more header, cookie and query names that carry one
+};
+
+// A credential as one session has it.
+struct SessionCredential {
+  CredentialScope scope;
+  std::string placeholder;
+};
+
+struct NetworkSettings {
+  std::map<std::string, std::vector<IpAddress>> hosts;  // fixed answers, by canonical name
+  std::vector<Endpoint> dns;                            // empty: the system's resolvers
+  std::vector<Cidr> private_ranges;                     // any allowed name may reach these
+  std::vector<Cidr> grantable;                          // what a session's own rules may open
+  std::string extra_roots_pem;                          // trusted for origins, besides the system's
+};
+
+}  // namespace postern

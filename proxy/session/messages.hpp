@@ -1,0 +1,159 @@
+// Everything that the supervisor and the proxy say to each other.
+#pragma once
+
+#include "proxy/core/reason.hpp"
+#include "proxy/core/secret.hpp"
+#include "proxy/core/time.hpp"
+#include "proxy/net/channel.hpp"
+#include "proxy/policy/settings_json.hpp"
+
+namespace postern {
+
+// A secret on its way through a channel. Only this wrapper has a JSON form.
+struct SecretInTransit {
+  static Result<SecretInTransit> parse(std::string_view text) {
+    return SecretInTransit{Secret(text)};
+  }
+  std::string to_string() const { return std::string(secret.reveal()); }
+  Secret secret;
+};
+
+// From the supervisor.
+
+// The first message, and sent again when the config is reloaded.
+struct ConfigureProxy {
+  static constexpr std::string_view type = "configure";
+  using Reply = Done;
+  std::string audit_directory;  // it exists; only the first message's counts
+  NetworkSettings network;
+  std::vector<std::string> system_root_files;  // PEM bundles; empty: OpenSSL's defaults
+  std::vector<Endpoint> own_sockets;           // listeners in the host's network namespace
+};
+BOOST_DESCRIBE_STRUCT(ConfigureProxy, (),
+                      (audit_directory, network, system_root_files, own_sockets))
+
+enum class ExitKind {
+  proxy,    // a TCP or Unix listener that speaks HTTP proxy and SOCKS5
+  capture,  // a TCP listener for redirected connections; SO_ORIGINAL_DST says where they were going
+  dns_udp,  // a bound socket for the synthetic resolver
+  dns_tcp,  // a listener for the same
+};
+BOOST_DESCRIBE_ENUM(ExitKind, proxy, capture, dns_udp, dns_tcp)
+
+struct ExitSettings {
+  ExitKind kind;
+  std::optional<SecretInTransit> password;  // with any user name
+  std::vector<Cidr> sources;                // empty: anyone who can reach it
+};
+BOOST_DESCRIBE_STRUCT(ExitSettings, (), (kind, password, sources))
+
+// Comes with one descriptor for each of `exits`.
+struct OpenSession {
+  static constexpr std::string_view type = "open_session";
+  using Reply = Done;
+  std::string id;
+  std::string name;
+  std::map<std::string, std::string> labels;
+  std::map<std::string, std::string> details;  // for the `session` record: node, user, and so on
+  PolicySettings policy;
+  std::vector<SessionCredential> credentials;
+  std::vector<Rule> saved_answers;
+  std::vector<ExitSettings> exits;
+};
+BOOST_DESCRIBE_STRUCT(OpenSession, (),
+                      (id, name, labels, details, policy, credentials, saved_answers, exits))
+
+struct PolicyNumber {
+  std::uint64_t number;
+};
+BOOST_DESCRIBE_STRUCT(PolicyNumber, (), (number))
+
+// Answered once the flows that are no longer allowed have been closed.
+struct UpdatePolicy {
+  static constexpr std::string_view type = "update_policy";
+  using Reply = PolicyNumber;
+  std::string session_id;
+  PolicySettings policy;
+  std::vector<SessionCredential> credentials;
+  std::vector<Rule> saved_answers;  // these replace the earlier ones
+};
+BOOST_DESCRIBE_STRUCT(UpdatePolicy, (), (session_id, policy, credentials, saved_answers))
+
+// Refusals that share destination, reason and suggestion. All of the text is printable ASCII.
+struct Blocked {
+  std::string destination;  // `host:port`; empty if none was named
+  std::string reason;       // its code
+  std::string detail;       // of the first
+  std::string suggestion;   // a rule for `--allow`, or empty
+  std::uint64_t count;
+};
+BOOST_DESCRIBE_STRUCT(Blocked, (), (destination, reason, detail, suggestion, count))
+
+struct SessionSummary {
+  std::uint64_t allowed = 0;
+  std::uint64_t refused = 0;
+  std::vector<Blocked> blocked;  // the first few kinds, in order
+};
+BOOST_DESCRIBE_STRUCT(SessionSummary, (), (allowed, refused, blocked))
+
+// Answered once its flows are closed and its records written.
+struct EndSession {
+  static constexpr std::string_view type = "end_session";
+  using Reply = SessionSummary;
+  std::string session_id;
+};
+BOOST_DESCRIBE_STRUCT(EndSession, (), (session_id))
+
+enum class Answer {
+  once,
+  session,
+  always,
+  deny,
+  no_approver,  // refuses what waits, and is not remembered
+};
+BOOST_DESCRIBE_ENUM(Answer, once, session, always, deny, no_approver)
+
+struct AnswerOutcome {
+  std::optional<Rule> rule_to_save;  // for `always`, unless the question came from an ask rule
+};
+BOOST_DESCRIBE_STRUCT(AnswerOutcome, (), (rule_to_save))
+
+// Fails if the question is no longer open.
+struct AnswerQuestion {
+  static constexpr std::string_view type = "answer";
+  using Reply = AnswerOutcome;
+  std::string session_id;
+  std::string question_id;
+  Answer answer;
+  bool read_only;
+  std::string by;  // for the log: `terminal`, `uid 1000`
+};
+BOOST_DESCRIBE_STRUCT(AnswerQuestion, (), (session_id, question_id, answer, read_only, by))
+
+// From the proxy.
+
+// All of the text is printable ASCII.
+struct Question {
+  static constexpr std::string_view type = "question";
+  std::string id;
+  std::string session_id;
+  std::string session;  // its name
+  std::string host;
+  std::uint16_t port;
+  std::string method;  // empty for a tunnel
+  std::string path;
+  std::string rule;      // what a yes would add
+  std::string ask_rule;  // the rule that asks; empty for an unlisted host
+  WallTime expires;
+};
+BOOST_DESCRIBE_STRUCT(Question, (),
+                      (id, session_id, session, host, port, method, path, rule, ask_rule, expires))
+
+// Sent for every question: answered, timed out, given up by its clients, or ended with its session.
+struct QuestionClosed {
+  static constexpr std::string_view type = "question_closed";
+  std::string id;
+};
+BOOST_DESCRIBE_STRUCT(QuestionClosed, (), (id))
+
+}  // namespace postern

@@ -1,0 +1,56 @@
+// Keeps a secret out of what an origin sends back.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "proxy/core/reason.hpp"
+#include "proxy/core/secret.hpp"
+#include "proxy/wire/message.hpp"
+
+namespace postern {
+
+// Some secrets in every spelling that is recognised: raw, base64 at any alignment, percent- and
+// JSON-escaped. Costly to make, so it is made once per lease.
+class Mask {
+ public:
+  explicit Mask(std::span<const Secret> secrets);
+  ~Mask();
+
+  // Overwrites each occurrence with as many asterisks.
+  void apply(std::string& whole_text) const;
+  void apply(Fields& fields) const;
+  void apply(ResponseHead& head) const;
+
+ private:
+  friend class BodyMasker;
+  class Patterns;
+  std::unique_ptr<const Patterns> patterns_;
+};
+
+// Makes a request offer only the content codings that `BodyMasker` can read.
+void offer_readable_encodings(Fields& request_fields);
+
+// Masks one reply's body as it streams, at the same length. Only a suffix that could begin a secret
+// is held back. A compressed body passes unchanged, and is broken off before a secret in it.
+class BodyMasker {
+ public:
+  // Refuses a reply in a content coding that can't be read.
+  static Verdict<BodyMasker> open(std::shared_ptr<const Mask> mask, const ResponseHead& head);
+  BodyMasker(BodyMasker&&) noexcept;
+  BodyMasker& operator=(BodyMasker&&) noexcept;
+  ~BodyMasker();
+
+  // The bytes that may go on now, perhaps none. They last until the next call, or as long as
+  // `piece` if that is shorter.
+  Verdict<std::string_view> feed(std::string_view piece);
+  // What was held back, once the body has ended.
+  Verdict<std::string_view> finish();
+
+ private:
+  class State;
+  explicit BodyMasker(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace postern
