@@ -1,0 +1,43 @@
+// The environment variables of a sandbox.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "proxy/core/result.hpp"
+
+namespace postern {
+
+using Environment = std::map<std::string, std::string>;
+
+Environment process_environment();
+// Empty if it is not set.
+std::string value_of(const Environment& environment, const std::string& name);
+// NAME=VALUE for each.
+std::vector<std::string> to_assignments(const Environment& environment);
+
+// What sends programs to the proxy at `url`, which is `http://[USER:PASSWORD@]HOST:PORT`. The
+// sandbox's own loopback is left out.
+Result<Environment> proxy_variables(std::string_view url);
+
+// `bundle` holds the system's roots and our CA; `ca_certificate` holds our CA alone. Both are paths
+// as the sandbox sees them.
+Environment trust_variables(const std::filesystem::path& bundle,
+                            const std::filesystem::path& ca_certificate);
+
+struct EnvironmentRequest {
+  Environment host;
+  std::vector<std::string> passed;            // `--env`: NAME or NAME=VALUE
+  std::vector<std::string> secret_variables;  // what credential sources read
+  Environment provided;                       // `View::environment` and the proxy variables
+  Environment placeholders;                   // by variable
+};
+
+// A short list of harmless host variables, then `provided`, `passed` and `placeholders`, each
+// overriding those before it. Fails if `passed` names a secret variable or a placeholder's.
+Result<Environment> sandbox_environment(const EnvironmentRequest& request);
+
+}  // namespace postern

@@ -1,0 +1,22 @@
+// The certificates that a sandbox trusts.
+#pragma once
+
+#include <optional>
+
+#include "sandbox-glue/environment.hpp"
+
+namespace postern {
+
+// The distribution's bundles that exist here, with symbolic links resolved.
+std::vector<std::filesystem::path> distribution_bundles();
+
+// `SSL_CERT_FILE` if it is set, else the distribution's bundle, if there is one.
+std::optional<std::filesystem::path> system_roots_file(const Environment& host);
+
+// The system's roots and then `ca_pem`. Nothing is decoded, since that takes some 50 ms.
+Result<std::string> merged_bundle(const Environment& host, std::string_view ca_pem);
+
+// Only the certificate blocks of `pem`: a bundle may share its file with a private key.
+std::string certificates_in(std::string_view pem);
+
+}  // namespace postern
