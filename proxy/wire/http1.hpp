@@ -16,8 +16,8 @@ struct ParseStep {
     end,        // the message is whole, and `take_trailers` is ready
   };
   Event event = Event::need_more;
-  std::size_t consumed = 0;
-  std::string_view data;  // points into the input
+  std::size_t consumed = 0;  // with any event, `need_more` included
+  std::string_view data;     // points into the input
 };
 
 // Reads one message: `head`, any number of `data`, then `end`. Whatever two readers could frame

@@ -24,6 +24,11 @@ class Fields {
   // Changes the first field of that name in place and drops the others, or adds one.
   void set(std::string_view name, std::string_view value);
   void erase(std::string_view name);
+  template <class Predicate>
+  void erase_if(Predicate unwanted) {
+    std::erase_if(fields_, unwanted);
+  }
+  void reserve(std::size_t count) { fields_.reserve(count); }
 
   std::optional<std::string_view> find(std::string_view name) const;  // the first
   std::size_t count(std::string_view name) const;
