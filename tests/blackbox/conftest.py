@@ -1,0 +1,85 @@
+"""The fixtures of the black-box tests. tests/README.md describes them."""
+
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import isolation  # noqa: E402
+from support.dns import DnsServer  # noqa: E402
+from support.origins import Origins  # noqa: E402
+from support.pki import Authority  # noqa: E402
+from support.product import Postern, find_binary  # noqa: E402
+
+
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):
+        isolation.prepare()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def network_namespace():
+    isolation.enter_network_namespace()
+
+
+@pytest.fixture
+def scratch():
+    # Short enough for socket paths, and not under /tmp, which a sandbox replaces.
+    path = Path(tempfile.mkdtemp(prefix="postern-", dir="/var/tmp")).resolve()
+    path.chmod(0o755)
+    yield path
+    subprocess.run(["chmod", "-R", "u+rwX", path], check=False)
+    shutil.rmtree(path)
+
+
+@pytest.fixture
+def pki(scratch):
+    return Authority(scratch / "pki")
+
+
+@pytest.fixture
+def dns():
+    server = DnsServer()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def origins(scratch, pki, dns):
+    made = Origins(scratch / "origins", pki, dns)
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def origin(origins):
+    return origins("api.test")
+
+
+@pytest.fixture
+def postern(scratch, origins):
+    product = Postern(find_binary(), scratch, origins)
+    yield product
+    product.close()
+
+
+@pytest.fixture(params=["run", "serve"])
+def behind(request, postern):
+    """Runs a client behind Postern: once in a sandbox, and once with a daemon's variables."""
+
+    def through_serve(*command, input=None, **config):
+        proxy = postern.serve(**config)
+        result = proxy.client(*command, input=input)
+        proxy.stop()
+        return result
+
+    def through_run(*command, input=None, **config):
+        return postern.run(*command, input=input, **config)
+
+    launch = through_run if request.param == "run" else through_serve
+    launch.mode = request.param
+    return launch
