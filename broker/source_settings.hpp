@@ -14,6 +14,8 @@ struct SourceSettings {
   std::map<std::string, std::vector<std::string>> lists;           // `argv`
   std::map<std::string, std::map<std::string, std::string>> maps;  // name to text
   std::map<std::string, SourceSettings> secrets;                   // what this source needs itself
+
+  bool operator==(const SourceSettings&) const = default;
 };
 
 }  // namespace postern
