@@ -10,6 +10,8 @@
 
 namespace postern {
 
+class SecretSearch;
+
 // Some secrets in every spelling that is recognised: raw, base64 at any alignment, percent- and
 // JSON-escaped. Costly to make, so it is made once per lease.
 class Mask {
@@ -24,8 +26,7 @@ class Mask {
 
  private:
   friend class BodyMasker;
-  class Patterns;
-  std::unique_ptr<const Patterns> patterns_;
+  std::unique_ptr<const SecretSearch> search_;
 };
 
 // Makes a request offer only the content codings that `BodyMasker` can read.
@@ -46,9 +47,13 @@ class BodyMasker {
   Verdict<std::string_view> feed(std::string_view piece);
   // What was held back, once the body has ended.
   Verdict<std::string_view> finish();
+  // The most to feed in one turn of the loop. A compressed piece can decode to a thousand times
+  // its size, and all of that is searched before `feed` returns.
+  std::size_t piece_limit() const;
+
+  class State;
 
  private:
-  class State;
   explicit BodyMasker(std::unique_ptr<State> state);
   std::unique_ptr<State> state_;
 };
