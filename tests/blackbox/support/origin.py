@@ -57,6 +57,12 @@ def echo(request):
     request.reply(request.head + request.read_body())
 
 
+def echo_bytes(connection):
+    """A handler for `listen` that sends back whatever arrives."""
+    while data := connection.read_some():
+        connection.send(data)
+
+
 def raw(data, close=False):
     """A handler that replies with exactly these bytes."""
 
