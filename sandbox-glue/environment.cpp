@@ -1,0 +1,216 @@
+#include "sandbox-glue/environment.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "proxy/core/encoding.hpp"
+#include "proxy/core/text.hpp"
+
+namespace postern {
+namespace {
+
+constexpr auto harmless_variables = std::to_array<std::string_view>({
+    // The account and its tools.
+    "PATH",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "EDITOR",
+    "VISUAL",
+    "PAGER",
+    "CI",
+    // The terminal.
+    "TERM",
+    "TERM_PROGRAM",
+    "TERM_PROGRAM_VERSION",
+    "COLORTERM",
+    "COLORFGBG",
+    "NO_COLOR",
+    "FORCE_COLOR",
+    "CLICOLOR",
+    // The locale. Each is named, since people smuggle other things through ssh as `LC_*`.
+    "TZ",
+    "LANG",
+    "LANGUAGE",
+    "LC_ALL",
+    "LC_ADDRESS",
+    "LC_COLLATE",
+    "LC_CTYPE",
+    "LC_IDENTIFICATION",
+    "LC_MEASUREMENT",
+    "LC_MESSAGES",
+    "LC_MONETARY",
+    "LC_NAME",
+    "LC_NUMERIC",
+    "LC_PAPER",
+    "LC_TELEPHONE",
+    "LC_TIME",
+    "LOCALE_ARCHIVE",
+    // Who commits.
+    "EMAIL",
+    "GIT_AUTHOR_NAME",
+    "GIT_AUTHOR_EMAIL",
+    "GIT_COMMITTER_NAME",
+    "GIT_COMMITTER_EMAIL",
+    // Which toolchain is chosen.
+    "JAVA_HOME",
+    "GOROOT",
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+    "CONDA_DEFAULT_ENV",
+    "PYENV_VERSION",
+    "RBENV_VERSION",
+    "NODENV_VERSION",
+    "RUSTUP_TOOLCHAIN",
+});
+
+constexpr auto bundle_variables = std::to_array<std::string_view>({
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "PIP_CERT",
+    "GIT_SSL_CAINFO",
+    "CARGO_HTTP_CAINFO",
+    "AWS_CA_BUNDLE",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "npm_config_cafile",
+    "YARN_HTTPS_CA_FILE_PATH",
+    "CONDA_SSL_VERIFY",
+    "NIX_SSL_CERT_FILE",
+    "HTTPLIB2_CA_CERTS",
+    "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE",
+    "HEX_CACERTS_PATH",
+    "COMPOSER_CAFILE",
+    "BUNDLE_SSL_CA_CERT",
+    "DENO_CERT",
+});
+
+bool is_variable_name(std::string_view name) {
+  return !name.empty() && !is_digit(name.front()) &&
+         std::ranges::all_of(name, [](char c) { return is_alnum(c) || c == '_'; });
+}
+
+// The JVM splits its options at spaces, and has no escape for a quote.
+bool fits_jvm_option(std::string_view text) {
+  return std::ranges::all_of(text, [](char c) { return c > ' ' && c != '"' && c != '\''; });
+}
+
+std::string jvm_proxy_options(std::string_view host, std::uint16_t port, std::string_view login) {
+  const auto colon = login.find(':');
+  const auto user = percent_decode(login.substr(0, colon));
+  const auto password = colon == login.npos ? "" : percent_decode(login.substr(colon + 1));
+  const bool has_login = !login.empty() && fits_jvm_option(user + password);
+  std::string options;
+  for (const std::string_view scheme : {"http", "https"}) {
+    options += fmt::format("-D{0}.proxyHost={1} -D{0}.proxyPort={2} ", scheme, host, port);
+    if (has_login) {
+      options +=
+          fmt::format("-D{0}.proxyUser={1} -D{0}.proxyPassword={2} ", scheme, user, password);
+    }
+  }
+  if (has_login) options += "-Djdk.http.auth.tunneling.disabledSchemes= ";
+  return options + "-Dhttp.nonProxyHosts=localhost|127.0.0.1|[::1]";
+}
+
+}  // namespace
+
+Environment process_environment() {
+  Environment environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const auto equals = text.find('=');
+    if (equals != text.npos) environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+  return environment;
+}
+
+std::string value_of(const Environment& environment, const std::string& name) {
+  const auto found = environment.find(name);
+  return found == environment.end() ? std::string() : found->second;
+}
+
+std::vector<std::string> to_assignments(const Environment& environment) {
+  std::vector<std::string> assignments;
+  assignments.reserve(environment.size());
+  for (const auto& [name, value] : environment) {
+    assignments.push_back(fmt::format("{}={}", name, value));
+  }
+  return assignments;
+}
+
+Result<Environment> proxy_variables(std::string_view url) {
+  constexpr std::string_view scheme = "http://";
+  auto authority = url.starts_with(scheme) ? url.substr(scheme.size()) : std::string_view();
+  if (authority.ends_with('/')) authority.remove_suffix(1);
+  std::string_view login;
+  if (const auto at = authority.rfind('@'); at != authority.npos) {
+    login = authority.substr(0, at);
+    authority.remove_prefix(at + 1);
+  }
+  const auto colon = authority.rfind(':');
+  const auto host = authority.substr(0, colon);
+  const auto port = parse_integer<std::uint16_t>(authority.substr(colon + 1));
+  if (colon == authority.npos || host.empty() || !fits_jvm_option(host) || !port || *port == 0) {
+    // The URL is left out, since it may hold a password.
+    return fail("a proxy's URL must be http://[USER:PASSWORD@]HOST:PORT");
+  }
+
+  Environment variables{{"NODE_USE_ENV_PROXY", "1"},
+                        {"JAVA_TOOL_OPTIONS", jvm_proxy_options(host, *port, login)}};
+  for (const char* name : {"http_proxy", "https_proxy", "all_proxy"}) {
+    variables[name] = variables[to_upper(name)] = url;
+  }
+  variables["YARN_HTTP_PROXY"] = variables["YARN_HTTPS_PROXY"] = url;
+  variables["no_proxy"] = variables["NO_PROXY"] = "localhost,127.0.0.1,::1";
+  return variables;
+}
+
+Environment trust_variables(const std::filesystem::path& bundle,
+                            const std::filesystem::path& ca_certificate) {
+  // Node adds this file to roots of its own, and parses all of it at every start.
+  Environment variables{{"NODE_EXTRA_CA_CERTS", ca_certificate.native()}};
+  for (const auto name : bundle_variables) variables.emplace(name, bundle.native());
+  return variables;
+}
+
+Result<Environment> sandbox_environment(const EnvironmentRequest& request) {
+  const auto is_secret = [&](const std::string& name) {
+    return std::ranges::find(request.secret_variables, name) != request.secret_variables.end();
+  };
+  Environment environment{{"PATH", "/usr/local/bin:/usr/bin:/bin"}};
+  for (const auto& [name, value] : request.host) {
+    const bool harmless = std::ranges::find(harmless_variables, name) != harmless_variables.end();
+    if (harmless && !is_secret(name)) environment[name] = value;
+  }
+  for (const auto& [name, value] : request.provided) environment[name] = value;
+
+  for (const auto& passed : request.passed) {
+    const auto equals = passed.find('=');
+    const auto name = passed.substr(0, equals);
+    if (!is_variable_name(name)) {
+      return fail("--env: '{}' is not a variable's name; write NAME or NAME=VALUE",
+                  printable(name, 64));
+    }
+    if (is_secret(name)) {
+      return fail(
+          "--env {}: a credential's source reads this variable, so it stays outside; enable that "
+          "credential with --credential, and the sandbox gets a placeholder",
+          name);
+    }
+    if (request.placeholders.contains(name)) {
+      return fail("--env {}: this variable holds a credential's placeholder; drop the flag", name);
+    }
+    if (equals != std::string::npos) {
+      environment[name] = passed.substr(equals + 1);
+    } else if (request.host.contains(name)) {
+      environment[name] = request.host.at(name);
+    }
+  }
+  for (const auto& [name, value] : request.placeholders) environment[name] = value;
+  return environment;
+}
+
+}  // namespace postern

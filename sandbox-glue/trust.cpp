@@ -1,0 +1,66 @@
+#include "sandbox-glue/trust.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "proxy/core/files.hpp"
+
+namespace postern {
+
+std::vector<std::filesystem::path> distribution_bundles() {
+  constexpr std::array usual_places{
+      "/etc/ssl/certs/ca-certificates.crt",                 // Debian, Ubuntu, Arch, NixOS
+      "/etc/pki/tls/certs/ca-bundle.crt",                   // Fedora, RHEL
+      "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  // newer Fedora
+      "/etc/ssl/ca-bundle.pem",                             // openSUSE
+      "/etc/ssl/cert.pem",                                  // Alpine
+  };
+  std::vector<std::filesystem::path> bundles;
+  for (const char* place : usual_places) {
+    std::error_code missing;
+    auto path = std::filesystem::canonical(place, missing);
+    if (!missing && std::ranges::find(bundles, path) == bundles.end()) {
+      bundles.push_back(std::move(path));
+    }
+  }
+  return bundles;
+}
+
+std::optional<std::filesystem::path> system_roots_file(const Environment& host) {
+  if (const auto named = value_of(host, "SSL_CERT_FILE"); !named.empty()) return named;
+  const auto bundles = distribution_bundles();
+  if (bundles.empty()) return std::nullopt;
+  return bundles.front();
+}
+
+Result<std::string> merged_bundle(const Environment& host, std::string_view ca_pem) {
+  std::string bundle;
+  if (const auto file = system_roots_file(host)) {
+    const auto roots = read_file(*file);
+    if (!roots) {
+      return fail("{} (the system's root certificates; SSL_CERT_FILE chooses the file)",
+                  roots.error().message);
+    }
+    bundle = certificates_in(*roots);
+  }
+  return bundle + certificates_in(ca_pem);
+}
+
+std::string certificates_in(std::string_view pem) {
+  constexpr std::string_view begin = "-----BEGIN CERTIFICATE-----";
+  constexpr std::string_view end = "-----END CERTIFICATE-----";
+  std::string certificates;
+  certificates.reserve(pem.size() + 1);
+  for (auto start = pem.find(begin); start != pem.npos; start = pem.find(begin)) {
+    pem.remove_prefix(start);
+    // A block that is cut short must not swallow the key that follows it.
+    const auto marker = std::min(pem.find("-----", begin.size()), pem.size());
+    if (pem.substr(marker).starts_with(end)) {
+      certificates.append(pem.substr(0, marker + end.size())).push_back('\n');
+    }
+    pem.remove_prefix(marker);
+  }
+  return certificates;
+}
+
+}  // namespace postern
