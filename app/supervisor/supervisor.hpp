@@ -10,6 +10,7 @@ namespace postern {
 struct Exit {
   ExitSettings settings;
   UniqueFd socket;
+  bool on_host_network = false;  // so a sandbox could name it as a destination, which is refused
 };
 
 struct SessionRequest {
@@ -55,6 +56,10 @@ class Supervisor {
   void add_approver(Approver& approver);
   void remove_approver(Approver& approver);
   Task<Result<>> answer(std::string question_id, Answer answer, bool read_only, std::string by);
+
+  // Gives every session the new policy, with the rules that were added to it. A failure changes
+  // nothing. The CA and the audit directory stay as they were.
+  Task<Result<>> reload(Config config);
 
   // Finishes when the proxy or the broker has died.
   Task<Error> failure();

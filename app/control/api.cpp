@@ -1,0 +1,316 @@
+#include "app/control/api.hpp"
+
+#include <array>
+
+#include "app/control/documents.hpp"
+#include "proxy/core/encoding.hpp"
+#include "proxy/core/limits.hpp"
+#include "proxy/core/text.hpp"
+#include "proxy/wire/http1.hpp"
+
+namespace postern {
+namespace {
+
+constexpr std::size_t max_unsent_event_bytes = 1024 * limits::kib;
+
+template <class Document>
+ApiReply ok(const Document& document) {
+  return {200, to_json(document)};
+}
+
+// A misspelt `read_only` must not grant more than was meant, so unknown keys are refused.
+template <class Document>
+Result<Document> read_document(std::string_view body) {
+  auto parsed = parse_json(body);
+  if (!parsed) return pass(parsed);
+  auto document = from_json<Document>(*parsed);
+  if (!document) return document;
+  const json::value known = to_json(*document);
+  for (const auto& entry : parsed->get_object()) {
+    if (!known.get_object().contains(entry.key())) {
+      return fail("the key '{}' is not known", printable(entry.key()));
+    }
+  }
+  return document;
+}
+
+// What stands for the pattern's `{...}`, if the path fits.
+std::optional<std::string> match(std::string_view pattern, std::string_view path) {
+  const auto wanted = split(pattern, '/');
+  const auto given = split(path, '/');
+  if (wanted.size() != given.size()) return std::nullopt;
+  std::string name;
+  for (std::size_t at = 0; at < wanted.size(); ++at) {
+    if (wanted[at].starts_with('{')) {
+      name = percent_decode(given[at]);
+    } else if (wanted[at] != given[at]) {
+      return std::nullopt;
+    }
+  }
+  return name;
+}
+
+const LiveSession* find_by_id_or_name(const Sessions& sessions, const std::string& name) {
+  if (const LiveSession* session = sessions.find(name)) return session;
+  for (const auto& [id, session] : sessions.by_id()) {
+    if (session.name == name) return &session;
+  }
+  return nullptr;
+}
+
+api::Session document_of(const LiveSession& session, const std::string& mode) {
+  return {session.id,
+          session.name,
+          mode,
+          ::getpid(),
+          format_time(session.started),
+          session.proxy_url,
+          session.approval_scope,
+          session.policy_number,
+          session.details};
+}
+
+api::Question document_of(const Question& question) {
+  return {question.id,         question.session,
+          question.session_id, question.host,
+          question.port,       question.method,
+          question.path,       question.rule,
+          question.ask_rule,   format_time(question.expires)};
+}
+
+std::vector<api::SourcedRule> document_of(const std::vector<Rule>& rules) {
+  std::vector<api::SourcedRule> documents;
+  documents.reserve(rules.size());
+  for (const Rule& rule : rules) documents.push_back({describe(rule), rule.source});
+  return documents;
+}
+
+// Server-sent events for one client, which is subscribed for as long as this lives.
+class EventStream final : public Approver {
+ public:
+  EventStream(Socket& socket, Questions& questions, Questions::Role role)
+      : socket_(socket), questions_(questions) {
+    questions.subscribe(*this, role);
+    add("ready", json::object());
+  }
+  ~EventStream() override { questions_.unsubscribe(*this); }
+
+  void question_opened(const Question& question) override {
+    add("question", to_json(document_of(question)));
+  }
+  void question_closed(const std::string& id) override {
+    add("question_closed", to_json(api::QuestionClosed{id}));
+  }
+
+  Task<> run() { return race(race(send_events(), client_left()), overflowed()); }
+
+ private:
+  void add(std::string_view event, const json::value& data) {
+    unsent_ += fmt::format("event: {}\ndata: {}\n\n", event, write_json(data));
+    added_.notify();
+  }
+
+  Task<> send_events() {
+    while (true) {
+      while (unsent_.empty()) co_await added_;
+      socket_.send(chunk_start(unsent_.size()));
+      socket_.send(std::exchange(unsent_, {}));
+      socket_.send(chunk_end);
+      const auto drained = co_await socket_.drain();
+      if (!drained) co_return;
+    }
+  }
+
+  Task<> client_left() {
+    while (true) {
+      const auto received = co_await socket_.receive();
+      if (received != Received::data) co_return;
+      socket_.input().consume(socket_.input().size());
+    }
+  }
+
+  Task<> overflowed() {
+    while (unsent_.size() <= max_unsent_event_bytes) co_await added_;
+  }
+
+  Socket& socket_;
+  Questions& questions_;
+  std::string unsent_;
+  Signal added_;
+};
+
+}  // namespace
+
+ApiReply problem(int status, std::string code, std::string message) {
+  return {status, to_json(api::Problem{std::move(code), std::move(message)})};
+}
+
+struct ControlApi::Route {
+  std::string_view method;
+  std::string_view pattern;
+  Task<ApiReply> (ControlApi::*handler)(Call);
+};
+
+ControlApi::ControlApi(Sessions& sessions, Questions& questions, SessionEnvironments& environments,
+                       Supervisor::Mode mode)
+    : sessions_(sessions),
+      questions_(questions),
+      environments_(environments),
+      mode_(mode == Supervisor::Mode::run ? "run" : "serve") {}
+
+Task<ApiReply> ControlApi::handle(const ApiRequest& request) {
+  static constexpr std::array routes{
+      Route{"GET", "/v1/health", &ControlApi::health},
+      Route{"GET", "/v1/events", &ControlApi::events},
+      Route{"GET", "/v1/sessions", &ControlApi::list_sessions},
+      Route{"GET", "/v1/sessions/{session}", &ControlApi::show_session},
+      Route{"GET", "/v1/sessions/{session}/env", &ControlApi::show_environment},
+      Route{"GET", "/v1/sessions/{session}/policy", &ControlApi::show_policy},
+      Route{"POST", "/v1/sessions/{session}/rules", &ControlApi::add_rule},
+      Route{"GET", "/v1/questions", &ControlApi::list_questions},
+      Route{"POST", "/v1/questions/{question}/answer", &ControlApi::answer_question},
+      Route{"POST", "/v1/approvals/reload", &ControlApi::reload_approvals},
+  };
+  std::vector<std::string> methods;
+  for (const Route& route : routes) {
+    auto name = match(route.pattern, request.head.path());
+    if (!name) continue;
+    if (route.method == request.head.method) co_return co_await follow(route, request, *name);
+    methods.emplace_back(route.method);
+  }
+  if (methods.empty()) {
+    co_return problem(404, "no_such_route",
+                      fmt::format("there is no route {}", printable(request.head.path())));
+  }
+  auto reply = problem(405, "method_not_allowed", "this route takes " + join(methods, " or "));
+  reply.allowed_methods = join(methods, ", ");
+  co_return reply;
+}
+
+Task<ApiReply> ControlApi::follow(const Route& route, const ApiRequest& request, std::string name) {
+  Call call{request};
+  if (route.pattern.contains("{session}")) {
+    call.session = find_by_id_or_name(sessions_, name);
+    if (call.session == nullptr) {
+      co_return problem(404, "no_such_session", "there is no session " + printable(name));
+    }
+  } else if (route.pattern.contains("{question}")) {
+    call.question = questions_.find(name);
+    if (call.question == nullptr) {
+      co_return problem(404, "no_such_question", "there is no open question " + printable(name));
+    }
+  }
+  co_return co_await (this->*route.handler)(call);
+}
+
+Task<> ControlApi::stream_events(Socket& socket, Questions::Role role) {
+  ResponseHead head{.status = 200, .framing = {Framing::Kind::streamed}};
+  head.fields.add("Content-Type", "text/event-stream");
+  head.fields.add("Connection", "close");
+  std::string bytes;
+  write_head(head, bytes);
+  socket.send(bytes);
+  EventStream stream(socket, questions_, role);
+  co_await stream.run();
+}
+
+Task<ApiReply> ControlApi::health(Call /*call*/) {
+  co_return ok(api::Health{"ok", POSTERN_VERSION, mode_, ::getpid()});
+}
+
+Task<ApiReply> ControlApi::events(Call call) {
+  const RequestHead& head = call.request.head;
+  const auto query = std::string_view(head.target).substr(head.path().size());
+  ApiReply reply{200};
+  if (query.empty() || query == "?approver=false") {
+    reply.stream_as = Questions::Role::observer;
+  } else if (query == "?approver=true") {
+    reply.stream_as = Questions::Role::approver;
+  } else {
+    co_return problem(400, "bad_request", "the only parameter is approver=true or approver=false");
+  }
+  co_return reply;
+}
+
+Task<ApiReply> ControlApi::list_sessions(Call /*call*/) {
+  std::vector<api::Session> documents;
+  documents.reserve(sessions_.by_id().size());
+  for (const auto& [id, session] : sessions_.by_id()) {
+    documents.push_back(document_of(session, mode_));
+  }
+  co_return ok(documents);
+}
+
+Task<ApiReply> ControlApi::show_session(Call call) {
+  co_return ok(document_of(*call.session, mode_));
+}
+
+Task<ApiReply> ControlApi::show_policy(Call call) {
+  const PolicySettings policy = sessions_.policy_of(*call.session);
+  co_return ok(api::Policy{
+      .number = call.session->policy_number,
+      .unlisted = boost::describe::enum_to_string(policy.unlisted, ""),
+      .no_approver = boost::describe::enum_to_string(policy.no_approver, ""),
+      .prompt_timeout_ms = policy.prompt_timeout.count(),
+      .allow = document_of(policy.allow),
+      .ask = document_of(policy.ask),
+      .deny = document_of(policy.deny),
+      .saved_answers = document_of(call.session->saved_answers),
+      .credentials = policy.credentials,
+  });
+}
+
+Task<ApiReply> ControlApi::show_environment(Call call) {
+  const auto variables = environments_.variables(*call.session, sessions_.config());
+  if (!variables) co_return problem(500, "failed", variables.error().message);
+  co_return ok(*variables);
+}
+
+Task<ApiReply> ControlApi::add_rule(Call call) {
+  const auto given = read_document<api::NewRule>(call.request.body);
+  if (!given) co_return problem(400, "bad_request", given.error().message);
+  if (given->list != "allow" && given->list != "deny") {
+    co_return problem(400, "bad_request", "list: expected allow or deny");
+  }
+  const auto rule = parse_rule(given->rule, "session " + given->list);
+  if (!rule) co_return problem(400, "bad_request", rule.error().message);
+  const RuleList list = given->list == "allow" ? RuleList::allow : RuleList::deny;
+  const auto number = co_await sessions_.add_rule(call.session->id, list, *rule);
+  if (!number) co_return problem(500, "failed", number.error().message);
+  co_return ok(api::RuleAdded{describe(*rule), *number});
+}
+
+Task<ApiReply> ControlApi::list_questions(Call /*call*/) {
+  std::vector<api::Question> documents;
+  documents.reserve(questions_.open().size());
+  for (const Question& question : questions_.open()) documents.push_back(document_of(question));
+  co_return ok(documents);
+}
+
+Task<ApiReply> ControlApi::answer_question(Call call) {
+  const auto given = read_document<api::Answer>(call.request.body);
+  if (!given) co_return problem(400, "bad_request", given.error().message);
+  const auto answer = from_json<Answer>(to_json(given->answer));
+  if (!answer || *answer == Answer::no_approver) {
+    co_return problem(400, "bad_request", "the answer must be once, session, always or deny");
+  }
+  const bool read_only = given->read_only.value_or(false);
+  if (read_only && *answer != Answer::session && *answer != Answer::always) {
+    co_return problem(400, "bad_request", "only session and always can be read-only");
+  }
+  const auto answered = co_await questions_.answer(call.question->id, *answer, read_only,
+                                                   fmt::format("uid {}", call.request.user));
+  if (!answered) co_return problem(409, "not_answered", answered.error().message);
+  if (answered->save_failure) co_return problem(500, "not_saved", answered->save_failure->message);
+  api::Answered document;
+  if (answered->saved_rule) document.saved_rule = describe(*answered->saved_rule);
+  co_return ok(document);
+}
+
+Task<ApiReply> ControlApi::reload_approvals(Call /*call*/) {
+  const auto reloaded = co_await sessions_.reload_saved_answers();
+  if (!reloaded) co_return problem(500, "failed", reloaded.error().message);
+  co_return ok(Done{});
+}
+
+}  // namespace postern

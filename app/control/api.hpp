@@ -1,0 +1,62 @@
+// The routes of the control API.
+#pragma once
+
+#include "app/supervisor/questions.hpp"
+#include "app/supervisor/session_environment.hpp"
+#include "proxy/net/stream.hpp"
+#include "proxy/wire/message.hpp"
+
+namespace postern {
+
+struct ApiRequest {
+  RequestHead head;
+  std::string body;
+  uid_t user;
+};
+
+struct ApiReply {
+  int status;
+  json::value body;
+  std::string allowed_methods;               // with 405
+  std::optional<Questions::Role> stream_as;  // the connection becomes an event stream instead
+};
+
+ApiReply problem(int status, std::string code, std::string message);
+
+class ControlApi {
+ public:
+  ControlApi(Sessions& sessions, Questions& questions, SessionEnvironments& environments,
+             Supervisor::Mode mode);
+
+  Task<ApiReply> handle(const ApiRequest& request);
+  // Finishes when the client leaves or falls too far behind.
+  Task<> stream_events(Socket& socket, Questions::Role role);
+
+ private:
+  // A request that has found its route, and the session or question that its path names.
+  struct Call {
+    const ApiRequest& request;
+    const LiveSession* session = nullptr;
+    const Question* question = nullptr;
+  };
+  struct Route;
+  Task<ApiReply> follow(const Route& route, const ApiRequest& request, std::string name);
+
+  Task<ApiReply> health(Call call);
+  Task<ApiReply> events(Call call);
+  Task<ApiReply> list_sessions(Call call);
+  Task<ApiReply> show_session(Call call);
+  Task<ApiReply> show_policy(Call call);
+  Task<ApiReply> show_environment(Call call);
+  Task<ApiReply> add_rule(Call call);
+  Task<ApiReply> list_questions(Call call);
+  Task<ApiReply> answer_question(Call call);
+  Task<ApiReply> reload_approvals(Call call);
+
+  Sessions& sessions_;
+  Questions& questions_;
+  SessionEnvironments& environments_;
+  std::string mode_;
+};
+
+}  // namespace postern

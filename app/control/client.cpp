@@ -1,0 +1,127 @@
+#include "app/control/client.hpp"
+
+#include <algorithm>
+
+#include "app/control/http.hpp"
+#include "proxy/core/files.hpp"
+#include "proxy/core/text.hpp"
+#include "proxy/net/sockets.hpp"
+
+namespace postern {
+namespace {
+
+constexpr std::chrono::seconds reply_time{10};
+
+struct HttpReply {
+  int status;
+  json::value body;
+};
+
+// Nothing listens there any more. The file is removed if it is still there.
+bool is_dead(const std::filesystem::path& socket) {
+  if (connect_unix(socket)) return false;
+  if (errno == ECONNREFUSED) return ::unlink(socket.c_str()) == 0 || errno == ENOENT;
+  return errno == ENOENT;
+}
+
+Result<std::unique_ptr<Socket>> send_request(const std::filesystem::path& path, std::string method,
+                                             std::string target, std::string_view body) {
+  auto fd = connect_unix(path);
+  if (!fd) return pass(fd);
+  if (peer_user(fd->get()) != ::geteuid()) return fail("it belongs to another user");
+  RequestHead head{
+      .method = std::move(method), .authority = "postern", .target = std::move(target)};
+  if (!body.empty()) {
+    head.fields.add("Content-Type", "application/json");
+    head.framing = {Framing::Kind::length, body.size()};
+  }
+  std::string bytes;
+  write_head(head, bytes);
+  auto socket = std::make_unique<Socket>(std::move(*fd));
+  socket->send(bytes.append(body));
+  return socket;
+}
+
+Task<Result<HttpReply>> read_reply(Socket& socket, std::string_view method) {
+  MessageReader<ResponseHead> reader(socket, method);
+  auto head = co_await reader.head();
+  if (!head) co_return pass(head);
+  auto text = co_await reader.body(default_file_limit);
+  if (!text) co_return pass(text);
+  auto body = parse_json(*text);
+  if (!body) co_return pass(body);
+  co_return HttpReply{head->status, std::move(*body)};
+}
+
+void deliver_event(std::string_view block, const ControlClient::EventHandler& handler) {
+  std::string_view event;
+  std::string_view data;
+  for (const auto line : split(block, '\n')) {
+    const auto value = trim(line.substr(line.find(':') + 1));
+    if (line.starts_with("event:")) event = value;
+    if (line.starts_with("data:")) data = value;
+  }
+  if (const auto parsed = parse_json(data)) handler(event, *parsed);
+}
+
+}  // namespace
+
+std::vector<ControlClient> ControlClient::all(const StateDirectory& state) {
+  std::vector<ControlClient> clients;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(state.control(), error), end;
+       !error && entry != end; entry.increment(error)) {
+    if (entry->path().extension() == control_socket_extension) clients.emplace_back(entry->path());
+  }
+  std::ranges::sort(clients, {}, &ControlClient::socket);
+  return clients;
+}
+
+ApiError ControlClient::strange_reply(const Error& error) {
+  return {std::string(ApiError::unreachable),
+          "a Postern process gave a reply that this release can't read: " + error.message};
+}
+
+ApiError ControlClient::lost(std::string_view cause) const {
+  if (is_dead(socket_)) return {std::string(ApiError::gone), "that Postern process has ended"};
+  return {std::string(ApiError::unreachable),
+          fmt::format("cannot reach the Postern process at {}: {}", socket_.native(), cause)};
+}
+
+Task<ApiResult<json::value>> ControlClient::call(std::string method, std::string path,
+                                                 std::string body) const {
+  auto socket = send_request(socket_, method, std::move(path), body);
+  if (!socket) co_return std::unexpected(lost(socket.error().message));
+  auto reply = co_await within(reply_time, read_reply(**socket, method));
+  if (!reply) co_return std::unexpected(lost("it does not answer; is it suspended?"));
+  if (!*reply) co_return std::unexpected(lost(reply->error().message));
+  if ((*reply)->status == 200) co_return std::move((*reply)->body);
+  const auto problem = from_json<api::Problem>((*reply)->body);
+  if (!problem) co_return std::unexpected(strange_reply(problem.error()));
+  co_return std::unexpected(ApiError{problem->error, problem->message});
+}
+
+Task<ApiError> ControlClient::watch_as_approver(const EventHandler& handler) const {
+  auto socket = send_request(socket_, "GET", "/v1/events?approver=true", {});
+  if (!socket) co_return lost(socket.error().message);
+  MessageReader<ResponseHead> reader(**socket, "GET");
+  const auto head = co_await reader.head();
+  if (!head) co_return lost(head.error().message);
+  if (head->status != 200) co_return lost(fmt::format("it answered {}", head->status));
+  std::string text;
+  while (true) {
+    const auto piece = co_await reader.piece();
+    if (!piece || piece->empty()) co_return lost("its event stream ended");
+    text += *piece;
+    for (auto end = text.find("\n\n"); end != std::string::npos; end = text.find("\n\n")) {
+      deliver_event(std::string_view(text).substr(0, end), handler);
+      text.erase(0, end + 2);
+    }
+  }
+}
+
+void remove_stale_control_sockets(const StateDirectory& state) {
+  for (const ControlClient& client : ControlClient::all(state)) is_dead(client.socket());
+}
+
+}  // namespace postern

@@ -1,0 +1,102 @@
+// The JSON of the control API, as docs/control-api.md promises it. These are kept apart from the
+// messages between Postern's own processes, which may change with any release.
+#pragma once
+
+#include "proxy/core/json.hpp"
+
+namespace postern::api {
+
+struct Problem {
+  std::string error;  // a code
+  std::string message;
+};
+BOOST_DESCRIBE_STRUCT(Problem, (), (error, message))
+
+struct Health {
+  std::string status;
+  std::string version;
+  std::string mode;
+  int pid;
+};
+BOOST_DESCRIBE_STRUCT(Health, (), (status, version, mode, pid))
+
+struct Session {
+  std::string id;
+  std::string name;
+  std::string mode;
+  int pid;
+  std::string started;
+  std::string proxy_url;
+  std::string approval_scope;
+  std::uint64_t policy_number;
+  std::map<std::string, std::string> details;
+};
+BOOST_DESCRIBE_STRUCT(Session, (),
+                      (id, name, mode, pid, started, proxy_url, approval_scope, policy_number,
+                       details))
+
+struct SourcedRule {
+  std::string rule;
+  std::string source;
+};
+BOOST_DESCRIBE_STRUCT(SourcedRule, (), (rule, source))
+
+struct Policy {
+  std::uint64_t number;
+  std::string unlisted;
+  std::string no_approver;
+  std::int64_t prompt_timeout_ms;
+  std::vector<SourcedRule> allow;
+  std::vector<SourcedRule> ask;
+  std::vector<SourcedRule> deny;
+  std::vector<SourcedRule> saved_answers;
+  std::vector<std::string> credentials;
+};
+BOOST_DESCRIBE_STRUCT(Policy, (),
+                      (number, unlisted, no_approver, prompt_timeout_ms, allow, ask, deny,
+                       saved_answers, credentials))
+
+struct NewRule {
+  std::string list;  // `allow` or `deny`
+  std::string rule;
+};
+BOOST_DESCRIBE_STRUCT(NewRule, (), (list, rule))
+
+struct RuleAdded {
+  std::string rule;
+  std::uint64_t policy_number;
+};
+BOOST_DESCRIBE_STRUCT(RuleAdded, (), (rule, policy_number))
+
+struct Question {
+  std::string id;
+  std::string session;
+  std::string session_id;
+  std::string host;
+  std::uint16_t port;
+  std::string method;
+  std::string path;
+  std::string rule;
+  std::string ask_rule;
+  std::string expires;
+};
+BOOST_DESCRIBE_STRUCT(Question, (),
+                      (id, session, session_id, host, port, method, path, rule, ask_rule, expires))
+
+struct QuestionClosed {
+  std::string id;
+};
+BOOST_DESCRIBE_STRUCT(QuestionClosed, (), (id))
+
+struct Answer {
+  std::string answer;
+  std::optional<bool> read_only;
+};
+BOOST_DESCRIBE_STRUCT(Answer, (), (answer, read_only))
+
+struct Answered {
+  std::optional<std::string> saved_rule;
+};
+BOOST_DESCRIBE_STRUCT(Answered, (), (saved_rule))
+
+}  // namespace postern::api

@@ -1,0 +1,33 @@
+// Reading HTTP/1.1 messages from a control socket, for both of its ends.
+#pragma once
+
+#include "proxy/net/stream.hpp"
+#include "proxy/wire/http1.hpp"
+
+namespace postern {
+
+inline constexpr std::string_view control_socket_extension = ".sock";
+
+// Reads one message.
+template <class Head>
+class MessageReader {
+ public:
+  explicit MessageReader(Socket& socket, std::string_view answered_method = {})
+      : socket_(socket), parser_(answered_method) {}
+
+  Task<Result<Head>> head();
+  // The next piece of the body, which is empty at its end.
+  Task<Result<std::string>> piece();
+  Task<Result<std::string>> body(std::size_t limit);
+
+ private:
+  Task<Result<ParseStep>> next();
+
+  Socket& socket_;
+  Http1Parser<Head> parser_;
+};
+
+// The user at the other end of a Unix socket.
+std::optional<uid_t> peer_user(int socket);
+
+}  // namespace postern

@@ -1,0 +1,42 @@
+#include "app/supervisor/broker_setup.hpp"
+
+#include "proxy/core/files.hpp"
+
+namespace postern {
+namespace {
+
+constexpr std::chrono::seconds lock_patience{20};
+
+}  // namespace
+
+ConfigureBroker broker_configuration(const Config& config) {
+  ConfigureBroker message;
+  for (const auto& [name, credential] : config.credentials) {
+    message.credentials.push_back({name, credential.placeholder_prefix, credential.source});
+  }
+  return message;
+}
+
+Task<Result<std::string>> set_up_broker(Channel& broker, ConfigureBroker message) {
+  auto certificate = co_await broker.call(message);
+  if (!certificate) co_return pass(certificate);
+  co_return std::move(certificate->pem);
+}
+
+Task<Result<std::string>> set_up_daemon_broker(Channel& broker, const Config& config,
+                                               const StateDirectory& state) {
+  ConfigureBroker message = broker_configuration(config);
+  if (config.ca) {
+    message.ca = CaLocation{config.ca->certificate, config.ca->key, false};
+    co_return co_await set_up_broker(broker, std::move(message));
+  }
+  if (auto made = make_private_directory(state.ca()); !made) co_return pass(made);
+  // Two processes that start together must not make one CA each.
+  auto lock = state.lock("ca", lock_patience);
+  if (!lock) co_return pass(lock);
+  if (!*lock) co_return fail("another process keeps {} locked", state.ca().native());
+  message.ca = CaLocation{state.ca() / "certificate.pem", state.ca() / "key.pem", true};
+  co_return co_await set_up_broker(broker, std::move(message));
+}
+
+}  // namespace postern

@@ -1,0 +1,33 @@
+// The proxy and the broker, as the supervisor sees them.
+#pragma once
+
+#include "proxy/net/channel.hpp"
+#include "proxy/net/process.hpp"
+
+namespace postern {
+
+// Keeps debuggers, core files and /proc away from this process's memory, and ignores SIGPIPE.
+void harden_process();
+
+class ChildProcess {
+ public:
+  // `sibling` is its end of the socket pair that joins the two.
+  static Result<std::unique_ptr<ChildProcess>> start_proxy(UniqueFd sibling);
+  static Result<std::unique_ptr<ChildProcess>> start_broker(UniqueFd sibling);
+  ChildProcess(std::unique_ptr<Child> child, UniqueFd socket, std::string name);
+
+  Channel& channel() { return channel_; }
+  // Finishes when it has died, or has broken the rules of its channel.
+  Task<Error> failure();
+  // Tells it to end.
+  void hang_up() const;
+  // Waits for its end, and kills it if that takes too long.
+  Task<> wait();
+
+ private:
+  std::unique_ptr<Child> child_;
+  int socket_;  // the channel owns it
+  Channel channel_;
+};
+
+}  // namespace postern

@@ -1,0 +1,68 @@
+#include "app/supervisor/session_environment.hpp"
+
+#include <sys/stat.h>
+
+#include "proxy/core/crypto.hpp"
+#include "proxy/core/encoding.hpp"
+#include "proxy/core/files.hpp"
+#include "sandbox-glue/trust.hpp"
+
+namespace postern {
+namespace {
+
+// A container's user may be another. A file that is right stays, since it may be mounted.
+Result<> publish(const std::filesystem::path& path, const std::string& content) {
+  if (read_file(path).value_or("") == content) return {};
+  if (auto written = replace_file(path, content); !written) return written;
+  if (::chmod(path.c_str(), 0644) != 0 || ::chmod(path.parent_path().c_str(), 0755) != 0) {
+    return fail_errno("cannot make {} readable", path.native());
+  }
+  return {};
+}
+
+std::string url_with_password(const LiveSession& session) {
+  constexpr std::string_view scheme = "http://";
+  if (!session.proxy_password || !session.proxy_url.starts_with(scheme)) return session.proxy_url;
+  return fmt::format("{}postern:{}@{}", scheme, percent_encode(session.proxy_password->reveal()),
+                     session.proxy_url.substr(scheme.size()));
+}
+
+}  // namespace
+
+SessionEnvironments::SessionEnvironments(const StateDirectory& state, std::string ca_pem,
+                                         Supervisor::Mode mode)
+    : ca_pem_(std::move(ca_pem)),
+      temporary_(mode == Supervisor::Mode::run),
+      directory_(state.trust() / (temporary_ ? "run-" + random_id(8) : "serve")) {}
+
+SessionEnvironments::~SessionEnvironments() {
+  std::error_code ignored;
+  if (temporary_) std::filesystem::remove_all(directory_, ignored);
+}
+
+Result<> SessionEnvironments::write_trust_files() const {
+  if (auto made = make_private_directory(directory_); !made) return made;
+  auto merged = merged_bundle(process_environment(), ca_pem_);
+  if (!merged) return pass(merged);
+  if (auto written = publish(bundle(), *merged); !written) return written;
+  return publish(certificate(), ca_pem_);
+}
+
+Result<Environment> SessionEnvironments::variables(const LiveSession& session,
+                                                   const Config& config) const {
+  if (auto written = write_trust_files(); !written) return pass(written);
+  Environment variables = trust_variables(bundle(), certificate());
+  if (!session.proxy_url.empty()) {
+    auto proxy = proxy_variables(url_with_password(session));
+    if (!proxy) return proxy;
+    variables.merge(*proxy);
+  }
+  for (const auto& [name, credential] : config.credentials) {
+    const auto placeholder = session.placeholders.find(name);
+    if (placeholder == session.placeholders.end()) continue;
+    for (const auto& variable : credential.env) variables[variable] = placeholder->second;
+  }
+  return variables;
+}
+
+}  // namespace postern

@@ -1,0 +1,30 @@
+// The variables for a sandbox that Postern does not start itself.
+#pragma once
+
+#include "app/supervisor/sessions.hpp"
+#include "sandbox-glue/environment.hpp"
+
+namespace postern {
+
+// Keeps the certificate files that the variables name, in a directory that holds nothing else and
+// so can be mounted into a sandbox. The daemon's stays; that of a `run` goes with its CA.
+class SessionEnvironments {
+ public:
+  SessionEnvironments(const StateDirectory& state, std::string ca_pem, Supervisor::Mode mode);
+  SessionEnvironments(const SessionEnvironments&) = delete;
+  SessionEnvironments& operator=(const SessionEnvironments&) = delete;
+  ~SessionEnvironments();
+
+  Result<> write_trust_files() const;
+  Result<Environment> variables(const LiveSession& session, const Config& config) const;
+
+ private:
+  std::filesystem::path bundle() const { return directory_ / "bundle.pem"; }
+  std::filesystem::path certificate() const { return directory_ / "ca.pem"; }
+
+  std::string ca_pem_;
+  bool temporary_;
+  std::filesystem::path directory_;
+};
+
+}  // namespace postern

@@ -1,0 +1,74 @@
+// The open sessions, and the config that they live under. Keeps the proxy and the broker in step
+// with both.
+#pragma once
+
+#include "app/supervisor/state_directory.hpp"
+#include "app/supervisor/supervisor.hpp"
+
+namespace postern {
+
+struct LiveSession {
+  std::string id;
+  std::string name;
+  std::map<std::string, std::string> details;
+  WallTime started;
+  std::string proxy_url;
+  std::optional<Secret> proxy_password;
+  std::vector<Endpoint> host_listeners;
+  std::string approval_scope;
+
+  // Laid over the config's policy, whichever that is at the time.
+  std::vector<Rule> added_allow;
+  std::vector<Rule> added_deny;
+  std::vector<Rule> saved_answers;
+  std::map<std::string, std::string> placeholders;  // by credential
+  std::uint64_t policy_number = 1;
+};
+
+enum class RuleList { allow, deny };
+
+// Changes are made one at a time.
+class Sessions {
+ public:
+  Sessions(Config config, const StateDirectory& state, Channel& proxy, Channel& broker);
+
+  const Config& config() const { return config_; }
+  const std::map<std::string, LiveSession>& by_id() const { return sessions_; }
+  const LiveSession* find(const std::string& id) const;
+  PolicySettings policy_of(const LiveSession& session) const;
+
+  Task<Result<>> configure_proxy();
+  Task<Result<>> reload(Config config);
+
+  Task<Result<OpenedSession>> open(SessionRequest request);
+  Task<Result<SessionSummary>> end(std::string id);
+  Task<> end_all();
+
+  // Gives the number of the new policy.
+  Task<Result<std::uint64_t>> add_rule(std::string id, RuleList list, Rule rule);
+  Task<Result<>> save(std::string scope, Rule rule);
+  // Brings every session in line with the file of saved answers.
+  Task<Result<>> reload_saved_answers();
+
+ private:
+  class Turn;
+  Task<Turn> take_turn();
+
+  Task<Result<>> apply_config();
+  Task<Result<>> introduce(LiveSession& session, std::vector<Exit> exits);
+  Task<Result<>> enable_credentials(LiveSession& session);
+  Task<Result<>> send_policy(LiveSession& session);
+  Task<Result<>> send_saved_answers();
+  Task<> end_leases(std::string id);
+  std::vector<SessionCredential> credentials_of(const LiveSession& session) const;
+
+  Config config_;
+  const StateDirectory& state_;
+  Channel& proxy_;
+  Channel& broker_;
+  std::map<std::string, LiveSession> sessions_;
+  bool changing_ = false;
+  Signal change_ended_;
+};
+
+}  // namespace postern

@@ -1,0 +1,154 @@
+#include "app/supervisor/supervisor.hpp"
+
+#include "app/control/api.hpp"
+#include "app/control/server.hpp"
+#include "app/supervisor/broker_setup.hpp"
+#include "app/supervisor/children.hpp"
+#include "app/supervisor/questions.hpp"
+#include "app/supervisor/session_environment.hpp"
+#include "proxy/net/sockets.hpp"
+
+namespace postern {
+namespace {
+
+constexpr std::chrono::seconds ending_time{15};
+
+// Empty for `run`, of which there may be any number.
+Result<UniqueFd> claim_state_directory(const StateDirectory& directory, Supervisor::Mode mode) {
+  if (mode == Supervisor::Mode::run) return UniqueFd();
+  auto lock = directory.lock("serve", {});
+  if (!lock || *lock) return lock;
+  return fail("a daemon is already running on {}; stop it, or give this one its own --state-dir",
+              directory.path().native());
+}
+
+}  // namespace
+
+class Supervisor::State {
+ public:
+  State(Config config, StateDirectory state_directory, UniqueFd claim,
+        std::unique_ptr<ChildProcess> proxy_process, std::unique_ptr<ChildProcess> broker_process)
+      : directory(std::move(state_directory)),
+        daemon_lock(std::move(claim)),
+        proxy(std::move(proxy_process)),
+        broker(std::move(broker_process)),
+        sessions(std::move(config), directory, proxy->channel(), broker->channel()),
+        questions(sessions, proxy->channel()) {}
+
+  Task<Result<>> configure_broker(Mode mode) {
+    auto pending = mode == Mode::serve
+                       ? set_up_daemon_broker(broker->channel(), sessions.config(), directory)
+                       : set_up_broker(broker->channel(), broker_configuration(sessions.config()));
+    auto certificate = co_await pending;
+    if (!certificate) co_return pass(certificate);
+    ca_certificate_pem = std::move(*certificate);
+    co_return {};
+  }
+
+  Result<> open_control_socket(Mode mode) {
+    environments.emplace(directory, ca_certificate_pem, mode);
+    // Sandboxes may have mounted the files of a CA that has since been replaced.
+    if (mode == Mode::serve) {
+      if (auto written = environments->write_trust_files(); !written) return written;
+    }
+    api.emplace(sessions, questions, *environments, mode);
+    if (directory.has_watcher()) questions.expect_approver();
+    auto server = ControlServer::start(directory, *api);
+    if (!server) return pass(server);
+    control = std::move(*server);
+    return {};
+  }
+
+  StateDirectory directory;
+  UniqueFd daemon_lock;
+  std::unique_ptr<ChildProcess> proxy;
+  std::unique_ptr<ChildProcess> broker;
+  std::string ca_certificate_pem;
+  Sessions sessions;
+  Questions questions;
+  std::optional<SessionEnvironments> environments;
+  std::optional<ControlApi> api;
+  std::unique_ptr<ControlServer> control;
+};
+
+Task<Result<std::unique_ptr<Supervisor>>> Supervisor::start(Config config,
+                                                            std::filesystem::path state_directory,
+                                                            Mode mode) {
+  harden_process();
+  auto directory = StateDirectory::open(state_directory);
+  if (!directory) co_return pass(directory);
+  auto claim = claim_state_directory(*directory, mode);
+  if (!claim) co_return pass(claim);
+
+  auto link = socket_pair();
+  if (!link) co_return pass(link);
+  auto broker = ChildProcess::start_broker(std::move(link->first));
+  if (!broker) co_return pass(broker);
+  auto proxy = ChildProcess::start_proxy(std::move(link->second));
+  if (!proxy) co_return pass(proxy);
+
+  auto state = std::make_unique<State>(std::move(config), std::move(*directory), std::move(*claim),
+                                       std::move(*proxy), std::move(*broker));
+  auto configured = co_await both(state->sessions.configure_proxy(), state->configure_broker(mode));
+  if (!configured) co_return pass(configured);
+  if (auto opened = state->open_control_socket(mode); !opened) co_return pass(opened);
+  co_return std::unique_ptr<Supervisor>(new Supervisor(std::move(state)));
+}
+
+Supervisor::Supervisor(std::unique_ptr<State> state) : state_(std::move(state)) {}
+
+Supervisor::~Supervisor() = default;
+
+const Config& Supervisor::config() const {
+  return state_->sessions.config();
+}
+
+const std::string& Supervisor::ca_certificate_pem() const {
+  return state_->ca_certificate_pem;
+}
+
+Task<Result<OpenedSession>> Supervisor::open_session(SessionRequest request) {
+  return state_->sessions.open(std::move(request));
+}
+
+Task<Result<SessionSummary>> Supervisor::end_session(std::string id) {
+  return state_->sessions.end(std::move(id));
+}
+
+void Supervisor::add_approver(Approver& approver) {
+  state_->questions.subscribe(approver, Questions::Role::approver);
+}
+
+void Supervisor::remove_approver(Approver& approver) {
+  state_->questions.unsubscribe(approver);
+}
+
+Task<Result<>> Supervisor::answer(std::string question_id, Answer answer, bool read_only,
+                                  std::string by) {
+  auto answered =
+      co_await state_->questions.answer(std::move(question_id), answer, read_only, std::move(by));
+  if (!answered) co_return pass(answered);
+  if (answered->save_failure) co_return std::unexpected(*answered->save_failure);
+  co_return {};
+}
+
+Task<Result<>> Supervisor::reload(Config config) {
+  auto reloaded = co_await state_->sessions.reload(std::move(config));
+  state_->questions.refuse_unattended();
+  co_return reloaded;
+}
+
+Task<Error> Supervisor::failure() {
+  return race(state_->proxy->failure(), state_->broker->failure());
+}
+
+Task<> Supervisor::stop() {
+  co_await within(ending_time, state_->sessions.end_all());
+  state_->control.reset();
+  state_->proxy->hang_up();
+  state_->broker->hang_up();
+  co_await state_->proxy->wait();
+  co_await state_->broker->wait();
+}
+
+}  // namespace postern
