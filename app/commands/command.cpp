@@ -1,16 +1,106 @@
 #include "app/commands/command.hpp"
 
+#include <unistd.h>
+
 #include <cstdlib>
 
 #include <CLI/CLI.hpp>
 
+#include "proxy/core/files.hpp"
+#include "proxy/core/text.hpp"
+
 namespace postern {
+
+struct Command::Parser {
+  struct Remainder {
+    std::string name;
+    std::vector<std::string>* values;
+  };
+
+  CommonOptions common;
+  std::function<int()> chosen_action;
+  std::map<const CLI::App*, Remainder> remainders;
+};
+
+namespace {
+
+// An empty value is usually an unset shell variable, and must not read as "use the default".
+std::string refuse_empty(const std::string& value) {
+  return value.empty() ? "the value is empty" : "";
+}
+
+void add_common_options(CLI::App& app, CommonOptions& common) {
+  const auto add = [&app](const char* names, const char* value_name, std::string& value,
+                          const char* help) {
+    app.add_option(names, value, help)
+        ->type_name(value_name)
+        ->check(refuse_empty)
+        ->group("Common options");
+  };
+  add("-c,--config", "FILE", common.config.file, "The config file");
+  add("--profile", "NAME", common.config.profile, "Read NAME.yaml in the config directory");
+  add("--state-dir", "DIR", common.state_directory_flag, "Where Postern keeps its state");
+}
+
+const CLI::App* find_subcommand(const CLI::App& app, const std::string& name) {
+  const auto found =
+      app.get_subcommands([&name](const CLI::App* child) { return child->check_name(name); });
+  return found.empty() ? nullptr : found.front();
+}
+
+bool takes_value(const CLI::App& app, const std::string& name) {
+  const CLI::Option* option = app.get_option_no_throw(name);
+  return option != nullptr && option->get_items_expected_max() > 0;
+}
+
+struct CommandLine {
+  const CLI::App* command;
+  std::string command_name = "postern";
+  std::vector<std::string> own;        // for CLI11
+  std::vector<std::string> remainder;  // another program's
+};
+
+// CLI11 gives meaning to `[a,b]`, `{}`, `++` and more, differently in each release, so another
+// program's arguments never pass through it.
+CommandLine divide(const CLI::App& root, const Command::Parser& parser,
+                   const std::vector<std::string>& words) {
+  CommandLine line{&root};
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    const bool is_option = word->size() > 1 && word->starts_with('-') && *word != "--";
+    if (!is_option && parser.remainders.contains(line.command)) {
+      line.remainder.assign(*word == "--" ? word + 1 : word, words.end());
+      break;
+    }
+    line.own.push_back(*word);
+    if (!is_option) {
+      if (const CLI::App* child = find_subcommand(*line.command, *word)) {
+        line.command = child;
+        line.command_name += " " + *word;
+      }
+    } else if (word->starts_with("--") && word->find('=') == word->size() - 1) {
+      // CLI11 would take the next word as the value of `--name=`.
+      line.own.back().pop_back();
+      line.own.emplace_back();
+    } else if (takes_value(*line.command, *word) && word + 1 != words.end()) {
+      line.own.push_back(*++word);
+    }
+  }
+  return line;
+}
+
+int usage_error(const CommandLine& line, std::string_view cause) {
+  return report({fmt::format("{}; see '{} --help'", printable(cause), line.command_name)},
+                line.command_name == "postern run" ? exit_run_failure : exit_usage);
+}
+
+}  // namespace
 
 Command Command::subcommand(const std::string& name, const std::string& help) {
   app_->require_subcommand(1);
   CLI::App* child = app_->add_subcommand(name, help);
   child->require_subcommand(0);
-  return {*child, *chosen_action_};
+  add_common_options(*child, parser_->common);
+  return {*child, *parser_};
 }
 
 void Command::flag(const std::string& names, bool& value, const std::string& help) {
@@ -19,7 +109,7 @@ void Command::flag(const std::string& names, bool& value, const std::string& hel
 
 void Command::option(const std::string& names, const std::string& value_name, std::string& value,
                      const std::string& help) {
-  app_->add_option(names, value, help)->type_name(value_name);
+  app_->add_option(names, value, help)->type_name(value_name)->check(refuse_empty);
 }
 
 void Command::option(const std::string& names, const std::string& value_name,
@@ -41,18 +131,13 @@ void Command::optional_argument(const std::string& name, std::string& value,
 
 void Command::remaining_arguments(const std::string& name, std::vector<std::string>& values,
                                   const std::string& help) {
-  // CLI11 would split an argument such as `[a,b]` if this were a list that takes extra arguments.
-  const auto keep = [&values](const CLI::results_t& given) {
-    values = given;
-    return true;
-  };
-  constexpr int unbounded = CLI::detail::expected_max_vector_size;
-  app_->positionals_at_end();
-  app_->add_option(name, keep, help)->type_name("")->expected(unbounded, unbounded)->required();
+  // This only puts it into the help: `divide` takes the values.
+  app_->add_option(name, CLI::callback_t(), help)->type_name("")->expected(1, -1);
+  parser_->remainders[app_] = {name, &values};
 }
 
 void Command::action(std::function<int()> run) {
-  app_->callback([chosen = chosen_action_, run = std::move(run)] { *chosen = run; });
+  app_->callback([parser = parser_, run = std::move(run)] { parser->chosen_action = run; });
 }
 
 void CommonOptions::add_policy_flags(Command& command) {
@@ -85,46 +170,69 @@ Result<std::filesystem::path> CommonOptions::state_directory() const {
 }
 
 int report(const Error& error, int status) {
-  fmt::print(stderr, "postern: {}\n", error.message);
+  // With stderr gone there is nobody left to tell.
+  std::ignore = write_all(STDERR_FILENO, fmt::format("postern: {}\n", error.message));
   return status;
+}
+
+void warn(std::string_view message) {
+  report({fmt::format("warning: {}", message)}, 0);
+}
+
+int print_output(std::string_view text) {
+  const auto written = write_all(STDOUT_FILENO, text);
+  if (written) return 0;
+  return report({"cannot write the output: " + written.error().message}, exit_failure);
+}
+
+std::string format_table(const std::vector<std::vector<std::string>>& rows) {
+  std::map<std::size_t, std::size_t> widths;
+  for (const auto& row : rows) {
+    for (std::size_t column = 0; column < row.size(); ++column) {
+      widths[column] = std::max(widths[column], row[column].size());
+    }
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    for (std::size_t column = 0; column + 1 < row.size(); ++column) {
+      text += fmt::format("{:{}}  ", row[column], widths[column]);
+    }
+    text += row.back() + "\n";
+  }
+  return text;
 }
 
 int run_command_line(int argc, char** argv) {
   CLI::App app("The only network exit of a sandbox.", "postern");
-  app.fallthrough();
   app.set_version_flag("--version", "postern " POSTERN_VERSION);
 
-  std::function<int()> action;
-  CommonOptions common;
-  Command root(app, action);
-  root.option("-c,--config", "FILE", common.config.file, "The config file");
-  root.option("--profile", "NAME", common.config.profile, "Read NAME.yaml in the config directory");
-  root.option("--state-dir", "DIR", common.state_directory_flag, "Where Postern keeps its state");
+  Command::Parser parser;
+  add_common_options(app, parser.common);
+  Command root(app, parser);
   for (const auto add :
        {add_run_command, add_serve_command, add_check_command, add_explain_command,
         add_prompts_command, add_answer_command, add_approvals_command, add_session_command,
         add_ca_command, add_home_command, add_doctor_command}) {
-    add(root, common);
+    add(root, parser.common);
   }
+  if (argc <= 1) return print_output(app.help());
 
+  CommandLine line = divide(app, parser, {argv + 1, argv + argc});
   try {
-    app.parse(argc, argv);
+    app.parse(std::vector(line.own.rbegin(), line.own.rend()));
   } catch (const CLI::Success& help) {
     return app.exit(help);
   } catch (const CLI::ParseError& error) {
-    std::string command = "postern";
-    const CLI::App* deepest = &app;
-    while (!deepest->get_subcommands().empty()) {
-      deepest = deepest->get_subcommands().front();
-      command += " " + deepest->get_name();
-    }
-    const auto unknown = app.remaining(true);
-    const std::string cause =
-        unknown.empty() ? error.what() : fmt::format("'{}' is not known here", unknown.front());
-    return report({fmt::format("{}; see '{} --help'", cause, command)},
-                  command == "postern run" ? exit_run_failure : exit_usage);
+    auto unknown = app.remaining(true);
+    std::erase(unknown, "--");
+    if (unknown.empty()) return usage_error(line, error.what());
+    return usage_error(line, fmt::format("'{}' is not known here", unknown.front()));
   }
-  return action();
+  if (const auto taker = parser.remainders.find(line.command); taker != parser.remainders.end()) {
+    if (line.remainder.empty()) return usage_error(line, taker->second.name + " is required");
+    *taker->second.values = std::move(line.remainder);
+  }
+  return parser.chosen_action();
 }
 
 }  // namespace postern

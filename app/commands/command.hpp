@@ -21,8 +21,8 @@ inline constexpr int exit_run_failure = 125;
 // Values are stored through the references when the command line is parsed.
 class Command {
  public:
-  Command(CLI::App& app, std::function<int()>& chosen_action)
-      : app_(&app), chosen_action_(&chosen_action) {}
+  struct Parser;
+  Command(CLI::App& app, Parser& parser) : app_(&app), parser_(&parser) {}
 
   Command subcommand(const std::string& name, const std::string& help);
   void flag(const std::string& names, bool& value, const std::string& help);
@@ -41,7 +41,7 @@ class Command {
 
  private:
   CLI::App* app_;
-  std::function<int()>* chosen_action_;
+  Parser* parser_;
 };
 
 // `--config`, `--profile` and `--state-dir`, which every command takes, before or after its name.
@@ -57,6 +57,12 @@ struct CommonOptions {
 
 // Prints `postern: MESSAGE` on stderr and gives `status` back.
 int report(const Error& error, int status);
+// Prints `postern: warning: MESSAGE` on stderr.
+void warn(std::string_view message);
+// Writes to stdout at once. Gives 0, or `exit_failure` after saying why it could not.
+int print_output(std::string_view text);
+// Rows as lines, with their columns aligned.
+std::string format_table(const std::vector<std::vector<std::string>>& rows);
 
 // Each is defined in the file of its name.
 void add_answer_command(Command& parent, CommonOptions& common);
