@@ -1,7 +1,62 @@
-#include "app/commands/command.hpp"
+#include "app/commands/reach.hpp"
+#include "proxy/core/text.hpp"
 
 namespace postern {
+namespace {
 
-void add_answer_command(Command& /*parent*/, CommonOptions& /*common*/) {}
+struct AnswerOptions {
+  std::string id;
+  std::string answer;
+  bool read_only = false;
+};
+
+Result<> check(const AnswerOptions& options) {
+  const bool lasting = options.answer == "session" || options.answer == "always";
+  if (!lasting && options.answer != "once" && options.answer != "deny") {
+    return fail("'{}' is no answer; write once, session, always or deny",
+                printable(options.answer));
+  }
+  if (options.read_only && !lasting) return fail("--read-only goes with session or always");
+  return {};
+}
+
+Task<int> answer(const StateDirectory& state, const AnswerOptions& options) {
+  if (const auto checked = check(options); !checked) co_return report(checked.error(), exit_usage);
+  const api::Answer document{options.answer, options.read_only};
+  std::vector<std::string> failures;
+  for (const ControlClient& client : ControlClient::all(state)) {
+    const auto answered = co_await send_answer(client, options.id, document);
+    if (answered) {
+      if (options.answer == "always" && !answered->saved_rule) {
+        warn("an ask rule covers this request, so the answer holds for this session only");
+      }
+      co_return 0;
+    }
+    const ApiError& error = answered.error();
+    if (error.code == ApiError::unreachable) {
+      failures.push_back(error.message);
+    } else if (error.code != ApiError::gone && error.code != "no_such_question") {
+      co_return report(error);
+    }
+  }
+  report_unreached(failures);
+  co_return report(fail("there is no open question '{}'; 'postern prompts' lists the open ones",
+                        printable(options.id))
+                       .error(),
+                   exit_failure);
+}
+
+}  // namespace
+
+void add_answer_command(Command& parent, CommonOptions& common) {
+  const auto options = std::make_shared<AnswerOptions>();
+  Command command = parent.subcommand("answer", "Answer an open question");
+  command.argument("ID", options->id, "The question, as 'postern prompts' shows it");
+  command.argument("ANSWER", options->answer, "once, session, always or deny");
+  command.flag("--read-only", options->read_only, "With session or always: GET and HEAD only");
+  command.action([options, &common] {
+    return with_state_directory(common, [&](const auto& state) { return answer(state, *options); });
+  });
+}
 
 }  // namespace postern

@@ -1,7 +1,106 @@
-#include "app/commands/command.hpp"
+#include "app/commands/reach.hpp"
+#include "app/supervisor/saved_answers.hpp"
+#include "proxy/core/text.hpp"
 
 namespace postern {
+namespace {
 
-void add_approvals_command(Command& /*parent*/, CommonOptions& /*common*/) {}
+struct ApprovalsOptions {
+  bool json = false;
+  bool all = false;
+  std::string rule;
+  std::string scope;
+
+  bool in_scope(const SavedAnswer& answer) const { return scope.empty() || answer.scope == scope; }
+};
+
+Task<int> list(const StateDirectory& state, const ApprovalsOptions& options) {
+  const auto answers = read_saved_answers(state);
+  if (!answers) co_return report(answers.error(), exit_failure);
+  json::array documents;
+  std::vector<std::vector<std::string>> rows{{"RULE", "SAVED", "SCOPE"}};
+  for (const SavedAnswer& answer : *answers) {
+    if (!options.in_scope(answer)) continue;
+    const auto rule = describe(answer.rule);
+    documents.push_back(json::object{{"rule", rule},
+                                     {"host", answer.rule.host.host.to_string()},
+                                     {"scope", answer.scope},
+                                     {"saved_at", answer.saved_at}});
+    rows.push_back({rule, printable(answer.saved_at), printable(answer.scope)});
+  }
+  if (options.json) co_return print_json(documents);
+  if (documents.empty()) co_return report({"there are no saved answers"}, 0);
+  co_return print_output(format_table(rows));
+}
+
+// A bare host stands for every answer about it, and with a port for those that cover that port.
+bool names(const Rule& given, const Rule& saved) {
+  if (describe(given) != given.host.to_string()) return describe(given) == describe(saved);
+  if (given.host.host != saved.host.host || given.host.wildcard != saved.host.wildcard)
+    return false;
+  if (!given.host.port || saved.host.port) {
+    return !given.host.port || given.host.port == saved.host.port;
+  }
+  return given.host.port == http_port || given.host.port == https_port;
+}
+
+Task<int> tell_live_sessions(const StateDirectory& state) {
+  const json::value nothing = json::object();
+  std::vector<std::string> failures;
+  for (const ControlClient& client : ControlClient::all(state)) {
+    const auto told = co_await client.post<json::value>("/v1/approvals/reload", nothing);
+    if (!told && told.error().code != ApiError::gone) {
+      failures.push_back("a live session may still use the answer: " + told.error().message);
+    }
+  }
+  co_return report_unreached(failures);
+}
+
+Task<int> forget(const StateDirectory& state, const ApprovalsOptions& options) {
+  if (options.all != options.rule.empty()) {
+    co_return report({"name one rule or host to forget, or give --all"}, exit_usage);
+  }
+  std::optional<Rule> given;
+  if (!options.all) {
+    auto rule = parse_rule(options.rule, "approvals forget");
+    if (!rule) co_return report(rule.error(), exit_usage);
+    given = std::move(*rule);
+  }
+  const auto forgotten = forget_answers(state, [&](const SavedAnswer& answer) {
+    return options.in_scope(answer) && (!given || names(*given, answer.rule));
+  });
+  if (!forgotten) co_return report(forgotten.error(), exit_failure);
+  // Even with nothing to forget: an earlier attempt may have missed a process.
+  const int told = co_await tell_live_sessions(state);
+  if (given && forgotten->empty()) {
+    co_return report({fmt::format("no saved answer matches {}; 'postern approvals list' shows them",
+                                  describe(*given))},
+                     exit_failure);
+  }
+  std::string text;
+  for (const SavedAnswer& answer : *forgotten) {
+    text += fmt::format("forgot {} ({})\n", describe(answer.rule), printable(answer.scope));
+  }
+  co_return std::max(told, print_output(text));
+}
+
+}  // namespace
+
+void add_approvals_command(Command& parent, CommonOptions& common) {
+  const auto options = std::make_shared<ApprovalsOptions>();
+  Command approvals = parent.subcommand("approvals", "List and forget saved 'always' answers");
+  const auto add = [&](const char* name, const char* help, auto task) {
+    Command command = approvals.subcommand(name, help);
+    command.option("--scope", "SCOPE", options->scope, "Only the answers of this scope");
+    command.action([options, &common, task] {
+      return with_state_directory(common, [&](const auto& state) { return task(state, *options); });
+    });
+    return command;
+  };
+  add("list", "List the saved answers", list).flag("--json", options->json, "Print JSON");
+  Command command = add("forget", "Forget saved answers, in live sessions too", forget);
+  command.optional_argument("RULE", options->rule, "A rule as listed, or a host");
+  command.flag("--all", options->all, "Forget every one");
+}
 
 }  // namespace postern

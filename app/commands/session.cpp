@@ -1,7 +1,166 @@
-#include "app/commands/command.hpp"
+#include <algorithm>
+
+#include "app/commands/reach.hpp"
+#include "proxy/core/text.hpp"
 
 namespace postern {
+namespace {
 
-void add_session_command(Command& /*parent*/, CommonOptions& /*common*/) {}
+struct SessionOptions {
+  std::string name;
+  std::string rule;
+  bool json = false;
+};
+
+// A session, and the process that has it.
+struct Found {
+  ControlClient process;
+  api::Session session;
+
+  std::string route(std::string_view part) const {
+    return fmt::format("/v1/sessions/{}/{}", session.id, part);
+  }
+};
+
+using SessionTask = Task<int> (*)(const Found&, const SessionOptions&);
+
+Task<int> with_session(const StateDirectory& state, const SessionOptions& options,
+                       SessionTask task) {
+  const auto gathered = co_await gather<api::Session>(state, "/v1/sessions");
+  std::vector<Found> found;
+  std::vector<std::string> ids;
+  for (const auto& [process, session] : gathered.items) {
+    if (session.id != options.name && session.name != options.name) continue;
+    found.push_back({process, session});
+    ids.push_back(session.id);
+  }
+  for (const auto& failure : gathered.failures) warn(failure);
+  if (found.size() == 1) co_return co_await task(found.front(), options);
+  const auto name = printable(options.name);
+  const std::string cause =
+      found.empty()
+          ? fmt::format("there is no session '{}' in {}; 'postern session list' shows them", name,
+                        state.path().native())
+          : fmt::format("several sessions are named '{}'; name one by its id: {}", name,
+                        join(ids, ", "));
+  co_return report({cause}, exit_failure);
+}
+
+int print_sessions(const std::vector<api::Session>& sessions) {
+  if (sessions.empty()) return report({"there are no sessions"}, 0);
+  std::vector<std::vector<std::string>> rows{{"NAME", "ID", "MODE", "PID", "STARTED"}};
+  for (const auto& session : sessions) {
+    rows.push_back({printable(session.name), session.id, session.mode, std::to_string(session.pid),
+                    session.started});
+  }
+  return print_output(format_table(rows));
+}
+
+Task<int> list(const StateDirectory& state, const SessionOptions& options) {
+  const auto gathered = co_await gather<api::Session>(state, "/v1/sessions");
+  auto sessions = gathered.values();
+  std::ranges::sort(sessions, {}, &api::Session::started);
+  const int printed = options.json ? print_json(to_json(sessions)) : print_sessions(sessions);
+  co_return std::max(printed, report_unreached(gathered.failures));
+}
+
+std::string format_session(const api::Session& session, const api::Policy& policy) {
+  std::vector<std::vector<std::string>> rows;
+  const auto add = [&rows](std::string_view label, std::string_view value) {
+    if (!value.empty()) rows.push_back({printable(label), printable(value, value.size())});
+  };
+  const auto add_rules = [&add](std::string_view label, const auto& rules) {
+    for (const auto& rule : rules) add(label, fmt::format("{}  ({})", rule.rule, rule.source));
+  };
+  add("name", session.name);
+  add("id", session.id);
+  add("process", fmt::format("{} ({})", session.pid, session.mode));
+  add("started", session.started);
+  for (const auto& [key, value] : session.details) add(key, value);
+  add("proxy", session.proxy_url);
+  add("approval scope", session.approval_scope);
+  add("policy", std::to_string(policy.number));
+  add("unlisted", policy.unlisted);
+  add("no approver", policy.no_approver);
+  add("credentials", join(policy.credentials, ", "));
+  add_rules("allow", policy.allow);
+  add_rules("ask", policy.ask);
+  add_rules("deny", policy.deny);
+  add_rules("saved", policy.saved_answers);
+  return format_table(rows);
+}
+
+Task<int> show(const Found& found, const SessionOptions& options) {
+  const auto policy = co_await found.process.get<api::Policy>(found.route("policy"));
+  if (!policy) co_return report(policy.error());
+  if (!options.json) co_return print_output(format_session(found.session, *policy));
+  json::value document = to_json(found.session);
+  document.get_object()["policy"] = to_json(*policy);
+  co_return print_json(document);
+}
+
+std::string shell_quoted(std::string_view text) {
+  std::string quoted = "'";
+  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
+}
+
+Task<int> env(const Found& found, const SessionOptions& options) {
+  using Variables = std::map<std::string, std::string>;
+  const auto variables = co_await found.process.get<Variables>(found.route("env"));
+  if (!variables) co_return report(variables.error());
+  if (options.json) co_return print_json(to_json(*variables));
+  std::string text;
+  for (const auto& [name, value] : *variables) {
+    text += fmt::format("export {}={}\n", name, shell_quoted(value));
+  }
+  co_return print_output(text);
+}
+
+Task<int> add_rule(const Found& found, std::string list, std::string rule) {
+  const api::NewRule document{std::move(list), std::move(rule)};
+  const auto added = co_await found.process.post<api::RuleAdded>(found.route("rules"), document);
+  if (!added) co_return report(added.error());
+  co_return print_output(fmt::format("{}: {} {} (policy {})\n", printable(found.session.name),
+                                     document.list, added->rule, added->policy_number));
+}
+
+Task<int> allow(const Found& found, const SessionOptions& options) {
+  return add_rule(found, "allow", options.rule);
+}
+
+Task<int> deny(const Found& found, const SessionOptions& options) {
+  return add_rule(found, "deny", options.rule);
+}
+
+}  // namespace
+
+void add_session_command(Command& parent, CommonOptions& common) {
+  const auto options = std::make_shared<SessionOptions>();
+  Command session = parent.subcommand("session", "Look at and change live sessions");
+
+  Command listing = session.subcommand("list", "List the sessions of the daemon and of each 'run'");
+  listing.flag("--json", options->json, "Print JSON");
+  listing.action([options, &common] {
+    return with_state_directory(common, [&](const auto& state) { return list(state, *options); });
+  });
+
+  const auto add = [&](const char* name, const char* help, SessionTask task) {
+    Command command = session.subcommand(name, help);
+    command.argument("NAME", options->name, "The session's name or id");
+    command.action([options, &common, task] {
+      return with_state_directory(
+          common, [&](const auto& state) { return with_session(state, *options, task); });
+    });
+    return command;
+  };
+  add("show", "Show a session and its policy", show).flag("--json", options->json, "Print JSON");
+  add("env", "Print the variables for a session's sandbox", env)
+      .flag("--json", options->json, "Print one object of name to value");
+  add("allow", "Add an allow rule to a session", allow)
+      .argument("RULE", options->rule, "As --allow takes it");
+  add("deny", "Add a deny rule to a session, and close what it covers", deny)
+      .argument("RULE", options->rule, "As --deny takes it");
+}
 
 }  // namespace postern

@@ -1,0 +1,43 @@
+#include "app/commands/reach.hpp"
+
+#include "proxy/core/encoding.hpp"
+
+namespace postern {
+
+int with_state_directory(const CommonOptions& common,
+                         const std::function<Task<int>(const StateDirectory&)>& task) {
+  const auto path = common.state_directory();
+  if (!path) return report(path.error(), exit_usage);
+  const auto state = StateDirectory::open(*path);
+  if (!state) return report(state.error(), exit_failure);
+  Loop loop;
+  return loop.run(task(*state));
+}
+
+int report_unreached(const std::vector<std::string>& failures) {
+  for (const auto& failure : failures) report({failure}, exit_failure);
+  return failures.empty() ? 0 : exit_failure;
+}
+
+int report(const ApiError& error) {
+  return report({error.message}, error.code == "bad_request" ? exit_usage : exit_failure);
+}
+
+int print_json(const json::value& value) {
+  return print_output(write_json(value) + "\n");
+}
+
+std::string describe(const api::Question& question) {
+  const bool is_v6 = question.host.contains(':') && !question.host.starts_with('[');
+  const auto host = is_v6 ? "[" + question.host + "]" : question.host;
+  return fmt::format("{} {}:{}{}", question.method.empty() ? "CONNECT" : question.method, host,
+                     question.port, question.path);
+}
+
+Task<ApiResult<api::Answered>> send_answer(ControlClient client, std::string question_id,
+                                           api::Answer answer) {
+  const auto route = fmt::format("/v1/questions/{}/answer", percent_encode(question_id));
+  co_return co_await client.post<api::Answered>(route, answer);
+}
+
+}  // namespace postern
