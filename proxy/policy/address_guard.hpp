@@ -13,6 +13,14 @@ struct AddressContext {
   std::span<const Endpoint> own_sockets;      // Postern's listeners, perhaps on a wildcard address
 };
 
+// What kind of non-public address this is, such as `a loopback address`; nothing for a public one.
+// An IPv4 address inside a NAT64 or 6to4 one counts as itself.
+std::optional<std::string_view> non_public_kind(const IpAddress& address);
+
+// The refusal of an address of that kind, with the rule that would open it.
+Refusal closed_address_refusal(const Destination& destination, Protocol protocol,
+                               const IpAddress& address, std::string_view kind);
+
 // Refuses with `private_address`. Nothing opens one of Postern's own sockets.
 Verdict<> check_address(const Grant& grant, const IpAddress& address,
                         const AddressContext& context);

@@ -32,12 +32,15 @@ class Answers {
  public:
   // An answer from an earlier session. It never overrides an ask rule.
   void add_saved(Rule rule);
+  // Drops what `add_saved` gave. This session's own answers stay.
+  void forget_saved();
   // `session` or `always`. Gives the rule that was added: the proposal, or its GET and HEAD.
   Rule approve(const Ask& ask, bool read_only);
   void deny(const Ask& ask);
 
  private:
   friend class Policy;
+  std::vector<Rule> saved_;
   std::vector<Rule> approved_hosts_;
   std::vector<Rule> approved_under_ask_rule_;
   std::vector<Rule> denied_;
@@ -62,6 +65,7 @@ class Policy {
 
  private:
   class Index;
+  class Evaluation;
   std::unique_ptr<const Index> index_;
 };
 

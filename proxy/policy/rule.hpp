@@ -37,6 +37,15 @@ struct Rule {
   bool operator==(const Rule&) const = default;
 };
 
+// Whether the rule looks inside a connection, which must then be inspected.
+bool is_request_rule(const Rule& rule);
+
+// `http`, `tls` or `tcp`.
+std::string_view name_of(Protocol protocol);
+
+// The shortest pattern that allows this destination: without the port if that is 80 or 443.
+HostPattern pattern_for(const Destination& destination);
+
 // One line that a config's list and `--allow` both take: `example.com`, or
 // `{host: example.com, methods: [GET]}`.
 std::string describe(const Rule& rule);

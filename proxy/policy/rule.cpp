@@ -1,0 +1,92 @@
+#include "proxy/policy/rule.hpp"
+
+#include <algorithm>
+
+#include "proxy/core/text.hpp"
+
+namespace postern {
+namespace {
+
+// Quoted unless every YAML reader takes it as it is between brackets.
+std::string as_flow_scalar(std::string_view text) {
+  const auto is_plain = [](char c) {
+    return is_alnum(c) || std::string_view("/.-_*%@:~+=").contains(c);
+  };
+  if (!text.empty() && (is_alnum(text.front()) || text.front() == '/') && text.back() != ':' &&
+      std::ranges::all_of(text, is_plain) && !equals_ignoring_case(text, "null")) {
+    return std::string(text);
+  }
+  std::string quoted = "\"";
+  for (const char c : text) {
+    if (c == '"' || c == '\\') quoted += '\\';
+    quoted += c;
+  }
+  return quoted + '"';
+}
+
+void append_flow_list(std::string& line, std::string_view key, std::vector<std::string> items) {
+  if (items.empty()) return;
+  for (auto& item : items) item = as_flow_scalar(item);
+  line += fmt::format(", {}: [{}]", key, join(items, ", "));
+}
+
+}  // namespace
+
+Result<HostPattern> HostPattern::parse(std::string_view text) {
+  const bool wildcard = text.starts_with("*.");
+  const auto rest = text.substr(wildcard ? 2 : 0);
+  if (rest.contains('*')) {
+    return fail("'{}' is not a host pattern: `*` stands only at the start, as in *.example.com",
+                printable(text, 256));
+  }
+  auto authority = Authority::parse(rest);
+  if (!authority) return pass(authority);
+  if (wildcard && authority->host.name() == nullptr) {
+    return fail("'{}' is not a host pattern: `*.` goes before a name, not an address",
+                printable(text, 256));
+  }
+  return HostPattern{std::move(authority->host), wildcard, authority->port};
+}
+
+std::string HostPattern::to_string() const {
+  std::string text = wildcard ? "*." + host.to_authority() : host.to_authority();
+  if (port) text += fmt::format(":{}", *port);
+  return text;
+}
+
+bool is_request_rule(const Rule& rule) {
+  return !rule.methods.empty() || !rule.paths.empty();
+}
+
+std::string_view name_of(Protocol protocol) {
+  if (protocol == Protocol::http) return "http";
+  return protocol == Protocol::tls ? "tls" : "tcp";
+}
+
+HostPattern pattern_for(const Destination& destination) {
+  HostPattern pattern{destination.host};
+  if (destination.port != http_port && destination.port != https_port) {
+    pattern.port = destination.port;
+  }
+  return pattern;
+}
+
+std::string describe(const Rule& rule) {
+  auto host = rule.host.to_string();
+  if (rule.protocol == Protocol::http && !is_request_rule(rule) && rule.addresses.empty() &&
+      !host.starts_with('[')) {
+    return host;
+  }
+  std::string line = "{host: " + as_flow_scalar(host);
+  if (rule.protocol != Protocol::http)
+    line += fmt::format(", protocol: {}", name_of(rule.protocol));
+  append_flow_list(line, "methods", rule.methods);
+  append_flow_list(line, "paths", rule.paths);
+  std::vector<std::string> ranges;
+  ranges.reserve(rule.addresses.size());
+  for (const Cidr& range : rule.addresses) ranges.push_back(range.to_string());
+  append_flow_list(line, "addresses", std::move(ranges));
+  return line + '}';
+}
+
+}  // namespace postern
