@@ -10,7 +10,7 @@ struct AnswerOptions {
   bool read_only = false;
 };
 
-Result<> check(const AnswerOptions& options) {
+Result<> check_answer(const AnswerOptions& options) {
   const bool lasting = options.answer == "session" || options.answer == "always";
   if (!lasting && options.answer != "once" && options.answer != "deny") {
     return fail("'{}' is no answer; write once, session, always or deny",
@@ -20,8 +20,9 @@ Result<> check(const AnswerOptions& options) {
   return {};
 }
 
-Task<int> answer(const StateDirectory& state, const AnswerOptions& options) {
-  if (const auto checked = check(options); !checked) co_return report(checked.error(), exit_usage);
+Task<int> answer_question(const StateDirectory& state, const AnswerOptions& options) {
+  if (const auto checked = check_answer(options); !checked)
+    co_return report(checked.error(), exit_usage);
   const api::Answer document{options.answer, options.read_only};
   std::vector<std::string> failures;
   for (const ControlClient& client : ControlClient::all(state)) {
@@ -55,7 +56,8 @@ void add_answer_command(Command& parent, CommonOptions& common) {
   command.argument("ANSWER", options->answer, "once, session, always or deny");
   command.flag("--read-only", options->read_only, "With session or always: GET and HEAD only");
   command.action([options, &common] {
-    return with_state_directory(common, [&](const auto& state) { return answer(state, *options); });
+    return with_state_directory(
+        common, [&](const auto& state) { return answer_question(state, *options); });
   });
 }
 

@@ -14,7 +14,7 @@ struct ApprovalsOptions {
   bool in_scope(const SavedAnswer& answer) const { return scope.empty() || answer.scope == scope; }
 };
 
-Task<int> list(const StateDirectory& state, const ApprovalsOptions& options) {
+Task<int> list_approvals(const StateDirectory& state, const ApprovalsOptions& options) {
   const auto answers = read_saved_answers(state);
   if (!answers) co_return report(answers.error(), exit_failure);
   json::array documents;
@@ -34,10 +34,11 @@ Task<int> list(const StateDirectory& state, const ApprovalsOptions& options) {
 }
 
 // A bare host stands for every answer about it, and with a port for those that cover that port.
-bool names(const Rule& given, const Rule& saved) {
+bool names_answer(const Rule& given, const Rule& saved) {
   if (describe(given) != given.host.to_string()) return describe(given) == describe(saved);
-  if (given.host.host != saved.host.host || given.host.wildcard != saved.host.wildcard)
+  if (given.host.host != saved.host.host || given.host.wildcard != saved.host.wildcard) {
     return false;
+  }
   if (!given.host.port || saved.host.port) {
     return !given.host.port || given.host.port == saved.host.port;
   }
@@ -67,7 +68,7 @@ Task<int> forget(const StateDirectory& state, const ApprovalsOptions& options) {
     given = std::move(*rule);
   }
   const auto forgotten = forget_answers(state, [&](const SavedAnswer& answer) {
-    return options.in_scope(answer) && (!given || names(*given, answer.rule));
+    return options.in_scope(answer) && (!given || names_answer(*given, answer.rule));
   });
   if (!forgotten) co_return report(forgotten.error(), exit_failure);
   // Even with nothing to forget: an earlier attempt may have missed a process.
@@ -97,7 +98,7 @@ void add_approvals_command(Command& parent, CommonOptions& common) {
     });
     return command;
   };
-  add("list", "List the saved answers", list).flag("--json", options->json, "Print JSON");
+  add("list", "List the saved answers", list_approvals).flag("--json", options->json, "Print JSON");
   Command command = add("forget", "Forget saved answers, in live sessions too", forget);
   command.optional_argument("RULE", options->rule, "A rule as listed, or a host");
   command.flag("--all", options->all, "Forget every one");

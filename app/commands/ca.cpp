@@ -6,8 +6,19 @@
 namespace postern {
 namespace {
 
+// The daemon may have been given a config that this command was not.
+Task<std::optional<std::string>> running_daemons_certificate(const StateDirectory& state) {
+  for (const ControlClient& client : ControlClient::all(state)) {
+    const auto health = co_await client.get<api::Health>("/v1/health");
+    if (!health || health->mode != "serve") continue;
+    if (auto ca = co_await client.get<api::Ca>("/v1/ca")) co_return std::move(ca->certificate);
+  }
+  co_return std::nullopt;
+}
+
 // Only a broker ever holds the key, so one is started for this, with no proxy behind its socket.
-Task<Result<std::string>> daemon_certificate(const StateDirectory& state, const Config& config) {
+Task<Result<std::string>> next_daemons_certificate(const StateDirectory& state,
+                                                   const Config& config) {
   auto link = socket_pair();
   if (!link) co_return pass(link);
   auto broker = ChildProcess::start_broker(std::move(link->first));
@@ -19,9 +30,11 @@ Task<Result<std::string>> daemon_certificate(const StateDirectory& state, const 
 }
 
 Task<int> print_ca(const StateDirectory& state, const ConfigChoice& choice) {
+  const auto running = co_await running_daemons_certificate(state);
+  if (running) co_return print_output(*running);
   const auto config = load_config(choice);
   if (!config) co_return report(config.error(), exit_usage);
-  const auto certificate = co_await daemon_certificate(state, *config);
+  const auto certificate = co_await next_daemons_certificate(state, *config);
   co_return certificate ? print_output(*certificate) : report(certificate.error(), exit_failure);
 }
 

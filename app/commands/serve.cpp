@@ -87,8 +87,11 @@ class Daemon {
 
  private:
   Task<Result<>> serve(std::optional<HostExitPlan> plan) {
+    Jobs jobs;
     if (plan) {
-      if (auto opened = co_await open_default_session(*plan); !opened) co_return opened;
+      auto opened = co_await open_default_session(*plan);
+      if (!opened) co_return pass(opened);
+      jobs.spawn(close_listener_after(opened->id));
       report({"listening on " + listener_->address()}, 0);
     } else {
       report({"ready, with no listener; --listen ADDR opens one"}, 0);
@@ -98,7 +101,7 @@ class Daemon {
     co_return {};
   }
 
-  Task<Result<>> open_default_session(const HostExitPlan& plan) {
+  Task<Result<OpenedSession>> open_default_session(const HostExitPlan& plan) {
     auto listener = HostExit::open(plan);
     if (!listener) co_return pass(listener);
     listener_ = std::move(*listener);
@@ -106,9 +109,14 @@ class Daemon {
     request.details["listen"] = listener_->address();
     request.proxy_url = options_.proxy_url.empty() ? listener_->proxy_url() : options_.proxy_url;
     request.exits.push_back(listener_->take_exit());
-    auto opened = co_await supervisor_->open_session(std::move(request));
-    if (!opened) co_return pass(opened);
-    co_return {};
+    co_return co_await supervisor_->open_session(std::move(request));
+  }
+
+  Task<> close_listener_after(std::string session_id) {
+    co_await supervisor_->session_ended(std::move(session_id));
+    const std::string address = listener_->address();
+    listener_.reset();
+    report({"the session 'default' was ended; no longer listening on " + address}, 0);
   }
 
   // Finishes when it is told to end.

@@ -13,7 +13,7 @@ struct SessionOptions {
 };
 
 // A session, and the process that has it.
-struct Found {
+struct FoundSession {
   ControlClient process;
   api::Session session;
 
@@ -22,12 +22,12 @@ struct Found {
   }
 };
 
-using SessionTask = Task<int> (*)(const Found&, const SessionOptions&);
+using SessionTask = Task<int> (*)(const FoundSession&, const SessionOptions&);
 
 Task<int> with_session(const StateDirectory& state, const SessionOptions& options,
                        SessionTask task) {
   const auto gathered = co_await gather<api::Session>(state, "/v1/sessions");
-  std::vector<Found> found;
+  std::vector<FoundSession> found;
   std::vector<std::string> ids;
   for (const auto& [process, session] : gathered.items) {
     if (session.id != options.name && session.name != options.name) continue;
@@ -56,7 +56,7 @@ int print_sessions(const std::vector<api::Session>& sessions) {
   return print_output(format_table(rows));
 }
 
-Task<int> list(const StateDirectory& state, const SessionOptions& options) {
+Task<int> list_sessions(const StateDirectory& state, const SessionOptions& options) {
   const auto gathered = co_await gather<api::Session>(state, "/v1/sessions");
   auto sessions = gathered.values();
   std::ranges::sort(sessions, {}, &api::Session::started);
@@ -90,7 +90,7 @@ std::string format_session(const api::Session& session, const api::Policy& polic
   return format_table(rows);
 }
 
-Task<int> show(const Found& found, const SessionOptions& options) {
+Task<int> session_show(const FoundSession& found, const SessionOptions& options) {
   const auto policy = co_await found.process.get<api::Policy>(found.route("policy"));
   if (!policy) co_return report(policy.error());
   if (!options.json) co_return print_output(format_session(found.session, *policy));
@@ -99,25 +99,25 @@ Task<int> show(const Found& found, const SessionOptions& options) {
   co_return print_json(document);
 }
 
-std::string shell_quoted(std::string_view text) {
+std::string export_value(std::string_view text) {
   std::string quoted = "'";
   for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
   return quoted + "'";
 }
 
-Task<int> env(const Found& found, const SessionOptions& options) {
+Task<int> session_env(const FoundSession& found, const SessionOptions& options) {
   using Variables = std::map<std::string, std::string>;
   const auto variables = co_await found.process.get<Variables>(found.route("env"));
   if (!variables) co_return report(variables.error());
   if (options.json) co_return print_json(to_json(*variables));
   std::string text;
   for (const auto& [name, value] : *variables) {
-    text += fmt::format("export {}={}\n", name, shell_quoted(value));
+    text += fmt::format("export {}={}\n", name, export_value(value));
   }
   co_return print_output(text);
 }
 
-Task<int> add_rule(const Found& found, std::string list, std::string rule) {
+Task<int> send_rule(const FoundSession& found, std::string list, std::string rule) {
   const api::NewRule document{std::move(list), std::move(rule)};
   const auto added = co_await found.process.post<api::RuleAdded>(found.route("rules"), document);
   if (!added) co_return report(added.error());
@@ -125,12 +125,21 @@ Task<int> add_rule(const Found& found, std::string list, std::string rule) {
                                      document.list, added->rule, added->policy_number));
 }
 
-Task<int> allow(const Found& found, const SessionOptions& options) {
-  return add_rule(found, "allow", options.rule);
+Task<int> session_allow(const FoundSession& found, const SessionOptions& options) {
+  return send_rule(found, "allow", options.rule);
 }
 
-Task<int> deny(const Found& found, const SessionOptions& options) {
-  return add_rule(found, "deny", options.rule);
+Task<int> session_deny(const FoundSession& found, const SessionOptions& options) {
+  return send_rule(found, "deny", options.rule);
+}
+
+Task<int> session_end(const FoundSession& found, const SessionOptions& /*options*/) {
+  const std::string route = "/v1/sessions/" + found.session.id;
+  const auto ended = co_await found.process.remove<api::SessionEnded>(route);
+  if (!ended) co_return report(ended.error());
+  co_return print_output(fmt::format("{}: ended ({} allowed, {} refused)\n",
+                                     printable(found.session.name), ended->allowed,
+                                     ended->refused));
 }
 
 }  // namespace
@@ -142,7 +151,8 @@ void add_session_command(Command& parent, CommonOptions& common) {
   Command listing = session.subcommand("list", "List the sessions of the daemon and of each 'run'");
   listing.flag("--json", options->json, "Print JSON");
   listing.action([options, &common] {
-    return with_state_directory(common, [&](const auto& state) { return list(state, *options); });
+    return with_state_directory(common,
+                                [&](const auto& state) { return list_sessions(state, *options); });
   });
 
   const auto add = [&](const char* name, const char* help, SessionTask task) {
@@ -154,13 +164,15 @@ void add_session_command(Command& parent, CommonOptions& common) {
     });
     return command;
   };
-  add("show", "Show a session and its policy", show).flag("--json", options->json, "Print JSON");
-  add("env", "Print the variables for a session's sandbox", env)
+  add("show", "Show a session and its policy", session_show)
+      .flag("--json", options->json, "Print JSON");
+  add("env", "Print the variables for a session's sandbox", session_env)
       .flag("--json", options->json, "Print one object of name to value");
-  add("allow", "Add an allow rule to a session", allow)
+  add("allow", "Add an allow rule to a session", session_allow)
       .argument("RULE", options->rule, "As --allow takes it");
-  add("deny", "Add a deny rule to a session, and close what it covers", deny)
+  add("deny", "Add a deny rule to a session, and close what it covers", session_deny)
       .argument("RULE", options->rule, "As --deny takes it");
+  add("end", "End a session: close its exit and its connections", session_end);
 }
 
 }  // namespace postern

@@ -35,7 +35,7 @@ Result<Document> read_document(std::string_view body) {
 }
 
 // What stands for the pattern's `{...}`, if the path fits.
-std::optional<std::string> match(std::string_view pattern, std::string_view path) {
+std::optional<std::string> match_route(std::string_view pattern, std::string_view path) {
   const auto wanted = split(pattern, '/');
   const auto given = split(path, '/');
   if (wanted.size() != given.size()) return std::nullopt;
@@ -161,9 +161,11 @@ ControlApi::ControlApi(Sessions& sessions, Questions& questions, SessionEnvironm
 Task<ApiReply> ControlApi::handle(const ApiRequest& request) {
   static constexpr std::array routes{
       Route{"GET", "/v1/health", &ControlApi::health},
+      Route{"GET", "/v1/ca", &ControlApi::show_ca},
       Route{"GET", "/v1/events", &ControlApi::events},
       Route{"GET", "/v1/sessions", &ControlApi::list_sessions},
       Route{"GET", "/v1/sessions/{session}", &ControlApi::show_session},
+      Route{"DELETE", "/v1/sessions/{session}", &ControlApi::end_session},
       Route{"GET", "/v1/sessions/{session}/env", &ControlApi::show_environment},
       Route{"GET", "/v1/sessions/{session}/policy", &ControlApi::show_policy},
       Route{"POST", "/v1/sessions/{session}/rules", &ControlApi::add_rule},
@@ -173,7 +175,7 @@ Task<ApiReply> ControlApi::handle(const ApiRequest& request) {
   };
   std::vector<std::string> methods;
   for (const Route& route : routes) {
-    auto name = match(route.pattern, request.head.path());
+    auto name = match_route(route.pattern, request.head.path());
     if (!name) continue;
     if (route.method == request.head.method) co_return co_await follow(route, request, *name);
     methods.emplace_back(route.method);
@@ -218,6 +220,10 @@ Task<ApiReply> ControlApi::health(Call /*call*/) {
   co_return ok(api::Health{"ok", POSTERN_VERSION, mode_, ::getpid()});
 }
 
+Task<ApiReply> ControlApi::show_ca(Call /*call*/) {
+  co_return ok(api::Ca{environments_.ca_pem()});
+}
+
 Task<ApiReply> ControlApi::events(Call call) {
   const RequestHead& head = call.request.head;
   const auto query = std::string_view(head.target).substr(head.path().size());
@@ -243,6 +249,12 @@ Task<ApiReply> ControlApi::list_sessions(Call /*call*/) {
 
 Task<ApiReply> ControlApi::show_session(Call call) {
   co_return ok(document_of(*call.session, mode_));
+}
+
+Task<ApiReply> ControlApi::end_session(Call call) {
+  const auto summary = co_await sessions_.end(call.session->id);
+  if (!summary) co_return problem(500, "failed", summary.error().message);
+  co_return ok(api::SessionEnded{summary->allowed, summary->refused});
 }
 
 Task<ApiReply> ControlApi::show_policy(Call call) {

@@ -43,9 +43,11 @@ class ControlApi {
   Task<ApiReply> follow(const Route& route, const ApiRequest& request, std::string name);
 
   Task<ApiReply> health(Call call);
+  Task<ApiReply> show_ca(Call call);
   Task<ApiReply> events(Call call);
   Task<ApiReply> list_sessions(Call call);
   Task<ApiReply> show_session(Call call);
+  Task<ApiReply> end_session(Call call);
   Task<ApiReply> show_policy(Call call);
   Task<ApiReply> show_environment(Call call);
   Task<ApiReply> add_rule(Call call);

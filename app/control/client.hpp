@@ -39,6 +39,10 @@ class ControlClient {
   Task<ApiResult<Reply>> post(std::string path, const Document& document) const {
     return decode<Reply>(call("POST", std::move(path), write_json(to_json(document))));
   }
+  template <class Reply>
+  Task<ApiResult<Reply>> remove(std::string path) const {
+    return decode<Reply>(call("DELETE", std::move(path), {}));
+  }
   // Is an approver of that process until the stream ends.
   Task<ApiError> watch_as_approver(const EventHandler& handler) const;
 

@@ -20,6 +20,11 @@ struct Health {
 };
 BOOST_DESCRIBE_STRUCT(Health, (), (status, version, mode, pid))
 
+struct Ca {
+  std::string certificate;  // PEM
+};
+BOOST_DESCRIBE_STRUCT(Ca, (), (certificate))
+
 struct Session {
   std::string id;
   std::string name;
@@ -34,6 +39,12 @@ struct Session {
 BOOST_DESCRIBE_STRUCT(Session, (),
                       (id, name, mode, pid, started, proxy_url, approval_scope, policy_number,
                        details))
+
+struct SessionEnded {
+  std::uint64_t allowed;
+  std::uint64_t refused;
+};
+BOOST_DESCRIBE_STRUCT(SessionEnded, (), (allowed, refused))
 
 struct SourcedRule {
   std::string rule;

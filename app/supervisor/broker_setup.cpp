@@ -5,7 +5,7 @@
 namespace postern {
 namespace {
 
-constexpr std::chrono::seconds lock_patience{20};
+constexpr std::chrono::seconds ca_lock_patience{20};
 
 }  // namespace
 
@@ -32,7 +32,7 @@ Task<Result<std::string>> set_up_daemon_broker(Channel& broker, const Config& co
   }
   if (auto made = make_private_directory(state.ca()); !made) co_return pass(made);
   // Two processes that start together must not make one CA each.
-  auto lock = state.lock("ca", lock_patience);
+  auto lock = state.lock("ca", ca_lock_patience);
   if (!lock) co_return pass(lock);
   if (!*lock) co_return fail("another process keeps {} locked", state.ca().native());
   message.ca = CaLocation{state.ca() / "certificate.pem", state.ca() / "key.pem", true};

@@ -42,9 +42,9 @@ std::vector<std::string> proxy_environment() {
   return variables;
 }
 
-Result<std::unique_ptr<ChildProcess>> start(std::string_view command, std::string name,
-                                            std::vector<std::string> environment,
-                                            const UniqueFd& sibling) {
+Result<std::unique_ptr<ChildProcess>> start_internal(std::string_view command, std::string name,
+                                                     std::vector<std::string> environment,
+                                                     const UniqueFd& sibling) {
   auto sockets = socket_pair();
   if (!sockets) return pass(sockets);
   auto child = Child::start({
@@ -95,11 +95,12 @@ std::optional<int> run_internal_command(std::string_view name) {
 }
 
 Result<std::unique_ptr<ChildProcess>> ChildProcess::start_proxy(UniqueFd sibling) {
-  return start(proxy_command, "the proxy", proxy_environment(), sibling);
+  return start_internal(proxy_command, "the proxy", proxy_environment(), sibling);
 }
 
 Result<std::unique_ptr<ChildProcess>> ChildProcess::start_broker(UniqueFd sibling) {
-  return start(broker_command, "the broker", to_assignments(process_environment()), sibling);
+  return start_internal(broker_command, "the broker", to_assignments(process_environment()),
+                        sibling);
 }
 
 ChildProcess::ChildProcess(std::unique_ptr<Child> child, UniqueFd socket, std::string name)

@@ -77,8 +77,9 @@ std::string HostExit::address() const {
 std::string HostExit::proxy_url() const {
   const auto* endpoint = std::get_if<Endpoint>(&bound_.address);
   if (endpoint == nullptr) return {};
-  if (is_in(endpoint->address, "0.0.0.0"))
+  if (is_in(endpoint->address, "0.0.0.0")) {
     return fmt::format("http://127.0.0.1:{}", endpoint->port);
+  }
   if (is_in(endpoint->address, "::")) return fmt::format("http://[::1]:{}", endpoint->port);
   return "http://" + endpoint->to_string();
 }

@@ -10,8 +10,8 @@
 namespace postern {
 namespace {
 
-constexpr std::uint64_t format_version = 1;
-constexpr std::chrono::seconds lock_patience{5};
+constexpr std::uint64_t answers_format_version = 1;
+constexpr std::chrono::seconds answers_lock_patience{5};
 
 // Rules are stored as people write them, which stays readable when `Rule` grows.
 struct StoredAnswer {
@@ -31,14 +31,14 @@ struct StoredFile {
 };
 BOOST_DESCRIBE_STRUCT(StoredFile, (), (version, scopes))
 
-Result<std::vector<SavedAnswer>> decode(std::string_view text) {
+Result<std::vector<SavedAnswer>> decode_answers(std::string_view text) {
   auto document = parse_json(text);
   if (!document) return pass(document);
   auto header = from_json<StoredVersion>(*document);
   if (!header) return pass(header);
-  if (header->version != format_version) {
+  if (header->version != answers_format_version) {
     return fail("it has format version {}, which needs a {} Postern", header->version,
-                header->version > format_version ? "newer" : "different");
+                header->version > answers_format_version ? "newer" : "different");
   }
   auto file = from_json<StoredFile>(*document);
   if (!file) return pass(file);
@@ -53,26 +53,26 @@ Result<std::vector<SavedAnswer>> decode(std::string_view text) {
   return answers;
 }
 
-Result<> write(const StateDirectory& state, const std::vector<SavedAnswer>& answers) {
-  StoredFile file{format_version};
+Result<> write_answers(const StateDirectory& state, const std::vector<SavedAnswer>& answers) {
+  StoredFile file{answers_format_version};
   for (const auto& answer : answers) {
     file.scopes[answer.scope].push_back({describe(answer.rule), answer.saved_at});
   }
   const std::string text = write_json(to_json(file)) + "\n";
   // One entry that can't be read back would take all the others with it.
-  if (auto readable = decode(text); !readable) return pass(readable);
+  if (auto readable = decode_answers(text); !readable) return pass(readable);
   return replace_file(state.saved_answers(), text);
 }
 
 // `edit` says whether it changed anything.
-Result<> change(const StateDirectory& state,
-                const std::function<bool(std::vector<SavedAnswer>&)>& edit) {
-  auto lock = state.lock("approvals", lock_patience);
+Result<> change_answers(const StateDirectory& state,
+                        const std::function<bool(std::vector<SavedAnswer>&)>& edit) {
+  auto lock = state.lock("approvals", answers_lock_patience);
   if (!lock) return pass(lock);
   if (!*lock) return fail("another process keeps {} locked", state.saved_answers().native());
   auto answers = read_saved_answers(state);
   if (!answers) return pass(answers);
-  return edit(*answers) ? write(state, *answers) : Result<>();
+  return edit(*answers) ? write_answers(state, *answers) : Result<>();
 }
 
 }  // namespace
@@ -83,14 +83,14 @@ Result<std::vector<SavedAnswer>> read_saved_answers(const StateDirectory& state)
   if (!std::filesystem::exists(path, error) && !error) return {};
   auto text = read_file(path);
   if (!text) return pass(text);
-  auto answers = decode(*text);
+  auto answers = decode_answers(*text);
   if (answers) return answers;
   return fail("cannot use the saved answers in {}: {}; mend the file or move it away",
               path.native(), answers.error().message);
 }
 
 Result<> save_answer(const StateDirectory& state, const std::string& scope, const Rule& rule) {
-  return change(state, [&](std::vector<SavedAnswer>& answers) {
+  return change_answers(state, [&](std::vector<SavedAnswer>& answers) {
     const auto same = [&](const SavedAnswer& answer) {
       return answer.scope == scope && describe(answer.rule) == describe(rule);
     };
@@ -103,7 +103,7 @@ Result<> save_answer(const StateDirectory& state, const std::string& scope, cons
 Result<std::vector<SavedAnswer>> forget_answers(
     const StateDirectory& state, const std::function<bool(const SavedAnswer&)>& unwanted) {
   std::vector<SavedAnswer> forgotten;
-  auto changed = change(state, [&](std::vector<SavedAnswer>& answers) {
+  auto changed = change_answers(state, [&](std::vector<SavedAnswer>& answers) {
     std::ranges::copy_if(answers, std::back_inserter(forgotten), unwanted);
     return std::erase_if(answers, unwanted) > 0;
   });

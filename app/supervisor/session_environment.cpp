@@ -11,7 +11,7 @@ namespace postern {
 namespace {
 
 // A container's user may be another. A file that is right stays, since it may be mounted.
-Result<> publish(const std::filesystem::path& path, const std::string& content) {
+Result<> publish_trust_file(const std::filesystem::path& path, const std::string& content) {
   if (read_file(path).value_or("") == content) return {};
   if (auto written = replace_file(path, content); !written) return written;
   if (::chmod(path.c_str(), 0644) != 0 || ::chmod(path.parent_path().c_str(), 0755) != 0) {
@@ -44,8 +44,8 @@ Result<> SessionEnvironments::write_trust_files() const {
   if (auto made = make_private_directory(directory_); !made) return made;
   auto merged = merged_bundle(process_environment(), ca_pem_);
   if (!merged) return pass(merged);
-  if (auto written = publish(bundle(), *merged); !written) return written;
-  return publish(certificate(), ca_pem_);
+  if (auto written = publish_trust_file(bundle(), *merged); !written) return written;
+  return publish_trust_file(certificate(), ca_pem_);
 }
 
 Result<Environment> SessionEnvironments::variables(const LiveSession& session,

@@ -15,6 +15,7 @@ class SessionEnvironments {
   SessionEnvironments& operator=(const SessionEnvironments&) = delete;
   ~SessionEnvironments();
 
+  const std::string& ca_pem() const { return ca_pem_; }
   Result<> write_trust_files() const;
   Result<Environment> variables(const LiveSession& session, const Config& config) const;
 

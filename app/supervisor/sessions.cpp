@@ -3,6 +3,8 @@
 #include <sys/utsname.h>
 
 #include <algorithm>
+#include <array>
+#include <span>
 
 #include "app/supervisor/broker_setup.hpp"
 #include "app/supervisor/saved_answers.hpp"
@@ -97,8 +99,9 @@ Task<Result<>> Sessions::configure_proxy() {
   message.audit_directory = config_.audit_directory.value_or(state_.audit());
   if (auto made = make_private_directory(message.audit_directory); !made) co_return made;
   message.network = config_.network;
-  if (const auto roots = system_roots_file(process_environment()))
+  if (const auto roots = system_roots_file(process_environment())) {
     message.system_root_files.push_back(*roots);
+  }
   for (const auto& [id, session] : sessions_) {
     std::ranges::copy(session.host_listeners, std::back_inserter(message.own_sockets));
   }
@@ -112,23 +115,33 @@ Task<Result<>> Sessions::reload(Config config) {
   config.audit_directory = config_.audit_directory;
   config.ca = config_.ca;
   std::swap(config_, config);
-  auto applied = co_await apply_config();
+  // What is likeliest to fail comes first, so that a bad config never reaches a session's policy.
+  static constexpr std::array steps{&Sessions::configure_credentials, &Sessions::configure_proxy,
+                                    &Sessions::send_policies};
+  Result<> applied;
+  std::size_t tried = 0;
+  for (; applied && tried < steps.size(); ++tried) applied = co_await (this->*steps.at(tried))();
   if (applied) co_return {};
   std::swap(config_, config);
-  if (auto restored = co_await apply_config(); !restored) {
-    co_return fail("{}; and going back failed: {}", applied.error().message,
-                   restored.error().message);
+  for (const auto step : std::span(steps).first(tried)) {
+    if (auto restored = co_await (this->*step)(); !restored) {
+      co_return fail("{}; and going back failed: {}", applied.error().message,
+                     restored.error().message);
+    }
   }
   co_return applied;
 }
 
-Task<Result<>> Sessions::apply_config() {
+Task<Result<>> Sessions::configure_credentials() {
   auto configured = co_await set_up_broker(broker_, broker_configuration(config_));
   if (!configured) co_return pass(configured);
   for (auto& [id, session] : sessions_) {
     if (auto enabled = co_await enable_credentials(session); !enabled) co_return enabled;
   }
-  if (auto done = co_await configure_proxy(); !done) co_return done;
+  co_return {};
+}
+
+Task<Result<>> Sessions::send_policies() {
   for (auto& [id, session] : sessions_) {
     if (auto sent = co_await send_policy(session); !sent) co_return sent;
   }
@@ -194,12 +207,18 @@ Task<Result<>> Sessions::send_policy(LiveSession& session) {
 
 Task<Result<SessionSummary>> Sessions::end(std::string id) {
   const Turn turn = co_await take_turn();
+  if (last_ended_ && last_ended_->first == id) co_return last_ended_->second;
   if (sessions_.erase(id) == 0) co_return no_session(id);
   const EndSession message{id};
   auto pending = proxy_.call(message);
   auto summary = co_await pending;
   co_await end_leases(id);
+  if (summary) last_ended_.emplace(id, *summary);
   co_return summary;
+}
+
+Task<> Sessions::ended(std::string id) {
+  while (sessions_.contains(id)) co_await change_ended_;
 }
 
 Task<> Sessions::end_leases(std::string id) {

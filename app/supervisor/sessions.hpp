@@ -41,7 +41,11 @@ class Sessions {
   Task<Result<>> reload(Config config);
 
   Task<Result<OpenedSession>> open(SessionRequest request);
+  // Ending the latest to have ended gives its summary again: `run` ends its session when the
+  // command exits, whether or not `session end` came first.
   Task<Result<SessionSummary>> end(std::string id);
+  // Finishes once that session is no longer open.
+  Task<> ended(std::string id);
   Task<> end_all();
 
   // Gives the number of the new policy.
@@ -54,7 +58,8 @@ class Sessions {
   class Turn;
   Task<Turn> take_turn();
 
-  Task<Result<>> apply_config();
+  Task<Result<>> configure_credentials();
+  Task<Result<>> send_policies();
   Task<Result<>> introduce(LiveSession& session, std::vector<Exit> exits);
   Task<Result<>> enable_credentials(LiveSession& session);
   Task<Result<>> send_policy(LiveSession& session);
@@ -67,6 +72,7 @@ class Sessions {
   Channel& proxy_;
   Channel& broker_;
   std::map<std::string, LiveSession> sessions_;
+  std::optional<std::pair<std::string, SessionSummary>> last_ended_;
   bool changing_ = false;
   Signal change_ended_;
 };

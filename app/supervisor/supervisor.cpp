@@ -115,6 +115,10 @@ Task<Result<SessionSummary>> Supervisor::end_session(std::string id) {
   return state_->sessions.end(std::move(id));
 }
 
+Task<> Supervisor::session_ended(std::string id) {
+  return state_->sessions.ended(std::move(id));
+}
+
 void Supervisor::add_approver(Approver& approver) {
   state_->questions.subscribe(approver, Questions::Role::approver);
 }

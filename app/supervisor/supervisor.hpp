@@ -52,6 +52,8 @@ class Supervisor {
   // The session has the config's policy.
   Task<Result<OpenedSession>> open_session(SessionRequest request);
   Task<Result<SessionSummary>> end_session(std::string id);
+  // Finishes once the session has ended, which `session end` can bring about at any time.
+  Task<> session_ended(std::string id);
 
   void add_approver(Approver& approver);
   void remove_approver(Approver& approver);
