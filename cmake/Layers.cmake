@@ -15,4 +15,7 @@ function(postern_layer name directory)
   add_library(postern_${name} STATIC ${sources} ${PROJECT_BINARY_DIR}/empty.cpp)
   target_include_directories(postern_${name} PUBLIC ${include_root})
   target_link_libraries(postern_${name} PUBLIC ${layer_USES})
+  # The sources are sorted, so a directory's files mostly share a batch and its heavy headers.
+  set_target_properties(postern_${name} PROPERTIES UNITY_BUILD ${POSTERN_UNITY}
+                                                   UNITY_BUILD_BATCH_SIZE 16)
 endfunction()

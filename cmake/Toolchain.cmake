@@ -6,6 +6,8 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 
 option(POSTERN_WERROR "Treat warnings as errors" OFF)
 option(POSTERN_LIBFUZZER "Link the fuzz targets with libFuzzer (needs Clang)" OFF)
+option(POSTERN_UNITY "Compile each layer's sources in batches" OFF)
+option(POSTERN_PCH "Precompile the headers that unit tests share (pays with Clang only)" OFF)
 set(POSTERN_SANITIZE "" CACHE STRING "The value of -fsanitize=")
 
 find_program(CCACHE ccache)
@@ -25,6 +27,10 @@ add_compile_options(-Wall -Wextra -Wconversion -Wimplicit-fallthrough -Wnon-virt
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # GCC 12 reports overlap inside std::string's operator+ (GCC bug 105329).
   add_compile_options(-Wno-restrict)
+endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND POSTERN_UNITY)
+  # GCC takes an included source for a header, where anonymous namespaces would be a mistake.
+  add_compile_options(-Wno-subobject-linkage)
 endif()
 
 add_compile_options(-fPIE -fstack-protector-strong -fstack-clash-protection)

@@ -6,6 +6,15 @@ else()
   add_library(catch_main ALIAS Catch2::Catch2WithMain)
 endif()
 
+if(POSTERN_PCH)
+  file(CONFIGURE OUTPUT precompiled.cpp CONTENT "")
+  add_library(unit_headers OBJECT EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp)
+  target_link_libraries(unit_headers PRIVATE fmt::fmt Boost::json Catch2::Catch2)
+  target_precompile_headers(
+    unit_headers PRIVATE <algorithm> <chrono> <coroutine> <expected> <filesystem> <functional> <map>
+    <memory> <optional> <variant> <boost/json/value.hpp> <fmt/core.h> catch.hpp)
+endif()
+
 # One program per layer, unit_NAME, from the directory of that name.
 add_custom_target(unit_tests)
 foreach(layer core wire policy audit net session flow broker sandbox app)
@@ -15,6 +24,9 @@ foreach(layer core wire policy audit net session flow broker sandbox app)
     target_include_directories(unit_${layer} PRIVATE .)
     target_compile_options(unit_${layer} PRIVATE -O0 -U_FORTIFY_SOURCE)
     target_link_libraries(unit_${layer} PRIVATE postern_${layer} catch_main)
+    if(POSTERN_PCH)
+      target_precompile_headers(unit_${layer} REUSE_FROM unit_headers)
+    endif()
     add_dependencies(unit_tests unit_${layer})
   endif()
 endforeach()

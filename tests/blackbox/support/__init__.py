@@ -1,9 +1,11 @@
 """What the black-box tests share, besides the fixtures in conftest.py."""
 
 import os
+import re
 import shutil
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +13,13 @@ import pytest
 PATIENCE = 30
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 PYTHON = "/usr/bin/python3"
+
+# Where `./dev tools` installs from conda-forge and npm. scripts/common.sh finds the same directory.
+_CACHE = "/var/cache" if os.geteuid() == 0 else (
+    os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+TOOLS = Path(os.environ.get("POSTERN_TOOLS") or Path(_CACHE, "postern-tools"))
+NODE_MODULES = TOOLS / "npm/node_modules"
+TOOLS_PATH = f"{TOOLS}/conda/bin:{NODE_MODULES}/.bin"
 
 PACKAGES = {
     "bwrap": "bubblewrap", "ip": "iproute2", "nft": "nftables", "nginx": "nginx-light",
@@ -24,13 +33,29 @@ def missing(message):
     pytest.skip(message)
 
 
+def _source_of(package):
+    lists = Path(__file__).resolve().parents[3] / "packages"
+    for name, registry in (("conda", "conda-forge"), ("npm", "npm"), ("tools", "Debian or Ubuntu")):
+        if re.search(rf"^{re.escape(package)}([=@ ]|$)", (lists / f"{name}.txt").read_text(), re.M):
+            return f"the {registry} package {package}, which ./dev tools installs"
+    return f"the Debian or Ubuntu package {package}"
+
+
 def need(program, package=None):
     """Gives the path of a program or of an absolute file name, or skips the test."""
-    found = program if os.path.isabs(program) else shutil.which(program, path=PATH)
+    search = f"{PATH}:{TOOLS_PATH}"
+    found = program if os.path.isabs(program) else shutil.which(program, path=search)
     if not found or not os.path.exists(found):
         package = package or PACKAGES.get(program, program)
-        missing(f"{program} is missing; it comes from the Debian or Ubuntu package {package}")
+        missing(f"{program} is missing; it comes from {_source_of(package)}")
     return found
+
+
+def need_npm(package):
+    """Gives the node_modules directory that holds the package, or skips the test."""
+    if not (NODE_MODULES / package).is_dir():
+        missing(f"the npm package {package} is missing; ./dev tools installs it")
+    return NODE_MODULES
 
 
 def need_module(module, package):

@@ -20,11 +20,12 @@ SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|Sanitizer has encountered|: 
 
 def find_binary():
     named = os.environ.get("POSTERN_BINARY")
-    built = [REPOSITORY / "build" / preset / "postern" for preset in ("sanitizers", "release")]
+    built = [REPOSITORY / "build" / preset / "postern"
+             for preset in ("sanitizers", "test", "release")]
     for path in [Path(named)] if named else built:
         if path.is_file():
             return path.resolve()
-    pytest.fail(f"{named or built[1]} is missing: run ./dev build, or set POSTERN_BINARY", False)
+    pytest.fail(f"{named or built[-1]} is missing: run ./dev build, or set POSTERN_BINARY", False)
 
 
 def stop(process):

@@ -1,0 +1,46 @@
+# shellcheck shell=bash
+# Runs the linters from the top of the checkout.
+: "${python:?}" "${tools:?}"
+
+# The tracked and new files that match git's pathspecs, each ended by a NUL.
+files_matching() {
+  local file
+  git ls-files -z --cached --others --exclude-standard -- "$@" |
+    while IFS= read -rd '' file; do
+      if [[ -f $file ]]; then printf '%s\0' "$file"; fi
+    done
+}
+
+lint_with_clang_format() {
+  files_matching '*.cpp' '*.hpp' | xargs -0 clang-format-19 --dry-run --Werror
+}
+
+lint_with_shellcheck() {
+  {
+    files_matching '*.sh'
+    git grep -zlI --untracked -E '^#!.*[/ ](ba)?sh$' -- ':!*.*'
+    printf '.ci/run\0'
+  } | xargs -0 shellcheck --external-sources
+}
+
+lint_with_flake8() { files_matching '*.py' | xargs -0 "$python" -m flake8; }
+
+lint_with_mypy() {
+  files_matching '*.py' ':!tests' |
+    xargs -0 "$python" -m mypy --strict --no-error-summary --cache-dir build/mypy
+}
+
+lint_with_clang_tidy() {
+  configure lint && cmake --build build/lint --target build.ninja >/dev/null &&
+    "$python" scripts/tidy.py build/lint "$tools/tidy"
+}
+
+# Runs every linter, even after one has failed.
+run_linters() {
+  local linter failed=()
+  for linter in clang-format shellcheck flake8 mypy clang-tidy; do
+    say "$linter"
+    "lint_with_${linter/-/_}" || failed+=("$linter")
+  done
+  [[ ${#failed[@]} -eq 0 ]] || die "findings from: ${failed[*]}"
+}

@@ -1,0 +1,99 @@
+# shellcheck shell=bash
+# Installs what the lists in packages/ name.
+: "${root:?}" "${tools:?}"
+
+# The entries of the named lists, one a line.
+entries_of() {
+  local list
+  for list; do
+    sed -E 's/#.*//; s/^\s+|\s+$//g; /^$/d' "$root/packages/$list.txt"
+  done | sort -u
+}
+
+# Passes on the entries of which no alternative is installed, or provided by what is installed.
+only_missing() {
+  local entry name installed
+  installed=$(dpkg-query -W -f '${db:Status-Status} ${Package} ${Provides}\n' |
+    sed -nE 's/\([^)]*\)|,//g; s/^installed//p' | tr '\n' ' ')
+  while read -r entry; do
+    for name in ${entry//|/ }; do
+      [[ $installed != *" $name "* ]] || continue 2
+    done
+    echo "$entry"
+  done
+}
+
+# The first alternative that this release has.
+available_name() {
+  local name
+  for name in ${1//|/ }; do
+    if [[ $(LC_ALL=C apt-cache policy "$name") =~ Candidate:\ [0-9] ]]; then
+      echo "$name"
+      return
+    fi
+  done
+  return 1
+}
+
+apt_as_root() {
+  local command=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300
+    -o Acquire::Retries=3 "$@")
+  [[ $EUID -eq 0 ]] || command=(sudo "${command[@]}")
+  "${command[@]}" </dev/null >&2
+}
+
+# Takes entries as arguments.
+install_with_apt() {
+  local entry names=()
+  if [[ $EUID -ne 0 ]] && ! command -v sudo >/dev/null; then
+    die "sudo is missing, so ask root to install these packages:$(printf '\n  %s' "$@")"
+  fi
+  say "installing these packages:$(printf '\n  %s' "$@")"
+  # One broken source among the user's own need not stop the rest.
+  apt_as_root update || say "apt-get update failed; going on with the lists that it has"
+  for entry; do
+    names+=("$(available_name "$entry")") ||
+      die "apt has no package '$entry'; the lists suit Debian 12 and 13 and Ubuntu 24.04"
+  done
+  apt_as_root install -y --no-install-recommends --no-remove "${names[@]}" ||
+    die "could not install the packages; as root, run: apt-get install ${names[*]}"
+}
+
+# install_packages LIST...
+install_packages() {
+  local missing
+  [[ ${POSTERN_NO_INSTALL:-} != 1 ]] || return 0
+  if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
+    say "this system has no apt. Install its equivalents of these Debian packages, and set" \
+      "POSTERN_NO_INSTALL=1 to silence this:"
+    entries_of "$@" | sed 's/ *|.*//' | xargs -n 6 echo ' ' >&2
+    return
+  fi
+  mapfile -t missing < <(entries_of "$@" | only_missing)
+  [[ ${#missing[@]} -eq 0 ]] || install_with_apt "${missing[@]}"
+}
+
+# refresh_tools LIST INSTALLER: fills $tools/LIST anew unless it holds just what the list names.
+refresh_tools() {
+  local directory=$tools/$1 entries
+  mapfile -t entries < <(entries_of "$1")
+  [[ $(cat "$directory.installed" 2>/dev/null) != "${entries[*]}" ]] || return 0
+  rm -rf "$directory" "$directory.installed"
+  [[ ${#entries[@]} -gt 0 ]] || return 0
+  (umask 022 && mkdir -p "$tools" && "$2" "$directory" "${entries[@]}" </dev/null >&2) ||
+    die "could not install what packages/$1.txt names"
+  echo "${entries[*]}" >"$directory.installed"
+}
+
+fill_from_conda() {
+  command -v micromamba >/dev/null || die "micromamba is missing: install it and put it on PATH"
+  micromamba create -q -y -p "$1" --override-channels -c conda-forge "${@:2}"
+}
+
+fill_from_npm() {
+  command -v npm >/dev/null || install_with_apt npm
+  mkdir "$1" && npm install --prefix "$1" --no-audit --no-fund --loglevel=error "${@:2}"
+}
+
+install_conda_programs() { refresh_tools conda fill_from_conda; }
+install_npm_packages() { refresh_tools npm fill_from_npm; }
