@@ -15,6 +15,7 @@ inline constexpr std::size_t chunk_line_bytes = 4 * kib;
 inline constexpr std::size_t client_hello_bytes = 64 * kib;
 inline constexpr std::size_t dns_message_bytes = 4 * kib;
 inline constexpr std::size_t interim_replies = 32;
+inline constexpr std::size_t logged_path_bytes = 1 * kib;
 inline constexpr std::size_t secret_bytes = 16 * kib;
 
 // Buffers
@@ -30,6 +31,10 @@ inline constexpr std::size_t held_requests = 512;
 inline constexpr std::size_t idle_origin_connections = 256;
 inline constexpr std::size_t summary_entries = 50;
 
+// Per process
+inline constexpr std::size_t cached_leaves = 1024;
+inline constexpr std::size_t unwritten_audit_records = 1024;  // kept while the disk is full
+
 // Times
 inline constexpr std::chrono::seconds handshake_time{30};  // to name a destination and finish TLS
 inline constexpr std::chrono::seconds head_time{60};       // from a request's first byte
@@ -37,6 +42,9 @@ inline constexpr std::chrono::seconds client_idle_time{600};
 inline constexpr std::chrono::seconds origin_idle_time{30};
 inline constexpr std::chrono::seconds lookup_time{15};
 inline constexpr std::chrono::seconds connect_time{30};
+inline constexpr std::chrono::seconds silence_time{5};  // before a silent client counts as not HTTP
+inline constexpr std::chrono::seconds progress_time{60};  // between records of a long flow
+inline constexpr std::chrono::milliseconds audit_sync_delay{500};
 inline constexpr std::chrono::seconds linger_time{5};  // reading on after our last byte
 
 }  // namespace postern::limits

@@ -129,6 +129,14 @@ Task<> Socket::broken() {
   }
 }
 
+Task<> Socket::hung_up() const {
+  // Polled, since unread input would end a wait for readiness again and again.
+  pollfd state{.fd = fd(), .events = POLLRDHUP};
+  do {
+    co_await sleep_for(std::chrono::milliseconds(200));
+  } while (::poll(&state, 1, 0) <= 0);
+}
+
 bool Socket::has_news() const {
   pollfd state{.fd = fd(), .events = POLLIN};
   return ::poll(&state, 1, 0) != 0;

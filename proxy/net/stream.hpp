@@ -72,6 +72,9 @@ class Socket final : public Stream {
   Task<> broken();
   // Whether anything has arrived, an end or an error included.
   bool has_news() const;
+  // Finishes soon after the peer has stopped sending, however much of its input is unread.
+  Task<> hung_up() const;
+  std::size_t backlog() const { return output_.size(); }
 
   int fd() const { return fd_.get(); }
   Watch& watch() { return watch_; }

@@ -1,0 +1,177 @@
+#include "proxy/net/resolver.hpp"
+
+#include <ares.h>
+
+#include <algorithm>
+
+#include "proxy/core/c_ptr.hpp"
+#include "proxy/core/limits.hpp"
+#include "proxy/core/text.hpp"
+#include "proxy/net/sockets.hpp"
+
+namespace postern {
+namespace {
+
+using Addresses = std::vector<IpAddress>;
+
+constexpr std::chrono::milliseconds dns_retry_check_time{200};
+// A laptop's resolvers change with its network, so an idle channel reads them again after this.
+constexpr std::chrono::seconds dns_settings_life{5};
+
+struct Lookup {
+  std::optional<Result<Addresses>> result;
+  Signal finished;
+};
+
+Task<> wait_for_lookup(Lookup& lookup) {
+  while (!lookup.result) co_await lookup.finished;
+}
+
+Result<Addresses> addresses_in(const ares_addrinfo* answer) {
+  Addresses addresses;
+  for (const auto* node = answer->nodes; node != nullptr; node = node->ai_next) {
+    const auto endpoint = endpoint_of(node->ai_addr);
+    if (endpoint && std::ranges::count(addresses, endpoint->address) == 0) {
+      addresses.push_back(endpoint->address);
+    }
+  }
+  if (addresses.empty()) return fail("it has no address");
+  return addresses;
+}
+
+}  // namespace
+
+class Resolver::Dns {
+ public:
+  explicit Dns(const std::vector<Endpoint>& servers) {
+    std::vector<std::string> texts;
+    texts.reserve(servers.size());
+    for (const auto& server : servers) texts.push_back(server.to_string());
+    servers_ = join(texts, ",");
+  }
+  ~Dns() { channel_.reset(); }
+
+  Task<Result<Addresses>> look_up(std::string name) {
+    if (auto opened = open(); !opened) co_return pass(opened);
+    const auto lookup = std::make_shared<Lookup>();
+    const ares_addrinfo_hints hints{
+        .ai_flags = ARES_AI_NOSORT, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
+    ++open_queries_;
+    ares_getaddrinfo(channel_.get(), name.c_str(), nullptr, &hints, on_answer,
+                     new Query{*this, lookup});
+    while (!lookup->result) {
+      const bool answered = co_await within(dns_retry_check_time, wait_for_lookup(*lookup));
+      if (!answered) ares_process_fd(channel_.get(), ARES_SOCKET_BAD, ARES_SOCKET_BAD);
+    }
+    co_return std::move(*lookup->result);
+  }
+
+ private:
+  // c-ares calls back exactly once, perhaps after the caller has gone.
+  struct Query {
+    Dns& dns;
+    std::shared_ptr<Lookup> lookup;
+  };
+  struct DnsSocket {
+    std::optional<Watch> watch;  // none once c-ares has closed it
+    bool wants_writing = false;
+    bool has_writer = false;
+  };
+
+  Result<> open() {
+    if (channel_ && (open_queries_ > 0 || Clock::now() < opened_at_ + dns_settings_life)) return {};
+    channel_.reset();
+    ares_options options{};
+    options.flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES;
+    options.timeout = 2000;
+    options.tries = 3;
+    options.sock_state_cb = on_socket_state;
+    options.sock_state_cb_data = this;
+    ares_channel made = nullptr;
+    int status = ares_init_options(&made, &options,
+                                   ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES |
+                                       ARES_OPT_DOMAINS | ARES_OPT_SOCK_STATE_CB);
+    CPtr<ares_channeldata, ares_destroy> channel(made);
+    if (status == ARES_SUCCESS && !servers_.empty()) {
+      status = ares_set_servers_ports_csv(made, servers_.c_str());
+    }
+    if (status != ARES_SUCCESS) return fail("the resolver can't start: {}", ares_strerror(status));
+    channel_ = std::move(channel);
+    opened_at_ = Clock::now();
+    return {};
+  }
+
+  static void on_answer(void* argument, int status, int /*timeouts*/, ares_addrinfo* found) {
+    const std::unique_ptr<Query> query(static_cast<Query*>(argument));
+    const CPtr<ares_addrinfo, ares_freeaddrinfo> answer(found);
+    --query->dns.open_queries_;
+    if (status == ARES_SUCCESS) {
+      query->lookup->result = addresses_in(found);
+    } else {
+      query->lookup->result = fail("{}", to_lower(ares_strerror(status)));
+    }
+    query->lookup->finished.notify();
+  }
+
+  static void on_socket_state(void* argument, ares_socket_t fd, int readable, int writable) {
+    Dns& dns = *static_cast<Dns*>(argument);
+    auto& socket = dns.sockets_[fd];
+    if (readable == 0 && writable == 0) {
+      if (socket) socket->watch.reset();
+      dns.sockets_.erase(fd);
+      return;
+    }
+    if (!socket) {
+      socket = std::make_shared<DnsSocket>();
+      socket->watch.emplace(fd);
+      dns.jobs_.spawn(dns.read_answers(fd, socket));
+    }
+    socket->wants_writing = writable != 0;
+    if (socket->wants_writing && !std::exchange(socket->has_writer, true)) {
+      dns.jobs_.spawn(dns.write_queries(fd, socket));
+    }
+  }
+
+  Task<> read_answers(int fd, std::shared_ptr<DnsSocket> socket) {
+    while (socket->watch) {
+      co_await socket->watch->readable();
+      if (socket->watch) ares_process_fd(channel_.get(), fd, ARES_SOCKET_BAD);
+    }
+  }
+
+  Task<> write_queries(int fd, std::shared_ptr<DnsSocket> socket) {
+    while (socket->watch && socket->wants_writing) {
+      co_await socket->watch->writable();
+      if (socket->watch) ares_process_fd(channel_.get(), ARES_SOCKET_BAD, fd);
+    }
+    socket->has_writer = false;
+  }
+
+  std::string servers_;
+  std::map<int, std::shared_ptr<DnsSocket>> sockets_;
+  std::size_t open_queries_ = 0;
+  Clock::time_point opened_at_;
+  Jobs jobs_;
+  CPtr<ares_channeldata, ares_destroy> channel_;
+};
+
+Resolver::Resolver(const NetworkSettings& settings)
+    : fixed_(settings.hosts), dns_(std::make_unique<Dns>(settings.dns)) {}
+
+Resolver::~Resolver() = default;
+
+std::optional<Addresses> Resolver::known_addresses(const Host& host) const {
+  if (const auto* literal = host.address()) return Addresses{*literal};
+  const auto fixed = fixed_.find(host.name()->to_string());
+  if (fixed == fixed_.end() || fixed->second.empty()) return std::nullopt;
+  return fixed->second;
+}
+
+Task<Result<Addresses>> Resolver::resolve(Host host) {
+  if (auto known = known_addresses(host)) co_return std::move(*known);
+  auto found = co_await within(limits::lookup_time, dns_->look_up(host.to_string()));
+  if (!found) co_return fail("the resolver did not answer");
+  co_return std::move(*found);
+}
+
+}  // namespace postern
