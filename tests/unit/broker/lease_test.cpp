@@ -1,0 +1,179 @@
+#include "broker/lease_table.hpp"
+#include "scratch.hpp"
+
+namespace postern {
+namespace {
+
+using namespace std::chrono_literals;
+
+SourceSettings file_source(const std::string& path) {
+  return {.type = "file", .values = {{"path", path}}};
+}
+
+SourceSettings shell_source(const std::string& script) {
+  return {.type = "command", .lists = {{"argv", {"/bin/sh", "-c", script}}}};
+}
+
+// A table with one credential, `api`, which the session `one` may lease.
+struct Table {
+  void use(const SourceSettings& source) {
+    REQUIRE(leases.define({{"api", {"sk-", source}}}));
+    REQUIRE(leases.enable({"one", "first"}, {"api"}));
+  }
+  Result<LeasedValue> lease(const std::string& session = "one") {
+    return loop.run(leases.lease(session, "api"));
+  }
+  std::string value() {
+    const auto leased = lease();
+    return leased ? std::string(leased->value.reveal()) : leased.error().message;
+  }
+  // Prints how often it has run.
+  SourceSettings counter(const std::string& then = "") const {
+    return shell_source(
+        fmt::format("echo >>{0}; wc -l <{0}; {1}", (scratch / "runs").native(), then));
+  }
+  std::size_t runs() const { return read_file(scratch / "runs").value_or("").size(); }
+
+  Loop loop;
+  Scratch scratch;
+  WallTime now = wall_now();
+  LeaseTable leases{[this] { return now; }};
+};
+
+Task<> lease_into(LeaseTable& leases, std::vector<Result<LeasedValue>>& results) {
+  auto leased = co_await leases.lease("one", "api");
+  results.push_back(std::move(leased));
+}
+
+TEST_CASE_METHOD(Table, "a placeholder is the session's own, and outlasts being disabled") {
+  use(counter());
+  const auto placeholder = leases.enable({"one", "first"}, {"api"})->at("api");
+  CHECK(placeholder.starts_with("sk-"));
+  CHECK(leases.enable({"two", "second"}, {"api"})->at("api") != placeholder);
+
+  REQUIRE(leases.enable({"one", "first"}, {}));
+  CHECK(value().contains("not enabled"));
+  CHECK(leases.enable({"one", "first"}, {"api"})->at("api") == placeholder);
+  CHECK(runs() == 0);
+}
+
+TEST_CASE_METHOD(Table, "a session leases only what it was given, while it lasts") {
+  use(counter());
+  CHECK(error_of(lease("stranger")).contains("not enabled"));
+  CHECK(error_of(leases.enable({"one", "first"}, {"other"})).contains("does not define"));
+  CHECK(value() == "1");
+  leases.end("one");
+  CHECK(value().contains("not enabled"));
+}
+
+TEST_CASE_METHOD(Table, "all who wait share one fetch, and sessions share none") {
+  use(counter());
+  std::vector<Result<LeasedValue>> results;
+  Jobs jobs;
+  for (int count = 0; count < 20; ++count) jobs.spawn(lease_into(leases, results));
+  loop.run(jobs.join());
+  REQUIRE(results.size() == 20);
+  for (const auto& result : results) CHECK(result.value().id == results.front()->id);
+  CHECK(runs() == 1);
+
+  REQUIRE(leases.enable({"two", "second"}, {"api"}));
+  CHECK(lease("two")->value.reveal() == "2");
+}
+
+TEST_CASE_METHOD(Table, "a rejected value is fetched again, but not at the sandbox's will") {
+  use(counter());
+  const auto first = lease()->id;
+  leases.reject("one", "api", first);
+  CHECK(value() == "2");
+  leases.reject("one", "api", first);
+  CHECK(value() == "2");
+
+  for (int count = 0; count < 20; ++count) leases.reject("one", "api", lease()->id);
+  CHECK(runs() == 4);
+  now += 1s;
+  CHECK(value() == "5");
+}
+
+TEST_CASE_METHOD(Table, "a failing source is tried again after a delay that grows") {
+  use(counter("exit 3"));
+  CHECK(value().contains("status 3"));
+  CHECK(value().contains("status 3"));
+  CHECK(runs() == 1);
+  for (int step = 0; step < 8; ++step) {
+    now += 500ms;
+    CHECK(!lease());
+  }
+  CHECK(runs() == 4);
+  now -= 1h;
+  CHECK(!lease());
+  CHECK(runs() == 5);
+}
+
+TEST_CASE_METHOD(Table, "a rotated file gives a new lease, and an unchanged one the same") {
+  use(file_source(scratch.write("key", "\xef\xbb\xbfold\r\n")));
+  CHECK(value() == "old");
+  const auto id = lease()->id;
+  now += 3s;
+  CHECK(lease()->id == id);
+  scratch.write("key", "new\n");
+  now += 3s;
+  CHECK(value() == "new");
+  CHECK(lease()->id != id);
+}
+
+TEST_CASE_METHOD(Table, "a value that can't stand in a request is refused, and not quoted") {
+  const auto [content, problem] = GENERATE(table<std::string, std::string>({
+      {"\n", "empty"},
+      {"hush\r\nX-Evil: 1", "one line"},
+      {"hush\xff", "UTF-8"},
+      {"hush" + std::string(20'000, 'a'), "longer than"},
+  }));
+  use(file_source(scratch.write("key", content)));
+  CHECK(value().contains(problem));
+  CHECK(!value().contains("hush"));
+}
+
+TEST_CASE_METHOD(Table, "a source that plainly can't work keeps a session from starting") {
+  const auto problem = [this](const SourceSettings& source) {
+    REQUIRE(leases.define({{"api", {"", source}}}));
+    return error_of(leases.enable({"one", "first"}, {"api"}));
+  };
+  CHECK(problem({.type = "env", .values = {{"name", "POSTERN_TEST_UNSET"}}}).contains("not set"));
+  CHECK(problem(file_source(scratch / "absent")).contains("No such file"));
+  CHECK(problem(file_source("/dev/null")).contains("not a regular file"));
+  CHECK(problem({.type = "command", .lists = {{"argv", {"postern-absent"}}}}).contains("missing"));
+}
+
+TEST_CASE_METHOD(Table, "a reload keeps leases whose source is the same, and a bad one keeps all") {
+  use(counter());
+  CHECK(value() == "1");
+  use(counter());
+  CHECK(!leases.define({{"api", {"", {.type = "unknown"}}}}));
+  CHECK(value() == "1");
+  use(counter("true"));
+  CHECK(value() == "2");
+}
+
+TEST_CASE_METHOD(Table, "a command runs in /, without the variables that sources read") {
+  ::setenv("POSTERN_TEST_SECRET", "hush", 1);
+  const SourceSettings variable{.type = "env", .values = {{"name", "POSTERN_TEST_SECRET"}}};
+  const auto command = shell_source("echo \"$(pwd) ${POSTERN_TEST_SECRET-unset}\"");
+  REQUIRE(leases.define({{"api", {"", command}}, {"other", {"", variable}}}));
+  REQUIRE(leases.enable({"one", "first"}, {"api", "other"}));
+  CHECK(value() == "/ unset");
+  CHECK(loop.run(leases.lease("one", "other"))->value.reveal() == "hush");
+}
+
+TEST_CASE_METHOD(Table, "ending a session answers those who wait") {
+  use(shell_source("exec sleep 600"));
+  std::vector<Result<LeasedValue>> results;
+  Jobs jobs;
+  jobs.spawn(lease_into(leases, results));
+  loop.run(sleep_for(1ms));
+  leases.end("one");
+  loop.run(jobs.join());
+  CHECK(!results.at(0));
+}
+
+}  // namespace
+}  // namespace postern

@@ -1,0 +1,163 @@
+#include "proxy/policy/credential_check.hpp"
+
+#include "catch.hpp"
+#include "proxy/core/encoding.hpp"
+
+namespace postern {
+namespace {
+
+const std::string stand_in = "postern_placeholder_0123456789abcdefghjkmnpqrstvwxyz";
+const std::string their_key = "sk-SomebodyElses0123456789";
+
+std::string basic(const std::string& pair) {
+  return "Basic " + to_base64(pair);
+}
+
+// One credential for api.test, and one request to change before it is sent.
+struct Sending {
+  Sending() { scope.hosts.push_back({.host = *HostPattern::parse("api.test")}); }
+
+  // The request as the origin would get it, or the code of the refusal.
+  std::string send(const std::vector<Field>& fields, const std::string& target = "/") const {
+    RequestHead request{.method = method, .target = target};
+    for (const auto& field : fields) request.fields.add(field.name, field.value);
+    const std::vector<SessionCredential> credentials{{scope, stand_in}};
+    const auto chosen = check_credentials(credentials, *Destination::parse(to), transport, request);
+    if (!chosen) return refused(chosen.error());
+    for (const auto* credential : *chosen) {
+      const auto filled = fill_slot(*credential, Secret(value), request);
+      if (!filled) return refused(filled.error());
+    }
+    std::string text = request.target;
+    for (const auto& field : request.fields)
+      text += fmt::format("|{}: {}", field.name, field.value);
+    return text;
+  }
+
+  std::string refused(const Refusal& refusal) const {
+    for (const auto& hidden : {stand_in, their_key, value}) CHECK(!refusal.detail.contains(hidden));
+    return std::string(code_of(refusal.reason));
+  }
+
+  CredentialScope scope{.name = "api"};
+  std::string to = "api.test:443";
+  std::string method = "GET";
+  Transport transport = Transport::tls;
+  std::string value = "REAL/1";
+};
+
+TEST_CASE_METHOD(Sending, "the placeholder is replaced whatever scheme surrounds it") {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {stand_in, "REAL/1"},
+      {"Bearer " + stand_in, "Bearer REAL/1"},
+      {"token " + stand_in, "token REAL/1"},
+      {"Token token=\"" + stand_in + '"', "Token token=\"REAL/1\""},
+      {basic("x-access-token:" + stand_in), basic("x-access-token:REAL/1")},
+      {basic(stand_in + ":"), basic("REAL/1:")},
+      {basic(stand_in + ":x-oauth-basic"), basic("REAL/1:x-oauth-basic")},
+  };
+  for (const auto& [sent, received] : cases) {
+    CHECK(send({{"authorization", sent}}) == "/|authorization: " + received);
+  }
+}
+
+TEST_CASE_METHOD(Sending, "outside its slot the placeholder is plain text") {
+  CHECK(send({{"User-Agent", stand_in}}) == "/|User-Agent: " + stand_in);
+  CHECK(send({{"X-Api-Key", stand_in}}) == "/|X-Api-Key: " + stand_in);
+  CHECK(send({}, "/" + stand_in + "?q=" + stand_in) == "/" + stand_in + "?q=" + stand_in);
+  to = "other.test:443";
+  CHECK(send({{"User-Agent", stand_in}}) == "/|User-Agent: " + stand_in);
+}
+
+TEST_CASE_METHOD(Sending, "a query or cookie slot leaves its neighbours as they were") {
+  scope.header = "Cookie";
+  CHECK(send({{"Cookie", "a=1; sid=" + stand_in + "; b=2"}}) == "/|Cookie: a=1; sid=REAL/1; b=2");
+  scope.query = "key";
+  CHECK(send({}, "/p?z=%2b&key=" + stand_in + "&a") == "/p?z=%2b&key=REAL%2F1&a");
+  CHECK(!send({}, "/p?next=x;key=" + stand_in).contains("REAL"));
+}
+
+TEST_CASE_METHOD(Sending, "a placeholder offered where its credential may not go is misuse") {
+  SECTION("another host") {
+    to = "other.test:443";
+  }
+  SECTION("another port") {
+    to = "api.test:8443";
+  }
+  SECTION("another method") {
+    scope.hosts[0].methods = {"POST"};
+  }
+  SECTION("another path") {
+    scope.hosts[0].paths = {"/v1/**"};
+  }
+  SECTION("TRACE") {
+    method = "TRACE";
+  }
+  SECTION("without TLS") {
+    transport = Transport::plain;
+  }
+  CHECK(send({{"Authorization", "Bearer " + stand_in}}) == "credential_misuse");
+  CHECK(send({{"Authorization", basic("u:" + stand_in)}}) == "credential_misuse");
+  scope.always = "Bearer {}";
+  CHECK(send({}) == "/");
+}
+
+TEST_CASE_METHOD(Sending, "plaintext is an opt-in") {
+  transport = Transport::plain;
+  scope.plaintext = true;
+  CHECK(send({{"Authorization", stand_in}}) == "/|Authorization: REAL/1");
+}
+
+TEST_CASE_METHOD(Sending, "somebody else's key is foreign on a credential's hosts alone") {
+  scope.foreign_names = {"X-Tenant-Key"};
+  const std::vector<std::pair<std::vector<Field>, std::string>> cases{
+      {{{"Authorization", "Bearer " + their_key}}, "/"},
+      {{{"Authorization", "Bearer " + stand_in}, {"Authorization", their_key}}, "/"},
+      {{{"Authorization", "Bearer " + their_key + " " + stand_in}}, "/"},
+      {{{"Authorization", basic(their_key + ":" + stand_in)}}, "/"},
+      {{{"Authorization", basic(stand_in + ":" + their_key)}}, "/"},
+      {{{"X_API_KEY", their_key}}, "/"},
+      {{{"x-tenant-key", their_key}}, "/"},
+      {{{"Cookie", "a=1; __Host-session=" + their_key}}, "/"},
+      {{}, "/?%6bey=" + their_key},
+      {{}, "/?a=1;access_token=" + their_key},
+      {{}, "/?api_key[]=" + their_key},
+  };
+  for (const auto& [fields, target] : cases) {
+    CAPTURE(target, fields.size());
+    to = "api.test:443";
+    scope.allow_foreign = false;
+    CHECK(send(fields, target) == "foreign_credential");
+    scope.allow_foreign = true;
+    CHECK(send(fields, target).starts_with(target));
+    scope.allow_foreign = false;
+    to = "other.test:443";
+    CHECK(send(fields, target).starts_with(target));
+  }
+}
+
+TEST_CASE_METHOD(Sending, "`always` fills an empty slot, and never a taken one") {
+  scope.always = "Bearer {}";
+  CHECK(send({}) == "/|Authorization: Bearer REAL/1");
+  CHECK(send({{"Authorization", "Bearer"}}) == "/|Authorization: Bearer REAL/1");
+  CHECK(send({{"Authorization", "token " + stand_in}}) == "/|Authorization: token REAL/1");
+  scope.allow_foreign = true;
+  CHECK(send({{"Authorization", their_key}}) == "/|Authorization: " + their_key);
+  scope.query = "key";
+  scope.always = "{}";
+  CHECK(send({}, "/p?key=&a=1") == "/p?a=1&key=REAL%2F1");
+}
+
+TEST_CASE_METHOD(Sending, "a value that would change how the request is read is not added") {
+  const auto [real, sent] = GENERATE(table<std::string, std::string>({
+      {"REAL\r\nX: 1", stand_in},
+      {"REAL ", stand_in},
+      {"REAL\"", "Token token=\"" + stand_in + '"'},
+      {"REAL:1", basic(stand_in + ":")},
+  }));
+  value = real;
+  CHECK(send({{"Authorization", sent}}) == "credential_unavailable");
+}
+
+}  // namespace
+}  // namespace postern
