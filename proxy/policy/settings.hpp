@@ -27,6 +27,12 @@ struct PolicySettings {
   Budget budget;
 };
 
+// What requests may be signed for with a credential that is a set of AWS keys.
+struct AwsScope {
+  std::vector<std::string> services;
+  std::vector<std::string> regions;
+};
+
 // Where a credential may go and where in a request it stands. The value is the broker's business.
 struct CredentialScope {
   std::string name;
@@ -37,6 +43,7 @@ struct CredentialScope {
   bool plaintext = false;                  // may be injected without TLS
   bool allow_foreign = false;              // other credentials may go to its hosts
   std::vector<std::string> foreign_names;  // more header, cookie and query names that carry one
+  std::optional<AwsScope> aws;             // requests are signed again, in place of a swap
 };
 
 // A credential as one session has it.
