@@ -68,7 +68,7 @@ class PlainBody final : public BodyMasker::State {
     if (!joined) output_.assign(piece);
     for (const auto match : matches) {
       overwrite(output_, match);
-      if (match.begin < free && match.end > free) {
+      if (match.begin <= free && match.end > free) {
         held_in_match_ = std::max(held_in_match_, match.end - free);
       }
     }

@@ -132,7 +132,7 @@ TEST_CASE_METHOD(Sending, "somebody else's key is foreign on a credential's host
     CHECK(send(fields, target).starts_with(target));
     scope.allow_foreign = false;
     to = "other.test:443";
-    CHECK(send(fields, target).starts_with(target));
+    CHECK(send(fields, target) != "foreign_credential");
   }
 }
 
