@@ -1,7 +1,234 @@
+// `postern explain [METHOD] URL`: asks the proxy's own evaluator, and uses no network.
+#include <algorithm>
+
 #include "app/commands/command.hpp"
+#include "app/config/reader.hpp"
+#include "proxy/core/json.hpp"
+#include "proxy/core/text.hpp"
+#include "proxy/policy/address_guard.hpp"
+#include "proxy/policy/policy.hpp"
 
 namespace postern {
+namespace {
 
-void add_explain_command(Command& /*parent*/, CommonOptions& /*common*/) {}
+struct ExplainOptions {
+  std::string first;
+  std::string second;
+  bool as_json = false;
+};
+
+struct ExplainedRequest {
+  Attempt attempt;
+  std::string scheme;  // http, https, or for a bare connection tcp or tls
+};
+
+// Empty strings become null in JSON.
+struct Explanation {
+  std::string decision;
+  std::string reason;
+  std::string detail;
+  std::string rule;
+  std::string source;
+  std::string suggestion;
+  Protocol protocol = Protocol::http;
+  std::vector<std::string> credentials;
+};
+
+// The path stays as typed, where a URL library would tidy away what the rules judge.
+Result<ExplainedRequest> parse_explained_request(std::string_view method, std::string_view url) {
+  if (!is_http_word(method)) {
+    return fail("'{}' is not a method; write `postern explain [METHOD] URL`",
+                printable(method, 80));
+  }
+  std::string scheme;
+  url = trim(url);
+  if (const auto mark = url.find("://"); mark < url.find_first_of("/?#")) {
+    scheme = to_lower(url.substr(0, mark));
+    url.remove_prefix(mark + 3);
+  }
+  auto host = url.substr(0, url.find_first_of("/?#"));
+  auto path = url.substr(host.size());
+  path = path.substr(0, path.find_first_of("?#"));
+  if (host.contains('@')) host.remove_prefix(host.rfind('@') + 1);
+  auto authority = Authority::parse(host);
+  if (!authority) return pass(authority);
+
+  if (scheme.empty()) scheme = authority->port == http_port ? "http" : "https";
+  if (scheme == "ws" || scheme == "wss") scheme.replace(0, 2, "http");
+  if (scheme != "http" && scheme != "https") {
+    if (!authority->port) return fail("this URL needs a port, as in tcp://db.example.com:5432");
+    return ExplainedRequest{{{std::move(authority->host), *authority->port}},
+                            scheme == "tls" ? "tls" : "tcp"};
+  }
+  const auto port = authority->port.value_or(scheme == "http" ? http_port : https_port);
+  return ExplainedRequest{{{std::move(authority->host), port},
+                           to_upper(method),
+                           path.empty() ? "/" : std::string(path)},
+                          scheme};
+}
+
+// What the address guard would say, where the address is known without a look-up.
+Verdict<> check_known_addresses(const Grant& grant, const NetworkSettings& network) {
+  const Host& host = grant.destination().host;
+  std::vector<IpAddress> addresses;
+  if (host.address() != nullptr) {
+    addresses.push_back(*host.address());
+  } else if (const auto fixed = network.hosts.find(host.to_string());
+             fixed != network.hosts.end()) {
+    addresses = fixed->second;
+  }
+  Verdict<> verdict;
+  for (const auto& address : addresses) {
+    verdict = check_address(grant, address, {.private_ranges = network.private_ranges});
+    if (verdict) break;
+  }
+  return verdict;
+}
+
+// As in the proxy: first the connection, then the request on it.
+Decision decide_explained(const ExplainedRequest& request, const Config& config) {
+  const Policy policy(config.policy, enabled_scopes(config, config.policy));
+  const Destination& destination = request.attempt.destination;
+  const Answers none;
+  auto decision = policy.decide({destination}, none);
+  const bool is_http = !request.attempt.method.empty();
+  const Rule tunnel{.host = {destination.host, false, destination.port},
+                    .protocol = request.scheme == "tls" ? Protocol::tls : Protocol::tcp};
+  if (std::holds_alternative<Inspect>(decision) && !is_http) {
+    return Refusal{Reason::protocol_mismatch,
+                   fmt::format("{} is inspected, so it takes only HTTP", destination.to_string()),
+                   "", describe(tunnel)};
+  }
+  if (std::holds_alternative<Inspect>(decision) || request.scheme == "http") {
+    decision = policy.decide(request.attempt, none);
+  }
+  if (auto* refusal = std::get_if<Refusal>(&decision)) {
+    if (!is_http && !refusal->suggestion.empty()) refusal->suggestion = describe(tunnel);
+  } else if (const auto* grant = std::get_if<Grant>(&decision)) {
+    if (auto open = check_known_addresses(*grant, config.network); !open) return open.error();
+  }
+  return decision;
+}
+
+std::string source_of_rule(const std::vector<Rule>& rules, const std::string& described) {
+  const auto found =
+      std::ranges::find_if(rules, [&](const Rule& rule) { return describe(rule) == described; });
+  return found == rules.end() ? "" : found->source;
+}
+
+Explanation explanation_of(const ExplainedRequest& request, const Config& config) {
+  const PolicySettings& policy = config.policy;
+  const Decision decision = decide_explained(request, config);
+  if (const auto* refusal = std::get_if<Refusal>(&decision)) {
+    Explanation denial{"deny", std::string(code_of(refusal->reason)), refusal->detail,
+                       refusal->rule};
+    denial.suggestion = refusal->suggestion;
+    for (const auto* list : {&policy.deny, &policy.ask, &policy.allow}) {
+      if (denial.source.empty()) denial.source = source_of_rule(*list, denial.rule);
+    }
+    return denial;
+  }
+  Explanation result;
+  if (const auto* ask = std::get_if<Ask>(&decision)) {
+    const bool unlisted = ask->ask_rule.empty();
+    result = {.decision = "ask",
+              .detail = fmt::format("{}; a yes would add {}",
+                                    unlisted ? "no rule names this host and port, so a person is "
+                                               "asked unless an answer was saved"
+                                             : "an ask rule leaves it to a person",
+                                    describe(ask->proposal)),
+              .rule = ask->ask_rule,
+              .source = source_of_rule(policy.ask, ask->ask_rule),
+              .suggestion = unlisted ? describe({pattern_for(request.attempt.destination)}) : "",
+              .protocol = ask->proposal.protocol};
+  } else {
+    const auto& grant = std::get<Grant>(decision);
+    result = {.decision = "allow",
+              .reason = std::string(code_of(grant.reason())),
+              .detail = grant.reason() == Reason::learned ? "`unlisted` is learn" : "",
+              .rule = grant.rule(),
+              .source = source_of_rule(policy.allow, grant.rule()),
+              .protocol = grant.protocol()};
+  }
+  for (const auto& scope : enabled_scopes(config, policy)) {
+    const auto covers = [&](const Rule& rule) { return allows(rule, request.attempt); };
+    if ((request.scheme == "https" || scope.plaintext) &&
+        std::ranges::any_of(scope.hosts, covers)) {
+      result.credentials.push_back(scope.name);
+    }
+  }
+  return result;
+}
+
+std::string explanation_json(const Attempt& attempt, const Explanation& explanation) {
+  const auto or_null = [](const std::string& text) {
+    return text.empty() ? json::value() : to_json(text);
+  };
+  const json::object object{{"decision", explanation.decision},
+                            {"reason", or_null(explanation.reason)},
+                            {"rule", or_null(explanation.rule)},
+                            {"source", or_null(explanation.source)},
+                            {"detail", or_null(explanation.detail)},
+                            {"suggestion", or_null(explanation.suggestion)},
+                            {"host", attempt.destination.host.to_string()},
+                            {"port", attempt.destination.port},
+                            {"method", or_null(attempt.method)},
+                            {"path", or_null(attempt.path)},
+                            {"protocol", name_of(explanation.protocol)},
+                            {"credentials", to_json(explanation.credentials)}};
+  return write_json(object) + "\n";
+}
+
+std::string explanation_text(const Attempt& attempt, const Explanation& explanation) {
+  std::string text = fmt::format("{}: {}{}{}{}\n", explanation.decision, attempt.method,
+                                 attempt.method.empty() ? "" : " ", attempt.destination.to_string(),
+                                 printable(attempt.path));
+  const auto line = [&text](std::string_view label, const std::string& value) {
+    if (!value.empty()) text += fmt::format("  {:<13}{}\n", label, value);
+  };
+  line("reason", explanation.reason);
+  line("why", explanation.detail);
+  if (!explanation.rule.empty()) {
+    line("rule", fmt::format("{} ({})", explanation.rule, explanation.source));
+  }
+  if (explanation.protocol != Protocol::http) {
+    line("protocol", fmt::format("{}, not inspected", name_of(explanation.protocol)));
+  }
+  line("credentials", join(explanation.credentials, ", "));
+  if (const auto& rule = explanation.suggestion; !rule.empty()) {
+    line("to allow it", fmt::format("--allow {1}{0}{1}", rule, rule.starts_with('{') ? "'" : ""));
+  }
+  return text;
+}
+
+int run_explain(const ExplainOptions& options, const ConfigChoice& choice) {
+  if (options.first.empty()) {
+    return report({"a URL is missing; write `postern explain [METHOD] URL`"}, exit_usage);
+  }
+  const auto request = options.second.empty()
+                           ? parse_explained_request("GET", options.first)
+                           : parse_explained_request(options.first, options.second);
+  if (!request) return report(request.error(), exit_usage);
+  const auto config = load_config(choice);
+  if (!config) return report(config.error(), exit_usage);
+  const auto explanation = explanation_of(*request, *config);
+  const int status =
+      print_output(options.as_json ? explanation_json(request->attempt, explanation)
+                                   : explanation_text(request->attempt, explanation));
+  return explanation.decision == "allow" ? status : exit_failure;
+}
+
+}  // namespace
+
+void add_explain_command(Command& parent, CommonOptions& common) {
+  auto command = parent.subcommand("explain", "Say which rule decides a request: [METHOD] URL");
+  auto options = std::make_shared<ExplainOptions>();
+  common.add_policy_flags(command);
+  command.flag("--json", options->as_json, "Print JSON");
+  command.optional_argument("METHOD", options->first, "GET if only a URL is given");
+  command.optional_argument("URL", options->second,
+                            "Such as https://example.com/path or tcp://db.example.com:5432");
+  command.action([&common, options] { return run_explain(*options, common.config); });
+}
 
 }  // namespace postern

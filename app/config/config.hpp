@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 
 #include "broker/source_settings.hpp"
 #include "proxy/policy/settings.hpp"
@@ -70,7 +71,28 @@ struct ConfigChoice {
 // fix.
 Result<Config> load_config(const ConfigChoice& choice);
 
-// `$XDG_CONFIG_HOME/postern`, whether or not it exists.
+using FileReader = std::function<Result<std::string>(const std::filesystem::path&)>;
+
+// What `load_config` does with the text of the file at `path`. `read` gets `network.ca_file`.
+Result<Config> parse_config(std::string_view text, const std::filesystem::path& path,
+                            const PolicyFlags& flags, const FileReader& read);
+
+// A session's own policy: what stands under `policy:`, as YAML or JSON. The result includes the
+// config's `deny` and `ask` rules, which bind every session. It may name only the config's
+// credentials, and open only addresses within `network.grantable`.
+Result<PolicySettings> parse_policy(std::string_view text, std::string_view source,
+                                    const Config& config);
+
+// Fails if this allow rule opens a non-public address outside `network.grantable`.
+Result<> check_grantable(const Rule& rule, const NetworkSettings& network);
+
+// The scopes of the credentials that `policy` names, as `Policy` takes them.
+std::vector<CredentialScope> enabled_scopes(const Config& config, const PolicySettings& policy);
+
+// `500ms`, `90s`, `2m`, `1h30m`, `7d`.
+Result<std::chrono::milliseconds> parse_duration(std::string_view text);
+
+// `$XDG_CONFIG_HOME/postern`, whether or not it exists. Empty if that and HOME are unset.
 std::filesystem::path config_directory();
 
 // A rule as `--allow` takes it: `example.com`, or `{host: example.com, methods: [GET]}`.

@@ -1,0 +1,117 @@
+#include "app/config/config.hpp"
+
+#include <cstdlib>
+
+#include "app/config/sections.hpp"
+#include "proxy/core/files.hpp"
+#include "proxy/core/text.hpp"
+#include "proxy/policy/warnings.hpp"
+
+namespace postern {
+namespace {
+
+void read_own_ca(ConfigReader& reader, const YamlNode& node, Config& config) {
+  reader.expect_keys(node, "`ca`", {"certificate", "key"});
+  const auto* certificate = reader.required(node, "certificate", "ca.pem");
+  const auto* key = reader.required(node, "key", "ca-key.pem");
+  if (certificate == nullptr || key == nullptr) return;
+  config.ca = CaConfig{reader.path(*certificate), reader.path(*key)};
+  config.trusted_files.push_back(config.ca->certificate);
+  config.secret_files.push_back(config.ca->key);
+}
+
+void read_config_sections(ConfigReader& reader, const YamlNode& root, const FileReader& read,
+                          Config& config) {
+  if (const auto* version = root.find("version")) {
+    if (const auto number = reader.text(*version); number != "1" && number != "1.0") {
+      reader.error(*version,
+                   "this Postern reads version 1, not '{}'; write `version: 1` or upgrade",
+                   printable(number, 20));
+    }
+  }
+  reader.expect_keys(root, "the config",
+                     {"version", "policy", "credentials", "network", "sandbox", "audit", "ca"});
+  read_credentials(reader, root.find("credentials"), config);
+  if (const auto* node = root.find("policy")) config.policy = read_policy(reader, *node, config);
+  if (const auto* node = root.find("network")) read_network(reader, *node, read, config);
+  if (const auto* node = root.find("sandbox")) read_sandbox(reader, *node, config);
+  if (const auto* node = root.find("ca")) read_own_ca(reader, *node, config);
+  if (const auto* node = root.find("audit")) {
+    reader.expect_keys(*node, "`audit`", {"dir"});
+    if (const auto* directory = node->find("dir")) config.audit_directory = reader.path(*directory);
+  }
+}
+
+Result<Config> with_flags_and_warnings(Config config, const PolicyFlags& flags) {
+  if (auto applied = apply_policy_flags(flags, config); !applied) return pass(applied);
+  for (auto& warning : policy_warnings(config.policy, enabled_scopes(config, config.policy))) {
+    config.warnings.push_back(std::move(warning));
+  }
+  return config;
+}
+
+// A dangling link or an unreadable directory is not absence: its deny rules would go unnoticed.
+bool config_file_is_absent(const std::filesystem::path& path) {
+  std::error_code error;
+  return std::filesystem::symlink_status(path, error).type() ==
+         std::filesystem::file_type::not_found;
+}
+
+// Empty if there is none to read.
+Result<std::filesystem::path> chosen_config_file(const ConfigChoice& choice) {
+  if (!choice.file.empty()) {
+    if (!choice.profile.empty()) return fail("--config and --profile both name a file; give one");
+    return choice.file;
+  }
+  const auto directory = config_directory();
+  if (choice.profile.empty()) {
+    const auto file = directory / "config.yaml";
+    if (directory.empty()) return std::filesystem::path();
+    if (!config_file_is_absent(file)) return file;
+    if (!config_file_is_absent(directory / "config.yml")) {
+      return fail("{} is not read; rename it to config.yaml", (directory / "config.yml").native());
+    }
+    return std::filesystem::path();
+  }
+  if (choice.profile.contains('/')) return fail("--profile takes a name; use --config for a path");
+  if (directory.empty()) return fail("HOME is not set, so there are no profiles; use --config");
+  auto file = directory / (choice.profile + (choice.profile.ends_with(".yaml") ? "" : ".yaml"));
+  if (config_file_is_absent(file)) {
+    return fail("there is no profile '{}'; create {}", printable(choice.profile), file.native());
+  }
+  return file;
+}
+
+}  // namespace
+
+std::filesystem::path config_directory() {
+  if (const char* base = std::getenv("XDG_CONFIG_HOME"); base != nullptr && *base == '/') {
+    return std::filesystem::path(base) / "postern";
+  }
+  if (const char* home = std::getenv("HOME"); home != nullptr && *home == '/') {
+    return std::filesystem::path(home) / ".config/postern";
+  }
+  return {};
+}
+
+Result<Config> parse_config(std::string_view text, const std::filesystem::path& path,
+                            const PolicyFlags& flags, const FileReader& read) {
+  auto reader = ConfigReader::for_file(path);
+  Config config{.path = tidy_absolute_path(path)};
+  read_config_sections(reader, reader.parse(text), read, config);
+  if (auto sections = reader.finish(); !sections) return pass(sections);
+  config.warnings = reader.warnings();
+  return with_flags_and_warnings(std::move(config), flags);
+}
+
+Result<Config> load_config(const ConfigChoice& choice) {
+  auto file = chosen_config_file(choice);
+  if (!file) return pass(file);
+  if (file->empty()) return with_flags_and_warnings({}, choice.flags);
+  auto text = read_file(*file);
+  if (!text) return pass(text);
+  return parse_config(*text, *file, choice.flags,
+                      [](const std::filesystem::path& path) { return read_file(path); });
+}
+
+}  // namespace postern

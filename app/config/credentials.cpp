@@ -1,0 +1,124 @@
+#include <algorithm>
+
+#include "app/config/sections.hpp"
+#include "proxy/core/encoding.hpp"
+#include "proxy/core/text.hpp"
+
+namespace postern {
+namespace {
+
+std::string read_slot_header(ConfigReader& reader, const YamlNode& node) {
+  static const Words framing{"host",       "content-length", "transfer-encoding",  "te",
+                             "connection", "upgrade",        "proxy-authorization"};
+  auto name = reader.text(node);
+  if (!is_http_word(name)) {
+    reader.error(node, "`header` takes only the header's name, such as Authorization or x-api-key");
+  } else if (std::ranges::find(framing, to_lower(name)) != framing.end()) {
+    reader.error(node, "{} belongs to the connection; name the header that the API reads", name);
+  }
+  return name;
+}
+
+std::string read_placeholder_template(ConfigReader& reader, const YamlNode& node) {
+  auto text = reader.text(node);
+  if (!text.contains("{}")) {
+    reader.error(node, "`{}` needs {{}} where the credential goes, as in \"Bearer {{}}\"",
+                 node.key);
+  }
+  return text;
+}
+
+void read_credential_slot(ConfigReader& reader, const YamlNode& node, CredentialScope& scope) {
+  if (const auto* header = node.find("header")) scope.header = read_slot_header(reader, *header);
+  if (const auto* query = node.find("query")) {
+    scope.query = reader.text(*query);
+    if (node.find("header") != nullptr) {
+      reader.error(*query, "a credential has one slot; keep `header` or `query`");
+    } else if (scope.query->find_first_of("?&= #") != std::string::npos) {
+      reader.error(*query, "`query` takes only the parameter's name, such as api_key");
+    }
+  }
+  if (const auto* always = node.find("always")) {
+    scope.always = read_placeholder_template(reader, *always);
+    if (std::ranges::any_of(*scope.always, [](unsigned char c) { return c < ' ' || c == 0x7f; })) {
+      reader.error(*always,
+                   "`always` has a line break or a control character; write it on one line");
+    }
+  }
+}
+
+PlaceholderFile read_placeholder_file(ConfigReader& reader, const YamlNode& node) {
+  reader.expect_keys(node, "`file`", {"path", "template"});
+  PlaceholderFile file{.text_template = "{}"};
+  if (const auto* path = reader.required(node, "path", "~/.config/tool/key")) {
+    file.path = reader.text(*path);
+    const auto parts = split(file.path, '/');
+    if ((!file.path.starts_with('/') && !file.path.starts_with("~/")) || parts.back().empty() ||
+        std::ranges::find(parts, "..") != parts.end()) {
+      reader.error(*path,
+                   "`path` names a file inside the sandbox; start it with ~/ or /, and use "
+                   "no `..`");
+    }
+  }
+  if (const auto* text = node.find("template")) {
+    file.text_template = read_placeholder_template(reader, *text);
+  }
+  return file;
+}
+
+CredentialConfig read_credential(ConfigReader& reader, const YamlNode& node, Config& config) {
+  if (node.key.empty() || percent_encode(node.key) != node.key) {
+    reader.error_at(node.key_line,
+                    fmt::format("'{}' can't name a credential; use letters, digits and -._",
+                                printable(node.key, 80)));
+  }
+  reader.expect_keys(node, fmt::format("the credential '{}'", node.key),
+                     {"hosts", "source", "env", "file", "header", "query", "always", "plaintext",
+                      "foreign", "foreign_names", "placeholder_prefix"});
+  CredentialConfig credential;
+  CredentialScope& scope = credential.scope;
+  scope.name = node.key;
+  scope.hosts =
+      read_rules(reader, reader.required(node, "hosts", "[api.example.com]"), RuleList::credential);
+  read_credential_slot(reader, node, scope);
+  if (const auto* plaintext = node.find("plaintext")) scope.plaintext = reader.boolean(*plaintext);
+  if (const auto* foreign = node.find("foreign")) {
+    scope.allow_foreign = reader.choice(*foreign, {"deny", "allow"}) == 1;
+  }
+  for (const auto* name : ConfigReader::items(node.find("foreign_names"))) {
+    scope.foreign_names.push_back(reader.text(*name));
+  }
+  for (const auto* name : ConfigReader::items(node.find("env"))) {
+    credential.env.push_back(reader.variable_name(*name));
+  }
+  if (const auto* file = node.find("file")) credential.file = read_placeholder_file(reader, *file);
+  if (const auto* prefix = node.find("placeholder_prefix")) {
+    credential.placeholder_prefix = reader.text(*prefix);
+    if (percent_encode(credential.placeholder_prefix) != credential.placeholder_prefix) {
+      reader.error(*prefix, "`placeholder_prefix` may hold only letters, digits and -._~");
+    }
+  }
+  if (const auto* source = reader.required(node, "source", "{type: env, name: API_KEY}")) {
+    credential.source = read_source(reader, *source, config);
+  }
+  if (credential.env.empty() && !credential.file && !scope.always) {
+    reader.warn(node, fmt::format("no program gets the placeholder of '{}'; add `env`, `file` or "
+                                  "`always`",
+                                  scope.name));
+  }
+  return credential;
+}
+
+}  // namespace
+
+void read_credentials(ConfigReader& reader, const YamlNode* node, Config& config) {
+  for (const auto* entry :
+       reader.entries(node,
+                      "`llm: {hosts: ..., source: ...}` (the list of those to enable goes "
+                      "under `policy:`)")) {
+    auto credential = read_credential(reader, *entry, config);
+    config.credentials.emplace(entry->key, std::move(credential));
+  }
+}
+
+}  // namespace postern

@@ -1,0 +1,75 @@
+#include "app/config/sections.hpp"
+
+namespace postern {
+namespace {
+
+constexpr std::uint16_t default_resolver_port = 53;
+
+void read_fixed_hosts(ConfigReader& reader, const YamlNode* node, NetworkSettings& network) {
+  for (const auto* entry : reader.entries(node, "{api.example.test: 10.8.0.5}")) {
+    if (IpAddress::parse(entry->key)) {
+      reader.error(*entry, "the name comes first; write `NAME: {}`", entry->key);
+    }
+    const auto name = reader.take(*entry, Hostname::parse(entry->key));
+    if (!name) return;
+    auto addresses = reader.parsed_items<IpAddress>(entry);
+    if (addresses.empty()) {
+      reader.error(*entry, "{} has no address; give it one or remove it", name->to_string());
+    } else if (!network.hosts.emplace(name->to_string(), std::move(addresses)).second) {
+      reader.error(*entry, "{} is given twice; list its addresses in one place", name->to_string());
+    }
+  }
+}
+
+Result<Endpoint> parse_resolver_address(std::string_view text) {
+  if (const auto address = IpAddress::parse(text)) return Endpoint{*address, default_resolver_port};
+  auto endpoint = Endpoint::parse(text);
+  if (endpoint && endpoint->port == 0) return fail("a resolver's port goes from 1 to 65535");
+  return endpoint;
+}
+
+void read_extra_roots(ConfigReader& reader, const YamlNode& node, const FileReader& read,
+                      Config& config) {
+  const auto path = reader.path(node);
+  if (reader.failed()) return;
+  const auto pem = reader.take(node, read(path));
+  if (!pem) return;
+  // Only certificates are kept: this text goes to the proxy, and the file may hold a key too.
+  constexpr std::string_view begin = "-----BEGIN CERTIFICATE-----";
+  constexpr std::string_view end = "-----END CERTIFICATE-----";
+  std::string& roots = config.network.extra_roots_pem;
+  for (auto from = pem->find(begin); from != std::string::npos; from = pem->find(begin, from + 1)) {
+    const auto to = pem->find("-----", from + begin.size());
+    if (to == std::string::npos || pem->compare(to, end.size(), end) != 0) {
+      reader.error(node, "a certificate in {} is cut short; copy the file again", path.native());
+      return;
+    }
+    roots.append(*pem, from, to - from).append(end).append("\n");
+  }
+  if (roots.empty()) {
+    reader.error(node,
+                 "{} holds no PEM certificate; convert a binary one with `openssl x509 "
+                 "-inform der`",
+                 path.native());
+  }
+  (pem->contains("PRIVATE KEY-----") ? config.secret_files : config.trusted_files).push_back(path);
+}
+
+}  // namespace
+
+void read_network(ConfigReader& reader, const YamlNode& node, const FileReader& read,
+                  Config& config) {
+  reader.expect_keys(node, "`network`", {"hosts", "dns", "private", "grantable", "ca_file"});
+  NetworkSettings& network = config.network;
+  read_fixed_hosts(reader, node.find("hosts"), network);
+  for (const auto* item : ConfigReader::items(node.find("dns"))) {
+    if (const auto resolver = reader.take(*item, parse_resolver_address(reader.text(*item)))) {
+      network.dns.push_back(*resolver);
+    }
+  }
+  network.private_ranges = reader.parsed_items<Cidr>(node.find("private"));
+  network.grantable = reader.parsed_items<Cidr>(node.find("grantable"));
+  if (const auto* file = node.find("ca_file")) read_extra_roots(reader, *file, read, config);
+}
+
+}  // namespace postern

@@ -1,0 +1,196 @@
+#include <algorithm>
+
+#include "app/config/sections.hpp"
+#include "proxy/core/text.hpp"
+#include "proxy/policy/path.hpp"
+
+namespace postern {
+namespace {
+
+// A URL that names only a host stands for that host. Any other gets the rule to write, without its
+// password or query.
+Result<HostPattern> parse_pasted_url(std::string_view text) {
+  std::string scheme = "https";
+  if (const auto mark = text.find("://"); mark != std::string_view::npos) {
+    scheme = to_lower(text.substr(0, mark));
+    text.remove_prefix(mark + 3);
+  }
+  auto authority = text.substr(0, text.find_first_of("/?#"));
+  const auto rest = text.substr(authority.size());
+  const auto at_sign = authority.rfind('@');
+  if (at_sign != std::string_view::npos) authority.remove_prefix(at_sign + 1);
+  auto host = HostPattern::parse(authority);
+  if (!host) return fail("this is neither a host nor a URL; write a name such as example.com");
+
+  Rule rule{*host};
+  if (scheme != "http" && scheme != "https" && scheme != "ws" && scheme != "wss") {
+    return fail(
+        "a rule takes a host, and this URL is not HTTP; write {{host: \"{}{}\", protocol: tcp}}",
+        host->to_string(), host->port ? "" : ":PORT");
+  }
+  if (at_sign != std::string_view::npos) {
+    return fail("a rule takes no user name or password; write {}", describe(rule));
+  }
+  if (rest.empty() || rest == "/") return host;
+  std::string path(rest.substr(0, rest.find_first_of("?#")));
+  if (path.ends_with("/*")) path += '*';
+  if (path.ends_with('/')) path += "**";
+  if (path == "/**" || !check_path_pattern(path)) {
+    return fail("a rule takes a host, not a URL; write {}", describe(rule));
+  }
+  Rule narrow = rule;
+  narrow.paths = {path};
+  return fail("a rule takes a host, not a URL; write {} for the whole host, or {}", describe(rule),
+              describe(narrow));
+}
+
+Result<HostPattern> parse_written_host(std::string_view text) {
+  text = trim(text);
+  const auto shown = printable(text, 256);
+  if (text == "*" || text == "**" || text.starts_with("*:")) {
+    return fail(
+        "no rule names every host; set `unlisted` to deny, or to learn to allow public ones");
+  }
+  if (text.contains("\xe2\x80\x9c") || text.contains("\xe2\x80\x98")) {
+    return fail("this host is in curly quotes; use straight ones (\") or none");
+  }
+  if (text.contains('/') && Cidr::parse(text)) {
+    return fail(
+        "'{}' is a range, and a rule names one host; to let names reach the range, put it "
+        "under the rule's `addresses` or `network.private`",
+        shown);
+  }
+  if (text.find_first_of("/@?#") != std::string_view::npos) return parse_pasted_url(text);
+  if (text.find_first_of(", \t\n") != std::string_view::npos) {
+    return fail("'{}' is not one host; give each its own `- ` line or flag, or write [a, b]",
+                shown);
+  }
+  if (text.starts_with('-')) return fail("'{}' is not a host; put a space after the dash", shown);
+  if (text.starts_with('.') || text.starts_with("**.")) {
+    const auto name = shown.substr(shown.find('.') + 1);
+    return fail("'{}' is not a host; write \"*.{}\" for the names below, and {} for itself", shown,
+                name, name);
+  }
+  if (const auto address = IpAddress::parse(text)) return HostPattern{Host(*address)};
+  return HostPattern::parse(text);
+}
+
+// An empty list would mean every method or path, which is the opposite of how it reads.
+std::vector<const YamlNode*> condition_items(ConfigReader& reader, const YamlNode* node) {
+  auto items = ConfigReader::items(node);
+  if (node != nullptr && items.empty()) {
+    reader.error(*node, "`{0}` is empty; list some, or remove the key to mean all {0}", node->key);
+  }
+  return items;
+}
+
+std::vector<std::string> read_methods(ConfigReader& reader, const YamlNode* node) {
+  static const Words usual{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE"};
+  std::vector<std::string> methods;
+  for (const auto* item : condition_items(reader, node)) {
+    const auto written = reader.text(*item);
+    for (const auto piece : split(written, ',')) {
+      auto method = to_upper(trim(piece));
+      if (method == "*" || method == "ANY" || method == "ALL") {
+        reader.error(*item, "'{}' is not a method; remove `methods` to mean all of them", method);
+      } else if (!is_http_word(method) || method.contains('|')) {
+        reader.error(*item, "'{}' is not a method; write a list such as [GET, HEAD]",
+                     printable(piece, 80));
+      } else if (std::ranges::find(usual, method) == usual.end()) {
+        const auto advice = advise_word(method, usual);
+        if (advice.ends_with('?')) {
+          reader.warn(*item, fmt::format("{} is an unusual method; {}", method, advice));
+        }
+      }
+      methods.push_back(std::move(method));
+    }
+  }
+  return methods;
+}
+
+std::vector<std::string> read_paths(ConfigReader& reader, const YamlNode* node) {
+  std::vector<std::string> paths;
+  for (const auto* item : condition_items(reader, node)) {
+    paths.push_back(reader.text(*item));
+    if (const auto valid = check_path_pattern(paths.back()); !valid) {
+      reader.error_at(item->line, valid.error().message);
+    }
+  }
+  return paths;
+}
+
+void check_rule_fits(ConfigReader& reader, const YamlNode& node, const Rule& rule, RuleList list) {
+  if (!rule.addresses.empty() && list != RuleList::allow) {
+    reader.error(*node.find("addresses"), "only an allow rule opens `addresses`; move them to one");
+  }
+  if (rule.protocol == Protocol::http) return;
+  const YamlNode& protocol = *node.find("protocol");
+  if (list == RuleList::deny) {
+    reader.error(protocol, "a deny rule covers every protocol; remove `protocol`");
+  } else if (list == RuleList::credential) {
+    reader.error(protocol, "a credential's hosts are always inspected; remove `protocol`");
+  } else if (is_request_rule(rule)) {
+    reader.error(protocol,
+                 "`protocol: {}` is not inspected, so `methods` and `paths` can't be seen; remove "
+                 "them or `protocol`",
+                 name_of(rule.protocol));
+  }
+}
+
+}  // namespace
+
+std::optional<Rule> read_rule(ConfigReader& reader, const YamlNode& node, RuleList list) {
+  const YamlNode* host_node = &node;
+  if (node.kind == YamlNode::Kind::map) {
+    reader.expect_keys(node, "a rule", {"host", "protocol", "methods", "paths", "addresses"});
+    host_node = reader.required(node, "host", "example.com");
+  }
+  if (reader.failed()) return std::nullopt;
+  if (host_node->kind == YamlNode::Kind::list) {
+    reader.error(*host_node,
+                 "a rule names one host; write a rule for each, and put an IPv6 address in quotes");
+  }
+  auto host = reader.take(*host_node, parse_written_host(reader.text(*host_node)));
+  if (!host) return std::nullopt;
+
+  Rule rule{.host = std::move(*host), .source = reader.source_of(node)};
+  if (const auto* protocol = node.find("protocol")) {
+    if (equals_ignoring_case(protocol->text, "https")) {
+      reader.error(*protocol, "`protocol: http`, the default, covers HTTPS too; remove `protocol`");
+    }
+    rule.protocol = static_cast<Protocol>(reader.choice(*protocol, {"http", "tls", "tcp"}));
+  }
+  rule.methods = read_methods(reader, node.find("methods"));
+  rule.paths = read_paths(reader, node.find("paths"));
+  rule.addresses = reader.parsed_items<Cidr>(node.find("addresses"));
+  check_rule_fits(reader, node, rule, list);
+  if (reader.failed()) return std::nullopt;
+  return rule;
+}
+
+std::vector<Rule> read_rules(ConfigReader& reader, const YamlNode* node, RuleList list) {
+  std::vector<Rule> rules;
+  for (const auto* item : ConfigReader::items(node)) {
+    if (auto rule = read_rule(reader, *item, list)) rules.push_back(std::move(*rule));
+  }
+  return rules;
+}
+
+Result<Rule> parse_rule_for(RuleList list, std::string_view text, std::string_view source) {
+  auto reader = ConfigReader::for_flag(source);
+  text = trim(text);
+  if (text.empty()) return fail("{}: the rule is empty; write a host such as example.com", source);
+  const bool is_yaml = text.starts_with('{') || text.starts_with('"') || text.starts_with("host: ");
+  const YamlNode node = is_yaml
+                            ? reader.parse(text)
+                            : YamlNode{.kind = YamlNode::Kind::scalar, .text = std::string(text)};
+  auto rule = read_rule(reader, node, list);
+  if (auto read = reader.finish(); !read) return pass(read);
+  return std::move(*rule);
+}
+
+Result<Rule> parse_rule(std::string_view text, std::string_view source) {
+  return parse_rule_for(RuleList::allow, text, source);
+}
+
+}  // namespace postern

@@ -1,0 +1,52 @@
+#include <algorithm>
+
+#include "app/config/sections.hpp"
+
+namespace postern {
+namespace {
+
+// `NAME`, `NAME=VALUE`, or a map of names to values.
+void read_sandbox_variables(ConfigReader& reader, const YamlNode& node, Config& config) {
+  std::vector<std::string> entries;
+  if (node.kind == YamlNode::Kind::map) {
+    for (const auto& entry : node.children) {
+      const bool is_scalar = entry.kind == YamlNode::Kind::scalar;
+      entries.push_back(entry.key + "=" +
+                        (is_scalar && entry.text.empty() ? "" : reader.text(entry)));
+    }
+  } else {
+    entries.push_back(reader.text(node));
+  }
+  for (auto& entry : entries) {
+    if (!is_variable_name(entry.substr(0, entry.find('=')))) {
+      reader.error(node, "an entry of `env` must be NAME or NAME=VALUE, with no `$` or space");
+    } else if (std::ranges::find(config.secret_variables, entry) != config.secret_variables.end()) {
+      reader.error(node,
+                   "a credential's source reads {}, so the sandbox must not get it; remove it "
+                   "here, and the credential's `env` gives a placeholder",
+                   entry);
+    }
+    config.sandbox.env.push_back(std::move(entry));
+  }
+}
+
+}  // namespace
+
+void read_sandbox(ConfigReader& reader, const YamlNode& node, Config& config) {
+  reader.expect_keys(node, "`sandbox`", {"read", "write", "hide", "env"});
+  SandboxConfig& sandbox = config.sandbox;
+  for (const auto* item : ConfigReader::items(node.find("read"))) {
+    sandbox.read.push_back(reader.path(*item));
+  }
+  for (const auto* item : ConfigReader::items(node.find("write"))) {
+    sandbox.write.push_back(reader.path(*item));
+  }
+  for (const auto* item : ConfigReader::items(node.find("hide"))) {
+    sandbox.hide.push_back(reader.text(*item));
+  }
+  for (const auto* item : ConfigReader::items(node.find("env"))) {
+    read_sandbox_variables(reader, *item, config);
+  }
+}
+
+}  // namespace postern

@@ -1,0 +1,32 @@
+// The readers of the config's parts. Each is in the file of its name.
+#pragma once
+
+#include "app/config/config.hpp"
+#include "app/config/reader.hpp"
+#include "proxy/policy/rule_index.hpp"
+
+namespace postern {
+
+// rules.cpp
+std::optional<Rule> read_rule(ConfigReader& reader, const YamlNode& node, RuleList list);
+std::vector<Rule> read_rules(ConfigReader& reader, const YamlNode* node, RuleList list);
+Result<Rule> parse_rule_for(RuleList list, std::string_view text, std::string_view source);
+
+// policy.cpp. The config's credentials must have been read.
+PolicySettings read_policy(ConfigReader& reader, const YamlNode& node, const Config& config);
+Result<> apply_policy_flags(const PolicyFlags& flags, Config& config);
+
+// credentials.cpp
+void read_credentials(ConfigReader& reader, const YamlNode* node, Config& config);
+
+// sources.cpp. Notes in `config` the files and variables that the source depends on.
+SourceSettings read_source(ConfigReader& reader, const YamlNode& node, Config& config);
+
+// network.cpp
+void read_network(ConfigReader& reader, const YamlNode& node, const FileReader& read,
+                  Config& config);
+
+// sandbox.cpp. The config's credentials must have been read.
+void read_sandbox(ConfigReader& reader, const YamlNode& node, Config& config);
+
+}  // namespace postern

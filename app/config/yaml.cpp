@@ -1,0 +1,272 @@
+#include "app/config/yaml.hpp"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <sstream>
+
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include "proxy/core/text.hpp"
+
+namespace postern {
+namespace {
+
+using YamlKind = YamlNode::Kind;
+
+constexpr std::size_t max_yaml_depth = 32;
+constexpr std::size_t max_yaml_alias_bytes = std::size_t{64} << 20U;
+constexpr int max_yaml_documents = 8;
+// A private-use character takes the place of a leading `*` while the library reads the text.
+constexpr std::string_view star_stand_in = "\xee\x80\x80";
+
+std::string with_stars_hidden(std::string_view text) {
+  std::string hidden;
+  hidden.reserve(text.size());
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const bool starts_value = at == 0 || std::string_view(" \t\n[{,").contains(text[at - 1]);
+    if (text[at] == '*' && starts_value && at + 1 < text.size() &&
+        std::string_view(".*/").contains(text[at + 1])) {
+      hidden += star_stand_in;
+    } else {
+      hidden += text[at];
+    }
+  }
+  return hidden;
+}
+
+std::string with_all_replaced(std::string_view text, std::string_view from, std::string_view to) {
+  std::string replaced;
+  for (auto at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
+    replaced.append(text.substr(0, at)).append(to);
+    text.remove_prefix(at + from.size());
+  }
+  return replaced.append(text);
+}
+
+// The library reads UTF-16 and UTF-32 too, and those must reach it as they are.
+bool is_wide_text(std::string_view text) {
+  return text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") ||
+         text.substr(0, 2).contains('\0');
+}
+
+// Builds the tree from the library's events, and throws as the library does.
+class YamlTreeBuilder final : public YAML::EventHandler {
+ public:
+  explicit YamlTreeBuilder(bool stars_hidden) : stars_hidden_(stars_hidden) {}
+
+  YamlNode take_root() { return std::move(root_); }
+
+  void OnDocumentStart(const YAML::Mark& /*mark*/) override { anchors_.clear(); }
+  void OnDocumentEnd() override {}
+
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    add({.line = mark.line + 1}, anchor);
+  }
+
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    const auto found = anchors_.find(anchor);
+    if (found == anchors_.end()) stop(mark.line + 1, "an alias stands inside its own anchor");
+    charge(found->second, open_.size());
+    add(found->second, YAML::NullAnchor);
+  }
+
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& value) override {
+    check_tag(mark, tag);
+    add({.kind = YamlKind::scalar,
+         .line = mark.line + 1,
+         .text = stars_hidden_ ? with_all_replaced(value, star_stand_in, "*") : value},
+        anchor);
+  }
+
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value /*style*/) override {
+    open(YamlKind::list, mark, tag, anchor);
+  }
+  void OnSequenceEnd() override { close(); }
+
+  void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value /*style*/) override {
+    open(YamlKind::map, mark, tag, anchor);
+  }
+  void OnMapEnd() override { close(); }
+
+ private:
+  struct Open {
+    YamlNode node;
+    YAML::anchor_t anchor;
+    std::optional<YamlNode> key;  // waits for its value
+    std::map<std::string, int> key_lines;
+    std::vector<YamlNode> merged;
+  };
+
+  [[noreturn]] static void stop(int line, const std::string& message) {
+    YAML::Mark mark;
+    mark.line = line - 1;
+    throw YAML::RepresentationException(mark, message);
+  }
+
+  static void check_tag(const YAML::Mark& mark, const std::string& tag) {
+    if (tag.empty() || tag == "?" || tag == "!" || tag.starts_with("tag:yaml.org,")) return;
+    stop(mark.line + 1, fmt::format("'{}' is a YAML tag, and Postern has none; remove it, or put "
+                                    "the value in quotes",
+                                    printable(tag, 80)));
+  }
+
+  // Aliases of aliases can make a small file enormous.
+  void charge(const YamlNode& copied, std::size_t depth) {
+    alias_bytes_ += sizeof(YamlNode) + copied.text.size() + copied.key.size();
+    if (alias_bytes_ > max_yaml_alias_bytes || depth > max_yaml_depth) {
+      stop(copied.line, "the aliases expand to too much; write the values out");
+    }
+    for (const auto& child : copied.children) charge(child, depth + 1);
+  }
+
+  void open(YamlKind kind, const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor) {
+    check_tag(mark, tag);
+    if (open_.size() >= max_yaml_depth) stop(mark.line + 1, "this is nested too deeply");
+    open_.push_back({{.kind = kind, .line = mark.line + 1}, anchor});
+  }
+
+  void close() {
+    Open done = std::move(open_.back());
+    open_.pop_back();
+    for (auto& other : done.merged) {
+      if (other.kind != YamlKind::map) stop(other.line, "`<<` takes the alias of a map");
+      for (auto& entry : other.children) {
+        if (done.key_lines.emplace(entry.key, entry.key_line).second) {
+          done.node.children.push_back(std::move(entry));
+        }
+      }
+    }
+    add(std::move(done.node), done.anchor);
+  }
+
+  void add(YamlNode node, YAML::anchor_t anchor) {
+    if (anchor != YAML::NullAnchor) {
+      charge(node, open_.size());
+      anchors_[anchor] = node;
+    }
+    if (open_.empty()) {
+      add_document(std::move(node));
+    } else if (Open& parent = open_.back(); parent.node.kind == YamlKind::list) {
+      parent.node.children.push_back(std::move(node));
+    } else if (parent.key) {
+      add_value(parent, std::move(node));
+    } else {
+      add_key(parent, std::move(node));
+    }
+  }
+
+  void add_document(YamlNode node) {
+    if (node.kind == YamlKind::empty) return;
+    if (root_.kind != YamlKind::empty) {
+      stop(node.line, "a second document starts here; remove the `---` or the stray text");
+    }
+    root_ = std::move(node);
+  }
+
+  static void add_key(Open& parent, YamlNode key) {
+    if (key.kind != YamlKind::scalar) {
+      stop(key.line, "a key must be a word; put a value that has brackets or braces in quotes");
+    }
+    if (const auto [first, added] = parent.key_lines.emplace(key.text, key.line); !added) {
+      stop(key.line, fmt::format("the key '{}' is given twice, first on line {}; join the two",
+                                 printable(key.text, 80), first->second));
+    }
+    parent.key = std::move(key);
+  }
+
+  static void add_value(Open& parent, YamlNode value) {
+    value.key = std::move(parent.key->text);
+    value.key_line = parent.key->line;
+    parent.key.reset();
+    if (value.kind == YamlKind::empty) value.line = value.key_line;
+    if (value.key == "<<" && value.kind == YamlKind::list) {
+      parent.merged = std::move(value.children);
+    } else if (value.key == "<<") {
+      parent.merged.push_back(std::move(value));
+    } else {
+      if (value.kind == YamlKind::list) {
+        for (auto& item : value.children) item.key = value.key.substr(0, 80);
+      }
+      parent.node.children.push_back(std::move(value));
+    }
+  }
+
+  bool stars_hidden_;
+  YamlNode root_;
+  std::vector<Open> open_;
+  std::map<YAML::anchor_t, YamlNode> anchors_;
+  std::size_t alias_bytes_ = 0;
+};
+
+std::string_view syntax_advice(std::string_view cause, std::string_view line) {
+  if (line.substr(0, line.find_first_not_of(" \t")).contains('\t')) {
+    return "indent with spaces, not tabs";
+  }
+  if (line.contains("\xc2\xa0")) return "replace the no-break spaces with ordinary ones";
+  if (cause.contains("alias") || cause.contains("anchor")) {
+    return "put a value that starts with `*` or `&` in quotes";
+  }
+  if (line.contains("]:")) return "put an IPv6 address in quotes, as in \"[::1]:8080\"";
+  if (cause.contains("flow")) {
+    return "close the `[` or `{` on this line or above it, and put commas between its items";
+  }
+  if (cause.contains("escape")) return "write a backslash as \\\\, or use single quotes";
+  if (cause.contains("EOF")) return "close the quotation above";
+  return "check the indentation here and on the line above, and that a space follows each `:` "
+         "and `-`";
+}
+
+}  // namespace
+
+const YamlNode* YamlNode::find(std::string_view name) const {
+  if (kind != Kind::map) return nullptr;
+  const auto found = std::ranges::find(children, name, &YamlNode::key);
+  return found == children.end() ? nullptr : &*found;
+}
+
+std::expected<YamlNode, YamlError> parse_yaml(std::string_view text) {
+  const bool wide = is_wide_text(text);
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  const std::string source =
+      wide ? std::string(text)
+           : with_all_replaced(with_all_replaced(text, "\r\n", "\n"), "\r", "\n");
+  // The library takes some control characters for the end of the input.
+  const auto control = std::ranges::find_if(
+      source, [](unsigned char c) { return c < ' ' && c != '\n' && c != '\t'; });
+  if (!wide && control != source.end()) {
+    return std::unexpected(YamlError{
+        static_cast<int>(std::count(source.begin(), control, '\n')) + 1,
+        fmt::format("there is a control character, {}; remove it", printable({&*control, 1}))});
+  }
+  const bool hide_stars = !wide && !source.contains(star_stand_in) && !source.contains("\\ue000") &&
+                          !source.contains("\\uE000");
+  std::istringstream stream(hide_stars ? with_stars_hidden(source) : source);
+  YamlTreeBuilder builder(hide_stars);
+  try {
+    YAML::Parser parser(stream);
+    // The library finds empty documents without end in a stray comma.
+    for (int documents = 0; parser.HandleNextDocument(builder); ++documents) {
+      if (documents == max_yaml_documents) {
+        return std::unexpected(YamlError{1, "not valid YAML; look for a stray comma or `---`"});
+      }
+    }
+  } catch (const YAML::RepresentationException& error) {
+    return std::unexpected(YamlError{error.mark.line + 1, error.msg});
+  } catch (const YAML::Exception& error) {
+    const auto lines = split(source, '\n');
+    const auto index =
+        std::min(static_cast<std::size_t>(std::max(error.mark.line, 0)), lines.size() - 1);
+    return std::unexpected(YamlError{static_cast<int>(index) + 1,
+                                     fmt::format("not valid YAML ({}); {}", printable(error.msg),
+                                                 syntax_advice(error.msg, lines[index]))});
+  }
+  return builder.take_root();
+}
+
+}  // namespace postern

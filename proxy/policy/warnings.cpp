@@ -1,0 +1,105 @@
+#include "proxy/policy/warnings.hpp"
+
+#include <libpsl.h>
+
+#include <algorithm>
+
+#include "proxy/policy/rule_index.hpp"
+
+namespace postern {
+namespace {
+
+// Bounds the work when one host has thousands of rules.
+constexpr std::size_t max_compared_rules = 5'000'000;
+constexpr std::size_t max_policy_warnings = 20;
+
+std::vector<std::uint16_t> allowed_ports(const Rule& rule) {
+  if (rule.host.port) return {*rule.host.port};
+  return {http_port, https_port};
+}
+
+bool includes_pattern(std::string_view broad, std::string_view narrow) {
+  return broad == narrow ||
+         (broad.ends_with("**") && narrow.starts_with(broad.substr(0, broad.size() - 2)));
+}
+
+// Whether `broad` has every method and path that `narrow` has.
+bool includes_requests(const Rule& broad, const Rule& narrow) {
+  const auto includes_all = [](const auto& wide, const auto& items, const auto& includes) {
+    if (wide.empty()) return true;
+    return !items.empty() && std::ranges::all_of(items, [&](const std::string& item) {
+      return std::ranges::any_of(wide, [&](const std::string& one) { return includes(one, item); });
+    });
+  };
+  const bool every_path = std::ranges::find(broad.paths, "/**") != broad.paths.end();
+  return includes_all(broad.methods, narrow.methods, std::equal_to<>()) &&
+         (every_path || includes_all(broad.paths, narrow.paths, includes_pattern));
+}
+
+std::optional<std::string> conflict_between(const Rule& allow, const IndexedRule& other) {
+  const Rule& rule = *other.rule;
+  const auto ports = allowed_ports(allow);
+  const auto has_port = [&](std::uint16_t port) { return other.has_port(port); };
+  if (&rule == &allow || std::ranges::none_of(ports, has_port)) return std::nullopt;
+
+  if (other.list == RuleList::allow && includes_requests(rule, allow) &&
+      !includes_requests(allow, rule) && allow.addresses.empty()) {
+    return fmt::format("{} limits nothing, because {} ({}) allows more; narrow or remove that one",
+                       describe(allow), other.text, rule.source);
+  }
+  if (other.list == RuleList::deny && std::ranges::all_of(ports, has_port) &&
+      includes_requests(rule, allow)) {
+    return fmt::format("{} allows nothing, because {} ({}) is denied, and deny beats allow",
+                       describe(allow), other.text, rule.source);
+  }
+  if (allow.protocol != Protocol::http &&
+      (other.list == RuleList::credential || is_request_rule(rule))) {
+    return fmt::format("{} is inspected despite its protocol, because {} ({}) needs its requests",
+                       describe(allow), other.text, rule.source);
+  }
+  return std::nullopt;
+}
+
+bool spans_public_suffix(const HostPattern& pattern) {
+  const psl_ctx_t* suffixes = psl_builtin();
+  return pattern.wildcard && suffixes != nullptr &&
+         psl_is_public_suffix2(suffixes, pattern.host.to_string().c_str(),
+                               PSL_TYPE_ANY | PSL_TYPE_NO_STAR_RULE) != 0;
+}
+
+}  // namespace
+
+std::vector<std::string> policy_warnings(const PolicySettings& settings,
+                                         const std::vector<CredentialScope>& enabled) {
+  RuleIndex index;
+  index.add(settings.deny, RuleList::deny);
+  index.add(settings.allow, RuleList::allow);
+  index.add(settings.ask, RuleList::ask);
+  for (const auto& scope : enabled) index.add(scope.hosts, RuleList::credential);
+
+  std::vector<std::string> warnings;
+  std::size_t compared = 0;
+  for (const Rule& allow : settings.allow) {
+    if (warnings.size() >= max_policy_warnings || compared > max_compared_rules) {
+      warnings.push_back(
+          fmt::format("{}: the rules from here on were not checked for overlaps", allow.source));
+      break;
+    }
+    if (spans_public_suffix(allow.host)) {
+      warnings.push_back(
+          fmt::format("{}: anyone can get a name under {}; allow only those you need", allow.source,
+                      allow.host.to_string()));
+    }
+    const auto others = index.find(allow.host.host, allow.host.wildcard);
+    compared += others.size();
+    for (const auto* other : others) {
+      if (const auto conflict = conflict_between(allow, *other)) {
+        warnings.push_back(fmt::format("{}: {}", allow.source, *conflict));
+        break;
+      }
+    }
+  }
+  return warnings;
+}
+
+}  // namespace postern

@@ -1,0 +1,12 @@
+// Rules that are valid but probably don't do what their author meant.
+#pragma once
+
+#include "proxy/policy/settings.hpp"
+
+namespace postern {
+
+// Each starts with the source of the rule that it is about.
+std::vector<std::string> policy_warnings(const PolicySettings& settings,
+                                         const std::vector<CredentialScope>& enabled);
+
+}  // namespace postern
