@@ -4,6 +4,7 @@
 
 #include "app/commands/command.hpp"
 #include "app/supervisor/internal_commands.hpp"
+#include "sandbox-glue/launch/init.hpp"
 
 namespace {
 
@@ -21,6 +22,7 @@ int main(int argc, char** argv) {
   if (!fill_standard_descriptors()) return postern::exit_failure;
   // If this were inherited as ignored, children's exit statuses would be lost.
   std::signal(SIGCHLD, SIG_DFL);
+  if (argc == 1 && argv[0] == postern::sandbox_init_path) postern::run_sandbox_init();
   if (argc == 2) {
     if (const auto status = postern::run_internal_command(argv[1])) return *status;
   }

@@ -1,7 +1,73 @@
+#include <algorithm>
+
 #include "app/commands/command.hpp"
+#include "app/run/sandboxed_run.hpp"
+#include "proxy/core/text.hpp"
 
 namespace postern {
+namespace {
 
-void add_run_command(Command& /*parent*/, CommonOptions& /*common*/) {}
+struct RunOptions {
+  std::vector<std::string> read;
+  std::vector<std::string> write;
+  std::vector<std::string> hide;
+  std::vector<std::string> env;
+  std::vector<std::string> command;
+  std::string name;
+  bool fresh = false;
+  bool no_capture = false;
+};
+
+bool is_run_name(std::string_view name) {
+  constexpr std::size_t longest = 64;
+  const auto allowed = [](char c) { return is_alnum(c) || c == '.' || c == '_' || c == '-'; };
+  return name.size() <= longest && is_alnum(name.front()) && std::ranges::all_of(name, allowed);
+}
+
+Result<int> run_with_options(const RunOptions& options, const CommonOptions& common) {
+  if (!options.name.empty() && !is_run_name(options.name)) {
+    return fail("--name takes up to 64 letters, digits, '.', '_' and '-', such as build-7");
+  }
+  auto config = load_config(common.config);
+  if (!config) return pass(config);
+  auto state = common.state_directory();
+  if (!state) return pass(state);
+  for (const auto& warning : config->warnings) warn(warning);
+
+  const auto append = [](auto& list, const std::vector<std::string>& more) {
+    list.insert(list.end(), more.begin(), more.end());
+  };
+  append(config->sandbox.read, options.read);
+  append(config->sandbox.write, options.write);
+  append(config->sandbox.hide, options.hide);
+  append(config->sandbox.env, options.env);
+  return run_sandboxed({.config = std::move(*config),
+                        .state_directory = std::move(*state),
+                        .command = options.command,
+                        .name = options.name,
+                        .fresh = options.fresh,
+                        .capture = !options.no_capture});
+}
+
+}  // namespace
+
+void add_run_command(Command& parent, CommonOptions& common) {
+  const auto options = std::make_shared<RunOptions>();
+  Command command = parent.subcommand("run", "Run a command in a sandbox behind its own proxy");
+  common.add_policy_flags(command);
+  command.option("--read", "PATH", options->read, "Show this path in the sandbox, read-only");
+  command.option("--write", "PATH", options->write, "Show this path in the sandbox, writable");
+  command.option("--hide", "GLOB", options->hide, "Mask the files that match");
+  command.flag("--fresh", options->fresh, "Start with an empty home, and keep nothing of it");
+  command.option("--env", "NAME[=VALUE]", options->env, "Pass a variable in, or set one");
+  command.option("--name", "NAME", options->name, "The session's name, in questions and the log");
+  command.flag("--no-capture", options->no_capture,
+               "Set proxy variables instead of capturing connections");
+  command.remaining_arguments("COMMAND", options->command, "The command and its arguments");
+  command.action([options, &common] {
+    const auto status = run_with_options(*options, common);
+    return status ? *status : report(status.error(), exit_run_failure);
+  });
+}
 
 }  // namespace postern

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "proxy/session/messages.hpp"
+
+namespace postern {
+
+// Lines that say what a run was refused and which flags would allow it. Empty if nothing was.
+std::string closing_list(const SessionSummary& summary);
+
+}  // namespace postern

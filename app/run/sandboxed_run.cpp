@@ -1,0 +1,227 @@
+#include "app/run/sandboxed_run.hpp"
+
+#include "app/commands/command.hpp"
+#include "app/run/closing_list.hpp"
+#include "app/run/terminal_approver.hpp"
+#include "proxy/core/crypto.hpp"
+#include "proxy/core/files.hpp"
+#include "proxy/core/text.hpp"
+#include "sandbox-glue/launch/job_control.hpp"
+#include "sandbox-glue/view.hpp"
+
+namespace postern {
+namespace {
+
+std::string run_session_name(const std::string& program) {
+  constexpr std::size_t longest_stem = 24;
+  std::string stem = std::filesystem::path(program).filename();
+  std::erase_if(stem, [](char c) { return !is_alnum(c); });
+  return fmt::format("{}-{}", stem.empty() ? "run" : stem.substr(0, longest_stem), random_id(4));
+}
+
+std::string with_placeholder(std::string text, const std::string& placeholder) {
+  for (auto at = text.find("{}"); at != std::string::npos;
+       at = text.find("{}", at + placeholder.size())) {
+    text.replace(at, 2, placeholder);
+  }
+  return text;
+}
+
+class SandboxedRun {
+ public:
+  explicit SandboxedRun(RunRequest request) : request_(std::move(request)) {}
+
+  Task<Result<int>> run() {
+    if (auto begun = begin(); !begun) co_return pass(begun);
+    auto started = co_await Supervisor::start(request_.config, request_.state_directory,
+                                              Supervisor::Mode::run);
+    if (!started) co_return pass(started);
+    supervisor_ = std::move(*started);
+    auto status = co_await run_in_session();
+    co_await supervisor_->stop();
+    co_return status;
+  }
+
+ private:
+  // The network is made while the proxy and the broker start.
+  Result<> begin() {
+    std::error_code error;
+    directory_ = std::filesystem::current_path(error);
+    if (error) return fail("cannot find the working directory: {}", error.message());
+    auto bubblewrap = find_bubblewrap(value_of(host_, "PATH"), directory_);
+    if (!bubblewrap) return pass(bubblewrap);
+    bubblewrap_ = std::move(*bubblewrap);
+    auto job = start_sandbox_network(request_.capture);
+    if (!job) return pass(job);
+    network_job_ = std::move(*job);
+    return {};
+  }
+
+  Task<Result<int>> run_in_session() {
+    auto network = finish_sandbox_network(*network_job_);
+    if (!network) co_return pass(network);
+    network_ = std::move(*network);
+    if (request_.capture && !network_.capture) {
+      warn(fmt::format(
+          "nftables is unavailable ({}), so only programs that obey the proxy variables can go "
+          "out; there is still no other way. --no-capture chooses this without the warning",
+          network_.capture_failure));
+    }
+    auto session = co_await supervisor_->open_session(session_request());
+    if (!session) co_return pass(session);
+    session_ = std::move(*session);
+
+    job_control_.emplace();
+    auto view = View::prepare(view_request());
+    if (!view) co_return pass(view);
+    view_ = std::move(*view);
+    auto status = co_await run_in_view();
+    const auto undone = view_->finish();
+    const auto summary = co_await supervisor_->end_session(session_.id);
+
+    std::string text;
+    for (const auto& line : undone) text += fmt::format("postern: warning: {}\n", line);
+    if (summary) text += closing_list(*summary);
+    if (!text.empty() && ::isatty(STDERR_FILENO) != 0) text.insert(0, make_text_legible);
+    std::ignore = write_all(STDERR_FILENO, text);
+    co_return status;
+  }
+
+  Task<Result<int>> run_in_view() {
+    auto environment = command_environment();
+    if (!environment) co_return pass(environment);
+    for (const auto& warning : view_->warnings()) warn(warning);
+    auto opened = TerminalRelay::open();
+    if (!opened) co_return pass(opened);
+    SandboxPlan plan{.bubblewrap = bubblewrap_,
+                     .mounts = view_->arguments(),
+                     .mount_descriptors = view_->descriptors(),
+                     .command = request_.command,
+                     .environment = to_assignments(*environment)};
+    if (*opened) plan.streams = (*opened)->streams();
+    const auto sandbox = co_await Sandbox::create(plan, network_);
+    if (!sandbox) co_return std::unexpected(sandbox.error());
+    const auto relay = std::move(*opened);
+    co_return co_await attend(**sandbox, relay.get());
+  }
+
+  Task<Result<int>> attend(Sandbox& sandbox, TerminalRelay* relay) {
+    std::optional<TerminalApprover> approver;
+    if (relay != nullptr) {
+      relay->attach(sandbox);
+      approver.emplace(*supervisor_, *relay);
+    }
+    Jobs jobs;
+    jobs.spawn(view_->guard());
+    jobs.spawn(kill_on_failure(sandbox));
+    co_await next_turn();
+    sandbox.order(InitOrder::start);
+    const int status = co_await job_control_->attend(sandbox, relay);
+    if (relay != nullptr) {
+      co_await unless(approver->finish(), job_control_->interrupted());
+      approver.reset();
+      co_await unless(relay->finish(), job_control_->interrupted());
+    }
+    if (failure_) co_return fail("{}, so the sandbox was ended", failure_->message);
+    co_return status;
+  }
+
+  Task<> kill_on_failure(Sandbox& sandbox) {
+    failure_ = co_await supervisor_->failure();
+    sandbox.kill();
+  }
+
+  SessionRequest session_request() {
+    const std::string& program = request_.command.front();
+    const std::string user = value_of(host_, "USER");
+    const auto& config_file = request_.config.path;
+    SessionRequest session{
+        .name = request_.name.empty() ? run_session_name(program) : request_.name,
+        .details = {{"user", user.empty() ? std::to_string(::getuid()) : printable(user)},
+                    {"uid", std::to_string(::getuid())},
+                    {"directory", printable(directory_.native())},
+                    {"program", printable(program)}},
+        .proxy_url = std::string(sandbox_proxy_url),
+        .approval_scope = fmt::format(
+            "run in {} with {}", printable(directory_.native(), 4096),
+            config_file ? printable(config_file->native(), 4096) : std::string("no config"))};
+    const auto add = [&session](ExitKind kind, UniqueFd& socket) {
+      session.exits.push_back({.settings = {kind}, .socket = std::move(socket)});
+    };
+    add(ExitKind::proxy, network_.proxy);
+    if (network_.capture) {
+      add(ExitKind::capture, network_.capture->tcp);
+      add(ExitKind::dns_udp, network_.capture->dns_udp);
+      add(ExitKind::dns_tcp, network_.capture->dns_tcp);
+    }
+    return session;
+  }
+
+  ViewRequest view_request() const {
+    const Config& config = request_.config;
+    ViewRequest view{
+        .working_directory = directory_,
+        .host_environment = host_,
+        .state_directory = request_.state_directory,
+        .fresh = request_.fresh,
+        .read = config.sandbox.read,
+        .write = config.sandbox.write,
+        .hide = config.sandbox.hide,
+        .config_file = config.path,
+        .config_directory = config_directory(),
+        .secret_files = config.secret_files,
+        .trusted_files = config.trusted_files,
+        .audit_directory = config.audit_directory,
+        .ca_pem = supervisor_->ca_certificate_pem(),
+        .resolver_address = std::string(network_.capture ? sandbox_resolver_address : ""),
+        .first_descriptor = init_descriptor_count};
+    for (const auto& [name, placeholder] : session_.placeholders) {
+      if (const auto& file = config.credentials.at(name).file) {
+        view.placeholder_files.push_back(
+            {file->path, with_placeholder(file->text_template, placeholder)});
+      }
+    }
+    return view;
+  }
+
+  Result<Environment> command_environment() const {
+    const Config& config = request_.config;
+    EnvironmentRequest wanted{.host = host_,
+                              .passed = config.sandbox.env,
+                              .secret_variables = config.secret_variables,
+                              .provided = view_->environment()};
+    if (!network_.capture) {
+      auto variables = proxy_variables(sandbox_proxy_url);
+      if (!variables) return pass(variables);
+      wanted.provided.merge(*variables);
+    }
+    for (const auto& [name, placeholder] : session_.placeholders) {
+      for (const auto& variable : config.credentials.at(name).env) {
+        wanted.placeholders[variable] = placeholder;
+      }
+    }
+    return sandbox_environment(wanted);
+  }
+
+  RunRequest request_;
+  Environment host_ = process_environment();
+  std::filesystem::path directory_;
+  std::filesystem::path bubblewrap_;
+  std::unique_ptr<NamespaceJob> network_job_;
+  SandboxNetwork network_;
+  std::unique_ptr<Supervisor> supervisor_;
+  OpenedSession session_;
+  std::optional<JobControl> job_control_;
+  std::unique_ptr<View> view_;
+  std::optional<Error> failure_;
+};
+
+}  // namespace
+
+Result<int> run_sandboxed(RunRequest request) {
+  Loop loop;
+  SandboxedRun run(std::move(request));
+  return loop.run(run.run());
+}
+
+}  // namespace postern

@@ -1,0 +1,20 @@
+// One command in a sandbox, behind a proxy of its own.
+#pragma once
+
+#include "app/config/config.hpp"
+
+namespace postern {
+
+struct RunRequest {
+  Config config;  // with what the flags add
+  std::filesystem::path state_directory;
+  std::vector<std::string> command;
+  std::string name;  // the session's; empty: made from the command
+  bool fresh = false;
+  bool capture = true;
+};
+
+// The command's exit status. An error means that Postern failed.
+Result<int> run_sandboxed(RunRequest request);
+
+}  // namespace postern

@@ -1,0 +1,176 @@
+#include "sandbox-glue/launch/init.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+#include <cstdlib>
+
+#include "proxy/core/files.hpp"
+#include "proxy/core/text.hpp"
+#include "proxy/net/sockets.hpp"
+#include "sandbox-glue/launch/syscall_filter.hpp"
+
+namespace postern {
+namespace {
+
+constexpr int init_failure_status = 125;
+constexpr int not_executable_status = 126;
+constexpr int not_found_status = 127;
+constexpr int signalled_status = 128;
+
+class SandboxInit {
+ public:
+  Result<> prepare() {
+    // The command has the same uid, and must not trace this process or take its descriptors.
+    if (::prctl(PR_SET_DUMPABLE, 0) != 0 || ::setsid() < 0) return fail_errno("cannot detach");
+    sigset_t signals;
+    sigfillset(&signals);
+    ::sigprocmask(SIG_SETMASK, &signals, nullptr);
+    signals_.reset(::signalfd(-1, &signals, SFD_CLOEXEC));
+    if (!signals_) return fail_errno("cannot watch for signals");
+    if (auto done = read_plan(); !done) return done;
+    if (auto done = install_sandbox_syscall_filter(); !done) return done;
+
+    std::vector<UniqueFd> master;
+    if (streams_.contains('t')) {
+      // Made in here, so that it has a name in the sandbox's /dev/pts.
+      const int fd = master.emplace_back(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC)).get();
+      if (fd >= 0 && ::unlockpt(fd) == 0) pty_.reset(::open(::ptsname(fd), O_RDWR | O_CLOEXEC));
+      if (!pty_ || ::ioctl(pty_.get(), TIOCSCTTY, 0) != 0) return fail_errno("cannot make a pty");
+    }
+    tell(InitReport::ready, master);
+    return {};
+  }
+
+  [[noreturn]] void serve() {
+    std::array<pollfd, 2> watched{{{init_control_fd, POLLIN, 0}, {signals_.get(), POLLIN, 0}}};
+    while (true) {
+      if (::poll(watched.data(), watched.size(), -1) < 0) continue;
+      if (watched[0].revents != 0) obey();
+      signalfd_siginfo info{};
+      if (watched[1].revents != 0 && ::read(signals_.get(), &info, sizeof info) > 0) reap();
+    }
+  }
+
+ private:
+  Result<> read_plan() {
+    auto plan = read_all(init_plan_fd);
+    if (!plan) return pass(plan);
+    plan_ = std::move(*plan);
+    streams_ = plan_.c_str();
+    auto* list = &environment_;
+    for (auto at = streams_.size() + 1; at < plan_.size(); at = plan_.find('\0', at) + 1) {
+      if (list == &environment_ && plan_[at] == '\0') {
+        list = &arguments_;
+      } else {
+        list->push_back(&plan_[at]);
+      }
+    }
+    if (streams_.size() != 3 || arguments_.empty()) return fail("only `postern run` starts this");
+    environment_.push_back(nullptr);
+    arguments_.push_back(nullptr);
+    return {};
+  }
+
+  static void tell(InitReport report, std::span<const UniqueFd> fds = {}) {
+    send_with_fds(init_control_fd, std::string(1, static_cast<char>(report)), fds);
+  }
+
+  void obey() {
+    char order = 0;
+    if (::read(init_control_fd, &order, 1) != 1) ::_exit(init_failure_status);
+    switch (static_cast<InitOrder>(order)) {
+      case InitOrder::start:
+        return start_command();
+      case InitOrder::give_keyboard:
+        return give_keyboard();
+      case InitOrder::freeze:
+        ::kill(-1, SIGSTOP);
+        return;
+      case InitOrder::thaw:
+        ::kill(-1, SIGCONT);
+        return;
+    }
+    // What a terminal would send goes to the whole job.
+    const bool to_job = order == SIGINT || order == SIGQUIT || order == SIGHUP ||
+                        order == SIGTSTP || order == SIGCONT;
+    if (command_ > 0 && (!to_job || ::kill(-command_, order) != 0)) ::kill(command_, order);
+  }
+
+  void give_keyboard() {
+    if (!std::exchange(has_keyboard_, true) && command_ > 0) ::tcsetpgrp(pty_.get(), command_);
+  }
+
+  void start_command() {
+    command_ = ::fork();
+    if (command_ < 0) ::_exit(init_failure_status);
+    if (command_ == 0) become_command();
+    ::setpgid(command_, command_);
+    for (const int fd : {init_stdin_fd, init_stdout_fd, init_stderr_fd}) ::close(fd);
+  }
+
+  [[noreturn]] void become_command() {
+    ::setpgid(0, 0);
+    if (has_keyboard_) ::tcsetpgrp(pty_.get(), ::getpid());
+    for (int target = 0; const char stream : streams_) {
+      ::dup2(stream == 't' ? pty_.get() : init_stdin_fd + target, target);
+      ++target;
+    }
+    if (::close_range(init_control_fd, ~0U, 0) != 0) ::_exit(init_failure_status);
+    sigset_t none;
+    sigemptyset(&none);
+    ::sigprocmask(SIG_SETMASK, &none, nullptr);
+    environ = environment_.data();
+    ::execvp(arguments_[0], arguments_.data());
+
+    const bool missing = errno == ENOENT;
+    const auto error = fail_errno("cannot run {}", printable(arguments_[0])).error();
+    fmt::print(stderr, "postern: {}{}\n", error.message,
+               missing ? " (if it exists outside the sandbox, show it with --read PATH)" : "");
+    ::_exit(missing ? not_found_status : not_executable_status);
+  }
+
+  void reap() {
+    int status = 0;
+    for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
+      if (pid != command_) continue;
+      if (WIFEXITED(status)) ::_exit(WEXITSTATUS(status));
+      if (WIFSIGNALED(status)) ::_exit(signalled_status + WTERMSIG(status));
+      const bool for_pty = WSTOPSIG(status) == SIGTTIN || WSTOPSIG(status) == SIGTTOU;
+      if (pty_ && for_pty && (!has_keyboard_ || ::tcgetpgrp(pty_.get()) == command_)) {
+        give_keyboard();
+        tell(InitReport::wants_keyboard);
+        ::kill(-command_, SIGCONT);
+      } else {
+        tell(InitReport::stopped);
+      }
+    }
+  }
+
+  std::string plan_;
+  std::string_view streams_;
+  std::vector<char*> environment_;
+  std::vector<char*> arguments_;
+  UniqueFd signals_;
+  UniqueFd pty_;
+  pid_t command_ = 0;
+  bool has_keyboard_ = false;
+};
+
+}  // namespace
+
+void run_sandbox_init() {
+  SandboxInit init;
+  const auto prepared = init.prepare();
+  if (prepared) init.serve();
+  fmt::print(stderr, "{}\n", prepared.error().message);
+  ::_exit(init_failure_status);
+}
+
+}  // namespace postern

@@ -1,0 +1,41 @@
+// Process 1 of the sandbox: Postern's own binary, started afresh by bubblewrap with nothing secret.
+// It makes the pty, starts the command, and passes signals in and stops out.
+#pragma once
+
+#include <string_view>
+
+namespace postern {
+
+// Where the binary is mounted, and the argv[0] that makes it the init.
+inline constexpr std::string_view sandbox_init_path = "/run/postern-init";
+
+// The descriptors that it starts with. 0 to 2 are bubblewrap's.
+enum InitDescriptor : int {
+  init_control_fd = 3,  // a stream socket for the bytes below
+  // A file of NUL-ended strings: one letter for each standard stream (`t` for the pty, `-` for the
+  // descriptor below), the environment, an empty string, and the command.
+  init_plan_fd,
+  init_stdin_fd,
+  init_stdout_fd,
+  init_stderr_fd,
+  init_descriptor_count,
+};
+
+// To the init. Any smaller byte is a signal for the command. When the socket closes, the init ends.
+enum class InitOrder : char {
+  start = 'A',
+  give_keyboard,  // make the command the foreground job of the pty
+  freeze,
+  thaw,
+};
+
+enum class InitReport : char {
+  ready = 'a',     // with the pty's master, if there is one
+  wants_keyboard,  // the command has tried to use the pty from the background
+  stopped,
+};
+
+// Exits with the command's status, which ends every other process of the sandbox.
+[[noreturn]] void run_sandbox_init();
+
+}  // namespace postern

@@ -1,0 +1,61 @@
+#include "sandbox-glue/launch/syscall_filter.hpp"
+
+#include <seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <optional>
+
+#include "proxy/core/c_ptr.hpp"
+
+namespace postern {
+namespace {
+
+struct RefusedCall {
+  int number;
+  std::optional<scmp_arg_cmp> when;
+};
+
+// The kernel ignores the upper half of the request, so the filter must too.
+constexpr scmp_arg_cmp ioctl_request_is(scmp_datum_t request) {
+  return {1, SCMP_CMP_MASKED_EQ, 0xffffffff, request};
+}
+
+// Above AF_PACKET lie the families that a network namespace may not confine, such as AF_VSOCK.
+constexpr scmp_arg_cmp unusual_family{0, SCMP_CMP_GT, AF_PACKET, 0};
+
+constexpr auto refused_sandbox_calls = std::to_array<RefusedCall>({
+    {SCMP_SYS(socket), unusual_family},
+    {SCMP_SYS(socketpair), unusual_family},
+    // A ring makes sockets without a system call.
+    {SCMP_SYS(io_uring_setup)},
+    {SCMP_SYS(io_uring_enter)},
+    {SCMP_SYS(io_uring_register)},
+    {SCMP_SYS(ioctl), ioctl_request_is(TIOCSTI)},
+    {SCMP_SYS(ioctl), ioctl_request_is(TIOCLINUX)},
+    // The session keyring is inherited, and may hold the user's Kerberos tickets.
+    {SCMP_SYS(keyctl)},
+    {SCMP_SYS(add_key)},
+    {SCMP_SYS(request_key)},
+});
+
+}  // namespace
+
+Result<> install_sandbox_syscall_filter() {
+  const CPtr<void, seccomp_release> filter(seccomp_init(SCMP_ACT_ALLOW));
+  // The 32-bit entry points number their calls differently, and hide `socket`'s arguments.
+  int status = filter
+                   ? seccomp_attr_set(filter.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS)
+                   : -ENOMEM;
+  for (const auto& [number, when] : refused_sandbox_calls) {
+    if (status != 0) break;
+    status = seccomp_rule_add_array(filter.get(), SCMP_ACT_ERRNO(EPERM), number, when ? 1 : 0,
+                                    when ? &*when : nullptr);
+  }
+  if (status == 0) status = seccomp_load(filter.get());
+  if (status == 0) return {};
+  return fail("cannot install the seccomp filter: {}", std::generic_category().message(-status));
+}
+
+}  // namespace postern

@@ -1,0 +1,32 @@
+// Turns every connection of a network namespace towards sockets that Postern serves. All of this
+// acts on the caller's network namespace, over which it needs CAP_NET_ADMIN: see namespace_job.hpp.
+#pragma once
+
+#include <cstdint>
+
+#include "sandbox-glue/network/netlink.hpp"
+
+namespace postern {
+
+// On 127.0.0.1. Zero lets the kernel choose.
+struct CapturePorts {
+  std::uint16_t tcp = 0;
+  std::uint16_t dns = 0;
+};
+
+struct CaptureSockets {
+  UniqueFd tcp;
+  UniqueFd dns_udp;
+  UniqueFd dns_tcp;
+};
+
+Result<> bring_loopback_up();
+
+// For a namespace that has only `lo`. TCP to any other address reaches `tcp`, port 53 reaches the
+// DNS sockets, and all else fails as it is sent. If the rules are refused, no route is added.
+//
+// `netfilter` is a NETLINK_NETFILTER socket. Closing it blocks for some milliseconds, so hand the
+// sockets on first.
+Result<CaptureSockets> capture_own_traffic(NetlinkSocket& netfilter, CapturePorts ports);
+
+}  // namespace postern

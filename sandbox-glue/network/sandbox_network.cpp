@@ -1,0 +1,106 @@
+#include "sandbox-glue/network/sandbox_network.hpp"
+
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <netinet/in.h>
+#include <sched.h>
+
+#include <tuple>
+
+#include "proxy/net/sockets.hpp"
+#include "sandbox-glue/launch/cures.hpp"
+
+namespace postern {
+namespace {
+
+// Low ports, which neither a dev server nor the kernel would pick.
+constexpr std::uint16_t sandbox_proxy_port = 1022;
+constexpr CapturePorts sandbox_capture_ports{.tcp = 1021, .dns = 53};
+
+// The order in which the job hands its descriptors over.
+enum NetworkSlot : std::size_t {
+  user_namespace_slot,
+  network_namespace_slot,
+  proxy_slot,
+  capture_slot,
+  dns_udp_slot,
+  dns_tcp_slot,
+};
+
+Result<> write_kernel_setting(const char* path, std::string_view value) {
+  const UniqueFd file(::open(path, O_WRONLY | O_CLOEXEC));
+  if (!file || ::write(file.get(), value.data(), value.size()) < 0) {
+    return fail_errno("cannot write {}", path);
+  }
+  return {};
+}
+
+Result<> enter_new_namespaces() {
+  const auto users = fmt::format("{0} {0} 1", ::geteuid());
+  const auto groups = fmt::format("{0} {0} 1", ::getegid());
+  if (::unshare(CLONE_NEWUSER) != 0) return fail_errno("cannot make a user namespace");
+  auto done = write_kernel_setting("/proc/self/setgroups", "deny");
+  if (done) done = write_kernel_setting("/proc/self/uid_map", users);
+  if (done) done = write_kernel_setting("/proc/self/gid_map", groups);
+  if (!done) return done;
+  if (::unshare(CLONE_NEWNET) != 0) return fail_errno("cannot make a network namespace");
+  // Lets a dev server have port 80. A container may keep /proc/sys read-only.
+  std::ignore = write_kernel_setting("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+  return bring_loopback_up();
+}
+
+Error make_sandbox_network(bool capture, const NamespaceJob::Finish& finish) {
+  // The limits that matter are those of the namespace that this process is about to leave.
+  const auto cure = namespace_cure();
+  if (const auto entered = enter_new_namespaces(); !entered) {
+    return {fmt::format("{}\n{}", entered.error().message, cure)};
+  }
+  NamespaceJob::Outcome outcome;
+  for (const char* path : {"/proc/self/ns/user", "/proc/self/ns/net"}) {
+    if (!outcome.descriptors.emplace_back(::open(path, O_RDONLY | O_CLOEXEC))) {
+      return fail_errno("cannot open {}", path).error();
+    }
+  }
+  auto proxy = listen_tcp({IpAddress::from_v4(INADDR_LOOPBACK), sandbox_proxy_port});
+  if (!proxy) return proxy.error();
+  outcome.descriptors.push_back(std::move(*proxy));
+  if (!capture) finish(outcome);
+
+  auto netfilter = NetlinkSocket::open(NETLINK_NETFILTER);
+  auto sockets =
+      netfilter ? capture_own_traffic(*netfilter, sandbox_capture_ports) : pass(netfilter);
+  if (sockets) {
+    for (UniqueFd* socket : {&sockets->tcp, &sockets->dns_udp, &sockets->dns_tcp}) {
+      outcome.descriptors.push_back(std::move(*socket));
+    }
+  } else {
+    outcome.note = sockets.error().message;
+  }
+  finish(outcome);
+  return {};
+}
+
+}  // namespace
+
+Result<std::unique_ptr<NamespaceJob>> start_sandbox_network(bool capture) {
+  return NamespaceJob::start(
+      [capture](const auto& finish) { return make_sandbox_network(capture, finish); });
+}
+
+Result<SandboxNetwork> finish_sandbox_network(NamespaceJob& job) {
+  auto outcome = job.outcome();
+  if (!outcome) return pass(outcome);
+  auto& fds = outcome->descriptors;
+  if (fds.size() <= proxy_slot) return fail("too many open files; raise `ulimit -n`");
+  SandboxNetwork network{.user_namespace = std::move(fds[user_namespace_slot]),
+                         .network_namespace = std::move(fds[network_namespace_slot]),
+                         .proxy = std::move(fds[proxy_slot]),
+                         .capture_failure = std::move(outcome->note)};
+  if (fds.size() > dns_tcp_slot) {
+    network.capture = CaptureSockets{std::move(fds[capture_slot]), std::move(fds[dns_udp_slot]),
+                                     std::move(fds[dns_tcp_slot])};
+  }
+  return network;
+}
+
+}  // namespace postern

@@ -1,0 +1,51 @@
+// The user's real terminal, and the other streams that Postern shares with whoever started it.
+#pragma once
+
+#include <termios.h>
+
+#include <optional>
+#include <string>
+
+#include "proxy/core/unique_fd.hpp"
+#include "proxy/net/loop.hpp"
+
+namespace postern {
+
+// Non-blocking access to an inherited descriptor. It is opened anew where that is possible, because
+// O_NONBLOCK would also reach every other program that has it.
+class SharedStream {
+ public:
+  SharedStream(int inherited, int access);
+  SharedStream(const SharedStream&) = delete;
+  SharedStream& operator=(const SharedStream&) = delete;
+  ~SharedStream();
+
+  int fd() const { return fd_.get(); }
+  Watch& watch() { return watch_; }
+
+ private:
+  UniqueFd fd_;
+  int flags_;
+  Watch watch_;
+};
+
+class TerminalDevice : public SharedStream {
+ public:
+  explicit TerminalDevice(int inherited);
+  ~TerminalDevice() { restore(); }
+
+  bool in_foreground() const;
+  // Whether a typed line waits that no pager or password prompt has asked for.
+  bool has_unclaimed_line() const;
+  bool is_raw() const { return saved_.has_value(); }
+  // Other programs that write to the terminal need `keep_newlines`.
+  void make_raw(bool keep_newlines);
+  void restore();
+  // Gives up silently if the terminal is gone.
+  Task<> write(std::string text);
+
+ private:
+  std::optional<termios> saved_;
+};
+
+}  // namespace postern
