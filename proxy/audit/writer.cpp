@@ -83,7 +83,7 @@ AuditWriter::AuditWriter(std::string stream, std::filesystem::path path, UniqueF
 
 AuditWriter::~AuditWriter() {
   if (auto written = write(); !written) {
-    fmt::print(stderr, "postern: {}\n", written.error().message);
+    std::fprintf(stderr, "postern: %s\n", written.error().message.c_str());
   }
   if (size_ == 0) ::unlink(path_.c_str());
 }
@@ -110,8 +110,10 @@ Result<> AuditWriter::write() {
 
 void AuditWriter::append_line(const Record& record, Link& link, std::string& lines) const {
   const auto start = lines.size();
-  fmt::format_to(std::back_inserter(lines), R"({{"v":{},"stream":"{}","seq":{}{},"prev":"{}"}})",
-                 audit_format_version, stream_, ++link.seq, record.members(), link.hash);
+  lines.append(R"({"v":)").append(std::to_string(audit_format_version));
+  lines.append(R"(,"stream":")").append(stream_);
+  lines.append(R"(","seq":)").append(std::to_string(++link.seq)).append(record.members());
+  lines.append(R"(,"prev":")").append(link.hash).append(R"("})");
   link.hash = to_hex(sha256(std::string_view(lines).substr(start)));
   lines += '\n';
 }

@@ -53,6 +53,10 @@ Task<> Stream::close_gracefully() {
 
 Socket::Socket(UniqueFd fd) : fd_(std::move(fd)), watch_(fd_.get()) {}
 
+Socket::~Socket() {
+  if (!output_.empty()) reset_on_close();
+}
+
 Result<Received> Socket::receive_now() {
   // One read for each wait: it saves the read that finds nothing, and keeps turns fair.
   if (std::exchange(just_read_, false)) return Received::nothing;

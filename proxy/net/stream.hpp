@@ -55,10 +55,11 @@ class Stream {
   Buffer input_;
 };
 
-// A connected TCP or Unix socket. Destroying it drops what is still queued.
+// A connected TCP or Unix socket. Destroying it with bytes still queued resets the connection.
 class Socket final : public Stream {
  public:
   explicit Socket(UniqueFd fd);
+  ~Socket() override;
 
   Result<Received> receive_now() override;
   void send(std::string_view bytes) override;

@@ -1,0 +1,15 @@
+// Where every intake that opens a connection to a destination joins the same path.
+#pragma once
+
+#include "proxy/flow/connection.hpp"
+
+namespace postern {
+
+// Takes the connection from the moment at which its destination is known, to its end. It answers
+// the CONNECT or SOCKS request, if that is the intake.
+Task<> admit(Connection& connection, std::unique_ptr<Stream> stream, Destination destination);
+
+// With the name that the session looked up in place of a synthetic address.
+Destination with_known_name(Session& session, Destination destination);
+
+}  // namespace postern

@@ -1,0 +1,48 @@
+#include "proxy/flow/capture_intake.hpp"
+
+#include <netinet/in.h>
+
+#include "proxy/flow/admission.hpp"
+#include "proxy/flow/peek.hpp"
+#include "proxy/net/sockets.hpp"
+
+namespace postern {
+namespace {
+
+std::optional<Endpoint> original_destination(int socket) {
+  constexpr int so_original_dst = 80;  // <linux/netfilter_ipv4.h> clashes with the C library
+  SocketAddress address;
+  if (::getsockopt(socket, SOL_IP, so_original_dst, address.get(), &address.length) != 0) {
+    return std::nullopt;
+  }
+  return endpoint_of(address.get());
+}
+
+}  // namespace
+
+Task<> serve_captured_client(LiveSession& live, UniqueFd socket) {
+  Connection connection(live, Intake::capture, "");
+  const auto original = original_destination(socket.get());
+  if (!original) {
+    connection.begin_tunnel(std::nullopt)
+        .refuse({Reason::bad_request, "the connection's destination is unknown"});
+    co_return;
+  }
+  auto client = std::make_unique<Socket>(std::move(socket));
+  Destination destination{Host(original->address), original->port};
+  if (NameTable::is_synthetic(original->address) &&
+      live.session.names().find(original->address) == nullptr) {
+    // A resumed guest may remember an answer that another session gave.
+    auto name = co_await peek_name(*client);
+    if (!name || name->name() == nullptr) {
+      connection.begin_tunnel(destination)
+          .refuse({Reason::not_allowed, "no name has that address; look the name up again"});
+      client->reset_on_close();
+      co_return;
+    }
+    destination.host = std::move(*name);
+  }
+  co_await admit(connection, std::move(client), std::move(destination));
+}
+
+}  // namespace postern

@@ -1,0 +1,59 @@
+// What the way of a request has to hand.
+#pragma once
+
+#include "proxy/flow/leaf_cache.hpp"
+#include "proxy/flow/leases.hpp"
+#include "proxy/net/origin_pool.hpp"
+#include "proxy/session/flow.hpp"
+
+namespace postern {
+
+// A session with all that serves it. Destroying it closes its exits and connections.
+struct LiveSession {
+  LiveSession(const OpenSession& opening, SessionServices services, Channel& broker,
+              LeafCache& shared_leaves)
+      : session(opening, services), leaves(shared_leaves), leases(broker, opening.id) {}
+  LiveSession(const LiveSession&) = delete;
+  LiveSession& operator=(const LiveSession&) = delete;
+  ~LiveSession() { session.end(); }
+
+  Session session;
+  LeafCache& leaves;
+  Leases leases;
+  OriginPool origins;
+  Jobs connections;
+  Jobs exits;
+};
+
+// How a client named its destination.
+enum class Intake { proxy, connect, socks, capture };
+
+// One connection from the sandbox.
+class Connection {
+ public:
+  Connection(LiveSession& live, Intake intake, std::string source)
+      : live_(live),
+        id_(live.session.next_connection_id()),
+        source_(std::move(source)),
+        intake_(intake) {}
+
+  LiveSession& live() { return live_; }
+  Session& session() { return live_.session; }
+  Intake intake() const { return intake_; }
+  void set_intake(Intake intake) { intake_ = intake; }
+  std::uint64_t flows() const { return flows_; }
+
+  Flow begin_request(std::optional<Attempt> attempt);
+  Flow begin_tunnel(std::optional<Destination> destination);
+
+ private:
+  Flow begin_flow(std::optional<Attempt> attempt, bool inspected);
+
+  LiveSession& live_;
+  std::string id_;
+  std::string source_;
+  Intake intake_;
+  std::uint64_t flows_ = 0;
+};
+
+}  // namespace postern

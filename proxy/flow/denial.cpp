@@ -1,0 +1,72 @@
+#include "proxy/flow/denial.hpp"
+
+#include <algorithm>
+
+#include "proxy/core/shell.hpp"
+#include "proxy/core/text.hpp"
+
+namespace postern {
+namespace {
+
+std::string_view phrase_of(int status) {
+  switch (status) {
+    case 400:
+      return "Bad Request";
+    case 403:
+      return "Forbidden";
+    case 429:
+      return "Too Many Requests";
+    case 503:
+      return "Service Unavailable";
+    default:
+      return "Bad Gateway";
+  }
+}
+
+std::string describe_subject(const std::optional<Attempt>& attempt) {
+  if (!attempt) return "this request";
+  const auto destination = attempt->destination.to_string();
+  if (attempt->method.empty()) return "the connection to " + destination;
+  return fmt::format("{} {}{}", printable(attempt->method, 64), destination,
+                     printable(attempt->path, 200));
+}
+
+std::string denial_text(const std::optional<Attempt>& attempt, const Refusal& refusal) {
+  const bool failed = http_status_of(refusal.reason) >= 500;
+  auto text = fmt::format("Postern, this sandbox's proxy, {} {}.\n{}: {}\n",
+                          failed ? "could not complete" : "refused", describe_subject(attempt),
+                          code_of(refusal.reason), printable(refusal.detail));
+  if (!refusal.suggestion.empty()) {
+    text += fmt::format("If the task needs it, ask whoever runs the sandbox to add: --allow {}\n",
+                        shell_word(printable(refusal.suggestion)));
+  } else if (kind_of(refusal.reason) != ReasonKind::failure) {
+    text += "If the task needs it, tell whoever runs the sandbox. There is no other way out.\n";
+  }
+  return text;
+}
+
+}  // namespace
+
+void send_text_reply(ClientExchange& client, ResponseHead head, std::string_view body) {
+  if (!head.fields.find("Content-Type")) head.fields.add("Content-Type", "text/plain");
+  head.fields.add("Content-Length", std::to_string(body.size()));
+  const bool has_body = client.request().method != "HEAD";
+  if (has_body) head.framing = {Framing::Kind::length, body.size()};
+  client.send_head(std::move(head));
+  if (has_body) client.write_body(body);
+  client.end_body({});
+}
+
+void deny(Flow& flow, ClientExchange& client, const Refusal& refusal) {
+  flow.refuse(refusal);
+  ResponseHead head{.status = http_status_of(refusal.reason)};
+  head.phrase = phrase_of(head.status);
+  head.fields.add("X-Postern-Reason", code_of(refusal.reason));
+  head.fields.add("Proxy-Status",
+                  fmt::format(R"(postern; error={}; details="{}")",
+                              proxy_status_error_of(refusal.reason), code_of(refusal.reason)));
+  head.fields.add("Cache-Control", "no-store");
+  send_text_reply(client, std::move(head), denial_text(flow.attempt(), refusal));
+}
+
+}  // namespace postern

@@ -1,0 +1,15 @@
+// Replies of Postern's own.
+#pragma once
+
+#include "proxy/net/exchange.hpp"
+#include "proxy/session/flow.hpp"
+
+namespace postern {
+
+// A whole reply. The body is left out for HEAD.
+void send_text_reply(ClientExchange& client, ResponseHead head, std::string_view body);
+
+// Logs the refusal, and tells the client what was refused, why, and what to ask for.
+void deny(Flow& flow, ClientExchange& client, const Refusal& refusal);
+
+}  // namespace postern

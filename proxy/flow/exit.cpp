@@ -1,0 +1,55 @@
+#include "proxy/flow/exit.hpp"
+
+#include <algorithm>
+
+#include "proxy/core/limits.hpp"
+#include "proxy/flow/capture_intake.hpp"
+#include "proxy/flow/proxy_intake.hpp"
+#include "proxy/flow/synthetic_dns.hpp"
+#include "proxy/net/sockets.hpp"
+
+namespace postern {
+namespace {
+
+bool is_within(const std::vector<Cidr>& ranges, const std::optional<Endpoint>& client) {
+  return client && std::ranges::any_of(
+                       ranges, [&](const Cidr& range) { return range.contains(client->address); });
+}
+
+Task<> accept_clients(LiveSession& live, ExitSettings settings, UniqueFd socket) {
+  Listener listener(std::move(socket));
+  const auto password =
+      settings.password ? std::make_shared<const Secret>(settings.password->secret) : nullptr;
+  const bool is_shared = password || !settings.sources.empty();
+  while (true) {
+    UniqueFd client = co_await listener.accept();
+    const auto peer = is_shared ? peer_endpoint(client.get()) : std::nullopt;
+    if (!settings.sources.empty() && !is_within(settings.sources, peer)) continue;
+    std::string source = peer ? peer->address.to_string() : "";
+
+    if (live.connections.size() >= limits::connections) {
+      const auto intake = settings.kind == ExitKind::proxy ? Intake::proxy : Intake::capture;
+      Connection(live, intake, std::move(source))
+          .begin_tunnel(std::nullopt)
+          .refuse({Reason::limit_exceeded, "this session has too many connections"});
+    } else if (settings.kind == ExitKind::proxy) {
+      live.connections.spawn(
+          serve_proxy_client(live, std::move(client), std::move(source), password));
+    } else if (settings.kind == ExitKind::capture) {
+      live.connections.spawn(serve_captured_client(live, std::move(client)));
+    } else {
+      live.connections.spawn(serve_dns_client(live.session, std::move(client)));
+    }
+  }
+}
+
+}  // namespace
+
+Task<> serve_exit(LiveSession& live, ExitSettings settings, UniqueFd socket) {
+  if (settings.kind == ExitKind::dns_udp) {
+    return serve_dns_datagrams(live.session, std::move(socket));
+  }
+  return accept_clients(live, std::move(settings), std::move(socket));
+}
+
+}  // namespace postern

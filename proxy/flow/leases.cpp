@@ -1,0 +1,87 @@
+#include "proxy/flow/leases.hpp"
+
+#include <algorithm>
+
+#include "proxy/policy/credential_check.hpp"
+#include "proxy/policy/policy.hpp"
+
+namespace postern {
+namespace {
+
+// A token that has been replaced may still be valid, and still be echoed.
+constexpr std::size_t masked_values_per_credential = 4;
+
+bool any_rule_names(const std::vector<Rule>& hosts, const Destination& destination) {
+  return std::ranges::any_of(
+      hosts, [&](const Rule& rule) { return allows_destination(rule, destination); });
+}
+
+}  // namespace
+
+Verdict<> inject(const LeasedCredential& leased, const Peer& peer, RequestHead& request) {
+  const CredentialScope& scope = leased.credential->scope;
+  if (!any_rule_names(scope.hosts, peer.destination()) || !(peer.verified() || scope.plaintext)) {
+    return refuse(Reason::credential_misuse, "the credential {} may not go to this origin",
+                  scope.name);
+  }
+  return fill_slot(*leased.credential, leased.lease->value.secret, request);
+}
+
+Task<Verdict<LeasedCredential>> Leases::obtain(const SessionCredential& credential) {
+  Entry& entry = entries_[credential.scope.name];
+  if (entry.current && wall_now() < entry.current->ask_again_at) {
+    co_return LeasedCredential{&credential, entry.current};
+  }
+  const auto drops_before = drops_;
+  const LeaseCredential request{session_id_, credential.scope.name};
+  auto lent = co_await broker_.call(request);
+  if (!lent) {
+    co_return refuse(Reason::credential_unavailable, "the credential {} is unavailable: {}",
+                     credential.scope.name, lent.error().message);
+  }
+  auto lease = std::make_shared<const Lease>(std::move(*lent));
+  if (drops_ == drops_before) entry.current = lease;
+  for (const auto& rule : credential.scope.hosts) {
+    if (std::ranges::count(entry.hosts, rule) == 0) entry.hosts.push_back(rule);
+  }
+  note_value(entry, lease->value.secret);
+  co_return LeasedCredential{&credential, std::move(lease)};
+}
+
+void Leases::note_value(Entry& entry, const Secret& value) {
+  auto& values = entry.recent_values;
+  const auto is_same = [&](const Secret& other) { return other.equals(value.reveal()); };
+  if (std::ranges::any_of(values, is_same)) return;
+  if (values.size() == masked_values_per_credential) values.erase(values.begin());
+  values.push_back(value);
+  mask_.reset();
+}
+
+void Leases::reject(const LeasedCredential& leased) {
+  const std::string& name = leased.credential->scope.name;
+  Entry& entry = entries_[name];
+  if (entry.current && entry.current->id == leased.lease->id) entry.current.reset();
+  broker_.notify(LeaseRejected{session_id_, name, leased.lease->id});
+}
+
+void Leases::drop_cached() {
+  ++drops_;
+  for (auto& [name, entry] : entries_) entry.current.reset();
+}
+
+std::shared_ptr<const Mask> Leases::mask_for(const Destination& destination) {
+  const auto went_there = [&](const auto& named) {
+    return any_rule_names(named.second.hosts, destination);
+  };
+  if (std::ranges::none_of(entries_, went_there)) return nullptr;
+  if (!mask_) {
+    std::vector<Secret> values;
+    for (const auto& [name, entry] : entries_) {
+      values.insert(values.end(), entry.recent_values.begin(), entry.recent_values.end());
+    }
+    mask_ = std::make_shared<const Mask>(values);
+  }
+  return mask_;
+}
+
+}  // namespace postern

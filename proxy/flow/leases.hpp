@@ -1,0 +1,49 @@
+// The real values of one session's credentials, for as long as the broker lends them.
+#pragma once
+
+#include "proxy/flow/broker_messages.hpp"
+#include "proxy/net/dialer.hpp"
+#include "proxy/wire/masking.hpp"
+
+namespace postern {
+
+struct LeasedCredential {
+  const SessionCredential* credential;
+  std::shared_ptr<const Lease> lease;
+};
+
+// Puts the real value into the request, if `peer` is one that the credential may go to.
+Verdict<> inject(const LeasedCredential& leased, const Peer& peer, RequestHead& request);
+
+class Leases {
+ public:
+  Leases(Channel& broker, std::string session_id)
+      : broker_(broker), session_id_(std::move(session_id)) {}
+
+  // `credential` must outlive the result.
+  Task<Verdict<LeasedCredential>> obtain(const SessionCredential& credential);
+  // The origin answered 401.
+  void reject(const LeasedCredential& leased);
+  // Has the next request for each credential ask the broker again.
+  void drop_cached();
+
+  // Covers every value that has lately gone to one of this session's origins. Null if none can
+  // have gone to this one.
+  std::shared_ptr<const Mask> mask_for(const Destination& destination);
+
+ private:
+  struct Entry {
+    std::shared_ptr<const Lease> current;
+    std::vector<Secret> recent_values;
+    std::vector<Rule> hosts;
+  };
+  void note_value(Entry& entry, const Secret& value);
+
+  Channel& broker_;
+  std::string session_id_;
+  std::map<std::string, Entry> entries_;
+  std::shared_ptr<const Mask> mask_;
+  std::uint64_t drops_ = 0;
+};
+
+}  // namespace postern

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "proxy/flow/connection.hpp"
+
+namespace postern {
+
+// Serves a client of a listener that speaks HTTP proxy and SOCKS5. `password` may be null.
+Task<> serve_proxy_client(LiveSession& live, UniqueFd socket, std::string source,
+                          std::shared_ptr<const Secret> password);
+
+}  // namespace postern

@@ -1,0 +1,182 @@
+#include "proxy/flow/request.hpp"
+
+#include "proxy/core/text.hpp"
+#include "proxy/flow/denial.hpp"
+#include "proxy/flow/forwarder.hpp"
+
+namespace postern {
+namespace {
+
+// Gives the name as the origin is to see it: as it came, unless that is an odd spelling.
+Verdict<std::string> agreed_name(std::string_view text, const Destination& destination,
+                                 FlowNotes& notes) {
+  auto named = Authority::parse(text);
+  if (!named) {
+    return refuse(Reason::bad_request, "the request's host can't be read: {}",
+                  named.error().message);
+  }
+  std::string canonical = named->host.to_authority();
+  if (named->port) canonical += fmt::format(":{}", *named->port);
+  if (named->host != destination.host ||
+      named->port.value_or(destination.port) != destination.port) {
+    notes.other_name = named->host != destination.host ? named->host.to_string() : canonical;
+    return refuse(Reason::fronting_host, "the connection is to {}, but the request names {}",
+                  destination.to_string(), canonical);
+  }
+  return equals_ignoring_case(text, canonical) ? std::string(text) : canonical;
+}
+
+// Leaves `authority` and any Host field with the one name.
+Verdict<> check_names(RequestHead& request, const Route& route, FlowNotes& notes) {
+  const Destination& destination = route.destination;
+  if (route.fronted_name) {
+    notes.other_name = route.fronted_name->to_string();
+    return std::unexpected(fronting_by_sni(destination, *route.fronted_name));
+  }
+  const auto host = request.fields.find("host");
+  if (request.authority.empty() && !host) {
+    const auto usual_port = route.transport == Transport::tls ? https_port : http_port;
+    request.authority =
+        destination.port == usual_port ? destination.host.to_authority() : destination.to_string();
+  }
+  if (!request.authority.empty()) {
+    auto name = agreed_name(request.authority, destination, notes);
+    if (!name) return pass(name);
+    request.authority = std::move(*name);
+  }
+  if (host) {
+    auto name = agreed_name(*host, destination, notes);
+    if (!name) return pass(name);
+    if (*name != *host) request.fields.set("host", *name);
+    request.authority = std::move(*name);
+  }
+  return {};
+}
+
+bool can_be_sent_twice(const RequestHead& request) {
+  const auto& method = request.method;
+  return !request.framing.has_body() &&
+         (method == "GET" || method == "HEAD" || method == "OPTIONS" || method == "PUT" ||
+          method == "DELETE");
+}
+
+class RequestHandler {
+ public:
+  RequestHandler(Connection& connection, ClientExchange& client, const Route& route)
+      : live_(connection.live()),
+        client_(client),
+        request_(client.request()),
+        route_(route),
+        flow_(connection.begin_request(
+            Attempt{route.destination, request_.method, std::string(request_.path())})),
+        forwarder_(client, flow_.outcome()) {}
+
+  Task<> run() {
+    auto grant = co_await admit();
+    if (!grant) co_return deny(flow_, client_, grant.error());
+    const auto carried = co_await race(carry(*grant), race(revoked(), abandoned()));
+    if (flow_.outcome().status == 401) {
+      for (const auto& leased : leased_) live_.leases.reject(leased);
+    }
+    if (carried || forwarder_.reply_ended()) co_return;
+    if (!forwarder_.reply_begun()) co_return deny(flow_, client_, carried.error());
+    flow_.refuse(carried.error());
+    client_.abort(forwarder_.cut());
+  }
+
+ private:
+  Task<Verdict<Grant>> admit() {
+    if (request_.method == "CONNECT") {
+      co_return refuse(Reason::bad_request, "CONNECT can't be used inside an inspected connection");
+    }
+    if (auto agreed = check_names(request_, route_, flow_.notes()); !agreed) co_return pass(agreed);
+    strip_hop_by_hop(request_.fields);
+    if (auto chosen = choose_credentials(); !chosen) co_return pass(chosen);
+
+    auto grant = co_await unless(flow_.authorize(), client_.lost_interest());
+    if (!grant) co_return refuse(Reason::prompt_timeout, "the client left before anyone answered");
+    if (!*grant) co_return std::move(*grant);
+    if (credentials_ != live_.session.credentials()) {
+      if (auto chosen = choose_credentials(); !chosen) co_return pass(chosen);
+    }
+    auto opened = co_await flow_.open(**grant);
+    if (!opened) co_return pass(opened);
+    co_return std::move(*grant);
+  }
+
+  Verdict<> choose_credentials() {
+    credentials_ = live_.session.credentials();
+    auto chosen = check_credentials(*credentials_, route_.destination, route_.transport, request_);
+    if (!chosen) return pass(chosen);
+    chosen_ = std::move(*chosen);
+    flow_.notes().credentials.clear();
+    for (const auto* credential : chosen_) {
+      flow_.notes().credentials.push_back(credential->scope.name);
+    }
+    return {};
+  }
+
+  Task<Verdict<>> carry(const Grant& grant) {
+    for (const auto* credential : chosen_) {
+      auto leased = co_await live_.leases.obtain(*credential);
+      if (!leased) co_return pass(leased);
+      flow_.outcome().lease += (leased_.empty() ? "" : ",") + leased->lease->id;
+      leased_.push_back(std::move(*leased));
+    }
+    const auto mask = live_.leases.mask_for(route_.destination);
+    if (mask) offer_readable_encodings(request_.fields);
+
+    const auto security = route_.transport == Transport::tls ? OriginPool::Security::verified
+                                                             : OriginPool::Security::plain;
+    for (bool first_try = true;; first_try = false) {
+      auto origin = co_await live_.origins.open(live_.session.dialer(), grant, security);
+      if (!origin) co_return pass(origin);
+      const Peer& peer = (*origin)->peer();
+      if (auto reached = flow_.reached(peer.address()); !reached) co_return reached;
+      for (std::size_t at = 0; first_try && at < leased_.size(); ++at) {
+        if (auto injected = inject(leased_[at], peer, request_); !injected) co_return injected;
+      }
+      auto forwarded = co_await forwarder_.run(**origin, mask);
+      if (forwarded || !first_try || !(*origin)->went_stale() || !can_be_sent_twice(request_)) {
+        co_return forwarded;
+      }
+      live_.origins.close_idle(
+          [this](const Peer& idle) { return idle.destination() == route_.destination; });
+    }
+  }
+
+  Task<Verdict<>> revoked() {
+    auto refusal = co_await flow_.revocation();
+    co_return std::unexpected(std::move(refusal));
+  }
+
+  Task<Verdict<>> abandoned() {
+    co_await client_.gone();
+    co_return {};
+  }
+
+  LiveSession& live_;
+  ClientExchange& client_;
+  RequestHead& request_;
+  const Route& route_;
+  Flow flow_;
+  Forwarder forwarder_;
+  std::shared_ptr<const Session::Credentials> credentials_;  // what `chosen_` points into
+  std::vector<const SessionCredential*> chosen_;
+  std::vector<LeasedCredential> leased_;
+};
+
+}  // namespace
+
+Refusal fronting_by_sni(const Destination& destination, const Host& server_name) {
+  return refuse(Reason::fronting_sni, "the connection is to {}, but its TLS names {}",
+                destination.to_string(), server_name.to_string())
+      .error();
+}
+
+Task<> handle_request(Connection& connection, ClientExchange& client, const Route& route) {
+  RequestHandler handler(connection, client, route);
+  co_await handler.run();
+}
+
+}  // namespace postern

@@ -1,0 +1,11 @@
+// The resolver that a sandbox sees. It answers from the session's name table and asks nobody.
+#pragma once
+
+#include "proxy/session/session.hpp"
+
+namespace postern {
+
+Task<> serve_dns_datagrams(Session& session, UniqueFd socket);
+Task<> serve_dns_client(Session& session, UniqueFd socket);
+
+}  // namespace postern

@@ -1,0 +1,95 @@
+#include "proxy/net/dialer.hpp"
+
+#include <ifaddrs.h>
+
+#include "proxy/core/c_ptr.hpp"
+#include "proxy/core/limits.hpp"
+#include "proxy/net/connector.hpp"
+#include "proxy/net/sockets.hpp"
+#include "proxy/policy/address_guard.hpp"
+
+namespace postern {
+
+Dialer::Dialer(const NetworkSettings& settings, std::string system_roots_pem,
+               std::vector<Endpoint> own_sockets)
+    : resolver_(settings),
+      tls_(std::move(system_roots_pem.append("\n").append(settings.extra_roots_pem))),
+      private_ranges_(settings.private_ranges),
+      own_sockets_(std::move(own_sockets)) {}
+
+Verdict<> Dialer::refresh_host_addresses() {
+  const auto now = Clock::now();
+  if (now < host_addresses_expire_) return {};
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) {
+    return refuse(Reason::connect_failed, "{}",
+                  fail_errno("this host's own addresses can't be listed").error().message);
+  }
+  const CPtr<ifaddrs, ::freeifaddrs> interfaces(first);
+  host_addresses_.clear();
+  for (const auto* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    const auto own = entry->ifa_addr != nullptr ? endpoint_of(entry->ifa_addr) : std::nullopt;
+    if (own) host_addresses_.push_back(own->address);
+  }
+  host_addresses_expire_ = now + std::chrono::seconds(1);
+  return {};
+}
+
+Verdict<> Dialer::check(const Grant& grant, const IpAddress& address) {
+  // An earlier list will do for a connection that is already open.
+  if (auto listed = refresh_host_addresses(); !listed && host_addresses_.empty()) return listed;
+  return check_address(grant, address, {private_ranges_, host_addresses_, own_sockets_});
+}
+
+Verdict<> Dialer::keep_permitted(const Grant& grant, std::vector<IpAddress>& addresses) {
+  Verdict<> last_refusal;
+  std::erase_if(addresses, [&](const IpAddress& address) {
+    auto checked = check(grant, address);
+    const bool refused = !checked;
+    if (refused) last_refusal = std::move(checked);
+    return refused;
+  });
+  if (addresses.empty()) return last_refusal;
+  return {};
+}
+
+Verdict<> Dialer::check_known_addresses(const Grant& grant) {
+  auto known = resolver_.known_addresses(grant.destination().host);
+  if (!known) return {};
+  return keep_permitted(grant, *known);
+}
+
+Task<Verdict<Dialled>> Dialer::dial(const Grant& grant) {
+  const Destination& destination = grant.destination();
+  auto addresses = co_await resolver_.resolve(destination.host);
+  if (!addresses) {
+    co_return refuse(Reason::dns_failed, "{} can't be looked up: {}", destination.host.to_string(),
+                     addresses.error().message);
+  }
+  if (auto listed = refresh_host_addresses(); !listed) co_return pass(listed);
+  if (auto permitted = keep_permitted(grant, *addresses); !permitted) co_return pass(permitted);
+  auto connected = co_await connect_any(std::move(*addresses), destination.port);
+  if (!connected) {
+    co_return refuse(Reason::connect_failed, "cannot connect to {}: {}", destination.to_string(),
+                     connected.error().message);
+  }
+  co_return Dialled{std::move(connected->socket), Peer(destination, connected->address)};
+}
+
+Task<Verdict<Dialled>> Dialer::dial_verified(const Grant& grant, Alpn offer) {
+  auto dialled = co_await dial(grant);
+  if (!dialled) co_return dialled;
+  const Destination& destination = grant.destination();
+  auto secured = co_await within(limits::handshake_time,
+                                 tls_.connect(std::move(dialled->stream), destination.host, offer));
+  if (!secured || !*secured) {
+    co_return refuse(Reason::origin_tls_failed, "TLS with {} failed: {}", destination.to_string(),
+                     secured ? secured->error().message : "the handshake took too long");
+  }
+  dialled->speaks_http2 = (**secured)->alpn() == "h2";
+  dialled->stream = std::move(**secured);
+  dialled->peer.verified_ = true;
+  co_return dialled;
+}
+
+}  // namespace postern

@@ -1,0 +1,60 @@
+#include "proxy/net/http1_origin.hpp"
+
+namespace postern {
+namespace {
+
+std::unexpected<Refusal> blame_origin(const Refusal& cause) {
+  return refuse(Reason::origin_failed, "the origin's reply can't be read: {}", cause.detail);
+}
+
+}  // namespace
+
+Http1OriginExchange::Http1OriginExchange(Dialled connection, History history,
+                                         std::function<void(Dialled)> recycle)
+    : connection_(std::move(connection)), history_(history), recycle_(std::move(recycle)) {}
+
+Http1OriginExchange::~Http1OriginExchange() {
+  Stream& stream = *connection_.stream;
+  if (request_sent_ && keep_alive_ && reader_->finished() && stream.input().empty()) {
+    stream.shrink();
+    recycle_(std::move(connection_));
+  }
+}
+
+void Http1OriginExchange::send_head(const RequestHead& head) {
+  method_ = head.method;
+  request_framing_ = head.framing;
+  std::string text;
+  write_head(head, text);
+  connection_.stream->send(text);
+}
+
+void Http1OriginExchange::write_body(std::string_view piece) {
+  write_http1_body(*connection_.stream, request_framing_, piece);
+}
+
+void Http1OriginExchange::end_body(const Fields& trailers) {
+  end_http1_body(*connection_.stream, request_framing_, trailers);
+  request_sent_ = true;
+}
+
+Task<Verdict<ResponseHead>> Http1OriginExchange::read_head() {
+  auto head = co_await reader_.emplace(*connection_.stream, method_).read_head();
+  if (!head) co_return blame_origin(head.error());
+  answered_ = true;
+  keep_alive_ = head->status >= 200 && head->framing.kind != Framing::Kind::until_close &&
+                keeps_alive(head->version, head->fields);
+  co_return head;
+}
+
+Task<Verdict<std::string_view>> Http1OriginExchange::read_body() {
+  auto piece = co_await reader_->read_body();
+  if (!piece) co_return blame_origin(piece.error());
+  co_return piece;
+}
+
+bool Http1OriginExchange::went_stale() const {
+  return history_ == History::reused && !answered_ && connection_.stream->input().empty();
+}
+
+}  // namespace postern

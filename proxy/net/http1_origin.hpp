@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+
+#include "proxy/net/dialer.hpp"
+#include "proxy/net/exchange.hpp"
+#include "proxy/net/http1_io.hpp"
+
+namespace postern {
+
+// One exchange with an origin that speaks HTTP/1.
+class Http1OriginExchange final : public OriginExchange {
+ public:
+  enum class History { fresh, reused };
+
+  // `recycle` gets the connection back if it can carry another request.
+  Http1OriginExchange(Dialled connection, History history, std::function<void(Dialled)> recycle);
+  ~Http1OriginExchange() override;
+
+  const Peer& peer() const override { return connection_.peer; }
+  void send_head(const RequestHead& head) override;
+  void write_body(std::string_view piece) override;
+  void end_body(const Fields& trailers) override;
+  Task<Result<>> drain() override { return connection_.stream->drain(); }
+  Task<Verdict<ResponseHead>> read_head() override;
+  Task<Verdict<std::string_view>> read_body() override;
+  Fields take_trailers() override { return reader_->take_trailers(); }
+  bool went_stale() const override;
+  Cut cut() const override { return reader_->was_reset() ? Cut::reset : Cut::close; }
+
+ private:
+  Dialled connection_;
+  History history_;
+  std::function<void(Dialled)> recycle_;
+  std::string method_;
+  Framing request_framing_;
+  std::optional<Http1Reader<ResponseHead>> reader_;
+  bool request_sent_ = false;
+  bool answered_ = false;
+  bool keep_alive_ = false;
+};
+
+}  // namespace postern

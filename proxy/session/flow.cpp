@@ -1,0 +1,176 @@
+#include "proxy/session/flow.hpp"
+
+#include <algorithm>
+
+#include "proxy/core/ensure.hpp"
+#include "proxy/core/limits.hpp"
+#include "proxy/core/text.hpp"
+
+namespace postern {
+
+Flow::Flow(Session& session, std::string id, std::optional<Attempt> attempt, FlowNotes notes)
+    : session_(session),
+      id_(std::move(id)),
+      attempt_(std::move(attempt)),
+      notes_(std::move(notes)) {}
+
+Flow::~Flow() {
+  if (stage_ != Stage::open) return;
+  if (session_.ended_) refuse({Reason::revoked, "the session ended"});
+  Record record = session_.record("close");
+  record.text("id", id_);
+  if (outcome_.address) record.text("address", outcome_.address->to_string());
+  if (outcome_.status != 0) record.number("status", static_cast<std::uint64_t>(outcome_.status));
+  record.text("origin_request_id", outcome_.origin_request_id).text("lease", outcome_.lease);
+  if (failure_) {
+    record.text("reason", code_of(failure_->reason)).text("detail", logged_path(failure_->detail));
+  }
+  add_traffic(record);
+  session_.log(std::move(record));
+}
+
+Task<Verdict<Grant>> Flow::authorize() {
+  ensure(attempt_.has_value(), "only a flow with a destination is judged");
+  std::unique_ptr<Questions::Seat> seat;
+  while (true) {
+    auto decision = session_.decide(*attempt_, consent_);
+    if (auto* grant = std::get_if<Grant>(&decision)) co_return std::move(*grant);
+    if (auto* refusal = std::get_if<Refusal>(&decision)) {
+      co_return std::unexpected(std::move(*refusal));
+    }
+    const auto* ask = std::get_if<Ask>(&decision);
+    if (ask == nullptr) {
+      co_return postern::refuse(Reason::revoked, "this host is now inspected; connect again");
+    }
+    if (!seat || !seat->waits_for(*ask)) {
+      seat.reset();
+      auto joined = session_.questions_.join(*ask, *attempt_);
+      if (!joined) co_return pass(joined);
+      seat = std::move(*joined);
+    }
+    auto consent = co_await seat->wait(*attempt_);
+    if (!consent) co_return pass(consent);
+    consent_ = *consent;
+  }
+}
+
+Task<Verdict<>> Flow::open(const Grant& grant) {
+  if (auto known = session_.dialer()->check_known_addresses(grant); !known) co_return known;
+  // It counts as open from here on: the record may be written even if this wait is cancelled.
+  stage_ = Stage::open;
+  protocol_ = grant.protocol();
+  opened_at_ = Clock::now();
+  session_.flows_.push_back(*this);
+  auto committed =
+      co_await session_.services_.audit.commit(decision_record(grant.reason(), grant.rule()));
+  if (!committed) {
+    stage_ = Stage::undecided;
+    unlink();
+    co_return committed;
+  }
+  ++session_.summary_.allowed;
+  if (revocation_) co_return std::unexpected(*revocation_);
+  co_return {};
+}
+
+void Flow::refuse(const Refusal& refusal) {
+  if (stage_ == Stage::denied || failure_) return;
+  if (stage_ == Stage::open) {
+    failure_ = std::make_unique<Refusal>(refusal);
+    // Once an origin has answered, it was not Postern that blocked the flow.
+    if (outcome_.address || session_.ended_) return;
+  } else {
+    stage_ = Stage::denied;
+    session_.log(decision_record(refusal.reason, refusal.rule)
+                     .text("detail", logged_path(refusal.detail))
+                     .text("suggestion", logged_path(refusal.suggestion)));
+  }
+  session_.count_refusal(attempt_ ? attempt_->destination.to_string() : "", refusal);
+}
+
+Record Flow::decision_record(Reason reason, std::string_view rule) const {
+  const bool is_request = attempt_ ? !attempt_->method.empty() : notes_.inspected;
+  Record record = session_.record(is_request ? "request" : "tunnel");
+  record.text("id", id_)
+      .number("policy", session_.policy_number())
+      .text("decision", kind_of(reason) == ReasonKind::allowed ? "allow" : "deny")
+      .text("reason", code_of(reason))
+      .text("rule", logged_path(rule));
+  if (attempt_) {
+    record.text("host", attempt_->destination.host.to_string())
+        .number("port", attempt_->destination.port)
+        .text("method", printable(attempt_->method, 64))
+        .text("path", logged_path(attempt_->path));
+  }
+  record.flag("inspected", notes_.inspected)
+      .text("intake", notes_.intake)
+      .text("source", notes_.source)
+      .text("other_name", notes_.other_name)
+      .text("credential", join(notes_.credentials, ","));
+  if (stage_ == Stage::open && protocol_ != Protocol::http) {
+    record.text("protocol", protocol_ == Protocol::tls ? "tls" : "tcp");
+  }
+  if (notes_.ech) record.flag("ech", true);
+  return record;
+}
+
+Task<Refusal> Flow::revocation() {
+  while (!revocation_) co_await revoked_;
+  co_return *revocation_;
+}
+
+Verdict<> Flow::reached(const IpAddress& address) {
+  outcome_.address = address;
+  if (reviewed_) review();
+  if (revocation_) return std::unexpected(*revocation_);
+  return {};
+}
+
+Verdict<> Flow::still_allowed() const {
+  const auto decision = session_.decide(*attempt_, consent_);
+  const auto* grant = std::get_if<Grant>(&decision);
+  if (grant == nullptr || grant->protocol() != protocol_) {
+    return postern::refuse(Reason::revoked, "the policy no longer allows it");
+  }
+  if (outcome_.address && !session_.dialer()->check(*grant, *outcome_.address)) {
+    return postern::refuse(Reason::revoked, "the policy no longer allows its address");
+  }
+  for (const auto& name : notes_.credentials) {
+    const auto covers = [&](const SessionCredential& credential) {
+      return credential.scope.name == name &&
+             std::ranges::any_of(credential.scope.hosts,
+                                 [this](const Rule& rule) { return allows(rule, *attempt_); });
+    };
+    if (std::ranges::none_of(*session_.credentials(), covers)) {
+      return postern::refuse(Reason::revoked, "the credential {} has been withdrawn", name);
+    }
+  }
+  return {};
+}
+
+void Flow::review() {
+  reviewed_ = true;
+  auto allowed = still_allowed();
+  if (allowed || revocation_) return;
+  revocation_ = std::make_unique<Refusal>(std::move(allowed.error()));
+  revoked_.notify();
+}
+
+void Flow::log_progress() {
+  if (Clock::now() - opened_at_ < limits::progress_time) return;
+  const auto bytes = outcome_.traffic.bytes_out + outcome_.traffic.bytes_in;
+  if (std::exchange(bytes_at_last_progress_, bytes) == bytes) return;
+  Record record = session_.record("progress");
+  record.text("id", id_);
+  add_traffic(record);
+  session_.log(std::move(record));
+}
+
+void Flow::add_traffic(Record& record) const {
+  const auto age = std::chrono::floor<std::chrono::milliseconds>(Clock::now() - opened_at_);
+  record.number("bytes_out", outcome_.traffic.bytes_out)
+      .number("bytes_in", outcome_.traffic.bytes_in)
+      .number("duration_ms", static_cast<std::uint64_t>(age.count()));
+}
+
+}  // namespace postern

@@ -1,0 +1,79 @@
+// One request or tunnel, from its decision to its close. This is the one place that logs either.
+#pragma once
+
+#include "proxy/net/relay.hpp"
+#include "proxy/session/session.hpp"
+
+namespace postern {
+
+// What the decision record says besides the attempt and its verdict.
+struct FlowNotes {
+  std::string_view intake;  // a literal
+  std::string source;       // the client's address, on a listener that others can reach
+  bool inspected = false;
+  bool ech = false;
+  std::string other_name;  // the SNI or Host that disagreed
+  std::vector<std::string> credentials;
+};
+
+// What the close record says.
+struct FlowOutcome {
+  Traffic traffic;
+  std::optional<IpAddress> address;
+  int status = 0;
+  std::string origin_request_id;
+  std::string lease;
+};
+
+class Flow : public detail::ListHook {
+ public:
+  // With no attempt, nothing could be read that names a destination, and it can only be refused.
+  Flow(Session& session, std::string id, std::optional<Attempt> attempt, FlowNotes notes);
+  Flow(const Flow&) = delete;
+  Flow& operator=(const Flow&) = delete;
+  ~Flow();
+
+  const std::optional<Attempt>& attempt() const { return attempt_; }
+  FlowNotes& notes() { return notes_; }
+  FlowOutcome& outcome() { return outcome_; }
+
+  // Judges the attempt, and holds it while a question about it is open.
+  Task<Verdict<Grant>> authorize();
+  // Logs the grant that `authorize` has just given. Nothing may be done for the flow until this has
+  // succeeded.
+  Task<Verdict<>> open(const Grant& grant);
+  // Logs a denial or, once the flow is open, notes why it failed. Only the first call counts.
+  void refuse(const Refusal& refusal);
+
+  // Finishes when an open flow is no longer allowed.
+  Task<Refusal> revocation();
+  // Notes the address that was reached, which a policy change meanwhile may have closed.
+  Verdict<> reached(const IpAddress& address);
+
+ private:
+  friend class Session;
+  enum class Stage { undecided, open, denied };
+
+  Record decision_record(Reason reason, std::string_view rule) const;
+  Verdict<> still_allowed() const;
+  void review();
+  void log_progress();
+  void add_traffic(Record& record) const;
+
+  Session& session_;
+  std::string id_;
+  std::optional<Attempt> attempt_;
+  FlowNotes notes_;
+  FlowOutcome outcome_;
+  Stage stage_ = Stage::undecided;
+  Consent consent_ = Consent::none;
+  Protocol protocol_ = Protocol::http;
+  bool reviewed_ = false;
+  Clock::time_point opened_at_;
+  std::uint64_t bytes_at_last_progress_ = 0;
+  std::unique_ptr<Refusal> failure_;
+  std::unique_ptr<Refusal> revocation_;
+  Signal revoked_;
+};
+
+}  // namespace postern

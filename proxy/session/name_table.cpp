@@ -1,0 +1,40 @@
+#include "proxy/session/name_table.hpp"
+
+#include "proxy/core/crypto.hpp"
+#include "proxy/core/limits.hpp"
+
+namespace postern {
+namespace {
+
+// The first 256 addresses of the range are left for the sandbox's own interfaces.
+constexpr std::uint32_t first_synthetic = (198U << 24U | 18U << 16U) + 256;
+constexpr std::uint32_t synthetic_count = (1U << 17U) - 256 - 1;
+
+}  // namespace
+
+bool NameTable::is_synthetic(const IpAddress& address) {
+  return address.is_v4() && address.v4() - first_synthetic < synthetic_count;
+}
+
+std::optional<NameTable::Entry> NameTable::enter(const Hostname& name) {
+  std::uint32_t offset = 0;
+  for (const char byte : sha256(name.to_string()).substr(0, sizeof offset)) {
+    offset = offset << 8U | static_cast<unsigned char>(byte);
+  }
+  for (offset %= synthetic_count;; offset = (offset + 1) % synthetic_count) {
+    const auto address = IpAddress::from_v4(first_synthetic + offset);
+    const auto* holder = find(address);
+    if (holder != nullptr && *holder == name) return Entry{address, false};
+    if (holder != nullptr) continue;
+    if (names_.size() == limits::synthetic_names) return std::nullopt;
+    names_.emplace(address, name);
+    return Entry{address, true};
+  }
+}
+
+const Hostname* NameTable::find(const IpAddress& address) const {
+  const auto found = names_.find(address);
+  return found == names_.end() ? nullptr : &found->second;
+}
+
+}  // namespace postern

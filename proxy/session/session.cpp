@@ -1,0 +1,112 @@
+#include "proxy/session/session.hpp"
+
+#include <algorithm>
+
+#include "proxy/core/limits.hpp"
+#include "proxy/core/text.hpp"
+#include "proxy/session/flow.hpp"
+
+namespace postern {
+
+std::string logged_path(std::string_view untrusted) {
+  constexpr std::string_view ellipsis = "...";
+  std::string text = printable(untrusted, limits::logged_path_bytes);
+  if (text.size() > limits::logged_path_bytes) {
+    text.resize(limits::logged_path_bytes - ellipsis.size());
+    text += ellipsis;
+  }
+  return text;
+}
+
+Session::Session(const OpenSession& opening, SessionServices services)
+    : id_(opening.id), name_(opening.name), services_(services) {
+  Record started = record("session");
+  started.text("state", "started").object("labels", opening.labels);
+  for (const auto& [key, value] : opening.details) started.text(key, value);
+  log(std::move(started));
+  adopt(opening.policy, opening.credentials, opening.saved_answers);
+}
+
+Session::~Session() {
+  log(record("session")
+          .text("state", "ended")
+          .number("allowed", summary_.allowed)
+          .number("refused", summary_.refused));
+}
+
+void Session::adopt(const PolicySettings& settings, const Credentials& credentials,
+                    const std::vector<Rule>& saved_answers) {
+  std::vector<CredentialScope> scopes;
+  scopes.reserve(credentials.size());
+  for (const auto& credential : credentials) scopes.push_back(credential.scope);
+  policy_ = std::make_unique<const Policy>(settings, scopes);
+  credentials_ = std::make_shared<const Credentials>(credentials);
+  answers_.forget_saved();
+  for (const auto& rule : saved_answers) answers_.add_saved(rule);
+
+  log(record("policy")
+          .number("policy", ++policy_number_)
+          .text("unlisted", boost::describe::enum_to_string(settings.unlisted, ""))
+          .number("allow_rules", settings.allow.size())
+          .number("ask_rules", settings.ask.size())
+          .number("deny_rules", settings.deny.size())
+          .number("saved_answers", saved_answers.size())
+          .text("credentials", join(settings.credentials, ",")));
+}
+
+Decision Session::decide(const Attempt& attempt, Consent consent) const {
+  return policy_->decide(attempt, answers_, consent);
+}
+
+void Session::update(const UpdatePolicy& update) {
+  adopt(update.policy, update.credentials, update.saved_answers);
+  review_flows();
+}
+
+Result<AnswerOutcome> Session::answer(const AnswerQuestion& message) {
+  auto outcome = questions_.answer(message, answers_);
+  const bool remembered = message.answer != Answer::once && message.answer != Answer::no_approver;
+  if (outcome && remembered) review_flows();
+  return outcome;
+}
+
+void Session::review_flows() {
+  for (Flow& flow : flows_) flow.review();
+  questions_.wake_all();
+}
+
+void Session::log_progress() {
+  for (Flow& flow : flows_) flow.log_progress();
+}
+
+void Session::end() {
+  ended_ = true;
+}
+
+std::string Session::next_connection_id() {
+  return fmt::format("{}.{}", id_, ++connections_);
+}
+
+Record Session::record(std::string_view event) const {
+  Record made(event);
+  made.text("session", name_).text("session_id", id_);
+  return made;
+}
+
+void Session::count_refusal(std::string destination, const Refusal& refusal) {
+  ++summary_.refused;
+  const auto code = code_of(refusal.reason);
+  auto suggestion = printable(refusal.suggestion);
+  const auto same = std::ranges::find_if(summary_.blocked, [&](const Blocked& blocked) {
+    return blocked.destination == destination && blocked.reason == code &&
+           blocked.suggestion == suggestion;
+  });
+  if (same != summary_.blocked.end()) {
+    ++same->count;
+  } else if (summary_.blocked.size() < limits::summary_entries) {
+    summary_.blocked.push_back({std::move(destination), std::string(code),
+                                printable(refusal.detail), std::move(suggestion), 1});
+  }
+}
+
+}  // namespace postern
