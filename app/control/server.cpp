@@ -61,7 +61,7 @@ ControlServer::~ControlServer() {
 Task<> ControlServer::accept_clients() {
   while (true) {
     UniqueFd client = co_await listener_.accept();
-    if (jobs_.size() <= max_clients) jobs_.spawn(serve(std::move(client)));
+    if (jobs_.size() < max_clients) jobs_.spawn(serve(std::move(client)));
   }
 }
 
