@@ -50,15 +50,15 @@ std::optional<std::string> match_route(std::string_view pattern, std::string_vie
   return name;
 }
 
-const LiveSession* find_by_id_or_name(const Sessions& sessions, const std::string& name) {
-  if (const LiveSession* session = sessions.find(name)) return session;
+const SupervisedSession* find_by_id_or_name(const Sessions& sessions, const std::string& name) {
+  if (const SupervisedSession* session = sessions.find(name)) return session;
   for (const auto& [id, session] : sessions.by_id()) {
     if (session.name == name) return &session;
   }
   return nullptr;
 }
 
-api::Session document_of(const LiveSession& session, const std::string& mode) {
+api::Session document_of(const SupervisedSession& session, const std::string& mode) {
   return {session.id,
           session.name,
           mode,
@@ -88,7 +88,7 @@ std::vector<api::SourcedRule> document_of(const std::vector<Rule>& rules) {
 // Server-sent events for one client, which is subscribed for as long as this lives.
 class EventStream final : public Approver {
  public:
-  EventStream(Socket& socket, Questions& questions, Questions::Role role)
+  EventStream(Socket& socket, QuestionBoard& questions, QuestionBoard::Role role)
       : socket_(socket), questions_(questions) {
     questions.subscribe(*this, role);
     add("ready", json::object());
@@ -134,7 +134,7 @@ class EventStream final : public Approver {
   }
 
   Socket& socket_;
-  Questions& questions_;
+  QuestionBoard& questions_;
   std::string unsent_;
   Signal added_;
 };
@@ -151,8 +151,8 @@ struct ControlApi::Route {
   Task<ApiReply> (ControlApi::*handler)(Call);
 };
 
-ControlApi::ControlApi(Sessions& sessions, Questions& questions, SessionEnvironments& environments,
-                       Supervisor::Mode mode)
+ControlApi::ControlApi(Sessions& sessions, QuestionBoard& questions,
+                       SessionEnvironments& environments, Supervisor::Mode mode)
     : sessions_(sessions),
       questions_(questions),
       environments_(environments),
@@ -205,7 +205,7 @@ Task<ApiReply> ControlApi::follow(const Route& route, const ApiRequest& request,
   co_return co_await (this->*route.handler)(call);
 }
 
-Task<> ControlApi::stream_events(Socket& socket, Questions::Role role) {
+Task<> ControlApi::stream_events(Socket& socket, QuestionBoard::Role role) {
   ResponseHead head{.status = 200, .framing = {Framing::Kind::streamed}};
   head.fields.add("Content-Type", "text/event-stream");
   head.fields.add("Connection", "close");
@@ -229,9 +229,9 @@ Task<ApiReply> ControlApi::events(Call call) {
   const auto query = std::string_view(head.target).substr(head.path().size());
   ApiReply reply{200};
   if (query.empty() || query == "?approver=false") {
-    reply.stream_as = Questions::Role::observer;
+    reply.stream_as = QuestionBoard::Role::observer;
   } else if (query == "?approver=true") {
-    reply.stream_as = Questions::Role::approver;
+    reply.stream_as = QuestionBoard::Role::approver;
   } else {
     co_return problem(400, "bad_request", "the only parameter is approver=true or approver=false");
   }
@@ -286,7 +286,7 @@ Task<ApiReply> ControlApi::add_rule(Call call) {
   }
   const auto rule = parse_rule(given->rule, "session " + given->list);
   if (!rule) co_return problem(400, "bad_request", rule.error().message);
-  const RuleList list = given->list == "allow" ? RuleList::allow : RuleList::deny;
+  const AddedAs list = given->list == "allow" ? AddedAs::allow : AddedAs::deny;
   const auto number = co_await sessions_.add_rule(call.session->id, list, *rule);
   if (!number) co_return problem(500, "failed", number.error().message);
   co_return ok(api::RuleAdded{describe(*rule), *number});

@@ -1,7 +1,7 @@
 // The routes of the control API.
 #pragma once
 
-#include "app/supervisor/questions.hpp"
+#include "app/supervisor/question_board.hpp"
 #include "app/supervisor/session_environment.hpp"
 #include "proxy/net/stream.hpp"
 #include "proxy/wire/message.hpp"
@@ -17,26 +17,26 @@ struct ApiRequest {
 struct ApiReply {
   int status;
   json::value body;
-  std::string allowed_methods;               // with 405
-  std::optional<Questions::Role> stream_as;  // the connection becomes an event stream instead
+  std::string allowed_methods;                   // with 405
+  std::optional<QuestionBoard::Role> stream_as;  // the connection becomes an event stream instead
 };
 
 ApiReply problem(int status, std::string code, std::string message);
 
 class ControlApi {
  public:
-  ControlApi(Sessions& sessions, Questions& questions, SessionEnvironments& environments,
+  ControlApi(Sessions& sessions, QuestionBoard& questions, SessionEnvironments& environments,
              Supervisor::Mode mode);
 
   Task<ApiReply> handle(const ApiRequest& request);
   // Finishes when the client leaves or falls too far behind.
-  Task<> stream_events(Socket& socket, Questions::Role role);
+  Task<> stream_events(Socket& socket, QuestionBoard::Role role);
 
  private:
   // A request that has found its route, and the session or question that its path names.
   struct Call {
     const ApiRequest& request;
-    const LiveSession* session = nullptr;
+    const SupervisedSession* session = nullptr;
     const Question* question = nullptr;
   };
   struct Route;
@@ -56,7 +56,7 @@ class ControlApi {
   Task<ApiReply> reload_approvals(Call call);
 
   Sessions& sessions_;
-  Questions& questions_;
+  QuestionBoard& questions_;
   SessionEnvironments& environments_;
   std::string mode_;
 };

@@ -20,7 +20,7 @@ Result<> publish_trust_file(const std::filesystem::path& path, const std::string
   return {};
 }
 
-std::string url_with_password(const LiveSession& session) {
+std::string url_with_password(const SupervisedSession& session) {
   constexpr std::string_view scheme = "http://";
   if (!session.proxy_password || !session.proxy_url.starts_with(scheme)) return session.proxy_url;
   return fmt::format("{}postern:{}@{}", scheme, percent_encode(session.proxy_password->reveal()),
@@ -48,7 +48,7 @@ Result<> SessionEnvironments::write_trust_files() const {
   return publish_trust_file(certificate(), ca_pem_);
 }
 
-Result<Environment> SessionEnvironments::variables(const LiveSession& session,
+Result<Environment> SessionEnvironments::variables(const SupervisedSession& session,
                                                    const Config& config) const {
   if (auto written = write_trust_files(); !written) return pass(written);
   Environment variables = trust_variables(bundle(), certificate());

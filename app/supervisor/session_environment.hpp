@@ -17,7 +17,7 @@ class SessionEnvironments {
 
   const std::string& ca_pem() const { return ca_pem_; }
   Result<> write_trust_files() const;
-  Result<Environment> variables(const LiveSession& session, const Config& config) const;
+  Result<Environment> variables(const SupervisedSession& session, const Config& config) const;
 
  private:
   std::filesystem::path bundle() const { return directory_ / "bundle.pem"; }

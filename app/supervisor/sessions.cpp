@@ -29,13 +29,13 @@ std::unexpected<Error> no_session(std::string_view id) {
   return fail("the session {} has ended", printable(id));
 }
 
-LiveSession new_session(const SessionRequest& request) {
-  LiveSession session{.id = random_id(session_id_length),
-                      .name = request.name,
-                      .details = request.details,
-                      .started = wall_now(),
-                      .proxy_url = request.proxy_url,
-                      .approval_scope = request.approval_scope};
+SupervisedSession new_session(const SessionRequest& request) {
+  SupervisedSession session{.id = random_id(session_id_length),
+                            .name = request.name,
+                            .details = request.details,
+                            .started = wall_now(),
+                            .proxy_url = request.proxy_url,
+                            .approval_scope = request.approval_scope};
   session.details.emplace("node", node_name());
   for (const Exit& exit : request.exits) {
     if (exit.settings.password) session.proxy_password = exit.settings.password->secret;
@@ -72,19 +72,19 @@ Task<Sessions::Turn> Sessions::take_turn() {
 Sessions::Sessions(Config config, const StateDirectory& state, Channel& proxy, Channel& broker)
     : config_(std::move(config)), state_(state), proxy_(proxy), broker_(broker) {}
 
-const LiveSession* Sessions::find(const std::string& id) const {
+const SupervisedSession* Sessions::find(const std::string& id) const {
   const auto found = sessions_.find(id);
   return found == sessions_.end() ? nullptr : &found->second;
 }
 
-PolicySettings Sessions::policy_of(const LiveSession& session) const {
+PolicySettings Sessions::policy_of(const SupervisedSession& session) const {
   PolicySettings policy = config_.policy;
   std::ranges::copy(session.added_allow, std::back_inserter(policy.allow));
   std::ranges::copy(session.added_deny, std::back_inserter(policy.deny));
   return policy;
 }
 
-std::vector<SessionCredential> Sessions::credentials_of(const LiveSession& session) const {
+std::vector<SessionCredential> Sessions::credentials_of(const SupervisedSession& session) const {
   std::vector<SessionCredential> credentials;
   for (const auto& [name, placeholder] : session.placeholders) {
     if (const auto found = config_.credentials.find(name); found != config_.credentials.end()) {
@@ -152,11 +152,11 @@ Task<Result<OpenedSession>> Sessions::open(SessionRequest request) {
   const Turn turn = co_await take_turn();
   auto saved = read_saved_answers(state_);
   if (!saved) co_return pass(saved);
-  LiveSession fresh = new_session(request);
+  SupervisedSession fresh = new_session(request);
   fresh.saved_answers = rules_of_scope(*saved, fresh.approval_scope);
   const std::string id = fresh.id;
   // Listed first, because the proxy may ask a question before its reply is read.
-  LiveSession& session = sessions_.emplace(id, std::move(fresh)).first->second;
+  SupervisedSession& session = sessions_.emplace(id, std::move(fresh)).first->second;
   if (auto introduced = co_await introduce(session, std::move(request.exits)); !introduced) {
     sessions_.erase(id);
     co_await end_leases(id);
@@ -165,7 +165,7 @@ Task<Result<OpenedSession>> Sessions::open(SessionRequest request) {
   co_return OpenedSession{id, session.placeholders};
 }
 
-Task<Result<>> Sessions::introduce(LiveSession& session, std::vector<Exit> exits) {
+Task<Result<>> Sessions::introduce(SupervisedSession& session, std::vector<Exit> exits) {
   if (auto enabled = co_await enable_credentials(session); !enabled) co_return enabled;
   if (!session.host_listeners.empty()) {
     if (auto done = co_await configure_proxy(); !done) co_return done;
@@ -187,7 +187,7 @@ Task<Result<>> Sessions::introduce(LiveSession& session, std::vector<Exit> exits
   co_return {};
 }
 
-Task<Result<>> Sessions::enable_credentials(LiveSession& session) {
+Task<Result<>> Sessions::enable_credentials(SupervisedSession& session) {
   const EnableCredentials message{session.id, session.name, config_.policy.credentials};
   auto placeholders = co_await broker_.call(message);
   if (!placeholders) co_return pass(placeholders);
@@ -195,7 +195,7 @@ Task<Result<>> Sessions::enable_credentials(LiveSession& session) {
   co_return {};
 }
 
-Task<Result<>> Sessions::send_policy(LiveSession& session) {
+Task<Result<>> Sessions::send_policy(SupervisedSession& session) {
   const UpdatePolicy message{session.id, policy_of(session), credentials_of(session),
                              session.saved_answers};
   auto pending = proxy_.call(message);
@@ -232,11 +232,11 @@ Task<> Sessions::end_all() {
   while (!sessions_.empty()) std::ignore = co_await end(sessions_.begin()->first);
 }
 
-Task<Result<std::uint64_t>> Sessions::add_rule(std::string id, RuleList list, Rule rule) {
+Task<Result<std::uint64_t>> Sessions::add_rule(std::string id, AddedAs list, Rule rule) {
   const Turn turn = co_await take_turn();
   if (!sessions_.contains(id)) co_return no_session(id);
-  LiveSession& session = sessions_.at(id);
-  auto& rules = list == RuleList::allow ? session.added_allow : session.added_deny;
+  SupervisedSession& session = sessions_.at(id);
+  auto& rules = list == AddedAs::allow ? session.added_allow : session.added_deny;
   if (std::ranges::find(rules, rule) != rules.end()) co_return session.policy_number;
   rules.push_back(std::move(rule));
   if (auto sent = co_await send_policy(session); !sent) {

@@ -7,7 +7,7 @@
 
 namespace postern {
 
-struct LiveSession {
+struct SupervisedSession {
   std::string id;
   std::string name;
   std::map<std::string, std::string> details;
@@ -25,7 +25,7 @@ struct LiveSession {
   std::uint64_t policy_number = 1;
 };
 
-enum class RuleList { allow, deny };
+enum class AddedAs { allow, deny };
 
 // Changes are made one at a time.
 class Sessions {
@@ -33,9 +33,9 @@ class Sessions {
   Sessions(Config config, const StateDirectory& state, Channel& proxy, Channel& broker);
 
   const Config& config() const { return config_; }
-  const std::map<std::string, LiveSession>& by_id() const { return sessions_; }
-  const LiveSession* find(const std::string& id) const;
-  PolicySettings policy_of(const LiveSession& session) const;
+  const std::map<std::string, SupervisedSession>& by_id() const { return sessions_; }
+  const SupervisedSession* find(const std::string& id) const;
+  PolicySettings policy_of(const SupervisedSession& session) const;
 
   Task<Result<>> configure_proxy();
   Task<Result<>> reload(Config config);
@@ -49,7 +49,7 @@ class Sessions {
   Task<> end_all();
 
   // Gives the number of the new policy.
-  Task<Result<std::uint64_t>> add_rule(std::string id, RuleList list, Rule rule);
+  Task<Result<std::uint64_t>> add_rule(std::string id, AddedAs list, Rule rule);
   Task<Result<>> save(std::string scope, Rule rule);
   // Brings every session in line with the file of saved answers.
   Task<Result<>> reload_saved_answers();
@@ -60,18 +60,18 @@ class Sessions {
 
   Task<Result<>> configure_credentials();
   Task<Result<>> send_policies();
-  Task<Result<>> introduce(LiveSession& session, std::vector<Exit> exits);
-  Task<Result<>> enable_credentials(LiveSession& session);
-  Task<Result<>> send_policy(LiveSession& session);
+  Task<Result<>> introduce(SupervisedSession& session, std::vector<Exit> exits);
+  Task<Result<>> enable_credentials(SupervisedSession& session);
+  Task<Result<>> send_policy(SupervisedSession& session);
   Task<Result<>> send_saved_answers();
   Task<> end_leases(std::string id);
-  std::vector<SessionCredential> credentials_of(const LiveSession& session) const;
+  std::vector<SessionCredential> credentials_of(const SupervisedSession& session) const;
 
   Config config_;
   const StateDirectory& state_;
   Channel& proxy_;
   Channel& broker_;
-  std::map<std::string, LiveSession> sessions_;
+  std::map<std::string, SupervisedSession> sessions_;
   std::optional<std::pair<std::string, SessionSummary>> last_ended_;
   bool changing_ = false;
   Signal change_ended_;

@@ -4,7 +4,7 @@
 #include "app/control/server.hpp"
 #include "app/supervisor/broker_setup.hpp"
 #include "app/supervisor/children.hpp"
-#include "app/supervisor/questions.hpp"
+#include "app/supervisor/question_board.hpp"
 #include "app/supervisor/session_environment.hpp"
 #include "proxy/net/sockets.hpp"
 
@@ -65,7 +65,7 @@ class Supervisor::State {
   std::unique_ptr<ChildProcess> broker;
   std::string ca_certificate_pem;
   Sessions sessions;
-  Questions questions;
+  QuestionBoard questions;
   std::optional<SessionEnvironments> environments;
   std::optional<ControlApi> api;
   std::unique_ptr<ControlServer> control;
@@ -120,7 +120,7 @@ Task<> Supervisor::session_ended(std::string id) {
 }
 
 void Supervisor::add_approver(Approver& approver) {
-  state_->questions.subscribe(approver, Questions::Role::approver);
+  state_->questions.subscribe(approver, QuestionBoard::Role::approver);
 }
 
 void Supervisor::remove_approver(Approver& approver) {

@@ -6,19 +6,19 @@
 namespace postern {
 
 // What became of an answer that the proxy took.
-struct Answered {
+struct AnswerTaken {
   std::optional<Rule> saved_rule;
   std::optional<Error> save_failure;  // the answer holds for the session all the same
 };
 
-class Questions {
+class QuestionBoard {
  public:
   enum class Role {
     approver,  // while there is one, questions wait for an answer
     observer,
   };
 
-  Questions(Sessions& sessions, Channel& proxy);
+  QuestionBoard(Sessions& sessions, Channel& proxy);
 
   // Oldest first.
   const std::vector<Question>& open() const { return open_; }
@@ -31,7 +31,7 @@ class Questions {
   // Applies `no_approver: deny` to the open questions.
   void refuse_unattended();
 
-  Task<Result<Answered>> answer(std::string id, Answer answer, bool read_only, std::string by);
+  Task<Result<AnswerTaken>> answer(std::string id, Answer answer, bool read_only, std::string by);
 
  private:
   void opened(Question question);

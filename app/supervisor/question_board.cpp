@@ -1,4 +1,4 @@
-#include "app/supervisor/questions.hpp"
+#include "app/supervisor/question_board.hpp"
 
 #include <algorithm>
 
@@ -20,17 +20,18 @@ void make_printable(Question& question) {
 
 }  // namespace
 
-Questions::Questions(Sessions& sessions, Channel& proxy) : sessions_(sessions), proxy_(proxy) {
+QuestionBoard::QuestionBoard(Sessions& sessions, Channel& proxy)
+    : sessions_(sessions), proxy_(proxy) {
   proxy.on<Question>([this](Question question) { opened(std::move(question)); });
   proxy.on<QuestionClosed>([this](const QuestionClosed& message) { closed(message.id); });
 }
 
-const Question* Questions::find(std::string_view id) const {
+const Question* QuestionBoard::find(std::string_view id) const {
   const auto found = std::ranges::find(open_, id, &Question::id);
   return found == open_.end() ? nullptr : &*found;
 }
 
-void Questions::subscribe(Approver& listener, Role role) {
+void QuestionBoard::subscribe(Approver& listener, Role role) {
   listeners_[&listener] = role;
   if (role == Role::approver) expecting_approver_ = false;
   for (const Question& question : std::vector(open_)) {
@@ -38,37 +39,37 @@ void Questions::subscribe(Approver& listener, Role role) {
   }
 }
 
-void Questions::unsubscribe(Approver& listener) {
+void QuestionBoard::unsubscribe(Approver& listener) {
   listeners_.erase(&listener);
   refuse_unattended();
 }
 
-void Questions::expect_approver() {
+void QuestionBoard::expect_approver() {
   expecting_approver_ = true;
   jobs_.spawn(stop_expecting());
 }
 
-Task<> Questions::stop_expecting() {
+Task<> QuestionBoard::stop_expecting() {
   co_await sleep_for(approver_arrival_time);
   expecting_approver_ = false;
   refuse_unattended();
 }
 
-bool Questions::is_unattended(const Question& question) const {
-  const LiveSession* session = sessions_.find(question.session_id);
+bool QuestionBoard::is_unattended(const Question& question) const {
+  const SupervisedSession* session = sessions_.find(question.session_id);
   if (session == nullptr) return true;
   const auto approves = [](const auto& listener) { return listener.second == Role::approver; };
   if (expecting_approver_ || std::ranges::any_of(listeners_, approves)) return false;
   return sessions_.policy_of(*session).no_approver == NoApprover::deny;
 }
 
-void Questions::refuse_unattended() {
+void QuestionBoard::refuse_unattended() {
   for (const Question& question : open_) {
     if (is_unattended(question)) jobs_.spawn(refuse(question));
   }
 }
 
-Task<> Questions::refuse(Question question) {
+Task<> QuestionBoard::refuse(Question question) {
   const AnswerQuestion message{question.session_id, question.id, Answer::no_approver, false,
                                "nobody"};
   auto pending = proxy_.call(message);
@@ -76,7 +77,7 @@ Task<> Questions::refuse(Question question) {
   std::ignore = co_await pending;
 }
 
-void Questions::opened(Question question) {
+void QuestionBoard::opened(Question question) {
   make_printable(question);
   if (is_unattended(question)) {
     jobs_.spawn(refuse(std::move(question)));
@@ -86,22 +87,23 @@ void Questions::opened(Question question) {
   tell_all([&question](Approver& listener) { listener.question_opened(question); });
 }
 
-void Questions::closed(const std::string& id) {
+void QuestionBoard::closed(const std::string& id) {
   if (std::erase_if(open_, [&id](const Question& open) { return open.id == id; }) == 0) return;
   tell_all([&id](Approver& listener) { listener.question_closed(id); });
 }
 
 // A listener may leave while it is being told.
-void Questions::tell_all(const std::function<void(Approver&)>& tell) {
+void QuestionBoard::tell_all(const std::function<void(Approver&)>& tell) {
   for (const auto& [listener, role] : std::map(listeners_)) {
     if (listeners_.contains(listener)) tell(*listener);
   }
 }
 
-Task<Result<Answered>> Questions::answer(std::string id, Answer answer, bool read_only,
-                                         std::string by) {
+Task<Result<AnswerTaken>> QuestionBoard::answer(std::string id, Answer answer, bool read_only,
+                                                std::string by) {
   const Question* question = find(id);
-  const LiveSession* session = question != nullptr ? sessions_.find(question->session_id) : nullptr;
+  const SupervisedSession* session =
+      question != nullptr ? sessions_.find(question->session_id) : nullptr;
   if (session == nullptr) co_return fail("the question {} is no longer open", printable(id));
   const std::string scope = session->approval_scope;
   const AnswerQuestion message{session->id, id, answer, read_only, std::move(by)};
@@ -109,7 +111,7 @@ Task<Result<Answered>> Questions::answer(std::string id, Answer answer, bool rea
   auto outcome = co_await pending;
   if (!outcome) co_return pass(outcome);
 
-  Answered answered;
+  AnswerTaken answered;
   if (answer != Answer::always || !outcome->rule_to_save) co_return answered;
   if (auto saved = co_await sessions_.save(scope, *outcome->rule_to_save); saved) {
     answered.saved_rule = std::move(outcome->rule_to_save);
