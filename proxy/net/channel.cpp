@@ -3,6 +3,9 @@
 
 #include <cstring>
 
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+
 #include "proxy/core/limits.hpp"
 #include "proxy/core/secret.hpp"
 #include "proxy/core/text.hpp"
@@ -70,7 +73,7 @@ Task<> Channel::reply(std::uint64_t id, Task<Result<json::value>> pending) {
 void Channel::send(std::string_view type, std::uint64_t id, json::value body, Descriptors fds) {
   if (failure_) return;
   std::string text =
-      write_json(to_json(Envelope{std::string(type), id, fds.size(), std::move(body)}));
+      json::serialize(to_json(Envelope{std::string(type), id, fds.size(), std::move(body)}));
   const auto length = static_cast<FrameLength>(text.size());
   Outgoing& frame = output_.emplace_back();
   frame.bytes.append(reinterpret_cast<const char*>(&length), sizeof length).append(text);
@@ -141,9 +144,13 @@ Result<> Channel::dispatch_frames() {
 }
 
 Result<> Channel::dispatch(std::string_view frame) {
-  auto parsed = parse_json(frame);
-  if (!parsed) return pass(parsed);
-  auto envelope = from_json<Envelope>(*parsed);
+  // Paths, variables and secrets are bytes, and must arrive unchanged even if they are not UTF-8.
+  json::parse_options options;
+  options.allow_invalid_utf8 = true;
+  json::error_code error;
+  const auto parsed = json::parse(frame, error, {}, options);
+  if (error) return fail("not valid JSON: {}", error.message());
+  auto envelope = from_json<Envelope>(parsed);
   if (!envelope) return pass(envelope);
 
   if (envelope->type == reply_type || envelope->type == error_type) {

@@ -83,6 +83,11 @@ TEST_CASE("a JSON string holds control characters, and stays on one line") {
   CHECK(from_json<std::string>(parse_json(written).value()).value() == text);
 }
 
+TEST_CASE("written JSON is valid even when a string is not UTF-8") {
+  const auto written = write_json(to_json("é\xff\xe2\x82\"€"s));
+  CHECK(from_json<std::string>(parse_json(written).value()).value() == "é\ufffd\ufffd\ufffd\"€");
+}
+
 TEST_CASE("base64 matches RFC 4648") {
   for (const auto& [bytes, text] : Pairs{{"", ""},
                                          {"f", "Zg=="},
