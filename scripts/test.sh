@@ -25,7 +25,7 @@ tally_sum() { awk -v column="$1" '{sum += $column} END {print sum + 0}' "$POSTER
 end_tally() {
   local status=$? skipped
   if [[ $status -ne 0 && $(tally_sum 2) -eq $failures_before ]]; then
-    tally 0 1 0 "$0, which stopped with status $status"
+    tally 0 1 0 "$0${task:+ $task}, which stopped with status $status"
   fi
   [[ $(tally_sum 2) -eq $failures_before ]] || status=1
   if $owns_tally; then

@@ -15,8 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-CONFIG = ROOT / ".clang-tidy"
-TIDY = ["clang-tidy-19", "--quiet", f"--config-file={CONFIG}"]
+TIDY = ["clang-tidy-19", "--quiet"]
 # All of this unit's code is Catch2's.
 LEFT_OUT = ROOT / "tests/unit/catch_main.cpp"
 UNUSED_SECONDS = 30 * 24 * 3600
@@ -52,7 +51,8 @@ def file_digest(path: Path) -> bytes:
 
 def check(unit: Unit, build: Path, cache: Path, version: bytes) -> bool:
     inputs = unit.inputs()
-    parts = [version, unit.command.encode(), *map(file_digest, [Path(__file__), CONFIG, *inputs])]
+    config = subprocess.check_output([*TIDY, "--dump-config", str(unit.file), "--"])
+    parts = [version, config, unit.command.encode(), *map(file_digest, [Path(__file__), *inputs])]
     passed = cache / digest(b"\0".join(parts)).hex()
     if inputs and passed.exists():
         passed.touch()
