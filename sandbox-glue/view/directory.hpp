@@ -1,0 +1,70 @@
+// A directory in which a hostile process may be at work. Nothing here follows a link below it.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <optional>
+#include <utility>
+
+#include "proxy/core/unique_fd.hpp"
+#include "sandbox-glue/view/paths.hpp"
+
+namespace postern::view {
+
+using ChangeTime = std::chrono::nanoseconds;
+// The time that a file changed now would get.
+ChangeTime change_time_now();
+
+// Ends the name of whatever was moved out of harm's way.
+inline constexpr std::string_view set_aside_suffix = ".postern-blocked";
+
+enum class EntryType { missing, file, directory, link, socket, other };
+
+struct Listed {
+  std::string name;
+  EntryType type;
+};
+
+// The entries of a directory, or the first `limit`. Nothing if it can't be read.
+std::vector<Listed> list(const Path& directory, std::size_t limit = SIZE_MAX);
+
+struct Entry {
+  EntryType type = EntryType::missing;  // `other` for a file that is unreadable or too large
+  std::string content;                  // of a file, or a link's target
+  mode_t mode = 0600;
+  ChangeTime changed{};
+
+  bool same_as(const Entry& other) const { return type == other.type && content == other.content; }
+};
+
+class Directory {
+ public:
+  using Identity = std::pair<dev_t, ino_t>;
+
+  // This one does follow links.
+  static std::optional<Directory> open(const Path& path);
+  std::optional<Directory> child(const std::string& name) const;
+
+  int descriptor() const { return fd_.get(); }
+  Identity identity() const;
+  // Leads to this directory wherever it is moved.
+  Path handle() const;
+  Path location() const;
+
+  EntryType type_of(const std::string& name) const;
+  Entry read(const std::string& name) const;
+
+  // Gives the owner back any access that was taken away to thwart a check.
+  void unlock() const;
+  // Renames the entry, and gives its new name.
+  std::optional<std::string> set_aside(const std::string& name) const;
+  // Puts a file, a link or an empty directory in place of whatever is not a directory.
+  bool put(const std::string& name, const Entry& entry) const;
+
+ private:
+  explicit Directory(UniqueFd fd) : fd_(std::move(fd)) {}
+  UniqueFd fd_;
+};
+
+}  // namespace postern::view

@@ -1,0 +1,121 @@
+#include "sandbox-glue/view/git_identity.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "proxy/core/text.hpp"
+#include "sandbox-glue/view/directory.hpp"
+#include "sandbox-glue/view/system.hpp"
+
+namespace postern::view {
+namespace {
+
+constexpr auto carried_git_settings = std::to_array<std::string_view>(
+    {"user.name", "user.email", "author.name", "author.email", "committer.name", "committer.email",
+     "init.defaultbranch", "core.autocrlf", "core.eol", "pull.rebase", "pull.ff", "push.default",
+     "push.autosetupremote", "fetch.prune", "merge.conflictstyle", "rebase.autostash"});
+
+Path git_settings_directory(const Environment& host, const Path& home) {
+  const Path named = value_of(host, "XDG_CONFIG_HOME");
+  return (named.is_absolute() ? named : home / ".config") / "git";
+}
+
+struct GlobalGitReader {
+  bool holds(std::string_view condition, const Path& file) const {
+    constexpr std::string_view has_remote = "hasconfig:remote.*.url:";
+    if (condition.starts_with(has_remote)) {
+      const auto local = parse_git_config(small_file(git_directory / "config"));
+      return local && std::ranges::any_of(*local, [&](const GitSetting& setting) {
+               return setting.pattern() == "remote.*.url" &&
+                      glob_matches(condition.substr(has_remote.size()), setting.value.value_or(""));
+             });
+    }
+    const bool any_case = condition.starts_with("gitdir/i:");
+    if (!any_case && !condition.starts_with("gitdir:")) return false;
+    std::string glob(condition.substr(condition.find(':') + 1));
+    if (glob.starts_with("~/")) glob.replace(0, 1, home.native());
+    if (glob.starts_with("./")) glob.replace(0, 1, file.parent_path().native());
+    if (!glob.starts_with('/')) glob.insert(0, "**/");
+    if (glob.ends_with('/')) glob += "**";
+    return any_case ? glob_matches(to_lower(glob), to_lower(git_directory.native()))
+                    : glob_matches(glob, git_directory.native());
+  }
+
+  void read(const Path& file) {
+    if (files_left-- <= 0) return;
+    const auto parsed = parse_git_config(small_file(file));
+    if (!parsed) return;
+    for (const auto& setting : *parsed) {
+      const auto pattern = setting.pattern();
+      if (pattern == "include.path" ||
+          (pattern == "includeif.*.path" && holds(*setting.subsection, file))) {
+        read(anchored(setting.value.value_or(""), file.parent_path(), home));
+      } else {
+        settings.push_back(setting);
+      }
+    }
+  }
+
+  const Path& home;
+  const Path& git_directory;
+  std::vector<GitSetting> settings;
+  int files_left = 32;
+};
+
+std::string ignore_line_for(const Path& relative) {
+  std::string line = "/";
+  for (const char c : relative.native()) {
+    if (std::string_view("*?[\\ ").find(c) != std::string_view::npos) line.push_back('\\');
+    line.push_back(c == '\n' ? '?' : c);
+  }
+  return line + '\n';
+}
+
+}  // namespace
+
+std::vector<GitSetting> global_git_settings(const Environment& host, const Path& home,
+                                            const Path& git_directory) {
+  GlobalGitReader reader{home, git_directory};
+  if (const auto named = value_of(host, "GIT_CONFIG_GLOBAL"); !named.empty()) {
+    reader.read(named);
+  } else {
+    reader.read(git_settings_directory(host, home) / "config");
+    reader.read(home / ".gitconfig");
+  }
+  return std::move(reader.settings);
+}
+
+Environment mount_git_identity(Mounts& mounts, const std::vector<GitSetting>& global,
+                               const Environment& host, const Path& home,
+                               const std::vector<Path>& unwanted) {
+  const auto config_file = Path(own_directory) / "gitconfig";
+  const auto ignore_file = Path(own_directory) / "gitignore";
+  auto config = fmt::format("[include]\n\tpath = /etc/gitconfig\n[core]\n\texcludesFile = {}\n",
+                            ignore_file.native());
+  auto users_ignore_file = git_settings_directory(host, home) / "ignore";
+  for (const auto& setting : global) {
+    const auto pattern = setting.pattern();
+    if (std::ranges::find(carried_git_settings, pattern) != carried_git_settings.end()) {
+      config += setting.to_text();
+    } else if (pattern == "core.excludesfile") {
+      users_ignore_file = anchored(setting.value.value_or(""), home, home);
+    }
+  }
+
+  // Where a sandbox can change the list or the setting, it could have any file copied in.
+  const auto may_be_planted = [&mounts](const Path& file) {
+    const auto resolved = resolve(file);
+    return mounts.is_writable(resolved.path) || mounts.replaceable_link(resolved) != nullptr;
+  };
+  const bool planted = may_be_planted(users_ignore_file) || may_be_planted(home / ".gitconfig") ||
+                       may_be_planted(git_settings_directory(host, home) / "config");
+  auto ignored =
+      fmt::format("{}\n*{}\n", planted ? "" : small_file(users_ignore_file), set_aside_suffix);
+  for (const auto& relative : unwanted) ignored += ignore_line_for(relative);
+
+  mounts.add(config_file, MountKind::file, config);
+  mounts.add(ignore_file, MountKind::file, ignored);
+  return {{"GIT_CONFIG_SYSTEM", config_file.native()}};
+}
+
+}  // namespace postern::view

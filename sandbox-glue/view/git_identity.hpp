@@ -1,0 +1,20 @@
+// The user's git settings, as far as they are harmless inside.
+#pragma once
+
+#include "sandbox-glue/environment.hpp"
+#include "sandbox-glue/view/git_config.hpp"
+#include "sandbox-glue/view/mounts.hpp"
+
+namespace postern::view {
+
+// The user's global settings for the repository at `git_directory`, with includes followed.
+std::vector<GitSetting> global_git_settings(const Environment& host, const Path& home,
+                                            const Path& git_directory);
+
+// Gives the sandbox the identity, some habits and the global ignore list, which `unwanted` joins.
+// They stand in for the system's config, so `git config --global` works inside.
+Environment mount_git_identity(Mounts& mounts, const std::vector<GitSetting>& global,
+                               const Environment& host, const Path& home,
+                               const std::vector<Path>& unwanted);
+
+}  // namespace postern::view

@@ -1,0 +1,160 @@
+#include "sandbox-glue/view/mounts.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "proxy/core/files.hpp"
+
+namespace postern::view {
+namespace {
+
+Result<UniqueFd> memory_file_of(std::string_view content) {
+  UniqueFd file(::memfd_create("postern-view", MFD_CLOEXEC));
+  if (!file || !write_all(file.get(), content) || ::lseek(file.get(), 0, SEEK_SET) != 0) {
+    return fail_errno("cannot make a file for the sandbox");
+  }
+  return file;
+}
+
+}  // namespace
+
+void Mounts::add(const Path& place, MountKind kind, std::string text) {
+  table_.insert_or_assign(place, Mount{kind, std::move(text)});
+}
+
+void Mounts::add_links(const Resolved& resolved) {
+  for (const auto& link : resolved.links) {
+    const auto* row = covering(link.place);
+    const bool vacant = row == nullptr ||
+                        (row->first != link.place && (row->second.kind == MountKind::scratch ||
+                                                      row->second.kind == MountKind::private_home));
+    if (vacant) add(link.place, MountKind::link, link.target.native());
+  }
+}
+
+Result<> Mounts::add_file(const Path& path, std::string content) {
+  Path place = tidy(path);
+  const auto* row = covering(place);
+  if (shows(place) || (row != nullptr && row->second.kind == MountKind::link)) {
+    const auto resolved = resolve(place);
+    if (const auto* link = replaceable_link(resolved)) {
+      return fail("{} is a symbolic link that the sandbox could change", shown(link->place));
+    }
+    place = resolved.path;
+    if (shows(place) && !is_file(place)) {
+      return fail("{} must exist as a file, since it lies in a directory of the host",
+                  shown(place));
+    }
+    add_links(resolved);
+  }
+  add(place, MountKind::file, std::move(content));
+  return {};
+}
+
+void Mounts::mask(const Path& place) {
+  const bool was_in_view = shows(place);
+  std::erase_if(table_, [&](const Row& row) {
+    const auto kind = row.second.kind;
+    const bool of_host = kind == MountKind::read_only || kind == MountKind::writable;
+    return (was_in_view || of_host) && contains(place, row.first);
+  });
+  if (was_in_view && present(place)) add(place, MountKind::masked);
+}
+
+const Mounts::Row* Mounts::covering(const Path& place) const {
+  for (Path above = place; above.has_relative_path(); above = above.parent_path()) {
+    if (const auto found = table_.find(above); found != table_.end()) return &*found;
+  }
+  return nullptr;
+}
+
+bool Mounts::shows(const Path& place) const {
+  const auto* row = covering(place);
+  return row != nullptr &&
+         (row->second.kind == MountKind::read_only || row->second.kind == MountKind::writable);
+}
+
+bool Mounts::is_writable(const Path& place) const {
+  const auto* row = covering(place);
+  return row != nullptr && row->second.kind == MountKind::writable;
+}
+
+const Link* Mounts::replaceable_link(const Resolved& resolved) const {
+  const auto found = std::ranges::find_if(
+      resolved.links, [this](const Link& link) { return is_writable(link.place); });
+  return found == resolved.links.end() ? nullptr : &*found;
+}
+
+void Mounts::pin_parents() {
+  std::map<Path, Mount> pins;
+  for (const auto& [place, mount] : table_) {
+    const auto* base = covering(place.parent_path());
+    if (base == nullptr || mount.kind == MountKind::link) continue;
+    const auto& [root, outer] = *base;
+    for (Path above = place.parent_path(); above != root; above = above.parent_path()) {
+      if (outer.kind == MountKind::writable) {
+        pins.emplace(above, outer);
+      } else if (outer.kind == MountKind::private_home) {
+        pins.emplace(above, Mount{outer.kind, outer.text / above.lexically_relative(root)});
+      }
+    }
+  }
+  table_.merge(pins);
+}
+
+Result<MountArguments> Mounts::to_arguments(const Path& empty_file, int first_descriptor) const {
+  MountArguments result;
+  const auto append = [&result](std::initializer_list<std::string> words) {
+    result.arguments.insert(result.arguments.end(), words);
+  };
+  for (const auto& [place, mount] : table_) {
+    switch (mount.kind) {
+      case MountKind::read_only:
+        append({"--ro-bind", place, place});
+        break;
+      case MountKind::writable:
+        append({"--bind", place, place});
+        break;
+      case MountKind::private_home:
+        append({"--bind", mount.text, place});
+        break;
+      case MountKind::scratch:
+        append({"--tmpfs", place});
+        break;
+      case MountKind::proc:
+        append({"--proc", place});
+        break;
+      case MountKind::dev:
+        append({"--dev", place});
+        break;
+      case MountKind::masked:
+        if (is_folder(place)) {
+          append({"--tmpfs", place, "--remount-ro", place});
+        } else {
+          // Not /dev/null: git refuses to add a tree that holds a device.
+          append({"--ro-bind", empty_file, place});
+        }
+        break;
+      case MountKind::link: {
+        // A private home has its links already.
+        const auto* base = covering(place.parent_path());
+        if (base == nullptr || base->second.kind == MountKind::scratch) {
+          append({"--symlink", mount.text, place});
+        }
+        break;
+      }
+      case MountKind::file: {
+        auto file = memory_file_of(mount.text);
+        if (!file) return pass(file);
+        const int number = first_descriptor + static_cast<int>(result.descriptors.size());
+        result.descriptors.push_back(std::move(*file));
+        append({"--ro-bind-data", std::to_string(number), place});
+        break;
+      }
+    }
+  }
+  return result;
+}
+
+}  // namespace postern::view

@@ -1,0 +1,65 @@
+// The sandbox's mount table. Whatever it shows of the host has the same path inside, and no path in
+// the table has a link in it.
+#pragma once
+
+#include <map>
+
+#include "proxy/core/result.hpp"
+#include "proxy/core/unique_fd.hpp"
+#include "sandbox-glue/view/paths.hpp"
+
+namespace postern::view {
+
+enum class MountKind {
+  read_only,
+  writable,
+  private_home,  // `text` is the directory that holds it
+  scratch,       // an empty tmpfs
+  masked,
+  file,  // `text` is the content
+  link,  // `text` is the target
+  proc,
+  dev,
+};
+
+struct Mount {
+  MountKind kind;
+  std::string text;
+};
+
+struct MountArguments {
+  std::vector<std::string> arguments;
+  std::vector<UniqueFd> descriptors;
+};
+
+class Mounts {
+ public:
+  void add(const Path& place, MountKind kind, std::string text = {});
+  // Makes the links on the way to something work inside too.
+  void add_links(const Resolved& resolved);
+  // Shows `content` in place of the file that `path` leads to, or as a new file if that is in no
+  // directory of the host.
+  Result<> add_file(const Path& path, std::string content);
+  // Makes it look empty, if it is in view, and removes every mount below it.
+  void mask(const Path& place);
+
+  bool shows(const Path& place) const;
+  bool is_writable(const Path& place) const;
+  // The first link on the way that the sandbox could point elsewhere.
+  const Link* replaceable_link(const Resolved& resolved) const;
+  const std::map<Path, Mount>& table() const { return table_; }
+
+  // A mount point can't be renamed, but the directories above it can, which would leave its path
+  // free for something else. This makes them mount points too.
+  void pin_parents();
+  // `empty_file` is what a masked file shows.
+  Result<MountArguments> to_arguments(const Path& empty_file, int first_descriptor) const;
+
+ private:
+  using Row = std::pair<const Path, Mount>;
+  const Row* covering(const Path& place) const;
+
+  std::map<Path, Mount> table_;  // parents sort before their children
+};
+
+}  // namespace postern::view

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "sandbox-glue/view.hpp"
+#include "sandbox-glue/view/guard.hpp"
+
+namespace postern::view {
+
+// Puts Postern's own files out of reach, wherever they lie: the state, the audit log and secret
+// files are masked, and the config and trusted files are read-only. Fails where that can't hold.
+// `granted` is what the user asked to have in view.
+Result<> reserve_own_files(Mounts& mounts, Guard& guard, const ViewRequest& request,
+                           const std::vector<Path>& granted);
+
+}  // namespace postern::view

@@ -1,0 +1,18 @@
+// The parts of the view that come from the operating system.
+#pragma once
+
+#include "sandbox-glue/view.hpp"
+#include "sandbox-glue/view/mounts.hpp"
+
+namespace postern::view {
+
+// Where the files that Postern makes appear.
+inline constexpr std::string_view own_directory = "/run/postern";
+
+void mount_system(Mounts& mounts);
+// /etc/hosts, /etc/resolv.conf, and /etc/passwd for an account that is not in it.
+Result<> mount_name_files(Mounts& mounts, const ViewRequest& request, const Path& home);
+// Puts our CA into every trust store in view, and gives the variables that name them.
+Result<Environment> mount_trust(Mounts& mounts, const ViewRequest& request);
+
+}  // namespace postern::view
