@@ -35,6 +35,7 @@ class SandboxInit {
     signals_.reset(::signalfd(-1, &signals, SFD_CLOEXEC));
     if (!signals_) return fail_errno("cannot watch for signals");
     if (auto done = read_plan(); !done) return done;
+    if (auto done = open_stdin_file(); !done) return done;
     if (auto done = install_sandbox_syscall_filter(); !done) return done;
 
     std::vector<UniqueFd> master;
@@ -78,6 +79,19 @@ class SandboxInit {
     return {};
   }
 
+  Result<> open_stdin_file() {
+    stdin_file_.reset(::open(sandbox_stdin_path, O_RDONLY | O_CLOEXEC));
+    if (!stdin_file_ && errno != ENOENT) return fail_errno("cannot open the file that is stdin");
+    if (stdin_file_) ::lseek(stdin_file_.get(), ::lseek(init_stdin_fd, 0, SEEK_CUR), SEEK_SET);
+    return {};
+  }
+
+  // Whoever reads stdin next goes on where the command left off.
+  [[noreturn]] void end(int status) const {
+    if (stdin_file_) ::lseek(init_stdin_fd, ::lseek(stdin_file_.get(), 0, SEEK_CUR), SEEK_SET);
+    ::_exit(status);
+  }
+
   static void tell(InitReport report, std::span<const UniqueFd> fds = {}) {
     send_with_fds(init_control_fd, std::string(1, static_cast<char>(report)), fds);
   }
@@ -112,7 +126,6 @@ class SandboxInit {
     if (command_ < 0) ::_exit(init_failure_status);
     if (command_ == 0) become_command();
     ::setpgid(command_, command_);
-    for (const int fd : {init_stdin_fd, init_stdout_fd, init_stderr_fd}) ::close(fd);
   }
 
   [[noreturn]] void become_command() {
@@ -122,6 +135,7 @@ class SandboxInit {
       ::dup2(stream == 't' ? pty_.get() : init_stdin_fd + target, target);
       ++target;
     }
+    if (stdin_file_) ::dup2(stdin_file_.get(), STDIN_FILENO);
     if (::close_range(init_control_fd, ~0U, 0) != 0) ::_exit(init_failure_status);
     sigset_t none;
     sigemptyset(&none);
@@ -140,8 +154,8 @@ class SandboxInit {
     int status = 0;
     for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
       if (pid != command_) continue;
-      if (WIFEXITED(status)) ::_exit(WEXITSTATUS(status));
-      if (WIFSIGNALED(status)) ::_exit(signalled_status + WTERMSIG(status));
+      if (WIFEXITED(status)) end(WEXITSTATUS(status));
+      if (WIFSIGNALED(status)) end(signalled_status + WTERMSIG(status));
       const bool for_pty = WSTOPSIG(status) == SIGTTIN || WSTOPSIG(status) == SIGTTOU;
       if (pty_ && for_pty && (!has_keyboard_ || ::tcgetpgrp(pty_.get()) == command_)) {
         give_keyboard();
@@ -159,6 +173,7 @@ class SandboxInit {
   std::vector<char*> arguments_;
   UniqueFd signals_;
   UniqueFd pty_;
+  UniqueFd stdin_file_;
   pid_t command_ = 0;
   bool has_keyboard_ = false;
 };

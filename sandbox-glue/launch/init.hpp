@@ -8,6 +8,9 @@ namespace postern {
 
 // Where the binary is mounted, and the argv[0] that makes it the init.
 inline constexpr std::string_view sandbox_init_path = "/run/postern-init";
+// Where a file that is stdin is mounted read-only. The command gets it from there, because the
+// original descriptor could be opened anew for writing.
+inline constexpr const char* sandbox_stdin_path = "/run/postern-stdin";
 
 // The descriptors that it starts with. 0 to 2 are bubblewrap's.
 enum InitDescriptor : int {

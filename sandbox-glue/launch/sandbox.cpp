@@ -1,5 +1,6 @@
 #include "sandbox-glue/launch/sandbox.hpp"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -32,6 +33,19 @@ Result<> check_standard_stream(int fd, std::string_view name) {
   return {};
 }
 
+// Nothing unless it is a regular file, open for reading only, that this user can reach by name.
+std::optional<std::string> input_file_path(int fd) {
+  std::error_code error;
+  const auto link = fmt::format("/proc/self/fd/{}", fd);
+  const auto path = std::filesystem::read_symlink(link, error);
+  if (error || (::fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY ||
+      !std::filesystem::is_regular_file(path, error) ||
+      !std::filesystem::equivalent(path, link, error) || ::access(path.c_str(), R_OK) != 0) {
+    return std::nullopt;
+  }
+  return path.native();
+}
+
 Result<UniqueFd> sandbox_memory_file(std::string_view content) {
   UniqueFd file(::memfd_create("postern", MFD_CLOEXEC));
   if (!file) return fail_errno("cannot make a file in memory");
@@ -62,6 +76,9 @@ Result<std::vector<std::string>> bubblewrap_arguments(const SandboxPlan& plan) {
   if (struct stat settings{};
       ::stat("/proc/sys", &settings) == 0 && settings.st_uid == ::geteuid()) {
     arguments.insert(arguments.end(), {"--ro-bind", "/proc/sys", "/proc/sys"});
+  }
+  if (const auto input = input_file_path(plan.streams[STDIN_FILENO])) {
+    arguments.insert(arguments.end(), {"--ro-bind", *input, sandbox_stdin_path});
   }
   const std::string init(sandbox_init_path);
   arguments.insert(arguments.end(), {"--ro-bind", self.native(), init, "--", init});

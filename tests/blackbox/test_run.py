@@ -28,6 +28,17 @@ def test_streams_and_arguments_pass_unchanged(postern):
     assert (result.returncode, result.stdout, result.stderr) == (0, data, b"<><--allow><[a,b]>")
 
 
+def test_a_file_as_stdin_keeps_its_position_and_cannot_be_changed(postern):
+    task = postern.home / "task"
+    task.write_text("one\ntwo\nthree\n")
+    script = "read -r line; echo $line; chmod 777 /dev/stdin; echo changed >/dev/stdin"
+    result = postern.cli("run", "--", "sh", "-c", script,
+                         wrapper=["sh", "-c", f'exec <{task}; read -r line; "$@"; cat', "-"])
+    assert result.stdout == "two\nthree\n"
+    assert result.stderr.count("Read-only file system") == 2
+    assert task.read_text() == "one\ntwo\nthree\n"
+
+
 @pytest.mark.parametrize("command, status, message", [
     (["sh", "-c", "exit 42"], 42, ""),
     (["sh", "-c", "kill -TERM $$"], 128 + signal.SIGTERM, ""),

@@ -98,7 +98,7 @@ def test_a_shell_inside_has_job_control(run, terminal):
     terminal.expect("42")
     terminal.type("\x1a")
     terminal.expect("Stopped")
-    terminal.type("kill -9 %1; wait; exit 4\r")
+    terminal.type("kill -9 %1; exec sh -c 'exit 4'\r")
     assert terminal.wait() == 4
     assert "no job control" not in terminal.text
 
