@@ -12,6 +12,7 @@ void add_answer_once(std::vector<Rule>& rules, const Rule& rule) {
 }  // namespace
 
 void Answers::add_saved(Rule rule) {
+  std::erase(approved_hosts_, rule);
   saved_.push_back(std::move(rule));
 }
 

@@ -31,6 +31,7 @@ using Decision = std::variant<Grant, Ask, Refusal, Inspect>;
 class Answers {
  public:
   // An answer from an earlier session. It never overrides an ask rule.
+  // It takes the place of the same answer of this session, so that forgetting it reaches here too.
   void add_saved(Rule rule);
   // Drops what `add_saved` gave. This session's own answers stay.
   void forget_saved();
