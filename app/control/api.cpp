@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "app/config/sections.hpp"
 #include "app/control/documents.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/limits.hpp"
@@ -202,7 +203,8 @@ Task<ApiReply> ControlApi::follow(const Route& route, const ApiRequest& request,
       co_return problem(404, "no_such_question", "there is no open question " + printable(name));
     }
   }
-  co_return co_await (this->*route.handler)(call);
+  auto pending = (this->*route.handler)(call);
+  co_return co_await pending;
 }
 
 Task<> ControlApi::stream_events(Socket& socket, QuestionBoard::Role role) {
@@ -284,9 +286,11 @@ Task<ApiReply> ControlApi::add_rule(Call call) {
   if (given->list != "allow" && given->list != "deny") {
     co_return problem(400, "bad_request", "list: expected allow or deny");
   }
-  const auto rule = parse_rule(given->rule, "session " + given->list);
+  const bool is_allow = given->list == "allow";
+  const auto rule = parse_rule_for(is_allow ? RuleList::allow : RuleList::deny, given->rule,
+                                   "session " + given->list);
   if (!rule) co_return problem(400, "bad_request", rule.error().message);
-  const AddedAs list = given->list == "allow" ? AddedAs::allow : AddedAs::deny;
+  const AddedAs list = is_allow ? AddedAs::allow : AddedAs::deny;
   const auto number = co_await sessions_.add_rule(call.session->id, list, *rule);
   if (!number) co_return problem(500, "failed", number.error().message);
   co_return ok(api::RuleAdded{describe(*rule), *number});

@@ -1,5 +1,6 @@
 """The control API, as docs/control-api.md describes it."""
 
+import os
 import re
 import stat
 import subprocess
@@ -17,6 +18,13 @@ def test_curl_reaches_a_socket_that_is_its_owners_alone(postern):
     assert stat.S_IMODE(postern.state.stat().st_mode) == 0o700
     command = [need("curl"), "-sS", "--unix-socket", path, "http://postern/v1/health"]
     assert b'"status":"ok"' in subprocess.check_output(command, env={})
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root gets past the socket's mode")
+def test_another_user_is_refused(postern):
+    postern.unprivileged()
+    postern.serve()
+    assert Control(postern).call("GET", "/v1/sessions").json()["error"] == "forbidden"
 
 
 def test_every_documented_route_exists(postern):
@@ -47,6 +55,8 @@ def test_bad_requests_are_named_and_change_nothing(postern, origin):
         ("POST", answer, {"answer": "once", "read_only": True}, 400, "bad_request"),
         ("POST", rules, {"list": "ask", "rule": "api.test"}, 400, "bad_request"),
         ("POST", rules, {"list": "allow", "rule": "api test"}, 400, "bad_request"),
+        ("POST", rules, {"list": "deny", "rule": "{host: api.test, addresses: [127.0.0.0/8]}"},
+         400, "bad_request"),
     ]:
         reply = control.call(method, route, body)
         assert (reply.status, reply.json()["error"]) == (status, error), (route, body)
