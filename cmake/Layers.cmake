@@ -11,8 +11,7 @@ function(postern_layer name directory)
 
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${directory}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
-  file(CONFIGURE OUTPUT empty.cpp CONTENT "")
-  add_library(postern_${name} STATIC ${sources} ${PROJECT_BINARY_DIR}/empty.cpp)
+  add_library(postern_${name} STATIC ${sources})
   target_include_directories(postern_${name} PUBLIC ${include_root})
   target_link_libraries(postern_${name} PUBLIC ${layer_USES})
   # The sources are sorted, so a directory's files mostly share a batch and its heavy headers.

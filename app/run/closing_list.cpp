@@ -2,27 +2,13 @@
 
 #include <algorithm>
 
+#include "proxy/core/shell.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
 namespace {
 
 constexpr std::size_t closing_list_rows = 10;
-
-// The sandbox chose this text, and the user will paste it into a shell.
-std::string shell_word(std::string_view text) {
-  const auto plain = [](char c) { return is_alnum(c) || std::string_view(".-_:/").contains(c); };
-  if (std::ranges::all_of(text, plain)) return std::string(text);
-  std::string quoted = "'";
-  for (const char c : text) {
-    if (c == '\'' || c == '\\') {
-      quoted += fmt::format("'\\{}'", c);
-    } else {
-      quoted += c;
-    }
-  }
-  return quoted + "'";
-}
 
 }  // namespace
 

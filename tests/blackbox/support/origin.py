@@ -145,6 +145,7 @@ class Origin:
                 socket.socket.shutdown(connection.socket, socket.SHUT_RDWR)
         for item in (self._selector, self._stopped, *(entry[0] for entry in self._listeners)):
             item.close()
+        self._listeners.clear()
 
     def _accept_until_stopped(self):
         while all(key.fileobj is not self._stopped for key, _ in self._selector.select()):
