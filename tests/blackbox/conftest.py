@@ -7,18 +7,11 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("support")
-
-from support import isolation  # noqa: E402
-from support.dns import DnsServer  # noqa: E402
-from support.origins import Origins  # noqa: E402
-from support.pki import Authority  # noqa: E402
-from support.product import Postern, find_binary  # noqa: E402
-
-
-def pytest_configure(config):
-    if not hasattr(config, "workerinput"):
-        isolation.prepare()
+from support import isolation
+from support.dns import DnsServer
+from support.origins import Origins
+from support.pki import Authority
+from support.product import Postern, find_binary
 
 
 @pytest.fixture(scope="session", autouse=True)
