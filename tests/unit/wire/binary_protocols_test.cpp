@@ -242,7 +242,7 @@ TEST_CASE("a DNS query's status says what is wrong with it") {
            {dns_header() + "\xc0\x0c\0\1\0\1"s, format_error},
            {dns_header() + good.substr(0, good.size() - 1), format_error},
            {dns_header(0x0100, 0), format_error},
-           {dns_header(0x0100, 2) + good + good, format_error},
+           {dns_header(0x0100, 2) + good + question({"b"}), format_error},
            {dns_header() + good + std::string(limits::dns_message_bytes, '\0'), format_error},
            {dns_header(0x2800) + good, not_implemented},
            {dns_header() + question({}), no_such_name},

@@ -63,8 +63,7 @@ std::string written(const Head& head) {
 TEST_CASE("a request goes on byte for byte") {
   for (const auto& text : Texts{
            with_line("GET /@scope%2fpkg HTTP/1.1"),
-           "GET /m/a%3Ab?z=1&a=%2b HTTP/1.1\r\nX-API-KEY: k\r\nhOsT: a.test\r\nx-api-key: "
-           "l\r\n\r\n",
+           with_line("GET /m/a%3Ab?z=1&a=%2b HTTP/1.1\r\nX-API-KEY: k\r\nb: c\r\nx-api-key: l"),
            with_line("GET //a/../b/./%zz;p=[1]|{2}\\^`\"?? HTTP/1.1"),
            with_line("GET /caf\xc3\xa9\xff HTTP/1.1"),
            with_line("OPTIONS * HTTP/1.1"),

@@ -121,7 +121,7 @@ TEST_CASE("only what could begin a secret is held back") {
   CHECK(*masker.feed("data: sk-01\n\n") == "data: sk-01\n\n");
   CHECK(*masker.feed("data: sk-01") == "data: ");
   CHECK(*masker.feed(" no\n") == "sk-01 no\n");
-  CHECK(*masker.feed("sk-012345678") == "");
+  CHECK(masker.feed("sk-012345678")->empty());
   CHECK(*masker.finish() == "sk-012345678");
 }
 
