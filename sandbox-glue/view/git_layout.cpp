@@ -48,16 +48,22 @@ std::size_t take_index_varint(std::string_view& bytes) {
 
 }  // namespace
 
-std::optional<Path> git_directory_of(const Path& checkout) {
+Resolved follow_dot_git(const Path& checkout) {
   constexpr std::string_view prefix = "gitdir: ";
-  auto place = checkout / ".git";
-  if (!is_folder(place)) {
-    const auto pointer = git_pointer_in(place);
-    if (!pointer.starts_with(prefix)) return std::nullopt;
-    place = checkout / pointer.substr(prefix.size());
-    if (!is_folder(place)) return std::nullopt;
-  }
-  return resolve(place).path;
+  auto entry = resolve(checkout / ".git");
+  const auto pointer = git_pointer_in(entry.path);
+  if (!pointer.starts_with(prefix)) return entry;
+  auto target = resolve(checkout / pointer.substr(prefix.size()));
+  // The file redirects as a link does.
+  entry.links.push_back({entry.path, pointer.substr(prefix.size())});
+  target.links.insert(target.links.begin(), entry.links.begin(), entry.links.end());
+  return target;
+}
+
+std::optional<Path> git_directory_of(const Path& checkout) {
+  auto resolved = follow_dot_git(checkout);
+  if (!resolved.exists || !is_folder(resolved.path)) return std::nullopt;
+  return std::move(resolved.path);
 }
 
 Path common_directory_of(const Path& git_directory) {

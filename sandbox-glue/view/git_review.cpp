@@ -111,12 +111,31 @@ bool is_remote_address(std::string_view pattern) {
   return pattern == "remote.*.url" || pattern == "remote.*.pushurl" || pattern == "submodule.*.url";
 }
 
+bool chooses_remote(std::string_view pattern) {
+  return pattern == "branch.*.remote" || pattern == "branch.*.pushremote" ||
+         pattern == "remote.pushdefault";
+}
+
+std::set<std::string> remotes_in(const std::vector<GitSetting>& settings) {
+  std::set<std::string> names;
+  for (const auto& setting : settings) {
+    if (setting.pattern() == "remote.*.url") names.insert(*setting.subsection);
+  }
+  return names;
+}
+
+// Git takes the name of a remote that has no address for a path.
+bool chooses_missing_remote(const GitSetting& setting, const std::set<std::string>& remotes) {
+  const auto value = setting.value.value_or("");
+  return chooses_remote(setting.pattern()) && is_plain_word(value, ".-_") &&
+         !remotes.contains(value);
+}
+
 bool runs_nothing(const GitSetting& setting) {
   const auto pattern = setting.pattern();
   const auto value = setting.value.value_or("");
   if (is_remote_address(pattern)) return is_network_remote(value);
-  if (pattern == "branch.*.remote" || pattern == "branch.*.pushremote" ||
-      pattern == "remote.pushdefault") {
+  if (chooses_remote(pattern)) {
     return value == "." || is_plain_word(value, ".-_") || is_network_remote(value);
   }
   if (pattern == "submodule.*.update") {
@@ -128,7 +147,7 @@ bool runs_nothing(const GitSetting& setting) {
 
 }  // namespace
 
-GitReview review_git_config(std::string_view before, std::string_view now,
+GitReview review_git_config(std::string_view before, std::string_view now, bool settled,
                             const std::function<bool(const std::string&)>& may_be_worktree) {
   const auto earlier = parse_git_config(before).value_or(std::vector<GitSetting>());
   const auto settings = parse_git_config(now);
@@ -141,15 +160,32 @@ GitReview review_git_config(std::string_view before, std::string_view now,
     if (is_remote_address(setting.pattern())) remotes.insert(*setting.subsection);
   }
 
+  const auto may_last = [&](const GitSetting& setting) {
+    return setting.pattern() == "core.worktree" ? may_be_worktree(setting.value.value_or(""))
+                                                : runs_nothing(setting);
+  };
+  // A remote whose new address is refused gets its old one back, if it had one.
+  auto usable = remotes_in(*settings);
+  const auto earlier_remotes = remotes_in(earlier);
+  for (const auto& setting : *settings) {
+    if (setting.pattern() == "remote.*.url" && !earlier_remotes.contains(*setting.subsection) &&
+        !may_last(setting)) {
+      usable.erase(*setting.subsection);
+    }
+  }
+
   GitReview review;
+  for (const auto& remote : earlier_remotes) {
+    if (settled && !usable.contains(remote))
+      review.redirected.push_back("remote." + remote + ".url");
+  }
   std::set<std::string> refused;
   std::set<std::string> kept;
   std::size_t copied = 0;
   for (const auto& setting : *settings) {
     if (known.contains(setting.to_text())) {
       kept.insert(setting.to_text());
-    } else if (setting.pattern() == "core.worktree" ? !may_be_worktree(setting.value.value_or(""))
-                                                    : !runs_nothing(setting)) {
+    } else if (!may_last(setting) || (settled && chooses_missing_remote(setting, usable))) {
       refused.insert(setting.name());
       review.config += now.substr(copied, setting.begin - copied);
       copied = setting.end;

@@ -81,6 +81,26 @@ void Guard::adopt(const Path& git_directory, std::vector<Path>* added) {
   for (const auto& dependent : dependents) adopt(dependent, added);
 }
 
+// Adopts the git directory at the end. Where that can't be checked, as in the private home or by
+// way of /proc/self, the way there must be one that the user made.
+void Guard::follow(const Resolved& way) {
+  const auto depends_on_reader = [](const Link& link) { return contains("/proc", link.place); };
+  if (way.exists && mounts_.is_writable(way.path) &&
+      std::ranges::none_of(way.links, depends_on_reader)) {
+    adopt(way.path);
+    return;
+  }
+  // Git writes a `.git` file before the directory that it names.
+  if (!way.exists && !is_over_) return;
+  for (const auto& link : way.links) {
+    const auto parent = Directory::open(link.place.parent_path());
+    if (!parent || !mounts_.is_writable(parent->location() / link.place.filename())) continue;
+    if (parent->read(link.place.filename()).changed >= started_) {
+      restore(*parent, link.place.filename(), {}, notes_);
+    }
+  }
+}
+
 void Guard::observe(const Directory& directory) const {
   if (!changes_) return;
   ::inotify_add_watch(changes_.get(), directory.handle().c_str(),
@@ -109,14 +129,14 @@ void Guard::repair_kept(const Kept& kept) {
 void Guard::repair_repository(const Repository& repository) {
   repository.repair(
       mounts_, [this](const Directory& other) { return repositories_.contains(other.identity()); },
-      notes_);
+      is_over_, notes_);
 }
 
 void Guard::repair() {
   for (const auto& [root, directory] : roots_) {
     if (::access((directory.handle() / ".").c_str(), R_OK | X_OK) != 0) directory.unlock();
     observe(directory);
-    if (const auto git_directory = git_directory_of(root)) adopt(*git_directory);
+    follow(follow_dot_git(root));
   }
   for (const auto& kept : kept_) repair_kept(kept);
 
@@ -124,7 +144,7 @@ void Guard::repair() {
   for (const auto& [identity, repository] : repositories_) {
     for (auto& dependent : repository.dependents()) dependents.push_back(std::move(dependent));
   }
-  for (const auto& dependent : dependents) adopt(dependent);
+  for (const auto& dependent : dependents) follow(resolve(dependent));
   for (const auto& [identity, repository] : repositories_) {
     observe(repository.directory());
     if (const auto hooks = repository.directory().child("hooks")) observe(*hooks);
@@ -157,9 +177,9 @@ Task<> Guard::watch() {
 
 // `git status` enters each submodule that the index names, however far down it is.
 void Guard::sweep_checkout(const Path& checkout, int depth) {
+  follow(follow_dot_git(checkout));
   const auto git_directory = git_directory_of(checkout);
   if (!git_directory || !mounts_.is_writable(*git_directory)) return;
-  adopt(*git_directory);
   struct stat index{};
   if (depth == 0 || ::stat((*git_directory / "index").c_str(), &index) != 0 ||
       std::chrono::seconds(index.st_ctim.tv_sec + 1) < started_) {
@@ -190,6 +210,7 @@ void Guard::sweep() {
 }
 
 std::vector<std::string> Guard::finish() {
+  is_over_ = true;
   repair();
   const auto known = repositories_.size();
   sweep();

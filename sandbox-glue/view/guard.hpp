@@ -36,6 +36,7 @@ class Guard {
   };
 
   void adopt(const Path& git_directory, std::vector<Path>* added = nullptr);
+  void follow(const Resolved& way);
   void repair();
   void repair_kept(const Kept& kept);
   void repair_repository(const Repository& repository);
@@ -52,6 +53,7 @@ class Guard {
   ChangeTime trusted_until_ = ChangeTime::max();
   ChangeTime started_{};
   bool knows_every_repository_ = true;
+  bool is_over_ = false;
   UniqueFd changes_;
 };
 

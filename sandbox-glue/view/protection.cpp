@@ -94,7 +94,8 @@ class Protector {
       if (!near || mounted_ >= most_mounted_repositories) continue;
       if (place.parent_path().filename() == "worktrees") {
         // `git worktree prune` would take a checkout that is out of view for one that is gone.
-        if (mounts_.shows(checkout_of(place))) continue;
+        const auto checkout = checkout_of(place);
+        if (mounts_.shows(checkout) || !present(checkout)) continue;
         mounts_.add(place, MountKind::read_only);
       } else {
         ::mkdir((place / "hooks").c_str(), 0777);

@@ -76,10 +76,12 @@ std::vector<Path> Repository::dependents() const {
   return found;
 }
 
-void Repository::repair(const Mounts& mounts, const IsGuarded& is_guarded, Notes& notes) const {
+void Repository::repair(const Mounts& mounts, const IsGuarded& is_guarded, bool settled,
+                        Notes& notes) const {
+  if (!mounts.is_writable(directory_.location())) return;
   if (::access((directory_.handle() / ".").c_str(), R_OK | X_OK) != 0) directory_.unlock();
-  repair_config("config", mounts, notes);
-  repair_config("config.worktree", mounts, notes);
+  repair_config("config", mounts, settled, notes);
+  repair_config("config.worktree", mounts, settled, notes);
 
   // `commondir` makes git take the config and the hooks from elsewhere. `git worktree add` creates
   // it empty, and then fills it.
@@ -93,7 +95,8 @@ void Repository::repair(const Mounts& mounts, const IsGuarded& is_guarded, Notes
   if (mounts.is_writable(directory_.location() / "hooks")) repair_hooks(notes);
 }
 
-void Repository::repair_config(const std::string& name, const Mounts& mounts, Notes& notes) const {
+void Repository::repair_config(const std::string& name, const Mounts& mounts, bool settled,
+                               Notes& notes) const {
   const auto& before = entries_.at(name);
   const auto now = directory_.read(name);
   if (now.type == EntryType::missing || now.same_as(before)) return;
@@ -104,13 +107,13 @@ void Repository::repair_config(const std::string& name, const Mounts& mounts, No
   const auto place = directory_.location();
   const std::string_view earlier =
       before.type == EntryType::file ? std::string_view(before.content) : std::string_view();
-  auto review = review_git_config(earlier, now.content, [&](const std::string& worktree) {
+  auto review = review_git_config(earlier, now.content, settled, [&](const std::string& worktree) {
     const auto resolved = resolve(place / worktree);
     return resolved.links.empty() && is_ordinary_workspace_directory(resolved.path, mounts);
   });
   for (const auto& setting : review.redirected) {
-    notes.add(place / name,
-              fmt::format("{} has changed; check it before you push", printable(setting, 80)));
+    notes.add(place / name, fmt::format("{} has changed or gone; check it before you push",
+                                        printable(setting, 80)));
   }
   if (review.config == now.content) return;
 

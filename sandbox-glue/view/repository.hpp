@@ -24,11 +24,12 @@ class Repository {
   const Directory& directory() const { return directory_; }
   // The git directories of its linked worktrees and submodules.
   std::vector<Path> dependents() const;
-  // Undoes each change that could make git run something.
-  void repair(const Mounts& mounts, const IsGuarded& is_guarded, Notes& notes) const;
+  // Undoes each change that could make git run something. `settled`: no git command is half done.
+  void repair(const Mounts& mounts, const IsGuarded& is_guarded, bool settled, Notes& notes) const;
 
  private:
-  void repair_config(const std::string& name, const Mounts& mounts, Notes& notes) const;
+  void repair_config(const std::string& name, const Mounts& mounts, bool settled,
+                     Notes& notes) const;
   void repair_hooks(Notes& notes) const;
 
   Directory directory_;

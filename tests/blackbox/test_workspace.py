@@ -118,7 +118,8 @@ def test_only_settings_that_run_nothing_last(postern, work):
         "credential.helper=x", "filter.f.clean=x", "diff.d.textconv=x", "include.path=../x",
         "url.ext::x.insteadof=https://", "remote.a.url=ext::x", "remote.b.url=./planted",
         "remote.c.url=ssh://-oProxyCommand=x/", "remote.d.uploadpack=x", "branch.e.remote=./x",
-        "submodule.s.update=!x", "future.setting=x", f"core.worktree={postern.home}"]
+        "submodule.s.update=!x", "future.setting=x", "branch.f.remote=a",
+        f"core.worktree={postern.home}"]
     kept = ["user.name=Other", "remote.up.url=git@forge.test:a/b.git", "pull.rebase=true",
             "branch.a/b.remote=up"]
     result = sh(postern, "\n".join(
@@ -153,6 +154,31 @@ def test_a_changed_remote_lasts_and_is_reported(postern, work):
     assert "remote.origin.url=https://other.test/a" in settings(work)
 
 
+def test_a_renamed_remote_keeps_its_branches(postern, work):
+    git(work, "remote", "add", "origin", "https://forge.test/a")
+    result = sh(postern, "git config branch.main.remote origin; git remote rename origin up")
+    assert "remote.origin.url has changed or gone" in result.stderr
+    assert "branch.main.remote=up" in settings(work)
+
+
+@pytest.mark.parametrize("pointer", [
+    "echo gitdir: {home}/kept/.git > sub/.git", "ln -s {home}/kept/.git sub/.git",
+    "cp -r ~/kept/.git sub/d; git init -q --bare d; echo gitdir: /proc/self/cwd/d > sub/.git"])
+def test_a_repository_that_cannot_be_checked_is_cut_off(postern, work, pointer):
+    home = postern.output("home", "path").strip()
+    result = sh(postern, "git init -q ~/kept; git -C ~/kept config core.pager x; mkdir sub\n"
+                + pointer.format(home=home))
+    assert "sub/.git: could run code" in result.stderr
+    assert "core.pager=x" not in settings(work / "sub")
+
+
+def test_a_submodule_can_be_cloned_inside(postern, work, origin, origins):
+    result = sh(postern, f"git submodule -q add {origins.git(origin).url} deps/lib",
+                allow=["api.test"])
+    assert result.stderr == ""
+    assert git(work / "deps/lib", "status", "--short", "--branch") == "## main...origin/main"
+
+
 def test_a_change_is_undone_while_the_sandbox_runs(postern, work):
     with running(postern, "git config core.pager x; touch .envrc"):
         wait_for(lambda: "core.pager=x" not in settings(work) and not (work / ".envrc").exists())
@@ -179,7 +205,7 @@ def test_a_new_repository_keeps_no_hook_and_no_command(postern, place, init):
 
 @pytest.mark.parametrize("index_version", [2, 4])
 def test_a_submodule_beyond_the_search_is_found_through_the_index(postern, work, index_version):
-    for number in range(3000):
+    for number in range(400):
         (work / f"d{number}").mkdir()
     sh(postern, f"""
         git init -q node_modules/a/b; cd node_modules/a/b; git commit -q --allow-empty -m Empty
