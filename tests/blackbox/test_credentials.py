@@ -14,7 +14,7 @@ from support.wire import chunk
 def test_the_origin_gets_the_value_and_the_client_a_placeholder(behind, postern, origin):
     script = 'echo "$KEY"; curl -sS -H "Authorization: Bearer $KEY" https://api.test/'
     need("curl")
-    result = behind("sh", "-c", script, **config_with(postern, prefix="sk-ant-"))
+    result = behind("sh", "-c", script, **config_with(postern, placeholder_prefix="sk-ant-"))
     placeholder, greeting = result.stdout.split("\n", 1)
     assert placeholder.startswith("sk-ant-") and SECRET not in placeholder
     assert greeting == origin.greeting
