@@ -55,7 +55,10 @@ class SandboxInit {
       if (::poll(watched.data(), watched.size(), -1) < 0) continue;
       if (watched[0].revents != 0) obey();
       signalfd_siginfo info{};
-      if (watched[1].revents != 0 && ::read(signals_.get(), &info, sizeof info) > 0) reap();
+      if (watched[1].revents == 0 || ::read(signals_.get(), &info, sizeof info) <= 0) continue;
+      // This process gets it for as long as the command is the pty's background job.
+      if (info.ssi_signo == SIGWINCH && command_ > 0) ::kill(-command_, SIGWINCH);
+      reap();
     }
   }
 

@@ -68,8 +68,10 @@ def test_all_output_arrives(run, terminal):
     assert terminal.text == "".join(f"{n}\r\n" for n in range(1, 50001))
 
 
-def test_a_resize_reaches_the_command(run, terminal):
-    run("trap 'stty size; exit' WINCH; echo ready; while :; do sleep 0.05; done").expect("ready")
+@pytest.mark.parametrize("outside", [None, '"$@" | cat'])
+def test_a_resize_reaches_the_command(run, terminal, outside):
+    run("trap 'stty size; exit' WINCH; echo ready; while :; do sleep 0.05; done", outside=outside)
+    terminal.expect("ready")
     terminal.resize(50, 132)
     terminal.expect("50 132")
 
