@@ -44,6 +44,12 @@ std::vector<Path> Guard::add_repository(const Path& git_directory) {
   return added;
 }
 
+void Guard::leave_hooks_alone(const Path& git_directory) {
+  for (auto& [identity, repository] : repositories_) {
+    if (repository.directory().location() == git_directory) repository.leave_hooks_alone();
+  }
+}
+
 void Guard::keep_as_it_is(const Path& place) {
   for (std::size_t index = 0; index < roots_.size(); ++index) {
     if (!contains(roots_[index].first, place)) continue;

@@ -15,6 +15,7 @@ class Guard {
   void add_root(const Path& root);
   // With its worktrees and submodules. Gives those that were not known yet.
   std::vector<Path> add_repository(const Path& git_directory);
+  void leave_hooks_alone(const Path& git_directory);
   // `place` is missing or a link, and must stay so.
   void keep_as_it_is(const Path& place);
   // `place` is a mount point, which lapses if the host puts another file there.

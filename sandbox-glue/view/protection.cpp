@@ -91,6 +91,7 @@ class Protector {
   void protect_repository(const Path& git_directory, bool near) {
     for (const auto& place : guard_.add_repository(git_directory)) {
       repositories_.push_back(place);
+      if (is_lifted(place / "hooks")) guard_.leave_hooks_alone(place);
       if (!near || mounted_ >= most_mounted_repositories) continue;
       if (place.parent_path().filename() == "worktrees") {
         // `git worktree prune` would take a checkout that is out of view for one that is gone.

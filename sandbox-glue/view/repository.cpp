@@ -92,7 +92,7 @@ void Repository::repair(const Mounts& mounts, const IsGuarded& is_guarded, bool 
   if (!is_worktree) restore(directory_, "commondir", entries_.at("commondir"), notes);
 
   // Hooks that are mounted read-only can only have been changed by the user.
-  if (mounts.is_writable(directory_.location() / "hooks")) repair_hooks(notes);
+  if (guards_hooks_ && mounts.is_writable(directory_.location() / "hooks")) repair_hooks(notes);
 }
 
 void Repository::repair_config(const std::string& name, const Mounts& mounts, bool settled,

@@ -24,6 +24,7 @@ class Repository {
   const Directory& directory() const { return directory_; }
   // The git directories of its linked worktrees and submodules.
   std::vector<Path> dependents() const;
+  void leave_hooks_alone() { guards_hooks_ = false; }
   // Undoes each change that could make git run something. `settled`: no git command is half done.
   void repair(const Mounts& mounts, const IsGuarded& is_guarded, bool settled, Notes& notes) const;
 
@@ -35,6 +36,7 @@ class Repository {
   Directory directory_;
   std::map<std::string, Entry> entries_;
   std::map<std::string, Entry> hooks_;
+  bool guards_hooks_ = true;
 };
 
 }  // namespace postern::view

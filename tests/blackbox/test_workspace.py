@@ -268,13 +268,15 @@ def test_a_linked_setting_keeps_its_target(postern):
     assert (postern.work / ".envrc").resolve() == target
 
 
-def test_write_lifts_a_protection(postern):
+def test_write_lifts_a_protection(postern, work):
     write(postern.work / ".vscode/tasks.json")
     write(postern.work / ".claude/settings.local.json")
     result = sh(postern, """
         echo new | tee .vscode/tasks.json .vscode/launch.json .claude/settings.local.json
-        no touch .claude/settings.json""",
-                flags=["--write", ".vscode", "--write", ".claude/settings.local.json"])
+        no touch .claude/settings.json; touch .git/hooks/pre-push""",
+                flags=["--write", ".vscode", "--write", ".claude/settings.local.json",
+                       "--write", ".git/hooks"])
+    assert hooks(work / ".git") == ["pre-push"]
     assert result.stderr == ""
     assert (postern.work / ".vscode/launch.json").read_text() == "new\n"
 
