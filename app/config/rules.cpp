@@ -2,6 +2,7 @@
 
 #include "app/config/sections.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/policy/method.hpp"
 #include "proxy/policy/path.hpp"
 
 namespace postern {
@@ -93,7 +94,7 @@ std::vector<std::string> read_methods(ConfigReader& reader, const YamlNode* node
       auto method = to_upper(trim(piece));
       if (method == "*" || method == "ANY" || method == "ALL") {
         reader.error(*item, "'{}' is not a method; remove `methods` to mean all of them", method);
-      } else if (!is_http_word(method) || method.contains('|')) {
+      } else if (!is_listable_method(method)) {
         reader.error(*item, "'{}' is not a method; write a list such as [GET, HEAD]",
                      printable(piece, 80));
       } else if (std::ranges::find(usual, method) == usual.end()) {

@@ -1,6 +1,9 @@
 #include "app/config/yaml.hpp"
 
+#include <iconv.h>
+
 #include <algorithm>
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <sstream>
@@ -46,10 +49,23 @@ std::string with_all_replaced(std::string_view text, std::string_view from, std:
   return replaced.append(text);
 }
 
-// The library reads UTF-16 and UTF-32 too, and those must reach it as they are.
-bool is_wide_text(std::string_view text) {
-  return text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") ||
-         text.substr(0, 2).contains('\0');
+// PowerShell and Notepad save UTF-16. Text that fails to convert is left for its NULs to be
+// reported.
+std::string as_utf8(std::string_view text) {
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  std::string given(text);
+  if (!text.starts_with("\xff\xfe") && !text.starts_with("\xfe\xff")) return given;
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) return given;
+  std::string converted(given.size() * 2, '\0');
+  char* from = given.data();
+  char* to = converted.data();
+  std::size_t unread = given.size();
+  std::size_t room = converted.size();
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  converted.resize(converted.size() - room);
+  return unread == 0 ? converted : given;
 }
 
 // Builds the tree from the library's events, and throws as the library does.
@@ -58,6 +74,7 @@ class YamlTreeBuilder final : public YAML::EventHandler {
   explicit YamlTreeBuilder(bool stars_hidden) : stars_hidden_(stars_hidden) {}
 
   YamlNode take_root() { return std::move(root_); }
+  int last_line() const { return last_line_; }
 
   void OnDocumentStart(const YAML::Mark& /*mark*/) override { anchors_.clear(); }
   void OnDocumentEnd() override {}
@@ -146,6 +163,7 @@ class YamlTreeBuilder final : public YAML::EventHandler {
   }
 
   void add(YamlNode node, YAML::anchor_t anchor) {
+    last_line_ = std::max(last_line_, node.line);
     if (anchor != YAML::NullAnchor) {
       charge(node, open_.size());
       anchors_[anchor] = node;
@@ -198,17 +216,25 @@ class YamlTreeBuilder final : public YAML::EventHandler {
   }
 
   bool stars_hidden_;
+  int last_line_ = 1;
   YamlNode root_;
   std::vector<Open> open_;
   std::map<YAML::anchor_t, YamlNode> anchors_;
   std::size_t alias_bytes_ = 0;
 };
 
-std::string_view syntax_advice(std::string_view cause, std::string_view line) {
+int line_at(std::string_view text, std::size_t offset) {
+  return static_cast<int>(std::ranges::count(text.substr(0, offset), '\n')) + 1;
+}
+
+std::string_view syntax_advice(std::string_view cause, std::string_view line,
+                               std::string_view above) {
   if (line.substr(0, line.find_first_not_of(" \t")).contains('\t')) {
     return "indent with spaces, not tabs";
   }
-  if (line.contains("\xc2\xa0")) return "replace the no-break spaces with ordinary ones";
+  if (cause.contains("map value") && trim(above).starts_with("- ") && !above.contains(": ")) {
+    return "a rule with more keys starts with `- host: `; add that on the line above";
+  }
   if (cause.contains("alias") || cause.contains("anchor")) {
     return "put a value that starts with `*` or `&` in quotes";
   }
@@ -217,7 +243,7 @@ std::string_view syntax_advice(std::string_view cause, std::string_view line) {
     return "close the `[` or `{` on this line or above it, and put commas between its items";
   }
   if (cause.contains("escape")) return "write a backslash as \\\\, or use single quotes";
-  if (cause.contains("EOF")) return "close the quotation above";
+  if (line.starts_with("```")) return "remove the lines of backticks around the config";
   return "check the indentation here and on the line above, and that a space follows each `:` "
          "and `-`";
 }
@@ -231,22 +257,20 @@ const YamlNode* YamlNode::find(std::string_view name) const {
 }
 
 std::expected<YamlNode, YamlError> parse_yaml(std::string_view text) {
-  const bool wide = is_wide_text(text);
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  const std::string source =
-      wide ? std::string(text)
-           : with_all_replaced(with_all_replaced(text, "\r\n", "\n"), "\r", "\n");
+  const auto source = with_all_replaced(with_all_replaced(as_utf8(text), "\r\n", "\n"), "\r", "\n");
   // The library takes some control characters for the end of the input.
   const auto control = std::ranges::find_if(
       source, [](unsigned char c) { return c < ' ' && c != '\n' && c != '\t'; });
-  if (!wide && control != source.end()) {
+  if (control != source.end()) {
     return std::unexpected(YamlError{
-        static_cast<int>(std::count(source.begin(), control, '\n')) + 1,
+        line_at(source, static_cast<std::size_t>(control - source.begin())),
         fmt::format("there is a control character, {}; remove it", printable({&*control, 1}))});
   }
-  const bool hide_stars = !wide && !source.contains(star_stand_in) && !source.contains("\\ue000") &&
-                          !source.contains("\\uE000");
-  std::istringstream stream(hide_stars ? with_stars_hidden(source) : source);
+  const bool hide_stars =
+      !source.contains(star_stand_in) && !source.contains("\\ue000") && !source.contains("\\uE000");
+  // The library lets an unclosed quotation swallow the rest of a text that ends in a line end.
+  std::istringstream stream((hide_stars ? with_stars_hidden(source) : source) +
+                            (source.ends_with('\n') ? "#" : "\n#"));
   YamlTreeBuilder builder(hide_stars);
   try {
     YAML::Parser parser(stream);
@@ -259,12 +283,26 @@ std::expected<YamlNode, YamlError> parse_yaml(std::string_view text) {
   } catch (const YAML::RepresentationException& error) {
     return std::unexpected(YamlError{error.mark.line + 1, error.msg});
   } catch (const YAML::Exception& error) {
+    if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) {
+      return std::unexpected(YamlError{
+          builder.last_line(), "a quotation on this line or soon after is never closed; close it"});
+    }
+    // One that follows a colon makes the library stumble some lines later.
+    if (const auto space = source.find("\xc2\xa0"); space != std::string::npos) {
+      if (const int line = line_at(source, space); line <= error.mark.line + 1) {
+        return std::unexpected(YamlError{
+            line, fmt::format("there is a no-break space here, and the YAML fails on line {}; "
+                              "replace it with an ordinary space",
+                              error.mark.line + 1)});
+      }
+    }
     const auto lines = split(source, '\n');
     const auto index =
         std::min(static_cast<std::size_t>(std::max(error.mark.line, 0)), lines.size() - 1);
-    return std::unexpected(YamlError{static_cast<int>(index) + 1,
-                                     fmt::format("not valid YAML ({}); {}", printable(error.msg),
-                                                 syntax_advice(error.msg, lines[index]))});
+    return std::unexpected(YamlError{
+        static_cast<int>(index) + 1,
+        fmt::format("not valid YAML ({}); {}", printable(error.msg),
+                    syntax_advice(error.msg, lines[index], index == 0 ? "" : lines[index - 1]))});
   }
   return builder.take_root();
 }

@@ -55,11 +55,11 @@ std::string normal_spelling(std::string_view text) {
   return normal;
 }
 
-// A path's own `*` is always spelled `%2a`, which is also how a pattern names it.
-std::string with_stars_escaped(std::string_view path) {
+// A path's own `*` and NUL are always escaped, which is how a pattern names them.
+std::string with_stars_and_nuls_escaped(std::string_view path) {
   std::string escaped;
   for (const char c : path) {
-    if (c == '*') {
+    if (c == '*' || c == '\0') {
       append_escape(escaped, c);
     } else {
       escaped += c;
@@ -216,7 +216,7 @@ std::optional<std::string> with_npm_scope_split(std::string_view reading) {
 
 PathReadings::PathReadings(std::string_view path) : path_(path) {
   if (!has_one_reading(path) || path.contains('*')) {
-    readings_.push_back(normal_spelling(with_stars_escaped(path)));
+    readings_.push_back(normal_spelling(with_stars_and_nuls_escaped(path)));
     unreadable_ = !add_other_readings(readings_);
   }
   for (std::size_t index = 0; index < count() && !unreadable_; ++index) {
@@ -274,8 +274,8 @@ bool PathReadings::could_match(std::span<const std::string> patterns) const {
 
 std::string exact_path_pattern(std::string_view path) {
   std::string pattern;
-  for (const char c : normal_spelling(with_stars_escaped(path))) {
-    if (c <= ' ' || c > '~' || c == '\'' || c == '"') {
+  for (const char c : normal_spelling(with_stars_and_nuls_escaped(path))) {
+    if (c <= ' ' || c > '~' || c == '\'' || c == '"' || c == ',') {
       append_escape(pattern, c);
     } else {
       pattern += c;
@@ -303,6 +303,9 @@ Result<> check_path_pattern(std::string_view pattern) {
         "the path '{}' has a blank or a control character; write a space as %20, and "
         "several paths as [/a, /b]",
         shown);
+  }
+  if (pattern.contains(",/")) {
+    return fail("'{}' looks like several paths; write [/a, /b], or a comma as %2c", shown);
   }
   if (PathReadings(pattern).is_unreadable()) {
     return fail(

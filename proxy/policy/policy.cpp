@@ -4,6 +4,7 @@
 
 #include "proxy/core/text.hpp"
 #include "proxy/policy/address_guard.hpp"
+#include "proxy/policy/method.hpp"
 #include "proxy/policy/path.hpp"
 #include "proxy/policy/rule_index.hpp"
 
@@ -192,6 +193,11 @@ class Policy::Evaluation {
     Rule proposal = host_proposal();
     if (is_request()) {
       if (path().is_unreadable()) return ambiguous_under(ask);
+      if (!is_listable_method(attempt_.method)) {
+        return Refusal{Reason::not_allowed,
+                       "no answer could name this method; send a usual one, in upper case",
+                       ask.text};
+      }
       proposal.methods = {attempt_.method};
       proposal.paths = {exact_path_pattern(attempt_.path)};
     }
@@ -230,7 +236,7 @@ class Policy::Evaluation {
     Rule rule{.host = pattern_for(destination_),
               .methods = {attempt_.method},
               .addresses = narrow.addresses};
-    if (!may_be_quoted(attempt_.method) || attempt_.method != to_upper(attempt_.method)) return "";
+    if (!may_be_quoted(attempt_.method) || !is_listable_method(attempt_.method)) return "";
     if (!narrow.paths.empty()) {
       rule.paths = {exact_path_pattern(attempt_.path)};
       if (path().is_unreadable() || !may_be_quoted(rule.paths.front())) return "";

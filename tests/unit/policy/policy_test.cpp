@@ -93,7 +93,7 @@ TEST_CASE("Deny beats ask and ask beats allow, on every port") {
   CHECK(judge("b.test:443") == "inspect");
   CHECK(judge("GET b.test:443 /x") == "allowed");
   CHECK(judge("DELETE b.test:443 /x") == "ask");
-  CHECK(judge("delete b.test:443 /x") == "ask");
+  CHECK(judge("delete b.test:443 /x") == "not_allowed");
   CHECK(judge("DELETE b.test:443 /admin/x") == "denied_by_rule");
   CHECK(judge("GET b.test:9999 /admin") == "denied_by_rule");
 }
