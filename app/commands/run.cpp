@@ -30,6 +30,7 @@ Result<int> run_with_options(const RunOptions& options, const CommonOptions& com
   }
   auto config = load_config(common.config);
   if (!config) return pass(config);
+  if (auto adopted = adopt_proxy_variables(*config); !adopted) return pass(adopted);
   auto state = common.state_directory();
   if (!state) return pass(state);
   for (const auto& warning : config->warnings) warn(warning);

@@ -40,6 +40,7 @@ struct Config {
   PolicySettings policy;
   std::map<std::string, CredentialConfig> credentials;
   NetworkSettings network;
+  bool names_parent_proxy = false;  // even if as `none`
   SandboxConfig sandbox;
   std::optional<CaConfig> ca;  // `serve` uses this in place of its own
   std::optional<std::filesystem::path> audit_directory;
@@ -91,6 +92,9 @@ std::vector<CredentialScope> enabled_scopes(const Config& config, const PolicySe
 
 // `500ms`, `90s`, `2m`, `1h30m`, `7d`.
 Result<std::chrono::milliseconds> parse_duration(std::string_view text);
+
+// Takes the parent proxy from `https_proxy` and its kin, unless the config has spoken.
+Result<> adopt_proxy_variables(Config& config);
 
 // `$XDG_CONFIG_HOME/postern`, whether or not it exists. Empty if that and HOME are unset.
 std::filesystem::path config_directory();

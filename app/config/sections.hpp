@@ -26,6 +26,10 @@ SourceSettings read_source(ConfigReader& reader, const YamlNode& node, Config& c
 void read_network(ConfigReader& reader, const YamlNode& node, const FileReader& read,
                   Config& config);
 
+// parent_proxy.cpp
+void read_parent_proxy(ConfigReader& reader, const YamlNode& node, const FileReader& read,
+                       Config& config);
+
 // sandbox.cpp. The config's credentials must have been read.
 void read_sandbox(ConfigReader& reader, const YamlNode& node, Config& config);
 

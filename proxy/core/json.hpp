@@ -216,8 +216,11 @@ struct JsonCodec<T> {
         "the description leaves out a member");
     std::optional<Error> error;
     std::tuple<std::optional<TypeOf<Member>>...> members{decode_member<Member>(object, error)...};
-    if (error) return std::unexpected(std::move(*error));
-    return std::apply([](auto&... member) { return T{std::move(*member)...}; }, members);
+    const auto assemble = [&error](auto&... member) -> Result<T> {
+      if ((member && ...)) return T{std::move(*member)...};
+      return std::unexpected(std::move(*error));
+    };
+    return std::apply(assemble, members);
   }
 };
 

@@ -41,6 +41,7 @@ inline constexpr std::chrono::seconds head_time{60};       // from a request's f
 inline constexpr std::chrono::seconds client_idle_time{600};
 inline constexpr std::chrono::seconds origin_idle_time{30};
 inline constexpr std::chrono::seconds lookup_time{15};
+inline constexpr std::chrono::seconds parent_lookup_time{1};  // of a name that a parent will dial
 inline constexpr std::chrono::seconds connect_time{30};
 inline constexpr std::chrono::seconds silence_time{5};  // before a silent client counts as not HTTP
 inline constexpr std::chrono::seconds progress_time{60};  // between records of a long flow

@@ -98,7 +98,7 @@ class Tunnel {
     auto dialled = co_await unless(dialer->dial(**grant), flow_.revocation());
     if (!dialled) co_return std::unexpected(co_await flow_.revocation());
     if (!*dialled) co_return pass(*dialled);
-    if (auto reached = flow_.reached((*dialled)->peer.address()); !reached) co_return pass(reached);
+    if (auto reached = flow_.reached((*dialled)->peer); !reached) co_return pass(reached);
     co_return std::move((*dialled)->stream);
   }
 

@@ -132,7 +132,7 @@ class RequestHandler {
       auto origin = co_await live_.origins.open(live_.session.dialer(), grant, security);
       if (!origin) co_return pass(origin);
       const Peer& peer = (*origin)->peer();
-      if (auto reached = flow_.reached(peer.address()); !reached) co_return reached;
+      if (auto reached = flow_.reached(peer); !reached) co_return reached;
       for (std::size_t at = 0; first_try && at < leased_.size(); ++at) {
         if (auto injected = inject(leased_[at], peer, request_); !injected) co_return injected;
       }

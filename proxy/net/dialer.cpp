@@ -6,6 +6,7 @@
 #include "proxy/core/limits.hpp"
 #include "proxy/net/connector.hpp"
 #include "proxy/net/sockets.hpp"
+#include "proxy/net/uplink.hpp"
 #include "proxy/policy/address_guard.hpp"
 
 namespace postern {
@@ -14,7 +15,7 @@ Dialer::Dialer(const NetworkSettings& settings, std::string system_roots_pem,
                std::vector<Endpoint> own_sockets)
     : resolver_(settings),
       tls_(std::move(system_roots_pem.append("\n").append(settings.extra_roots_pem))),
-      private_ranges_(settings.private_ranges),
+      settings_(settings),
       own_sockets_(std::move(own_sockets)) {}
 
 Verdict<> Dialer::refresh_host_addresses() {
@@ -38,7 +39,11 @@ Verdict<> Dialer::refresh_host_addresses() {
 Verdict<> Dialer::check(const Grant& grant, const IpAddress& address) {
   // An earlier list will do for a connection that is already open.
   if (auto listed = refresh_host_addresses(); !listed && host_addresses_.empty()) return listed;
-  return check_address(grant, address, {private_ranges_, host_addresses_, own_sockets_});
+  return check_address(grant, address, {settings_.private_ranges, host_addresses_, own_sockets_});
+}
+
+Verdict<> Dialer::check(const Grant& grant, const Peer& peer) {
+  return peer.via_parent() ? Verdict<>() : check(grant, peer.address());
 }
 
 Verdict<> Dialer::keep_permitted(const Grant& grant, std::vector<IpAddress>& addresses) {
@@ -60,6 +65,49 @@ Verdict<> Dialer::check_known_addresses(const Grant& grant) {
 }
 
 Task<Verdict<Dialled>> Dialer::dial(const Grant& grant) {
+  const auto* parent = parent_for(settings_, grant.destination(), Cargo::other);
+  return parent != nullptr ? dial_by_parent(grant, *parent, true) : dial_directly(grant);
+}
+
+Task<Verdict<Dialled>> Dialer::dial_plain_http(const Grant& grant) {
+  const auto* parent = parent_for(settings_, grant.destination(), Cargo::plain_http);
+  if (parent == nullptr) return dial_directly(grant);
+  // Most HTTP proxies refuse CONNECT to port 80.
+  return dial_by_parent(grant, *parent, parent->kind == ParentProxy::Kind::socks5);
+}
+
+// The parent looks the name up, and may take any of its addresses. Where this host can look it up
+// too, every one must be permitted. Where it can't, the parent's own rules are the guard.
+Task<Verdict<>> Dialer::check_for_parent(const Grant& grant) {
+  const Host& host = grant.destination().host;
+  const auto found = co_await within(limits::parent_lookup_time, resolver_.resolve(host));
+  if (!found || !*found) co_return {};
+  if (auto listed = refresh_host_addresses(); !listed) co_return listed;
+  for (const auto& address : **found) {
+    if (auto checked = check(grant, address); !checked) co_return checked;
+  }
+  co_return {};
+}
+
+Task<Verdict<Dialled>> Dialer::dial_by_parent(const Grant& grant, const ParentProxy& parent,
+                                              bool tunnel) {
+  auto checked = co_await check_for_parent(grant);
+  if (!checked) co_return pass(checked);
+  const Destination& destination = grant.destination();
+  auto connecting = tunnel ? tunnel_through(parent, destination, resolver_, tls_)
+                           : connect_to_parent(parent, resolver_, tls_);
+  auto uplink = co_await connecting;
+  if (!uplink) {
+    co_return refuse(Reason::connect_failed, "cannot connect to {}: {}", destination.to_string(),
+                     uplink.error().message);
+  }
+  Dialled dialled{std::move(uplink->stream), Peer(destination, uplink->parent_address)};
+  dialled.peer.via_parent_ = true;
+  if (!tunnel) dialled.proxy_authorization = proxy_authorization(parent);
+  co_return dialled;
+}
+
+Task<Verdict<Dialled>> Dialer::dial_directly(const Grant& grant) {
   const Destination& destination = grant.destination();
   auto addresses = co_await resolver_.resolve(destination.host);
   if (!addresses) {

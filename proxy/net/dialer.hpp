@@ -11,7 +11,9 @@ namespace postern {
 class Peer {
  public:
   const Destination& destination() const { return destination_; }
+  // The parent proxy's, if the connection goes through one.
   const IpAddress& address() const { return address_; }
+  bool via_parent() const { return via_parent_; }
   // Whether it showed a valid certificate for the destination's host.
   bool verified() const { return verified_; }
 
@@ -23,12 +25,15 @@ class Peer {
   Destination destination_;
   IpAddress address_;
   bool verified_ = false;
+  bool via_parent_ = false;
 };
 
 struct Dialled {
   std::unique_ptr<Stream> stream;
   Peer peer;
   bool speaks_http2 = false;
+  // Set if the stream ends at an HTTP parent proxy, which takes full URLs and this login.
+  std::optional<Secret> proxy_authorization;
 };
 
 // An immutable view of the `network` settings.
@@ -39,19 +44,26 @@ class Dialer {
 
   // Refuses what `dial` would refuse without a look-up.
   Verdict<> check_known_addresses(const Grant& grant);
-  Verdict<> check(const Grant& grant, const IpAddress& address);
+  // Whether the grant permits a connection that is open.
+  Verdict<> check(const Grant& grant, const Peer& peer);
 
   // The grant and the dialer must outlive these.
   Task<Verdict<Dialled>> dial(const Grant& grant);
+  // For HTTP/1 without TLS.
+  Task<Verdict<Dialled>> dial_plain_http(const Grant& grant);
   Task<Verdict<Dialled>> dial_verified(const Grant& grant, Alpn offer);
 
  private:
+  Task<Verdict<Dialled>> dial_directly(const Grant& grant);
+  Task<Verdict<Dialled>> dial_by_parent(const Grant& grant, const ParentProxy& parent, bool tunnel);
+  Task<Verdict<>> check_for_parent(const Grant& grant);
+  Verdict<> check(const Grant& grant, const IpAddress& address);
   Verdict<> keep_permitted(const Grant& grant, std::vector<IpAddress>& addresses);
   Verdict<> refresh_host_addresses();
 
   Resolver resolver_;
   ClientTls tls_;
-  std::vector<Cidr> private_ranges_;
+  NetworkSettings settings_;
   std::vector<Endpoint> own_sockets_;
   std::vector<IpAddress> host_addresses_;
   Clock::time_point host_addresses_expire_;

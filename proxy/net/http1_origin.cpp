@@ -1,10 +1,21 @@
 #include "proxy/net/http1_origin.hpp"
 
+#include "proxy/core/text.hpp"
+
 namespace postern {
 namespace {
 
 std::unexpected<Refusal> blame_origin(const Refusal& cause) {
   return refuse(Reason::origin_failed, "the origin's reply can't be read: {}", cause.detail);
+}
+
+RequestHead addressed_to_parent(RequestHead head, const Secret& login) {
+  head.target = "http://" + head.authority + (head.target == "*" ? "" : head.target);
+  // A parent can answer TRACE itself, with the request's own fields.
+  if (!login.empty() && !equals_ignoring_case(head.method, "TRACE")) {
+    head.fields.add("Proxy-Authorization", login.reveal());
+  }
+  return head;
 }
 
 }  // namespace
@@ -25,7 +36,11 @@ void Http1OriginExchange::send_head(const RequestHead& head) {
   method_ = head.method;
   request_framing_ = head.framing;
   std::string text;
-  write_head(head, text);
+  if (connection_.proxy_authorization) {
+    write_head(addressed_to_parent(head, *connection_.proxy_authorization), text);
+  } else {
+    write_head(head, text);
+  }
   connection_.stream->send(text);
 }
 
@@ -42,6 +57,10 @@ Task<Verdict<ResponseHead>> Http1OriginExchange::read_head() {
   auto head = co_await reader_.emplace(*connection_.stream, method_).read_head();
   if (!head) co_return blame_origin(head.error());
   answered_ = true;
+  if (head->status == 407 && connection_.proxy_authorization) {
+    co_return refuse(Reason::connect_failed,
+                     "the parent proxy wants another user name or password (407)");
+  }
   keep_alive_ = head->status >= 200 && head->framing.kind != Framing::Kind::until_close &&
                 keeps_alive(head->version, head->fields);
   co_return head;

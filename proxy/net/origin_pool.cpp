@@ -22,8 +22,8 @@ Task<Verdict<std::unique_ptr<OriginExchange>>> OriginPool::open(std::shared_ptr<
   if (auto idle = take_idle(*dialer, grant, security)) {
     co_return std::make_unique<Http1OriginExchange>(std::move(*idle), History::reused, recycle);
   }
-  auto dialling =
-      security == Security::plain ? dialer->dial(grant) : dialer->dial_verified(grant, Alpn::http1);
+  auto dialling = security == Security::plain ? dialer->dial_plain_http(grant)
+                                              : dialer->dial_verified(grant, Alpn::http1);
   auto dialled = co_await dialling;
   if (!dialled) co_return pass(dialled);
   co_return std::make_unique<Http1OriginExchange>(std::move(*dialled), History::fresh, recycle);
@@ -34,8 +34,7 @@ std::optional<Dialled> OriginPool::take_idle(Dialer& dialer, const Grant& grant,
   for (auto at = idle_.end(); at != idle_.begin();) {
     const Peer& peer = (--at)->connection.peer;
     if (peer.destination() != grant.destination() ||
-        peer.verified() != (security == Security::verified) ||
-        !dialer.check(grant, peer.address())) {
+        peer.verified() != (security == Security::verified) || !dialer.check(grant, peer)) {
       continue;
     }
     Dialled connection = std::move(at->connection);

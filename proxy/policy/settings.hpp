@@ -4,6 +4,7 @@
 #include <chrono>
 #include <map>
 
+#include "proxy/policy/parent_proxy.hpp"
 #include "proxy/policy/rule.hpp"
 
 namespace postern {
@@ -58,6 +59,7 @@ struct NetworkSettings {
   std::vector<Cidr> private_ranges;                     // any allowed name may reach these
   std::vector<Cidr> grantable;                          // what a session's own rules may open
   std::string extra_roots_pem;                          // trusted for origins, besides the system's
+  ParentProxies parent_proxies;
 };
 
 }  // namespace postern

@@ -19,6 +19,17 @@ BOOST_DESCRIBE_STRUCT(CredentialScope, (),
                       (name, hosts, header, query, always, plaintext, allow_foreign, foreign_names,
                        aws))
 BOOST_DESCRIBE_STRUCT(SessionCredential, (), (scope, placeholder))
-BOOST_DESCRIBE_STRUCT(NetworkSettings, (), (hosts, dns, private_ranges, grantable, extra_roots_pem))
+
+template <>
+struct JsonCodec<ParentProxy> {
+  static json::value encode(const ParentProxy& proxy) { return to_json(proxy.url_with_password()); }
+  static Result<ParentProxy> decode(const json::value& value) {
+    if (!value.is_string()) return fail("expected a string");
+    return ParentProxy::from_url(value.get_string().subview());
+  }
+};
+BOOST_DESCRIBE_STRUCT(ParentProxies, (), (for_plain_http, for_the_rest, except))
+BOOST_DESCRIBE_STRUCT(NetworkSettings, (),
+                      (hosts, dns, private_ranges, grantable, extra_roots_pem, parent_proxies))
 
 }  // namespace postern

@@ -19,7 +19,9 @@ Flow::~Flow() {
   if (session_.ended_) refuse({Reason::revoked, "the session ended"});
   Record record = session_.record("close");
   record.text("id", id_);
-  if (outcome_.address) record.text("address", outcome_.address->to_string());
+  if (const auto& peer = outcome_.peer) {
+    record.text(peer->via_parent() ? "parent_proxy" : "address", peer->address().to_string());
+  }
   if (outcome_.status != 0) record.number("status", static_cast<std::uint64_t>(outcome_.status));
   record.text("origin_request_id", outcome_.origin_request_id).text("lease", outcome_.lease);
   if (failure_) {
@@ -78,7 +80,7 @@ void Flow::refuse(const Refusal& refusal) {
   if (stage_ == Stage::open) {
     failure_ = std::make_unique<Refusal>(refusal);
     // Once an origin has answered, it was not Postern that blocked the flow.
-    if (outcome_.address || session_.ended_) return;
+    if (outcome_.peer || session_.ended_) return;
   } else {
     stage_ = Stage::denied;
     session_.log(decision_record(refusal.reason, refusal.rule)
@@ -119,8 +121,8 @@ Task<Refusal> Flow::revocation() {
   co_return *revocation_;
 }
 
-Verdict<> Flow::reached(const IpAddress& address) {
-  outcome_.address = address;
+Verdict<> Flow::reached(const Peer& peer) {
+  outcome_.peer = peer;
   if (reviewed_) review();
   if (revocation_) return std::unexpected(*revocation_);
   return {};
@@ -132,7 +134,7 @@ Verdict<> Flow::still_allowed() const {
   if (grant == nullptr || grant->protocol() != protocol_) {
     return postern::refuse(Reason::revoked, "the policy no longer allows it");
   }
-  if (outcome_.address && !session_.dialer()->check(*grant, *outcome_.address)) {
+  if (outcome_.peer && !session_.dialer()->check(*grant, *outcome_.peer)) {
     return postern::refuse(Reason::revoked, "the policy no longer allows its address");
   }
   for (const auto& name : notes_.credentials) {

@@ -19,7 +19,7 @@ struct FlowNotes {
 // What the close record says.
 struct FlowOutcome {
   Traffic traffic;
-  std::optional<IpAddress> address;
+  std::optional<Peer> peer;
   int status = 0;
   std::string origin_request_id;
   std::string lease;
@@ -47,8 +47,8 @@ class Flow : public detail::ListHook {
 
   // Finishes when an open flow is no longer allowed.
   Task<Refusal> revocation();
-  // Notes the address that was reached, which a policy change meanwhile may have closed.
-  Verdict<> reached(const IpAddress& address);
+  // Notes the peer that was reached, which a policy change meanwhile may have closed.
+  Verdict<> reached(const Peer& peer);
 
  private:
   friend class Session;

@@ -1,0 +1,87 @@
+#include "proxy/policy/parent_proxy.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "proxy/core/encoding.hpp"
+#include "proxy/core/text.hpp"
+
+namespace postern {
+namespace {
+
+struct ProxyScheme {
+  std::string_view name;
+  ParentProxy::Kind kind;
+  std::uint16_t usual_port;
+};
+
+constexpr auto proxy_schemes = std::to_array<ProxyScheme>({
+    {"http", ParentProxy::Kind::http, 80},
+    {"https", ParentProxy::Kind::https, 443},
+    {"socks5", ParentProxy::Kind::socks5, 1080},
+    {"socks5h", ParentProxy::Kind::socks5, 1080},
+});
+
+}  // namespace
+
+Result<ParentProxy> ParentProxy::from_url(std::string_view url) {
+  std::string scheme_name = "http";
+  if (const auto end = url.find("://"); end != std::string_view::npos) {
+    scheme_name = to_lower(url.substr(0, end));
+    url.remove_prefix(end + 3);
+  }
+  const auto* scheme = std::ranges::find(proxy_schemes, scheme_name, &ProxyScheme::name);
+  if (scheme == proxy_schemes.end()) {
+    return fail("a proxy's URL starts with http://, https:// or socks5://");
+  }
+  std::string_view login;
+  if (const auto at = url.rfind('@'); at != std::string_view::npos) {
+    login = url.substr(0, at);
+    url.remove_prefix(at + 1);
+  }
+  if (url.ends_with('/')) url.remove_suffix(1);
+  auto named = Authority::parse(url);
+  if (!named) return fail("that is not a proxy's URL, such as http://proxy.corp.example:3128");
+
+  const auto colon = std::min(login.find(':'), login.size());
+  std::string password = percent_decode(login.substr(std::min(colon + 1, login.size())));
+  if (colon == 0 && !password.empty()) return fail("a proxy's password needs a user name");
+  return ParentProxy{scheme->kind,
+                     {std::move(named->host), named->port.value_or(scheme->usual_port)},
+                     percent_decode(login.substr(0, colon)),
+                     Secret::take(password)};
+}
+
+std::string ParentProxy::url_with_password() const {
+  return fmt::format("{}://{}:{}@{}",
+                     std::ranges::find(proxy_schemes, kind, &ProxyScheme::kind)->name,
+                     percent_encode(user), percent_encode(password.reveal()), address.to_string());
+}
+
+Result<DirectPattern> DirectPattern::parse(std::string_view text) {
+  DirectPattern pattern;
+  pattern.text_ = text;
+  if (text == "*") return pattern;
+  if (auto range = Cidr::parse(text)) {
+    pattern.range_ = *range;
+    return pattern;
+  }
+  if (text.starts_with("*.")) text.remove_prefix(1);
+  if (text.starts_with('.')) text.remove_prefix(1);
+  auto named = Authority::parse(text);
+  if (!named) return pass(named);
+  pattern.authority_ = std::move(*named);
+  return pattern;
+}
+
+bool DirectPattern::covers(const Destination& destination) const {
+  const Host& host = destination.host;
+  if (range_) return host.address() != nullptr && range_->contains(*host.address());
+  if (!authority_) return true;
+  if (authority_->port.value_or(destination.port) != destination.port) return false;
+  return host == authority_->host ||
+         (host.name() != nullptr && authority_->host.name() != nullptr &&
+          host.to_string().ends_with("." + authority_->host.to_string()));
+}
+
+}  // namespace postern
