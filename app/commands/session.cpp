@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "app/commands/reach.hpp"
+#include "app/commands/session_create.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -9,6 +9,7 @@ namespace {
 struct SessionOptions {
   std::string name;
   std::string rule;
+  std::string policy_file;
   bool json = false;
 };
 
@@ -77,6 +78,10 @@ std::string format_session(const api::Session& session, const api::Policy& polic
   add("process", fmt::format("{} ({})", session.pid, session.mode));
   add("started", session.started);
   for (const auto& [key, value] : session.details) add(key, value);
+  add("expires", session.expires.value_or(""));
+  if (session.labels) {
+    for (const auto& [key, value] : *session.labels) add("label", fmt::format("{}={}", key, value));
+  }
   add("proxy", session.proxy_url);
   add("approval scope", session.approval_scope);
   add("policy", std::to_string(policy.number));
@@ -133,6 +138,18 @@ Task<int> session_deny(const FoundSession& found, const SessionOptions& options)
   return send_rule(found, "deny", options.rule);
 }
 
+Task<int> session_update(const FoundSession& found, const SessionOptions& options) {
+  if (options.policy_file.empty()) co_return report({"--policy FILE is required"}, exit_usage);
+  const auto text = read_input_file(options.policy_file);
+  if (!text) co_return report(text.error(), exit_usage);
+  const api::NewPolicy document{to_json(*text), options.policy_file};
+  const auto updated =
+      co_await found.process.put<api::PolicyUpdated>(found.route("policy"), document);
+  if (!updated) co_return report(updated.error());
+  co_return print_output(fmt::format("{}: updated (policy {})\n", printable(found.session.name),
+                                     updated->policy_number));
+}
+
 Task<int> session_end(const FoundSession& found, const SessionOptions& /*options*/) {
   const std::string route = "/v1/sessions/" + found.session.id;
   const auto ended = co_await found.process.remove<api::SessionEnded>(route);
@@ -146,7 +163,8 @@ Task<int> session_end(const FoundSession& found, const SessionOptions& /*options
 
 void add_session_command(Command& parent, CommonOptions& common) {
   const auto options = std::make_shared<SessionOptions>();
-  Command session = parent.subcommand("session", "Look at and change live sessions");
+  Command session = parent.subcommand("session", "Make, look at and change sessions");
+  add_session_create_command(session, common);
 
   Command listing = session.subcommand("list", "List the sessions of the daemon and of each 'run'");
   listing.flag("--json", options->json, "Print JSON");
@@ -172,6 +190,8 @@ void add_session_command(Command& parent, CommonOptions& common) {
       .argument("RULE", options->rule, "As --allow takes it");
   add("deny", "Add a deny rule to a session, and close what it covers", session_deny)
       .argument("RULE", options->rule, "As --deny takes it");
+  add("update", "Replace a session's policy, and close what it no longer allows", session_update)
+      .option("--policy", "FILE", options->policy_file, "What stands under 'policy:' in a config");
   add("end", "End a session: close its exit and its connections", session_end);
 }
 

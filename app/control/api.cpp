@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "app/config/sections.hpp"
 #include "app/control/documents.hpp"
+#include "app/control/replies.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
@@ -13,27 +13,6 @@ namespace postern {
 namespace {
 
 constexpr std::size_t max_unsent_event_bytes = 1024 * limits::kib;
-
-template <class Document>
-ApiReply ok(const Document& document) {
-  return {200, to_json(document)};
-}
-
-// A misspelt `read_only` must not grant more than was meant, so unknown keys are refused.
-template <class Document>
-Result<Document> read_document(std::string_view body) {
-  auto parsed = parse_json(body);
-  if (!parsed) return pass(parsed);
-  auto document = from_json<Document>(*parsed);
-  if (!document) return document;
-  const json::value known = to_json(*document);
-  for (const auto& entry : parsed->get_object()) {
-    if (!known.get_object().contains(entry.key())) {
-      return fail("the key '{}' is not known", printable(entry.key()));
-    }
-  }
-  return document;
-}
 
 // What stands for the pattern's `{...}`, if the path fits.
 std::optional<std::string> match_route(std::string_view pattern, std::string_view path) {
@@ -51,39 +30,12 @@ std::optional<std::string> match_route(std::string_view pattern, std::string_vie
   return name;
 }
 
-const SupervisedSession* find_by_id_or_name(const Sessions& sessions, const std::string& name) {
-  if (const SupervisedSession* session = sessions.find(name)) return session;
-  for (const auto& [id, session] : sessions.by_id()) {
-    if (session.name == name) return &session;
-  }
-  return nullptr;
-}
-
-api::Session document_of(const SupervisedSession& session, const std::string& mode) {
-  return {session.id,
-          session.name,
-          mode,
-          ::getpid(),
-          format_time(session.started),
-          session.proxy_url,
-          session.approval_scope,
-          session.policy_number,
-          session.details};
-}
-
 api::Question document_of(const Question& question) {
   return {question.id,         question.session,
           question.session_id, question.host,
           question.port,       question.method,
           question.path,       question.rule,
           question.ask_rule,   format_time(question.expires)};
-}
-
-std::vector<api::SourcedRule> document_of(const std::vector<Rule>& rules) {
-  std::vector<api::SourcedRule> documents;
-  documents.reserve(rules.size());
-  for (const Rule& rule : rules) documents.push_back({describe(rule), rule.source});
-  return documents;
 }
 
 // Server-sent events for one client, which is subscribed for as long as this lives.
@@ -142,6 +94,16 @@ class EventStream final : public Approver {
 
 }  // namespace
 
+Result<> refuse_unknown_keys(const json::value& given, const json::value& known) {
+  if (!given.is_object() || !known.is_object()) return {};
+  for (const auto& entry : given.get_object()) {
+    const json::value* understood = known.get_object().if_contains(entry.key());
+    if (understood == nullptr) return fail("the key '{}' is not known", printable(entry.key()));
+    if (auto inner = refuse_unknown_keys(entry.value(), *understood); !inner) return inner;
+  }
+  return {};
+}
+
 ApiReply problem(int status, std::string code, std::string message) {
   return {status, to_json(api::Problem{std::move(code), std::move(message)})};
 }
@@ -165,10 +127,12 @@ Task<ApiReply> ControlApi::handle(const ApiRequest& request) {
       Route{"GET", "/v1/ca", &ControlApi::show_ca},
       Route{"GET", "/v1/events", &ControlApi::events},
       Route{"GET", "/v1/sessions", &ControlApi::list_sessions},
+      Route{"POST", "/v1/sessions", &ControlApi::create_session},
       Route{"GET", "/v1/sessions/{session}", &ControlApi::show_session},
       Route{"DELETE", "/v1/sessions/{session}", &ControlApi::end_session},
       Route{"GET", "/v1/sessions/{session}/env", &ControlApi::show_environment},
       Route{"GET", "/v1/sessions/{session}/policy", &ControlApi::show_policy},
+      Route{"PUT", "/v1/sessions/{session}/policy", &ControlApi::update_policy},
       Route{"POST", "/v1/sessions/{session}/rules", &ControlApi::add_rule},
       Route{"GET", "/v1/questions", &ControlApi::list_questions},
       Route{"POST", "/v1/questions/{question}/answer", &ControlApi::answer_question},
@@ -193,7 +157,8 @@ Task<ApiReply> ControlApi::handle(const ApiRequest& request) {
 Task<ApiReply> ControlApi::follow(const Route& route, const ApiRequest& request, std::string name) {
   Call call{request};
   if (route.pattern.contains("{session}")) {
-    call.session = find_by_id_or_name(sessions_, name);
+    call.session = sessions_.find(name);
+    if (call.session == nullptr) call.session = sessions_.find_by_name(name);
     if (call.session == nullptr) {
       co_return problem(404, "no_such_session", "there is no session " + printable(name));
     }
@@ -238,62 +203,6 @@ Task<ApiReply> ControlApi::events(Call call) {
     co_return problem(400, "bad_request", "the only parameter is approver=true or approver=false");
   }
   co_return reply;
-}
-
-Task<ApiReply> ControlApi::list_sessions(Call /*call*/) {
-  std::vector<api::Session> documents;
-  documents.reserve(sessions_.by_id().size());
-  for (const auto& [id, session] : sessions_.by_id()) {
-    documents.push_back(document_of(session, mode_));
-  }
-  co_return ok(documents);
-}
-
-Task<ApiReply> ControlApi::show_session(Call call) {
-  co_return ok(document_of(*call.session, mode_));
-}
-
-Task<ApiReply> ControlApi::end_session(Call call) {
-  const auto summary = co_await sessions_.end(call.session->id);
-  if (!summary) co_return problem(500, "failed", summary.error().message);
-  co_return ok(api::SessionEnded{summary->allowed, summary->refused});
-}
-
-Task<ApiReply> ControlApi::show_policy(Call call) {
-  const PolicySettings policy = sessions_.policy_of(*call.session);
-  co_return ok(api::Policy{
-      .number = call.session->policy_number,
-      .unlisted = boost::describe::enum_to_string(policy.unlisted, ""),
-      .no_approver = boost::describe::enum_to_string(policy.no_approver, ""),
-      .prompt_timeout_ms = policy.prompt_timeout.count(),
-      .allow = document_of(policy.allow),
-      .ask = document_of(policy.ask),
-      .deny = document_of(policy.deny),
-      .saved_answers = document_of(call.session->saved_answers),
-      .credentials = policy.credentials,
-  });
-}
-
-Task<ApiReply> ControlApi::show_environment(Call call) {
-  const auto variables = environments_.variables(*call.session, sessions_.config());
-  if (!variables) co_return problem(500, "failed", variables.error().message);
-  co_return ok(*variables);
-}
-
-Task<ApiReply> ControlApi::add_rule(Call call) {
-  const auto given = read_document<api::NewRule>(call.request.body);
-  if (!given) co_return problem(400, "bad_request", given.error().message);
-  if (given->list != "allow" && given->list != "deny") {
-    co_return problem(400, "bad_request", "list: expected allow or deny");
-  }
-  const bool is_allow = given->list == "allow";
-  const auto rule = parse_rule_for(is_allow ? RuleList::allow : RuleList::deny, given->rule,
-                                   "session " + given->list);
-  if (!rule) co_return problem(400, "bad_request", rule.error().message);
-  const AddedAs list = is_allow ? AddedAs::allow : AddedAs::deny;
-  const auto number = co_await sessions_.add_rule(call.session->id, list, *rule);
-  if (!number) co_return problem(500, "failed", number.error().message);
-  co_return ok(api::RuleAdded{describe(*rule), *number});
 }
 
 Task<ApiReply> ControlApi::list_questions(Call /*call*/) {

@@ -46,6 +46,8 @@ class ControlApi {
   Task<ApiReply> show_ca(Call call);
   Task<ApiReply> events(Call call);
   Task<ApiReply> list_sessions(Call call);
+  Task<ApiReply> create_session(Call call);
+  Task<ApiReply> update_policy(Call call);
   Task<ApiReply> show_session(Call call);
   Task<ApiReply> end_session(Call call);
   Task<ApiReply> show_policy(Call call);

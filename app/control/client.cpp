@@ -120,6 +120,15 @@ Task<ApiError> ControlClient::watch_as_approver(const EventHandler& handler) con
   }
 }
 
+Task<Result<ControlClient>> find_daemon(const StateDirectory& state) {
+  for (const ControlClient& client : ControlClient::all(state)) {
+    const auto health = co_await client.get<api::Health>("/v1/health");
+    if (health && health->mode == "serve") co_return client;
+  }
+  co_return fail("no daemon is running on {}; start one with 'postern serve'",
+                 state.path().native());
+}
+
 void remove_stale_control_sockets(const StateDirectory& state) {
   for (const ControlClient& client : ControlClient::all(state)) is_dead(client.socket());
 }

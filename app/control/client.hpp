@@ -39,6 +39,10 @@ class ControlClient {
   Task<ApiResult<Reply>> post(std::string path, const Document& document) const {
     return decode<Reply>(call("POST", std::move(path), write_json(to_json(document))));
   }
+  template <class Reply, class Document>
+  Task<ApiResult<Reply>> put(std::string path, const Document& document) const {
+    return decode<Reply>(call("PUT", std::move(path), write_json(to_json(document))));
+  }
   template <class Reply>
   Task<ApiResult<Reply>> remove(std::string path) const {
     return decode<Reply>(call("DELETE", std::move(path), {}));
@@ -89,6 +93,8 @@ Task<Gathered<Item>> gather(const StateDirectory& state, std::string path) {
   }
   co_return gathered;
 }
+
+Task<Result<ControlClient>> find_daemon(const StateDirectory& state);
 
 // Removes the sockets of processes that were killed.
 void remove_stale_control_sockets(const StateDirectory& state);

@@ -2,6 +2,7 @@
 // messages between Postern's own processes, which may change with any release.
 #pragma once
 
+#include "app/supervisor/exit_plan.hpp"
 #include "proxy/core/json.hpp"
 
 namespace postern::api {
@@ -35,10 +36,37 @@ struct Session {
   std::string approval_scope;
   std::uint64_t policy_number;
   std::map<std::string, std::string> details;
+  std::optional<std::map<std::string, std::string>> labels;
+  std::optional<std::string> expires;
+  std::optional<std::string> tenant;
+  std::optional<ExitPlan> exit;  // without its password
 };
 BOOST_DESCRIBE_STRUCT(Session, (),
                       (id, name, mode, pid, started, proxy_url, approval_scope, policy_number,
-                       details))
+                       details, labels, expires, tenant, exit))
+
+struct NewSession {
+  std::string name;
+  ExitPlan exit;
+  std::optional<json::value> policy;  // an object, or a string of YAML
+  std::optional<std::string> policy_source;
+  std::optional<std::string> ttl;
+  std::optional<std::map<std::string, std::string>> labels;
+  std::optional<std::string> approval_scope;
+};
+BOOST_DESCRIBE_STRUCT(NewSession, (),
+                      (name, exit, policy, policy_source, ttl, labels, approval_scope))
+
+struct NewPolicy {
+  json::value policy;
+  std::optional<std::string> policy_source;
+};
+BOOST_DESCRIBE_STRUCT(NewPolicy, (), (policy, policy_source))
+
+struct PolicyUpdated {
+  std::uint64_t policy_number;
+};
+BOOST_DESCRIBE_STRUCT(PolicyUpdated, (), (policy_number))
 
 struct SessionEnded {
   std::uint64_t allowed;

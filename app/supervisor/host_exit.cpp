@@ -1,5 +1,8 @@
 #include "app/supervisor/host_exit.hpp"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include "proxy/core/text.hpp"
 #include "proxy/net/sockets.hpp"
 
@@ -9,6 +12,33 @@ namespace {
 bool is_in(const IpAddress& address, std::string_view range) {
   return Cidr::parse(range)->contains(address);
 }
+
+ino_t inode_at(const std::filesystem::path& path) {
+  struct stat status{};
+  return ::lstat(path.c_str(), &status) == 0 ? status.st_ino : 0;
+}
+
+std::string local_proxy_url(const Endpoint& endpoint) {
+  if (is_in(endpoint.address, "0.0.0.0")) return fmt::format("http://127.0.0.1:{}", endpoint.port);
+  if (is_in(endpoint.address, "::")) return fmt::format("http://[::1]:{}", endpoint.port);
+  return "http://" + endpoint.to_string();
+}
+
+OpenedExit opened_on_host(ExitPlan plan, UniqueFd socket, std::string address) {
+  ExitSettings settings{ExitKind::proxy, plan.password, plan.sources.value_or(std::vector<Cidr>())};
+  OpenedExit opened{.plan = std::move(plan)};
+  opened.sockets.push_back({std::move(settings), std::move(socket), true});
+  opened.details["listen"] = std::move(address);
+  return opened;
+}
+
+Result<mode_t> socket_mode_of(const ExitPlan& plan) {
+  const auto mode = parse_integer<mode_t>(plan.mode.value_or("600"), 8);
+  if (!mode || *mode > 0777) return fail("a socket's mode is octal, such as 660");
+  return *mode;
+}
+
+}  // namespace
 
 Result<Endpoint> parse_listen_endpoint(std::string_view text) {
   constexpr std::string_view localhost = "localhost:";
@@ -21,8 +51,7 @@ Result<Endpoint> parse_listen_endpoint(std::string_view text) {
       printable(text));
 }
 
-// A socket that a killed process left behind is replaced. Anything else there is not ours.
-Result<UniqueFd> listen_at(const std::filesystem::path& path) {
+Result<UniqueFd> listen_replacing_dead_socket(const std::filesystem::path& path) {
   std::error_code ignored;
   if (std::filesystem::is_socket(std::filesystem::symlink_status(path, ignored)) &&
       !connect_unix(path) && errno == ECONNREFUSED) {
@@ -31,57 +60,60 @@ Result<UniqueFd> listen_at(const std::filesystem::path& path) {
   return listen_unix(path);
 }
 
-}  // namespace
+SocketFileKeeper::SocketFileKeeper(std::filesystem::path path)
+    : path_(std::move(path)), inode_(inode_at(path_)) {}
 
-Result<HostExitPlan> plan_host_exit(std::string_view address, ExitSettings settings) {
-  if (!address.contains("://") && (address.contains('/') || address.ends_with(".sock"))) {
-    if (!settings.sources.empty()) return fail("--source does not apply to a Unix socket");
-    std::error_code error;
-    auto path = std::filesystem::absolute(address, error);
-    if (error) return fail("cannot listen on {}: {}", address, error.message());
-    return HostExitPlan{path.lexically_normal(), std::move(settings)};
-  }
-  auto endpoint = parse_listen_endpoint(address);
+SocketFileKeeper::~SocketFileKeeper() {
+  if (inode_at(path_) == inode_) ::unlink(path_.c_str());
+}
+
+Result<> check_tcp_exit(const ExitPlan& plan) {
+  if (!plan.address) return fail("an exit of type listen needs an `address`");
+  auto endpoint = parse_listen_endpoint(*plan.address);
   if (!endpoint) return pass(endpoint);
+  if (plan.sources && plan.sources->empty()) return fail("`sources` is empty; list some");
   const bool loopback = is_in(endpoint->address, "127.0.0.0/8") || is_in(endpoint->address, "::1");
-  if (!loopback && !settings.password && settings.sources.empty()) {
-    return fail(
-        "anybody who can reach {} could use this proxy and its credentials; add "
-        "--password-file FILE or --source CIDR, or listen on 127.0.0.1",
-        endpoint->to_string());
+  if (loopback || plan.password || plan.sources) return {};
+  return fail(
+      "anybody who can reach {} could use this proxy and its credentials; add "
+      "--password-file FILE or --source CIDR, or listen on 127.0.0.1",
+      endpoint->to_string());
+}
+
+Task<Result<OpenedExit>> open_tcp_exit(ExitPlan plan, ExitOpening /*opening*/) {
+  auto endpoint = parse_listen_endpoint(plan.address.value_or(""));
+  if (!endpoint) co_return pass(endpoint);
+  auto socket = listen_tcp(*endpoint);
+  if (!socket) co_return pass(socket);
+  const Endpoint bound = local_endpoint(socket->get()).value_or(*endpoint);
+  plan.address = bound.to_string();
+  OpenedExit opened = opened_on_host(std::move(plan), std::move(*socket), bound.to_string());
+  opened.proxy_url = local_proxy_url(bound);
+  co_return std::move(opened);
+}
+
+Result<> check_unix_exit(const ExitPlan& plan) {
+  if (!plan.path || !plan.path->starts_with('/') || plan.path->contains('\0')) {
+    return fail("an exit of type unix needs an absolute `path`");
   }
-  return HostExitPlan{*endpoint, std::move(settings)};
+  if (auto mode = socket_mode_of(plan); !mode) return pass(mode);
+  return {};
 }
 
-Result<std::unique_ptr<HostExit>> HostExit::open(const HostExitPlan& plan) {
-  const auto* endpoint = std::get_if<Endpoint>(&plan.address);
-  auto socket = endpoint != nullptr ? listen_tcp(*endpoint)
-                                    : listen_at(std::get<std::filesystem::path>(plan.address));
-  if (!socket) return pass(socket);
-  HostExitPlan bound = plan;
-  if (const auto local = local_endpoint(socket->get())) bound.address = *local;
-  return std::make_unique<HostExit>(std::move(bound), std::move(*socket));
-}
-
-HostExit::~HostExit() {
-  if (const auto* path = std::get_if<std::filesystem::path>(&bound_.address)) {
-    ::unlink(path->c_str());
+Task<Result<OpenedExit>> open_unix_exit(ExitPlan plan, ExitOpening /*opening*/) {
+  const std::string path = plan.path.value_or("");
+  auto mode = socket_mode_of(plan);
+  if (!mode) co_return pass(mode);
+  auto socket = listen_replacing_dead_socket(path);
+  if (!socket) co_return pass(socket);
+  auto keeper = std::make_unique<SocketFileKeeper>(path);
+  // The sandbox may be able to write to that directory, and put a link there meanwhile.
+  if (plan.mode && ::fchmodat(AT_FDCWD, path.c_str(), *mode, AT_SYMLINK_NOFOLLOW) != 0) {
+    co_return fail_errno("cannot set the mode of {}", path);
   }
-}
-
-std::string HostExit::address() const {
-  if (const auto* endpoint = std::get_if<Endpoint>(&bound_.address)) return endpoint->to_string();
-  return std::get<std::filesystem::path>(bound_.address);
-}
-
-std::string HostExit::proxy_url() const {
-  const auto* endpoint = std::get_if<Endpoint>(&bound_.address);
-  if (endpoint == nullptr) return {};
-  if (is_in(endpoint->address, "0.0.0.0")) {
-    return fmt::format("http://127.0.0.1:{}", endpoint->port);
-  }
-  if (is_in(endpoint->address, "::")) return fmt::format("http://[::1]:{}", endpoint->port);
-  return "http://" + endpoint->to_string();
+  OpenedExit opened = opened_on_host(std::move(plan), std::move(*socket), path);
+  opened.keeper = std::move(keeper);
+  co_return std::move(opened);
 }
 
 }  // namespace postern

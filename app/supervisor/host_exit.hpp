@@ -1,35 +1,35 @@
-// An exit that listens on the host: a TCP address or a Unix socket.
+// The exits that listen on the host: a TCP address or a Unix socket.
 #pragma once
 
-#include "app/supervisor/supervisor.hpp"
+#include <filesystem>
+
+#include "app/supervisor/exit_plan.hpp"
 
 namespace postern {
 
-struct HostExitPlan {
-  std::variant<Endpoint, std::filesystem::path> address;
-  ExitSettings settings;
-};
+// Refuses what would be an open proxy.
+Result<> check_tcp_exit(const ExitPlan& plan);
+Task<Result<OpenedExit>> open_tcp_exit(ExitPlan plan, ExitOpening opening);
 
-// `address` is `HOST:PORT`, a port on loopback, or a path. Refuses what would be an open proxy.
-Result<HostExitPlan> plan_host_exit(std::string_view address, ExitSettings settings);
+Result<> check_unix_exit(const ExitPlan& plan);
+Task<Result<OpenedExit>> open_unix_exit(ExitPlan plan, ExitOpening opening);
 
-// Removes its socket file, if it has one, when it goes.
-class HostExit {
+// `HOST:PORT`, `localhost:PORT`, or a port on loopback.
+Result<Endpoint> parse_listen_endpoint(std::string_view text);
+// A socket that a killed process left behind is replaced. Anything else there is not ours.
+Result<UniqueFd> listen_replacing_dead_socket(const std::filesystem::path& path);
+
+// Removes a socket's file when it goes, unless another has taken its place.
+class SocketFileKeeper : public ExitKeeper {
  public:
-  static Result<std::unique_ptr<HostExit>> open(const HostExitPlan& plan);
-  HostExit(HostExitPlan bound, UniqueFd socket)
-      : bound_(std::move(bound)), socket_(std::move(socket)) {}
-  ~HostExit();
-
-  // With the port that it really got.
-  std::string address() const;
-  // For clients on this host. Empty for a Unix socket, which no URL can name.
-  std::string proxy_url() const;
-  Exit take_exit() { return {bound_.settings, std::move(socket_), true}; }
+  explicit SocketFileKeeper(std::filesystem::path path);
+  SocketFileKeeper(const SocketFileKeeper&) = delete;
+  SocketFileKeeper& operator=(const SocketFileKeeper&) = delete;
+  ~SocketFileKeeper() override;
 
  private:
-  HostExitPlan bound_;
-  UniqueFd socket_;
+  std::filesystem::path path_;
+  ino_t inode_;
 };
 
 }  // namespace postern

@@ -112,7 +112,7 @@ Task<Result<AnswerTaken>> QuestionBoard::answer(std::string id, Answer answer, b
   if (!outcome) co_return pass(outcome);
 
   AnswerTaken answered;
-  if (answer != Answer::always || !outcome->rule_to_save) co_return answered;
+  if (answer != Answer::always || !outcome->rule_to_save || scope.empty()) co_return answered;
   if (auto saved = co_await sessions_.save(scope, *outcome->rule_to_save); saved) {
     answered.saved_rule = std::move(outcome->rule_to_save);
   } else {

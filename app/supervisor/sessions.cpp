@@ -35,7 +35,13 @@ SupervisedSession new_session(const SessionRequest& request) {
                             .details = request.details,
                             .started = wall_now(),
                             .proxy_url = request.proxy_url,
-                            .approval_scope = request.approval_scope};
+                            .approval_scope = request.approval_scope,
+                            .tenant = request.tenant,
+                            .labels = request.labels,
+                            .exit = request.exit,
+                            .opens_any_address = request.opens_any_address};
+  if (request.ttl) session.expires = session.started + *request.ttl;
+  if (!request.tenant.empty()) session.details["tenant"] = request.tenant;
   session.details.emplace("node", node_name());
   for (const Exit& exit : request.exits) {
     if (exit.settings.password) session.proxy_password = exit.settings.password->secret;
@@ -45,6 +51,12 @@ SupervisedSession new_session(const SessionRequest& request) {
     }
   }
   return session;
+}
+
+// The wall clock runs on while the host sleeps, and the loop's does not.
+Task<> wall_time_reached(WallTime time) {
+  constexpr std::chrono::milliseconds longest_nap{5000};
+  while (wall_now() < time) co_await sleep_for(std::min(time - wall_now(), longest_nap));
 }
 
 }  // namespace
@@ -77,9 +89,34 @@ const SupervisedSession* Sessions::find(const std::string& id) const {
   return found == sessions_.end() ? nullptr : &found->second;
 }
 
+const SupervisedSession* Sessions::find_by_name(std::string_view name) const {
+  for (const auto& [id, session] : sessions_) {
+    if (session.name == name) return &session;
+  }
+  return nullptr;
+}
+
+Result<OwnPolicy> Sessions::read_policy(PolicyText policy) const {
+  return read_own_policy(std::move(policy), config_);
+}
+
+Result<> Sessions::check(const SessionRequest& request) const {
+  if (request.exit) {
+    if (auto checked = check_exit_plan(*request.exit); !checked) return checked;
+  }
+  if (request.policy) {
+    if (auto policy = read_policy(*request.policy); !policy) return pass(policy);
+  }
+  return {};
+}
+
 PolicySettings Sessions::policy_of(const SupervisedSession& session) const {
-  PolicySettings policy = config_.policy;
-  std::ranges::copy(session.added_allow, std::back_inserter(policy.allow));
+  PolicySettings policy =
+      session.own_policy ? bound_by_config(session.own_policy->settings, config_) : config_.policy;
+  std::ranges::copy_if(session.added_allow, std::back_inserter(policy.allow),
+                       [&](const Rule& rule) {
+                         return session.opens_any_address || check_grantable(rule, config_.network);
+                       });
   std::ranges::copy(session.added_deny, std::back_inserter(policy.deny));
   return policy;
 }
@@ -149,10 +186,55 @@ Task<Result<>> Sessions::send_policies() {
 }
 
 Task<Result<OpenedSession>> Sessions::open(SessionRequest request) {
+  // Before the turn, so that a slow exit holds up no revocation.
+  std::unique_ptr<ExitKeeper> keeper;
+  if (request.exit) {
+    auto opened = co_await open_exit(*request.exit, ExitOpening::first);
+    if (!opened) co_return pass(opened);
+    request.exit = std::move(opened->plan);
+    request.exits = std::move(opened->sockets);
+    request.proxy_url = std::move(opened->proxy_url);
+    request.details.merge(opened->details);
+    keeper = std::move(opened->keeper);
+  }
+  auto opened = co_await admit(std::move(request));
+  if (!opened) {
+    if (keeper) keeper->dismantle();
+    co_return opened;
+  }
+  SupervisedSession& session = sessions_.at(opened->id);
+  session.keeper = std::move(keeper);
+  session.watchers = std::make_unique<Jobs>();
+  if (session.keeper) session.watchers->spawn(end_when(session.keeper->sandbox_gone(), session.id));
+  if (session.expires) {
+    session.watchers->spawn(end_when(wall_time_reached(*session.expires), session.id));
+  }
+  co_return opened;
+}
+
+Task<> Sessions::end_when(Task<> due, std::string id) {
+  co_await due;
+  // Not from here, since the session's end cancels this task.
+  jobs_.spawn(end_unasked(std::move(id)));
+}
+
+Task<> Sessions::end_unasked(std::string id) {
+  std::ignore = co_await end(std::move(id));
+}
+
+Task<Result<OpenedSession>> Sessions::admit(SessionRequest request) {
   const Turn turn = co_await take_turn();
+  if (find_by_name(request.name) != nullptr) {
+    co_return fail("there is a session named {} already", printable(request.name));
+  }
   auto saved = read_saved_answers(state_);
   if (!saved) co_return pass(saved);
   SupervisedSession fresh = new_session(request);
+  if (request.policy) {
+    auto policy = read_policy(std::move(*request.policy));
+    if (!policy) co_return pass(policy);
+    fresh.own_policy = std::move(*policy);
+  }
   fresh.saved_answers = rules_of_scope(*saved, fresh.approval_scope);
   const std::string id = fresh.id;
   // Listed first, because the proxy may ask a question before its reply is read.
@@ -162,7 +244,7 @@ Task<Result<OpenedSession>> Sessions::open(SessionRequest request) {
     co_await end_leases(id);
     co_return pass(introduced);
   }
-  co_return OpenedSession{id, session.placeholders};
+  co_return OpenedSession{id, session.placeholders, session.details};
 }
 
 Task<Result<>> Sessions::introduce(SupervisedSession& session, std::vector<Exit> exits) {
@@ -172,6 +254,7 @@ Task<Result<>> Sessions::introduce(SupervisedSession& session, std::vector<Exit>
   }
   OpenSession message{.id = session.id,
                       .name = session.name,
+                      .labels = session.labels,
                       .details = session.details,
                       .policy = policy_of(session),
                       .credentials = credentials_of(session),
@@ -188,7 +271,7 @@ Task<Result<>> Sessions::introduce(SupervisedSession& session, std::vector<Exit>
 }
 
 Task<Result<>> Sessions::enable_credentials(SupervisedSession& session) {
-  const EnableCredentials message{session.id, session.name, config_.policy.credentials};
+  const EnableCredentials message{session.id, session.name, policy_of(session).credentials};
   auto placeholders = co_await broker_.call(message);
   if (!placeholders) co_return pass(placeholders);
   session.placeholders = std::move(placeholders->by_credential);
@@ -208,10 +291,12 @@ Task<Result<>> Sessions::send_policy(SupervisedSession& session) {
 Task<Result<SessionSummary>> Sessions::end(std::string id) {
   const Turn turn = co_await take_turn();
   if (last_ended_ && last_ended_->first == id) co_return last_ended_->second;
-  if (sessions_.erase(id) == 0) co_return no_session(id);
+  const auto gone = sessions_.extract(id);
+  if (gone.empty()) co_return no_session(id);
   const EndSession message{id};
   auto pending = proxy_.call(message);
   auto summary = co_await pending;
+  if (gone.mapped().keeper) gone.mapped().keeper->dismantle();
   co_await end_leases(id);
   if (summary) last_ended_.emplace(id, *summary);
   co_return summary;
@@ -230,6 +315,23 @@ Task<> Sessions::end_leases(std::string id) {
 
 Task<> Sessions::end_all() {
   while (!sessions_.empty()) std::ignore = co_await end(sessions_.begin()->first);
+}
+
+Task<Result<std::uint64_t>> Sessions::update(std::string id, PolicyText policy) {
+  const Turn turn = co_await take_turn();
+  if (!sessions_.contains(id)) co_return no_session(id);
+  SupervisedSession& session = sessions_.at(id);
+  auto read = read_policy(std::move(policy));
+  if (!read) co_return pass(read);
+  auto earlier = std::exchange(session.own_policy, std::move(*read));
+  if (auto enabled = co_await enable_credentials(session); !enabled) {
+    session.own_policy = std::move(earlier);
+    co_return pass(enabled);
+  }
+  session.added_allow.clear();
+  session.added_deny.clear();
+  if (auto sent = co_await send_policy(session); !sent) co_return pass(sent);
+  co_return session.policy_number;
 }
 
 Task<Result<std::uint64_t>> Sessions::add_rule(std::string id, AddedAs list, Rule rule) {

@@ -111,6 +111,12 @@ Task<Result<OpenedSession>> Supervisor::open_session(SessionRequest request) {
   return state_->sessions.open(std::move(request));
 }
 
+Task<Result<std::uint64_t>> Supervisor::update_session(std::string id, PolicyText policy) {
+  auto number = co_await state_->sessions.update(std::move(id), std::move(policy));
+  state_->questions.refuse_unattended();
+  co_return number;
+}
+
 Task<Result<SessionSummary>> Supervisor::end_session(std::string id) {
   return state_->sessions.end(std::move(id));
 }

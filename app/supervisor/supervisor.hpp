@@ -2,28 +2,30 @@
 // socket.
 #pragma once
 
-#include "app/config/config.hpp"
-#include "proxy/session/messages.hpp"
+#include "app/supervisor/exit_plan.hpp"
+#include "app/supervisor/session_policy.hpp"
 
 namespace postern {
-
-struct Exit {
-  ExitSettings settings;
-  UniqueFd socket;
-  bool on_host_network = false;  // so a sandbox could name it as a destination, which is refused
-};
 
 struct SessionRequest {
   std::string name;
   std::map<std::string, std::string> details;  // for the `session` record, which also gets the node
-  std::vector<Exit> exits;
+  std::vector<Exit> exits;     // sockets that the caller has made, if there is no `exit`
   std::string proxy_url;       // how the sandbox reaches its `proxy` exit
-  std::string approval_scope;  // whose saved answers it uses and adds to
+  std::string approval_scope;  // whose saved answers it uses and adds to; empty: nobody's
+  std::optional<ExitPlan> exit;
+  std::optional<PolicyText> policy;  // none: the config's
+  std::map<std::string, std::string> labels;
+  std::optional<std::chrono::milliseconds> ttl;
+  std::string tenant;  // empty: the operator's own
+  // Whether `session allow` may open addresses outside `network.grantable`, as `--allow` may.
+  bool opens_any_address = true;
 };
 
 struct OpenedSession {
   std::string id;
   std::map<std::string, std::string> placeholders;  // by credential
+  std::map<std::string, std::string> details;
 };
 
 // Somebody who can be asked. It hears of every open question when it is added, and of each later.
@@ -49,8 +51,9 @@ class Supervisor {
   const Config& config() const;
   const std::string& ca_certificate_pem() const;
 
-  // The session has the config's policy.
   Task<Result<OpenedSession>> open_session(SessionRequest request);
+  // Replaces its policy and the rules added to it, or changes nothing. Gives the policy's number.
+  Task<Result<std::uint64_t>> update_session(std::string id, PolicyText policy);
   Task<Result<SessionSummary>> end_session(std::string id);
   // Finishes once the session has ended, which `session end` can bring about at any time.
   Task<> session_ended(std::string id);

@@ -1,0 +1,103 @@
+#include "app/commands/exit_flags.hpp"
+
+#include <cstdlib>
+
+#include "proxy/core/files.hpp"
+#include "proxy/core/limits.hpp"
+
+namespace postern {
+namespace {
+
+constexpr const char* password_variable = "POSTERN_LISTEN_PASSWORD";
+
+Result<std::optional<SecretInTransit>> read_listen_password(const std::string& file) {
+  std::string text;
+  if (!file.empty()) {
+    auto content = read_file(file, limits::secret_bytes);
+    if (!content) return pass(content);
+    text = std::move(*content);
+    while (text.ends_with('\n') || text.ends_with('\r')) text.pop_back();
+  } else if (const char* value = std::getenv(password_variable)) {
+    text = value;
+  } else {
+    return std::nullopt;
+  }
+  // The programs that credential sources run have no use for it.
+  ::unsetenv(password_variable);
+  if (text.empty() || text.contains('\n')) {
+    return fail("{} must hold a password, on one line", file.empty() ? password_variable : file);
+  }
+  return SecretInTransit{Secret::take(text)};
+}
+
+// The daemon has another working directory.
+std::string exit_path(const std::string& typed) {
+  std::error_code ignored;
+  return std::filesystem::absolute(typed, ignored).lexically_normal();
+}
+
+// One for each flag that names an exit.
+std::vector<ExitPlan> exits_named_by(const ExitFlags& flags) {
+  std::vector<ExitPlan> plans;
+  const std::string& listen = flags.listen;
+  if (!listen.contains("://") && (listen.contains('/') || listen.ends_with(".sock"))) {
+    plans.push_back({.type = "unix", .path = exit_path(listen)});
+  } else if (!listen.empty()) {
+    plans.push_back({.type = "listen", .address = listen});
+  }
+  if (!flags.unix_path.empty()) {
+    plans.push_back({.type = "unix", .path = exit_path(flags.unix_path)});
+  }
+  return plans;
+}
+
+}  // namespace
+
+void ExitFlags::add_listener_flags(Command& command) {
+  command.option("--listen", "ADDR", listen,
+                 "Listen on HOST:PORT, a port, or a Unix socket's path");
+  command.option("--password-file", "FILE", password_file,
+                 "Make clients give this password (or set POSTERN_LISTEN_PASSWORD)");
+  command.option("--source", "CIDR", sources, "Take clients from this range only");
+  command.option("--socket-mode", "MODE", mode, "The Unix socket's permissions (default 600)");
+  command.option("--proxy-url", "URL", proxy_url,
+                 "How sandboxes reach the listener, for 'session env'");
+}
+
+void ExitFlags::add_session_flags(Command& command) {
+  command.option("--unix", "PATH", unix_path, "Listen on a Unix socket, to mount into a sandbox");
+}
+
+Result<std::optional<ExitPlan>> ExitFlags::plan() const {
+  auto plans = exits_named_by(*this);
+  if (plans.size() > 1) return fail("a session has one exit, and these flags name several");
+  if (plans.empty()) {
+    if (password_file.empty() && sources.empty() && proxy_url.empty() && mode.empty()) {
+      return std::nullopt;
+    }
+    return fail(
+        "--password-file, --source, --socket-mode and --proxy-url describe a listener; add "
+        "--listen ADDR");
+  }
+  ExitPlan& chosen = plans.front();
+  if (!mode.empty()) chosen.mode = mode;
+  if (!proxy_url.empty()) chosen.proxy_url = proxy_url;
+  if (!password_file.empty() || !listen.empty()) {
+    auto password = read_listen_password(password_file);
+    if (!password) return pass(password);
+    chosen.password = std::move(*password);
+  }
+  if (!sources.empty() && chosen.type == "unix") {
+    return fail("--source does not apply to a Unix socket");
+  }
+  for (const auto& text : sources) {
+    const auto range = Cidr::parse(text);
+    if (!range) return fail("--source: {}", range.error().message);
+    if (!chosen.sources) chosen.sources.emplace();
+    chosen.sources->push_back(*range);
+  }
+  if (auto checked = check_exit_plan(chosen); !checked) return pass(checked);
+  return std::move(chosen);
+}
+
+}  // namespace postern

@@ -1,0 +1,15 @@
+// `session create`, and what it shares with the other `session` commands.
+#pragma once
+
+#include "app/commands/reach.hpp"
+
+namespace postern {
+
+void add_session_create_command(Command& session, CommonOptions& common);
+
+// `-` is standard input.
+Result<std::string> read_input_file(const std::string& file);
+// Each is `KEY=VALUE`.
+Result<std::map<std::string, std::string>> parse_label_flags(const std::vector<std::string>& flags);
+
+}  // namespace postern

@@ -1,0 +1,189 @@
+#include <algorithm>
+
+#include "app/config/sections.hpp"
+#include "app/control/documents.hpp"
+#include "app/control/replies.hpp"
+#include "proxy/core/text.hpp"
+
+namespace postern {
+namespace {
+
+constexpr std::size_t max_name_bytes = 128;
+constexpr std::size_t max_labels = 64;
+constexpr std::size_t max_label_value_bytes = 256;
+
+api::Session document_of(const SupervisedSession& session, const std::string& mode) {
+  api::Session document{session.id,
+                        session.name,
+                        mode,
+                        ::getpid(),
+                        format_time(session.started),
+                        session.proxy_url,
+                        session.approval_scope,
+                        session.policy_number,
+                        session.details,
+                        session.labels};
+  if (session.expires) document.expires = format_time(*session.expires);
+  if (!session.tenant.empty()) document.tenant = session.tenant;
+  document.exit = session.exit;
+  if (document.exit) document.exit->password.reset();
+  return document;
+}
+
+std::vector<api::SourcedRule> document_of(const std::vector<Rule>& rules) {
+  std::vector<api::SourcedRule> documents;
+  documents.reserve(rules.size());
+  for (const Rule& rule : rules) documents.push_back({describe(rule), rule.source});
+  return documents;
+}
+
+Result<> check_plain_name(std::string_view what, std::string_view name, std::string_view marks) {
+  const auto is_plain = [marks](char c) { return is_alnum(c) || marks.contains(c); };
+  if (!name.empty() && name.size() <= max_name_bytes && is_alnum(name.front()) &&
+      std::ranges::all_of(name, is_plain)) {
+    return {};
+  }
+  return fail(
+      "'{}' can't be {}; use up to {} letters, digits and any of {}, from a letter or digit on",
+      printable(name, max_name_bytes), what, max_name_bytes, marks);
+}
+
+Result<> check_session_labels(const std::map<std::string, std::string>& labels) {
+  if (labels.size() > max_labels) return fail("a session has at most {} labels", max_labels);
+  for (const auto& [key, value] : labels) {
+    if (auto checked = check_plain_name("a label's key", key, "._-/"); !checked) return checked;
+    const auto is_control = [](unsigned char c) { return c < ' ' || c == 0x7f; };
+    if (value.size() > max_label_value_bytes || std::ranges::any_of(value, is_control)) {
+      return fail("the label {} must be one line of at most {} bytes", key, max_label_value_bytes);
+    }
+  }
+  return {};
+}
+
+Result<PolicyText> policy_text_of(const json::value& policy,
+                                  const std::optional<std::string>& source) {
+  const std::string name = printable(source.value_or("policy"));
+  if (policy.is_string()) return PolicyText{std::string(policy.get_string().subview()), name};
+  if (policy.is_object()) return PolicyText{write_json(policy), name};
+  return fail("policy: expected an object, or a string of YAML");
+}
+
+Result<SessionRequest> session_request_of(api::NewSession given) {
+  SessionRequest request{
+      .name = std::move(given.name), .exit = std::move(given.exit), .opens_any_address = false};
+  if (auto name = check_plain_name("a session's name", request.name, "._-"); !name)
+    return pass(name);
+  if (given.approval_scope) {
+    request.approval_scope = std::move(*given.approval_scope);
+    auto scope = check_plain_name("an approval scope", request.approval_scope, "._-/");
+    if (!scope) return pass(scope);
+  }
+  if (given.labels) request.labels = std::move(*given.labels);
+  if (auto labels = check_session_labels(request.labels); !labels) return pass(labels);
+  if (given.ttl) {
+    const auto ttl = parse_duration(*given.ttl);
+    if (!ttl) return fail("ttl: {}", ttl.error().message);
+    request.ttl = *ttl;
+  }
+  if (given.policy) {
+    auto policy = policy_text_of(*given.policy, given.policy_source);
+    if (!policy) return pass(policy);
+    request.policy = std::move(*policy);
+  }
+  return request;
+}
+
+}  // namespace
+
+Task<ApiReply> ControlApi::create_session(Call call) {
+  if (mode_ != "serve")
+    co_return problem(409, "not_a_daemon", "only 'postern serve' makes sessions");
+  auto given = read_document<api::NewSession>(call.request.body);
+  if (!given) co_return bad_request(given.error());
+  auto request = session_request_of(std::move(*given));
+  if (!request) co_return bad_request(request.error());
+  if (const auto checked = sessions_.check(*request); !checked)
+    co_return bad_request(checked.error());
+  if (sessions_.find_by_name(request->name) != nullptr ||
+      sessions_.find(request->name) != nullptr) {
+    co_return problem(409, "name_taken",
+                      fmt::format("there is a session named {} already", request->name));
+  }
+  const auto opened = co_await sessions_.open(std::move(*request));
+  if (!opened) co_return problem(409, "not_created", opened.error().message);
+  co_return ok(document_of(sessions_.by_id().at(opened->id), mode_));
+}
+
+Task<ApiReply> ControlApi::update_policy(Call call) {
+  const auto given = read_document<api::NewPolicy>(call.request.body);
+  if (!given) co_return bad_request(given.error());
+  auto policy = policy_text_of(given->policy, given->policy_source);
+  if (!policy) co_return bad_request(policy.error());
+  if (const auto read = sessions_.read_policy(*policy); !read) co_return bad_request(read.error());
+  const auto number = co_await sessions_.update(call.session->id, std::move(*policy));
+  if (!number) co_return problem(409, "not_updated", number.error().message);
+  questions_.refuse_unattended();
+  co_return ok(api::PolicyUpdated{*number});
+}
+
+Task<ApiReply> ControlApi::list_sessions(Call /*call*/) {
+  std::vector<api::Session> documents;
+  documents.reserve(sessions_.by_id().size());
+  for (const auto& [id, session] : sessions_.by_id()) {
+    documents.push_back(document_of(session, mode_));
+  }
+  co_return ok(documents);
+}
+
+Task<ApiReply> ControlApi::show_session(Call call) {
+  co_return ok(document_of(*call.session, mode_));
+}
+
+Task<ApiReply> ControlApi::end_session(Call call) {
+  const auto summary = co_await sessions_.end(call.session->id);
+  if (!summary) co_return problem(500, "failed", summary.error().message);
+  co_return ok(api::SessionEnded{summary->allowed, summary->refused});
+}
+
+Task<ApiReply> ControlApi::show_policy(Call call) {
+  const PolicySettings policy = sessions_.policy_of(*call.session);
+  co_return ok(api::Policy{
+      .number = call.session->policy_number,
+      .unlisted = boost::describe::enum_to_string(policy.unlisted, ""),
+      .no_approver = boost::describe::enum_to_string(policy.no_approver, ""),
+      .prompt_timeout_ms = policy.prompt_timeout.count(),
+      .allow = document_of(policy.allow),
+      .ask = document_of(policy.ask),
+      .deny = document_of(policy.deny),
+      .saved_answers = document_of(call.session->saved_answers),
+      .credentials = policy.credentials,
+  });
+}
+
+Task<ApiReply> ControlApi::show_environment(Call call) {
+  const auto variables = environments_.variables(*call.session, sessions_.config());
+  if (!variables) co_return problem(500, "failed", variables.error().message);
+  co_return ok(*variables);
+}
+
+Task<ApiReply> ControlApi::add_rule(Call call) {
+  const auto given = read_document<api::NewRule>(call.request.body);
+  if (!given) co_return problem(400, "bad_request", given.error().message);
+  if (given->list != "allow" && given->list != "deny") {
+    co_return problem(400, "bad_request", "list: expected allow or deny");
+  }
+  const bool is_allow = given->list == "allow";
+  const auto rule = parse_rule_for(is_allow ? RuleList::allow : RuleList::deny, given->rule,
+                                   "session " + given->list);
+  if (!rule) co_return problem(400, "bad_request", rule.error().message);
+  if (is_allow && !call.session->opens_any_address) {
+    const auto grantable = check_grantable(*rule, sessions_.config().network);
+    if (!grantable) co_return bad_request(grantable.error());
+  }
+  const AddedAs list = is_allow ? AddedAs::allow : AddedAs::deny;
+  const auto number = co_await sessions_.add_rule(call.session->id, list, *rule);
+  if (!number) co_return problem(500, "failed", number.error().message);
+  co_return ok(api::RuleAdded{describe(*rule), *number});
+}
+
+}  // namespace postern

@@ -1,0 +1,26 @@
+// A session's own policy, and how the operator's config binds it.
+#pragma once
+
+#include "app/config/config.hpp"
+
+namespace postern {
+
+// What stands under `policy:`, as YAML or JSON.
+struct PolicyText {
+  std::string text;
+  std::string source;  // names it in errors and beside its rules, as a file's name would
+};
+
+struct OwnPolicy {
+  PolicyText written;
+  PolicySettings settings;  // with nothing of the config's in it
+};
+
+// Refuses what `config` does not let a session have.
+Result<OwnPolicy> read_own_policy(PolicyText written, Config config);
+
+// Adds the config's deny and ask rules and its budget, and takes away what the config has stopped
+// granting since the policy was read.
+PolicySettings bound_by_config(PolicySettings own, const Config& config);
+
+}  // namespace postern
