@@ -8,6 +8,7 @@
 #include <mutex>
 #include <thread>
 
+#include "proxy/audit/log_files.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/files.hpp"
@@ -70,6 +71,7 @@ Result<std::unique_ptr<AuditWriter>> AuditWriter::open(const std::filesystem::pa
   if (!parent) return fail_errno("cannot open the audit directory {}", directory.native());
   UniqueFd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0640));
   if (!file) return fail_errno("cannot make the audit file {}", path.native());
+  mark_as_being_written(file.get());
   return std::unique_ptr<AuditWriter>(
       new AuditWriter(std::move(stream), std::move(path), std::move(file), std::move(parent)));
 }
