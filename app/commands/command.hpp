@@ -67,6 +67,7 @@ std::string format_table(const std::vector<std::vector<std::string>>& rows);
 // Each is defined in the file of its name.
 void add_answer_command(Command& parent, CommonOptions& common);
 void add_approvals_command(Command& parent, CommonOptions& common);
+void add_audit_command(Command& parent, CommonOptions& common);
 void add_ca_command(Command& parent, CommonOptions& common);
 void add_check_command(Command& parent, CommonOptions& common);
 void add_doctor_command(Command& parent, CommonOptions& common);

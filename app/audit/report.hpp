@@ -1,0 +1,79 @@
+// A session's story, from the audit log.
+#pragma once
+
+#include "proxy/audit/index.hpp"
+#include "proxy/core/json.hpp"
+
+namespace postern::story {
+
+struct Host {
+  std::string host;
+  bool first_seen;  // no flow before this session named it
+  std::uint64_t allowed;
+  std::uint64_t denied;
+  std::uint64_t bytes_out;
+  std::uint64_t bytes_in;
+};
+BOOST_DESCRIBE_STRUCT(Host, (), (host, first_seen, allowed, denied, bytes_out, bytes_in))
+
+// Flows that share host, other name and reason. The rest is of the first.
+struct Refusals {
+  std::string host;
+  std::string other_name;
+  std::string reason;
+  std::uint64_t count;
+  std::string time;
+  std::string id;
+  std::string target;
+  std::string detail;
+};
+BOOST_DESCRIBE_STRUCT(Refusals, (), (host, other_name, reason, count, time, id, target, detail))
+
+struct Question {
+  std::string time;
+  std::string host;
+  std::string target;
+  std::string outcome;
+  std::string by;
+  std::string rule;
+};
+BOOST_DESCRIBE_STRUCT(Question, (), (time, host, target, outcome, by, rule))
+
+struct Token {
+  std::string credential;
+  std::string lease;  // empty for attempts that gave none
+  std::uint64_t uses = 0;
+  std::vector<json::value> events;  // its `credential` records
+};
+BOOST_DESCRIBE_STRUCT(Token, (), (credential, lease, uses, events))
+
+struct Report {
+  std::string session;
+  std::string session_id;
+  std::string started;
+  std::optional<std::string> ended;
+  bool live;
+  std::map<std::string, std::string> labels;
+  std::map<std::string, std::string> details;
+  std::uint64_t allowed;
+  std::uint64_t denied;
+  std::uint64_t bytes_out;
+  std::uint64_t bytes_in;
+  std::uint64_t over_quota = 0;  // denials that have no record of their own
+  std::vector<Host> hosts;
+  std::vector<Refusals> evasions;
+  std::vector<Refusals> denials;
+  std::vector<Refusals> failures;  // of flows that had been allowed
+  std::vector<Question> questions;
+  std::vector<Token> tokens;
+};
+BOOST_DESCRIBE_STRUCT(Report, (),
+                      (session, session_id, started, ended, live, labels, details, allowed, denied,
+                       bytes_out, bytes_in, over_quota, hosts, evasions, denials, failures,
+                       questions, tokens))
+
+Result<Report> gather(AuditIndex& index, const LoggedSession& session);
+// For a terminal.
+std::string describe(const Report& report);
+
+}  // namespace postern::story
