@@ -5,6 +5,7 @@
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/files.hpp"
+#include "sandbox-glue/network/sandbox_network.hpp"
 #include "sandbox-glue/trust.hpp"
 
 namespace postern {
@@ -25,6 +26,16 @@ std::string url_with_password(const SupervisedSession& session) {
   if (!session.proxy_password || !session.proxy_url.starts_with(scheme)) return session.proxy_url;
   return fmt::format("{}postern:{}@{}", scheme, percent_encode(session.proxy_password->reveal()),
                      session.proxy_url.substr(scheme.size()));
+}
+
+Environment placeholder_variables(const SupervisedSession& session, const Config& config) {
+  Environment variables;
+  for (const auto& [name, credential] : config.credentials) {
+    const auto placeholder = session.placeholders.find(name);
+    if (placeholder == session.placeholders.end()) continue;
+    for (const auto& variable : credential.env) variables[variable] = placeholder->second;
+  }
+  return variables;
 }
 
 }  // namespace
@@ -57,12 +68,19 @@ Result<Environment> SessionEnvironments::variables(const SupervisedSession& sess
     if (!proxy) return proxy;
     variables.merge(*proxy);
   }
-  for (const auto& [name, credential] : config.credentials) {
-    const auto placeholder = session.placeholders.find(name);
-    if (placeholder == session.placeholders.end()) continue;
-    for (const auto& variable : credential.env) variables[variable] = placeholder->second;
-  }
+  for (auto& [name, value] : placeholder_variables(session, config)) variables[name] = value;
   return variables;
+}
+
+Task<Result<SandboxSetup>> SessionEnvironments::sandbox_setup(const Sessions& sessions,
+                                                              std::string session_id) const {
+  const auto* session = sessions.find(session_id);
+  if (session == nullptr) co_return fail("this session has ended");
+  const std::filesystem::path files = guest_trust_directory;
+  SandboxSetup setup{ca_pem(), placeholder_variables(*session, sessions.config()),
+                     trust_variables(files / "bundle.pem", files / "ca.pem"),
+                     proxy_variables(sandbox_proxy_url).value_or(Environment())};
+  co_return setup;
 }
 
 }  // namespace postern

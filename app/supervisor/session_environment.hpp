@@ -2,6 +2,7 @@
 #pragma once
 
 #include "app/supervisor/sessions.hpp"
+#include "proxy/flow/sandbox_setup.hpp"
 #include "sandbox-glue/environment.hpp"
 
 namespace postern {
@@ -18,6 +19,8 @@ class SessionEnvironments {
   const std::string& ca_pem() const { return ca_pem_; }
   Result<> write_trust_files() const;
   Result<Environment> variables(const SupervisedSession& session, const Config& config) const;
+  // What postern.internal tells the sandbox itself.
+  Task<Result<SandboxSetup>> sandbox_setup(const Sessions& sessions, std::string session_id) const;
 
  private:
   std::filesystem::path bundle() const { return directory_ / "bundle.pem"; }

@@ -51,6 +51,10 @@ class Supervisor::State {
     if (mode == Mode::serve) {
       if (auto written = environments->write_trust_files(); !written) return written;
     }
+    proxy->channel().serve<GetSandboxSetup>(
+        [this](GetSandboxSetup message, const Descriptors& /*fds*/) {
+          return environments->sandbox_setup(sessions, std::move(message.session_id));
+        });
     api.emplace(sessions, questions, *environments, mode);
     if (directory.has_watcher()) questions.expect_approver();
     auto server = ControlServer::start(directory, *api);

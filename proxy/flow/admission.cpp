@@ -3,6 +3,7 @@
 #include "proxy/core/limits.hpp"
 #include "proxy/flow/denial.hpp"
 #include "proxy/flow/inspection.hpp"
+#include "proxy/flow/internal_site.hpp"
 #include "proxy/flow/peek.hpp"
 #include "proxy/flow/request.hpp"
 #include "proxy/net/http1_client.hpp"
@@ -140,6 +141,10 @@ Destination with_known_name(Session& session, Destination destination) {
 
 Task<> admit(Connection& connection, std::unique_ptr<Stream> stream, Destination destination) {
   destination = with_known_name(connection.session(), std::move(destination));
+  if (is_internal_site(destination)) {
+    confirm(connection.intake(), *stream);
+    return inspect(connection, std::move(stream), std::move(destination), std::nullopt);
+  }
   auto decision = connection.session().decide({destination});
   if (const auto* grant = std::get_if<Grant>(&decision)) {
     return run_tunnel(connection, std::move(stream), std::move(destination), grant->protocol());

@@ -3,6 +3,7 @@
 
 #include "proxy/flow/leaf_cache.hpp"
 #include "proxy/flow/leases.hpp"
+#include "proxy/flow/sandbox_setup.hpp"
 #include "proxy/net/origin_pool.hpp"
 #include "proxy/session/flow.hpp"
 
@@ -20,6 +21,7 @@ struct LiveSession {
   Session session;
   LeafCache& leaves;
   Leases leases;
+  SandboxSetupCache setup;
   OriginPool origins;
   Jobs connections;
   Jobs exits;

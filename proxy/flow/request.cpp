@@ -3,6 +3,7 @@
 #include "proxy/core/text.hpp"
 #include "proxy/flow/denial.hpp"
 #include "proxy/flow/forwarder.hpp"
+#include "proxy/flow/internal_site.hpp"
 
 namespace postern {
 namespace {
@@ -175,6 +176,9 @@ Refusal fronting_by_sni(const Destination& destination, const Host& server_name)
 }
 
 Task<> handle_request(Connection& connection, ClientExchange& client, const Route& route) {
+  if (is_internal_site(route.destination)) {
+    co_return co_await serve_internal_site(connection, client, route);
+  }
   RequestHandler handler(connection, client, route);
   co_await handler.run();
 }
