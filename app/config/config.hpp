@@ -84,6 +84,9 @@ Result<Config> parse_config(std::string_view text, const std::filesystem::path& 
 Result<PolicySettings> parse_policy(std::string_view text, std::string_view source,
                                     const Config& config);
 
+// Gives `own` the stricter of the two in each part of the budget, and in `on_evasion`.
+void bind_limits(PolicySettings& own, const PolicySettings& binding);
+
 // Fails if this allow rule opens a non-public address outside `network.grantable`.
 Result<> check_grantable(const Rule& rule, const NetworkSettings& network);
 

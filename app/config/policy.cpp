@@ -80,9 +80,9 @@ Result<std::chrono::milliseconds> parse_duration(std::string_view text) {
 }
 
 PolicySettings read_policy(ConfigReader& reader, const YamlNode& node, const Config& config) {
-  reader.expect_keys(
-      node, "the policy",
-      {"unlisted", "allow", "ask", "deny", "credentials", "no_approver", "prompt_timeout"});
+  reader.expect_keys(node, "the policy",
+                     {"unlisted", "allow", "ask", "deny", "credentials", "no_approver",
+                      "prompt_timeout", "budget", "on_evasion"});
   PolicySettings policy;
   if (const auto* unlisted = node.find("unlisted")) {
     policy.unlisted = read_unlisted(reader, *unlisted);
@@ -106,6 +106,10 @@ PolicySettings read_policy(ConfigReader& reader, const YamlNode& node, const Con
   if (const auto* timeout = node.find("prompt_timeout")) {
     policy.prompt_timeout = reader.take(*timeout, parse_duration(reader.text(*timeout)))
                                 .value_or(policy.prompt_timeout);
+  }
+  if (const auto* budget = node.find("budget")) policy.budget = read_budget(reader, *budget);
+  if (const auto* action = node.find("on_evasion")) {
+    policy.on_evasion = static_cast<OnEvasion>(reader.choice(*action, {"alert", "freeze", "end"}));
   }
   return policy;
 }
@@ -163,7 +167,7 @@ Result<PolicySettings> parse_policy(std::string_view text, std::string_view sour
   const PolicySettings& binding = config.policy;
   policy.ask.insert(policy.ask.end(), binding.ask.begin(), binding.ask.end());
   policy.deny.insert(policy.deny.end(), binding.deny.begin(), binding.deny.end());
-  policy.budget = binding.budget;
+  bind_limits(policy, binding);
   return policy;
 }
 

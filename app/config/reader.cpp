@@ -42,6 +42,8 @@ std::optional<std::string> advise_misplaced_key(std::string_view key, const Word
                                               {"unlisted", "policy"},
                                               {"no_approver", "policy"},
                                               {"prompt_timeout", "policy"},
+                                              {"budget", "policy"},
+                                              {"on_evasion", "policy"},
                                               {"dns", "network"},
                                               {"private", "network"},
                                               {"grantable", "network"},

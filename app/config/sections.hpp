@@ -16,6 +16,9 @@ Result<Rule> parse_rule_for(RuleList list, std::string_view text, std::string_vi
 PolicySettings read_policy(ConfigReader& reader, const YamlNode& node, const Config& config);
 Result<> apply_policy_flags(const PolicyFlags& flags, Config& config);
 
+// budget.cpp
+Budget read_budget(ConfigReader& reader, const YamlNode& node);
+
 // credentials.cpp
 void read_credentials(ConfigReader& reader, const YamlNode* node, Config& config);
 

@@ -216,7 +216,7 @@ Task<ApiReply> ControlApi::answer_question(Call call) {
   const auto given = read_document<api::Answer>(call.request.body);
   if (!given) co_return problem(400, "bad_request", given.error().message);
   const auto answer = from_json<Answer>(to_json(given->answer));
-  if (!answer || *answer == Answer::no_approver) {
+  if (!answer || *answer == Answer::no_approver || *answer == Answer::failed) {
     co_return problem(400, "bad_request", "the answer must be once, session, always or deny");
   }
   const bool read_only = given->read_only.value_or(false);

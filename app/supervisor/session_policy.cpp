@@ -18,7 +18,7 @@ PolicySettings bound_by_config(PolicySettings own, const Config& config) {
                 [&](const std::string& name) { return !config.credentials.contains(name); });
   std::ranges::copy(config.policy.ask, std::back_inserter(own.ask));
   std::ranges::copy(config.policy.deny, std::back_inserter(own.deny));
-  own.budget = config.policy.budget;
+  bind_limits(own, config.policy);
   return own;
 }
 

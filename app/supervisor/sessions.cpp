@@ -12,6 +12,7 @@
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/net/sockets.hpp"
+#include "proxy/session/upkeep_messages.hpp"
 #include "sandbox-glue/trust.hpp"
 
 namespace postern {
@@ -82,7 +83,11 @@ Task<Sessions::Turn> Sessions::take_turn() {
 }
 
 Sessions::Sessions(Config config, const StateDirectory& state, Channel& proxy, Channel& broker)
-    : config_(std::move(config)), state_(state), proxy_(proxy), broker_(broker) {}
+    : config_(std::move(config)), state_(state), proxy_(proxy), broker_(broker) {
+  proxy.on<EvasionSeen>([this](const EvasionSeen& seen) {
+    if (seen.action == OnEvasion::end) jobs_.spawn(end_unasked(seen.session_id));
+  });
+}
 
 const SupervisedSession* Sessions::find(const std::string& id) const {
   const auto found = sessions_.find(id);

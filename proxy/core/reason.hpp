@@ -21,6 +21,7 @@ enum class Reason {
   no_approver,
   revoked,
   budget_exceeded,
+  frozen,
 
   fronting_sni,
   fronting_host,
@@ -34,6 +35,7 @@ enum class Reason {
   limit_exceeded,
   credential_unavailable,
   audit_unavailable,
+  shutting_down,
   dns_failed,
   connect_failed,
   origin_tls_failed,

@@ -10,7 +10,8 @@ Flow Connection::begin_flow(std::optional<Attempt> attempt, bool inspected) {
   return {session(),
           fmt::format("{}.{}", id_, ++flows_),
           std::move(attempt),
-          {intake_names.at(static_cast<std::size_t>(intake_)), source_, inspected}};
+          {intake_names.at(static_cast<std::size_t>(intake_)), source_, inspected},
+          seat_};
 }
 
 Flow Connection::begin_request(std::optional<Attempt> attempt) {

@@ -12,8 +12,10 @@ namespace postern {
 // A session with all that serves it. Destroying it closes its exits and connections.
 struct LiveSession {
   LiveSession(const OpenSession& opening, SessionServices services, Channel& broker,
-              LeafCache& shared_leaves)
-      : session(opening, services), leaves(shared_leaves), leases(broker, opening.id) {}
+              LeafCache& shared_leaves, Ledger ledger)
+      : session(opening, services, std::move(ledger)),
+        leaves(shared_leaves),
+        leases(broker, opening.id) {}
   LiveSession(const LiveSession&) = delete;
   LiveSession& operator=(const LiveSession&) = delete;
   ~LiveSession() { session.end(); }
@@ -56,6 +58,7 @@ class Connection {
   std::string source_;
   Intake intake_;
   std::uint64_t flows_ = 0;
+  Spending::Seat seat_{live_.session.spending()};
 };
 
 }  // namespace postern

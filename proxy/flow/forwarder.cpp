@@ -24,13 +24,21 @@ std::string request_id_in(const Fields& fields) {
   return {};
 }
 
+Task<Verdict<>> await_revocation() {
+  co_await forever();
+  co_return {};
+}
+
 }  // namespace
+
+std::uint64_t bytes_in_head(const RequestHead& request) {
+  return request.method.size() + request.target.size() + bytes_in_fields(request.fields);
+}
 
 Task<Verdict<>> Forwarder::run(OriginExchange& origin, std::shared_ptr<const Mask> mask) {
   mask_ = std::move(mask);
   const RequestHead& request = client_.request();
-  outcome_.traffic.bytes_out +=
-      request.method.size() + request.target.size() + bytes_in_fields(request.fields);
+  if (!outcome_.traffic.count_out(bytes_in_head(request))) return await_revocation();
   origin.send_head(request);
   if (request.framing.has_body()) return both(upload_while_wanted(origin), download(origin));
   origin.end_body({});
@@ -42,14 +50,14 @@ Task<Verdict<>> Forwarder::upload(OriginExchange& origin) {
     auto piece = co_await client_.read_body();
     if (!piece) co_return pass(piece);
     if (piece->empty()) break;
-    outcome_.traffic.bytes_out += piece->size();
+    if (!outcome_.traffic.count_out(piece->size())) co_await forever();
     origin.write_body(*piece);
     // An origin that stops reading may have replied; if not, the download fails.
     const auto drained = co_await origin.drain();
     if (!drained) co_return {};
   }
   const Fields trailers = client_.take_trailers();
-  outcome_.traffic.bytes_out += bytes_in_fields(trailers);
+  if (!outcome_.traffic.count_out(bytes_in_fields(trailers))) co_await forever();
   origin.end_body(trailers);
   co_return {};
 }

@@ -6,6 +6,9 @@
 
 namespace postern {
 
+// As the log and the budget count them.
+std::uint64_t bytes_in_head(const RequestHead& request);
+
 // Streams one request to an origin and its reply back, both at once.
 class Forwarder {
  public:

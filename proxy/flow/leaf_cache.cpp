@@ -25,6 +25,11 @@ Task<Result<std::shared_ptr<const CertificateChain>>> LeafCache::leaf_for(Host h
   co_return chain;
 }
 
+void LeafCache::forget_all() {
+  by_host_.clear();
+  entries_.clear();
+}
+
 void LeafCache::remember(Entry entry) {
   auto replaced = by_host_.find(entry.host);
   if (replaced == by_host_.end() && entries_.size() == limits::cached_leaves) {

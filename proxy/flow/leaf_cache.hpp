@@ -16,6 +16,7 @@ class LeafCache {
 
   Task<Result<std::shared_ptr<const CertificateChain>>> leaf_for(Host host);
   ServerTls& tls();
+  void forget_all();
 
  private:
   struct Entry {

@@ -3,11 +3,13 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "proxy/core/ensure.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/flow/exit.hpp"
+#include "proxy/session/upkeep_messages.hpp"
 
 namespace postern {
 namespace {
@@ -21,6 +23,14 @@ class Proxy {
     serve<UpdatePolicy>();
     serve<EndSession>();
     serve<AnswerQuestion>();
+    serve<FreezeSession>();
+    serve<ReportUsage>();
+    serve<ListNames>();
+    serve<DrainProxy>();
+    serve<ForgetLeaves>();
+    supervisor_.on<ChangeOwnSockets>([this](const ChangeOwnSockets& message) {
+      if (dialer_) dialer_->change_own_sockets(message.added, message.removed);
+    });
     supervisor_.serve<OpenSession>([this](OpenSession message, Descriptors sockets) {
       return open(std::move(message), std::move(sockets));
     });
@@ -61,17 +71,28 @@ class Proxy {
     co_return Done{};
   }
 
-  Task<Result<Done>> open(OpenSession message, Descriptors sockets) {
+  Task<Result<SessionState>> open(OpenSession message, Descriptors sockets) {
     if (!audit_) co_return fail("the proxy has no settings yet");
+    UniqueFd ledger_file;
+    if (message.ledger != LedgerFile::none) {
+      if (sockets.empty()) co_return fail("the ledger needs a file");
+      ledger_file = std::move(sockets.back());
+      sockets.pop_back();
+    }
     if (sockets.size() != message.exits.size()) co_return fail("each exit needs one socket");
     if (sessions_.contains(message.id)) co_return fail("that session is open already");
-    auto live = std::make_unique<LiveSession>(
-        message, SessionServices{*audit_, supervisor_, dialer_}, broker_, leaves_);
+    auto ledger = Ledger::open(std::move(ledger_file), message.ledger == LedgerFile::resumed);
+    if (!ledger) co_return pass(ledger);
+    auto live =
+        std::make_unique<LiveSession>(message, SessionServices{*audit_, supervisor_, dialer_},
+                                      broker_, leaves_, std::move(*ledger));
+    if (auto named = live->session.restore_names(message.names); !named) co_return pass(named);
+    const SessionState state{live->session.policy_number(), live->session.is_frozen()};
     for (std::size_t at = 0; at < sockets.size(); ++at) {
       live->exits.spawn(serve_exit(*live, message.exits[at], std::move(sockets[at])));
     }
     sessions_.emplace(message.id, std::move(live));
-    co_return Done{};
+    co_return state;
   }
 
   Task<Result<PolicyNumber>> answer(UpdatePolicy message) {
@@ -92,6 +113,8 @@ class Proxy {
     auto live = find(message.session_id);
     if (!live) co_return pass(live);
     SessionSummary summary = (*live)->session.summary();
+    summary.usage = (*live)->session.usage();
+    (*live)->session.note_end_cause(std::move(message.cause));
     sessions_.erase(message.session_id);
     std::ignore = audit_->flush();  // the log reports its own failure, and tries again
     co_return summary;
@@ -101,6 +124,47 @@ class Proxy {
     auto live = find(message.session_id);
     if (!live) co_return pass(live);
     co_return (*live)->session.answer(message);
+  }
+
+  Task<Result<Done>> answer(FreezeSession message) {
+    auto live = find(message.session_id);
+    if (!live) co_return pass(live);
+    (*live)->session.set_frozen(message.frozen, message.by);
+    co_await next_turn();  // in which its flows close
+    co_return Done{};
+  }
+
+  Task<Result<SessionUsage>> answer(ReportUsage message) {
+    SessionUsage sum;
+    for (auto& [id, live] : sessions_) {
+      if (message.session_id && *message.session_id != id) continue;
+      sum.add(live->session.usage());
+      sum.connections += live->connections.size();
+    }
+    co_return sum;
+  }
+
+  Task<Result<std::vector<Hostname>>> answer(ListNames message) {
+    auto live = find(message.session_id);
+    if (!live) co_return pass(live);
+    co_return (*live)->session.names().in_order_of_entry();
+  }
+
+  Task<Result<Done>> answer(DrainProxy /*message*/) {
+    for (auto& [id, live] : sessions_) {
+      live->exits.cancel();
+      live->session.begin_draining();
+    }
+    const auto is_busy = [](const auto& entry) { return entry.second->session.has_flows(); };
+    do {
+      co_await sleep_for(std::chrono::milliseconds(10));
+    } while (has_blocked_sockets() || std::ranges::any_of(sessions_, is_busy));
+    co_return Done{};
+  }
+
+  Task<Result<Done>> answer(ForgetLeaves /*message*/) {
+    leaves_.forget_all();
+    co_return Done{};
   }
 
   Task<> log_progress() {

@@ -100,6 +100,7 @@ class RequestHandler {
     if (credentials_ != live_.session.credentials()) {
       if (auto chosen = choose_credentials(); !chosen) co_return pass(chosen);
     }
+    flow_.announce_upload(bytes_in_head(request_), request_.framing);
     auto opened = co_await flow_.open(**grant);
     if (!opened) co_return pass(opened);
     co_return std::move(*grant);

@@ -14,7 +14,7 @@ std::string answer_query(Session& session, std::string_view message) {
   const auto query = parse_dns_query(message);
   if (!query) return {};
   if (!query->name || !query->wants_ipv4) return write_dns_reply(*query, query->status);
-  const auto entry = session.names().enter(*query->name);
+  const auto entry = session.enter_name(*query->name);
   if (!entry) return write_dns_reply(*query, DnsStatus::server_failure);
   if (entry->is_new) {
     session.log(session.record("dns")

@@ -2,6 +2,8 @@
 
 #include <ifaddrs.h>
 
+#include <algorithm>
+
 #include "proxy/core/c_ptr.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/net/connector.hpp"
@@ -17,6 +19,16 @@ Dialer::Dialer(const NetworkSettings& settings, std::string system_roots_pem,
       tls_(std::move(system_roots_pem.append("\n").append(settings.extra_roots_pem))),
       settings_(settings),
       own_sockets_(std::move(own_sockets)) {}
+
+void Dialer::change_own_sockets(const std::vector<Endpoint>& added,
+                                const std::vector<Endpoint>& removed) {
+  for (const Endpoint& endpoint : removed) {
+    // Only one: a new session may have the same address already.
+    const auto found = std::ranges::find(own_sockets_, endpoint);
+    if (found != own_sockets_.end()) own_sockets_.erase(found);
+  }
+  own_sockets_.insert(own_sockets_.end(), added.begin(), added.end());
+}
 
 Verdict<> Dialer::refresh_host_addresses() {
   const auto now = Clock::now();

@@ -42,6 +42,8 @@ class Dialer {
   Dialer(const NetworkSettings& settings, std::string system_roots_pem,
          std::vector<Endpoint> own_sockets);
 
+  void change_own_sockets(const std::vector<Endpoint>& added, const std::vector<Endpoint>& removed);
+
   // Refuses what `dial` would refuse without a look-up.
   Verdict<> check_known_addresses(const Grant& grant);
   // Whether the grant permits a connection that is open.

@@ -4,10 +4,14 @@ namespace postern {
 namespace {
 
 // A side that takes no more may still have sent something, so only a failed read is a failure.
-Task<Result<>> carry_one_way(Stream& from, Stream& to, std::uint64_t& count) {
+Task<Result<>> carry_one_way(Stream& from, Stream& to, Traffic& traffic, bool outbound) {
   while (true) {
     const auto bytes = from.input().view();
-    count += bytes.size();
+    if (!outbound) {
+      traffic.bytes_in += bytes.size();
+    } else if (!traffic.count_out(bytes.size())) {
+      co_await forever();
+    }
     to.send(bytes);
     from.input().consume(bytes.size());
     const auto drained = co_await to.drain();
@@ -37,8 +41,8 @@ struct ResetUnlessWhole {
 
 Task<Result<>> relay(Stream& client, Stream& origin, Traffic& traffic) {
   ResetUnlessWhole guard{client, origin};
-  auto carried = co_await both(carry_one_way(client, origin, traffic.bytes_out),
-                               carry_one_way(origin, client, traffic.bytes_in));
+  auto carried = co_await both(carry_one_way(client, origin, traffic, true),
+                               carry_one_way(origin, client, traffic, false));
   guard.whole = carried.has_value();
   co_return carried;
 }

@@ -18,7 +18,20 @@ Task<> discard_input(Stream& stream) {
   } while (co_await stream.receive() == Received::data);
 }
 
+thread_local std::size_t blocked_socket_count = 0;
+
+struct CountedAsBlocked {
+  CountedAsBlocked() { ++blocked_socket_count; }
+  CountedAsBlocked(const CountedAsBlocked&) = delete;
+  CountedAsBlocked& operator=(const CountedAsBlocked&) = delete;
+  ~CountedAsBlocked() { --blocked_socket_count; }
+};
+
 }  // namespace
+
+bool has_blocked_sockets() {
+  return blocked_socket_count != 0;
+}
 
 Task<Result<Received>> Stream::receive() {
   while (true) {
@@ -111,6 +124,7 @@ std::size_t Socket::write_some(std::string_view bytes) {
 }
 
 Task<> Socket::send_backlog() {
+  const CountedAsBlocked counted;
   co_await watch_.writable();
   blocked_ = false;
   pusher_.schedule();

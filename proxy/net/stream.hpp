@@ -97,4 +97,7 @@ class Socket final : public Stream {
   bool just_read_ = false;
 };
 
+// Whether any socket of this thread holds bytes that the kernel has not taken yet.
+bool has_blocked_sockets();
+
 }  // namespace postern

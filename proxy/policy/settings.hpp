@@ -11,10 +11,13 @@ namespace postern {
 
 enum class Unlisted { ask, deny, learn };
 enum class NoApprover { deny, hold };
+enum class OnEvasion { alert, freeze, end };  // the mildest first
 
 struct Budget {
   std::optional<std::uint64_t> upload_bytes;
+  std::optional<std::uint64_t> upload_bytes_per_host;
   std::optional<std::uint64_t> requests_per_minute;
+  std::optional<std::uint64_t> connections;  // open at once
 };
 
 struct PolicySettings {
@@ -26,6 +29,7 @@ struct PolicySettings {
   NoApprover no_approver = NoApprover::deny;
   std::chrono::milliseconds prompt_timeout = std::chrono::minutes(2);
   Budget budget;
+  OnEvasion on_evasion = OnEvasion::alert;
 };
 
 // What requests may be signed for with a credential that is a set of AWS keys.

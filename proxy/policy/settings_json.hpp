@@ -9,11 +9,13 @@ namespace postern {
 BOOST_DESCRIBE_ENUM(Protocol, http, tls, tcp)
 BOOST_DESCRIBE_ENUM(Unlisted, ask, deny, learn)
 BOOST_DESCRIBE_ENUM(NoApprover, deny, hold)
+BOOST_DESCRIBE_ENUM(OnEvasion, alert, freeze, end)
 BOOST_DESCRIBE_STRUCT(Rule, (), (host, protocol, methods, paths, addresses, source))
-BOOST_DESCRIBE_STRUCT(Budget, (), (upload_bytes, requests_per_minute))
+BOOST_DESCRIBE_STRUCT(Budget, (),
+                      (upload_bytes, upload_bytes_per_host, requests_per_minute, connections))
 BOOST_DESCRIBE_STRUCT(PolicySettings, (),
-                      (unlisted, allow, ask, deny, credentials, no_approver, prompt_timeout,
-                       budget))
+                      (unlisted, allow, ask, deny, credentials, no_approver, prompt_timeout, budget,
+                       on_evasion))
 BOOST_DESCRIBE_STRUCT(AwsScope, (), (services, regions))
 BOOST_DESCRIBE_STRUCT(CredentialScope, (),
                       (name, hosts, header, query, always, plaintext, allow_foreign, foreign_names,

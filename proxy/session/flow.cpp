@@ -8,15 +8,19 @@
 
 namespace postern {
 
-Flow::Flow(Session& session, std::string id, std::optional<Attempt> attempt, FlowNotes notes)
+Flow::Flow(Session& session, std::string id, std::optional<Attempt> attempt, FlowNotes notes,
+           Spending::Seat& seat)
     : session_(session),
       id_(std::move(id)),
       attempt_(std::move(attempt)),
-      notes_(std::move(notes)) {}
+      notes_(std::move(notes)),
+      seat_(seat) {}
 
 Flow::~Flow() {
   if (stage_ != Stage::open) return;
   if (session_.ended_) refuse({Reason::revoked, "the session ended"});
+  session_.closed_traffic_.bytes_out += outcome_.traffic.bytes_out;
+  session_.closed_traffic_.bytes_in += outcome_.traffic.bytes_in;
   Record record = session_.record("close");
   record.text("id", id_);
   if (const auto& peer = outcome_.peer) {
@@ -35,6 +39,8 @@ Task<Verdict<Grant>> Flow::authorize() {
   ensure(attempt_.has_value(), "only a flow with a destination is judged");
   std::unique_ptr<Questions::Seat> seat;
   while (true) {
+    if (session_.draining_)
+      co_return postern::refuse(Reason::shutting_down, "Postern is stopping; try again");
     auto decision = session_.decide(*attempt_, consent_);
     if (auto* grant = std::get_if<Grant>(&decision)) co_return std::move(*grant);
     if (auto* refusal = std::get_if<Refusal>(&decision)) {
@@ -56,8 +62,28 @@ Task<Verdict<Grant>> Flow::authorize() {
   }
 }
 
+void Flow::announce_upload(std::uint64_t head_bytes, const Framing& body) {
+  const std::uint64_t body_bytes = body.kind == Framing::Kind::length ? body.length : 0;
+  announced_bytes_ = head_bytes + std::min(body_bytes, UINT64_MAX - head_bytes);
+}
+
+bool Flow::admit_upload(std::uint64_t bytes) {
+  if (revocation_) return false;
+  auto counted = session_.spending_.upload(*host_account_, bytes);
+  if (counted) return true;
+  session_.count_refusal(attempt_ ? attempt_->destination.to_string() : "", counted.error());
+  revocation_ = std::make_unique<Refusal>(std::move(counted.error()));
+  revoked_.notify();
+  return false;
+}
+
 Task<Verdict<>> Flow::open(const Grant& grant) {
   if (auto known = session_.dialer()->check_known_addresses(grant); !known) co_return known;
+  if (auto seated = seat_.take(); !seated) co_return seated;
+  auto account = session_.spending_.begin_flow(grant.destination().host, announced_bytes_);
+  if (!account) co_return pass(account);
+  host_account_ = *account;
+  outcome_.traffic.meter = this;
   // It counts as open from here on: the record may be written even if this wait is cancelled.
   stage_ = Stage::open;
   protocol_ = grant.protocol();
@@ -71,6 +97,7 @@ Task<Verdict<>> Flow::open(const Grant& grant) {
     co_return committed;
   }
   ++session_.summary_.allowed;
+  ++session_.decisions_[grant.reason()];
   if (revocation_) co_return std::unexpected(*revocation_);
   co_return {};
 }
@@ -83,11 +110,14 @@ void Flow::refuse(const Refusal& refusal) {
     if (outcome_.peer || session_.ended_) return;
   } else {
     stage_ = Stage::denied;
+    ++session_.decisions_[refusal.reason];
     session_.log(decision_record(refusal.reason, refusal.rule)
                      .text("detail", logged_path(refusal.detail))
                      .text("suggestion", logged_path(refusal.suggestion)));
   }
-  session_.count_refusal(attempt_ ? attempt_->destination.to_string() : "", refusal);
+  const std::string destination = attempt_ ? attempt_->destination.to_string() : "";
+  session_.count_refusal(destination, refusal);
+  session_.react_to(refusal, id_, destination);
 }
 
 Record Flow::decision_record(Reason reason, std::string_view rule) const {
@@ -129,6 +159,7 @@ Verdict<> Flow::reached(const Peer& peer) {
 }
 
 Verdict<> Flow::still_allowed() const {
+  if (session_.is_frozen()) return postern::refuse(Reason::frozen, "this session was frozen");
   const auto decision = session_.decide(*attempt_, consent_);
   const auto* grant = std::get_if<Grant>(&decision);
   if (grant == nullptr || grant->protocol() != protocol_) {

@@ -3,6 +3,7 @@
 
 #include "proxy/net/relay.hpp"
 #include "proxy/session/session.hpp"
+#include "proxy/wire/message.hpp"
 
 namespace postern {
 
@@ -25,13 +26,14 @@ struct FlowOutcome {
   std::string lease;
 };
 
-class Flow : public detail::ListHook {
+class Flow final : public detail::ListHook, private UploadMeter {
  public:
   // With no attempt, nothing could be read that names a destination, and it can only be refused.
-  Flow(Session& session, std::string id, std::optional<Attempt> attempt, FlowNotes notes);
+  Flow(Session& session, std::string id, std::optional<Attempt> attempt, FlowNotes notes,
+       Spending::Seat& seat);
   Flow(const Flow&) = delete;
   Flow& operator=(const Flow&) = delete;
-  ~Flow();
+  ~Flow() override;
 
   const std::optional<Attempt>& attempt() const { return attempt_; }
   FlowNotes& notes() { return notes_; }
@@ -39,6 +41,8 @@ class Flow : public detail::ListHook {
 
   // Judges the attempt, and holds it while a question about it is open.
   Task<Verdict<Grant>> authorize();
+  // Lets `open` refuse a request that the budget would cut short.
+  void announce_upload(std::uint64_t head_bytes, const Framing& body);
   // Logs the grant that `authorize` has just given. Nothing may be done for the flow until this has
   // succeeded.
   Task<Verdict<>> open(const Grant& grant);
@@ -57,6 +61,7 @@ class Flow : public detail::ListHook {
   Record decision_record(Reason reason, std::string_view rule) const;
   Verdict<> still_allowed() const;
   void review();
+  bool admit_upload(std::uint64_t bytes) override;
   void log_progress();
   void add_traffic(Record& record) const;
 
@@ -65,6 +70,9 @@ class Flow : public detail::ListHook {
   std::optional<Attempt> attempt_;
   FlowNotes notes_;
   FlowOutcome outcome_;
+  Spending::Seat& seat_;  // its connection's
+  std::uint64_t announced_bytes_ = 0;
+  std::uint64_t* host_account_ = nullptr;
   Stage stage_ = Stage::undecided;
   Consent consent_ = Consent::none;
   Protocol protocol_ = Protocol::http;

@@ -47,10 +47,23 @@ struct ExitSettings {
 };
 BOOST_DESCRIBE_STRUCT(ExitSettings, (), (kind, password, sources))
 
-// Comes with one descriptor for each of `exits`.
+struct SessionState {
+  std::uint64_t policy_number;
+  bool frozen;
+};
+BOOST_DESCRIBE_STRUCT(SessionState, (), (policy_number, frozen))
+
+enum class LedgerFile {
+  none,
+  fresh,
+  resumed,  // the session was open before a restart
+};
+BOOST_DESCRIBE_ENUM(LedgerFile, none, fresh, resumed)
+
+// Comes with one descriptor for each of `exits`, and then its ledger's, if it has a file.
 struct OpenSession {
   static constexpr std::string_view type = "open_session";
-  using Reply = Done;
+  using Reply = SessionState;
   std::string id;
   std::string name;
   std::map<std::string, std::string> labels;
@@ -59,9 +72,12 @@ struct OpenSession {
   std::vector<SessionCredential> credentials;
   std::vector<Rule> saved_answers;
   std::vector<ExitSettings> exits;
+  LedgerFile ledger = LedgerFile::none;
+  std::vector<Hostname> names;  // that its template had looked up, oldest first
 };
 BOOST_DESCRIBE_STRUCT(OpenSession, (),
-                      (id, name, labels, details, policy, credentials, saved_answers, exits))
+                      (id, name, labels, details, policy, credentials, saved_answers, exits, ledger,
+                       names))
 
 struct PolicyNumber {
   std::uint64_t number;
@@ -89,20 +105,40 @@ struct Blocked {
 };
 BOOST_DESCRIBE_STRUCT(Blocked, (), (destination, reason, detail, suggestion, count))
 
+struct SessionUsage {
+  // Since this process opened the session.
+  std::map<std::string, std::uint64_t> decisions;  // by reason code
+  std::uint64_t bytes_out = 0;
+  std::uint64_t bytes_in = 0;
+  // Open now.
+  std::uint64_t connections = 0;
+  std::uint64_t flows = 0;
+  // As the budget counts.
+  std::uint64_t uploaded = 0;
+  std::uint64_t requests_in_last_minute = 0;
+
+  void add(const SessionUsage& other);
+};
+BOOST_DESCRIBE_STRUCT(SessionUsage, (),
+                      (decisions, bytes_out, bytes_in, connections, flows, uploaded,
+                       requests_in_last_minute))
+
 struct SessionSummary {
   std::uint64_t allowed = 0;
   std::uint64_t refused = 0;
   std::vector<Blocked> blocked;  // the first few kinds, in order
+  SessionUsage usage;
 };
-BOOST_DESCRIBE_STRUCT(SessionSummary, (), (allowed, refused, blocked))
+BOOST_DESCRIBE_STRUCT(SessionSummary, (), (allowed, refused, blocked, usage))
 
 // Answered once its flows are closed and its records written.
 struct EndSession {
   static constexpr std::string_view type = "end_session";
   using Reply = SessionSummary;
   std::string session_id;
+  std::string cause;  // for the log
 };
-BOOST_DESCRIBE_STRUCT(EndSession, (), (session_id))
+BOOST_DESCRIBE_STRUCT(EndSession, (), (session_id, cause))
 
 enum class Answer {
   once,
@@ -110,8 +146,9 @@ enum class Answer {
   always,
   deny,
   no_approver,  // refuses what waits, and is not remembered
+  failed,       // the same, for an approver that broke down
 };
-BOOST_DESCRIBE_ENUM(Answer, once, session, always, deny, no_approver)
+BOOST_DESCRIBE_ENUM(Answer, once, session, always, deny, no_approver, failed)
 
 struct AnswerOutcome {
   std::optional<Rule> rule_to_save;  // for `always`, unless the question came from an ask rule

@@ -28,8 +28,16 @@ std::optional<NameTable::Entry> NameTable::enter(const Hostname& name) {
     if (holder != nullptr) continue;
     if (names_.size() == limits::synthetic_names) return std::nullopt;
     names_.emplace(address, name);
+    order_.push_back(address);
     return Entry{address, true};
   }
+}
+
+std::vector<Hostname> NameTable::in_order_of_entry() const {
+  std::vector<Hostname> names;
+  names.reserve(order_.size());
+  for (const IpAddress& address : order_) names.push_back(names_.at(address));
+  return names;
 }
 
 const Hostname* NameTable::find(const IpAddress& address) const {

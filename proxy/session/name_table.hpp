@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <vector>
 
 #include "proxy/core/address.hpp"
 #include "proxy/core/hostname.hpp"
@@ -21,8 +22,11 @@ class NameTable {
   // Nothing if the name is new and the table is full.
   std::optional<Entry> enter(const Hostname& name);
   const Hostname* find(const IpAddress& address) const;
+  // Entering these in order into an empty table gives each the same address.
+  std::vector<Hostname> in_order_of_entry() const;
 
  private:
+  std::vector<IpAddress> order_;
   std::map<IpAddress, Hostname> names_;
 };
 

@@ -147,6 +147,9 @@ Result<AnswerOutcome> Questions::answer(const AnswerQuestion& message, Answers& 
       question->refusal = unanswered(Reason::no_approver, "nobody is there to ask", question->ask);
       asked_lately_.remove(question->asked);  // nobody saw it
       break;
+    case Answer::failed:
+      question->refusal = unanswered(Reason::prompt_denied, "the approver failed", question->ask);
+      break;
   }
   close(*question, boost::describe::enum_to_string(message.answer, ""), message.by, added);
   return outcome;

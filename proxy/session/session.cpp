@@ -18,11 +18,12 @@ std::string logged_path(std::string_view untrusted) {
   return text;
 }
 
-Session::Session(const OpenSession& opening, SessionServices services)
-    : id_(opening.id), name_(opening.name), services_(services) {
+Session::Session(const OpenSession& opening, SessionServices services, Ledger ledger)
+    : id_(opening.id), name_(opening.name), services_(services), ledger_(std::move(ledger)) {
   Record started = record("session");
   started.text("state", "started").object("labels", opening.labels);
   for (const auto& [key, value] : opening.details) started.text(key, value);
+  if (opening.ledger == LedgerFile::resumed) started.flag("resumed", true);
   log(std::move(started));
   adopt(opening.policy, opening.credentials, opening.saved_answers);
 }
@@ -30,6 +31,7 @@ Session::Session(const OpenSession& opening, SessionServices services)
 Session::~Session() {
   log(record("session")
           .text("state", "ended")
+          .text("cause", end_cause_)
           .number("allowed", summary_.allowed)
           .number("refused", summary_.refused));
 }
@@ -41,11 +43,12 @@ void Session::adopt(const PolicySettings& settings, const Credentials& credentia
   for (const auto& credential : credentials) scopes.push_back(credential.scope);
   policy_ = std::make_unique<const Policy>(settings, scopes);
   credentials_ = std::make_shared<const Credentials>(credentials);
+  spending_.set_budget(settings.budget);
   answers_.forget_saved();
   for (const auto& rule : saved_answers) answers_.add_saved(rule);
 
   log(record("policy")
-          .number("policy", ++policy_number_)
+          .number("policy", ++ledger_.counts().policy_number)
           .text("unlisted", boost::describe::enum_to_string(settings.unlisted, ""))
           .number("allow_rules", settings.allow.size())
           .number("ask_rules", settings.ask.size())
@@ -55,6 +58,7 @@ void Session::adopt(const PolicySettings& settings, const Credentials& credentia
 }
 
 Decision Session::decide(const Attempt& attempt, Consent consent) const {
+  if (is_frozen()) return Refusal{Reason::frozen, "this session is frozen until it is thawed"};
   return policy_->decide(attempt, answers_, consent);
 }
 
@@ -84,7 +88,7 @@ void Session::end() {
 }
 
 std::string Session::next_connection_id() {
-  return fmt::format("{}.{}", id_, ++connections_);
+  return fmt::format("{}.{}", id_, ++ledger_.counts().connection_number);
 }
 
 Record Session::record(std::string_view event) const {

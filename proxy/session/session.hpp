@@ -2,9 +2,11 @@
 #pragma once
 
 #include "proxy/net/dialer.hpp"
+#include "proxy/net/relay.hpp"
 #include "proxy/session/audit_log.hpp"
 #include "proxy/session/name_table.hpp"
 #include "proxy/session/questions.hpp"
+#include "proxy/session/spending.hpp"
 
 namespace postern {
 
@@ -25,17 +27,22 @@ class Session {
  public:
   using Credentials = std::vector<SessionCredential>;
 
-  Session(const OpenSession& opening, SessionServices services);
+  Session(const OpenSession& opening, SessionServices services, Ledger ledger);
   ~Session();
 
   const std::string& id() const { return id_; }
   const std::string& name() const { return name_; }
   const Policy& policy() const { return *policy_; }
-  std::uint64_t policy_number() const { return policy_number_; }
+  std::uint64_t policy_number() const { return ledger_.counts().policy_number; }
   const std::shared_ptr<const Credentials>& credentials() const { return credentials_; }
   const std::shared_ptr<Dialer>& dialer() const { return services_.dialer; }
   Channel& supervisor() { return services_.supervisor; }
-  NameTable& names() { return names_; }
+  const NameTable& names() const { return names_; }
+  // As `NameTable::enter`, and kept for a restart.
+  std::optional<NameTable::Entry> enter_name(const Hostname& name);
+  Result<> restore_names(const std::vector<Hostname>& inherited);
+  Spending& spending() { return spending_; }
+  SessionUsage usage();
   const SessionSummary& summary() const { return summary_; }
 
   Decision decide(const Attempt& attempt, Consent consent = Consent::none) const;
@@ -45,6 +52,13 @@ class Session {
   Result<AnswerOutcome> answer(const AnswerQuestion& message);
   void review_flows();
 
+  // A frozen session refuses everything.
+  bool is_frozen() const { return ledger_.counts().frozen != 0; }
+  void set_frozen(bool frozen, std::string_view by);
+  // From now on it refuses new flows, and lets the open ones finish.
+  void begin_draining();
+  bool has_flows() const { return !flows_.empty(); }
+
   std::string next_connection_id();
   // A record that names this session.
   Record record(std::string_view event) const;
@@ -52,24 +66,34 @@ class Session {
   void log_progress();
   // Marks the flows that are still open as ended by the session's end.
   void end();
+  void note_end_cause(std::string cause) { end_cause_ = std::move(cause); }
 
  private:
   friend class Flow;
   void adopt(const PolicySettings& settings, const Credentials& credentials,
              const std::vector<Rule>& saved_answers);
   void count_refusal(std::string destination, const Refusal& refusal);
+  // Applies `on_evasion`.
+  void react_to(const Refusal& refusal, const std::string& flow_id, const std::string& destination);
 
   std::string id_;
   std::string name_;
   SessionServices services_;
   std::unique_ptr<const Policy> policy_;
-  std::uint64_t policy_number_ = 0;
   std::shared_ptr<const Credentials> credentials_;
   Answers answers_;
   Questions questions_{*this};
   NameTable names_;
   SessionSummary summary_;
-  std::uint64_t connections_ = 0;
+  Ledger ledger_;
+  Spending spending_{ledger_.counts()};
+  std::list<Hostname> unsaved_names_;
+  std::map<Reason, std::uint64_t> decisions_;
+  Traffic closed_traffic_;
+  std::uint64_t alerts_ = 0;
+  Clock::time_point alerts_renewed_at_;
+  std::string end_cause_;
+  bool draining_ = false;
   bool ended_ = false;
   // Those that have been allowed.
   boost::intrusive::list<Flow, boost::intrusive::base_hook<detail::ListHook>,

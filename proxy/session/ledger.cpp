@@ -1,0 +1,77 @@
+#include "proxy/session/ledger.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "proxy/core/files.hpp"
+#include "proxy/core/text.hpp"
+
+namespace postern {
+namespace {
+
+constexpr auto ledger_format = std::to_array("postern-ledger1");
+static_assert(sizeof(LedgerCounts) == 16168, "the file's layout is part of its format");
+
+// Written out in full, so that no later store to the mapping needs room on the disk.
+Result<> begin_ledger_file(int file) {
+  std::string bytes(sizeof(LedgerCounts), '\0');
+  bytes.replace(0, ledger_format.size(), ledger_format.data(), ledger_format.size());
+  const auto written = write_all(file, bytes);
+  if (!written) return fail("cannot write the session's ledger: {}", written.error().message);
+  return {};
+}
+
+}  // namespace
+
+void Ledger::Unmap::operator()(LedgerCounts* counts) const {
+  ::munmap(counts, sizeof *counts);
+}
+
+Result<Ledger> Ledger::open(UniqueFd file, bool resumed) {
+  if (file && !resumed) {
+    if (auto begun = begin_ledger_file(file.get()); !begun) return pass(begun);
+  }
+  if (file && ::lseek(file.get(), 0, SEEK_END) < static_cast<off_t>(sizeof(LedgerCounts))) {
+    return fail("its ledger is cut short");
+  }
+  void* memory = ::mmap(nullptr, sizeof(LedgerCounts), PROT_READ | PROT_WRITE,
+                        file ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, file.get(), 0);
+  if (memory == MAP_FAILED) return fail_errno("cannot map the session's ledger");
+  Ledger ledger(std::move(file), static_cast<LedgerCounts*>(memory));
+  if (ledger.file_ && ledger.counts_->format != ledger_format) {
+    return fail("its ledger is damaged, or needs a newer Postern");
+  }
+  return ledger;
+}
+
+Result<std::vector<Hostname>> Ledger::read_names() {
+  std::vector<Hostname> names;
+  if (!file_) return names;
+  if (::lseek(file_.get(), sizeof(LedgerCounts), SEEK_SET) < 0) {
+    return fail_errno("cannot read its ledger");
+  }
+  auto text = read_all(file_.get());
+  if (!text) return fail("cannot read its ledger: {}", text.error().message);
+  auto lines = split(*text, '\n');
+  // A line without its end was never answered, and is written over.
+  end_ = sizeof(LedgerCounts) + text->size() - lines.back().size();
+  lines.pop_back();
+  for (const auto line : lines) {
+    auto name = Hostname::parse(line);
+    if (!name) return fail("its ledger is damaged");
+    names.push_back(std::move(*name));
+  }
+  return names;
+}
+
+Result<> Ledger::add_name(const Hostname& name) {
+  if (!file_) return {};
+  const std::string line = name.to_string() + "\n";
+  const auto written = ::pwrite(file_.get(), line.data(), line.size(), static_cast<off_t>(end_));
+  if (written != static_cast<ssize_t>(line.size()))
+    return fail("cannot write the session's ledger");
+  end_ += line.size();
+  return {};
+}
+
+}  // namespace postern

@@ -1,0 +1,100 @@
+// The parts of a session that concern its life as a whole: names, freezing, draining, usage.
+#include <algorithm>
+
+#include "proxy/core/text.hpp"
+#include "proxy/session/flow.hpp"
+#include "proxy/session/upkeep_messages.hpp"
+
+namespace postern {
+namespace {
+
+constexpr std::uint64_t evasion_alerts_per_minute = 10;
+
+// The other evasion codes are too often an honest client's.
+bool is_fronting_or_credential_abuse(Reason reason) {
+  return reason == Reason::fronting_sni || reason == Reason::fronting_host ||
+         reason == Reason::foreign_credential || reason == Reason::credential_misuse;
+}
+
+}  // namespace
+
+void SessionUsage::add(const SessionUsage& other) {
+  for (const auto& [reason, count] : other.decisions) decisions[reason] += count;
+  bytes_out += other.bytes_out;
+  bytes_in += other.bytes_in;
+  connections += other.connections;
+  flows += other.flows;
+  uploaded += other.uploaded;
+  requests_in_last_minute += other.requests_in_last_minute;
+}
+
+std::optional<NameTable::Entry> Session::enter_name(const Hostname& name) {
+  const auto entry = names_.enter(name);
+  if (entry && entry->is_new) unsaved_names_.push_back(name);
+  // No address is given out that a restart would forget.
+  while (!unsaved_names_.empty()) {
+    if (!ledger_.add_name(unsaved_names_.front())) {
+      if (std::ranges::find(unsaved_names_, name) != unsaved_names_.end()) return std::nullopt;
+      break;
+    }
+    unsaved_names_.pop_front();
+  }
+  return entry;
+}
+
+Result<> Session::restore_names(const std::vector<Hostname>& inherited) {
+  auto saved = ledger_.read_names();
+  if (!saved) return pass(saved);
+  for (const Hostname& name : *saved) names_.enter(name);
+  for (const Hostname& name : inherited) {
+    if (!enter_name(name)) return fail("cannot keep the template's names");
+  }
+  return {};
+}
+
+void Session::set_frozen(bool frozen, std::string_view by) {
+  if (frozen == is_frozen()) return;
+  ledger_.counts().frozen = frozen ? 1 : 0;
+  log(record("session").text("state", frozen ? "frozen" : "thawed").text("by", by));
+  review_flows();
+}
+
+void Session::begin_draining() {
+  draining_ = true;
+  questions_.wake_all();
+}
+
+void Session::react_to(const Refusal& refusal, const std::string& flow_id,
+                       const std::string& destination) {
+  if (!is_fronting_or_credential_abuse(refusal.reason) || is_frozen()) return;
+  const OnEvasion action = policy_->settings().on_evasion;
+  if (action == OnEvasion::alert) {
+    if (Clock::now() >= alerts_renewed_at_) {
+      alerts_renewed_at_ = Clock::now() + std::chrono::minutes(1);
+      alerts_ = 0;
+    }
+    if (++alerts_ > evasion_alerts_per_minute) return;
+  } else {
+    set_frozen(true, "on_evasion");
+  }
+  supervisor().notify(EvasionSeen{id_, flow_id, std::string(code_of(refusal.reason)), destination,
+                                  printable(refusal.detail), action});
+}
+
+SessionUsage Session::usage() {
+  SessionUsage usage{.bytes_out = closed_traffic_.bytes_out,
+                     .bytes_in = closed_traffic_.bytes_in,
+                     .uploaded = spending_.uploaded(),
+                     .requests_in_last_minute = spending_.requests_in_last_minute()};
+  for (const auto& [reason, count] : decisions_) {
+    usage.decisions[std::string(code_of(reason))] = count;
+  }
+  for (Flow& flow : flows_) {
+    ++usage.flows;
+    usage.bytes_out += flow.outcome().traffic.bytes_out;
+    usage.bytes_in += flow.outcome().traffic.bytes_in;
+  }
+  return usage;
+}
+
+}  // namespace postern

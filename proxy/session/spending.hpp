@@ -1,0 +1,49 @@
+// Holds one session to its budget.
+#pragma once
+
+#include "proxy/core/destination.hpp"
+#include "proxy/core/reason.hpp"
+#include "proxy/policy/settings.hpp"
+#include "proxy/session/ledger.hpp"
+
+namespace postern {
+
+// Everything is counted whether or not it is limited, so a limit that comes later finds it spent.
+class Spending {
+ public:
+  explicit Spending(LedgerCounts& counts) : counts_(counts) {}
+  void set_budget(const Budget& budget) { budget_ = budget; }
+
+  // A connection's place among those that the budget lets be open at once.
+  class Seat {
+   public:
+    explicit Seat(Spending& spending) : spending_(spending) {}
+    Seat(const Seat&) = delete;
+    Seat& operator=(const Seat&) = delete;
+    ~Seat();
+    Verdict<> take();
+
+   private:
+    Spending& spending_;
+    bool taken_ = false;
+  };
+
+  // Counts a request or a tunnel, and its host's name, which leaves too. Refuses, and counts
+  // nothing, unless `announced` more bytes would fit. Gives the host's account.
+  Verdict<std::uint64_t*> begin_flow(const Host& host, std::uint64_t announced);
+  // Counts all of the bytes, or refuses them all.
+  Verdict<> upload(std::uint64_t& host_account, std::uint64_t bytes);
+
+  std::uint64_t uploaded() const { return counts_.uploaded; }
+  std::uint64_t requests_in_last_minute() const;
+
+ private:
+  std::uint64_t& account_of(std::string_view host);
+  Verdict<> check_room(std::uint64_t host_uploaded, std::uint64_t bytes) const;
+
+  LedgerCounts& counts_;
+  Budget budget_;
+  std::uint64_t seats_ = 0;
+};
+
+}  // namespace postern
