@@ -20,6 +20,7 @@ target_compile_definitions(postern_app PRIVATE POSTERN_VERSION="${PROJECT_VERSIO
 
 add_executable(postern app/main.cpp)
 target_link_libraries(postern PRIVATE postern_app)
+include(cmake/Guest.cmake)
 
 option(POSTERN_TESTS "Build the unit tests and the fuzz targets" ON)
 if(POSTERN_TESTS)

@@ -10,7 +10,7 @@ function(postern_layer name directory)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${directory} ${include_root}/${directory} SYMBOLIC)
 
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${directory}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$|/sandbox-glue/guest/")
   add_library(postern_${name} STATIC ${sources})
   target_include_directories(postern_${name} PUBLIC ${include_root})
   target_link_libraries(postern_${name} PUBLIC ${layer_USES})

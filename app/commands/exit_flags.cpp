@@ -4,6 +4,7 @@
 
 #include "proxy/core/files.hpp"
 #include "proxy/core/limits.hpp"
+#include "proxy/core/text.hpp"
 
 namespace postern {
 namespace {
@@ -48,7 +49,24 @@ std::vector<ExitPlan> exits_named_by(const ExitFlags& flags) {
   if (!flags.unix_path.empty()) {
     plans.push_back({.type = "unix", .path = exit_path(flags.unix_path)});
   }
+  if (!flags.pid.empty()) plans.push_back({.type = "pid", .pid = parse_integer<int>(flags.pid)});
+  if (!flags.netns.empty()) {
+    // A bare name is one of `ip netns`.
+    const bool is_name = !flags.netns.contains('/');
+    plans.push_back(
+        {.type = "netns", .path = is_name ? "/run/netns/" + flags.netns : exit_path(flags.netns)});
+  }
+  if (!flags.vsock.empty()) plans.push_back({.type = "vsock", .path = exit_path(flags.vsock)});
   return plans;
+}
+
+void add_guest_details(const ExitFlags& flags, ExitPlan& plan) {
+  if (!flags.tap.empty()) plan.tap = flags.tap;
+  if (!flags.tap_address.empty()) plan.tap_address = flags.tap_address;
+  if (!flags.owner.empty()) plan.owner = flags.owner;
+  if (!flags.vsock_port.empty()) {
+    plan.port = parse_integer<std::uint32_t>(flags.vsock_port).value_or(0);
+  }
 }
 
 }  // namespace
@@ -66,11 +84,23 @@ void ExitFlags::add_listener_flags(Command& command) {
 
 void ExitFlags::add_session_flags(Command& command) {
   command.option("--unix", "PATH", unix_path, "Listen on a Unix socket, to mount into a sandbox");
+  command.option("--pid", "PID", pid, "Capture the network of this process's container");
+  command.option("--netns", "PATH", netns, "Capture this network namespace");
+  command.option("--tap", "IFACE", tap, "With --netns: capture the guest behind this tap");
+  command.option("--tap-address", "CIDR", tap_address,
+                 "The guest's gateway (default 172.16.0.1/30)");
+  command.option("--vsock", "UDS_PATH", vsock, "Serve the guest whose vsock has this uds_path");
+  command.option("--vsock-port", "PORT", vsock_port,
+                 "The port that the guest dials (default 1022)");
+  command.option("--socket-owner", "UID[:GID]", owner,
+                 "With --vsock: who Firecracker runs as (default: the directory's owner)");
 }
 
 Result<std::optional<ExitPlan>> ExitFlags::plan() const {
   auto plans = exits_named_by(*this);
   if (plans.size() > 1) return fail("a session has one exit, and these flags name several");
+  if (!tap.empty() && netns.empty())
+    return fail("--tap needs --netns PATH, a namespace of its own");
   if (plans.empty()) {
     if (password_file.empty() && sources.empty() && proxy_url.empty() && mode.empty()) {
       return std::nullopt;
@@ -80,6 +110,7 @@ Result<std::optional<ExitPlan>> ExitFlags::plan() const {
         "--listen ADDR");
   }
   ExitPlan& chosen = plans.front();
+  add_guest_details(*this, chosen);
   if (!mode.empty()) chosen.mode = mode;
   if (!proxy_url.empty()) chosen.proxy_url = proxy_url;
   if (!password_file.empty() || !listen.empty()) {

@@ -13,6 +13,13 @@ struct ExitFlags {
   std::string password_file;
   std::vector<std::string> sources;
   std::string proxy_url;
+  std::string pid;
+  std::string netns;
+  std::string tap;
+  std::string tap_address;
+  std::string vsock;
+  std::string vsock_port;
+  std::string owner;
 
   // What `serve` and `session create` both take.
   void add_listener_flags(Command& command);

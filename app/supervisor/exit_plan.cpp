@@ -4,6 +4,8 @@
 #include <array>
 
 #include "app/supervisor/host_exit.hpp"
+#include "app/supervisor/namespace_exit.hpp"
+#include "app/supervisor/vsock_exit.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -19,6 +21,10 @@ struct ExitType {
 constexpr std::array exit_types{
     ExitType{"listen", "address sources password proxy_url", check_tcp_exit, open_tcp_exit},
     ExitType{"unix", "path mode password proxy_url", check_unix_exit, open_unix_exit},
+    ExitType{"pid", "pid namespace_id", check_pid_exit, open_pid_exit},
+    ExitType{"netns", "path tap tap_address namespace_id namespace_made", check_netns_exit,
+             open_netns_exit},
+    ExitType{"vsock", "path port owner proxy_url", check_vsock_exit, open_vsock_exit},
 };
 
 Result<const ExitType*> exit_type_of(const ExitPlan& plan) {

@@ -8,15 +8,24 @@ namespace postern {
 // The API takes this as it is, and a restart opens it again. Members that a later release adds
 // must be optional.
 struct ExitPlan {
-  std::string type;                          // `listen` or `unix`
+  std::string type;                          // `listen`, `unix`, `pid`, `netns` or `vsock`
   std::optional<std::string> address;        // `HOST:PORT`, or a port on loopback
   std::optional<std::string> path;           // absolute
   std::optional<std::string> mode;           // of the socket file, in octal
   std::optional<std::vector<Cidr>> sources;  // the only ranges that clients may come from
   std::optional<SecretInTransit> password;   // never shown, and stored only sealed
   std::optional<std::string> proxy_url;      // how the sandbox reaches it, if not as the host does
+  std::optional<int> pid;
+  std::optional<std::string> tap;
+  std::optional<std::string> tap_address;   // the guest's gateway, with its prefix
+  std::optional<std::uint32_t> port;        // of vsock
+  std::optional<std::string> owner;         // of the socket file: `UID` or `UID:GID`
+  std::optional<std::string> namespace_id;  // noted by Postern, so that a restart takes no other
+  std::optional<bool> namespace_made;       // noted by Postern, which then removes it at the end
 };
-BOOST_DESCRIBE_STRUCT(ExitPlan, (), (type, address, path, mode, sources, password, proxy_url))
+BOOST_DESCRIBE_STRUCT(ExitPlan, (),
+                      (type, address, path, mode, sources, password, proxy_url, pid, tap,
+                       tap_address, port, owner, namespace_id, namespace_made))
 
 struct Exit {
   ExitSettings settings;

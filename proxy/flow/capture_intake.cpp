@@ -21,14 +21,18 @@ std::optional<Endpoint> original_destination(int socket) {
 }  // namespace
 
 Task<> serve_captured_client(LiveSession& live, UniqueFd socket) {
-  Connection connection(live, Intake::capture, "");
   const auto original = original_destination(socket.get());
+  return serve_captured_stream(live, std::make_unique<Socket>(std::move(socket)), original);
+}
+
+Task<> serve_captured_stream(LiveSession& live, std::unique_ptr<Stream> client,
+                             std::optional<Endpoint> original) {
+  Connection connection(live, Intake::capture, "");
   if (!original) {
     connection.begin_tunnel(std::nullopt)
         .refuse({Reason::bad_request, "the connection's destination is unknown"});
     co_return;
   }
-  auto client = std::make_unique<Socket>(std::move(socket));
   Destination destination{Host(original->address), original->port};
   if (NameTable::is_synthetic(original->address) &&
       live.session.names().find(original->address) == nullptr) {
@@ -37,7 +41,7 @@ Task<> serve_captured_client(LiveSession& live, UniqueFd socket) {
     if (!name || name->name() == nullptr) {
       connection.begin_tunnel(destination)
           .refuse({Reason::not_allowed, "no name has that address; look the name up again"});
-      client->reset_on_close();
+      client->socket().reset_on_close();
       co_return;
     }
     destination.host = std::move(*name);

@@ -4,6 +4,7 @@
 
 #include "proxy/core/limits.hpp"
 #include "proxy/flow/capture_intake.hpp"
+#include "proxy/flow/guest_intake.hpp"
 #include "proxy/flow/proxy_intake.hpp"
 #include "proxy/flow/synthetic_dns.hpp"
 #include "proxy/net/sockets.hpp"
@@ -37,6 +38,8 @@ Task<> accept_clients(LiveSession& live, ExitSettings settings, UniqueFd socket)
           serve_proxy_client(live, std::move(client), std::move(source), password));
     } else if (settings.kind == ExitKind::capture) {
       live.connections.spawn(serve_captured_client(live, std::move(client)));
+    } else if (settings.kind == ExitKind::guest) {
+      live.connections.spawn(serve_guest_client(live, std::move(client)));
     } else {
       live.connections.spawn(serve_dns_client(live.session, std::move(client)));
     }

@@ -99,8 +99,13 @@ Task<std::optional<Destination>> serve_http_proxy(Connection& connection, Stream
 
 Task<> serve_proxy_client(LiveSession& live, UniqueFd socket, std::string source,
                           std::shared_ptr<const Secret> password) {
+  return serve_proxy_stream(live, std::make_unique<Socket>(std::move(socket)), std::move(source),
+                            std::move(password));
+}
+
+Task<> serve_proxy_stream(LiveSession& live, std::unique_ptr<Stream> client, std::string source,
+                          std::shared_ptr<const Secret> password) {
   Connection connection(live, Intake::proxy, std::move(source));
-  auto client = std::make_unique<Socket>(std::move(socket));
   const bool spoke = co_await await_http1_request(*client);
   if (!spoke) co_return;
   const auto serve =

@@ -7,5 +7,7 @@ namespace postern {
 // Serves a client of a listener that speaks HTTP proxy and SOCKS5. `password` may be null.
 Task<> serve_proxy_client(LiveSession& live, UniqueFd socket, std::string source,
                           std::shared_ptr<const Secret> password);
+Task<> serve_proxy_stream(LiveSession& live, std::unique_ptr<Stream> client, std::string source,
+                          std::shared_ptr<const Secret> password);
 
 }  // namespace postern

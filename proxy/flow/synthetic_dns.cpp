@@ -72,6 +72,10 @@ Task<> serve_dns_datagrams(Session& session, UniqueFd socket) {
 
 Task<> serve_dns_client(Session& session, UniqueFd socket) {
   Socket client(std::move(socket));
+  co_await serve_dns_stream(session, client);
+}
+
+Task<> serve_dns_stream(Session& session, Stream& client) {
   while (true) {
     const auto more = co_await within(limits::head_time, answer_framed_query(session, client));
     if (more != true) break;

@@ -7,5 +7,6 @@ namespace postern {
 
 Task<> serve_dns_datagrams(Session& session, UniqueFd socket);
 Task<> serve_dns_client(Session& session, UniqueFd socket);
+Task<> serve_dns_stream(Session& session, Stream& client);
 
 }  // namespace postern

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "proxy/core/limits.hpp"
+#include "proxy/net/framed_stream.hpp"
 
 namespace postern {
 namespace {
@@ -61,7 +62,9 @@ Task<Result<>> Stream::flush() {
 Task<> Stream::close_gracefully() {
   finish_sending();
   const auto flushed = co_await within(limits::client_idle_time, flush());
-  if (flushed && *flushed) co_await within(limits::linger_time, discard_input(socket()));
+  Stream* lowest = socket().framing_;
+  if (lowest == nullptr) lowest = &socket();
+  if (flushed && *flushed) co_await within(limits::linger_time, discard_input(*lowest));
 }
 
 Socket::Socket(UniqueFd fd) : fd_(std::move(fd)), watch_(fd_.get()) {}
@@ -152,7 +155,7 @@ Task<> Socket::hung_up() const {
   pollfd state{.fd = fd(), .events = POLLRDHUP};
   do {
     co_await sleep_for(std::chrono::milliseconds(200));
-  } while (::poll(&state, 1, 0) <= 0);
+  } while (::poll(&state, 1, 0) <= 0 && (framing_ == nullptr || !framing_->end_has_arrived()));
 }
 
 bool Socket::has_news() const {

@@ -8,6 +8,7 @@
 
 namespace postern {
 
+class FramedStream;
 class Socket;
 
 enum class Received {
@@ -76,6 +77,8 @@ class Socket final : public Stream {
   // Finishes soon after the peer has stopped sending, however much of its input is unread.
   Task<> hung_up() const;
   std::size_t backlog() const { return output_.size(); }
+  // From now on the peer marks its half-close in those frames.
+  void set_framing(FramedStream& framing) { framing_ = &framing; }
 
   int fd() const { return fd_.get(); }
   Watch& watch() { return watch_; }
@@ -91,6 +94,7 @@ class Socket final : public Stream {
   EndOfTurn pusher_{[this] { push(); }};
   std::optional<Task<>> backlog_sender_;
   Signal output_shrank_;
+  FramedStream* framing_ = nullptr;
   int send_error_ = 0;
   bool finishing_ = false;
   bool blocked_ = false;

@@ -37,8 +37,9 @@ enum class ExitKind {
   capture,  // a TCP listener for redirected connections; SO_ORIGINAL_DST says where they were going
   dns_udp,  // a bound socket for the synthetic resolver
   dns_tcp,  // a listener for the same
+  guest,    // a Unix listener behind vsock: like `proxy`, and it also speaks to postern-guest
 };
-BOOST_DESCRIBE_ENUM(ExitKind, proxy, capture, dns_udp, dns_tcp)
+BOOST_DESCRIBE_ENUM(ExitKind, proxy, capture, dns_udp, dns_tcp, guest)
 
 struct ExitSettings {
   ExitKind kind;

@@ -4,11 +4,12 @@
 
 #include <cstdint>
 
-#include "sandbox-glue/network/netlink.hpp"
+#include "proxy/core/address.hpp"
+#include "sandbox-glue/network/routing.hpp"
 
 namespace postern {
 
-// On 127.0.0.1. Zero lets the kernel choose.
+// Zero lets the kernel choose.
 struct CapturePorts {
   std::uint16_t tcp = 0;
   std::uint16_t dns = 0;
@@ -20,7 +21,8 @@ struct CaptureSockets {
   UniqueFd dns_tcp;
 };
 
-Result<> bring_loopback_up();
+Result<CaptureSockets> open_capture_sockets(const IpAddress& address, CapturePorts ports);
+RedirectPorts ports_of(const CaptureSockets& sockets);
 
 // For a namespace that has only `lo`. TCP to any other address reaches `tcp`, port 53 reaches the
 // DNS sockets, and all else fails as it is sent. If the rules are refused, no route is added.

@@ -32,6 +32,8 @@ class NamespaceJob {
 
   // Blocks until the work is done.
   Result<Outcome> outcome();
+  // Readable once it is.
+  int fd() const { return socket_.get(); }
 
  private:
   pid_t pid_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,7 @@ std::string netlink_nested(int type, std::string_view attributes);
 std::string netlink_string(int type, std::string_view text);
 // In network byte order, as nftables wants its numbers and everyone wants addresses.
 std::string netlink_be32(int type, std::uint32_t value);
+std::optional<std::string_view> find_netlink_attribute(std::string_view attributes, int type);
 
 struct NetlinkMessage {
   int type;
@@ -35,6 +37,8 @@ class NetlinkSocket {
   static Result<NetlinkSocket> open(int protocol);
   // Sends the messages as one datagram. Fails unless each that has NLM_F_ACK is acknowledged.
   Result<> request(const std::vector<NetlinkMessage>& messages);
+  // The body of each message of a whole, consistent listing.
+  Result<std::vector<std::string>> dump(int type, const std::string& body);
 
  private:
   explicit NetlinkSocket(UniqueFd fd) : fd_(std::move(fd)) {}

@@ -58,6 +58,13 @@ NatRule& NatRule::drop() {
   return verdict(NF_DROP);
 }
 
+NatRule& NatRule::reject() {
+  constexpr std::uint8_t administratively_prohibited = 13;
+  return add("reject",
+             netlink_be32(NFTA_REJECT_TYPE, NFT_REJECT_ICMP_UNREACH) +
+                 netlink_attribute(NFTA_REJECT_ICMP_CODE, bytes_of(administratively_prohibited)));
+}
+
 NatRule& NatRule::redirect(std::uint16_t port) {
   add("immediate", netlink_be32(NFTA_IMMEDIATE_DREG, NFT_REG_1) +
                        nft_value(NFTA_IMMEDIATE_DATA, bytes_of(htons(port))));

@@ -18,6 +18,7 @@ class NatRule {
 
   NatRule& accept();
   NatRule& drop();
+  NatRule& reject();  // tells the sender, with ICMP
   NatRule& redirect(std::uint16_t port);
 
   const std::string& expressions() const { return expressions_; }

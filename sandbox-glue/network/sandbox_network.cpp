@@ -13,10 +13,6 @@
 namespace postern {
 namespace {
 
-// Low ports, which neither a dev server nor the kernel would pick.
-constexpr std::uint16_t sandbox_proxy_port = 1022;
-constexpr CapturePorts sandbox_capture_ports{.tcp = 1021, .dns = 53};
-
 // The order in which the job hands its descriptors over.
 enum NetworkSlot : std::size_t {
   user_namespace_slot,

@@ -1,0 +1,38 @@
+// The sockets inside the guest that lead to the host.
+#pragma once
+
+#include <vector>
+
+#include "sandbox-glue/guest/host_link.hpp"
+
+namespace postern::guest {
+
+struct CaptureChoice {
+  bool try_nftables = true;
+  std::vector<std::uint16_t> ports{22, 80, 443};  // all that are captured without nftables
+};
+
+class Listeners {
+ public:
+  // Also sets up the guest's routes and rules.
+  static Result<Listeners> open(const CaptureChoice& choice);
+
+  bool captures_every_port() const { return captures_every_port_; }
+  [[noreturn]] void serve(const HostLink& host) const;
+
+ private:
+  enum class Role { redirected, direct, proxy, dns_tcp, dns_udp };
+  struct Entry {
+    Role role;
+    UniqueFd socket;
+  };
+
+  Result<> add(Role role, std::uint16_t port);
+  Result<> redirect_every_port();
+  static bool accept_client(const Entry& entry, const HostLink& host);
+
+  std::vector<Entry> entries_;
+  bool captures_every_port_ = false;
+};
+
+}  // namespace postern::guest

@@ -1,0 +1,193 @@
+#include "sandbox-glue/network/foreign_namespace.hpp"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/netlink.h>
+#include <linux/nsfs.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include <algorithm>
+
+#include "proxy/core/files.hpp"
+#include "proxy/core/text.hpp"
+#include "proxy/net/sockets.hpp"
+#include "sandbox-glue/network/interfaces.hpp"
+#include "sandbox-glue/network/namespace_job.hpp"
+#include "sandbox-glue/network/sandbox_network.hpp"
+
+namespace postern {
+namespace {
+
+constexpr const char* own_network_namespace = "/proc/self/ns/net";
+constexpr std::chrono::seconds namespace_job_time{30};
+
+Task<> until_readable(int fd) {
+  Watch watch(fd);
+  pollfd state{.fd = fd, .events = POLLIN};
+  while (::poll(&state, 1, 0) <= 0) co_await watch.readable();
+}
+
+// The owner of a user namespace can stop a process that enters it, so the wait has a limit.
+Task<Result<NamespaceJob::Outcome>> run_namespace_job(NamespaceJob::Work work) {
+  auto job = NamespaceJob::start(work);
+  if (!job) co_return pass(job);
+  const bool ended = co_await within(namespace_job_time, until_readable((*job)->fd()));
+  if (!ended) co_return fail("setting up the namespace took too long");
+  co_return (*job)->outcome();
+}
+
+// An ordinary user has power over a rootless container's network only from its user namespace.
+Result<> enter_network_namespace(int network) {
+  if (::setns(network, CLONE_NEWNET) == 0) return {};
+  const UniqueFd owner(::ioctl(network, NS_GET_USERNS));
+  if (owner && ::setns(owner.get(), CLONE_NEWUSER) == 0 && ::setns(network, CLONE_NEWNET) == 0) {
+    return {};
+  }
+  return fail(
+      "cannot enter that network namespace: run the daemon as root, or as the user who owns the "
+      "rootless container");
+}
+
+// Inode numbers are used again. The cookie, which came with Linux 5.14, is not.
+std::string identity_of_own_namespace() {
+  constexpr int so_netns_cookie = 71;
+  const UniqueFd socket(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  std::uint64_t number = 0;
+  socklen_t length = sizeof number;
+  struct stat status{};
+  if (::getsockopt(socket.get(), SOL_SOCKET, so_netns_cookie, &number, &length) != 0 &&
+      ::stat(own_network_namespace, &status) == 0) {
+    number = status.st_ino;
+  }
+  const auto boot = read_file("/proc/sys/kernel/random/boot_id").value_or("");
+  return fmt::format("{}/{}", trim(boot), number);
+}
+
+// Every session takes this port first, so no second one gets as far as changing the rules.
+Result<UniqueFd> hold_proxy_port() {
+  auto socket = listen_tcp({IpAddress::from_v4(INADDR_LOOPBACK), sandbox_proxy_port});
+  if (socket) return socket;
+  return fail("{}; does another session have that namespace?", socket.error().message);
+}
+
+Result<CaptureSockets> capture_tap(NetlinkSocket& netfilter, const ForeignCaptureRequest& request,
+                                   const std::vector<NetworkInterface>& interfaces) {
+  if (std::ranges::count(interfaces, request.tap, &NetworkInterface::name) == 0) {
+    if (auto made = make_tap(request.tap); !made) return pass(made);
+  }
+  return capture_tap_traffic(netfilter, request.tap, request.tap_address, sandbox_capture_ports);
+}
+
+Error capture_from_within(const ForeignCaptureRequest& request,
+                          const NamespaceJob::Finish& finish) {
+  if (auto entered = enter_network_namespace(request.network_namespace); !entered) {
+    return entered.error();
+  }
+  NamespaceJob::Outcome outcome{.note = identity_of_own_namespace()};
+  if (!request.expected_identity.empty() && request.expected_identity != outcome.note) {
+    return {"its network namespace is gone, and another has taken its place"};
+  }
+  const auto interfaces = list_interfaces();
+  if (!interfaces) return interfaces.error();
+  if (auto sealed = check_no_other_way_out(*interfaces, request.tap); !sealed) {
+    return sealed.error();
+  }
+  if (auto up = bring_loopback_up(); !up) return up.error();
+  auto proxy = hold_proxy_port();
+  if (!proxy) return proxy.error();
+
+  auto netfilter = NetlinkSocket::open(NETLINK_NETFILTER);
+  if (!netfilter) return netfilter.error();
+  auto sockets = request.tap.empty() ? capture_own_traffic(*netfilter, sandbox_capture_ports)
+                                     : capture_tap(*netfilter, request, *interfaces);
+  if (!sockets) return sockets.error();
+  for (UniqueFd* socket : {&sockets->tcp, &sockets->dns_udp, &sockets->dns_tcp, &*proxy}) {
+    outcome.descriptors.push_back(std::move(*socket));
+  }
+  finish(outcome);
+  return {};
+}
+
+// `ip netns add` later mounts the directory over itself unless it is a mount point, which would
+// leave our mounts beneath, where they can't be removed.
+void share_namespace_directory(const std::filesystem::path& directory) {
+  if (directory != "/run/netns" && directory != "/var/run/netns") return;
+  const auto share = [&] {
+    return ::mount("", directory.c_str(), nullptr, MS_SHARED | MS_REC, nullptr) == 0;
+  };
+  if (!share() &&
+      ::mount(directory.c_str(), directory.c_str(), nullptr, MS_BIND | MS_REC, nullptr) == 0) {
+    share();
+  }
+}
+
+}  // namespace
+
+Task<Result<>> make_named_namespace(std::filesystem::path path) {
+  ::mkdir(path.parent_path().c_str(), 0755);
+  share_namespace_directory(path.parent_path());
+  if (!UniqueFd(::open(path.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0))) {
+    co_return fail_errno("cannot make {}", path.native());
+  }
+  NamespaceJob::Work work = [&path](const NamespaceJob::Finish& finish) {
+    if (::unshare(CLONE_NEWNET) == 0 &&
+        ::mount(own_network_namespace, path.c_str(), nullptr, MS_BIND, nullptr) == 0) {
+      finish({});
+    }
+    return fail_errno("cannot make the network namespace {}, which takes root", path.native())
+        .error();
+  };
+  auto made = co_await run_namespace_job(std::move(work));
+  if (made) co_return {};
+  remove_named_namespace(path);
+  co_return pass(made);
+}
+
+void remove_named_namespace(const std::filesystem::path& path) {
+  ::umount2(path.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW);
+  ::unlink(path.c_str());
+}
+
+Result<UniqueFd> open_network_namespace(const std::filesystem::path& path) {
+  // Opening a device or a pipe could do something, or wait.
+  struct statfs system{};
+  if (::statfs(path.c_str(), &system) != 0) return fail_errno("cannot open {}", path.native());
+  if (system.f_type != NSFS_MAGIC) return fail("{} is not a network namespace", path.native());
+  UniqueFd file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  if (!file) return fail_errno("cannot open {}", path.native());
+  if (::ioctl(file.get(), NS_GET_NSTYPE) != CLONE_NEWNET) {
+    return fail("{} is not a network namespace", path.native());
+  }
+  struct stat theirs{};
+  struct stat ours{};
+  if (::fstat(file.get(), &theirs) != 0 || ::stat(own_network_namespace, &ours) != 0) {
+    return fail_errno("cannot compare {} with the daemon's own namespace", path.native());
+  }
+  if (theirs.st_ino == ours.st_ino) {
+    return fail("{} is the daemon's own network namespace; the sandbox needs one to itself",
+                path.native());
+  }
+  return file;
+}
+
+Task<Result<ForeignCapture>> capture_foreign_namespace(ForeignCaptureRequest request) {
+  NamespaceJob::Work work = [&request](const NamespaceJob::Finish& finish) {
+    return capture_from_within(request, finish);
+  };
+  auto outcome = co_await run_namespace_job(std::move(work));
+  if (!outcome) co_return pass(outcome);
+  auto& fds = outcome->descriptors;
+  if (fds.size() != 4) co_return fail("too many open files; raise `ulimit -n`");
+  ForeignCapture capture{std::move(outcome->note),
+                         {std::move(fds[0]), std::move(fds[1]), std::move(fds[2])},
+                         std::move(fds[3])};
+  co_return std::move(capture);
+}
+
+}  // namespace postern
