@@ -95,5 +95,20 @@ fill_from_npm() {
   mkdir "$1" && npm install --prefix "$1" --no-audit --no-fund --loglevel=error "${@:2}"
 }
 
+# Unpacks the kernel that a metapackage names. Installing it would change this machine's /boot.
+fill_from_kernel_package() {
+  local package
+  package=$(apt-cache depends "$2" | awk '/Depends: linux-image/ {print $2; exit}')
+  mkdir "$1" && (cd "$1" && apt-get -q download "$package" && dpkg-deb -x ./*.deb . && rm ./*.deb)
+}
+
+install_guest_kernel() {
+  if available_name "$(entries_of kernel)" >/dev/null 2>&1; then
+    refresh_tools kernel fill_from_kernel_package
+  else
+    say "apt has no $(entries_of kernel), so the tests that boot a guest will skip"
+  fi
+}
+
 install_conda_programs() { refresh_tools conda fill_from_conda; }
 install_npm_packages() { refresh_tools npm fill_from_npm; }

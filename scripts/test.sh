@@ -30,6 +30,7 @@ end_tally() {
   [[ $(tally_sum 2) -eq $failures_before ]] || status=1
   if $owns_tally; then
     awk '$2 > 0 {$1 = $2 = $3 = ""; sub(/^ +/, ""); print "FAILED: " $0}' "$POSTERN_TALLY"
+    sed -n 's/^0 0 0 NOT RUN: /NOT RUN: /p' "$POSTERN_TALLY"
     skipped=", $(tally_sum 3) skipped"
     echo "$(tally_sum 1) passed, $(tally_sum 2) failed${skipped#, 0 skipped}"
     rm -f "$POSTERN_TALLY"
@@ -74,9 +75,16 @@ replay_seeds() {
   done
 }
 
+# The tests in a JUnit report that called `cannot_run_here`, each with its reason.
+tests_that_cannot_run() {
+  local mark='<skipped [^>]*message="cannot run on this machine: '
+  [[ -f $1 ]] || return 0
+  sed 's/<testcase /\n/g' "$1" | sed -nE "s/^[^>]* name=\"([^\"]*)\"[^>]*>$mark([^\"]*)\".*/\1 (\2)/p"
+}
+
 # run_pytest BINARY ARGUMENT...
 run_pytest() {
-  local report=$1.junit.xml status=0 tests=0 failures=0 errors=0 skipped=0 count
+  local report=$1.junit.xml status=0 tests=0 failures=0 errors=0 skipped=0 count not_run
   rm -f "$report"
   POSTERN_BINARY=$PWD/$1 POSTERN_TOOLS=$tools \
     "$python" -m pytest -q -n auto --maxprocesses 8 --junitxml "$report" "${@:2}" || status=$?
@@ -85,6 +93,8 @@ run_pytest() {
       printf -v "$count" %s "${BASH_REMATCH[1]}"
     fi
   done
-  tally_run "$status" $((tests - failures - errors - skipped)) $((failures + errors)) "$skipped" \
-    "the black-box tests of $1"
+  mapfile -t not_run < <(tests_that_cannot_run "$report")
+  for count in "${not_run[@]}"; do tally 0 0 0 "NOT RUN: $count"; done
+  tally_run "$status" $((tests - failures - errors - skipped)) $((failures + errors)) \
+    $((skipped - ${#not_run[@]})) "the black-box tests of $1"
 }

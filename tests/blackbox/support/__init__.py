@@ -33,6 +33,17 @@ def missing(message):
     pytest.skip(message)
 
 
+# The only tests that CI lets off: what they need comes from none of the package lists' sources.
+NOT_INSTALLABLE = {
+    "firecracker": "it needs KVM, firecracker on PATH and a kernel in POSTERN_FIRECRACKER_KERNEL",
+}
+
+
+def cannot_run_here(what):
+    """Skips even under POSTERN_REQUIRE_ALL=1. scripts/test.sh reports it by these words."""
+    pytest.skip(f"cannot run on this machine: {what}: {NOT_INSTALLABLE[what]}")
+
+
 def _source_of(package):
     lists = Path(__file__).resolve().parents[3] / "packages"
     for name, registry in (("conda", "conda-forge"), ("npm", "npm"), ("tools", "Debian or Ubuntu")):

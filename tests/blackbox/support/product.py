@@ -40,7 +40,7 @@ def stop(process):
 
 class Postern:
     def __init__(self, binary, root, origins):
-        self.binary, self.root = binary, root
+        self.binary, self.built, self.root = binary, binary, root
         self.home, self.work = root / "home", root / "work"
         self.state, self.config_home = root / "state", root / "config"
         self.config_file = root / "postern.yaml"
