@@ -9,7 +9,7 @@ namespace postern::guest {
 
 struct CaptureChoice {
   bool try_nftables = true;
-  std::vector<std::uint16_t> ports{22, 80, 443};  // all that are captured without nftables
+  std::vector<std::uint16_t> ports{80, 443};  // all that are captured without nftables
 };
 
 class Listeners {

@@ -24,7 +24,7 @@ constexpr const char* usage = R"(Usage: postern-guest start [OPTION]...
 
   --vsock-port PORT  The session's vsock port (default 1022)
   --no-nftables      Capture only some ports, as when the kernel has no nftables
-  --ports PORT,...   Those ports (default 22,80,443)
+  --ports PORT,...   Those ports (default 80,443)
   --foreground       Stay in the foreground
   --version          Print the version
 )";

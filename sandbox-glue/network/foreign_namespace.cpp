@@ -27,7 +27,7 @@ namespace {
 constexpr const char* own_network_namespace = "/proc/self/ns/net";
 constexpr std::chrono::seconds namespace_job_time{30};
 
-Task<> until_readable(int fd) {
+Task<> namespace_job_answered(int fd) {
   Watch watch(fd);
   pollfd state{.fd = fd, .events = POLLIN};
   while (::poll(&state, 1, 0) <= 0) co_await watch.readable();
@@ -37,7 +37,7 @@ Task<> until_readable(int fd) {
 Task<Result<NamespaceJob::Outcome>> run_namespace_job(NamespaceJob::Work work) {
   auto job = NamespaceJob::start(work);
   if (!job) co_return pass(job);
-  const bool ended = co_await within(namespace_job_time, until_readable((*job)->fd()));
+  const bool ended = co_await within(namespace_job_time, namespace_job_answered((*job)->fd()));
   if (!ended) co_return fail("setting up the namespace took too long");
   co_return (*job)->outcome();
 }

@@ -83,7 +83,10 @@ def test_a_guest_behind_a_tap(guest, postern, world, dns):
         check_every_port_is_captured(guest, postern, origin, other)
 
         assert "not_allowed" in guest.output(f"{CURL} http://172.16.0.1:8000/")
-        assert guest.run("ping -c 1 -W 1 172.16.0.1")[0] != 0
+        rejections = "awk '/^Icmp: [0-9]/ {print $5}' /proc/net/snmp"  # InDestUnreachs
+        before = int(guest.output(rejections))
+        assert guest.run(f"ping -c 10 -i 0.02 -W 1 -w 2 {other.address}")[0] != 0
+        assert int(guest.output(rejections)) == before + 10
         assert "inet6" not in holder.output("ip address show tap0")
         assert not dns.queries
 
@@ -156,7 +159,7 @@ def test_a_guest_with_only_vsock(guest, postern, world, dns):
     postern.output("session", "end", "vm")
     assert guest.run(FETCH)[0] != 0
     postern.output("session", "create", "clone", "--vsock", uds_path)
-    assert "hello" not in guest.output(FETCH)
+    assert "foreign_credential" in guest.output(FETCH)
     guest.output('eval "$(postern-guest env)"')
     check_fetch_with_credential(guest, origin)
 
