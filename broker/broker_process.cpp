@@ -2,6 +2,7 @@
 
 #include <sys/prctl.h>
 
+#include "broker/authority_messages.hpp"
 #include "broker/certificate_authority.hpp"
 #include "broker/lease_table.hpp"
 #include "broker/messages.hpp"
@@ -24,6 +25,7 @@ class Broker {
   Broker(UniqueFd supervisor, UniqueFd proxy)
       : supervisor_(std::move(supervisor), "the supervisor"),
         proxy_(std::move(proxy), "the proxy") {
+    serve<OpenAuthority>(supervisor_);
     serve<ConfigureBroker>(supervisor_);
     serve<EnableCredentials>(supervisor_);
     serve<EndLeases>(supervisor_);
@@ -59,7 +61,8 @@ class Broker {
   }
 
   Task<Result<Placeholders>> answer(EnableCredentials message) {
-    auto placeholders = leases_.enable({message.session_id, message.session}, message.credentials);
+    auto placeholders = leases_.enable({message.session_id, message.session}, message.credentials,
+                                       message.check_sources);
     if (!placeholders) co_return pass(placeholders);
     co_return Placeholders{std::move(*placeholders)};
   }
@@ -67,6 +70,14 @@ class Broker {
   Task<Result<Done>> answer(EndLeases message) {
     leases_.end(message.session_id);
     co_return Done{};
+  }
+
+  Task<Result<CaCertificate>> answer(OpenAuthority message) {
+    auto opened = open_authority(message.location);
+    if (!opened) co_return pass(opened);
+    CaCertificate certificate{opened->trusted_pem()};
+    if (message.sign) authority_.emplace(std::move(*opened));
+    co_return certificate;
   }
 
   Task<Result<Leaf>> answer(IssueLeaf message) {

@@ -45,13 +45,15 @@ Result<> LeaseTable::define(const std::map<std::string, CredentialDefinition>& d
 }
 
 Result<LeaseTable::PlaceholderMap> LeaseTable::enable(const Lessee& lessee,
-                                                      const std::vector<std::string>& credentials) {
+                                                      const std::vector<std::string>& credentials,
+                                                      bool check_sources) {
   const auto known = sessions_.find(lessee.id);
   for (const auto& name : credentials) {
     const auto credential = credentials_.find(name);
     if (credential == credentials_.end()) return about(name, "the config does not define it");
     // A source that is out of order must not stand in the way of narrowing a session's policy.
     if (known != sessions_.end() && known->second.enabled.contains(name)) continue;
+    if (!check_sources) continue;
     if (const auto works = credential->second.source->check(); !works) {
       return about(name, works.error().message);
     }

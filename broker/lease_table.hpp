@@ -19,7 +19,8 @@ class LeaseTable {
   // Replaces the definitions, or on failure changes none. Leases last if their source is the same.
   Result<> define(const std::map<std::string, CredentialDefinition>& definitions);
   // Replaces what the session may lease, or on failure changes nothing.
-  Result<PlaceholderMap> enable(const Lessee& lessee, const std::vector<std::string>& credentials);
+  Result<PlaceholderMap> enable(const Lessee& lessee, const std::vector<std::string>& credentials,
+                                bool check_sources = true);
   void end(const std::string& session_id);
 
   Task<Result<LeasedValue>> lease(std::string session_id, std::string credential);

@@ -49,8 +49,9 @@ struct EnableCredentials {
   std::string session_id;
   std::string session;  // its name
   std::vector<std::string> credentials;
+  bool check_sources = true;
 };
-BOOST_DESCRIBE_STRUCT(EnableCredentials, (), (session_id, session, credentials))
+BOOST_DESCRIBE_STRUCT(EnableCredentials, (), (session_id, session, credentials, check_sources))
 
 struct EndLeases {
   static constexpr std::string_view type = "end_leases";

@@ -38,11 +38,33 @@ Task<int> print_ca(const StateDirectory& state, const ConfigChoice& choice) {
   co_return certificate ? print_output(*certificate) : report(certificate.error(), exit_failure);
 }
 
+Task<int> rotate_daemons_ca(const StateDirectory& state, const api::CaRotationRequest& request) {
+  const auto daemon = co_await find_daemon(state);
+  if (!daemon) co_return report(daemon.error(), exit_failure);
+  const auto ca = co_await daemon->post<api::Ca>("/v1/ca/rotate", request);
+  if (!ca) co_return report(ca.error());
+  if (!ca->switch_at) co_return print_output("the new CA signs from now on\n");
+  co_return print_output(fmt::format(
+      "the new CA signs from {}; until then, sandboxes are given both\n", *ca->switch_at));
+}
+
 }  // namespace
 
 void add_ca_command(Command& parent, CommonOptions& common) {
   Command command = parent.subcommand("ca", "Print the daemon's CA certificate");
-  command.action([&common] {
+  const auto request = std::make_shared<api::CaRotationRequest>(api::CaRotationRequest{"24h"});
+  const auto rotating = std::make_shared<std::string>();
+  command.optional_argument("rotate", *rotating, "Have the running daemon replace its CA");
+  command.option("--overlap", "DURATION", request->overlap,
+                 "With 'rotate': how long the old CA goes on signing (default 24h; 0: no longer)");
+  command.action([&common, request, rotating] {
+    if (*rotating == "rotate") {
+      return with_state_directory(
+          common, [&](const auto& state) { return rotate_daemons_ca(state, *request); });
+    }
+    if (!rotating->empty() || request->overlap != "24h") {
+      return report({"write 'postern ca' or 'postern ca rotate [--overlap DURATION]'"}, exit_usage);
+    }
     return with_state_directory(common,
                                 [&](const auto& state) { return print_ca(state, common.config); });
   });

@@ -23,22 +23,29 @@ class Daemon {
       : options_(options), choice_(choice) {}
 
   Task<int> run(Config config, std::filesystem::path state, std::optional<ExitPlan> plan) {
-    auto started = co_await Supervisor::start(std::move(config), state, Supervisor::Mode::serve);
+    std::optional<SessionRequest> from_flags;
+    if (plan) {
+      from_flags = SessionRequest{.name = "default",
+                                  .approval_scope = options_.approval_scope,
+                                  .exit = std::move(plan),
+                                  .keeping = Keeping::with_serve_flags};
+    }
+    auto started = co_await Supervisor::start(std::move(config), state, Supervisor::Mode::serve,
+                                              std::move(from_flags));
     if (!started) co_return report(started.error(), exit_failure);
     supervisor_ = std::move(*started);
-    const auto served = co_await serve(std::move(plan));
+    const auto served = co_await serve();
     co_await supervisor_->stop();
     co_return served ? 0 : report(served.error(), exit_failure);
   }
 
  private:
-  Task<Result<>> serve(std::optional<ExitPlan> plan) {
+  Task<Result<>> serve() {
     Jobs jobs;
-    if (plan) {
-      SessionRequest request{
-          .name = "default", .approval_scope = options_.approval_scope, .exit = std::move(plan)};
-      auto opened = co_await supervisor_->open_session(std::move(request));
-      if (!opened) co_return pass(opened);
+    if (const auto metrics = supervisor_->metrics_endpoint())
+      report({"metrics on " + metrics->to_string()}, 0);
+    if (auto opened = supervisor_->session_named("default");
+        opened && !options_.exit.listen.empty()) {
       jobs.spawn(report_end_of_default(opened->id, opened->details["listen"]));
       report({"listening on " + opened->details["listen"]}, 0);
     } else {
@@ -46,6 +53,10 @@ class Daemon {
     }
     const auto failure = co_await unless(supervisor_->failure(), obey_signals());
     if (failure) co_return std::unexpected(*failure);
+    const auto limit = supervisor_->config().daemon.drain_timeout;
+    const bool drained =
+        co_await unless(supervisor_->drain(), race(sleep_for(limit), next_stop_signal()));
+    if (!drained) report({"closing the flows that are still open"}, 0);
     co_return {};
   }
 
@@ -54,12 +65,17 @@ class Daemon {
     report({"the session 'default' was ended; no longer listening on " + address}, 0);
   }
 
+  Task<> next_stop_signal() {
+    int number = SIGHUP;
+    while (number == SIGHUP) number = co_await signals_.next();
+  }
+
   // Finishes when it is told to end.
   Task<> obey_signals() {
     while (true) {
       const int number = co_await signals_.next();
       if (number != SIGHUP) co_return;
-      const auto reloaded = co_await reload();
+      const auto reloaded = co_await supervisor_->reload(read_again());
       report({reloaded ? "reloaded the config"
                        : "the config was not reloaded, and nothing has changed: " +
                              reloaded.error().message},
@@ -67,18 +83,25 @@ class Daemon {
     }
   }
 
-  Task<Result<>> reload() {
+  Result<Config> read_again() const {
     auto config = load_config(choice_);
-    if (!config) co_return pass(config);
+    if (!config) return config;
     const Config& current = supervisor_->config();
     // Going on without the file would drop its deny rules.
-    if (current.path && !config->path) co_return fail("{} is gone", current.path->native());
+    if (current.path && !config->path) return fail("{} is gone", current.path->native());
     for (const auto& warning : config->warnings) warn(warning);
     if (config->audit_directory != current.audit_directory ||
         ca_files(*config) != ca_files(current)) {
       warn("a new `audit.dir` or `ca` takes effect when the daemon is restarted");
     }
-    co_return co_await supervisor_->reload(std::move(*config));
+    DaemonConfig in_effect = current.daemon;
+    in_effect.drain_timeout = config->daemon.drain_timeout;
+    if (std::exchange(config->daemon, in_effect) != in_effect) {
+      warn(
+          "a new `daemon.control`, `metrics` or `sealing_key` takes effect when the daemon is "
+          "restarted");
+    }
+    return config;
   }
 
   const ServeOptions& options_;

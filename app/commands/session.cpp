@@ -10,6 +10,7 @@ struct SessionOptions {
   std::string name;
   std::string rule;
   std::string policy_file;
+  std::vector<std::string> labels;
   bool json = false;
 };
 
@@ -49,23 +50,29 @@ Task<int> with_session(const StateDirectory& state, const SessionOptions& option
 
 int print_sessions(const std::vector<api::Session>& sessions) {
   if (sessions.empty()) return report({"there are no sessions"}, 0);
-  std::vector<std::vector<std::string>> rows{{"NAME", "ID", "MODE", "PID", "STARTED"}};
+  std::vector<std::vector<std::string>> rows{{"NAME", "ID", "MODE", "PID", "STARTED", "STATE"}};
   for (const auto& session : sessions) {
     rows.push_back({printable(session.name), session.id, session.mode, std::to_string(session.pid),
-                    session.started});
+                    session.started, session.frozen == true ? "frozen" : "active"});
   }
   return print_output(format_table(rows));
 }
 
 Task<int> list_sessions(const StateDirectory& state, const SessionOptions& options) {
+  const auto labels = parse_label_flags(options.labels);
+  if (!labels) co_return report(labels.error(), exit_usage);
   const auto gathered = co_await gather<api::Session>(state, "/v1/sessions");
   auto sessions = gathered.values();
+  std::erase_if(sessions, [&](const api::Session& session) {
+    return session.labels ? !std::ranges::includes(*session.labels, *labels) : !labels->empty();
+  });
   std::ranges::sort(sessions, {}, &api::Session::started);
   const int printed = options.json ? print_json(to_json(sessions)) : print_sessions(sessions);
   co_return std::max(printed, report_unreached(gathered.failures));
 }
 
-std::string format_session(const api::Session& session, const api::Policy& policy) {
+std::string format_session(const api::Session& session, const api::Policy& policy,
+                           const api::Usage& usage) {
   std::vector<std::vector<std::string>> rows;
   const auto add = [&rows](std::string_view label, std::string_view value) {
     if (!value.empty()) rows.push_back({printable(label), printable(value, value.size())});
@@ -78,6 +85,7 @@ std::string format_session(const api::Session& session, const api::Policy& polic
   add("process", fmt::format("{} ({})", session.pid, session.mode));
   add("started", session.started);
   for (const auto& [key, value] : session.details) add(key, value);
+  add("state", session.frozen == true ? "frozen" : "active");
   add("expires", session.expires.value_or(""));
   if (session.labels) {
     for (const auto& [key, value] : *session.labels) add("label", fmt::format("{}={}", key, value));
@@ -88,6 +96,16 @@ std::string format_session(const api::Session& session, const api::Policy& polic
   add("unlisted", policy.unlisted);
   add("no approver", policy.no_approver);
   add("credentials", join(policy.credentials, ", "));
+  add("on evasion", policy.on_evasion.value_or(""));
+  const auto add_spent = [&add](std::string_view label, std::uint64_t spent, auto limit) {
+    add(label, limit ? fmt::format("{} of {}", spent, *limit) : std::to_string(spent));
+  };
+  const auto budget = policy.budget.value_or(api::Budget());
+  add_spent("bytes uploaded", usage.upload_bytes, budget.upload);
+  if (budget.upload_per_host)
+    add("bytes per host", fmt::format("at most {}", *budget.upload_per_host));
+  add_spent("requests a minute", usage.requests_in_last_minute, budget.requests_per_minute);
+  add_spent("connections", usage.connections, budget.connections);
   add_rules("allow", policy.allow);
   add_rules("ask", policy.ask);
   add_rules("deny", policy.deny);
@@ -98,9 +116,12 @@ std::string format_session(const api::Session& session, const api::Policy& polic
 Task<int> session_show(const FoundSession& found, const SessionOptions& options) {
   const auto policy = co_await found.process.get<api::Policy>(found.route("policy"));
   if (!policy) co_return report(policy.error());
-  if (!options.json) co_return print_output(format_session(found.session, *policy));
+  const auto usage = co_await found.process.get<api::Usage>(found.route("usage"));
+  if (!usage) co_return report(usage.error());
+  if (!options.json) co_return print_output(format_session(found.session, *policy, *usage));
   json::value document = to_json(found.session);
   document.get_object()["policy"] = to_json(*policy);
+  document.get_object()["usage"] = to_json(*usage);
   co_return print_json(document);
 }
 
@@ -150,6 +171,11 @@ Task<int> session_update(const FoundSession& found, const SessionOptions& option
                                      updated->policy_number));
 }
 
+Task<int> session_export(const FoundSession& found, const SessionOptions& /*options*/) {
+  const auto document = co_await found.process.get<json::value>(found.route("export"));
+  co_return document ? print_json(*document) : report(document.error());
+}
+
 Task<int> session_end(const FoundSession& found, const SessionOptions& /*options*/) {
   const std::string route = "/v1/sessions/" + found.session.id;
   const auto ended = co_await found.process.remove<api::SessionEnded>(route);
@@ -168,6 +194,7 @@ void add_session_command(Command& parent, CommonOptions& common) {
 
   Command listing = session.subcommand("list", "List the sessions of the daemon and of each 'run'");
   listing.flag("--json", options->json, "Print JSON");
+  listing.option("--label", "KEY=VALUE", options->labels, "Only those that have all of these");
   listing.action([options, &common] {
     return with_state_directory(common,
                                 [&](const auto& state) { return list_sessions(state, *options); });
@@ -192,6 +219,8 @@ void add_session_command(Command& parent, CommonOptions& common) {
       .argument("RULE", options->rule, "As --deny takes it");
   add("update", "Replace a session's policy, and close what it no longer allows", session_update)
       .option("--policy", "FILE", options->policy_file, "What stands under 'policy:' in a config");
+  add("export", "Print what 'create --from' needs to clone a session elsewhere", session_export);
+  add_session_freeze_commands(session, common);
   add("end", "End a session: close its exit and its connections", session_end);
 }
 

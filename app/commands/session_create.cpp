@@ -16,6 +16,8 @@ struct CreateOptions {
   std::string ttl;
   std::vector<std::string> labels;
   std::string approval_scope;
+  std::string tenant;
+  std::string from;
   bool json = false;
 };
 
@@ -35,6 +37,16 @@ Result<api::NewSession> new_session_document(const CreateOptions& options) {
   }
   if (!options.ttl.empty()) document.ttl = options.ttl;
   if (!options.approval_scope.empty()) document.approval_scope = options.approval_scope;
+  if (!options.tenant.empty()) document.tenant = options.tenant;
+  if (options.from.contains('/') || options.from.ends_with(".json")) {
+    auto text = read_file(options.from);
+    if (!text) return pass(text);
+    document.from = parse_json(*text).value_or(nullptr);
+    if (!document.from->is_object())
+      return fail("{} is not what 'postern session export' prints", options.from);
+  } else if (!options.from.empty()) {
+    document.from = to_json(options.from);
+  }
   return document;
 }
 
@@ -84,6 +96,9 @@ void add_session_create_command(Command& session, CommonOptions& common) {
   command.option("--label", "KEY=VALUE", options->labels, "A label, which the audit log gets too");
   command.option("--approval-scope", "NAME", options->approval_scope,
                  "Whose saved answers it uses and adds to (default: none)");
+  command.option("--tenant", "NAME", options->tenant, "Whose credentials it may use");
+  command.option("--from", "TEMPLATE", options->from,
+                 "Keep the placeholders and names of this session, or of an exported ./file");
   command.flag("--json", options->json, "Print the session as JSON");
   command.action([options, &common] {
     return with_state_directory(common,

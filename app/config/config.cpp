@@ -30,11 +30,13 @@ void read_config_sections(ConfigReader& reader, const YamlNode& root, const File
     }
   }
   reader.expect_keys(root, "the config",
-                     {"version", "policy", "credentials", "network", "sandbox", "audit", "ca"});
+                     {"version", "policy", "credentials", "network", "sandbox", "audit", "ca",
+                      "daemon", "hooks", "tenants"});
   read_credentials(reader, root.find("credentials"), config);
   if (const auto* node = root.find("policy")) config.policy = read_policy(reader, *node, config);
   if (const auto* node = root.find("network")) read_network(reader, *node, read, config);
   if (const auto* node = root.find("sandbox")) read_sandbox(reader, *node, config);
+  read_daemon_sections(reader, root, config);
   if (const auto* node = root.find("ca")) read_own_ca(reader, *node, config);
   if (const auto* node = root.find("audit")) {
     reader.expect_keys(*node, "`audit`", {"dir"});

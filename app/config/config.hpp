@@ -35,6 +35,24 @@ struct CaConfig {
   std::filesystem::path key;
 };
 
+struct DaemonConfig {
+  std::optional<std::filesystem::path> control_socket;  // besides that in the state directory
+  std::string control_group;                            // may use that socket
+  std::optional<Endpoint> metrics;
+  std::chrono::milliseconds drain_timeout = std::chrono::seconds(10);
+  std::optional<std::filesystem::path> sealing_key;
+
+  bool operator==(const DaemonConfig&) const = default;
+};
+
+// A program to run or a URL to post to.
+struct HookConfig {
+  std::vector<std::string> command;
+  std::string url;
+  std::optional<std::filesystem::path> token_file;
+  std::chrono::milliseconds timeout = std::chrono::seconds(30);
+};
+
 struct Config {
   std::optional<std::filesystem::path> path;  // none if there is no file
   PolicySettings policy;
@@ -44,6 +62,10 @@ struct Config {
   SandboxConfig sandbox;
   std::optional<CaConfig> ca;  // `serve` uses this in place of its own
   std::optional<std::filesystem::path> audit_directory;
+  DaemonConfig daemon;
+  std::optional<HookConfig> approver_hook;
+  std::optional<HookConfig> evasion_hook;
+  std::map<std::string, std::vector<std::string>> shared_credentials;  // by tenant, or `*`
 
   // What no sandbox may read: files that sources read, and the CA's key.
   std::vector<std::filesystem::path> secret_files;
@@ -86,6 +108,9 @@ Result<PolicySettings> parse_policy(std::string_view text, std::string_view sour
 
 // Gives `own` the stricter of the two in each part of the budget, and in `on_evasion`.
 void bind_limits(PolicySettings& own, const PolicySettings& binding);
+
+// Whether that tenant's sessions may name this credential of the config. With no tenant, they may.
+bool is_shared_with(const Config& config, const std::string& credential, const std::string& tenant);
 
 // Fails if this allow rule opens a non-public address outside `network.grantable`.
 Result<> check_grantable(const Rule& rule, const NetworkSettings& network);

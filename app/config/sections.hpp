@@ -25,6 +25,9 @@ void read_credentials(ConfigReader& reader, const YamlNode* node, Config& config
 // sources.cpp. Notes in `config` the files and variables that the source depends on.
 SourceSettings read_source(ConfigReader& reader, const YamlNode& node, Config& config);
 
+// daemon.cpp. The config's credentials must have been read.
+void read_daemon_sections(ConfigReader& reader, const YamlNode& root, Config& config);
+
 // network.cpp
 void read_network(ConfigReader& reader, const YamlNode& node, const FileReader& read,
                   Config& config);

@@ -30,19 +30,16 @@ std::optional<std::string> match_route(std::string_view pattern, std::string_vie
   return name;
 }
 
-api::Question document_of(const Question& question) {
-  return {question.id,         question.session,
-          question.session_id, question.host,
-          question.port,       question.method,
-          question.path,       question.rule,
-          question.ask_rule,   format_time(question.expires)};
-}
-
 // Server-sent events for one client, which is subscribed for as long as this lives.
 class EventStream final : public Approver {
  public:
-  EventStream(Socket& socket, QuestionBoard& questions, QuestionBoard::Role role)
-      : socket_(socket), questions_(questions) {
+  EventStream(Socket& socket, QuestionBoard& questions, SessionEvents& events,
+              QuestionBoard::Role role)
+      : socket_(socket),
+        questions_(questions),
+        subscription_(events, [this](std::string_view event, const json::object& data) {
+          add(event, data);
+        }) {
     questions.subscribe(*this, role);
     add("ready", json::object());
   }
@@ -90,9 +87,30 @@ class EventStream final : public Approver {
   QuestionBoard& questions_;
   std::string unsent_;
   Signal added_;
+  SessionEvents::Subscription subscription_;
 };
 
 }  // namespace
+
+api::Question document_of(const Question& question) {
+  return {question.id,         question.session,
+          question.session_id, question.host,
+          question.port,       question.method,
+          question.path,       question.rule,
+          question.ask_rule,   format_time(question.expires)};
+}
+
+Result<GivenAnswer> understand(const api::Answer& document) {
+  const auto answer = from_json<Answer>(to_json(document.answer));
+  if (!answer || *answer == Answer::no_approver || *answer == Answer::failed) {
+    return fail("the answer must be once, session, always or deny");
+  }
+  const bool read_only = document.read_only.value_or(false);
+  if (read_only && *answer != Answer::session && *answer != Answer::always) {
+    return fail("only session and always can be read-only");
+  }
+  return GivenAnswer{*answer, read_only};
+}
 
 Result<> refuse_unknown_keys(const json::value& given, const json::value& known) {
   if (!given.is_object() || !known.is_object()) return {};
@@ -115,16 +133,20 @@ struct ControlApi::Route {
 };
 
 ControlApi::ControlApi(Sessions& sessions, QuestionBoard& questions,
-                       SessionEnvironments& environments, Supervisor::Mode mode)
+                       SessionEnvironments& environments, CaRotation* rotation,
+                       Supervisor::Mode mode)
     : sessions_(sessions),
       questions_(questions),
       environments_(environments),
+      rotation_(rotation),
       mode_(mode == Supervisor::Mode::run ? "run" : "serve") {}
 
 Task<ApiReply> ControlApi::handle(const ApiRequest& request) {
   static constexpr std::array routes{
       Route{"GET", "/v1/health", &ControlApi::health},
       Route{"GET", "/v1/ca", &ControlApi::show_ca},
+      Route{"POST", "/v1/ca/rotate", &ControlApi::rotate_ca},
+      Route{"GET", "/v1/metrics", &ControlApi::show_metrics},
       Route{"GET", "/v1/events", &ControlApi::events},
       Route{"GET", "/v1/sessions", &ControlApi::list_sessions},
       Route{"POST", "/v1/sessions", &ControlApi::create_session},
@@ -134,6 +156,12 @@ Task<ApiReply> ControlApi::handle(const ApiRequest& request) {
       Route{"GET", "/v1/sessions/{session}/policy", &ControlApi::show_policy},
       Route{"PUT", "/v1/sessions/{session}/policy", &ControlApi::update_policy},
       Route{"POST", "/v1/sessions/{session}/rules", &ControlApi::add_rule},
+      Route{"GET", "/v1/sessions/{session}/usage", &ControlApi::show_usage},
+      Route{"GET", "/v1/sessions/{session}/export", &ControlApi::show_export},
+      Route{"POST", "/v1/sessions/{session}/freeze", &ControlApi::freeze_or_thaw},
+      Route{"POST", "/v1/sessions/{session}/thaw", &ControlApi::freeze_or_thaw},
+      Route{"POST", "/v1/freeze", &ControlApi::freeze_or_thaw},
+      Route{"POST", "/v1/thaw", &ControlApi::freeze_or_thaw},
       Route{"GET", "/v1/questions", &ControlApi::list_questions},
       Route{"POST", "/v1/questions/{question}/answer", &ControlApi::answer_question},
       Route{"POST", "/v1/approvals/reload", &ControlApi::reload_approvals},
@@ -179,16 +207,13 @@ Task<> ControlApi::stream_events(Socket& socket, QuestionBoard::Role role) {
   std::string bytes;
   write_head(head, bytes);
   socket.send(bytes);
-  EventStream stream(socket, questions_, role);
+  EventStream stream(socket, questions_, sessions_.events(), role);
   co_await stream.run();
 }
 
 Task<ApiReply> ControlApi::health(Call /*call*/) {
-  co_return ok(api::Health{"ok", POSTERN_VERSION, mode_, ::getpid()});
-}
-
-Task<ApiReply> ControlApi::show_ca(Call /*call*/) {
-  co_return ok(api::Ca{environments_.ca_pem()});
+  co_return ok(
+      api::Health{sessions_.is_closing() ? "draining" : "ok", POSTERN_VERSION, mode_, ::getpid()});
 }
 
 Task<ApiReply> ControlApi::events(Call call) {
@@ -215,16 +240,10 @@ Task<ApiReply> ControlApi::list_questions(Call /*call*/) {
 Task<ApiReply> ControlApi::answer_question(Call call) {
   const auto given = read_document<api::Answer>(call.request.body);
   if (!given) co_return problem(400, "bad_request", given.error().message);
-  const auto answer = from_json<Answer>(to_json(given->answer));
-  if (!answer || *answer == Answer::no_approver || *answer == Answer::failed) {
-    co_return problem(400, "bad_request", "the answer must be once, session, always or deny");
-  }
-  const bool read_only = given->read_only.value_or(false);
-  if (read_only && *answer != Answer::session && *answer != Answer::always) {
-    co_return problem(400, "bad_request", "only session and always can be read-only");
-  }
-  const auto answered = co_await questions_.answer(call.question->id, *answer, read_only,
-                                                   fmt::format("uid {}", call.request.user));
+  const auto meant = understand(*given);
+  if (!meant) co_return bad_request(meant.error());
+  const auto answered = co_await questions_.answer(
+      call.question->id, meant->answer, meant->read_only, fmt::format("uid {}", call.request.user));
   if (!answered) co_return problem(409, "not_answered", answered.error().message);
   if (answered->save_failure) co_return problem(500, "not_saved", answered->save_failure->message);
   api::Answered document;

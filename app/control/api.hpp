@@ -1,6 +1,8 @@
 // The routes of the control API.
 #pragma once
 
+#include "app/control/metrics.hpp"
+#include "app/supervisor/ca_rotation.hpp"
 #include "app/supervisor/question_board.hpp"
 #include "app/supervisor/session_environment.hpp"
 #include "proxy/net/stream.hpp"
@@ -19,16 +21,20 @@ struct ApiReply {
   json::value body;
   std::string allowed_methods;                   // with 405
   std::optional<QuestionBoard::Role> stream_as;  // the connection becomes an event stream instead
+  std::optional<std::string> text;               // in place of the JSON body
 };
 
 ApiReply problem(int status, std::string code, std::string message);
 
 class ControlApi {
  public:
+  // `rotation` is null unless the CA is the daemon's own.
   ControlApi(Sessions& sessions, QuestionBoard& questions, SessionEnvironments& environments,
-             Supervisor::Mode mode);
+             CaRotation* rotation, Supervisor::Mode mode);
 
   Task<ApiReply> handle(const ApiRequest& request);
+  // For the metrics port.
+  Task<ApiReply> handle_public(const ApiRequest& request);
   // Finishes when the client leaves or falls too far behind.
   Task<> stream_events(Socket& socket, QuestionBoard::Role role);
 
@@ -44,6 +50,11 @@ class ControlApi {
 
   Task<ApiReply> health(Call call);
   Task<ApiReply> show_ca(Call call);
+  Task<ApiReply> rotate_ca(Call call);
+  Task<ApiReply> show_metrics(Call call);
+  Task<ApiReply> show_usage(Call call);
+  Task<ApiReply> show_export(Call call);
+  Task<ApiReply> freeze_or_thaw(Call call);
   Task<ApiReply> events(Call call);
   Task<ApiReply> list_sessions(Call call);
   Task<ApiReply> create_session(Call call);
@@ -60,6 +71,8 @@ class ControlApi {
   Sessions& sessions_;
   QuestionBoard& questions_;
   SessionEnvironments& environments_;
+  CaRotation* rotation_;
+  PrometheusMetrics metrics_{sessions_, questions_};
   std::string mode_;
 };
 

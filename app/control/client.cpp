@@ -1,6 +1,7 @@
 #include "app/control/client.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "app/control/http.hpp"
 #include "proxy/core/files.hpp"
@@ -12,10 +13,16 @@ namespace {
 
 constexpr std::chrono::seconds reply_time{10};
 
-struct HttpReply {
+struct ControlReply {
   int status;
   json::value body;
 };
+
+// `daemon.control.socket` of another user's daemon, or nothing.
+const char* chosen_control_socket() {
+  const char* path = std::getenv("POSTERN_CONTROL_SOCKET");
+  return path != nullptr && *path != '\0' ? path : nullptr;
+}
 
 // Nothing listens there any more. The file is removed if it is still there.
 bool is_dead(const std::filesystem::path& socket) {
@@ -28,7 +35,8 @@ Result<std::unique_ptr<Socket>> send_request(const std::filesystem::path& path, 
                                              std::string target, std::string_view body) {
   auto fd = connect_unix(path);
   if (!fd) return pass(fd);
-  if (peer_user(fd->get()) != ::geteuid()) return fail("it belongs to another user");
+  if (chosen_control_socket() == nullptr && peer_user(fd->get()) != ::geteuid())
+    return fail("it belongs to another user");
   RequestHead head{
       .method = std::move(method), .authority = "postern", .target = std::move(target)};
   if (!body.empty()) {
@@ -42,7 +50,7 @@ Result<std::unique_ptr<Socket>> send_request(const std::filesystem::path& path, 
   return socket;
 }
 
-Task<Result<HttpReply>> read_reply(Socket& socket, std::string_view method) {
+Task<Result<ControlReply>> read_reply(Socket& socket, std::string_view method) {
   MessageReader<ResponseHead> reader(socket, method);
   auto head = co_await reader.head();
   if (!head) co_return pass(head);
@@ -50,7 +58,7 @@ Task<Result<HttpReply>> read_reply(Socket& socket, std::string_view method) {
   if (!text) co_return pass(text);
   auto body = parse_json(*text);
   if (!body) co_return pass(body);
-  co_return HttpReply{head->status, std::move(*body)};
+  co_return ControlReply{head->status, std::move(*body)};
 }
 
 void deliver_event(std::string_view block, const ControlClient::EventHandler& handler) {
@@ -67,6 +75,7 @@ void deliver_event(std::string_view block, const ControlClient::EventHandler& ha
 }  // namespace
 
 std::vector<ControlClient> ControlClient::all(const StateDirectory& state) {
+  if (const char* chosen = chosen_control_socket()) return {ControlClient(chosen)};
   std::vector<ControlClient> clients;
   std::error_code error;
   for (std::filesystem::directory_iterator entry(state.control(), error), end;
@@ -83,7 +92,8 @@ ApiError ControlClient::strange_reply(const Error& error) {
 }
 
 ApiError ControlClient::lost(std::string_view cause) const {
-  if (is_dead(socket_)) return {std::string(ApiError::gone), "that Postern process has ended"};
+  if (chosen_control_socket() == nullptr && is_dead(socket_))
+    return {std::string(ApiError::gone), "that Postern process has ended"};
   return {std::string(ApiError::unreachable),
           fmt::format("cannot reach the Postern process at {}: {}", socket_.native(), cause)};
 }
@@ -124,12 +134,14 @@ Task<Result<ControlClient>> find_daemon(const StateDirectory& state) {
   for (const ControlClient& client : ControlClient::all(state)) {
     const auto health = co_await client.get<api::Health>("/v1/health");
     if (health && health->mode == "serve") co_return client;
+    if (!health && chosen_control_socket() != nullptr) co_return fail("{}", health.error().message);
   }
   co_return fail("no daemon is running on {}; start one with 'postern serve'",
                  state.path().native());
 }
 
 void remove_stale_control_sockets(const StateDirectory& state) {
+  if (chosen_control_socket() != nullptr) return;
   for (const ControlClient& client : ControlClient::all(state)) is_dead(client.socket());
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "app/supervisor/exit_plan.hpp"
+#include "app/supervisor/session_policy.hpp"
 #include "proxy/core/json.hpp"
 
 namespace postern::api {
@@ -22,9 +23,15 @@ struct Health {
 BOOST_DESCRIBE_STRUCT(Health, (), (status, version, mode, pid))
 
 struct Ca {
-  std::string certificate;  // PEM
+  std::string certificate;  // PEM; during a rotation, the current one and then the next
+  std::optional<std::string> switch_at;
 };
-BOOST_DESCRIBE_STRUCT(Ca, (), (certificate))
+BOOST_DESCRIBE_STRUCT(Ca, (), (certificate, switch_at))
+
+struct CaRotationRequest {
+  std::string overlap;
+};
+BOOST_DESCRIBE_STRUCT(CaRotationRequest, (), (overlap))
 
 struct Session {
   std::string id;
@@ -40,10 +47,11 @@ struct Session {
   std::optional<std::string> expires;
   std::optional<std::string> tenant;
   std::optional<ExitPlan> exit;  // without its password
+  std::optional<bool> frozen;
 };
 BOOST_DESCRIBE_STRUCT(Session, (),
                       (id, name, mode, pid, started, proxy_url, approval_scope, policy_number,
-                       details, labels, expires, tenant, exit))
+                       details, labels, expires, tenant, exit, frozen))
 
 struct NewSession {
   std::string name;
@@ -53,9 +61,12 @@ struct NewSession {
   std::optional<std::string> ttl;
   std::optional<std::map<std::string, std::string>> labels;
   std::optional<std::string> approval_scope;
+  std::optional<std::string> tenant;
+  std::optional<json::value> from;  // a live session's name or id, or an export
 };
 BOOST_DESCRIBE_STRUCT(NewSession, (),
-                      (name, exit, policy, policy_source, ttl, labels, approval_scope))
+                      (name, exit, policy, policy_source, ttl, labels, approval_scope, tenant,
+                       from))
 
 struct NewPolicy {
   json::value policy;
@@ -67,6 +78,50 @@ struct PolicyUpdated {
   std::uint64_t policy_number;
 };
 BOOST_DESCRIBE_STRUCT(PolicyUpdated, (), (policy_number))
+
+// Users keep these in files, so members that a later release adds must be optional.
+struct SessionExport {
+  std::uint64_t version;
+  std::string name;
+  std::optional<std::string> tenant;
+  std::map<std::string, std::string> labels;
+  std::optional<PolicyText> policy;
+  std::vector<WrittenRule> added_allow;
+  std::vector<WrittenRule> added_deny;
+  std::map<std::string, std::string> placeholders;
+  std::vector<Hostname> names;
+};
+BOOST_DESCRIBE_STRUCT(SessionExport, (),
+                      (version, name, tenant, labels, policy, added_allow, added_deny, placeholders,
+                       names))
+
+struct Usage {
+  std::uint64_t upload_bytes;
+  std::uint64_t requests_in_last_minute;
+  std::uint64_t connections;
+  std::uint64_t flows;
+  std::map<std::string, std::uint64_t> decisions;
+};
+BOOST_DESCRIBE_STRUCT(Usage, (),
+                      (upload_bytes, requests_in_last_minute, connections, flows, decisions))
+
+struct LabelSelector {
+  std::map<std::string, std::string> labels;
+};
+BOOST_DESCRIBE_STRUCT(LabelSelector, (), (labels))
+
+struct SessionNames {
+  std::vector<std::string> sessions;
+};
+BOOST_DESCRIBE_STRUCT(SessionNames, (), (sessions))
+
+struct Budget {
+  std::optional<std::uint64_t> upload;
+  std::optional<std::uint64_t> upload_per_host;
+  std::optional<std::uint64_t> requests_per_minute;
+  std::optional<std::uint64_t> connections;
+};
+BOOST_DESCRIBE_STRUCT(Budget, (), (upload, upload_per_host, requests_per_minute, connections))
 
 struct SessionEnded {
   std::uint64_t allowed;
@@ -90,10 +145,12 @@ struct Policy {
   std::vector<SourcedRule> deny;
   std::vector<SourcedRule> saved_answers;
   std::vector<std::string> credentials;
+  std::optional<Budget> budget;
+  std::optional<std::string> on_evasion;
 };
 BOOST_DESCRIBE_STRUCT(Policy, (),
                       (number, unlisted, no_approver, prompt_timeout_ms, allow, ask, deny,
-                       saved_answers, credentials))
+                       saved_answers, credentials, budget, on_evasion))
 
 struct NewRule {
   std::string list;  // `allow` or `deny`

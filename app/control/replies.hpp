@@ -2,6 +2,7 @@
 #pragma once
 
 #include "app/control/api.hpp"
+#include "app/control/documents.hpp"
 
 namespace postern {
 
@@ -13,6 +14,14 @@ ApiReply ok(const Document& document) {
 inline ApiReply bad_request(const Error& error) {
   return problem(400, "bad_request", error.message);
 }
+
+api::Question document_of(const Question& question);
+
+struct GivenAnswer {
+  Answer answer;
+  bool read_only;
+};
+Result<GivenAnswer> understand(const api::Answer& document);
 
 Result<> refuse_unknown_keys(const json::value& given, const json::value& known);
 

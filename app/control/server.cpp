@@ -1,20 +1,30 @@
 #include "app/control/server.hpp"
 
+#include <fcntl.h>
+#include <grp.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
 #include "app/control/client.hpp"
 #include "app/control/http.hpp"
+#include "app/supervisor/host_exit.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/limits.hpp"
+#include "proxy/core/text.hpp"
 
 namespace postern {
 namespace {
 
 constexpr std::size_t max_clients = 512;
-constexpr std::size_t max_body_bytes = 1024 * limits::kib;
+constexpr std::size_t max_public_clients = 64;
+constexpr std::chrono::seconds public_client_time{10};
+constexpr std::size_t max_body_bytes = 8192 * limits::kib;  // an export with every name fits
 
 void send_reply(Socket& socket, const ApiReply& reply, bool keep_alive, bool with_body = true) {
-  const std::string body = write_json(reply.body) + "\n";
+  const std::string body = reply.text ? *reply.text : write_json(reply.body) + "\n";
   ResponseHead head{.status = reply.status, .framing = {Framing::Kind::length, body.size()}};
-  head.fields.add("Content-Type", "application/json");
+  head.fields.add("Content-Type", reply.text ? "text/plain; version=0.0.4" : "application/json");
   if (!reply.allowed_methods.empty()) head.fields.add("Allow", reply.allowed_methods);
   if (!keep_alive) head.fields.add("Connection", "close");
   std::string bytes;
@@ -22,19 +32,37 @@ void send_reply(Socket& socket, const ApiReply& reply, bool keep_alive, bool wit
   socket.send(with_body ? bytes + body : bytes);
 }
 
-Task<Result<ApiRequest>> read_request(Socket& socket, uid_t user) {
+Task<Result<ApiRequest>> read_request(Socket& socket, uid_t user, std::size_t body_limit) {
   MessageReader<RequestHead> reader(socket);
   auto head = co_await reader.head();
   if (!head) co_return pass(head);
-  auto body = co_await reader.body(max_body_bytes);
+  auto body = co_await reader.body(body_limit);
   if (!body) co_return pass(body);
   co_return ApiRequest{std::move(*head), std::move(*body), user};
 }
 
+Result<gid_t> find_group(const std::string& name) {
+  if (const group* entry = ::getgrnam(name.c_str())) return entry->gr_gid;
+  if (const auto number = parse_integer<gid_t>(name)) return *number;
+  return fail("there is no group '{}' for the control socket", printable(name));
+}
+
+// As they were when the peer connected.
+bool peer_has_group(int socket, gid_t wanted) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return false;
+  if (peer.gid == wanted) return true;
+  size = 0;
+  ::getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, nullptr, &size);
+  std::vector<gid_t> groups(size / sizeof(gid_t));
+  return ::getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &size) == 0 &&
+         std::ranges::find(groups, wanted) != groups.end();
+}
+
 }  // namespace
 
-Result<std::unique_ptr<ControlServer>> ControlServer::start(const StateDirectory& state,
-                                                            ControlApi& api) {
+ControlServer::Started ControlServer::start(const StateDirectory& state, ControlApi& api) {
   remove_stale_control_sockets(state);
   // It gets its name once it listens, so a socket of that name that refuses is a dead one.
   const auto draft = state.control() / fmt::format("{}-{}.new", ::getpid(), random_id(6));
@@ -46,33 +74,59 @@ Result<std::unique_ptr<ControlServer>> ControlServer::start(const StateDirectory
     ::unlink(draft.c_str());
     return failure;
   }
-  return std::make_unique<ControlServer>(std::move(*socket), std::move(path), api);
+  return std::make_unique<ControlServer>(std::move(*socket),
+                                         std::make_unique<SocketFileKeeper>(path), Audience(), api);
 }
 
-ControlServer::ControlServer(UniqueFd socket, std::filesystem::path path, ControlApi& api)
-    : listener_(std::move(socket)), path_(std::move(path)), api_(api) {
-  jobs_.spawn(accept_clients());
+ControlServer::Started ControlServer::start_at(const std::filesystem::path& path,
+                                               const std::string& group, ControlApi& api) {
+  Audience audience;
+  if (!group.empty()) {
+    auto found = find_group(group);
+    if (!found) return pass(found);
+    audience.group = *found;
+  }
+  auto socket = listen_replacing_dead_socket(path);
+  if (!socket) return pass(socket);
+  auto file = std::make_unique<SocketFileKeeper>(path);
+  if (audience.group && (::lchown(path.c_str(), ::geteuid(), *audience.group) != 0 ||
+                         ::fchmodat(AT_FDCWD, path.c_str(), 0660, AT_SYMLINK_NOFOLLOW) != 0)) {
+    return fail_errno("cannot give {} to the group {}, of which the daemon's user must be a member",
+                      path.native(), printable(group));
+  }
+  return std::make_unique<ControlServer>(std::move(*socket), std::move(file), audience, api);
 }
 
-ControlServer::~ControlServer() {
-  ::unlink(path_.c_str());
+ControlServer::Started ControlServer::start_public(const Endpoint& endpoint, ControlApi& api) {
+  auto socket = listen_tcp(endpoint);
+  if (!socket) return pass(socket);
+  return std::make_unique<ControlServer>(std::move(*socket), nullptr, Audience{.is_public = true},
+                                         api);
 }
+
+ControlServer::ControlServer(UniqueFd socket, std::unique_ptr<ExitKeeper> file, Audience audience,
+                             ControlApi& api)
+    : listener_(std::move(socket)), file_(std::move(file)), audience_(audience), api_(api) {}
 
 Task<> ControlServer::accept_clients() {
+  const std::size_t most = audience_.is_public ? max_public_clients : max_clients;
   while (true) {
     UniqueFd client = co_await listener_.accept();
-    if (jobs_.size() < max_clients) jobs_.spawn(serve(std::move(client)));
+    if (jobs_.size() < most) jobs_.spawn(serve(std::move(client)));
   }
 }
 
 Task<> ControlServer::serve(UniqueFd client) {
   const auto user = peer_user(client.get());
+  const bool in_group = audience_.group && peer_has_group(client.get(), *audience_.group);
   Socket socket(std::move(client));
-  if (user == ::geteuid()) {
+  if (audience_.is_public) {
+    co_await within(public_client_time, serve_request(socket, user.value_or(0)));
+  } else if (user && (*user == ::geteuid() || in_group)) {
     bool open = true;
     while (open) open = co_await serve_request(socket, *user);
   } else {
-    send_reply(socket, problem(403, "forbidden", "only its owner may use this socket"), false);
+    send_reply(socket, problem(403, "forbidden", "this user may not use this socket"), false);
   }
   co_await socket.close_gracefully();
 }
@@ -82,19 +136,21 @@ Task<bool> ControlServer::serve_request(Socket& socket, uid_t user) {
     const auto received = co_await within(limits::client_idle_time, socket.receive());
     if (!received || *received != Received::data) co_return false;
   }
-  const auto request = co_await within(limits::head_time, read_request(socket, user));
+  const std::size_t body_limit = audience_.is_public ? 0 : max_body_bytes;
+  const auto request = co_await within(limits::head_time, read_request(socket, user, body_limit));
   if (!request) co_return false;
   if (!*request) {
     send_reply(socket, problem(400, "bad_request", request->error().message), false);
     co_return false;
   }
   const RequestHead& head = (*request)->head;
-  const ApiReply reply = co_await api_.handle(**request);
+  auto pending = audience_.is_public ? api_.handle_public(**request) : api_.handle(**request);
+  const ApiReply reply = co_await pending;
   if (reply.stream_as) {
     co_await api_.stream_events(socket, *reply.stream_as);
     co_return false;
   }
-  const bool keep_alive = keeps_alive(head.version, head.fields);
+  const bool keep_alive = !audience_.is_public && keeps_alive(head.version, head.fields);
   send_reply(socket, reply, keep_alive, head.method != "HEAD");
   const auto drained = co_await socket.drain();
   co_return drained.has_value() && keep_alive;

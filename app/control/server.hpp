@@ -1,4 +1,4 @@
-// A process's control socket: HTTP/1.1 for its owner alone.
+// A socket that serves the control API over HTTP/1.1, or the part of it that anyone may see.
 #pragma once
 
 #include "app/control/api.hpp"
@@ -8,9 +8,25 @@ namespace postern {
 
 class ControlServer {
  public:
-  static Result<std::unique_ptr<ControlServer>> start(const StateDirectory& state, ControlApi& api);
-  ControlServer(UniqueFd socket, std::filesystem::path path, ControlApi& api);
-  ~ControlServer();
+  using Started = Result<std::unique_ptr<ControlServer>>;
+
+  struct Audience {
+    std::optional<gid_t> group;  // let in besides this user
+    bool is_public = false;      // anyone, for metrics and health alone
+  };
+
+  // The process's own, in the state directory.
+  static Started start(const StateDirectory& state, ControlApi& api);
+  // `group` is a name or a number, or empty for none.
+  static Started start_at(const std::filesystem::path& path, const std::string& group,
+                          ControlApi& api);
+  static Started start_public(const Endpoint& endpoint, ControlApi& api);
+
+  ControlServer(UniqueFd socket, std::unique_ptr<ExitKeeper> file, Audience audience,
+                ControlApi& api);
+  // Until then, clients wait in the kernel's queue.
+  void begin_serving() { jobs_.spawn(accept_clients()); }
+  std::optional<Endpoint> endpoint() const { return local_endpoint(listener_.fd()); }
 
  private:
   Task<> accept_clients();
@@ -19,7 +35,8 @@ class ControlServer {
   Task<bool> serve_request(Socket& socket, uid_t user);
 
   Listener listener_;
-  std::filesystem::path path_;
+  std::unique_ptr<ExitKeeper> file_;
+  Audience audience_;
   ControlApi& api_;
   Jobs jobs_;
 };

@@ -3,6 +3,7 @@
 #include "app/config/sections.hpp"
 #include "app/control/documents.hpp"
 #include "app/control/replies.hpp"
+#include "app/control/session_template.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -25,6 +26,7 @@ api::Session document_of(const SupervisedSession& session, const std::string& mo
                         session.labels};
   if (session.expires) document.expires = format_time(*session.expires);
   if (!session.tenant.empty()) document.tenant = session.tenant;
+  document.frozen = session.frozen;
   document.exit = session.exit;
   if (document.exit) document.exit->password.reset();
   return document;
@@ -69,8 +71,10 @@ Result<PolicyText> policy_text_of(const json::value& policy,
 }
 
 Result<SessionRequest> session_request_of(api::NewSession given) {
-  SessionRequest request{
-      .name = std::move(given.name), .exit = std::move(given.exit), .opens_any_address = false};
+  SessionRequest request{.name = std::move(given.name),
+                         .exit = std::move(given.exit),
+                         .opens_any_address = false,
+                         .keeping = Keeping::until_ended};
   if (auto name = check_plain_name("a session's name", request.name, "._-"); !name)
     return pass(name);
   if (given.approval_scope) {
@@ -79,7 +83,8 @@ Result<SessionRequest> session_request_of(api::NewSession given) {
     if (!scope) return pass(scope);
   }
   if (given.labels) request.labels = std::move(*given.labels);
-  if (auto labels = check_session_labels(request.labels); !labels) return pass(labels);
+  if (given.tenant == "") return fail("tenant: it is empty");
+  request.tenant = given.tenant.value_or("");
   if (given.ttl) {
     const auto ttl = parse_duration(*given.ttl);
     if (!ttl) return fail("ttl: {}", ttl.error().message);
@@ -89,6 +94,15 @@ Result<SessionRequest> session_request_of(api::NewSession given) {
     auto policy = policy_text_of(*given.policy, given.policy_source);
     if (!policy) return pass(policy);
     request.policy = std::move(*policy);
+  }
+  if (given.from) {
+    if (auto taken = inherit_from(*given.from, request); !taken)
+      return fail("the template: {}", taken.error().message);
+  }
+  if (auto labels = check_session_labels(request.labels); !labels) return pass(labels);
+  if (!request.tenant.empty()) {
+    if (auto tenant = check_plain_name("a tenant's name", request.tenant, "._-"); !tenant)
+      return pass(tenant);
   }
   return request;
 }
@@ -100,6 +114,16 @@ Task<ApiReply> ControlApi::create_session(Call call) {
     co_return problem(409, "not_a_daemon", "only 'postern serve' makes sessions");
   auto given = read_document<api::NewSession>(call.request.body);
   if (!given) co_return bad_request(given.error());
+  if (given->from && given->from->is_string()) {
+    const std::string name(given->from->get_string().subview());
+    const SupervisedSession* source = sessions_.find(name);
+    if (source == nullptr) source = sessions_.find_by_name(name);
+    if (source == nullptr)
+      co_return problem(404, "no_such_session", "there is no session " + printable(name));
+    const auto exported = co_await export_session(sessions_, source->id);
+    if (!exported) co_return problem(409, "not_created", exported.error().message);
+    given->from = to_json(*exported);
+  }
   auto request = session_request_of(std::move(*given));
   if (!request) co_return bad_request(request.error());
   if (const auto checked = sessions_.check(*request); !checked)
@@ -119,7 +143,8 @@ Task<ApiReply> ControlApi::update_policy(Call call) {
   if (!given) co_return bad_request(given.error());
   auto policy = policy_text_of(given->policy, given->policy_source);
   if (!policy) co_return bad_request(policy.error());
-  if (const auto read = sessions_.read_policy(*policy); !read) co_return bad_request(read.error());
+  if (const auto read = sessions_.read_policy(*policy, call.session->tenant); !read)
+    co_return bad_request(read.error());
   const auto number = co_await sessions_.update(call.session->id, std::move(*policy));
   if (!number) co_return problem(409, "not_updated", number.error().message);
   questions_.refuse_unattended();
@@ -157,6 +182,9 @@ Task<ApiReply> ControlApi::show_policy(Call call) {
       .deny = document_of(policy.deny),
       .saved_answers = document_of(call.session->saved_answers),
       .credentials = policy.credentials,
+      .budget = api::Budget{policy.budget.upload_bytes, policy.budget.upload_bytes_per_host,
+                            policy.budget.requests_per_minute, policy.budget.connections},
+      .on_evasion = boost::describe::enum_to_string(policy.on_evasion, ""),
   });
 }
 
@@ -176,7 +204,7 @@ Task<ApiReply> ControlApi::add_rule(Call call) {
   const auto rule = parse_rule_for(is_allow ? RuleList::allow : RuleList::deny, given->rule,
                                    "session " + given->list);
   if (!rule) co_return problem(400, "bad_request", rule.error().message);
-  if (is_allow && !call.session->opens_any_address) {
+  if (is_allow && (!call.session->opens_any_address || call.request.user != ::geteuid())) {
     const auto grantable = check_grantable(*rule, sessions_.config().network);
     if (!grantable) co_return bad_request(grantable.error());
   }

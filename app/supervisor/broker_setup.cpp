@@ -1,5 +1,6 @@
 #include "app/supervisor/broker_setup.hpp"
 
+#include "app/supervisor/ca_rotation.hpp"
 #include "proxy/core/files.hpp"
 
 namespace postern {
@@ -35,8 +36,15 @@ Task<Result<std::string>> set_up_daemon_broker(Channel& broker, const Config& co
   auto lock = state.lock("ca", ca_lock_patience);
   if (!lock) co_return pass(lock);
   if (!*lock) co_return fail("another process keeps {} locked", state.ca().native());
-  message.ca = CaLocation{state.ca() / "certificate.pem", state.ca() / "key.pem", true};
-  co_return co_await set_up_broker(broker, std::move(message));
+  auto generations = read_ca_generations(state);
+  if (!generations) co_return pass(generations);
+  message.ca = ca_location(state, generations->current);
+  auto current = co_await set_up_broker(broker, std::move(message));
+  if (!current || !generations->next) co_return current;
+  const OpenAuthority upcoming{ca_location(state, *generations->next), false};
+  auto next = co_await broker.call(upcoming);
+  if (!next) co_return pass(next);
+  co_return *current + next->pem;
 }
 
 }  // namespace postern

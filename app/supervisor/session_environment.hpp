@@ -17,6 +17,7 @@ class SessionEnvironments {
   ~SessionEnvironments();
 
   const std::string& ca_pem() const { return ca_pem_; }
+  void set_ca_pem(std::string pem) { ca_pem_ = std::move(pem); }
   Result<> write_trust_files() const;
   Result<Environment> variables(const SupervisedSession& session, const Config& config) const;
   // What postern.internal tells the sandbox itself.

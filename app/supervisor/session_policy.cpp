@@ -2,7 +2,29 @@
 
 #include <algorithm>
 
+#include "app/config/sections.hpp"
+#include "proxy/core/text.hpp"
+
 namespace postern {
+
+std::vector<WrittenRule> written_rules(const std::vector<Rule>& rules) {
+  std::vector<WrittenRule> written;
+  written.reserve(rules.size());
+  for (const Rule& rule : rules) written.push_back({describe(rule), rule.source});
+  return written;
+}
+
+Result<std::vector<Rule>> read_written_rules(const std::vector<WrittenRule>& written,
+                                             AddedAs list) {
+  std::vector<Rule> rules;
+  for (const auto& [text, source] : written) {
+    auto rule = parse_rule_for(list == AddedAs::allow ? RuleList::allow : RuleList::deny, text,
+                               printable(source));
+    if (!rule) return pass(rule);
+    rules.push_back(std::move(*rule));
+  }
+  return rules;
+}
 
 Result<OwnPolicy> read_own_policy(PolicyText written, Config config) {
   config.policy = {};

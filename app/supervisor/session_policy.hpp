@@ -2,6 +2,7 @@
 #pragma once
 
 #include "app/config/config.hpp"
+#include "proxy/core/json.hpp"
 
 namespace postern {
 
@@ -10,6 +11,19 @@ struct PolicyText {
   std::string text;
   std::string source;  // names it in errors and beside its rules, as a file's name would
 };
+BOOST_DESCRIBE_STRUCT(PolicyText, (), (text, source))
+
+enum class AddedAs { allow, deny };
+
+// A rule as `--allow` takes it, which stays readable when `Rule` grows.
+struct WrittenRule {
+  std::string rule;
+  std::string source;
+};
+BOOST_DESCRIBE_STRUCT(WrittenRule, (), (rule, source))
+
+std::vector<WrittenRule> written_rules(const std::vector<Rule>& rules);
+Result<std::vector<Rule>> read_written_rules(const std::vector<WrittenRule>& written, AddedAs list);
 
 struct OwnPolicy {
   PolicyText written;

@@ -1,92 +1,45 @@
 #include "app/supervisor/sessions.hpp"
 
-#include <sys/utsname.h>
-
 #include <algorithm>
 #include <array>
 #include <span>
 
 #include "app/supervisor/broker_setup.hpp"
 #include "app/supervisor/saved_answers.hpp"
-#include "proxy/core/crypto.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/net/sockets.hpp"
-#include "proxy/session/upkeep_messages.hpp"
 #include "sandbox-glue/trust.hpp"
 
 namespace postern {
-namespace {
 
-constexpr std::size_t session_id_length = 16;  // 80 random bits
-
-std::string node_name() {
-  utsname system{};
-  ::uname(&system);
-  return printable(system.nodename);
-}
-
-std::unexpected<Error> no_session(std::string_view id) {
-  return fail("the session {} has ended", printable(id));
-}
-
-SupervisedSession new_session(const SessionRequest& request) {
-  SupervisedSession session{.id = random_id(session_id_length),
-                            .name = request.name,
-                            .details = request.details,
-                            .started = wall_now(),
-                            .proxy_url = request.proxy_url,
-                            .approval_scope = request.approval_scope,
-                            .tenant = request.tenant,
-                            .labels = request.labels,
-                            .exit = request.exit,
-                            .opens_any_address = request.opens_any_address};
-  if (request.ttl) session.expires = session.started + *request.ttl;
-  if (!request.tenant.empty()) session.details["tenant"] = request.tenant;
-  session.details.emplace("node", node_name());
-  for (const Exit& exit : request.exits) {
-    if (exit.settings.password) session.proxy_password = exit.settings.password->secret;
-    if (!exit.on_host_network) continue;
-    if (const auto local = local_endpoint(exit.socket.get())) {
-      session.host_listeners.push_back(*local);
-    }
-  }
-  return session;
-}
-
-// The wall clock runs on while the host sleeps, and the loop's does not.
 Task<> wall_time_reached(WallTime time) {
   constexpr std::chrono::milliseconds longest_nap{5000};
   while (wall_now() < time) co_await sleep_for(std::min(time - wall_now(), longest_nap));
 }
 
-}  // namespace
-
-// The right to change sessions. Its holder may keep references to them while it waits.
-class Sessions::Turn {
- public:
-  explicit Turn(Sessions& owner) : owner_(&owner) { owner.changing_ = true; }
-  Turn(Turn&& other) noexcept : owner_(std::exchange(other.owner_, nullptr)) {}
-  ~Turn() {
-    if (owner_ == nullptr) return;
-    owner_->changing_ = false;
-    owner_->change_ended_.notify();
-  }
-
- private:
-  Sessions* owner_;
-};
+Sessions::Turn::~Turn() {
+  if (owner_ == nullptr) return;
+  owner_->changing_ = false;
+  owner_->change_ended_.notify();
+}
 
 Task<Sessions::Turn> Sessions::take_turn() {
   while (changing_) co_await change_ended_;
   co_return Turn(*this);
 }
 
+std::unexpected<Error> Sessions::no_session(std::string_view id) {
+  return fail("the session {} has ended", printable(id));
+}
+
 Sessions::Sessions(Config config, const StateDirectory& state, Channel& proxy, Channel& broker)
-    : config_(std::move(config)), state_(state), proxy_(proxy), broker_(broker) {
-  proxy.on<EvasionSeen>([this](const EvasionSeen& seen) {
-    if (seen.action == OnEvasion::end) jobs_.spawn(end_unasked(seen.session_id));
-  });
+    : config_(std::move(config)),
+      state_(state),
+      proxy_(proxy),
+      broker_(broker),
+      sealer_(config_.daemon.sealing_key.value_or(state.sealing_key()),
+              !config_.daemon.sealing_key) {
+  proxy.on<EvasionSeen>([this](const EvasionSeen& seen) { react_to(seen); });
 }
 
 const SupervisedSession* Sessions::find(const std::string& id) const {
@@ -101,8 +54,23 @@ const SupervisedSession* Sessions::find_by_name(std::string_view name) const {
   return nullptr;
 }
 
-Result<OwnPolicy> Sessions::read_policy(PolicyText policy) const {
-  return read_own_policy(std::move(policy), config_);
+Config Sessions::config_for(const std::string& tenant) const {
+  Config config = config_;
+  std::erase_if(config.credentials,
+                [&](const auto& entry) { return !is_shared_with(config_, entry.first, tenant); });
+  return config;
+}
+
+const CredentialConfig* Sessions::find_credential(const SupervisedSession& session,
+                                                  const std::string& name) const {
+  const auto found = config_.credentials.find(name);
+  const bool usable =
+      found != config_.credentials.end() && is_shared_with(config_, name, session.tenant);
+  return usable ? &found->second : nullptr;
+}
+
+Result<OwnPolicy> Sessions::read_policy(PolicyText policy, const std::string& tenant) const {
+  return read_own_policy(std::move(policy), config_for(tenant));
 }
 
 Result<> Sessions::check(const SessionRequest& request) const {
@@ -110,7 +78,7 @@ Result<> Sessions::check(const SessionRequest& request) const {
     if (auto checked = check_exit_plan(*request.exit); !checked) return checked;
   }
   if (request.policy) {
-    if (auto policy = read_policy(*request.policy); !policy) return pass(policy);
+    if (auto policy = read_policy(*request.policy, request.tenant); !policy) return pass(policy);
   }
   return {};
 }
@@ -118,6 +86,8 @@ Result<> Sessions::check(const SessionRequest& request) const {
 PolicySettings Sessions::policy_of(const SupervisedSession& session) const {
   PolicySettings policy =
       session.own_policy ? bound_by_config(session.own_policy->settings, config_) : config_.policy;
+  std::erase_if(policy.credentials,
+                [&](const std::string& name) { return find_credential(session, name) == nullptr; });
   std::ranges::copy_if(session.added_allow, std::back_inserter(policy.allow),
                        [&](const Rule& rule) {
                          return session.opens_any_address || check_grantable(rule, config_.network);
@@ -129,8 +99,8 @@ PolicySettings Sessions::policy_of(const SupervisedSession& session) const {
 std::vector<SessionCredential> Sessions::credentials_of(const SupervisedSession& session) const {
   std::vector<SessionCredential> credentials;
   for (const auto& [name, placeholder] : session.placeholders) {
-    if (const auto found = config_.credentials.find(name); found != config_.credentials.end()) {
-      credentials.push_back({found->second.scope, placeholder});
+    if (const auto* credential = find_credential(session, name)) {
+      credentials.push_back({credential->scope, placeholder});
     }
   }
   return credentials;
@@ -144,12 +114,23 @@ Task<Result<>> Sessions::configure_proxy() {
   if (const auto roots = system_roots_file(process_environment())) {
     message.system_root_files.push_back(*roots);
   }
+  message.own_sockets = other_own_sockets_;
   for (const auto& [id, session] : sessions_) {
     std::ranges::copy(session.host_listeners, std::back_inserter(message.own_sockets));
   }
   auto done = co_await proxy_.call(message);
   if (!done) co_return pass(done);
   co_return {};
+}
+
+void Sessions::add_own_socket(const Endpoint& endpoint) {
+  other_own_sockets_.push_back(endpoint);
+  change_own_sockets({endpoint}, {});
+}
+
+void Sessions::change_own_sockets(std::vector<Endpoint> added, std::vector<Endpoint> removed) {
+  if (added.empty() && removed.empty()) return;
+  proxy_.notify(ChangeOwnSockets{std::move(added), std::move(removed)});
 }
 
 Task<Result<>> Sessions::reload(Config config) {
@@ -178,7 +159,11 @@ Task<Result<>> Sessions::configure_credentials() {
   auto configured = co_await set_up_broker(broker_, broker_configuration(config_));
   if (!configured) co_return pass(configured);
   for (auto& [id, session] : sessions_) {
+    const auto known = session.known_placeholders.size();
     if (auto enabled = co_await enable_credentials(session); !enabled) co_return enabled;
+    if (session.known_placeholders.size() == known) continue;
+    if (auto stored = store_change(session, SessionStore::Durability::process); !stored)
+      co_return stored;
   }
   co_return {};
 }
@@ -190,96 +175,17 @@ Task<Result<>> Sessions::send_policies() {
   co_return {};
 }
 
-Task<Result<OpenedSession>> Sessions::open(SessionRequest request) {
-  // Before the turn, so that a slow exit holds up no revocation.
-  std::unique_ptr<ExitKeeper> keeper;
-  if (request.exit) {
-    auto opened = co_await open_exit(*request.exit, ExitOpening::first);
-    if (!opened) co_return pass(opened);
-    request.exit = std::move(opened->plan);
-    request.exits = std::move(opened->sockets);
-    request.proxy_url = std::move(opened->proxy_url);
-    request.details.merge(opened->details);
-    keeper = std::move(opened->keeper);
+Task<Result<>> Sessions::enable_credentials(SupervisedSession& session, bool check_sources) {
+  const EnableCredentials message{.session_id = session.id,
+                                  .session = session.name,
+                                  .credentials = policy_of(session).credentials,
+                                  .check_sources = check_sources};
+  auto offered = co_await broker_.call(message);
+  if (!offered) co_return pass(offered);
+  session.placeholders.clear();
+  for (const auto& [name, fresh] : offered->by_credential) {
+    session.placeholders[name] = session.known_placeholders.try_emplace(name, fresh).first->second;
   }
-  auto opened = co_await admit(std::move(request));
-  if (!opened) {
-    if (keeper) keeper->dismantle();
-    co_return opened;
-  }
-  SupervisedSession& session = sessions_.at(opened->id);
-  session.keeper = std::move(keeper);
-  session.watchers = std::make_unique<Jobs>();
-  if (session.keeper) session.watchers->spawn(end_when(session.keeper->sandbox_gone(), session.id));
-  if (session.expires) {
-    session.watchers->spawn(end_when(wall_time_reached(*session.expires), session.id));
-  }
-  co_return opened;
-}
-
-Task<> Sessions::end_when(Task<> due, std::string id) {
-  co_await due;
-  // Not from here, since the session's end cancels this task.
-  jobs_.spawn(end_unasked(std::move(id)));
-}
-
-Task<> Sessions::end_unasked(std::string id) {
-  std::ignore = co_await end(std::move(id));
-}
-
-Task<Result<OpenedSession>> Sessions::admit(SessionRequest request) {
-  const Turn turn = co_await take_turn();
-  if (find_by_name(request.name) != nullptr) {
-    co_return fail("there is a session named {} already", printable(request.name));
-  }
-  auto saved = read_saved_answers(state_);
-  if (!saved) co_return pass(saved);
-  SupervisedSession fresh = new_session(request);
-  if (request.policy) {
-    auto policy = read_policy(std::move(*request.policy));
-    if (!policy) co_return pass(policy);
-    fresh.own_policy = std::move(*policy);
-  }
-  fresh.saved_answers = rules_of_scope(*saved, fresh.approval_scope);
-  const std::string id = fresh.id;
-  // Listed first, because the proxy may ask a question before its reply is read.
-  SupervisedSession& session = sessions_.emplace(id, std::move(fresh)).first->second;
-  if (auto introduced = co_await introduce(session, std::move(request.exits)); !introduced) {
-    sessions_.erase(id);
-    co_await end_leases(id);
-    co_return pass(introduced);
-  }
-  co_return OpenedSession{id, session.placeholders, session.details};
-}
-
-Task<Result<>> Sessions::introduce(SupervisedSession& session, std::vector<Exit> exits) {
-  if (auto enabled = co_await enable_credentials(session); !enabled) co_return enabled;
-  if (!session.host_listeners.empty()) {
-    if (auto done = co_await configure_proxy(); !done) co_return done;
-  }
-  OpenSession message{.id = session.id,
-                      .name = session.name,
-                      .labels = session.labels,
-                      .details = session.details,
-                      .policy = policy_of(session),
-                      .credentials = credentials_of(session),
-                      .saved_answers = session.saved_answers};
-  Descriptors sockets;
-  for (Exit& exit : exits) {
-    message.exits.push_back(std::move(exit.settings));
-    sockets.push_back(std::move(exit.socket));
-  }
-  auto pending = proxy_.call(message, std::move(sockets));
-  auto done = co_await pending;
-  if (!done) co_return pass(done);
-  co_return {};
-}
-
-Task<Result<>> Sessions::enable_credentials(SupervisedSession& session) {
-  const EnableCredentials message{session.id, session.name, policy_of(session).credentials};
-  auto placeholders = co_await broker_.call(message);
-  if (!placeholders) co_return pass(placeholders);
-  session.placeholders = std::move(placeholders->by_credential);
   co_return {};
 }
 
@@ -290,43 +196,28 @@ Task<Result<>> Sessions::send_policy(SupervisedSession& session) {
   auto updated = co_await pending;
   if (!updated) co_return pass(updated);
   session.policy_number = updated->number;
+  publish("policy_updated", session, {{"policy_number", updated->number}});
   co_return {};
 }
 
-Task<Result<SessionSummary>> Sessions::end(std::string id) {
-  const Turn turn = co_await take_turn();
-  if (last_ended_ && last_ended_->first == id) co_return last_ended_->second;
-  const auto gone = sessions_.extract(id);
-  if (gone.empty()) co_return no_session(id);
-  const EndSession message{id};
-  auto pending = proxy_.call(message);
-  auto summary = co_await pending;
-  if (gone.mapped().keeper) gone.mapped().keeper->dismantle();
-  co_await end_leases(id);
-  if (summary) last_ended_.emplace(id, *summary);
-  co_return summary;
-}
-
-Task<> Sessions::ended(std::string id) {
-  while (sessions_.contains(id)) co_await change_ended_;
-}
-
-Task<> Sessions::end_leases(std::string id) {
-  const EndLeases message{std::move(id)};
-  auto pending = broker_.call(message);
-  // This fails only if the broker is gone, and its leases with it.
-  std::ignore = co_await pending;
-}
-
-Task<> Sessions::end_all() {
-  while (!sessions_.empty()) std::ignore = co_await end(sessions_.begin()->first);
+Result<> Sessions::store_change(const SupervisedSession& session,
+                                SessionStore::Durability durability) {
+  if (session.keeping == Keeping::none) return {};
+  const auto saved = store_.save(session, durability);
+  if (saved) return {};
+  // A restart must not bring back the policy that it had before.
+  const auto aside = store_.set_aside(session.id);
+  return fail(
+      "the change holds, but the session will not outlast a restart: {}; its earlier state is in "
+      "{}",
+      saved.error().message, aside.native());
 }
 
 Task<Result<std::uint64_t>> Sessions::update(std::string id, PolicyText policy) {
   const Turn turn = co_await take_turn();
   if (!sessions_.contains(id)) co_return no_session(id);
   SupervisedSession& session = sessions_.at(id);
-  auto read = read_policy(std::move(policy));
+  auto read = read_policy(std::move(policy), session.tenant);
   if (!read) co_return pass(read);
   auto earlier = std::exchange(session.own_policy, std::move(*read));
   if (auto enabled = co_await enable_credentials(session); !enabled) {
@@ -336,6 +227,8 @@ Task<Result<std::uint64_t>> Sessions::update(std::string id, PolicyText policy) 
   session.added_allow.clear();
   session.added_deny.clear();
   if (auto sent = co_await send_policy(session); !sent) co_return pass(sent);
+  if (auto stored = store_change(session, SessionStore::Durability::power); !stored)
+    co_return pass(stored);
   co_return session.policy_number;
 }
 
@@ -350,7 +243,68 @@ Task<Result<std::uint64_t>> Sessions::add_rule(std::string id, AddedAs list, Rul
     rules.pop_back();
     co_return pass(sent);
   }
+  if (auto stored = store_change(session, SessionStore::Durability::power); !stored)
+    co_return pass(stored);
   co_return session.policy_number;
+}
+
+Task<Result<>> Sessions::set_frozen(std::string id, bool frozen, std::string by) {
+  const Turn turn = co_await take_turn();
+  if (!sessions_.contains(id)) co_return no_session(id);
+  SupervisedSession& session = sessions_.at(id);
+  const FreezeSession message{id, frozen, by};
+  auto pending = proxy_.call(message);
+  auto done = co_await pending;
+  if (!done) co_return pass(done);
+  if (std::exchange(session.frozen, frozen) == frozen) co_return {};
+  publish(frozen ? "session_frozen" : "session_thawed", session, {{"by", json::string_view(by)}});
+  co_return {};
+}
+
+void Sessions::react_to(const EvasionSeen& seen) {
+  const auto found = sessions_.find(seen.session_id);
+  if (found == sessions_.end()) return;
+  SupervisedSession& session = found->second;
+  publish("evasion", session,
+          {{"id", to_json(printable(seen.flow_id))},
+           {"reason", to_json(printable(seen.reason))},
+           {"destination", to_json(printable(seen.destination))},
+           {"detail", to_json(printable(seen.detail))},
+           {"action", to_json(seen.action)}});
+  if (seen.action == OnEvasion::alert) return;
+  session.frozen = true;
+  if (seen.action == OnEvasion::end) {
+    jobs_.spawn(end_unasked(session.id, EndCause::evasion));
+  } else {
+    publish("session_frozen", session, {{"by", "on_evasion"}});
+  }
+}
+
+void Sessions::publish(std::string_view event, const SupervisedSession& session,
+                       json::object data) {
+  data["time"] = format_time(wall_now());
+  data["session"] = session.name;
+  data["session_id"] = session.id;
+  data["labels"] = to_json(session.labels);
+  if (!session.tenant.empty()) data["tenant"] = session.tenant;
+  events_.publish(event, data);
+}
+
+Task<Result<SessionUsage>> Sessions::usage(std::optional<std::string> id) {
+  // In turn, so that a session that is ending is counted once.
+  const Turn turn = co_await take_turn();
+  const ReportUsage message{std::move(id)};
+  auto used = co_await proxy_.call(message);
+  if (used && !message.session_id) {
+    const SessionUsage ended{ended_usage_.decisions, ended_usage_.bytes_out, ended_usage_.bytes_in};
+    used->add(ended);
+  }
+  co_return used;
+}
+
+Task<Result<std::vector<Hostname>>> Sessions::names_of(std::string id) {
+  const ListNames message{std::move(id)};
+  co_return co_await proxy_.call(message);
 }
 
 Task<Result<>> Sessions::save(std::string scope, Rule rule) {

@@ -4,6 +4,7 @@
 #include "app/control/server.hpp"
 #include "app/supervisor/broker_setup.hpp"
 #include "app/supervisor/children.hpp"
+#include "app/supervisor/hooks.hpp"
 #include "app/supervisor/question_board.hpp"
 #include "app/supervisor/session_environment.hpp"
 #include "proxy/net/sockets.hpp"
@@ -12,6 +13,7 @@ namespace postern {
 namespace {
 
 constexpr std::chrono::seconds ending_time{15};
+constexpr std::chrono::seconds last_alerts_time{5};
 
 // Empty for `run`, of which there may be any number.
 Result<UniqueFd> claim_state_directory(const StateDirectory& directory, Supervisor::Mode mode) {
@@ -45,7 +47,7 @@ class Supervisor::State {
     co_return {};
   }
 
-  Result<> open_control_socket(Mode mode) {
+  Result<> prepare_for_sessions(Mode mode) {
     environments.emplace(directory, ca_certificate_pem, mode);
     // Sandboxes may have mounted the files of a CA that has since been replaced.
     if (mode == Mode::serve) {
@@ -55,12 +57,52 @@ class Supervisor::State {
         [this](GetSandboxSetup message, const Descriptors& /*fds*/) {
           return environments->sandbox_setup(sessions, std::move(message.session_id));
         });
-    api.emplace(sessions, questions, *environments, mode);
     if (directory.has_watcher()) questions.expect_approver();
-    auto server = ControlServer::start(directory, *api);
-    if (!server) return pass(server);
-    control = std::move(*server);
+    const bool rotates = mode == Mode::serve && !sessions.config().ca;
+    if (rotates) {
+      rotation.emplace(directory, proxy->channel(), broker->channel(), *environments,
+                       sessions.events());
+      if (auto resumed = rotation->resume(); !resumed) return resumed;
+    }
+    api.emplace(sessions, questions, *environments, rotation ? &*rotation : nullptr, mode);
     return {};
+  }
+
+  // These come before the sessions, so that an address that is taken disturbs none of them.
+  Result<> open_daemon_sockets(ControlApi& routes) {
+    const DaemonConfig& settings = sessions.config().daemon;
+    if (settings.sealing_key) {
+      if (auto loaded = Sealer(*settings.sealing_key, false).load_key(); !loaded) return loaded;
+    }
+    if (settings.metrics) {
+      auto server = ControlServer::start_public(*settings.metrics, routes);
+      if (!server) return pass(server);
+      metrics = std::move(*server);
+      sessions.add_own_socket(metrics->endpoint().value_or(*settings.metrics));
+    }
+    if (settings.control_socket) {
+      auto server =
+          ControlServer::start_at(*settings.control_socket, settings.control_group, routes);
+      if (!server) return pass(server);
+      shared_control = std::move(*server);
+    }
+    return {};
+  }
+
+  Task<Result<>> open(Mode mode, std::optional<SessionRequest> from_flags) {
+    if (auto prepared = prepare_for_sessions(mode); !prepared) co_return prepared;
+    if (mode == Mode::serve) {
+      if (auto opened = open_daemon_sockets(*api); !opened) co_return opened;
+      auto resumed = co_await sessions.resume_all(std::move(from_flags));
+      if (!resumed) co_return resumed;
+    }
+    auto server = ControlServer::start(directory, *api);
+    if (!server) co_return pass(server);
+    control = std::move(*server);
+    for (ControlServer* each : {control.get(), shared_control.get(), metrics.get()}) {
+      if (each != nullptr) each->begin_serving();
+    }
+    co_return {};
   }
 
   StateDirectory directory;
@@ -70,14 +112,18 @@ class Supervisor::State {
   std::string ca_certificate_pem;
   Sessions sessions;
   QuestionBoard questions;
+  HookRunner hooks{sessions, questions};
   std::optional<SessionEnvironments> environments;
+  std::optional<CaRotation> rotation;
   std::optional<ControlApi> api;
   std::unique_ptr<ControlServer> control;
+  std::unique_ptr<ControlServer> shared_control;
+  std::unique_ptr<ControlServer> metrics;
 };
 
-Task<Result<std::unique_ptr<Supervisor>>> Supervisor::start(Config config,
-                                                            std::filesystem::path state_directory,
-                                                            Mode mode) {
+Task<Result<std::unique_ptr<Supervisor>>> Supervisor::start(
+    Config config, std::filesystem::path state_directory, Mode mode,
+    std::optional<SessionRequest> from_flags) {
   harden_process();
   auto directory = StateDirectory::open(state_directory);
   if (!directory) co_return pass(directory);
@@ -95,8 +141,11 @@ Task<Result<std::unique_ptr<Supervisor>>> Supervisor::start(Config config,
                                        std::move(*proxy), std::move(*broker));
   auto configured = co_await both(state->sessions.configure_proxy(), state->configure_broker(mode));
   if (!configured) co_return pass(configured);
-  if (auto opened = state->open_control_socket(mode); !opened) co_return pass(opened);
-  co_return std::unique_ptr<Supervisor>(new Supervisor(std::move(state)));
+  auto opened = co_await state->open(mode, std::move(from_flags));
+  std::unique_ptr<Supervisor> supervisor(new Supervisor(std::move(state)));
+  if (opened) co_return std::move(supervisor);
+  co_await supervisor->stop();
+  co_return pass(opened);
 }
 
 Supervisor::Supervisor(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -108,7 +157,17 @@ const Config& Supervisor::config() const {
 }
 
 const std::string& Supervisor::ca_certificate_pem() const {
-  return state_->ca_certificate_pem;
+  return state_->environments ? state_->environments->ca_pem() : state_->ca_certificate_pem;
+}
+
+std::optional<OpenedSession> Supervisor::session_named(std::string_view name) const {
+  const SupervisedSession* session = state_->sessions.find_by_name(name);
+  if (session == nullptr) return std::nullopt;
+  return OpenedSession{session->id, session->placeholders, session->details};
+}
+
+std::optional<Endpoint> Supervisor::metrics_endpoint() const {
+  return state_->metrics ? state_->metrics->endpoint() : std::nullopt;
 }
 
 Task<Result<OpenedSession>> Supervisor::open_session(SessionRequest request) {
@@ -146,8 +205,16 @@ Task<Result<>> Supervisor::answer(std::string question_id, Answer answer, bool r
   co_return {};
 }
 
-Task<Result<>> Supervisor::reload(Config config) {
-  auto reloaded = co_await state_->sessions.reload(std::move(config));
+Task<Result<>> Supervisor::reload(Result<Config> config) {
+  Result<> reloaded;
+  if (config) {
+    reloaded = co_await state_->sessions.reload(std::move(*config));
+  } else {
+    reloaded = pass(config);
+  }
+  state_->hooks.follow_config();
+  state_->sessions.events().publish("config_reloaded", {{"time", to_json(format_time(wall_now()))},
+                                                        {"result", reloaded ? "ok" : "failed"}});
   state_->questions.refuse_unattended();
   co_return reloaded;
 }
@@ -156,9 +223,16 @@ Task<Error> Supervisor::failure() {
   return race(state_->proxy->failure(), state_->broker->failure());
 }
 
+Task<> Supervisor::drain() {
+  return state_->sessions.drain();
+}
+
 Task<> Supervisor::stop() {
   co_await within(ending_time, state_->sessions.end_all());
+  co_await within(last_alerts_time, state_->hooks.settled());
   state_->control.reset();
+  state_->shared_control.reset();
+  state_->metrics.reset();
   state_->proxy->hang_up();
   state_->broker->hang_up();
   co_await state_->proxy->wait();

@@ -7,6 +7,21 @@
 
 namespace postern {
 
+// Whether a session comes back when the daemon does.
+enum class Keeping {
+  none,
+  until_ended,
+  with_serve_flags,  // if `serve` is given `--listen` again
+};
+
+// What a clone takes from its template.
+struct Inheritance {
+  std::map<std::string, std::string> placeholders;  // by credential
+  std::vector<Hostname> names;
+  std::vector<Rule> added_allow;
+  std::vector<Rule> added_deny;
+};
+
 struct SessionRequest {
   std::string name;
   std::map<std::string, std::string> details;  // for the `session` record, which also gets the node
@@ -20,6 +35,8 @@ struct SessionRequest {
   std::string tenant;  // empty: the operator's own
   // Whether `session allow` may open addresses outside `network.grantable`, as `--allow` may.
   bool opens_any_address = true;
+  Keeping keeping = Keeping::none;
+  Inheritance inherited;
 };
 
 struct OpenedSession {
@@ -43,13 +60,18 @@ class Supervisor {
     serve,  // its CA is the config's, or is kept in the state directory
   };
 
-  static Task<Result<std::unique_ptr<Supervisor>>> start(Config config,
-                                                         std::filesystem::path state_directory,
-                                                         Mode mode);
+  // A daemon opens its stored sessions, and `from_flags`, before its control socket.
+  static Task<Result<std::unique_ptr<Supervisor>>> start(
+      Config config, std::filesystem::path state_directory, Mode mode,
+      std::optional<SessionRequest> from_flags = {});
   ~Supervisor();
 
   const Config& config() const;
   const std::string& ca_certificate_pem() const;
+
+  std::optional<OpenedSession> session_named(std::string_view name) const;
+  // With the port that it really got.
+  std::optional<Endpoint> metrics_endpoint() const;
 
   Task<Result<OpenedSession>> open_session(SessionRequest request);
   // Replaces its policy and the rules added to it, or changes nothing. Gives the policy's number.
@@ -63,11 +85,14 @@ class Supervisor {
   Task<Result<>> answer(std::string question_id, Answer answer, bool read_only, std::string by);
 
   // Gives every session the new policy, with the rules that were added to it. A failure changes
-  // nothing. The CA and the audit directory stay as they were.
-  Task<Result<>> reload(Config config);
+  // nothing. The CA and the audit directory stay as they were. A config that could not be read is
+  // only reported.
+  Task<Result<>> reload(Result<Config> config);
 
   // Finishes when the proxy or the broker has died.
   Task<Error> failure();
+  // Closes every exit, and finishes when the open flows are over.
+  Task<> drain();
   // Ends what is still open, and waits for both processes.
   Task<> stop();
 

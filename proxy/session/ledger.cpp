@@ -32,14 +32,14 @@ Result<Ledger> Ledger::open(UniqueFd file, bool resumed) {
     if (auto begun = begin_ledger_file(file.get()); !begun) return pass(begun);
   }
   if (file && ::lseek(file.get(), 0, SEEK_END) < static_cast<off_t>(sizeof(LedgerCounts))) {
-    return fail("its ledger is cut short");
+    return fail("the session's ledger in the state directory is cut short");
   }
   void* memory = ::mmap(nullptr, sizeof(LedgerCounts), PROT_READ | PROT_WRITE,
                         file ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, file.get(), 0);
   if (memory == MAP_FAILED) return fail_errno("cannot map the session's ledger");
   Ledger ledger(std::move(file), static_cast<LedgerCounts*>(memory));
   if (ledger.file_ && ledger.counts_->format != ledger_format) {
-    return fail("its ledger is damaged, or needs a newer Postern");
+    return fail("the session's ledger in the state directory is damaged, or needs a newer Postern");
   }
   return ledger;
 }
@@ -58,7 +58,7 @@ Result<std::vector<Hostname>> Ledger::read_names() {
   lines.pop_back();
   for (const auto line : lines) {
     auto name = Hostname::parse(line);
-    if (!name) return fail("its ledger is damaged");
+    if (!name) return fail("the session's ledger in the state directory is damaged");
     names.push_back(std::move(*name));
   }
   return names;

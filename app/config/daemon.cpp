@@ -1,0 +1,121 @@
+// The sections `daemon`, `hooks` and `tenants`.
+#include <algorithm>
+
+#include "app/config/sections.hpp"
+#include "proxy/core/text.hpp"
+#include "proxy/net/http_client.hpp"
+
+namespace postern {
+namespace {
+
+void read_shared_control_socket(ConfigReader& reader, const YamlNode& node, DaemonConfig& daemon) {
+  reader.expect_keys(node, "`control`", {"socket", "group"});
+  if (const auto* socket = reader.required(node, "socket", "/run/postern/control.sock")) {
+    daemon.control_socket = reader.path(*socket);
+  }
+  if (const auto* group = node.find("group")) daemon.control_group = reader.text(*group);
+}
+
+void read_daemon_section(ConfigReader& reader, const YamlNode& node, Config& config) {
+  reader.expect_keys(node, "`daemon`", {"control", "metrics", "drain_timeout", "sealing_key"});
+  DaemonConfig& daemon = config.daemon;
+  if (const auto* control = node.find("control")) {
+    read_shared_control_socket(reader, *control, daemon);
+    if (daemon.control_socket) config.secret_files.push_back(*daemon.control_socket);
+  }
+  if (const auto* metrics = node.find("metrics")) {
+    const auto text = reader.text(*metrics);
+    daemon.metrics =
+        reader.take(*metrics, Endpoint::parse(text.contains(':') ? text : "127.0.0.1:" + text));
+  }
+  if (const auto* timeout = node.find("drain_timeout")) {
+    daemon.drain_timeout =
+        reader.take(*timeout, parse_duration(reader.text(*timeout))).value_or(daemon.drain_timeout);
+  }
+  if (const auto* key = node.find("sealing_key")) {
+    daemon.sealing_key = reader.path(*key);
+    config.secret_files.push_back(*daemon.sealing_key);
+  }
+}
+
+// As a `command` source reads it, so that no sandbox can change what it runs.
+std::vector<std::string> read_hook_command(ConfigReader& reader, const YamlNode& node,
+                                           Config& config) {
+  if (ConfigReader::items(&node).empty() || node.text.contains(' ')) {
+    reader.error(node, "`command` is not given to a shell; write a list, such as [./hook, --flag]");
+    return {};
+  }
+  YamlNode source{.kind = YamlNode::Kind::map, .line = node.line};
+  source.children = {{.kind = YamlNode::Kind::scalar, .key = "type", .text = "command"}, node};
+  source.children.back().key = "argv";
+  return read_source(reader, source, config).lists["argv"];
+}
+
+std::optional<HookConfig> read_hook(ConfigReader& reader, const YamlNode* node, Config& config) {
+  if (node == nullptr) return std::nullopt;
+  reader.expect_keys(*node, "a hook", {"command", "url", "token_file", "timeout"});
+  const auto* command = node->find("command");
+  const auto* url = node->find("url");
+  if ((command == nullptr) == (url == nullptr)) {
+    reader.error(*node, "a hook has either a `command` or a `url`");
+    return std::nullopt;
+  }
+  HookConfig hook;
+  if (command != nullptr) hook.command = read_hook_command(reader, *command, config);
+  if (url != nullptr) {
+    hook.url = reader.text(*url);
+    const auto parsed = reader.take(*url, HttpUrl::parse(hook.url));
+    if (parsed && !parsed->tls && !parsed->is_loopback()) {
+      reader.error(*url, "anybody on the way could answer for this hook; use https");
+    }
+  }
+  if (const auto* file = node->find("token_file")) {
+    if (url == nullptr) reader.error(*file, "`token_file` goes with `url`");
+    hook.token_file = reader.path(*file);
+    config.secret_files.push_back(*hook.token_file);
+  }
+  if (const auto* timeout = node->find("timeout")) {
+    hook.timeout =
+        reader.take(*timeout, parse_duration(reader.text(*timeout))).value_or(hook.timeout);
+  }
+  return hook;
+}
+
+void read_tenants_section(ConfigReader& reader, const YamlNode* node, Config& config) {
+  for (const auto* tenant : reader.entries(node, "{acme: {credentials: [llm]}}")) {
+    reader.expect_keys(*tenant, "a tenant", {"credentials"});
+    auto& shared = config.shared_credentials[tenant->key];
+    for (const auto* item : ConfigReader::items(tenant->find("credentials"))) {
+      shared.push_back(reader.text(*item));
+      if (!config.credentials.contains(shared.back())) {
+        reader.error(*item,
+                     "there is no credential '{}'; define it under the top-level `credentials:`",
+                     printable(shared.back(), 80));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void read_daemon_sections(ConfigReader& reader, const YamlNode& root, Config& config) {
+  if (const auto* node = root.find("daemon")) read_daemon_section(reader, *node, config);
+  if (const auto* node = root.find("hooks")) {
+    reader.expect_keys(*node, "`hooks`", {"approver", "evasion"});
+    config.approver_hook = read_hook(reader, node->find("approver"), config);
+    config.evasion_hook = read_hook(reader, node->find("evasion"), config);
+  }
+  read_tenants_section(reader, root.find("tenants"), config);
+}
+
+bool is_shared_with(const Config& config, const std::string& credential,
+                    const std::string& tenant) {
+  const auto lists = [&](const std::string& key) {
+    const auto shared = config.shared_credentials.find(key);
+    return shared != config.shared_credentials.end() &&
+           std::ranges::find(shared->second, credential) != shared->second.end();
+  };
+  return tenant.empty() || lists(tenant) || lists("*");
+}
+
+}  // namespace postern

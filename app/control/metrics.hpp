@@ -1,0 +1,23 @@
+// The process's figures, in Prometheus's text format. No label has a value that a sandbox chose.
+#pragma once
+
+#include "app/supervisor/question_board.hpp"
+
+namespace postern {
+
+class PrometheusMetrics {
+ public:
+  PrometheusMetrics(Sessions& sessions, const QuestionBoard& questions);
+  Task<Result<std::string>> render();
+
+ private:
+  void count(std::string_view event, const json::object& data);
+
+  Sessions& sessions_;
+  const QuestionBoard& questions_;
+  // By event, and then by the value of that event's one label.
+  std::map<std::string_view, std::map<std::string, std::uint64_t>> counts_;
+  SessionEvents::Subscription subscription_;
+};
+
+}  // namespace postern

@@ -1,0 +1,74 @@
+#include "app/control/session_template.hpp"
+
+#include <set>
+
+#include "app/supervisor/stored_format.hpp"
+#include "proxy/core/encoding.hpp"
+#include "proxy/core/limits.hpp"
+#include "proxy/core/text.hpp"
+
+namespace postern {
+namespace {
+
+constexpr std::uint64_t export_format_version = 1;
+constexpr std::size_t longest_placeholder = 1024;
+
+// A short or a common one would be replaced in requests that never meant it.
+Result<> check_placeholders(const std::map<std::string, std::string>& placeholders) {
+  constexpr std::string_view mark = "postern_placeholder_";
+  constexpr std::size_t random_length = 32;
+  std::set<std::string_view> seen;
+  for (const auto& [name, text] : placeholders) {
+    const auto at = text.rfind(mark);
+    if (at == std::string::npos || text.size() < at + mark.size() + random_length ||
+        text.size() > longest_placeholder || percent_encode(text) != text ||
+        !seen.insert(text).second) {
+      return fail("the placeholder of '{}' is not one that Postern made", printable(name, 80));
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Task<Result<api::SessionExport>> export_session(Sessions& sessions, std::string id) {
+  auto names = co_await sessions.names_of(id);
+  if (!names) co_return pass(names);
+  const SupervisedSession* session = sessions.find(id);
+  if (session == nullptr) co_return fail("that session has ended");
+  api::SessionExport document{.version = export_format_version,
+                              .name = session->name,
+                              .labels = session->labels,
+                              .added_allow = written_rules(session->added_allow),
+                              .added_deny = written_rules(session->added_deny),
+                              .placeholders = session->known_placeholders,
+                              .names = std::move(*names)};
+  if (!session->tenant.empty()) document.tenant = session->tenant;
+  if (session->own_policy) document.policy = session->own_policy->written;
+  co_return document;
+}
+
+Result<> inherit_from(const json::value& exported, SessionRequest& request) {
+  if (auto known = check_version(exported, export_format_version); !known) return known;
+  auto document = from_json<api::SessionExport>(exported);
+  if (!document) return pass(document);
+  if (auto checked = check_placeholders(document->placeholders); !checked) return checked;
+  if (document->names.size() > limits::synthetic_names) return fail("it has too many names");
+  request.details["template"] = printable(document->name, 128);
+  request.inherited.placeholders = std::move(document->placeholders);
+  request.inherited.names = std::move(document->names);
+  request.labels.merge(document->labels);
+  if (request.tenant.empty()) request.tenant = document->tenant.value_or("");
+  if (request.policy) return {};
+
+  auto allow = read_written_rules(document->added_allow, AddedAs::allow);
+  if (!allow) return pass(allow);
+  auto deny = read_written_rules(document->added_deny, AddedAs::deny);
+  if (!deny) return pass(deny);
+  request.policy = std::move(document->policy);
+  request.inherited.added_allow = std::move(*allow);
+  request.inherited.added_deny = std::move(*deny);
+  return {};
+}
+
+}  // namespace postern

@@ -1,0 +1,13 @@
+// A session as a template for the clones of its sandbox's snapshot.
+#pragma once
+
+#include "app/control/documents.hpp"
+#include "app/supervisor/sessions.hpp"
+
+namespace postern {
+
+Task<Result<api::SessionExport>> export_session(Sessions& sessions, std::string id);
+// The request keeps its own policy, tenant and labels where it has them.
+Result<> inherit_from(const json::value& exported, SessionRequest& request);
+
+}  // namespace postern

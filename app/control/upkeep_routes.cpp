@@ -1,0 +1,92 @@
+// The routes that watch over the process and its sessions.
+#include <algorithm>
+
+#include "app/control/documents.hpp"
+#include "app/control/replies.hpp"
+#include "app/control/session_template.hpp"
+#include "proxy/core/text.hpp"
+
+namespace postern {
+
+Task<ApiReply> ControlApi::handle_public(const ApiRequest& request) {
+  const auto path = request.head.path();
+  if (request.head.method != "GET" || (path != "/metrics" && path != "/health")) {
+    co_return problem(404, "no_such_route", "this port serves GET /metrics and GET /health");
+  }
+  const Call call{request};
+  if (path == "/metrics") co_return co_await show_metrics(call);
+  const bool draining = sessions_.is_closing();
+  co_return ApiReply{.status = draining ? 503 : 200, .text = draining ? "draining\n" : "ok\n"};
+}
+
+Task<ApiReply> ControlApi::show_metrics(Call /*call*/) {
+  auto text = co_await metrics_.render();
+  if (!text) co_return problem(500, "failed", text.error().message);
+  co_return ApiReply{.status = 200, .text = std::move(*text)};
+}
+
+Task<ApiReply> ControlApi::show_ca(Call /*call*/) {
+  api::Ca document{environments_.ca_pem()};
+  if (rotation_ != nullptr) {
+    if (const auto time = rotation_->switch_at()) document.switch_at = format_time(*time);
+  }
+  co_return ok(document);
+}
+
+Task<ApiReply> ControlApi::rotate_ca(Call call) {
+  if (rotation_ == nullptr) {
+    co_return problem(409, "not_rotated",
+                      "only the daemon's own CA is rotated; for one that the config names, change "
+                      "`ca` and restart");
+  }
+  const auto given = read_document<api::CaRotationRequest>(call.request.body);
+  if (!given) co_return bad_request(given.error());
+  const bool at_once = given->overlap == "0" || given->overlap == "0s";
+  const auto overlap = at_once ? std::chrono::milliseconds(0) : parse_duration(given->overlap);
+  if (!overlap) co_return problem(400, "bad_request", "overlap: " + overlap.error().message);
+  const auto rotated = co_await rotation_->rotate(*overlap);
+  if (!rotated) co_return problem(409, "not_rotated", rotated.error().message);
+  co_return co_await show_ca(call);
+}
+
+Task<ApiReply> ControlApi::show_usage(Call call) {
+  const auto used = co_await sessions_.usage(call.session->id);
+  if (!used) co_return problem(500, "failed", used.error().message);
+  co_return ok(api::Usage{used->uploaded, used->requests_in_last_minute, used->connections,
+                          used->flows, used->decisions});
+}
+
+Task<ApiReply> ControlApi::show_export(Call call) {
+  const auto document = co_await export_session(sessions_, call.session->id);
+  if (!document) co_return problem(500, "failed", document.error().message);
+  co_return ok(*document);
+}
+
+Task<ApiReply> ControlApi::freeze_or_thaw(Call call) {
+  const bool frozen = call.request.head.path().ends_with("/freeze");
+  std::map<std::string, std::string> chosen;  // names, by id
+  if (call.session != nullptr) {
+    chosen[call.session->id] = call.session->name;
+  } else {
+    const auto given = read_document<api::LabelSelector>(call.request.body);
+    if (!given) co_return bad_request(given.error());
+    if (given->labels.empty()) co_return problem(400, "bad_request", "labels: name at least one");
+    for (const auto& [id, session] : sessions_.by_id()) {
+      if (std::ranges::includes(session.labels, given->labels)) chosen[id] = session.name;
+    }
+  }
+  api::SessionNames document;
+  for (const auto& [id, name] : chosen) {
+    const auto done =
+        co_await sessions_.set_frozen(id, frozen, fmt::format("uid {}", call.request.user));
+    if (done) {
+      document.sessions.push_back(name);
+    } else if (sessions_.find(id) != nullptr) {
+      co_return problem(500, "failed", done.error().message);
+    }
+  }
+  std::ranges::sort(document.sessions);
+  co_return ok(document);
+}
+
+}  // namespace postern

@@ -1,0 +1,180 @@
+#!/usr/bin/python3
+"""Measures the daemon: making a session, the memory of idle ones, and how soon a flow is cut.
+
+    bench/sessions.py build/release/postern [--sessions 1000] [--cuts 50]
+
+All traffic stays on loopback. Exits 1 if a figure misses its target.
+"""
+
+import argparse
+import contextlib
+import http.client
+import json
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+PATIENCE = 30
+
+
+def unix_socket(path: Path) -> socket.socket:
+    connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(PATIENCE)
+    connection.connect(str(path))
+    return connection
+
+
+class Daemon:
+    def __init__(self, binary: Path, root: Path) -> None:
+        self.root = root
+        credential = {"hosts": ["api.example.com"], "env": "KEY",
+                      "source": {"type": "env", "name": "REAL_KEY"}}
+        (root / "config.yaml").write_text(json.dumps(
+            {"credentials": {"api": credential}, "network": {"grantable": ["127.0.0.1"]}}))
+        self.process = subprocess.Popen(
+            [binary, "serve", "-c", root / "config.yaml", "--state-dir", root / "state"],
+            env={"HOME": str(root), "REAL_KEY": "made-up-key-for-the-benchmark"},
+            stderr=subprocess.PIPE, text=True)
+        assert self.process.stderr
+        for line in self.process.stderr:
+            if line.startswith("postern: ready"):
+                break
+            print(line, end="", file=sys.stderr)
+        self.api = http.client.HTTPConnection("postern")
+        self.api.sock = unix_socket(next(root.glob("state/control/*.sock")))
+
+    def call(self, method: str, route: str, document: object = None) -> Any:
+        self.api.request(method, "/v1/" + route, json.dumps(document).encode() if document else None)
+        reply = self.api.getresponse()
+        body = json.load(reply)
+        assert reply.status == 200, body
+        return body
+
+    def create(self, name: str, **fields: object) -> Any:
+        exit_plan = {"type": "unix", "path": str(self.root / f"{name}.sock")}
+        return self.call("POST", "sessions", {"name": name, "exit": exit_plan, **fields})
+
+    def resident_mib(self) -> float:
+        """Of the supervisor, the proxy and the broker. Pages that they share count in each."""
+        pages = 0
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            with contextlib.suppress(OSError):
+                parent = int(stat.read_text().rpartition(")")[2].split()[1])
+                if self.process.pid in (int(stat.parent.name), parent):
+                    pages += int((stat.parent / "statm").read_text().split()[1])
+        return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.wait(PATIENCE)
+
+
+@contextlib.contextmanager
+def running(binary: Path) -> Iterator[Daemon]:
+    with tempfile.TemporaryDirectory(prefix="postern-bench-", dir="/var/tmp") as root:
+        daemon = Daemon(binary, Path(root))
+        try:
+            yield daemon
+        finally:
+            daemon.stop()
+
+
+def report_times(what: str, seconds: list[float], target_ms: int, percentile: int) -> bool:
+    ordered = sorted(time * 1000 for time in seconds)
+    judged = ordered[min(len(ordered) * percentile // 100, len(ordered) - 1)]
+    print(f"{what}: median {statistics.median(ordered):.2f} ms, p{percentile} {judged:.2f} ms "
+          f"of {len(ordered)} (target: under {target_ms} ms)")
+    return judged < target_ms
+
+
+def measure_fleet(daemon: Daemon, count: int) -> bool:
+    policy = {"allow": ["api.example.com", *(f"host-{n}.example.org" for n in range(9))],
+              "credentials": ["api"], "budget": {"upload": "50MiB"}}
+    before, seconds = daemon.resident_mib(), []
+    for number in range(count):
+        began = time.perf_counter()
+        daemon.create(f"idle-{number}", policy=policy, ttl="1h", labels={"job": str(number)})
+        seconds.append(time.perf_counter() - began)
+    quick = report_times("create a session", seconds, 5, 99)
+    after = daemon.resident_mib()
+    print(f"{count} idle sessions: {after:.1f} MiB in all, from {before:.1f} MiB with none "
+          "(target: under 100 MiB for 1000)")
+    return quick and after < 100
+
+
+def time_of_close(connection: socket.socket, closed: list[float]) -> None:
+    with connection, contextlib.suppress(ConnectionError):
+        connection.recv(1)
+    closed.append(time.time())
+
+
+def measure_cut(daemon: Daemon, cause: Callable[[Any], float], **fields: object) -> float:
+    """From the time that `cause` gives, until both ends of an open tunnel have seen it close."""
+    with socket.create_server(("127.0.0.1", 0)) as origin:
+        origin.settimeout(PATIENCE)
+        target = f"127.0.0.1:{origin.getsockname()[1]}"
+        name = f"cut-{time.monotonic_ns()}"
+        session = daemon.create(
+            name, policy={"allow": [{"host": target, "protocol": "tcp"}]}, **fields)
+        client = unix_socket(daemon.root / f"{name}.sock")
+        client.sendall(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n\r\n".encode())
+        assert client.recv(4096).startswith(b"HTTP/1.1 200")
+        server = origin.accept()[0]
+    server.settimeout(PATIENCE)
+    closed: list[float] = []
+    ends = [threading.Thread(target=time_of_close, args=(end, closed)) for end in (client, server)]
+    for end in ends:
+        end.start()
+    began = cause(session)
+    for end in ends:
+        end.join()
+    assert len(closed) == 2, "the tunnel stayed open"
+    return max(closed) - began
+
+
+def measure_cuts(daemon: Daemon, count: int) -> bool:
+    def by_call(method: str, part: str, document: object = None) -> Callable[[Any], float]:
+        def cause(session: Any) -> float:
+            began = time.time()
+            daemon.call(method, f"sessions/{session['id']}{part}", document)
+            return began
+
+        return cause
+
+    def expiry(session: Any) -> float:
+        return datetime.fromisoformat(session["expires"].replace("Z", "+00:00")).timestamp()
+
+    met = True
+    for what, cause, ttl in [
+            ("update", by_call("PUT", "/policy", {"policy": {"unlisted": "deny"}}), "1h"),
+            ("deny", by_call("POST", "/rules", {"list": "deny", "rule": "127.0.0.1"}), "1h"),
+            ("freeze", by_call("POST", "/freeze"), "1h"),
+            ("end", by_call("DELETE", ""), "1h"),
+            ("expiry", expiry, "300ms")]:
+        seconds = [measure_cut(daemon, cause, ttl=ttl) for _ in range(count)]
+        met &= report_times(f"close a flow after {what}", seconds, 100, 100)
+    return met
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", type=Path)
+    parser.add_argument("--sessions", type=int, default=1000)
+    parser.add_argument("--cuts", type=int, default=50, help="flows to cut in each way")
+    options = parser.parse_args()
+    with running(options.binary.resolve()) as daemon:
+        met = [measure_fleet(daemon, options.sessions), measure_cuts(daemon, options.cuts)]
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

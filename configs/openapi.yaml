@@ -1,0 +1,478 @@
+openapi: 3.1.0
+info:
+  title: Postern control API
+  version: "1"
+  license: {name: Apache-2.0, identifier: Apache-2.0}
+  description: >-
+    JSON over HTTP/1.1 on a Unix socket, whose peer's credentials are checked. Within /v1, replies
+    may gain fields, and there may be new routes, events and error codes. Unknown keys in a request
+    are refused.
+servers:
+  - url: http://postern
+
+paths:
+  /v1/health:
+    get:
+      operationId: getHealth
+      responses:
+        "200":
+          description: The process is up.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Health"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/metrics:
+    get:
+      operationId: getMetrics
+      responses:
+        "200":
+          description: Prometheus's text format.
+          content: {text/plain: {schema: {type: string}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/events:
+    get:
+      operationId: streamEvents
+      parameters:
+        - name: approver
+          in: query
+          description: Questions wait for an answer while this client is connected.
+          schema: {type: boolean, default: false}
+      responses:
+        "200":
+          description: >-
+            Server-sent events. `x-events` has the schema of each one's data. The stream starts with
+            a `question` for each one that is open, and then `ready`.
+          content: {text/event-stream: {schema: {type: string}}}
+          x-events:
+            ready: {type: object, properties: {}}
+            question: {$ref: "#/components/schemas/Question"}
+            question_closed: {type: object, required: [id], properties: {id: {type: string}}}
+            session_started: {$ref: "#/components/schemas/SessionEvent"}
+            session_ended: {$ref: "#/components/schemas/SessionEvent"}
+            session_frozen: {$ref: "#/components/schemas/SessionEvent"}
+            session_thawed: {$ref: "#/components/schemas/SessionEvent"}
+            policy_updated: {$ref: "#/components/schemas/SessionEvent"}
+            evasion: {$ref: "#/components/schemas/SessionEvent"}
+            config_reloaded: {$ref: "#/components/schemas/ProcessEvent"}
+            ca_changed: {$ref: "#/components/schemas/ProcessEvent"}
+            hook_failed: {$ref: "#/components/schemas/ProcessEvent"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/ca:
+    get:
+      operationId: getCa
+      responses:
+        "200": {$ref: "#/components/responses/Ca"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/ca/rotate:
+    post:
+      operationId: rotateCa
+      description: Makes the next CA, unless there is one, and sets when it starts to sign.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [overlap]
+              additionalProperties: false
+              properties: {overlap: {type: string, examples: [24h, "0"]}}
+      responses:
+        "200": {$ref: "#/components/responses/Ca"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions:
+    get:
+      operationId: listSessions
+      responses:
+        "200":
+          description: The open sessions.
+          content:
+            application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Session"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      operationId: createSession
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/NewSession"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{session}:
+    parameters: [{$ref: "#/components/parameters/session"}]
+    get:
+      operationId: getSession
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: endSession
+      responses:
+        "200":
+          description: Its flows are closed. These count its decisions since the daemon started.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [allowed, refused]
+                properties: {allowed: {type: integer}, refused: {type: integer}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{session}/env:
+    parameters: [{$ref: "#/components/parameters/session"}]
+    get:
+      operationId: getEnvironment
+      responses:
+        "200":
+          description: The variables for its sandbox.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Strings"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{session}/policy:
+    parameters: [{$ref: "#/components/parameters/session"}]
+    get:
+      operationId: getPolicy
+      responses:
+        "200":
+          description: The policy in force, with what the config adds.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Policy"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: updatePolicy
+      description: Replaces the policy and the rules added to it, or changes nothing.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [policy]
+              additionalProperties: false
+              properties:
+                policy: {$ref: "#/components/schemas/WrittenPolicy"}
+                policy_source: {type: [string, "null"]}
+      responses:
+        "200":
+          description: The flows that it no longer allows are closed.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [policy_number]
+                properties: {policy_number: {type: integer}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{session}/rules:
+    parameters: [{$ref: "#/components/parameters/session"}]
+    post:
+      operationId: addRule
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [list, rule]
+              additionalProperties: false
+              properties: {list: {enum: [allow, deny]}, rule: {type: string}}
+      responses:
+        "200":
+          description: The flows that it no longer allows are closed.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [rule, policy_number]
+                properties: {rule: {type: string}, policy_number: {type: integer}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{session}/usage:
+    parameters: [{$ref: "#/components/parameters/session"}]
+    get:
+      operationId: getUsage
+      responses:
+        "200":
+          description: What it has used.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Usage"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{session}/export:
+    parameters: [{$ref: "#/components/parameters/session"}]
+    get:
+      operationId: exportSession
+      responses:
+        "200":
+          description: What `from` takes, here or on another host.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Export"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{session}/freeze:
+    parameters: [{$ref: "#/components/parameters/session"}]
+    post:
+      operationId: freezeSession
+      responses:
+        "200": {$ref: "#/components/responses/SessionNames"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{session}/thaw:
+    parameters: [{$ref: "#/components/parameters/session"}]
+    post:
+      operationId: thawSession
+      responses:
+        "200": {$ref: "#/components/responses/SessionNames"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/freeze:
+    post:
+      operationId: freezeByLabel
+      requestBody: {$ref: "#/components/requestBodies/Selector"}
+      responses:
+        "200": {$ref: "#/components/responses/SessionNames"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/thaw:
+    post:
+      operationId: thawByLabel
+      requestBody: {$ref: "#/components/requestBodies/Selector"}
+      responses:
+        "200": {$ref: "#/components/responses/SessionNames"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/questions:
+    get:
+      operationId: listQuestions
+      responses:
+        "200":
+          description: The open questions, oldest first.
+          content:
+            application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Question"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/questions/{question}/answer:
+    parameters: [{name: question, in: path, required: true, schema: {type: string}}]
+    post:
+      operationId: answerQuestion
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [answer]
+              additionalProperties: false
+              properties:
+                answer: {enum: [once, session, always, deny]}
+                read_only: {type: [boolean, "null"]}
+      responses:
+        "200":
+          description: It was taken.
+          content:
+            application/json:
+              schema: {type: object, properties: {saved_rule: {type: [string, "null"]}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/approvals/reload:
+    post:
+      operationId: reloadApprovals
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+
+components:
+  parameters:
+    session: {name: session, in: path, required: true, description: Its id or name, schema: {type: string}}
+
+  requestBodies:
+    Selector:
+      description: The sessions that have all of these labels, of which there is at least one.
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [labels]
+            additionalProperties: false
+            properties: {labels: {$ref: "#/components/schemas/Strings"}}
+
+  responses:
+    Done:
+      description: It is done.
+      content: {application/json: {schema: {type: object, properties: {}}}}
+    Problem:
+      description: A refusal or a failure.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error, message]
+            properties: {error: {type: string, description: A code}, message: {type: string}}
+    Session:
+      description: The session.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Session"}}}
+    SessionNames:
+      description: The sessions that are now in that state.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [sessions]
+            properties: {sessions: {type: array, items: {type: string}}}
+    Ca:
+      description: What a sandbox must trust. During a rotation, the current CA and then the next.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [certificate]
+            properties:
+              certificate: {type: string, description: PEM}
+              switch_at: {type: [string, "null"], format: date-time}
+
+  schemas:
+    Strings: {type: object, additionalProperties: {type: string}}
+    Limit: {type: [integer, "null"], description: Null for none}
+    Rules:
+      type: array
+      items:
+        type: object
+        required: [rule, source]
+        properties:
+          rule: {type: string, description: As --allow takes it}
+          source: {type: string, description: Where it was written}
+    WrittenPolicy:
+      type: [object, string]
+      description: What stands under `policy:` in a config, as an object or as a string of YAML.
+    Health:
+      type: object
+      required: [status, version, mode, pid]
+      properties:
+        status: {enum: [ok, draining]}
+        version: {type: string}
+        mode: {enum: [serve, run]}
+        pid: {type: integer}
+    Exit:
+      type: object
+      required: [type]
+      additionalProperties: false
+      properties:
+        type: {enum: [listen, unix, pid, netns, vsock]}
+        address: {type: [string, "null"], description: "listen: HOST:PORT, or a port on loopback"}
+        sources: {type: [array, "null"], items: {type: string}, description: "listen: CIDR ranges"}
+        password: {type: [string, "null"], description: "listen, unix. Null in every reply."}
+        proxy_url: {type: [string, "null"], description: How the sandbox reaches it}
+        path: {type: [string, "null"], description: "unix, netns, vsock: absolute"}
+        mode: {type: [string, "null"], description: "unix: the socket's permissions, in octal"}
+        pid: {type: [integer, "null"], description: "pid: a process in the namespace"}
+        tap: {type: [string, "null"], description: "netns: the guest's interface"}
+        tap_address: {type: [string, "null"], description: "netns: the gateway, with its prefix"}
+        port: {type: [integer, "null"], description: vsock}
+        owner: {type: [string, "null"], description: "vsock: the socket's UID or UID:GID"}
+        namespace_id: {type: [string, "null"], readOnly: true}
+        namespace_made: {type: [boolean, "null"], readOnly: true}
+    NewSession:
+      type: object
+      required: [name, exit]
+      additionalProperties: false
+      properties:
+        name: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$"}
+        exit: {$ref: "#/components/schemas/Exit"}
+        policy: {$ref: "#/components/schemas/WrittenPolicy"}
+        policy_source: {type: string, description: Names the policy in errors and beside its rules}
+        ttl: {type: string, examples: [90s, 1h30m]}
+        labels: {$ref: "#/components/schemas/Strings"}
+        approval_scope: {type: string}
+        tenant: {type: string}
+        from:
+          description: A live session's name or id, or an export.
+          oneOf: [{type: string}, {$ref: "#/components/schemas/Export"}]
+    Session:
+      type: object
+      required: [id, name, mode, pid, started, proxy_url, approval_scope, policy_number, details]
+      properties:
+        id: {type: string}
+        name: {type: string}
+        mode: {enum: [serve, run]}
+        pid: {type: integer}
+        started: {type: string, format: date-time}
+        expires: {type: [string, "null"], format: date-time}
+        proxy_url: {type: string}
+        approval_scope: {type: string}
+        policy_number: {type: integer}
+        details: {$ref: "#/components/schemas/Strings"}
+        labels: {$ref: "#/components/schemas/Strings"}
+        tenant: {type: [string, "null"]}
+        exit: {oneOf: [{$ref: "#/components/schemas/Exit"}, {type: "null"}]}
+        frozen: {type: boolean}
+    Policy:
+      type: object
+      required: [number, unlisted, no_approver, prompt_timeout_ms, allow, ask, deny, saved_answers, credentials]
+      properties:
+        number: {type: integer}
+        unlisted: {enum: [ask, deny, learn]}
+        no_approver: {enum: [deny, hold]}
+        prompt_timeout_ms: {type: integer}
+        allow: {$ref: "#/components/schemas/Rules"}
+        ask: {$ref: "#/components/schemas/Rules"}
+        deny: {$ref: "#/components/schemas/Rules"}
+        saved_answers: {$ref: "#/components/schemas/Rules"}
+        credentials: {type: array, items: {type: string}}
+        on_evasion: {enum: [alert, freeze, end]}
+        budget:
+          type: object
+          properties:
+            upload: {$ref: "#/components/schemas/Limit"}
+            upload_per_host: {$ref: "#/components/schemas/Limit"}
+            requests_per_minute: {$ref: "#/components/schemas/Limit"}
+            connections: {$ref: "#/components/schemas/Limit"}
+    Usage:
+      type: object
+      required: [upload_bytes, requests_in_last_minute, connections, flows, decisions]
+      properties:
+        upload_bytes: {type: integer}
+        requests_in_last_minute: {type: integer}
+        connections: {type: integer}
+        flows: {type: integer}
+        decisions:
+          description: By reason code, since the daemon started.
+          type: object
+          additionalProperties: {type: integer}
+    Export:
+      type: object
+      required: [version, name, labels, added_allow, added_deny, placeholders, names]
+      properties:
+        version: {const: 1}
+        name: {type: string}
+        tenant: {type: [string, "null"]}
+        labels: {$ref: "#/components/schemas/Strings"}
+        policy:
+          type: [object, "null"]
+          required: [text, source]
+          properties: {text: {type: string}, source: {type: string}}
+        added_allow: {$ref: "#/components/schemas/Rules"}
+        added_deny: {$ref: "#/components/schemas/Rules"}
+        placeholders: {$ref: "#/components/schemas/Strings"}
+        names: {type: array, items: {type: string}, description: In the order of their look-up}
+    Question:
+      type: object
+      required: [id, session, session_id, host, port, method, path, rule, ask_rule, expires]
+      properties:
+        id: {type: string}
+        session: {type: string}
+        session_id: {type: string}
+        host: {type: string}
+        port: {type: integer}
+        method: {type: string}
+        path: {type: string}
+        rule: {type: string, description: What a yes would add}
+        ask_rule: {type: string, description: Empty for an unlisted host}
+        expires: {type: string, format: date-time}
+    SessionEvent:
+      type: object
+      required: [time, session, session_id, labels]
+      properties:
+        time: {type: string, format: date-time}
+        session: {type: string}
+        session_id: {type: string}
+        labels: {$ref: "#/components/schemas/Strings"}
+        tenant: {type: string}
+        resumed: {type: boolean, description: session_started}
+        cause: {enum: [ended, expired, sandbox_gone, evasion, daemon_stopped], description: session_ended}
+        by: {type: string, description: "session_frozen, session_thawed"}
+        policy_number: {type: integer, description: policy_updated}
+        id: {type: string, description: "evasion: the flow's id in the audit log"}
+        reason: {type: string, description: evasion}
+        destination: {type: string, description: evasion}
+        detail: {type: string, description: evasion}
+        action: {enum: [alert, freeze, end], description: evasion}
+    ProcessEvent:
+      type: object
+      required: [time]
+      properties:
+        time: {type: string, format: date-time}
+        result: {enum: [ok, failed], description: config_reloaded}
+        hook: {enum: [approver, evasion], description: hook_failed}
+        detail: {type: string, description: hook_failed}

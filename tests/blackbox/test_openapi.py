@@ -1,0 +1,115 @@
+"""Holds the control API to configs/openapi.yaml."""
+
+import re
+import signal
+
+import pytest
+from support import need_module
+from support.control import HOLD, Control, send
+from support.credentials import config_with
+from support.product import REPOSITORY
+
+
+def closed(node):
+    """Lets no object have a field that the file does not describe."""
+    if isinstance(node, list):
+        return [closed(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    extra = {"additionalProperties": False} if "properties" in node else {}
+    return extra | {key: closed(value) for key, value in node.items()}
+
+
+class Described:
+    def __init__(self):
+        need_module("yaml", "python3-yaml")
+        need_module("jsonschema", "python3-jsonschema")
+        import yaml
+
+        self.spec = closed(yaml.safe_load((REPOSITORY / "configs/openapi.yaml").read_text()))
+        self.operations = {
+            (method.upper(), path): operation for path, item in self.spec["paths"].items()
+            for method, operation in item.items() if method != "parameters"}
+
+    def resolve(self, node):
+        if "$ref" not in node:
+            return node
+        _, _, kind, name = node["$ref"].split("/")
+        return self.spec["components"][kind][name]
+
+    def check(self, value, schema):
+        from jsonschema import Draft202012Validator
+
+        Draft202012Validator(schema | {"components": self.spec["components"]}).validate(value)
+
+    def check_exchange(self, operation, document, reply):
+        responses = operation["responses"]
+        content = self.resolve(responses.get(str(reply.status), responses["default"]))["content"]
+        kind = reply.header("Content-Type").split(";")[0]
+        self.check(reply.json() if kind == "application/json" else reply.text,
+                   content[kind]["schema"])
+        if reply.status == 200 and "requestBody" in operation:
+            body = self.resolve(operation["requestBody"])["content"]["application/json"]
+            self.check(document, body["schema"])
+
+
+@pytest.fixture(scope="module")
+def described():
+    return Described()
+
+
+def test_the_file_the_code_and_the_manual_have_the_same_routes(described):
+    code = (REPOSITORY / "app/control/api.cpp").read_text()
+    manual = (REPOSITORY / "docs/control-api.md").read_text()
+    assert set(re.findall(r'Route\{"([A-Z]+)",\s+"(\S+)"', code)) == set(described.operations)
+    assert set(re.findall(r"^\| `([A-Z]+) (/v1/\S+)`", manual, re.M)) == set(described.operations)
+
+
+def test_every_operation_and_event_is_as_described(postern, origin, described):
+    config = config_with(postern, allow=[])
+    config["policy"] |= HOLD
+    daemon = postern.serve(hooks={"evasion": {"command": ["false"]}}, **config)
+    control = Control(postern)
+    events, called = control.events(), {("GET", "/v1/events")}
+
+    def call(method, route, document=None, status=200, **names):
+        reply = control.call(method, route.format(**{"session": "a"} | names), document)
+        assert reply.status == status, (route, reply.text)
+        described.check_exchange(described.operations[method, route], document, reply)
+        if status == 200:
+            called.add((method, route))
+        return reply
+
+    listener = {"type": "listen", "address": "0", "password": "made-up", "sources": ["127.0.0.1"]}
+    policy = {"allow": ["api.test"], "credentials": ["api"], "budget": {"upload": "1MiB"}}
+    call("POST", "/v1/sessions", {"name": "a", "exit": listener, "policy": policy, "ttl": "1h",
+                                  "labels": {"team": "red"}, "approval_scope": "ci"})
+    call("POST", "/v1/sessions", {"name": "a", "exit": listener}, status=409)
+    call("GET", "/v1/sessions/{session}", status=404, session="absent")
+    call("PUT", "/v1/sessions/{session}/policy", {"policy": "credentials: [api]"})
+    call("POST", "/v1/sessions/{session}/rules", {"list": "deny", "rule": "other.test"})
+    exported = call("GET", "/v1/sessions/{session}/export").json()
+    call("POST", "/v1/sessions", {"name": "b", "exit": listener, "from": exported})
+    for verb in ("freeze", "thaw"):
+        call("POST", "/v1/sessions/{session}/" + verb)
+        call("POST", "/v1/" + verb, {"labels": {"team": "red"}})
+    held = send(daemon)
+    question = control.question()["id"]
+    for route in ["health", "metrics", "ca", "sessions", "questions", "sessions/{session}",
+                  *("sessions/{session}/" + part for part in ("env", "policy", "usage"))]:
+        call("GET", "/v1/" + route)
+    call("POST", "/v1/questions/{question}/answer", {"answer": "always"}, question=question)
+    assert held.read_reply().status == 200
+    assert held.get(headers={"Host": "hidden.test"}).reason == "fronting_host"
+    call("POST", "/v1/approvals/reload")
+    call("POST", "/v1/ca/rotate", {"overlap": "1h"})
+    call("DELETE", "/v1/sessions/{session}")
+    daemon.process.send_signal(signal.SIGHUP)
+    assert called == set(described.operations)
+
+    schemas = described.operations["GET", "/v1/events"]["responses"]["200"]["x-events"]
+    unseen = set(schemas)
+    while unseen:
+        name, data = events.next()
+        described.check(data, schemas[name])
+        unseen.discard(name)
