@@ -29,7 +29,14 @@ std::string read_placeholder_template(ConfigReader& reader, const YamlNode& node
 }
 
 void read_credential_slot(ConfigReader& reader, const YamlNode& node, CredentialScope& scope) {
-  if (const auto* header = node.find("header")) scope.header = read_slot_header(reader, *header);
+  if (const auto* header = node.find("header")) {
+    std::vector<std::string> names;
+    for (const auto* name : ConfigReader::items(header)) {
+      names.push_back(read_slot_header(reader, *name));
+    }
+    if (names.empty()) reader.error(*header, "`header` needs a name, such as x-api-key");
+    scope.header = join(names, ",");
+  }
   if (const auto* query = node.find("query")) {
     scope.query = reader.text(*query);
     if (node.find("header") != nullptr) {

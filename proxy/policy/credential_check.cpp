@@ -12,28 +12,48 @@ namespace {
 
 using Chosen = std::vector<const SessionCredential*>;
 
+// `header` is one name, or several with commas between.
+std::optional<std::string_view> find_slot_header(const CredentialScope& scope, const auto& fits) {
+  for (std::string_view rest = scope.header; !rest.empty();) {
+    const auto name = rest.substr(0, rest.find(','));
+    if (fits(name)) return name;
+    rest.remove_prefix(std::min(name.size() + 1, rest.size()));
+  }
+  return std::nullopt;
+}
+
+bool is_slot_header(const CredentialScope& scope, std::string_view name) {
+  const auto is_it = [name](std::string_view slot) { return equals_ignoring_case(slot, name); };
+  return !scope.query && find_slot_header(scope, is_it).has_value();
+}
+
 // Whether the value may be put here.
 bool is_slot(const CredentialScope& scope, const Place& place) {
   switch (place.kind) {
     case PlaceKind::query:
       return !place.doubtful && scope.query == place.name;
     case PlaceKind::cookie:
-      return !scope.query && equals_ignoring_case(scope.header, "Cookie");
+      return is_slot_header(scope, "Cookie");
     case PlaceKind::header:
-      return !scope.query && equals_ignoring_case(scope.header, place.name);
+      return is_slot_header(scope, place.name);
   }
   return false;
 }
 
 bool share_slot(const CredentialScope& one, const CredentialScope& other) {
-  return one.query == other.query && (one.query || equals_ignoring_case(one.header, other.header));
+  if (one.query || other.query) return one.query == other.query;
+  const auto is_shared = [&other](std::string_view slot) { return is_slot_header(other, slot); };
+  return find_slot_header(one, is_shared).has_value();
 }
 
 // The slot or further name of this credential that the origin could take the place for.
 std::optional<std::string_view> configured_name(const CredentialScope& scope, const Place& place) {
-  const std::string& slot = scope.query ? *scope.query : scope.header;
-  const auto slot_kind = scope.query ? PlaceKind::query : PlaceKind::header;
-  if (place.kind == slot_kind && could_mean(place.name, slot)) return slot;
+  const auto is_meant = [&place](std::string_view slot) { return could_mean(place.name, slot); };
+  if (scope.query) {
+    if (place.kind == PlaceKind::query && is_meant(*scope.query)) return *scope.query;
+  } else if (place.kind == PlaceKind::header) {
+    if (const auto slot = find_slot_header(scope, is_meant)) return slot;
+  }
   for (const auto& name : scope.foreign_names) {
     if (could_mean(place.name, name)) return name;
   }
@@ -277,7 +297,7 @@ Verdict<> fill_slot(const SessionCredential& credential, const Secret& value,
   if (scope.query) {
     set_parameter(request.target, *scope.query, filled);
   } else {
-    request.fields.set(scope.header, filled);
+    request.fields.set(scope.header.substr(0, scope.header.find(',')), filled);
   }
   wipe(filled);
   return {};

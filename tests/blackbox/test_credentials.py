@@ -48,6 +48,17 @@ def test_only_the_slot_is_filled(postern, origin):
     assert request.target == f"/{key}?q={key}"
 
 
+def test_any_of_several_headers_is_filled_and_guarded(postern, origin):
+    proxy = serve_with(postern, header=["X-One", "X-Two"], always="{}")
+    key = proxy.env["KEY"]
+    assert proxy.get(origin.url, {"X-Two": "somebody-elses"}).reason == "foreign_credential"
+    origin.assert_untouched()
+    for headers in ({"X-One": key}, {"x-two": key}, {"X-On": key}):
+        assert proxy.get(origin.url, headers).status == 200
+    assert [(r.header("X-One"), r.header("X-Two"), r.header("X-On")) for r in origin.requests] == [
+        (SECRET, None, None), (None, SECRET, None), (SECRET, None, key)]
+
+
 def test_a_query_slot(postern, origin):
     proxy = serve_with(postern, query="key")
     assert proxy.get(f"https://api.test/m?z=%2b&key={proxy.env['KEY']}&a").status == 200
