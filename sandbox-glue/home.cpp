@@ -119,7 +119,8 @@ Result<> PrivateHome::make_mount_points(const view::Mounts& mounts,
     view::Entry wanted{.type = view::EntryType::file};
     if (mount.kind == view::MountKind::link) {
       wanted = {.type = view::EntryType::link, .content = mount.text};
-    } else if (mount.kind != view::MountKind::file && view::is_folder(place)) {
+    } else if (mount.kind == view::MountKind::scratch ||
+               (mount.kind != view::MountKind::file && view::is_folder(place))) {
       wanted.type = view::EntryType::directory;
     }
     const auto parent = open_home_parent(path_, place.lexically_relative(home));

@@ -3,9 +3,35 @@
 #include <algorithm>
 #include <array>
 
+#include <openssl/evp.h>
+
+#include "proxy/core/c_ptr.hpp"
 #include "proxy/core/files.hpp"
 
 namespace postern {
+namespace {
+
+// Empty if it is not base64.
+std::string der_of_pem_body(std::string_view body) {
+  const CPtr<EVP_ENCODE_CTX, EVP_ENCODE_CTX_free> decoder(EVP_ENCODE_CTX_new());
+  if (!decoder) return {};
+  std::string der(body.size(), '\0');
+  int size = 0;
+  EVP_DecodeInit(decoder.get());
+  const int status = EVP_DecodeUpdate(decoder.get(), reinterpret_cast<unsigned char*>(der.data()),
+                                      &size, reinterpret_cast<const unsigned char*>(body.data()),
+                                      static_cast<int>(body.size()));
+  int rest = 0;
+  if (status < 0 ||
+      EVP_DecodeFinal(decoder.get(), reinterpret_cast<unsigned char*>(der.data()) + size, &rest) <
+          0) {
+    return {};
+  }
+  der.resize(static_cast<std::size_t>(size) + static_cast<std::size_t>(rest));
+  return der;
+}
+
+}  // namespace
 
 std::vector<std::filesystem::path> distribution_bundles() {
   constexpr std::array usual_places{
@@ -59,6 +85,17 @@ std::string certificates_in(std::string_view pem) {
       certificates.append(pem.substr(0, marker + end.size())).push_back('\n');
     }
     pem.remove_prefix(marker);
+  }
+  return certificates;
+}
+
+std::vector<std::string> der_certificates_in(std::string_view pem) {
+  constexpr std::string_view begin = "-----BEGIN CERTIFICATE-----";
+  std::vector<std::string> certificates;
+  for (auto start = pem.find(begin); start != pem.npos; start = pem.find(begin)) {
+    pem.remove_prefix(start + begin.size());
+    auto der = der_of_pem_body(pem.substr(0, pem.find('-')));
+    if (!der.empty()) certificates.push_back(std::move(der));
   }
   return certificates;
 }

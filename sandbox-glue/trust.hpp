@@ -18,5 +18,7 @@ Result<std::string> merged_bundle(const Environment& host, std::string_view ca_p
 
 // Only the certificate blocks of `pem`: a bundle may share its file with a private key.
 std::string certificates_in(std::string_view pem);
+// The same, each as DER.
+std::vector<std::string> der_certificates_in(std::string_view pem);
 
 }  // namespace postern

@@ -158,7 +158,7 @@ void View::State::protect_workspace(const ViewRequest& request) {
 
 Result<> View::State::mount_own_files(const ViewRequest& request) {
   if (auto added = view::mount_name_files(mounts, request, home); !added) return added;
-  auto trust = view::mount_trust(mounts, request);
+  auto trust = view::mount_trust(mounts, request, home);
   if (!trust) return pass(trust);
   environment.merge(*trust);
   for (const auto& file : request.placeholder_files) {

@@ -2,11 +2,15 @@
 
 #include <sys/stat.h>
 
+#include <map>
+
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/files.hpp"
 #include "sandbox-glue/network/sandbox_network.hpp"
 #include "sandbox-glue/trust.hpp"
+#include "sandbox-glue/view/java_store.hpp"
+#include "sandbox-glue/view/nss_store.hpp"
 
 namespace postern {
 namespace {
@@ -38,6 +42,14 @@ Environment placeholder_variables(const SupervisedSession& session, const Config
   return variables;
 }
 
+// The JVM splits its options at spaces outside quotes, and has no escape.
+std::string jvm_word(std::string_view text) {
+  if (text.find_first_of(" \t\n'\"") == text.npos) return std::string(text);
+  std::string word = "'";
+  for (const char c : text) word += c == '\'' ? std::string(R"('"'"')") : std::string(1, c);
+  return word + "'";
+}
+
 }  // namespace
 
 SessionEnvironments::SessionEnvironments(const StateDirectory& state, std::string ca_pem,
@@ -55,8 +67,20 @@ Result<> SessionEnvironments::write_trust_files() const {
   if (auto made = make_private_directory(directory_); !made) return made;
   auto merged = merged_bundle(process_environment(), ca_pem_);
   if (!merged) return pass(merged);
-  if (auto written = publish_trust_file(bundle(), *merged); !written) return written;
-  return publish_trust_file(certificate(), ca_pem_);
+  auto nss_store = view::nss_trust_store(ca_pem_);
+  if (!nss_store) return pass(nss_store);
+  // Debian's apt and wget use GnuTLS, which has no variable for a bundle.
+  std::map<std::filesystem::path, std::string> files{
+      {bundle(), *merged},
+      {certificate(), ca_pem_},
+      {directory_ / "cacerts", view::java_trust_store(*merged)},
+      {directory_ / "apt.conf", fmt::format("Acquire::https::CaInfo \"{}\";\n", bundle().native())},
+      {directory_ / "wgetrc", fmt::format("ca_certificate = {}\n", bundle().native())}};
+  for (const auto& [name, content] : *nss_store) files.emplace(directory_ / name, content);
+  for (const auto& [path, content] : files) {
+    if (auto written = publish_trust_file(path, content); !written) return written;
+  }
+  return {};
 }
 
 Result<Environment> SessionEnvironments::variables(const SupervisedSession& session,
@@ -68,6 +92,11 @@ Result<Environment> SessionEnvironments::variables(const SupervisedSession& sess
     if (!proxy) return proxy;
     variables.merge(*proxy);
   }
+  variables["APT_CONFIG"] = directory_ / "apt.conf";
+  variables["SYSTEM_WGETRC"] = directory_ / "wgetrc";
+  auto& jvm_options = variables["JAVA_TOOL_OPTIONS"];
+  jvm_options += fmt::format("{}-Djavax.net.ssl.trustStore={}", jvm_options.empty() ? "" : " ",
+                             jvm_word((directory_ / "cacerts").native()));
   for (auto& [name, value] : placeholder_variables(session, config)) variables[name] = value;
   return variables;
 }

@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 #include <openssl/evp.h>
 
-#include "proxy/core/c_ptr.hpp"
+#include "sandbox-glue/trust.hpp"
 
 namespace postern::view {
 namespace {
@@ -30,40 +30,16 @@ std::string jks_checksum(std::string_view store) {
   return {digest.begin(), digest.begin() + size};
 }
 
-// Empty if it is not base64.
-std::string der_of_pem_body(std::string_view body) {
-  const CPtr<EVP_ENCODE_CTX, EVP_ENCODE_CTX_free> decoder(EVP_ENCODE_CTX_new());
-  if (!decoder) return {};
-  std::string der(body.size(), '\0');
-  int size = 0;
-  EVP_DecodeInit(decoder.get());
-  const int status = EVP_DecodeUpdate(decoder.get(), reinterpret_cast<unsigned char*>(der.data()),
-                                      &size, reinterpret_cast<const unsigned char*>(body.data()),
-                                      static_cast<int>(body.size()));
-  int rest = 0;
-  if (status < 0 ||
-      EVP_DecodeFinal(decoder.get(), reinterpret_cast<unsigned char*>(der.data()) + size, &rest) <
-          0) {
-    return {};
-  }
-  der.resize(static_cast<std::size_t>(size) + static_cast<std::size_t>(rest));
-  return der;
-}
-
 }  // namespace
 
 std::string java_trust_store(std::string_view bundle) {
-  constexpr std::string_view begin = "-----BEGIN CERTIFICATE-----";
   constexpr std::uint64_t magic = 0xFEEDFEED;
   constexpr std::uint64_t version = 2;
   constexpr std::uint64_t trusted_certificate = 2;
 
   std::string entries;
   std::uint64_t count = 0;
-  for (auto start = bundle.find(begin); start != bundle.npos; start = bundle.find(begin)) {
-    bundle.remove_prefix(start + begin.size());
-    const auto der = der_of_pem_body(bundle.substr(0, bundle.find('-')));
-    if (der.empty()) continue;
+  for (const auto& der : der_certificates_in(bundle)) {
     append_jks_number(entries, trusted_certificate, 4);
     append_jks_bytes(entries, fmt::format("root-{}", ++count), 2);
     append_jks_number(entries, 0, 8);  // when it was added

@@ -144,12 +144,14 @@ Result<MountArguments> Mounts::to_arguments(const Path& empty_file, int first_de
         }
         break;
       }
-      case MountKind::file: {
+      case MountKind::file:
+      case MountKind::copy: {
         auto file = memory_file_of(mount.text);
         if (!file) return pass(file);
         const int number = first_descriptor + static_cast<int>(result.descriptors.size());
         result.descriptors.push_back(std::move(*file));
-        append({"--ro-bind-data", std::to_string(number), place});
+        append({mount.kind == MountKind::copy ? "--file" : "--ro-bind-data", std::to_string(number),
+                place});
         break;
       }
     }

@@ -17,6 +17,7 @@ enum class MountKind {
   scratch,       // an empty tmpfs
   masked,
   file,  // `text` is the content
+  copy,  // like `file`, but writable; only within `scratch`
   link,  // `text` is the target
   proc,
   dev,

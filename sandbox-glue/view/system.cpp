@@ -2,6 +2,7 @@
 
 #include <pwd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <set>
@@ -10,6 +11,7 @@
 #include "sandbox-glue/trust.hpp"
 #include "sandbox-glue/view/directory.hpp"
 #include "sandbox-glue/view/java_store.hpp"
+#include "sandbox-glue/view/nss_store.hpp"
 
 namespace postern::view {
 namespace {
@@ -83,6 +85,20 @@ std::set<Path> java_stores_in_view(const Mounts& mounts, const Environment& host
   return stores;
 }
 
+// In memory, since runs that share a home have different CAs.
+Result<> mount_nss_store(Mounts& mounts, std::string_view ca_pem, const Path& home) {
+  const auto directory = home / ".pki";
+  const auto is_within = [&](const auto& row) { return contains(directory, row.first); };
+  if (std::ranges::any_of(mounts.table(), is_within)) return {};  // the user shows their own
+  auto store = nss_trust_store(ca_pem);
+  if (!store) return pass(store);
+  mounts.add(directory, MountKind::scratch);
+  for (auto& [name, content] : *store) {
+    mounts.add(directory / "nssdb" / name, MountKind::copy, std::move(content));
+  }
+  return {};
+}
+
 }  // namespace
 
 void mount_system(Mounts& mounts) {
@@ -126,7 +142,7 @@ Result<> mount_name_files(Mounts& mounts, const ViewRequest& request, const Path
                                       account->pw_gid, home.native(), accounts));
 }
 
-Result<Environment> mount_trust(Mounts& mounts, const ViewRequest& request) {
+Result<Environment> mount_trust(Mounts& mounts, const ViewRequest& request, const Path& home) {
   auto bundle = merged_bundle(request.host_environment, request.ca_pem);
   if (!bundle) return pass(bundle);
   const auto bundle_file = Path(own_directory) / "ca-bundle.pem";
@@ -140,6 +156,7 @@ Result<Environment> mount_trust(Mounts& mounts, const ViewRequest& request) {
     const auto store = java_trust_store(*bundle);
     for (const auto& place : stores) mounts.add(place, MountKind::file, store);
   }
+  if (auto added = mount_nss_store(mounts, request.ca_pem, home); !added) return pass(added);
   return trust_variables(bundle_file, ca_file);
 }
 

@@ -13,6 +13,6 @@ void mount_system(Mounts& mounts);
 // /etc/hosts, /etc/resolv.conf, and /etc/passwd for an account that is not in it.
 Result<> mount_name_files(Mounts& mounts, const ViewRequest& request, const Path& home);
 // Puts our CA into every trust store in view, and gives the variables that name them.
-Result<Environment> mount_trust(Mounts& mounts, const ViewRequest& request);
+Result<Environment> mount_trust(Mounts& mounts, const ViewRequest& request, const Path& home);
 
 }  // namespace postern::view

@@ -27,7 +27,8 @@ def test_only_the_working_directory_reaches_the_host(postern, unprivileged):
     write(postern.root / "neighbour" / "file")
     write(postern.home / ".ssh" / "id_ed25519")
     result = sh(postern, f"""
-        echo kept > file; pwd; ls -A /tmp; ls -A -I "postern*" /run; ls -A ~; mktemp >/dev/null
+        echo kept > file; pwd; ls -A /tmp; ls -A -I "postern*" /run; ls -A -I .pki ~
+        mktemp >/dev/null
         no test -w /usr; no test -w /etc; no grep -q . /etc/shadow
         no test -e {postern.root}/neighbour; no test -e {postern.state}; touch ~/made""")
     assert result.stdout.split() == [str(postern.work)]
