@@ -1,9 +1,12 @@
 """Real clients reach TLS origins through both `run` and `serve`, with no settings of their own."""
 
+import glob
 import random
+import time
 
 import pytest
 from support import PYTHON, need, need_module, wait_for
+from support.clients import assert_inspected, stdout_of
 
 COMMIT = "git -c user.name=Tess -c user.email=tess@example.test commit -qm Add"
 
@@ -37,6 +40,11 @@ session.get(sys.argv[1]).raise_for_status()
 print(session.post(sys.argv[1], data=iter([b"pos", b"ted"])).text, end="")
 """
 
+HTTPX = """
+import httpx, sys
+print(httpx.post(sys.argv[1], content=iter([b"pos", b"ted"])).text, end="")
+"""
+
 FETCH = """
 fetch(process.argv[1], {method: 'POST', body: 'posted'})
   .then(reply => reply.text()).then(text => process.stdout.write(text));
@@ -49,17 +57,56 @@ undici.setGlobalDispatcher(new undici.ProxyAgent(process.env.HTTPS_PROXY));
 """
 
 
-def stdout_of(result):
-    assert result.returncode == 0, result.stderr
-    return result.stdout
-
-
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_curl(behind, origin, postern, scheme):
-    result = behind(need("curl"), "-sS", f"{scheme}://api.test/a", allow=["api.test"])
+    result = behind(need("curl"), "-sS", "--http1.1", f"{scheme}://api.test/a", allow=["api.test"])
     assert stdout_of(result) == origin.greeting
     assert origin.requests[0].connection.tls == (scheme == "https")
     assert postern.record("request", decision="allow", path="/a")["inspected"] is True
+
+
+def test_curl_through_socks5(behind, origin, postern):
+    # A sandbox has the same listener on its own loopback.
+    proxy = "${https_proxy#http://}" if behind.mode == "serve" else "127.0.0.1:1022"
+    result = behind("sh", "-c", f"{need('curl')} -sSv -x socks5h://{proxy} {origin.url}",
+                    allow=["api.test"])
+    assert stdout_of(result) == origin.greeting
+    assert "SOCKS" in result.stderr
+    assert_inspected(postern, "api.test")
+
+
+def test_wget(behind, origin, postern):
+    result = behind(need("wget"), "-nv", "-O-", origin.url, "http://api.test", allow=["api.test"])
+    assert stdout_of(result) == 2 * origin.greeting
+    assert [request.connection.tls for request in origin.requests] == [True, False]
+    assert_inspected(postern, "api.test")
+
+
+def test_a_client_whose_clock_is_two_hours_behind(behind, origin):
+    found = glob.glob("/usr/lib/*/faketime/libfaketime.so.1")
+    library = need(found[0] if found else "/usr/lib/faketime/libfaketime.so.1", "libfaketime")
+    script = f"date +%s && {need('curl')} -sS {origin.url}"
+    result = behind("env", f"LD_PRELOAD={library}", "FAKETIME=-2h", "sh", "-c", script,
+                    allow=["api.test"])
+    clock, greeting = stdout_of(result).split("\n", 1)
+    assert int(clock) < time.time() - 7000
+    assert greeting == origin.greeting
+
+
+@pytest.mark.parametrize("mode", ["run", "serve"])
+def test_proxy_variables_are_http_urls_in_both_cases(postern, mode):
+    if mode == "run":
+        printed = stdout_of(postern.run("env", flags=["--no-capture"]))
+        env = dict(line.split("=", 1) for line in printed.splitlines())
+    else:
+        env = postern.serve().env
+    url = env["https_proxy"]
+    assert url.startswith("http://127.0.0.1:")
+    for name in ("http_proxy", "https_proxy", "all_proxy"):
+        assert env[name] == env[name.upper()] == url
+    assert not [value for value in env.values() if value.startswith("socks")]
+    assert env["NODE_USE_ENV_PROXY"] == "1"
+    assert f"-Dhttps.proxyPort={url.rpartition(':')[2]}" in env["JAVA_TOOL_OPTIONS"].split()
 
 
 def test_curl_uploads_to_nginx_and_downloads_again(behind, origins, postern):
@@ -124,6 +171,13 @@ def test_python_requests_with_strict_certificate_checks(behind, origin):
     result = behind(PYTHON, "-c", REQUESTS, origin.url, allow=["api.test"])
     assert stdout_of(result) == origin.greeting
     assert [request.body for request in origin.requests] == [b"", b"posted"]
+
+
+def test_python_httpx(behind, origin):
+    need_module("httpx", "python3-httpx")
+    result = behind(PYTHON, "-c", HTTPX, origin.url, allow=["api.test"])
+    assert stdout_of(result) == origin.greeting
+    assert origin.requests[0].body == b"posted"
 
 
 def test_node_fetch(behind, origin):

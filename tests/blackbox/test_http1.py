@@ -4,6 +4,7 @@ import hashlib
 import os
 import random
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -250,6 +251,24 @@ def test_each_server_sent_event_arrives_at_once(client, origin):
         gate.set()
         assert next(pieces) == event
     assert list(pieces) == []
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(300)
+def test_a_stream_outlasts_three_minutes_of_silence(client, origin):
+    @origin.route("/")
+    def events(request):
+        request.start_stream(headers={"Content-Type": "text/event-stream"})
+        request.send_chunk(b"data: 1\n\n")
+        time.sleep(180)
+        request.send_chunk(b"data: 2\n\n")
+        request.end_stream()
+
+    client.send_request("GET", "/")
+    pieces = client.pieces(client.read_head())
+    assert next(pieces) == b"data: 1\n\n"
+    client.socket.settimeout(240)
+    assert list(pieces) == [b"data: 2\n\n"]
 
 
 @pytest.mark.parametrize("framing", [b"Content-Length: 100\r\n\r\npart",

@@ -2,6 +2,9 @@
 #include <openssl/x509v3.h>
 
 #include "broker/certificate_authority.hpp"
+#include "proxy/flow/broker_messages.hpp"
+#include "proxy/flow/leaf_cache.hpp"
+#include "proxy/net/sockets.hpp"
 #include "scratch.hpp"
 
 namespace postern {
@@ -69,6 +72,35 @@ TEST_CASE("a leaf suits a clock that is days behind, and is renewed well before 
   CHECK(leaf.renew_at > now + Days(1));
   CHECK(verify(authority, leaf, "api.test", leaf.renew_at + Days(7)) == X509_V_OK);
   CHECK(verify(authority, leaf, "api.test", now + Days(31)) == X509_V_ERR_CERT_HAS_EXPIRED);
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine owns its arguments
+Task<Result<Leaf>> issue_due_at(CertificateAuthority& authority, IssueLeaf request,
+                                WallTime renew_at) {
+  const auto leaf = authority.issue(request.host, request.public_key_pem, wall_now());
+  Leaf due{leaf.value().chain_pem, renew_at};
+  co_return due;
+}
+
+// A steady clock stands still while the host sleeps.
+TEST_CASE("a cached leaf is renewed once the wall clock has passed its time") {
+  Loop loop;
+  auto authority = *CertificateAuthority::make_in_memory(wall_now());
+  auto [near, far] = socket_pair().value();
+  Channel proxy(std::move(near), "the broker");
+  Channel broker(std::move(far), "the proxy");
+  WallTime renew_at = wall_now() - Days(1);
+  broker.serve<IssueLeaf>([&](IssueLeaf request, const Descriptors& /*fds*/) {
+    return issue_due_at(authority, std::move(request), renew_at);
+  });
+  LeafCache cache(proxy);
+  const auto leaf = [&] { return loop.run(cache.leaf_for(*Host::parse("api.test"))).value(); };
+
+  const auto overdue = leaf();
+  renew_at = wall_now() + Days(1);
+  const auto renewed = leaf();
+  CHECK(renewed != overdue);
+  CHECK(leaf() == renewed);
 }
 
 TEST_CASE("no leaf outlives the CA") {
