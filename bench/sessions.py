@@ -53,7 +53,8 @@ class Daemon:
         self.api.sock = unix_socket(next(root.glob("state/control/*.sock")))
 
     def call(self, method: str, route: str, document: object = None) -> Any:
-        self.api.request(method, "/v1/" + route, json.dumps(document).encode() if document else None)
+        sent = json.dumps(document).encode() if document else None
+        self.api.request(method, "/v1/" + route, sent)
         reply = self.api.getresponse()
         body = json.load(reply)
         assert reply.status == 200, body
@@ -61,7 +62,7 @@ class Daemon:
 
     def create(self, name: str, **fields: object) -> Any:
         exit_plan = {"type": "unix", "path": str(self.root / f"{name}.sock")}
-        return self.call("POST", "sessions", {"name": name, "exit": exit_plan, **fields})
+        return self.call("POST", "sessions", dict(fields, name=name, exit=exit_plan))
 
     def resident_mib(self) -> float:
         """Of the supervisor, the proxy and the broker. Pages that they share count in each."""

@@ -63,7 +63,7 @@ class Supervisor {
   // A daemon opens its stored sessions, and `from_flags`, before its control socket.
   static Task<Result<std::unique_ptr<Supervisor>>> start(
       Config config, std::filesystem::path state_directory, Mode mode,
-      std::optional<SessionRequest> from_flags = {});
+      std::optional<SessionRequest> from_flags = std::nullopt);
   ~Supervisor();
 
   const Config& config() const;

@@ -75,7 +75,8 @@ def test_killing_every_process_regains_no_budget(postern, origin):
         name: create(postern, name, policy={
             "allow": [{"host": "api.test:7000", "protocol": "tcp"}, "api.test"],
             "budget": {name: limit}})
-        for name, limit in [("upload", 9000), ("upload_per_host", 9000), ("requests_per_minute", 1)]}
+        for name, limit in [("upload", 9000), ("upload_per_host", 9000),
+                            ("requests_per_minute", 1)]}
     for session in sessions.values():
         tunnel = session.tunnel("api.test", 7000)
         tunnel.send(b"x" * 6000)

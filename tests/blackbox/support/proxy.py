@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import ipaddress
+import signal
 import socket
 import struct
 import subprocess
@@ -70,7 +71,9 @@ class Proxy:
         return [pid, *children]
 
     def stop(self):
+        """The second signal cuts the drain short."""
         self.process.terminate()
+        self.process.send_signal(signal.SIGINT)
         return self.process.wait(PATIENCE)
 
     def client(self, *command, input=None, env=None):
