@@ -54,7 +54,8 @@ Result<ExplainedRequest> parse_explained_request(std::string_view method, std::s
   if (!authority) return pass(authority);
 
   if (scheme.empty()) scheme = authority->port == http_port ? "http" : "https";
-  if (scheme == "ws" || scheme == "wss") scheme.replace(0, 2, "http");
+  const bool websocket = scheme == "ws" || scheme == "wss";
+  if (websocket) scheme.replace(0, 2, "http");
   if (scheme != "http" && scheme != "https") {
     if (!authority->port) return fail("this URL needs a port, as in tcp://db.example.com:5432");
     return ExplainedRequest{{{std::move(authority->host), *authority->port}},
@@ -63,7 +64,8 @@ Result<ExplainedRequest> parse_explained_request(std::string_view method, std::s
   const auto port = authority->port.value_or(scheme == "http" ? http_port : https_port);
   return ExplainedRequest{{{std::move(authority->host), port},
                            to_upper(method),
-                           path.empty() ? "/" : std::string(path)},
+                           path.empty() ? "/" : std::string(path),
+                           websocket && to_upper(method) == "GET"},
                           scheme};
 }
 
@@ -174,6 +176,7 @@ std::string explanation_json(const Attempt& attempt, const Explanation& explanat
                             {"port", attempt.destination.port},
                             {"method", or_null(attempt.method)},
                             {"path", or_null(attempt.path)},
+                            {"websocket", attempt.websocket},
                             {"protocol", name_of(explanation.protocol)},
                             {"credentials", to_json(explanation.credentials)}};
   return write_json(object) + "\n";
@@ -186,6 +189,7 @@ std::string explanation_text(const Attempt& attempt, const Explanation& explanat
   const auto line = [&text](std::string_view label, const std::string& value) {
     if (!value.empty()) text += fmt::format("  {:<13}{}\n", label, value);
   };
+  if (attempt.websocket) line("upgrade", "WebSocket");
   line("reason", explanation.reason);
   line("why", explanation.detail);
   if (!explanation.rule.empty()) {

@@ -124,6 +124,11 @@ void check_rule_fits(ConfigReader& reader, const YamlNode& node, const Rule& rul
   if (!rule.addresses.empty() && list != RuleList::allow) {
     reader.error(*node.find("addresses"), "only an allow rule opens `addresses`; move them to one");
   }
+  if (rule.websocket && (list == RuleList::deny || list == RuleList::ask)) {
+    reader.error(*node.find("websocket"),
+                 "a deny or ask rule on GET or POST already covers WebSockets; to refuse them "
+                 "alone, put `websocket: false` on the allow rule");
+  }
   if (rule.protocol == Protocol::http) return;
   const YamlNode& protocol = *node.find("protocol");
   if (list == RuleList::deny) {
@@ -132,9 +137,8 @@ void check_rule_fits(ConfigReader& reader, const YamlNode& node, const Rule& rul
     reader.error(protocol, "a credential's hosts are always inspected; remove `protocol`");
   } else if (is_request_rule(rule)) {
     reader.error(protocol,
-                 "`protocol: {}` is not inspected, so `methods` and `paths` can't be seen; remove "
-                 "them or `protocol`",
-                 name_of(rule.protocol));
+                 "`protocol: {}` is not inspected, so {} can't be seen; remove them or `protocol`",
+                 name_of(rule.protocol), rule.websocket ? "WebSockets" : "`methods` and `paths`");
   }
 }
 
@@ -143,7 +147,8 @@ void check_rule_fits(ConfigReader& reader, const YamlNode& node, const Rule& rul
 std::optional<Rule> read_rule(ConfigReader& reader, const YamlNode& node, RuleList list) {
   const YamlNode* host_node = &node;
   if (node.kind == YamlNode::Kind::map) {
-    reader.expect_keys(node, "a rule", {"host", "protocol", "methods", "paths", "addresses"});
+    reader.expect_keys(node, "a rule",
+                       {"host", "protocol", "methods", "paths", "websocket", "addresses"});
     host_node = reader.required(node, "host", "example.com");
   }
   if (reader.failed()) return std::nullopt;
@@ -163,6 +168,7 @@ std::optional<Rule> read_rule(ConfigReader& reader, const YamlNode& node, RuleLi
   }
   rule.methods = read_methods(reader, node.find("methods"));
   rule.paths = read_paths(reader, node.find("paths"));
+  if (const auto* websocket = node.find("websocket")) rule.websocket = reader.boolean(*websocket);
   rule.addresses = reader.parsed_items<Cidr>(node.find("addresses"));
   check_rule_fits(reader, node, rule, list);
   if (reader.failed()) return std::nullopt;

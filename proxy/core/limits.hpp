@@ -22,7 +22,25 @@ inline constexpr std::size_t secret_bytes = 16 * kib;
 inline constexpr std::size_t read_bytes = 128 * kib;     // taken from a socket in one turn
 inline constexpr std::size_t backlog_bytes = 128 * kib;  // unsent, before the producer pauses
 
+// HTTP/2, per connection
+inline constexpr std::size_t http2_streams = 128;
+inline constexpr std::size_t http2_head_frames = 8;  // HEADERS and its CONTINUATIONs
+// A head past `head_bytes` ends its stream, and past this its connection.
+inline constexpr std::size_t http2_decoded_head_bytes = 4 * head_bytes;
+inline constexpr std::size_t http2_window_bytes = 128 * kib;  // of each stream, at first
+inline constexpr std::size_t http2_widest_window_bytes = 4096 * kib;
+inline constexpr std::size_t http2_spare_window_bytes = 8192 * kib;  // shared by all that widen
+inline constexpr std::size_t http2_backlog_bytes = 32 * kib;         // of each stream
+inline constexpr std::size_t http2_unsent_frames = 8192;
+inline constexpr int http2_reset_burst = 400;
+inline constexpr std::chrono::milliseconds http2_reset_interval{10};  // once the burst is spent
+inline constexpr std::size_t replayed_body_bytes = 64 * kib;  // kept in case a stream is refused
+inline constexpr int origin_tries = 3;
+
 // Per session
+inline constexpr std::size_t http2_requests = 10'000;
+inline constexpr std::size_t http2_origin_connections = 256;
+inline constexpr std::size_t known_origin_versions = 256;
 inline constexpr std::size_t connections = 10'000;
 inline constexpr std::size_t synthetic_names = 16'384;
 inline constexpr std::size_t open_questions = 8;

@@ -4,6 +4,7 @@
 
 #include "proxy/core/shell.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/wire/http2.hpp"
 
 namespace postern {
 namespace {
@@ -45,6 +46,25 @@ std::string denial_text(const std::optional<Attempt>& attempt, const Refusal& re
   return text;
 }
 
+bool calls_grpc(ClientExchange& client) {
+  return is_grpc(client.request().version, client.request().fields);
+}
+
+void add_grpc_status(Reason reason, std::string_view text, Fields& fields) {
+  const int status = http_status_of(reason);
+  std::string_view code = "14";    // UNAVAILABLE
+  if (status == 400) code = "13";  // INTERNAL
+  if (status == 403) code = "7";   // PERMISSION_DENIED
+  if (status == 429) code = "8";   // RESOURCE_EXHAUSTED
+  std::string message;
+  for (const char c : trim(text)) {
+    if (c == '%') message += "%25";
+    if (c != '%') message += c == '\n' ? ' ' : c;
+  }
+  fields.add("grpc-status", code);
+  fields.add("grpc-message", message);
+}
+
 }  // namespace
 
 void send_text_reply(ClientExchange& client, ResponseHead head, std::string_view body) {
@@ -66,7 +86,22 @@ void deny(Flow& flow, ClientExchange& client, const Refusal& refusal) {
                   fmt::format(R"(postern; error={}; details="{}")",
                               proxy_status_error_of(refusal.reason), code_of(refusal.reason)));
   head.fields.add("Cache-Control", "no-store");
-  send_text_reply(client, std::move(head), denial_text(flow.attempt(), refusal));
+  const auto text = denial_text(flow.attempt(), refusal);
+  if (!calls_grpc(client)) return send_text_reply(client, std::move(head), text);
+  head.status = 200;
+  head.fields.add("Content-Type", "application/grpc");
+  add_grpc_status(refusal.reason, text, head.fields);
+  client.send_head(std::move(head));
+  client.end_body({});
+}
+
+void break_off(Flow& flow, ClientExchange& client, const Refusal& refusal, Cut cut) {
+  flow.refuse(refusal);
+  if (!calls_grpc(client)) return client.abort(cut);
+  Fields trailers;
+  trailers.add("X-Postern-Reason", code_of(refusal.reason));
+  add_grpc_status(refusal.reason, denial_text(flow.attempt(), refusal), trailers);
+  client.end_body(trailers);
 }
 
 }  // namespace postern

@@ -12,4 +12,7 @@ void send_text_reply(ClientExchange& client, ResponseHead head, std::string_view
 // Logs the refusal, and tells the client what was refused, why, and what to ask for.
 void deny(Flow& flow, ClientExchange& client, const Refusal& refusal);
 
+// The same once the origin's reply has begun: only a gRPC caller can still be told why.
+void break_off(Flow& flow, ClientExchange& client, const Refusal& refusal, Cut cut);
+
 }  // namespace postern

@@ -4,6 +4,8 @@
 
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/flow/websocket_relay.hpp"
+#include "proxy/wire/websocket.hpp"
 
 namespace postern {
 namespace {
@@ -45,20 +47,38 @@ Task<Verdict<>> Forwarder::run(OriginExchange& origin, std::shared_ptr<const Mas
   return download(origin);
 }
 
+// Only HTTP/2 can say that it has not acted on a request.
+void Forwarder::keep_for_replay(const OriginExchange& origin, std::string_view piece) {
+  can_replay_ = can_replay() && origin.version() == HttpVersion::http2 &&
+                replay_.size() + piece.size() <= limits::replayed_body_bytes;
+  if (can_replay_) {
+    replay_ += piece;
+  } else {
+    std::string().swap(replay_);
+  }
+}
+
 Task<Verdict<>> Forwarder::upload(OriginExchange& origin) {
-  while (true) {
+  if (!replay_.empty() && !outcome_.traffic.count_out(replay_.size())) co_await forever();
+  origin.write_body(replay_);
+  while (!request_trailers_) {
     auto piece = co_await client_.read_body();
     if (!piece) co_return pass(piece);
-    if (piece->empty()) break;
+    if (piece->empty()) {
+      request_trailers_ = client_.take_trailers();
+      break;
+    }
+    keep_for_replay(origin, *piece);
     if (!outcome_.traffic.count_out(piece->size())) co_await forever();
     origin.write_body(*piece);
     // An origin that stops reading may have replied; if not, the download fails.
     const auto drained = co_await origin.drain();
     if (!drained) co_return {};
   }
-  const Fields trailers = client_.take_trailers();
-  if (!outcome_.traffic.count_out(bytes_in_fields(trailers))) co_await forever();
-  origin.end_body(trailers);
+  if (!outcome_.traffic.count_out(bytes_in_fields(*request_trailers_))) co_await forever();
+  origin.end_body(*request_trailers_);
+  // The reply may have ended already, and the origin still be reading.
+  [[maybe_unused]] const auto sent = co_await origin.drain();
   co_return {};
 }
 
@@ -76,8 +96,9 @@ Task<Verdict<ResponseHead>> Forwarder::final_head(OriginExchange& origin) {
   for (std::size_t interim = 0; interim <= limits::interim_replies; ++interim) {
     auto head = co_await origin.read_head();
     if (!head) co_return head;
-    if (head->status == 101) {
-      co_return refuse(Reason::origin_failed, "the origin switched protocols unasked");
+    if (head->status == 101 && !accepts_websocket(client_.request(), *head)) {
+      co_return refuse(Reason::origin_failed,
+                       "the origin switched protocols without accepting a WebSocket handshake");
     }
     outcome_.traffic.bytes_in += head->phrase.size() + bytes_in_fields(head->fields);
     strip_hop_by_hop(head->fields);
@@ -87,6 +108,24 @@ Task<Verdict<ResponseHead>> Forwarder::final_head(OriginExchange& origin) {
   }
   co_return refuse(Reason::origin_failed, "the origin sent more than {} interim replies",
                    limits::interim_replies);
+}
+
+Task<Verdict<>> Forwarder::switch_to_websocket(OriginExchange& origin, ResponseHead& head) {
+  if (mask_ && !head.fields.items("Sec-WebSocket-Extensions").empty()) {
+    co_return refuse(Reason::origin_failed,
+                     "the origin chose a WebSocket extension that was not offered");
+  }
+  add_websocket_upgrade(head.fields);
+  Stream* far = origin.switched_stream();
+  Stream* near = far != nullptr ? client_.switch_protocols(head) : nullptr;
+  if (near == nullptr) co_return refuse(Reason::origin_failed, "a WebSocket needs HTTP/1.1");
+  outcome_.status = head.status;
+  outcome_.origin_request_id = request_id_in(head.fields);
+  head = {};
+  auto whole = co_await relay_websocket(*near, *far, mask_, outcome_.traffic);
+  if (!whole) co_return pass(whole);
+  if (*whole) client_.end_body({});
+  co_return {};
 }
 
 Task<Verdict<>> Forwarder::write_masked(BodyMasker& masker, std::string_view piece) {
@@ -104,6 +143,8 @@ Task<Verdict<>> Forwarder::write_masked(BodyMasker& masker, std::string_view pie
 Task<Verdict<>> Forwarder::download(OriginExchange& origin) {
   auto head = co_await final_head(origin);
   if (!head) co_return pass(head);
+  if (head->status == 101) co_return co_await switch_to_websocket(origin, *head);
+  std::string().swap(replay_);
   std::optional<BodyMasker> masker;
   if (mask_ && head->framing.has_body()) {
     auto opened = BodyMasker::open(mask_, *head);

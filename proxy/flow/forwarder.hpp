@@ -20,6 +20,8 @@ class Forwarder {
   // Until then, a failure can still be answered with a reply of our own.
   bool reply_begun() const { return outcome_.status != 0; }
   bool reply_ended() const { return reply_ended_; }
+  // Whether `run` can send the whole request once more.
+  bool can_replay() const { return can_replay_ && !reply_begun(); }
   // How the reply is to break off after a failure.
   Cut cut() const { return cut_; }
 
@@ -29,11 +31,16 @@ class Forwarder {
   Task<> body_declined();
   Task<Verdict<>> download(OriginExchange& origin);
   Task<Verdict<ResponseHead>> final_head(OriginExchange& origin);
+  Task<Verdict<>> switch_to_websocket(OriginExchange& origin, ResponseHead& head);
+  void keep_for_replay(const OriginExchange& origin, std::string_view piece);
   Task<Verdict<>> write_masked(BodyMasker& masker, std::string_view piece);
 
   ClientExchange& client_;
   FlowOutcome& outcome_;
   std::shared_ptr<const Mask> mask_;
+  std::string replay_;                      // the body so far
+  std::optional<Fields> request_trailers_;  // once the body has ended
+  bool can_replay_ = true;
   bool reply_ended_ = false;
   Signal reply_ends_;
   Cut cut_ = Cut::reset;

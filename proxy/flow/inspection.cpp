@@ -5,6 +5,7 @@
 #include "proxy/flow/peek.hpp"
 #include "proxy/flow/request.hpp"
 #include "proxy/net/http1_client.hpp"
+#include "proxy/net/http2_client.hpp"
 
 namespace postern {
 namespace {
@@ -25,6 +26,23 @@ Task<bool> serve_http1_request(Connection& connection, Stream& stream, const Rou
   co_return co_await client.conclude();
 }
 
+Task<> serve_http2_request(Connection& connection, ClientExchange& client, const Verdict<>& read,
+                           const Route& route) {
+  struct Counted {
+    explicit Counted(std::size_t& counter) : count(++counter) {}
+    ~Counted() { --count; }
+    std::size_t& count;
+  };
+  const Counted requests(connection.live().http2_requests);
+  if (read && requests.count <= limits::http2_requests) {
+    co_await handle_request(connection, client, route);
+    co_return;
+  }
+  Flow flow = connection.begin_request(Attempt{route.destination});
+  if (!read) co_return deny(flow, client, read.error());
+  deny(flow, client, {Reason::limit_exceeded, "this session has too many requests under way"});
+}
+
 class Inspection {
  public:
   Inspection(Connection& connection, std::unique_ptr<Stream> stream, Destination destination,
@@ -41,8 +59,9 @@ class Inspection {
       if (!secured) co_return;
       opening = co_await peek_opening(*stream_, patience(limits::handshake_time));
     }
+    if (opening == Opening::http2) co_await serve_streams();
     if (opening != Opening::http1) {
-      log_lack_of_http(opening);
+      if (opening != Opening::http2) log_lack_of_http(opening);
       co_await stream_->close_gracefully();
       co_return;
     }
@@ -54,6 +73,15 @@ class Inspection {
   }
 
  private:
+  Task<> serve_streams() {
+    Http2Handler handler = [this](ClientExchange& client, const Verdict<>& read) {
+      return serve_http2_request(connection_, client, read, route_);
+    };
+    const auto served = co_await serve_http2(*stream_, std::move(handler));
+    if (!served) log_refusal(served.error());
+    if (refusal_ && connection_.flows() == 0) log_refusal(*refusal_);
+  }
+
   bool on_web_port() const {
     return route_.destination.port == http_port || route_.destination.port == https_port;
   }
@@ -82,7 +110,7 @@ class Inspection {
       co_return false;
     }
     const auto scope = connection_.session().id() + " " + name.to_string();
-    auto secured = leaves.tls().accept(std::move(stream_), **chain, scope, Alpn::http1);
+    auto secured = leaves.tls().accept(std::move(stream_), **chain, scope, Alpn::http1_or_http2);
     const auto shaken = co_await within(limits::handshake_time, secured->handshake());
     if (!shaken || !*shaken) {
       log_failed_handshake(shaken ? shaken->error().message : "it took too long");

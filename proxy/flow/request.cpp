@@ -1,9 +1,11 @@
 #include "proxy/flow/request.hpp"
 
+#include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/flow/denial.hpp"
 #include "proxy/flow/forwarder.hpp"
 #include "proxy/flow/internal_site.hpp"
+#include "proxy/wire/websocket.hpp"
 
 namespace postern {
 namespace {
@@ -68,8 +70,9 @@ class RequestHandler {
         client_(client),
         request_(client.request()),
         route_(route),
-        flow_(connection.begin_request(
-            Attempt{route.destination, request_.method, std::string(request_.path())})),
+        flow_(connection.begin_request(Attempt{route.destination, request_.method,
+                                               std::string(request_.path()),
+                                               is_websocket_handshake(request_)})),
         forwarder_(client, flow_.outcome()) {}
 
   Task<> run() {
@@ -81,8 +84,7 @@ class RequestHandler {
     }
     if (carried || forwarder_.reply_ended()) co_return;
     if (!forwarder_.reply_begun()) co_return deny(flow_, client_, carried.error());
-    flow_.refuse(carried.error());
-    client_.abort(forwarder_.cut());
+    break_off(flow_, client_, carried.error(), forwarder_.cut());
   }
 
  private:
@@ -92,6 +94,7 @@ class RequestHandler {
     }
     if (auto agreed = check_names(request_, route_, flow_.notes()); !agreed) co_return pass(agreed);
     strip_hop_by_hop(request_.fields);
+    if (is_websocket()) add_websocket_upgrade(request_.fields);
     if (auto chosen = choose_credentials(); !chosen) co_return pass(chosen);
 
     auto grant = co_await unless(flow_.authorize(), client_.lost_interest());
@@ -128,10 +131,10 @@ class RequestHandler {
     const auto mask = live_.leases.mask_for(route_.destination);
     if (mask) offer_readable_encodings(request_.fields);
 
-    const auto security = route_.transport == Transport::tls ? OriginPool::Security::verified
-                                                             : OriginPool::Security::plain;
-    for (bool first_try = true;; first_try = false) {
-      auto origin = co_await live_.origins.open(live_.session.dialer(), grant, security);
+    for (int tries = 1;; ++tries) {
+      const bool first_try = tries == 1;
+      auto origin =
+          co_await live_.origins.open(live_.session.dialer(), grant, security(), preference());
       if (!origin) co_return pass(origin);
       const Peer& peer = (*origin)->peer();
       if (auto reached = flow_.reached(peer); !reached) co_return reached;
@@ -139,12 +142,39 @@ class RequestHandler {
         if (auto injected = inject(leased_[at], peer, request_); !injected) co_return injected;
       }
       auto forwarded = co_await forwarder_.run(**origin, mask);
-      if (forwarded || !first_try || !(*origin)->went_stale() || !can_be_sent_twice(request_)) {
-        co_return forwarded;
-      }
-      live_.origins.close_idle(
-          [this](const Peer& idle) { return idle.destination() == route_.destination; });
+      if (forwarded || tries == limits::origin_tries) co_return forwarded;
+      const bool again = co_await prepare_retry(**origin, grant, first_try);
+      if (!again) co_return forwarded;
     }
+  }
+
+  bool is_websocket() const { return flow_.attempt() && flow_.attempt()->websocket; }
+
+  OriginPool::Security security() const {
+    return route_.transport == Transport::tls ? OriginPool::Security::verified
+                                              : OriginPool::Security::plain;
+  }
+
+  // The client's own version changes the request least.
+  OriginPool::Preference preference() const {
+    using enum OriginPool::Preference;
+    if (is_websocket()) return http1_or_nothing;
+    return request_.version == HttpVersion::http2 ? http2 : http1;
+  }
+
+  // Whether a request that failed can safely be sent again.
+  Task<bool> prepare_retry(const OriginExchange& origin, const Grant& grant, bool first_try) {
+    if (origin.refused()) co_return forwarder_.can_replay();
+    if (!first_try) co_return false;
+    if (origin.hints_at_http2() && !is_websocket()) {
+      const bool switched =
+          co_await live_.origins.switch_to_http2(live_.session.dialer(), grant, security());
+      co_return switched&& can_be_sent_twice(request_);
+    }
+    if (!origin.went_stale() || !can_be_sent_twice(request_)) co_return false;
+    live_.origins.close_idle(
+        [this](const Peer& idle) { return idle.destination() == route_.destination; });
+    co_return true;
   }
 
   Task<Verdict<>> revoked() {

@@ -147,6 +147,7 @@ Task<Verdict<Dialled>> Dialer::dial_verified(const Grant& grant, Alpn offer) {
                      secured ? secured->error().message : "the handshake took too long");
   }
   dialled->speaks_http2 = (**secured)->alpn() == "h2";
+  dialled->ignored_alpn = (**secured)->alpn().empty();
   dialled->stream = std::move(**secured);
   dialled->peer.verified_ = true;
   co_return dialled;

@@ -32,6 +32,7 @@ struct Dialled {
   std::unique_ptr<Stream> stream;
   Peer peer;
   bool speaks_http2 = false;
+  bool ignored_alpn = false;  // it finished TLS without choosing a protocol
   // Set if the stream ends at an HTTP parent proxy, which takes full URLs and this login.
   std::optional<Secret> proxy_authorization;
 };

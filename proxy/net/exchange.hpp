@@ -9,6 +9,7 @@
 namespace postern {
 
 class Peer;
+class Stream;
 
 class Exchange {
  public:
@@ -42,6 +43,8 @@ class ClientExchange : public Exchange {
   // Any number of interim heads, then the final one, then the body and `end_body`.
   virtual void send_head(ResponseHead head) = 0;
   virtual void abort(Cut cut) = 0;
+  // Sends a 101 and gives the connection, which only HTTP/1 can. `end_body` closes it.
+  virtual Stream* switch_protocols(const ResponseHead& /*head*/) { return nullptr; }
 
   // Finishes when no reply can reach the client any more.
   virtual Task<> gone() = 0;
@@ -53,13 +56,20 @@ class ClientExchange : public Exchange {
 class OriginExchange : public Exchange {
  public:
   virtual const Peer& peer() const = 0;
+  virtual HttpVersion version() const = 0;
   // Then the body and `end_body`.
   virtual void send_head(const RequestHead& head) = 0;
   // Any number of interim heads, then the final one.
   virtual Task<Verdict<ResponseHead>> read_head() = 0;
+  // The connection after a 101, which only HTTP/1 has.
+  virtual Stream* switched_stream() { return nullptr; }
 
   // After a failure: whether a connection from the pool died before it gave any reply.
   virtual bool went_stale() const = 0;
+  // After a failure: whether the origin is known not to have acted on the request.
+  virtual bool refused() const { return false; }
+  // After a failure: whether it looks like that of an origin that speaks HTTP/2 alone.
+  virtual bool hints_at_http2() const { return false; }
   // After a failure in the body.
   virtual Cut cut() const = 0;
 };

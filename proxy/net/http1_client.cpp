@@ -63,6 +63,14 @@ void Http1ClientExchange::abort(Cut cut) {
   cut_ = closing_ends_reply_ ? Cut::reset : cut;
 }
 
+Stream* Http1ClientExchange::switch_protocols(const ResponseHead& head) {
+  keep_alive_ = false;
+  std::string text;
+  write_head(head, text);
+  stream_.send(text);
+  return &stream_;
+}
+
 Task<bool> Http1ClientExchange::conclude() {
   if (cut_ == Cut::close) {
     stream_.push();

@@ -28,6 +28,7 @@ class Http1ClientExchange final : public ClientExchange {
   void end_body(const Fields& trailers) override;
   Task<Result<>> drain() override { return stream_.drain(); }
   void abort(Cut cut) override;
+  Stream* switch_protocols(const ResponseHead& head) override;
   Task<> gone() override { return stream_.socket().broken(); }
   Task<> lost_interest() override { return stream_.socket().hung_up(); }
 

@@ -1,6 +1,7 @@
 #include "proxy/net/http1_origin.hpp"
 
 #include "proxy/core/text.hpp"
+#include "proxy/wire/http2.hpp"
 
 namespace postern {
 namespace {
@@ -74,6 +75,12 @@ Task<Verdict<std::string_view>> Http1OriginExchange::read_body() {
 
 bool Http1OriginExchange::went_stale() const {
   return history_ == History::reused && !answered_ && connection_.stream->input().empty();
+}
+
+bool Http1OriginExchange::hints_at_http2() const {
+  if (history_ == History::reused || answered_) return false;
+  const auto input = connection_.stream->input().view();
+  return opens_with_settings(input) || (input.empty() && connection_.ignored_alpn);
 }
 
 }  // namespace postern

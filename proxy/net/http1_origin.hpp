@@ -18,6 +18,7 @@ class Http1OriginExchange final : public OriginExchange {
   ~Http1OriginExchange() override;
 
   const Peer& peer() const override { return connection_.peer; }
+  HttpVersion version() const override { return HttpVersion::http11; }
   void send_head(const RequestHead& head) override;
   void write_body(std::string_view piece) override;
   void end_body(const Fields& trailers) override;
@@ -25,7 +26,9 @@ class Http1OriginExchange final : public OriginExchange {
   Task<Verdict<ResponseHead>> read_head() override;
   Task<Verdict<std::string_view>> read_body() override;
   Fields take_trailers() override { return reader_->take_trailers(); }
+  Stream* switched_stream() override { return connection_.stream.get(); }
   bool went_stale() const override;
+  bool hints_at_http2() const override;
   Cut cut() const override { return reader_->was_reset() ? Cut::reset : Cut::close; }
 
  private:

@@ -25,6 +25,7 @@ Rule Answers::approve(const Ask& ask, bool read_only) {
   if (read_only) {
     rule.protocol = Protocol::http;
     rule.methods = {"GET", "HEAD"};
+    rule.websocket.reset();
   }
   add_answer_once(ask.ask_rule.empty() ? approved_hosts_ : approved_under_ask_rule_, rule);
   return rule;

@@ -24,6 +24,16 @@ bool could_list_method(const Rule& rule, std::string_view method) {
          });
 }
 
+bool allows_method(const Rule& rule, const Attempt& attempt) {
+  return attempt.websocket ? allows_websocket(rule) : lists_method(rule, attempt.method);
+}
+
+// A WebSocket opens with GET, and can then upload as POST does.
+bool catches_method(const Rule& rule, const Attempt& attempt) {
+  return could_list_method(rule, attempt.method) ||
+         (attempt.websocket && could_list_method(rule, "POST"));
+}
+
 // Whether a refusal may repeat this part of a request.
 bool may_be_quoted(std::string_view text) {
   return text.size() <= max_quoted_request_bytes && !to_lower(text).contains("postern_placeholder");
@@ -33,6 +43,7 @@ bool may_be_quoted(std::string_view text) {
 bool answers_question(const Rule& answer, const Rule& proposal) {
   return answer.host == proposal.host && answer.protocol == proposal.protocol &&
          answer.paths == proposal.paths &&
+         (allows_websocket(answer) || !allows_websocket(proposal)) &&
          (proposal.methods.empty() ? answer.methods.empty()
                                    : lists_method(answer, proposal.methods.front()));
 }
@@ -88,8 +99,7 @@ class Policy::Evaluation {
   Decision of_request() {
     const auto catching = [this](const Rule& rule) { return catches(rule); };
     const auto undecided = [this](const Rule& rule) {
-      return !rule.paths.empty() && could_list_method(rule, attempt_.method) &&
-             path().is_unreadable();
+      return !rule.paths.empty() && catches_method(rule, attempt_) && path().is_unreadable();
     };
     if (const auto* deny = first(RuleList::deny, catching)) return denied_by(*deny);
     for (const auto list : {RuleList::deny, RuleList::ask}) {
@@ -123,14 +133,13 @@ class Policy::Evaluation {
 
   // As an allow rule or an answer must.
   bool covers(const Rule& rule) {
-    return !is_request() || (lists_method(rule, attempt_.method) &&
+    return !is_request() || (allows_method(rule, attempt_) &&
                              (rule.paths.empty() || path().always_matches(rule.paths)));
   }
 
   // As an ask or a deny rule does.
   bool catches(const Rule& rule) {
-    return could_list_method(rule, attempt_.method) &&
-           (rule.paths.empty() || path().could_match(rule.paths));
+    return catches_method(rule, attempt_) && (rule.paths.empty() || path().could_match(rule.paths));
   }
 
   const IndexedRule* covering_allow() {
@@ -200,6 +209,7 @@ class Policy::Evaluation {
       }
       proposal.methods = {attempt_.method};
       proposal.paths = {exact_path_pattern(attempt_.path)};
+      if (attempt_.websocket) proposal.websocket = true;
     }
     if (was_denied(proposal)) return denied_by_answer(ask.text);
     for (const Rule& answer : answers_.approved_under_ask_rule_) {
@@ -212,7 +222,7 @@ class Policy::Evaluation {
   // Answers don't count here: an old one must not widen what the config has since narrowed.
   Decision outside_of(const IndexedRule& narrow) {
     const auto* doubtful = first(RuleList::allow, [this](const Rule& rule) {
-      return lists_method(rule, attempt_.method) &&
+      return allows_method(rule, attempt_) &&
              (path().is_unreadable() || path().sometimes_matches(rule.paths));
     });
     if (doubtful != nullptr && path().is_unreadable()) return ambiguous_under(*doubtful);
@@ -222,12 +232,13 @@ class Policy::Evaluation {
       refusal.suggestion = widening_of(*doubtful->rule);
       return refusal;
     }
-    const auto* with_method = first(
-        RuleList::allow, [this](const Rule& rule) { return lists_method(rule, attempt_.method); });
+    const auto* with_method =
+        first(RuleList::allow, [this](const Rule& rule) { return allows_method(rule, attempt_); });
     const auto& nearest = with_method != nullptr ? *with_method : narrow;
+    const auto* excluded = attempt_.websocket ? "for a WebSocket" : "for this method";
     return Refusal{Reason::not_allowed,
                    fmt::format("{} is allowed, but not {}", destination_.to_string(),
-                               with_method != nullptr ? "for this path" : "for this method"),
+                               with_method != nullptr ? "for this path" : excluded),
                    nearest.text, widening_of(*nearest.rule)};
   }
 
@@ -236,6 +247,7 @@ class Policy::Evaluation {
     Rule rule{.host = pattern_for(destination_),
               .methods = {attempt_.method},
               .addresses = narrow.addresses};
+    if (attempt_.websocket) rule.websocket = true;
     if (!may_be_quoted(attempt_.method) || !is_listable_method(attempt_.method)) return "";
     if (!narrow.paths.empty()) {
       rule.paths = {exact_path_pattern(attempt_.path)};
@@ -324,7 +336,7 @@ const PolicySettings& Policy::settings() const {
 }
 
 bool allows(const Rule& rule, const Attempt& attempt) {
-  return allows_destination(rule, attempt.destination) && lists_method(rule, attempt.method) &&
+  return allows_destination(rule, attempt.destination) && allows_method(rule, attempt) &&
          (rule.paths.empty() || PathReadings(attempt.path).always_matches(rule.paths));
 }
 

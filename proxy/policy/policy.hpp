@@ -14,6 +14,7 @@ struct Attempt {
   Destination destination;
   std::string method;
   std::string path;  // as it came, without the query
+  bool websocket = false;
 };
 
 // The policy leaves it to a person.

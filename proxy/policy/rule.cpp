@@ -55,7 +55,16 @@ std::string HostPattern::to_string() const {
 }
 
 bool is_request_rule(const Rule& rule) {
-  return !rule.methods.empty() || !rule.paths.empty();
+  return !rule.methods.empty() || !rule.paths.empty() || rule.websocket.has_value();
+}
+
+bool allows_websocket(const Rule& rule) {
+  if (rule.websocket) return *rule.websocket;
+  const auto lists = [&rule](std::string_view method) {
+    return std::ranges::find(rule.methods, method) != rule.methods.end();
+  };
+  return rule.methods.empty() ||
+         (lists("GET") && (lists("POST") || lists("PUT") || lists("PATCH")));
 }
 
 std::string_view name_of(Protocol protocol) {
@@ -82,6 +91,7 @@ std::string describe(const Rule& rule) {
     line += fmt::format(", protocol: {}", name_of(rule.protocol));
   append_flow_list(line, "methods", rule.methods);
   append_flow_list(line, "paths", rule.paths);
+  if (rule.websocket) line += fmt::format(", websocket: {}", *rule.websocket);
   std::vector<std::string> ranges;
   ranges.reserve(rule.addresses.size());
   for (const Cidr& range : rule.addresses) ranges.push_back(range.to_string());

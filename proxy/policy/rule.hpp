@@ -33,12 +33,17 @@ struct Rule {
   std::vector<std::string> paths;    // `*` stays within a segment, `**` crosses; empty means any
   std::vector<Cidr> addresses;       // non-public addresses that this rule may reach
   std::string source;                // where it was written: `config.yaml:12`, `--allow`, `answer`
+  // Whether it allows WebSockets. Unless it says, it does if it allows both GET and an upload.
+  std::optional<bool> websocket;
 
   bool operator==(const Rule&) const = default;
 };
 
 // Whether the rule looks inside a connection, which must then be inspected.
 bool is_request_rule(const Rule& rule);
+
+// Whether an allow rule covers a WebSocket, host and path aside.
+bool allows_websocket(const Rule& rule);
 
 // `http`, `tls` or `tcp`.
 std::string_view name_of(Protocol protocol);

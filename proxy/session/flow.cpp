@@ -142,6 +142,7 @@ Record Flow::decision_record(Reason reason, std::string_view rule) const {
   if (stage_ == Stage::open && protocol_ != Protocol::http) {
     record.text("protocol", protocol_ == Protocol::tls ? "tls" : "tcp");
   }
+  if (attempt_ && attempt_->websocket) record.flag("websocket", true);
   if (notes_.ech) record.flag("ech", true);
   return record;
 }

@@ -67,7 +67,8 @@ Task<Verdict<Consent>> Questions::Seat::wait(const Attempt& attempt) {
   if (question.refusal) co_return std::unexpected(*question.refusal);
   const bool was_shown = attempt.destination == question.shown.destination &&
                          attempt.method == question.shown.method &&
-                         attempt.path == question.shown.path;
+                         attempt.path == question.shown.path &&
+                         attempt.websocket == question.shown.websocket;
   co_return was_shown&& std::exchange(question.once_unclaimed, false) ? Consent::once
                                                                       : Consent::none;
 }

@@ -230,6 +230,10 @@ Verdict<> read_trailers(Section section, Fields& trailers) {
   const std::string as_head = std::string("HTTP/1.1 200 \r\n").append(section.text);
   auto syntax = SyntaxReader<false>::read({as_head, section.field_count}, trailers);
   if (!syntax) return pass(syntax);
+  return check_trailer_names(trailers);
+}
+
+Verdict<> check_trailer_names(const Fields& trailers) {
   for (const auto name : head_only_fields) {
     if (trailers.find(name)) return refuse(Reason::bad_request, "{} can't be a trailer", name);
   }

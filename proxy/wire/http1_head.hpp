@@ -29,5 +29,7 @@ struct Answered {
 };
 Verdict<> read_response_head(Section section, Answered answered, ResponseHead& head);
 Verdict<> read_trailers(Section section, Fields& trailers);
+// Refuses the fields that belong in a head alone.
+Verdict<> check_trailer_names(const Fields& trailers);
 
 }  // namespace postern::http1

@@ -6,6 +6,7 @@
 
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/wire/http2.hpp"
 #include "proxy/wire/inflater.hpp"
 #include "proxy/wire/secret_search.hpp"
 #include "proxy/wire/secret_spellings.hpp"
@@ -192,6 +193,76 @@ class CompressedBody final : public BodyMasker::State {
   std::optional<Refusal> broken_;
 };
 
+// Each message follows a flag for compression and a length of four bytes. The caller may be waiting
+// for a whole message before it lets the origin send more, so the end of one is not held back.
+class GrpcBody final : public BodyMasker::State {
+ public:
+  GrpcBody(SharedSearch search, std::optional<Inflater::Format> format)
+      : search_(std::move(search)), format_(format) {}
+
+  Verdict<std::string_view> feed(std::string_view piece) override {
+    output_.clear();
+    while (!piece.empty()) {
+      const bool in_prefix = left_ == 0;
+      const auto part = piece.substr(0, in_prefix ? prefix_bytes - prefix_.size() : left_);
+      piece.remove_prefix(part.size());
+      auto taken = in_prefix ? take_prefix(part) : take_message(part);
+      if (!taken) return pass(taken);
+    }
+    if (left_ == 0 && prefix_.empty()) output_ += plain_.finish().value_or("");
+    return output_;
+  }
+
+  Verdict<std::string_view> finish() override {
+    return compressed_ ? compressed_->finish() : plain_.finish();
+  }
+  std::size_t piece_limit() const override {
+    return format_ ? compressed_piece_bytes : limits::read_bytes;
+  }
+
+ private:
+  static constexpr std::size_t prefix_bytes = 5;
+
+  Verdict<> append(Verdict<std::string_view> cleared) {
+    if (!cleared) return pass(cleared);
+    output_ += *cleared;
+    return {};
+  }
+
+  Verdict<> take_prefix(std::string_view part) {
+    output_ += plain_.feed(part).value_or("");
+    prefix_ += part;
+    if (prefix_.size() < prefix_bytes) return {};
+    const std::string prefix = std::exchange(prefix_, {});
+    for (const char byte : prefix.substr(1)) left_ = left_ << 8U | static_cast<unsigned char>(byte);
+    if (prefix.front() == 0 || left_ == 0) return {};
+    if (prefix.front() != 1 || !format_) {
+      return refuse(Reason::origin_failed,
+                    "a gRPC message can't be searched for the credential: only gzip and deflate "
+                    "can be read");
+    }
+    compressed_ = std::make_unique<CompressedBody>(search_, *format_);
+    return append(plain_.finish());
+  }
+
+  Verdict<> take_message(std::string_view part) {
+    left_ -= part.size();
+    if (!compressed_) return append(plain_.feed(part));
+    if (auto fed = append(compressed_->feed(part)); !fed || left_ > 0) return fed;
+    auto finished = append(compressed_->finish());
+    compressed_.reset();
+    return finished;
+  }
+
+  SharedSearch search_;
+  std::optional<Inflater::Format> format_;
+  PlainBody plain_{search_};
+  std::unique_ptr<CompressedBody> compressed_;  // during a compressed message
+  std::string prefix_;
+  std::size_t left_ = 0;
+  std::string output_;
+};
+
 std::optional<Inflater::Format> format_of(std::string_view coding) {
   if (equals_ignoring_case(coding, "gzip") || equals_ignoring_case(coding, "x-gzip")) {
     return Inflater::Format::gzip;
@@ -202,6 +273,19 @@ std::optional<Inflater::Format> format_of(std::string_view coding) {
 
 bool is_identity(std::string_view coding) {
   return equals_ignoring_case(coding, "identity");
+}
+
+void offer_readable(Fields& fields, std::string_view name, bool compression_allowed) {
+  const auto offers = fields.items(name);
+  std::vector<std::string> readable;
+  for (const auto offer : offers) {
+    const auto coding = trim(offer.substr(0, offer.find(';')));
+    if (is_identity(coding) || (compression_allowed && format_of(coding))) {
+      readable.emplace_back(offer);
+    }
+  }
+  if (readable.size() == offers.size()) return;
+  fields.set(name, readable.empty() ? "identity" : join(readable, ", "));
 }
 
 }  // namespace
@@ -228,17 +312,10 @@ void Mask::apply(ResponseHead& head) const {
 }
 
 void offer_readable_encodings(Fields& request_fields) {
-  constexpr std::string_view accept_encoding = "Accept-Encoding";
   // A range of a compressed body can't be decoded without what comes before it.
-  const bool whole_body = !request_fields.find("Range");
-  const auto offers = request_fields.items(accept_encoding);
-  std::vector<std::string> readable;
-  for (const auto offer : offers) {
-    const auto coding = trim(offer.substr(0, offer.find(';')));
-    if (is_identity(coding) || (whole_body && format_of(coding))) readable.emplace_back(offer);
-  }
-  if (readable.size() == offers.size()) return;
-  request_fields.set(accept_encoding, readable.empty() ? "identity" : join(readable, ", "));
+  offer_readable(request_fields, "Accept-Encoding", !request_fields.find("Range"));
+  offer_readable(request_fields, "grpc-accept-encoding", true);
+  request_fields.erase("Sec-WebSocket-Extensions");
 }
 
 Verdict<BodyMasker> BodyMasker::open(std::shared_ptr<const Mask> mask, const ResponseHead& head) {
@@ -246,6 +323,10 @@ Verdict<BodyMasker> BodyMasker::open(std::shared_ptr<const Mask> mask, const Res
   SharedSearch search(std::move(mask), patterns);
   auto codings = head.fields.items("Content-Encoding");
   std::erase_if(codings, is_identity);
+  if (codings.empty() && is_grpc(head.version, head.fields)) {
+    const auto format = format_of(head.fields.find("grpc-encoding").value_or(""));
+    return BodyMasker(std::make_unique<GrpcBody>(std::move(search), format));
+  }
   if (codings.empty() || !head.framing.has_body()) {
     return BodyMasker(std::make_unique<PlainBody>(std::move(search)));
   }
@@ -264,6 +345,11 @@ Verdict<BodyMasker> BodyMasker::open(std::shared_ptr<const Mask> mask, const Res
                   "credential; ask for the whole body");
   }
   return BodyMasker(std::make_unique<CompressedBody>(std::move(search), *format));
+}
+
+BodyMasker BodyMasker::for_plain_text(std::shared_ptr<const Mask> mask) {
+  const SecretSearch* const patterns = mask->search_.get();
+  return BodyMasker(std::make_unique<PlainBody>(SharedSearch(std::move(mask), patterns)));
 }
 
 BodyMasker::BodyMasker(std::unique_ptr<State> state) : state_(std::move(state)) {}

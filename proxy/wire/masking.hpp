@@ -29,15 +29,18 @@ class Mask {
   std::unique_ptr<const SecretSearch> search_;
 };
 
-// Makes a request offer only the content codings that `BodyMasker` can read.
+// Makes a request offer only the codings that can be masked: of bodies, gRPC and WebSocket.
 void offer_readable_encodings(Fields& request_fields);
 
 // Masks one reply's body as it streams, at the same length. Only a suffix that could begin a secret
-// is held back. A compressed body passes unchanged, and is broken off before a secret in it.
+// is held back, and never past the end of a gRPC message. A compressed body passes unchanged, and
+// is broken off before a secret in it.
 class BodyMasker {
  public:
   // Refuses a reply in a content coding that can't be read.
   static Verdict<BodyMasker> open(std::shared_ptr<const Mask> mask, const ResponseHead& head);
+  // For one text after another, each ended by `finish`.
+  static BodyMasker for_plain_text(std::shared_ptr<const Mask> mask);
   BodyMasker(BodyMasker&&) noexcept;
   BodyMasker& operator=(BodyMasker&&) noexcept;
   ~BodyMasker();
