@@ -53,7 +53,7 @@ std::vector<std::filesystem::path> distribution_bundles() {
 }
 
 std::optional<std::filesystem::path> system_roots_file(const Environment& host) {
-  if (const auto named = value_of(host, "SSL_CERT_FILE"); !named.empty()) return named;
+  if (auto named = value_of(host, "SSL_CERT_FILE"); !named.empty()) return named;
   const auto bundles = distribution_bundles();
   if (bundles.empty()) return std::nullopt;
   return bundles.front();

@@ -30,6 +30,12 @@ lint_with_mypy() {
     xargs -0 "$python" -m mypy --strict --no-error-summary --cache-dir build/mypy
 }
 
+# GCC 12 lays out a coroutine's frame wrongly when a condition awaits (GCC bug 106188).
+lint_with_awaits() {
+  ! git grep -nE --untracked '\b(if|while|switch) \([!(*]*co_await' -- '*.cpp' '*.hpp' ||
+    { say "give the result of co_await a name before testing it" && false; }
+}
+
 lint_with_clang_tidy() {
   configure lint && cmake --build build/lint --target build.ninja >/dev/null &&
     "$python" scripts/tidy.py build/lint "$tools/tidy"
@@ -38,7 +44,7 @@ lint_with_clang_tidy() {
 # Runs every linter, even after one has failed.
 run_linters() {
   local linter failed=()
-  for linter in clang-format shellcheck flake8 mypy clang-tidy; do
+  for linter in clang-format shellcheck flake8 mypy awaits clang-tidy; do
     say "$linter"
     "lint_with_${linter/-/_}" || failed+=("$linter")
   done

@@ -67,7 +67,7 @@ Result<std::filesystem::path> chosen_config_file(const ConfigChoice& choice) {
   }
   const auto directory = config_directory();
   if (choice.profile.empty()) {
-    const auto file = directory / "config.yaml";
+    auto file = directory / "config.yaml";
     if (directory.empty()) return std::filesystem::path();
     if (!config_file_is_absent(file)) return file;
     if (!config_file_is_absent(directory / "config.yml")) {

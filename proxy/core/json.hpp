@@ -93,7 +93,7 @@ struct JsonCodec<T> {
   static json::value encode(T value) { return boost::describe::enum_to_string(value, ""); }
   static Result<T> decode(const json::value& value) {
     T decoded{};
-    if (!value.is_string() ||
+    if (!value.is_string() || value.get_string().find('\0') != json::string::npos ||
         !boost::describe::enum_from_string(value.get_string().c_str(), decoded)) {
       return fail("expected one of the known words");
     }

@@ -49,7 +49,8 @@ class Channel {
 
   template <class Message>
   void on(std::function<void(Message)> handler) {
-    handlers_[Message::type] = [this, handler = std::move(handler)](Incoming incoming) -> Result<> {
+    handlers_[Message::type] =
+        [this, handler = std::move(handler)](const Incoming& incoming) -> Result<> {
       auto message = from_json<Message>(incoming.body);
       if (!message) return pass(message);
       jobs_.spawn(deliver(handler, std::move(*message)));

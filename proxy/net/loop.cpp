@@ -126,8 +126,8 @@ class Watch::State : public std::enable_shared_from_this<State> {
 
   explicit State(int fd) {
     boost::system::error_code always_ready;
-    descriptor.assign(fd, always_ready);
-    descriptor.native_non_blocking(true, always_ready);
+    std::ignore = descriptor.assign(fd, always_ready);
+    std::ignore = descriptor.native_non_blocking(true, always_ready);
   }
 
   Signal& wait(Descriptor::wait_type kind) {

@@ -161,13 +161,15 @@ ssize_t send_with_fds(int socket, std::string_view bytes, std::span<const Unique
   ensure(fds.size() <= max_passed_fds, "few descriptors go with one message");
   FdMessage message(const_cast<char*>(bytes.data()), bytes.size());
   if (!fds.empty()) {
-    static_assert(sizeof(UniqueFd) == sizeof(int));
-    message.header.msg_controllen = CMSG_SPACE(fds.size_bytes());
+    message.header.msg_controllen = CMSG_SPACE(fds.size() * sizeof(int));
     cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
     rights->cmsg_level = SOL_SOCKET;
     rights->cmsg_type = SCM_RIGHTS;
-    rights->cmsg_len = CMSG_LEN(fds.size_bytes());
-    std::memcpy(CMSG_DATA(rights), fds.data(), fds.size_bytes());
+    rights->cmsg_len = CMSG_LEN(fds.size() * sizeof(int));
+    for (std::size_t at = 0; at < fds.size(); ++at) {
+      const int fd = fds[at].get();
+      std::memcpy(CMSG_DATA(rights) + at * sizeof fd, &fd, sizeof fd);
+    }
   }
   return ::sendmsg(socket, &message.header, MSG_NOSIGNAL);
 }

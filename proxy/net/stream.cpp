@@ -14,9 +14,11 @@ std::unexpected<Error> socket_error(int code) {
 }
 
 Task<> discard_input(Stream& stream) {
-  do {
+  while (true) {
     stream.input().consume(stream.input().size());
-  } while (co_await stream.receive() == Received::data);
+    const auto received = co_await stream.receive();
+    if (received != Received::data) break;
+  }
 }
 
 thread_local std::size_t blocked_socket_count = 0;

@@ -125,7 +125,7 @@ Verdict<std::shared_ptr<Questions::Open>> Questions::ask(const Ask& ask, const A
 Result<AnswerOutcome> Questions::answer(const AnswerQuestion& message, Answers& answers) {
   const auto found = std::ranges::find(open_, message.question_id, &Open::id);
   if (found == open_.end()) return fail("that question is no longer open");
-  const std::shared_ptr<Open> question = *found;
+  Open* const question = found->get();  // its seats keep it
   AnswerOutcome outcome;
   std::string added;
   switch (message.answer) {

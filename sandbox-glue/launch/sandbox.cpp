@@ -127,7 +127,7 @@ Result<std::filesystem::path> find_bubblewrap(std::string_view search_path,
   const auto directories = fmt::format("/usr/bin:/usr/local/bin:/bin:{}", search_path);
   for (const auto directory : split(directories, ':')) {
     std::error_code error;
-    const auto found = std::filesystem::canonical(
+    auto found = std::filesystem::canonical(
         find_program("bwrap", directory).value_or(std::filesystem::path()), error);
     if (!error && !found.native().starts_with(workspace.native() + "/")) return found;
   }
