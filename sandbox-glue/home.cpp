@@ -132,6 +132,19 @@ Result<> PrivateHome::make_mount_points(const view::Mounts& mounts,
   return {};
 }
 
+Result<> PrivateHome::write_unless_present(const std::filesystem::path& relative,
+                                           std::string_view content) const {
+  if (const auto parent = open_home_parent(path_, relative)) {
+    parent->unlock();
+    const UniqueFd file(::openat(parent->descriptor(), relative.filename().c_str(),
+                                 O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    if (file) return write_all(file.get(), content);
+    if (errno == EEXIST) return {};
+  }
+  return fail("cannot make {} in the private home; `postern home reset` empties it",
+              view::shown(relative));
+}
+
 void PrivateHome::remove_mount_points(const view::Mounts& mounts,
                                       const std::filesystem::path& home) const {
   if (::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0) return;

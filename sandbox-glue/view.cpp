@@ -168,6 +168,14 @@ Result<> View::State::mount_own_files(const ViewRequest& request) {
                   added.error().message);
     }
   }
+  for (const auto& file : request.first_files) {
+    if (mounts.shows(home / file.path) || mounts.table().contains(home / file.path)) continue;
+    if (!private_home) {
+      mounts.add(home / file.path, MountKind::copy, file.content);
+    } else if (auto made = private_home->write_unless_present(file.path, file.content); !made) {
+      return made;
+    }
+  }
   return {};
 }
 

@@ -30,8 +30,9 @@ struct ViewRequest {
   std::optional<std::filesystem::path> audit_directory;
   std::string ca_pem;
   std::vector<SandboxFile> placeholder_files;
-  std::string resolver_address;  // for resolv.conf; empty if the sandbox has no resolver
-  std::string hostname;          // the sandbox's, for /etc/hosts; empty if it keeps the host's
+  std::vector<SandboxFile> first_files;  // relative to the home; made unless they exist
+  std::string resolver_address;          // for resolv.conf; empty if the sandbox has no resolver
+  std::string hostname;  // the sandbox's, for /etc/hosts; empty if it keeps the host's
   int first_descriptor = 3;
 };
 

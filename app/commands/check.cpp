@@ -38,6 +38,7 @@ int run_check(const ConfigChoice& choice, bool as_json) {
         {"allow", policy.allow.size()},
         {"ask", policy.ask.size()},
         {"deny", policy.deny.size()},
+        {"presets", to_json(config->presets)},
         {"credentials", to_json(policy.credentials)},
         {"warnings", to_json(config->warnings)}};
     return print_output(write_json(result) + "\n");

@@ -143,6 +143,8 @@ void Command::action(std::function<int()> run) {
 void CommonOptions::add_policy_flags(Command& command) {
   command.option("--allow", "RULE", config.flags.allow, "Allow a host, such as example.com");
   command.option("--deny", "RULE", config.flags.deny, "Deny a host, whatever else allows it");
+  command.option("--preset", "NAME", config.flags.presets,
+                 "Add a built-in set of rules; see `postern preset list`");
   command.option("--credential", "NAME", config.flags.credentials,
                  "Enable a credential that the config defines");
   command.option("--unlisted", "MODE", config.flags.unlisted,
@@ -211,8 +213,9 @@ int run_command_line(int argc, char** argv) {
   Command root(app, parser);
   for (const auto add :
        {add_run_command, add_serve_command, add_check_command, add_explain_command,
-        add_prompts_command, add_answer_command, add_approvals_command, add_session_command,
-        add_audit_command, add_ca_command, add_home_command, add_doctor_command}) {
+        add_preset_command, add_prompts_command, add_answer_command, add_approvals_command,
+        add_session_command, add_audit_command, add_ca_command, add_connect_command,
+        add_home_command, add_doctor_command}) {
     add(root, parser.common);
   }
   if (argc <= 1) return print_output(app.help());

@@ -49,7 +49,7 @@ struct CommonOptions {
   ConfigChoice config;
   std::string state_directory_flag;
 
-  // `--allow`, `--deny`, `--credential` and `--unlisted`.
+  // `--allow`, `--deny`, `--preset`, `--credential` and `--unlisted`.
   void add_policy_flags(Command& command);
   // Absolute. Nothing is made.
   Result<std::filesystem::path> state_directory() const;
@@ -70,9 +70,11 @@ void add_approvals_command(Command& parent, CommonOptions& common);
 void add_audit_command(Command& parent, CommonOptions& common);
 void add_ca_command(Command& parent, CommonOptions& common);
 void add_check_command(Command& parent, CommonOptions& common);
+void add_connect_command(Command& parent, CommonOptions& common);
 void add_doctor_command(Command& parent, CommonOptions& common);
 void add_explain_command(Command& parent, CommonOptions& common);
 void add_home_command(Command& parent, CommonOptions& common);
+void add_preset_command(Command& parent, CommonOptions& common);
 void add_prompts_command(Command& parent, CommonOptions& common);
 void add_run_command(Command& parent, CommonOptions& common);
 void add_serve_command(Command& parent, CommonOptions& common);

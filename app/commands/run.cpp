@@ -12,6 +12,8 @@ struct RunOptions {
   std::vector<std::string> write;
   std::vector<std::string> hide;
   std::vector<std::string> env;
+  std::vector<std::string> publish;
+  std::vector<std::string> host_ports;
   std::vector<std::string> command;
   std::string name;
   bool fresh = false;
@@ -28,6 +30,8 @@ Result<int> run_with_options(const RunOptions& options, const CommonOptions& com
   if (!options.name.empty() && !is_run_name(options.name)) {
     return fail("--name takes up to 64 letters, digits, '.', '_' and '-', such as build-7");
   }
+  auto ports = PortFlags::parse(options.publish, options.host_ports);
+  if (!ports) return pass(ports);
   auto config = load_config(common.config);
   if (!config) return pass(config);
   if (auto adopted = adopt_proxy_variables(*config); !adopted) return pass(adopted);
@@ -35,19 +39,21 @@ Result<int> run_with_options(const RunOptions& options, const CommonOptions& com
   if (!state) return pass(state);
   for (const auto& warning : config->warnings) warn(warning);
 
-  const auto append = [](auto& list, const std::vector<std::string>& more) {
+  const auto append = [](auto& list, const auto& more) {
     list.insert(list.end(), more.begin(), more.end());
   };
   append(config->sandbox.read, options.read);
   append(config->sandbox.write, options.write);
   append(config->sandbox.hide, options.hide);
   append(config->sandbox.env, options.env);
+  append(config->policy.allow, ports->rules());
   return run_sandboxed({.config = std::move(*config),
                         .state_directory = std::move(*state),
                         .command = options.command,
                         .name = options.name,
                         .fresh = options.fresh,
-                        .capture = !options.no_capture});
+                        .capture = !options.no_capture,
+                        .ports = std::move(*ports)});
 }
 
 }  // namespace
@@ -61,6 +67,10 @@ void add_run_command(Command& parent, CommonOptions& common) {
   command.option("--hide", "GLOB", options->hide, "Mask the files that match");
   command.flag("--fresh", options->fresh, "Start with an empty home, and keep nothing of it");
   command.option("--env", "NAME[=VALUE]", options->env, "Pass a variable in, or set one");
+  command.option("--publish", "[HOST_PORT:]PORT", options->publish,
+                 "Show a server of the sandbox on the host's loopback");
+  command.option("--host-port", "PORT", options->host_ports,
+                 "Give the sandbox this port of the host's loopback");
   command.option("--name", "NAME", options->name, "The session's name, in questions and the log");
   command.flag("--no-capture", options->no_capture,
                "Set proxy variables instead of capturing connections");

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "app/config/presets.hpp"
 #include "app/config/sections.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
@@ -33,7 +34,10 @@ void read_config_sections(ConfigReader& reader, const YamlNode& root, const File
                      {"version", "policy", "credentials", "network", "sandbox", "audit", "ca",
                       "daemon", "hooks", "tenants"});
   read_credentials(reader, root.find("credentials"), config);
-  if (const auto* node = root.find("policy")) config.policy = read_policy(reader, *node, config);
+  if (const auto* node = root.find("policy")) {
+    config.policy = read_policy(reader, *node, config);
+    config.presets = read_preset_names(reader, node->find("presets"));
+  }
   if (const auto* node = root.find("network")) read_network(reader, *node, read, config);
   if (const auto* node = root.find("sandbox")) read_sandbox(reader, *node, config);
   read_daemon_sections(reader, root, config);
@@ -46,6 +50,9 @@ void read_config_sections(ConfigReader& reader, const YamlNode& root, const File
 
 Result<Config> with_flags_and_warnings(Config config, const PolicyFlags& flags) {
   if (auto applied = apply_policy_flags(flags, config); !applied) return pass(applied);
+  if (const auto applied = apply_presets(config); !applied) {
+    return fail("{}{}", config.path ? config.path->native() + ": " : "", applied.error().message);
+  }
   for (auto& warning : policy_warnings(config.policy, enabled_scopes(config, config.policy))) {
     config.warnings.push_back(std::move(warning));
   }

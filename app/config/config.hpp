@@ -20,14 +20,25 @@ struct CredentialConfig {
   std::vector<std::string> env;  // the variables that hold the placeholder inside
   std::optional<PlaceholderFile> file;
   std::string placeholder_prefix;
+  std::string placeholder_suffix;
   SourceSettings source;
+};
+
+// What a preset puts into the home of a sandbox.
+struct HomeFile {
+  std::string name;  // relative to the home
+  std::string content;
+
+  bool operator==(const HomeFile&) const = default;
 };
 
 struct SandboxConfig {
   std::vector<std::filesystem::path> read;
   std::vector<std::filesystem::path> write;
-  std::vector<std::string> hide;  // globs
-  std::vector<std::string> env;   // NAME or NAME=VALUE
+  std::vector<std::string> hide;      // globs
+  std::vector<std::string> env;       // NAME or NAME=VALUE
+  std::vector<HomeFile> files;        // read-only
+  std::vector<HomeFile> first_files;  // written unless they exist, and then the sandbox's own
 };
 
 struct CaConfig {
@@ -56,6 +67,7 @@ struct HookConfig {
 struct Config {
   std::optional<std::filesystem::path> path;  // none if there is no file
   PolicySettings policy;
+  std::vector<std::string> presets;  // their rules and credentials are in `policy`
   std::map<std::string, CredentialConfig> credentials;
   NetworkSettings network;
   bool names_parent_proxy = false;  // even if as `none`
@@ -82,6 +94,7 @@ struct PolicyFlags {
   std::vector<std::string> deny;
   std::vector<std::string> credentials;
   std::string unlisted;  // empty: as the config says
+  std::vector<std::string> presets;
 };
 
 struct ConfigChoice {

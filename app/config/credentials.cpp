@@ -28,6 +28,15 @@ std::string read_placeholder_template(ConfigReader& reader, const YamlNode& node
   return text;
 }
 
+std::string read_placeholder_part(ConfigReader& reader, const YamlNode* node) {
+  if (node == nullptr) return "";
+  auto text = reader.text(*node);
+  if (percent_encode(text) != text) {
+    reader.error(*node, "`{}` may hold only letters, digits and -._~", node->key);
+  }
+  return text;
+}
+
 void read_credential_slot(ConfigReader& reader, const YamlNode& node, CredentialScope& scope) {
   if (const auto* header = node.find("header")) {
     std::vector<std::string> names;
@@ -81,7 +90,7 @@ CredentialConfig read_credential(ConfigReader& reader, const YamlNode& node, Con
   }
   reader.expect_keys(node, fmt::format("the credential '{}'", node.key),
                      {"hosts", "source", "env", "file", "header", "query", "always", "plaintext",
-                      "foreign", "foreign_names", "placeholder_prefix"});
+                      "foreign", "foreign_names", "placeholder_prefix", "placeholder_suffix"});
   CredentialConfig credential;
   CredentialScope& scope = credential.scope;
   scope.name = node.key;
@@ -99,12 +108,8 @@ CredentialConfig read_credential(ConfigReader& reader, const YamlNode& node, Con
     credential.env.push_back(reader.variable_name(*name));
   }
   if (const auto* file = node.find("file")) credential.file = read_placeholder_file(reader, *file);
-  if (const auto* prefix = node.find("placeholder_prefix")) {
-    credential.placeholder_prefix = reader.text(*prefix);
-    if (percent_encode(credential.placeholder_prefix) != credential.placeholder_prefix) {
-      reader.error(*prefix, "`placeholder_prefix` may hold only letters, digits and -._~");
-    }
-  }
+  credential.placeholder_prefix = read_placeholder_part(reader, node.find("placeholder_prefix"));
+  credential.placeholder_suffix = read_placeholder_part(reader, node.find("placeholder_suffix"));
   if (const auto* source = reader.required(node, "source", "{type: env, name: API_KEY}")) {
     credential.source = read_source(reader, *source, config);
   }

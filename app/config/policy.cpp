@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "app/config/presets.hpp"
 #include "app/config/sections.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/address_guard.hpp"
@@ -27,6 +28,8 @@ std::optional<std::string> shared_holder(const CredentialConfig& one,
   return std::nullopt;
 }
 
+}  // namespace
+
 Result<> enable_credential(const std::string& name, const Config& config, PolicySettings& policy) {
   const auto found = config.credentials.find(name);
   if (found == config.credentials.end()) {
@@ -46,8 +49,6 @@ Result<> enable_credential(const std::string& name, const Config& config, Policy
   policy.credentials.push_back(name);
   return {};
 }
-
-}  // namespace
 
 Result<std::chrono::milliseconds> parse_duration(std::string_view text) {
   struct Unit {
@@ -81,7 +82,7 @@ Result<std::chrono::milliseconds> parse_duration(std::string_view text) {
 
 PolicySettings read_policy(ConfigReader& reader, const YamlNode& node, const Config& config) {
   reader.expect_keys(node, "the policy",
-                     {"unlisted", "allow", "ask", "deny", "credentials", "no_approver",
+                     {"unlisted", "presets", "allow", "ask", "deny", "credentials", "no_approver",
                       "prompt_timeout", "budget", "on_evasion"});
   PolicySettings policy;
   if (const auto* unlisted = node.find("unlisted")) {
@@ -130,6 +131,12 @@ Result<> apply_policy_flags(const PolicyFlags& flags, Config& config) {
       return fail("--credential: {}", enabled.error().message);
     }
   }
+  for (const auto& name : flags.presets) {
+    if (const auto known = check_preset_name(name); !known) {
+      return fail("--preset: {}", known.error().message);
+    }
+    config.presets.push_back(name);
+  }
   if (flags.unlisted.empty()) return {};
   auto reader = ConfigReader::for_flag("--unlisted");
   config.policy.unlisted = read_unlisted(
@@ -160,7 +167,9 @@ Result<PolicySettings> parse_policy(std::string_view text, std::string_view sour
                     "remove that key and the other sections");
   }
   auto policy = read_policy(reader, root, config);
+  const auto presets = read_preset_names(reader, root.find("presets"));
   if (auto read = reader.finish(); !read) return pass(read);
+  if (auto added = apply_session_presets(presets, config, policy); !added) return pass(added);
   for (const Rule& rule : policy.allow) {
     if (auto grantable = check_grantable(rule, config.network); !grantable) return pass(grantable);
   }

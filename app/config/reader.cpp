@@ -40,6 +40,7 @@ std::optional<std::string> advise_misplaced_key(std::string_view key, const Word
                                               {"ask", "policy"},
                                               {"deny", "policy"},
                                               {"unlisted", "policy"},
+                                              {"presets", "policy"},
                                               {"no_approver", "policy"},
                                               {"prompt_timeout", "policy"},
                                               {"budget", "policy"},

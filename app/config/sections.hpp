@@ -14,6 +14,8 @@ Result<Rule> parse_rule_for(RuleList list, std::string_view text, std::string_vi
 
 // policy.cpp. The config's credentials must have been read.
 PolicySettings read_policy(ConfigReader& reader, const YamlNode& node, const Config& config);
+// Fails if it is not defined, or if one that is enabled has its variable or file.
+Result<> enable_credential(const std::string& name, const Config& config, PolicySettings& policy);
 Result<> apply_policy_flags(const PolicyFlags& flags, Config& config);
 
 // budget.cpp

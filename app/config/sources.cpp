@@ -20,11 +20,18 @@ SourceSettings read_env_source(ConfigReader& reader, const YamlNode& node, Confi
 }
 
 SourceSettings read_file_source(ConfigReader& reader, const YamlNode& node, Config& config) {
-  reader.expect_keys(node, "a file source", {"type", "path"});
+  reader.expect_keys(node, "a file source", {"type", "path", "pointer"});
   const auto* path = reader.required(node, "path", "~/keys/api.txt");
   if (path == nullptr) return {};
   config.secret_files.push_back(reader.path(*path));
-  return {.values = {{"path", config.secret_files.back().native()}}};
+  SourceSettings settings{.values = {{"path", config.secret_files.back().native()}}};
+  if (const auto* pointer = node.find("pointer")) {
+    settings.values["pointer"] = reader.text(*pointer);
+    if (!pointer->text.starts_with('/')) {
+      reader.error(*pointer, "`pointer` is a JSON Pointer, such as /tokens/access_token");
+    }
+  }
+  return settings;
 }
 
 std::string read_source_program(ConfigReader& reader, const YamlNode& node, Config& config) {

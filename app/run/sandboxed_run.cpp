@@ -1,12 +1,18 @@
 #include "app/run/sandboxed_run.hpp"
 
+#include <netinet/in.h>
+
+#include <algorithm>
+
 #include "app/commands/command.hpp"
 #include "app/run/closing_list.hpp"
 #include "app/run/terminal_approver.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/net/sockets.hpp"
 #include "sandbox-glue/launch/job_control.hpp"
+#include "sandbox-glue/network/ports.hpp"
 #include "sandbox-glue/view.hpp"
 
 namespace postern {
@@ -67,6 +73,7 @@ class SandboxedRun {
           "out; there is still no other way. --no-capture chooses this without the warning",
           network_.capture_failure));
     }
+    if (auto opened = open_ports(); !opened) co_return pass(opened);
     auto session = co_await supervisor_->open_session(session_request());
     if (!session) co_return pass(session);
     session_ = std::move(*session);
@@ -85,6 +92,34 @@ class SandboxedRun {
     if (!text.empty() && ::isatty(STDERR_FILENO) != 0) text.insert(0, make_text_legible);
     std::ignore = write_all(STDERR_FILENO, text);
     co_return status;
+  }
+
+  Result<> open_ports() {
+    auto inside = listen_in_sandbox(network_, request_.ports.host_ports);
+    if (!inside) return fail("--host-port: {}", inside.error().message);
+    host_port_listeners_ = std::move(*inside);
+    for (auto& port : request_.ports.published) {
+      auto listener = listen_tcp({IpAddress::from_v4(INADDR_LOOPBACK), port.on_host});
+      if (!listener) return fail("--publish: {}", listener.error().message);
+      if (const auto chosen = local_endpoint(listener->get()); chosen && port.on_host == 0) {
+        port.on_host = chosen->port;
+        report({fmt::format("port {} is published on {}", port.in_sandbox, chosen->to_string())},
+               0);
+      }
+      published_listeners_.push_back(std::move(*listener));
+    }
+    return {};
+  }
+
+  // `session end` cuts off this way in as well.
+  Task<> publish_ports() {
+    Publisher publisher(network_);
+    Jobs servers;
+    for (std::size_t index = 0; index < published_listeners_.size(); ++index) {
+      servers.spawn(publisher.serve(std::move(published_listeners_[index]),
+                                    request_.ports.published[index].in_sandbox));
+    }
+    co_await supervisor_->session_ended(session_.id);
   }
 
   Task<Result<int>> run_in_view() {
@@ -114,6 +149,7 @@ class SandboxedRun {
     Jobs jobs;
     jobs.spawn(view_->guard());
     jobs.spawn(kill_on_failure(sandbox));
+    jobs.spawn(publish_ports());
     co_await next_turn();
     sandbox.order(InitOrder::start);
     const int status = co_await job_control_->attend(sandbox, relay);
@@ -154,6 +190,11 @@ class SandboxedRun {
       add(ExitKind::dns_udp, network_.capture->dns_udp);
       add(ExitKind::dns_tcp, network_.capture->dns_tcp);
     }
+    for (UniqueFd& listener : host_port_listeners_) add(ExitKind::capture, listener);
+    for (const auto& port : request_.ports.published) {
+      auto& list = session.details["published"];
+      list += fmt::format("{}{}:{}", list.empty() ? "" : " ", port.on_host, port.in_sandbox);
+    }
     return session;
   }
 
@@ -180,6 +221,16 @@ class SandboxedRun {
         view.placeholder_files.push_back(
             {file->path, with_placeholder(file->text_template, placeholder)});
       }
+    }
+    for (const auto& file : config.sandbox.files) {
+      const std::string path = "~/" + file.name;
+      const auto& given = view.placeholder_files;
+      if (std::ranges::find(given, path, &SandboxFile::path) == given.end()) {
+        view.placeholder_files.push_back({path, file.content});
+      }
+    }
+    for (const auto& file : config.sandbox.first_files) {
+      view.first_files.push_back({file.name, file.content});
     }
     return view;
   }
@@ -209,6 +260,8 @@ class SandboxedRun {
   std::filesystem::path bubblewrap_;
   std::unique_ptr<NamespaceJob> network_job_;
   SandboxNetwork network_;
+  std::vector<UniqueFd> host_port_listeners_;  // in the sandbox
+  std::vector<UniqueFd> published_listeners_;  // on the host
   std::unique_ptr<Supervisor> supervisor_;
   OpenedSession session_;
   std::optional<JobControl> job_control_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "app/config/config.hpp"
+#include "app/run/port_flags.hpp"
 
 namespace postern {
 
@@ -12,6 +13,7 @@ struct RunRequest {
   std::string name;  // the session's; empty: made from the command
   bool fresh = false;
   bool capture = true;
+  PortFlags ports;
 };
 
 // The command's exit status. An error means that Postern failed.

@@ -184,7 +184,10 @@ Task<Result<>> Sessions::enable_credentials(SupervisedSession& session, bool che
   if (!offered) co_return pass(offered);
   session.placeholders.clear();
   for (const auto& [name, fresh] : offered->by_credential) {
-    session.placeholders[name] = session.known_placeholders.try_emplace(name, fresh).first->second;
+    const auto found = config_.credentials.find(name);
+    const auto suffix = found != config_.credentials.end() ? found->second.placeholder_suffix : "";
+    session.placeholders[name] =
+        session.known_placeholders.try_emplace(name, fresh + suffix).first->second;
   }
   co_return {};
 }

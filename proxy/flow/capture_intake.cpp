@@ -13,7 +13,8 @@ std::optional<Endpoint> original_destination(int socket) {
   constexpr int so_original_dst = 80;  // <linux/netfilter_ipv4.h> clashes with the C library
   SocketAddress address;
   if (::getsockopt(socket, SOL_IP, so_original_dst, address.get(), &address.length) != 0) {
-    return std::nullopt;
+    // Nothing redirected it, as with `run --no-capture --host-port`.
+    return local_endpoint(socket);
   }
   return endpoint_of(address.get());
 }

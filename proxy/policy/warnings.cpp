@@ -42,6 +42,11 @@ std::optional<std::string> conflict_between(const Rule& allow, const IndexedRule
   const auto ports = allowed_ports(allow);
   const auto has_port = [&](std::uint16_t port) { return other.has_port(port); };
   if (&rule == &allow || std::ranges::none_of(ports, has_port)) return std::nullopt;
+  // Presets build on each other, and their rules are not the user's to mend.
+  if (allow.source.starts_with(preset_source_prefix) &&
+      rule.source.starts_with(preset_source_prefix)) {
+    return std::nullopt;
+  }
 
   if (other.list == RuleList::allow && includes_requests(rule, allow) &&
       !includes_requests(allow, rule) && allow.addresses.empty()) {

@@ -5,6 +5,9 @@
 
 namespace postern {
 
+// How the source of a preset's rule begins.
+inline constexpr std::string_view preset_source_prefix = "preset ";
+
 // Each starts with the source of the rule that it is about.
 std::vector<std::string> policy_warnings(const PolicySettings& settings,
                                          const std::vector<CredentialScope>& enabled);

@@ -81,6 +81,8 @@ Result<std::vector<std::string>> bubblewrap_arguments(const SandboxPlan& plan) {
     arguments.insert(arguments.end(), {"--ro-bind", *input, sandbox_stdin_path});
   }
   const std::string init(sandbox_init_path);
+  // For `postern connect`, wherever the binary is installed.
+  arguments.insert(arguments.end(), {"--symlink", init, "/run/postern/postern"});
   arguments.insert(arguments.end(), {"--ro-bind", self.native(), init, "--", init});
   return arguments;
 }

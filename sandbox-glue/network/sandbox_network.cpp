@@ -78,6 +78,11 @@ Error make_sandbox_network(bool capture, const NamespaceJob::Finish& finish) {
 
 }  // namespace
 
+bool is_taken_in_sandbox(std::uint16_t port) {
+  return port == sandbox_proxy_port || port == sandbox_capture_ports.tcp ||
+         port == sandbox_capture_ports.dns;
+}
+
 Result<std::unique_ptr<NamespaceJob>> start_sandbox_network(bool capture) {
   return NamespaceJob::start(
       [capture](const auto& finish) { return make_sandbox_network(capture, finish); });

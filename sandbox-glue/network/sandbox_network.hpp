@@ -23,6 +23,9 @@ struct SandboxNetwork {
   std::string capture_failure;  // why there is none, if it was wanted
 };
 
+// Whether Postern listens on this port of the sandbox's loopback.
+bool is_taken_in_sandbox(std::uint16_t port);
+
 // In two steps, so that the caller can do other work meanwhile.
 Result<std::unique_ptr<NamespaceJob>> start_sandbox_network(bool capture);
 Result<SandboxNetwork> finish_sandbox_network(NamespaceJob& job);

@@ -1,0 +1,270 @@
+#include "app/config/presets.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <tuple>
+
+#include "app/config/registries.hpp"
+#include "app/config/sections.hpp"
+#include "broker/sources/json_field.hpp"
+#include "proxy/core/encoding.hpp"
+#include "proxy/core/files.hpp"
+#include "proxy/core/text.hpp"
+#include "proxy/policy/warnings.hpp"
+
+namespace postern {
+namespace {
+
+ConfigReader reader_of_preset(std::string_view name) {
+  return ConfigReader::for_document(fmt::format("{}{}", preset_source_prefix, name));
+}
+
+template <class T>
+void add_missing(std::vector<T>& list, const std::vector<T>& more) {
+  for (const T& item : more) {
+    if (std::ranges::find(list, item) == list.end()) list.push_back(item);
+  }
+}
+
+// The rules under `registries`, which have no host, for one registry.
+std::vector<Rule> rules_at_registry(ConfigReader& reader, const YamlNode* node, RuleList list,
+                                    const Registry& registry) {
+  std::vector<Rule> rules;
+  for (const auto* item : ConfigReader::items(node)) {
+    YamlNode placed = *item;
+    placed.children.push_back(
+        {.kind = YamlNode::Kind::scalar, .line = item->line, .key = "host", .text = registry.host});
+    auto rule = read_rule(reader, placed, list);
+    if (!rule) continue;
+    for (auto& path : rule->paths) path.insert(0, registry.path);
+    rules.push_back(std::move(*rule));
+  }
+  return rules;
+}
+
+Result<> read_preset_registries(ConfigReader& reader, const YamlNode& node, Preset& preset) {
+  reader.expect_keys(node, "`registries`", {"client", "allow", "deny"});
+  const auto* client = reader.required(node, "client", "npm");
+  if (client == nullptr) return reader.finish();
+  auto settings = reader.choice(*client, {"npm", "apt"}) == 0 ? npm_settings() : apt_settings();
+  if (!settings) return fail("preset {}: {}", preset.name, settings.error().message);
+  for (const Registry& registry : settings->registries) {
+    add_missing(preset.allow,
+                rules_at_registry(reader, node.find("allow"), RuleList::allow, registry));
+    add_missing(preset.deny,
+                rules_at_registry(reader, node.find("deny"), RuleList::deny, registry));
+  }
+  add_missing(preset.settings_files, settings->files);
+  add_missing(preset.sandbox.files, settings->for_sandbox);
+  return {};
+}
+
+Result<> read_preset_into(std::string_view name, Preset& preset) {
+  if (auto known = check_preset_name(name); !known) return known;
+  const auto files = preset_files();
+  const PresetFile& file = *std::ranges::find(files, name, &PresetFile::name);
+  auto reader = reader_of_preset(name);
+  const YamlNode root = reader.parse(file.text);
+  reader.expect_keys(root, "a preset",
+                     {"description", "needs", "presets", "allow", "deny", "registries",
+                      "credentials", "env", "first_files"});
+  for (const auto& included : read_preset_names(reader, root.find("presets"))) {
+    if (auto read = read_preset_into(included, preset); !read) return read;
+  }
+  preset.text = file.text;
+  preset.description = description_of(file);
+  if (const auto* needs = root.find("needs")) preset.needs = reader.text(*needs);
+  add_missing(preset.allow, read_rules(reader, root.find("allow"), RuleList::allow));
+  add_missing(preset.deny, read_rules(reader, root.find("deny"), RuleList::deny));
+  if (const auto* registries = root.find("registries")) {
+    if (auto read = read_preset_registries(reader, *registries, preset); !read) return read;
+  }
+  for (const auto* entry : reader.entries(root.find("credentials"), "llm: {hosts: ...}")) {
+    preset.credentials.push_back(*entry);
+  }
+  for (const auto* entry : reader.entries(root.find("env"), "NAME: value")) {
+    preset.sandbox.env.push_back(entry->key + "=" + reader.text(*entry));
+  }
+  for (const auto* entry : reader.entries(root.find("first_files"), ".toolrc: text")) {
+    preset.sandbox.first_files.push_back({entry->key, reader.text(*entry)});
+  }
+  return reader.finish();
+}
+
+bool source_has_value(const YamlNode& node) {
+  auto reader = reader_of_preset("");
+  Config unused;
+  const auto source = read_source(reader, node, unused);
+  if (reader.failed()) return false;
+  if (source.type == "env") {
+    const char* value = std::getenv(source.values.at("name").c_str());
+    return value != nullptr && *value != '\0';
+  }
+  auto text = read_file(source.values.at("path"));
+  if (!text) return false;
+  const bool found = json_field(*text, source.values.at("pointer")).has_value();
+  wipe(*text);
+  return found;
+}
+
+// In the template of a placeholder's file, `{/pointer}` stands for that string of the source's JSON
+// file. It is for what a login file holds besides secrets, such as an account's id.
+Result<> fill_from_login_file(CredentialConfig& credential) {
+  if (!credential.file || credential.source.type != "file") return {};
+  std::string& text = credential.file->text_template;
+  const std::string& path = credential.source.values.at("path");
+  for (auto at = text.find("{/"); at != std::string::npos; at = text.find("{/", at)) {
+    const auto length = text.find('}', at) + 1 - at;
+    auto login = read_file(path);
+    if (!login) return pass(login);
+    const auto value = json_field(*login, text.substr(at + 1, length - 2));
+    wipe(*login);
+    if (!value) return fail("cannot use {}: {}; log in again", path, value.error().message);
+    text.replace(at, length, percent_encode(value->reveal()));
+  }
+  return {};
+}
+
+// Defines the credential with that source and enables it, unless one that is enabled already fills
+// its variable or file.
+Result<> define_preset_credential(const Preset& preset, YamlNode node, const YamlNode& source,
+                                  Config& config) {
+  YamlNode& place = *std::ranges::find(node.children, "source", &YamlNode::key);
+  place = source;
+  const std::string name = node.key;
+  const YamlNode section{.kind = YamlNode::Kind::map, .children = {std::move(node)}};
+  auto reader = reader_of_preset(preset.name);
+  read_credentials(reader, &section, config);
+  if (auto read = reader.finish(); !read) return read;
+  if (enable_credential(name, config, config.policy)) {
+    return fill_from_login_file(config.credentials.at(name));
+  }
+  config.credentials.erase(name);
+  return {};
+}
+
+// Whether some credential reserves a host of the preset, and so keeps other people's keys off it.
+bool has_credential_for(const Preset& preset, const Config& config, const PolicySettings& policy) {
+  return std::ranges::any_of(enabled_scopes(config, policy), [&](const CredentialScope& scope) {
+    const auto host = [](const Rule& rule) { return rule.host.host; };
+    return std::ranges::find_first_of(scope.hosts, preset.allow, {}, host, host) !=
+           scope.hosts.end();
+  });
+}
+
+// Gives whether the config has a credential of that name.
+bool enable_if_defined(const std::string& name, const Config& config, PolicySettings& policy) {
+  if (!config.credentials.contains(name)) return false;
+  // This fails only if another credential has taken its place.
+  std::ignore = enable_credential(name, config, policy);
+  return true;
+}
+
+Result<> add_preset_credentials(const Preset& preset, Config& config) {
+  for (const YamlNode& node : preset.credentials) {
+    if (enable_if_defined(node.key, config, config.policy)) continue;
+    const auto sources = ConfigReader::items(node.find("source"));
+    const auto usable =
+        std::ranges::find_if(sources, [](const auto* source) { return source_has_value(*source); });
+    if (usable == sources.end()) continue;
+    if (auto done = define_preset_credential(preset, node, **usable, config); !done) return done;
+  }
+  return {};
+}
+
+// A source with no value lets `check` and `explain` work, and keeps a session from starting.
+Result<> demand_preset_credential(const Preset& preset, Config& config) {
+  if (preset.needs.empty() || has_credential_for(preset, config, config.policy)) return {};
+  config.warnings.push_back(fmt::format("preset {} needs {}", preset.name, preset.needs));
+  const YamlNode& node = preset.credentials.front();
+  return define_preset_credential(preset, node, *ConfigReader::items(node.find("source")).front(),
+                                  config);
+}
+
+}  // namespace
+
+std::vector<PresetFile> preset_files() {
+  std::vector<PresetFile> files{
+#include "built_in_presets.inc"
+  };
+  std::ranges::sort(files, {}, &PresetFile::name);
+  return files;
+}
+
+std::string description_of(const PresetFile& file) {
+  const YamlNode root = reader_of_preset(file.name).parse(file.text);
+  const auto* description = root.find("description");
+  return description != nullptr ? description->text : "";
+}
+
+Result<> check_preset_name(std::string_view name) {
+  Words names;
+  for (const auto& file : preset_files()) names.push_back(file.name);
+  if (std::ranges::find(names, name) != names.end()) return {};
+  return fail("there is no preset '{}'; {}", printable(name, 80),
+              name.contains(',') ? "name one at a time" : advise_word(name, names));
+}
+
+std::vector<std::string> read_preset_names(ConfigReader& reader, const YamlNode* node) {
+  std::vector<std::string> names;
+  for (const auto* item : ConfigReader::items(node)) {
+    names.push_back(reader.text(*item));
+    if (const auto known = check_preset_name(names.back()); !known) {
+      reader.error_at(item->line, known.error().message);
+    }
+  }
+  if (reader.failed()) names.clear();
+  return names;
+}
+
+Result<Preset> load_preset(std::string_view name) {
+  Preset preset{.name = std::string(name)};
+  if (auto read = read_preset_into(name, preset); !read) return pass(read);
+  return preset;
+}
+
+Result<> apply_presets(Config& config) {
+  std::vector<std::string> names;
+  add_missing(names, config.presets);
+  config.presets = names;
+  std::vector<Preset> presets;
+  std::vector<std::string> variables;
+  for (const auto& name : names) {
+    auto preset = load_preset(name);
+    if (!preset) return pass(preset);
+    add_missing(config.policy.allow, preset->allow);
+    add_missing(config.policy.deny, preset->deny);
+    add_missing(config.trusted_files, preset->settings_files);
+    add_missing(config.sandbox.files, preset->sandbox.files);
+    add_missing(config.sandbox.first_files, preset->sandbox.first_files);
+    add_missing(variables, preset->sandbox.env);
+    if (auto added = add_preset_credentials(*preset, config); !added) return added;
+    presets.push_back(std::move(*preset));
+  }
+  for (const Preset& preset : presets) {
+    if (auto demanded = demand_preset_credential(preset, config); !demanded) return demanded;
+  }
+  // Later entries win, and those are the user's own.
+  config.sandbox.env.insert(config.sandbox.env.begin(), variables.begin(), variables.end());
+  return {};
+}
+
+Result<> apply_session_presets(const std::vector<std::string>& names, const Config& config,
+                               PolicySettings& policy) {
+  for (const auto& name : names) {
+    auto preset = load_preset(name);
+    if (!preset) return pass(preset);
+    add_missing(policy.allow, preset->allow);
+    add_missing(policy.deny, preset->deny);
+    for (const YamlNode& node : preset->credentials) enable_if_defined(node.key, config, policy);
+    if (!preset->needs.empty() && !has_credential_for(*preset, config, policy)) {
+      return fail(
+          "preset {0} needs a credential, and a session's policy cannot define one; start the "
+          "daemon with --preset {0}, or define the credential '{1}' in its config",
+          name, preset->credentials.front().key);
+    }
+  }
+  return {};
+}
+
+}  // namespace postern

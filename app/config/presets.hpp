@@ -1,0 +1,45 @@
+// The presets that are built in from configs/presets.
+#pragma once
+
+#include "app/config/config.hpp"
+#include "app/config/reader.hpp"
+
+namespace postern {
+
+// A preset as it is written. Listing these runs no program.
+struct PresetFile {
+  std::string_view name;
+  std::string_view text;
+};
+
+// A preset as it is on this machine, with those that it includes.
+struct Preset {
+  std::string name;
+  std::string_view text;
+  std::string description;
+  std::vector<Rule> allow;
+  std::vector<Rule> deny;
+  std::vector<YamlNode> credentials;  // as under `credentials:`, but `source` may list several
+  std::string needs;                  // what to set, if it must not be used without a credential
+  SandboxConfig sandbox;
+  std::vector<std::filesystem::path> settings_files;  // where its hosts came from
+};
+
+// By name.
+std::vector<PresetFile> preset_files();
+std::string description_of(const PresetFile& file);
+
+// For `npm` and `apt` this asks that client, and fails if it is missing.
+Result<Preset> load_preset(std::string_view name);
+
+// Fails, with the nearest name, unless there is such a preset.
+Result<> check_preset_name(std::string_view name);
+std::vector<std::string> read_preset_names(ConfigReader& reader, const YamlNode* node);
+
+// Adds what `config.presets` names: rules, credentials and settings for the sandbox.
+Result<> apply_presets(Config& config);
+// Adds the rules to a session's own policy, and enables those credentials that the config has.
+Result<> apply_session_presets(const std::vector<std::string>& names, const Config& config,
+                               PolicySettings& policy);
+
+}  // namespace postern

@@ -1,0 +1,196 @@
+#include "app/config/registries.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+
+#include "proxy/core/files.hpp"
+#include "proxy/core/json.hpp"
+#include "proxy/core/text.hpp"
+#include "proxy/net/process.hpp"
+#include "proxy/policy/path.hpp"
+#include "sandbox-glue/environment.hpp"
+
+namespace postern {
+namespace {
+
+// A directory that holds the home is no workspace: `run` refuses it, and daemons start there.
+bool lies_in_workspace(const std::filesystem::path& path, const Environment& host) {
+  std::error_code error;
+  const auto here = std::filesystem::current_path(error);
+  const auto is_below = [&](const std::filesystem::path& inner) {
+    return std::ranges::mismatch(here, inner).in1 == here.end();
+  };
+  if (path.is_relative()) return true;
+  if (here == "/" || is_below(std::filesystem::weakly_canonical(value_of(host, "HOME"), error))) {
+    return false;
+  }
+  return is_below(path.lexically_normal()) ||
+         is_below(std::filesystem::weakly_canonical(path, error));
+}
+
+// Postern's own, less whatever would make the client run or read a file of the workspace.
+Environment environment_for_client() {
+  const Environment host = process_environment();
+  // `npm run` and `npx` copy the project's settings into variables.
+  const bool under_npm = host.contains("npm_execpath");
+  Environment kept = host;
+  std::erase_if(kept, [&](const auto& variable) {
+    const auto name = to_lower(variable.first);
+    if (name == "node_options" || name == "node_path") return true;
+    if (under_npm && variable.first.starts_with("npm_")) return true;
+    const bool is_path = name == "apt_config" || name == "npm_config_userconfig" ||
+                         name == "npm_config_globalconfig" || name == "npm_config_prefix" ||
+                         name == "prefix";
+    return is_path && !variable.second.starts_with("~/") &&
+           lies_in_workspace(variable.second, host);
+  });
+  std::vector<std::string> directories;
+  const std::string search_path = value_of(host, "PATH");
+  for (const auto directory : split(search_path, ':')) {
+    if (!lies_in_workspace(directory, host)) directories.emplace_back(directory);
+  }
+  kept["PATH"] = directories.empty() ? "/usr/bin:/bin" : join(directories, ":");
+  kept["PWD"] = "/";
+  return kept;
+}
+
+std::vector<char*> as_c_strings(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (auto& text : strings) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// What the program prints. It runs in `/`. The config is read before there is an event loop.
+Result<std::string> ask_client(std::vector<std::string> argv, const Environment& environment) {
+  const auto program = find_program(argv.front(), environment.at("PATH"));
+  if (!program || lies_in_workspace(*program, environment)) {
+    return fail(
+        "its hosts come from {}, which is not on PATH outside the working directory; "
+        "install it, or allow the hosts with rules",
+        argv.front());
+  }
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return fail_errno("cannot make a pipe");
+  UniqueFd output(ends[0]);
+  UniqueFd input(ends[1]);
+  auto variables = to_assignments(environment);
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  ::posix_spawn_file_actions_adddup2(&actions, input.get(), STDOUT_FILENO);
+  ::posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  ::posix_spawn_file_actions_addchdir_np(&actions, "/");
+  pid_t pid = 0;
+  const int failure = ::posix_spawn(&pid, program->c_str(), &actions, nullptr,
+                                    as_c_strings(argv).data(), as_c_strings(variables).data());
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (failure != 0) {
+    return fail("cannot run {}: {}", program->native(), std::generic_category().message(failure));
+  }
+  input = UniqueFd();
+  auto text = read_all(output.get());
+  output = UniqueFd();
+  int status = 0;
+  if (::waitpid(pid, &status, 0) != pid || status != 0) {
+    return fail("`{}` failed; run it to see why", join(argv, " "));
+  }
+  return text;
+}
+
+// Without its login. Nothing for a URL that is not HTTP, such as `file:`.
+std::optional<std::string> plain_registry_url(std::string_view url) {
+  url = trim(url);
+  if (!url.starts_with("http://") && !url.starts_with("https://")) return std::nullopt;
+  const auto start = url.find("//") + 2;
+  const auto authority = url.substr(start, url.find('/', start) - start);
+  const auto login_length = authority.rfind('@') + 1;
+  const auto rest = url.substr(start + login_length);
+  return fmt::format("{}{}", url.substr(0, start), rest.substr(0, rest.find_first_of("?# \t\r\n")));
+}
+
+Registry registry_at(std::string_view url) {
+  url.remove_prefix(url.find("//") + 2);
+  while (url.ends_with('/')) url.remove_suffix(1);
+  const auto host = url.substr(0, url.find('/'));
+  const auto path = url.substr(host.size());
+  return {std::string(host), path.empty() ? "" : exact_path_pattern(path)};
+}
+
+void add_apt_repository(std::string_view url, ClientSettings& settings) {
+  if (const auto plain = plain_registry_url(url)) {
+    settings.registries.push_back(registry_at(*plain));
+  }
+}
+
+}  // namespace
+
+Result<ClientSettings> npm_settings() {
+  // With `--json`, npm leaves out a URL that has a login. Here it masks only the password.
+  auto output = ask_client({"npm", "config", "list", "--long", "--no-json", "--global",
+                            "--no-update-notifier", "--logs-max=0"},
+                           environment_for_client());
+  if (!output) return pass(output);
+
+  ClientSettings settings;
+  std::string npmrc;
+  for (const auto line : split(*output, '\n')) {
+    const auto equals = line.find(" = ");
+    if (equals == std::string_view::npos) continue;
+    const auto key = line.substr(0, equals);
+    const auto quoted = parse_json(line.substr(equals + 3)).value_or(nullptr);
+    const std::string value(quoted.is_string() ? quoted.get_string().c_str() : "");
+    std::error_code ignored;
+    if ((key == "userconfig" || key == "globalconfig") && std::filesystem::exists(value, ignored)) {
+      settings.files.emplace_back(value);
+    }
+    if (key != "registry" && !(key.starts_with('@') && key.ends_with(":registry"))) continue;
+    const auto url = plain_registry_url(value);
+    // Were it skipped, a scope's packages would be taken from the default registry.
+    if (!url || url->contains("***")) {
+      return fail(
+          "npm's `{}` is not an HTTP URL, or has a secret in its path; mend it, or allow the "
+          "hosts with rules",
+          printable(key, 80));
+    }
+    settings.registries.push_back(registry_at(*url));
+    npmrc += fmt::format("{}={}\n", key, *url);
+  }
+  if (npmrc.empty()) return fail("npm names no registry; see `npm config get registry`");
+  settings.for_sandbox.push_back({".npmrc", std::move(npmrc)});
+  return settings;
+}
+
+Result<ClientSettings> apt_settings() {
+  auto output =
+      ask_client({"apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"},
+                 environment_for_client());
+  if (!output) return pass(output);
+  auto urls = split(*output, '\n');
+  std::ranges::sort(urls);
+  urls.erase(std::ranges::unique(urls).begin(), urls.end());
+
+  ClientSettings settings;
+  constexpr std::string_view mirror_list = "mirror+file:";
+  for (auto url : urls) {
+    if (!url.starts_with(mirror_list)) {
+      add_apt_repository(url, settings);
+      continue;
+    }
+    url.remove_prefix(mirror_list.size());
+    if (url.ends_with('/')) url.remove_suffix(1);
+    auto mirrors = read_file(url);
+    if (!mirrors) return pass(mirrors);
+    settings.files.emplace_back(url);
+    for (const auto line : split(*mirrors, '\n')) add_apt_repository(line, settings);
+  }
+  if (settings.registries.empty()) return fail("apt's sources name no http or https repository");
+  return settings;
+}
+
+}  // namespace postern

@@ -1,0 +1,13 @@
+# Writes the files of configs/presets as the rows of an array, which app/config/presets.cpp includes.
+function(postern_embed_presets output)
+  file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/presets/*.yaml)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+  set(rows "")
+  foreach(path IN LISTS files)
+    get_filename_component(name ${path} NAME_WE)
+    file(READ ${path} text)
+    string(APPEND rows "{\"${name}\", R\"preset(${text})preset\"},\n")
+  endforeach()
+  file(WRITE ${output}.new "${rows}")
+  file(COPY_FILE ${output}.new ${output} ONLY_IF_DIFFERENT)
+endfunction()
