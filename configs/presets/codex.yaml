@@ -1,0 +1,40 @@
+description: Codex, with an API key or a ChatGPT subscription
+needs: OPENAI_API_KEY, or a login to Codex
+presets: [openai]
+allow:
+  - {host: chatgpt.com, paths: [/backend-api/codex/**]}
+  # The account, its limits and its settings, but not its conversations.
+  - {host: chatgpt.com, methods: [GET], paths: [/backend-api/wham/**]}
+deny:
+  - {host: chatgpt.com, paths: [/api/auth/**]}
+credentials:
+  # Both fill one file, so the first that has a value is used. Both cover both hosts, which keeps
+  # other people's keys off each.
+  codex-chatgpt:
+    hosts: [chatgpt.com, api.openai.com]
+    file:
+      path: ~/.codex/auth.json
+      template: >-
+        {"auth_mode": "chatgpt", "last_refresh": "2999-01-01T00:00:00Z", "tokens":
+        {"access_token": "{}", "refresh_token": "none", "id_token": "e30.e30.none",
+        "account_id": "{/tokens/account_id}"}}
+    source: {type: file, path: ~/.codex/auth.json, pointer: /tokens/access_token}
+  codex:
+    hosts: [api.openai.com, chatgpt.com]
+    placeholder_prefix: sk-
+    file:
+      path: ~/.codex/auth.json
+      template: '{"auth_mode": "apikey", "OPENAI_API_KEY": "{}"}'
+    source:
+      - {type: env, name: CODEX_API_KEY}
+      - {type: env, name: OPENAI_API_KEY}
+      - {type: file, path: ~/.codex/auth.json, pointer: /OPENAI_API_KEY}
+first_files:
+  # Each of these would go to other hosts, or act on other accounts.
+  .codex/config.toml: |
+    check_for_update_on_startup = false
+    [analytics]
+    enabled = false
+    [features]
+    plugins = false
+    apps = false
