@@ -2,7 +2,9 @@
 
 import glob
 import random
+import re
 import time
+from pathlib import Path
 
 import pytest
 from support import PYTHON, need, need_module, wait_for
@@ -187,3 +189,11 @@ def test_node_fetch(behind, origin):
         command = ["env", "NODE_PATH=/usr/share/nodejs", need("node"), "-e", DISPATCHER + FETCH]
     assert stdout_of(behind(*command, origin.url, allow=["api.test"])) == origin.greeting
     assert origin.requests[0].body == b"posted"
+
+
+def test_each_test_that_the_matrix_names_exists():
+    here = Path(__file__).parent
+    named = set(re.findall(r"`(test_\w+)`", (here / "../../docs/clients.md").read_text()))
+    defined = {name for file in here.glob("test_*.py")
+               for name in re.findall(r"^def (test_\w+)", file.read_text(), re.MULTILINE)}
+    assert named and named <= defined

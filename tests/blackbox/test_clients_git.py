@@ -6,6 +6,7 @@ import random
 
 from support import need
 from support.clients import assert_inspected, stdout_of
+from support.git import git
 
 COMMIT = "git -c user.name=Tess -c user.email=tess@example.test commit -qm Add"
 
@@ -47,3 +48,24 @@ def test_git_lfs_pushes_and_clones(behind, origin, origins, postern):
     assert objects == {hashlib.sha256(content).hexdigest(): content}
     assert (postern.work / "second/model.bin").read_bytes() == content
     assert_inspected(postern, "api.test")
+
+
+def test_git_pushes_100_mib_over_http2_to_an_http1_origin(behind, origin, origins, postern):
+    repository = origins.git(origin)
+    git(postern.work, "init", "-q")
+    # Packed once with no compression, so that neither side spends its time in zlib.
+    for settings in (postern.work, repository.path):
+        git(settings, "config", "core.compression", "0")
+        git(settings, "config", "core.bigFileThreshold", "1m")
+    git(repository.path, "config", "receive.unpackLimit", "1")
+    (postern.work / "large").write_bytes(random.Random(4).randbytes(100 << 20))
+    git(postern.work, "add", "large")
+    git(postern.work, "commit", "-qm", "Add")
+
+    result = behind("env", "GIT_TRACE_CURL=1", "GIT_TRACE_CURL_NO_DATA=1", "git", "push", "-q",
+                    repository.url, "HEAD:refs/heads/topic", allow=["api.test"])
+    stdout_of(result)
+    assert "POST /repo.git/git-receive-pack HTTP/2" in result.stderr
+    assert repository.git("rev-parse", "topic") == git(postern.work, "rev-parse", "HEAD")
+    pack = origin.requests[-1]
+    assert pack.version == "HTTP/1.1" and pack.chunked and len(pack.body) > 100 << 20

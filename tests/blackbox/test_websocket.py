@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from support import PATH, PATIENCE, PYTHON, need_module
+from support.clients import WITH_TOOLS, need_new_node, stdout_of
 from support.control import Control
 from support.credentials import SECRET, bearer, config_with, serve_with
 
@@ -61,6 +62,12 @@ async def main(mode):
 asyncio.run(main(sys.argv[1]))
 """
 
+NODE_CLIENT = """
+const socket = new WebSocket('wss://api.test/chat');
+socket.onopen = () => socket.send('echo');
+socket.onmessage = ({data}) => { console.log(data); if (data === 'echo') socket.close(); };
+"""
+
 
 class Server:
     def __init__(self, name, address, identity):
@@ -113,6 +120,13 @@ def test_a_real_client_and_server(behind, postern, origins, with_credential):
     assert postern.record("request", path="/chat")["websocket"] is True
     closed = postern.record("close", status=101)
     assert closed["bytes_in"] > 3 << 20 and closed["bytes_out"] > 3 << 20
+
+
+def test_nodes_own_websocket(behind, postern, origins):
+    origins.add(Server, "api.test")
+    result = behind(need_new_node(), "-e", NODE_CLIENT, allow=["api.test"], **WITH_TOOLS)
+    assert stdout_of(result) == ".\necho\n"
+    assert postern.record("request", path="/chat")["websocket"] is True
 
 
 @pytest.mark.parametrize("allow,deny,reason", [
