@@ -8,7 +8,7 @@ deny:
 credentials:
   anthropic:
     hosts: [api.anthropic.com]
-    header: x-api-key
+    header: [x-api-key, Authorization]  # which one depends on the SDK's release
     env: ANTHROPIC_API_KEY
     placeholder_prefix: sk-ant-api03-
     # Claude Code remembers an approved key by its last 20 characters.

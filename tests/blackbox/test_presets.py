@@ -99,6 +99,7 @@ def test_what_they_allow_and_refuse(postern, origins):
 
     for url, header, variable, source in (
             ("api.anthropic.com/v1/models", "x-api-key", "ANTHROPIC_API_KEY", None),
+            ("api.anthropic.com/v1/models", "Authorization", "ANTHROPIC_API_KEY", None),
             ("api.openai.com/v1/models", "Authorization", "OPENAI_API_KEY", None),
             ("huggingface.co/api/whoami-v2", "Authorization", "HF_TOKEN", None),
             ("api.github.com/user", "Authorization", "GH_TOKEN", "GITHUB_TOKEN"),
