@@ -7,6 +7,7 @@
 #include "proxy/core/text.hpp"
 #include "proxy/policy/address_guard.hpp"
 #include "proxy/policy/policy.hpp"
+#include "proxy/wire/git.hpp"
 
 namespace postern {
 namespace {
@@ -14,6 +15,7 @@ namespace {
 struct ExplainOptions {
   std::string first;
   std::string second;
+  std::vector<std::string> actions;
   bool as_json = false;
 };
 
@@ -69,6 +71,44 @@ Result<ExplainedRequest> parse_explained_request(std::string_view method, std::s
                           scheme};
 }
 
+// Gives the request the content that its URL and `--action` tell of. A git action may come with
+// the repository's own URL.
+Result<> add_explained_content(const ExplainOptions& options, Attempt& attempt) {
+  const std::string_view url = options.second.empty() ? options.first : options.second;
+  const auto query = url.substr(std::min(url.find('?'), url.size()));
+  const auto endpoint = read_git_endpoint(attempt.method, attempt.path + std::string(query));
+  Content content{Language::git, endpoint ? endpoint->repository : ""};
+  for (const auto& text : options.actions) {
+    auto action = Action::parse(text);
+    if (!action) return pass(action);
+    if (!content.actions.empty() && language_of(action->verb) != content.language) {
+      return fail("one request can't have both {} and {} actions", name_of(content.language),
+                  name_of(language_of(action->verb)));
+    }
+    content.language = language_of(action->verb);
+    content.actions.push_back(std::move(*action));
+  }
+  if (content.actions.empty()) {
+    if (!endpoint || endpoint->body != GitEndpoint::Body::unread) return {};
+    content.actions.push_back(endpoint->action);
+  } else if (attempt.method.empty()) {
+    return fail("--action needs an http or https URL");
+  } else if (!endpoint) {
+    if (options.second.empty()) attempt.method = "POST";
+    const Verb verb = content.actions.front().verb;
+    if (content.language == Language::git) {
+      const auto posted = read_git_endpoint("POST", attempt.path);
+      content.repository = posted ? posted->repository : std::string(repository_name(attempt.path));
+      const auto* route = verb == Verb::fetch ? "git-upload-pack" : "git-receive-pack";
+      if (verb == Verb::lfs) route = "info/lfs/objects/batch";
+      if (!posted)
+        attempt.path += fmt::format("{}{}", attempt.path.ends_with('/') ? "" : "/", route);
+    }
+  }
+  attempt.content = std::make_shared<const Content>(std::move(content));
+  return {};
+}
+
 // What the address guard would say, where the address is known without a look-up.
 Verdict<> check_known_addresses(const Grant& grant, const NetworkSettings& network) {
   const Host& host = grant.destination().host;
@@ -106,6 +146,9 @@ Decision decide_explained(const ExplainedRequest& request, const Config& config)
   }
   if (auto* refusal = std::get_if<Refusal>(&decision)) {
     if (!is_http && !refusal->suggestion.empty()) refusal->suggestion = describe(tunnel);
+    if (is_http && !request.attempt.content && policy.language_to_read(request.attempt)) {
+      refusal->detail += "; say what the request does with --action";
+    }
   } else if (const auto* grant = std::get_if<Grant>(&decision)) {
     if (auto open = check_known_addresses(*grant, config.network); !open) return open.error();
   }
@@ -177,6 +220,7 @@ std::string explanation_json(const Attempt& attempt, const Explanation& explanat
                             {"method", or_null(attempt.method)},
                             {"path", or_null(attempt.path)},
                             {"websocket", attempt.websocket},
+                            {"actions", or_null(describe_actions(attempt, SIZE_MAX))},
                             {"protocol", name_of(explanation.protocol)},
                             {"credentials", to_json(explanation.credentials)}};
   return write_json(object) + "\n";
@@ -190,6 +234,7 @@ std::string explanation_text(const Attempt& attempt, const Explanation& explanat
     if (!value.empty()) text += fmt::format("  {:<13}{}\n", label, value);
   };
   if (attempt.websocket) line("upgrade", "WebSocket");
+  line("actions", describe_actions(attempt, SIZE_MAX));
   line("reason", explanation.reason);
   line("why", explanation.detail);
   if (!explanation.rule.empty()) {
@@ -209,10 +254,13 @@ int run_explain(const ExplainOptions& options, const ConfigChoice& choice) {
   if (options.first.empty()) {
     return report({"a URL is missing; write `postern explain [METHOD] URL`"}, exit_usage);
   }
-  const auto request = options.second.empty()
-                           ? parse_explained_request("GET", options.first)
-                           : parse_explained_request(options.first, options.second);
+  auto request = options.second.empty() ? parse_explained_request("GET", options.first)
+                                        : parse_explained_request(options.first, options.second);
   if (!request) return report(request.error(), exit_usage);
+  request->attempt.plaintext = request->scheme == "http";
+  if (auto added = add_explained_content(options, request->attempt); !added) {
+    return report(added.error(), exit_usage);
+  }
   const auto config = load_config(choice);
   if (!config) return report(config.error(), exit_usage);
   const auto explanation = explanation_of(*request, *config);
@@ -228,6 +276,8 @@ void add_explain_command(Command& parent, CommonOptions& common) {
   auto command = parent.subcommand("explain", "Say which rule decides a request: [METHOD] URL");
   auto options = std::make_shared<ExplainOptions>();
   common.add_policy_flags(command);
+  command.option("--action", "ACTION", options->actions,
+                 "What a git, GraphQL or MCP request does: 'push refs/heads/main', 'tool search'");
   command.flag("--json", options->as_json, "Print JSON");
   command.optional_argument("METHOD", options->first, "GET if only a URL is given");
   command.optional_argument("URL", options->second,

@@ -148,7 +148,8 @@ std::optional<Rule> read_rule(ConfigReader& reader, const YamlNode& node, RuleLi
   const YamlNode* host_node = &node;
   if (node.kind == YamlNode::Kind::map) {
     reader.expect_keys(node, "a rule",
-                       {"host", "protocol", "methods", "paths", "websocket", "addresses"});
+                       {"host", "protocol", "methods", "paths", "websocket", "git", "graphql",
+                        "mcp", "addresses"});
     host_node = reader.required(node, "host", "example.com");
   }
   if (reader.failed()) return std::nullopt;
@@ -169,6 +170,7 @@ std::optional<Rule> read_rule(ConfigReader& reader, const YamlNode& node, RuleLi
   rule.methods = read_methods(reader, node.find("methods"));
   rule.paths = read_paths(reader, node.find("paths"));
   if (const auto* websocket = node.find("websocket")) rule.websocket = reader.boolean(*websocket);
+  rule.actions = read_action_scope(reader, node, list);
   rule.addresses = reader.parsed_items<Cidr>(node.find("addresses"));
   check_rule_fits(reader, node, rule, list);
   if (reader.failed()) return std::nullopt;

@@ -12,6 +12,10 @@ std::optional<Rule> read_rule(ConfigReader& reader, const YamlNode& node, RuleLi
 std::vector<Rule> read_rules(ConfigReader& reader, const YamlNode* node, RuleList list);
 Result<Rule> parse_rule_for(RuleList list, std::string_view text, std::string_view source);
 
+// action_scope.cpp. Takes the whole rule.
+std::optional<ActionScope> read_action_scope(ConfigReader& reader, const YamlNode& rule,
+                                             RuleList list);
+
 // policy.cpp. The config's credentials must have been read.
 PolicySettings read_policy(ConfigReader& reader, const YamlNode& node, const Config& config);
 // Fails if it is not defined, or if one that is enabled has its variable or file.

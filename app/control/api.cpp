@@ -97,7 +97,8 @@ api::Question document_of(const Question& question) {
           question.session_id, question.host,
           question.port,       question.method,
           question.path,       question.rule,
-          question.ask_rule,   format_time(question.expires)};
+          question.ask_rule,   format_time(question.expires),
+          question.actions};
 }
 
 Result<GivenAnswer> understand(const api::Answer& document) {

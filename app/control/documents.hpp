@@ -175,9 +175,11 @@ struct Question {
   std::string rule;
   std::string ask_rule;
   std::string expires;
+  std::string actions;
 };
 BOOST_DESCRIBE_STRUCT(Question, (),
-                      (id, session, session_id, host, port, method, path, rule, ask_rule, expires))
+                      (id, session, session_id, host, port, method, path, rule, ask_rule, expires,
+                       actions))
 
 struct QuestionClosed {
   std::string id;

@@ -28,6 +28,7 @@ std::vector<std::string> question_lines(const Question& question) {
                                                : question.method + " " + question.path;
   std::vector<std::string> lines{"postern: the sandbox asks to go out",
                                  "  request:    " + printable(request, shown_request_bytes)};
+  if (!question.actions.empty()) lines.push_back("  it would:   " + question.actions);
   if (!question.ask_rule.empty()) {
     lines.push_back("  ask rule:   " + printable(question.ask_rule, shown_rule_bytes));
   }

@@ -12,8 +12,9 @@ constexpr std::size_t shown_bytes = 4096;
 
 // The proxy reads the sandbox's bytes, so its word that this text is safe to show is not enough.
 void make_printable(Question& question) {
-  for (std::string* text : {&question.id, &question.session, &question.host, &question.method,
-                            &question.path, &question.rule, &question.ask_rule}) {
+  for (std::string* text :
+       {&question.id, &question.session, &question.host, &question.method, &question.path,
+        &question.rule, &question.ask_rule, &question.actions}) {
     *text = printable(*text, shown_bytes);
   }
 }

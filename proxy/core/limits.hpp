@@ -18,6 +18,20 @@ inline constexpr std::size_t interim_replies = 32;
 inline constexpr std::size_t logged_path_bytes = 1 * kib;
 inline constexpr std::size_t secret_bytes = 16 * kib;
 
+// What a git, GraphQL or MCP rule reads
+inline constexpr std::size_t judged_body_bytes = 4096 * kib;
+inline constexpr std::size_t push_command_bytes = 1024 * kib;
+inline constexpr std::size_t graphql_document_bytes = 1024 * kib;
+inline constexpr std::size_t nesting = 128;
+inline constexpr std::size_t batch_requests = 256;
+inline constexpr std::size_t actions = 8192;  // distinct refs, fields or tools
+inline constexpr std::size_t action_name_bytes = 255;
+inline constexpr std::size_t shown_action_bytes = 2 * kib;  // in a question
+inline constexpr std::size_t logged_action_bytes = 4 * kib;
+inline constexpr std::size_t method_overrides = 4;
+inline constexpr std::chrono::seconds judged_body_time{60};
+inline constexpr std::chrono::seconds refused_pack_time{600};  // reading one in order to drop it
+
 // Buffers
 inline constexpr std::size_t read_bytes = 128 * kib;     // taken from a socket in one turn
 inline constexpr std::size_t backlog_bytes = 128 * kib;  // unsent, before the producer pauses
@@ -46,6 +60,8 @@ inline constexpr std::size_t synthetic_names = 16'384;
 inline constexpr std::size_t open_questions = 8;
 inline constexpr std::size_t questions_per_minute = 30;
 inline constexpr std::size_t held_requests = 512;
+inline constexpr std::size_t held_body_bytes = 16 * kib * kib;  // one that is read whole
+inline constexpr std::size_t session_held_body_bytes = 4 * held_body_bytes;
 inline constexpr std::size_t idle_origin_connections = 256;
 inline constexpr std::size_t summary_entries = 50;
 

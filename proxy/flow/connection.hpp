@@ -25,6 +25,7 @@ struct LiveSession {
   Leases leases;
   SandboxSetupCache setup;
   OriginPool origins;
+  std::size_t held_body_bytes = 0;
   std::size_t http2_requests = 0;
   Jobs connections;
   Jobs exits;

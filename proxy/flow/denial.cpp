@@ -32,20 +32,6 @@ std::string describe_subject(const std::optional<Attempt>& attempt) {
                      printable(attempt->path, 200));
 }
 
-std::string denial_text(const std::optional<Attempt>& attempt, const Refusal& refusal) {
-  const bool failed = http_status_of(refusal.reason) >= 500;
-  auto text = fmt::format("Postern, this sandbox's proxy, {} {}.\n{}: {}\n",
-                          failed ? "could not complete" : "refused", describe_subject(attempt),
-                          code_of(refusal.reason), printable(refusal.detail));
-  if (!refusal.suggestion.empty()) {
-    text += fmt::format("If the task needs it, ask whoever runs the sandbox to add: --allow {}\n",
-                        shell_word(printable(refusal.suggestion)));
-  } else if (kind_of(refusal.reason) != ReasonKind::failure) {
-    text += "If the task needs it, tell whoever runs the sandbox. There is no other way out.\n";
-  }
-  return text;
-}
-
 bool calls_grpc(ClientExchange& client) {
   return is_grpc(client.request().version, client.request().fields);
 }
@@ -77,8 +63,21 @@ void send_text_reply(ClientExchange& client, ResponseHead head, std::string_view
   client.end_body({});
 }
 
-void deny(Flow& flow, ClientExchange& client, const Refusal& refusal) {
-  flow.refuse(refusal);
+std::string denial_text(const std::optional<Attempt>& attempt, const Refusal& refusal) {
+  const bool failed = http_status_of(refusal.reason) >= 500;
+  auto text = fmt::format("Postern, this sandbox's proxy, {} {}.\n{}: {}\n",
+                          failed ? "could not complete" : "refused", describe_subject(attempt),
+                          code_of(refusal.reason), printable(refusal.detail));
+  if (!refusal.suggestion.empty()) {
+    text += fmt::format("If the task needs it, ask whoever runs the sandbox to add: --allow {}\n",
+                        shell_word(printable(refusal.suggestion)));
+  } else if (kind_of(refusal.reason) != ReasonKind::failure) {
+    text += "If the task needs it, tell whoever runs the sandbox. There is no other way out.\n";
+  }
+  return text;
+}
+
+ResponseHead denial_head(const Refusal& refusal) {
   ResponseHead head{.status = http_status_of(refusal.reason)};
   head.phrase = phrase_of(head.status);
   head.fields.add("X-Postern-Reason", code_of(refusal.reason));
@@ -86,6 +85,12 @@ void deny(Flow& flow, ClientExchange& client, const Refusal& refusal) {
                   fmt::format(R"(postern; error={}; details="{}")",
                               proxy_status_error_of(refusal.reason), code_of(refusal.reason)));
   head.fields.add("Cache-Control", "no-store");
+  return head;
+}
+
+void deny(Flow& flow, ClientExchange& client, const Refusal& refusal) {
+  flow.refuse(refusal);
+  ResponseHead head = denial_head(refusal);
   const auto text = denial_text(flow.attempt(), refusal);
   if (!calls_grpc(client)) return send_text_reply(client, std::move(head), text);
   head.status = 200;

@@ -9,6 +9,10 @@ namespace postern {
 // A whole reply. The body is left out for HEAD.
 void send_text_reply(ClientExchange& client, ResponseHead head, std::string_view body);
 
+// The parts of `deny`'s reply.
+ResponseHead denial_head(const Refusal& refusal);
+std::string denial_text(const std::optional<Attempt>& attempt, const Refusal& refusal);
+
 // Logs the refusal, and tells the client what was refused, why, and what to ask for.
 void deny(Flow& flow, ClientExchange& client, const Refusal& refusal);
 

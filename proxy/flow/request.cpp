@@ -5,6 +5,7 @@
 #include "proxy/flow/denial.hpp"
 #include "proxy/flow/forwarder.hpp"
 #include "proxy/flow/internal_site.hpp"
+#include "proxy/flow/screening.hpp"
 #include "proxy/wire/websocket.hpp"
 
 namespace postern {
@@ -67,17 +68,16 @@ class RequestHandler {
  public:
   RequestHandler(Connection& connection, ClientExchange& client, const Route& route)
       : live_(connection.live()),
-        client_(client),
+        client_(client, live_.held_body_bytes),
         request_(client.request()),
         route_(route),
-        flow_(connection.begin_request(Attempt{route.destination, request_.method,
-                                               std::string(request_.path()),
-                                               is_websocket_handshake(request_)})),
-        forwarder_(client, flow_.outcome()) {}
+        flow_(connection.begin_request(
+            attempt_of(route.destination, request_, route.transport == Transport::plain))),
+        forwarder_(client_, flow_.outcome()) {}
 
   Task<> run() {
     auto grant = co_await admit();
-    if (!grant) co_return deny(flow_, client_, grant.error());
+    if (!grant) co_return co_await client_.turn_down(flow_, grant.error());
     const auto carried = co_await race(carry(*grant), race(revoked(), abandoned()));
     if (flow_.outcome().status == 401) {
       for (const auto& leased : leased_) live_.leases.reject(leased);
@@ -96,6 +96,8 @@ class RequestHandler {
     strip_hop_by_hop(request_.fields);
     if (is_websocket()) add_websocket_upgrade(request_.fields);
     if (auto chosen = choose_credentials(); !chosen) co_return pass(chosen);
+    auto read = co_await client_.read_content(live_.session, flow_);
+    if (!read) co_return pass(read);
 
     auto grant = co_await unless(flow_.authorize(), client_.lost_interest());
     if (!grant) co_return refuse(Reason::prompt_timeout, "the client left before anyone answered");
@@ -104,6 +106,9 @@ class RequestHandler {
       if (auto chosen = choose_credentials(); !chosen) co_return pass(chosen);
     }
     flow_.announce_upload(bytes_in_head(request_), request_.framing);
+    if (auto guarded = client_.guard_form(live_.session, flow_.attempt().value()); !guarded) {
+      co_return pass(guarded);
+    }
     auto opened = co_await flow_.open(**grant);
     if (!opened) co_return pass(opened);
     co_return std::move(*grant);
@@ -188,7 +193,7 @@ class RequestHandler {
   }
 
   LiveSession& live_;
-  ClientExchange& client_;
+  ScreenedExchange client_;
   RequestHead& request_;
   const Route& route_;
   Flow flow_;

@@ -26,6 +26,12 @@ Rule Answers::approve(const Ask& ask, bool read_only) {
     rule.protocol = Protocol::http;
     rule.methods = {"GET", "HEAD"};
     rule.websocket.reset();
+    // GraphQL can be asked to write with GET.
+    if (rule.actions) {
+      std::erase_if(rule.actions->names, [](const auto& entry) {
+        return entry.first != "fetch" && entry.first != "queries";
+      });
+    }
   }
   add_answer_once(ask.ask_rule.empty() ? approved_hosts_ : approved_under_ask_rule_, rule);
   return rule;

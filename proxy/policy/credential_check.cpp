@@ -6,7 +6,6 @@
 #include "proxy/core/text.hpp"
 #include "proxy/policy/credential_places.hpp"
 #include "proxy/policy/policy.hpp"
-#include "proxy/wire/websocket.hpp"
 
 namespace postern {
 namespace {
@@ -111,8 +110,7 @@ class Inspection {
 
   bool covers(const Candidate& candidate) const {
     if (!candidate.own_host) return false;
-    const Attempt attempt{destination_, request_.method, std::string(request_.path()),
-                          is_websocket_handshake(request_)};
+    const Attempt attempt = attempt_of(destination_, request_, false);
     return std::ranges::any_of(candidate.scope().hosts,
                                [&](const Rule& rule) { return allows(rule, attempt); });
   }

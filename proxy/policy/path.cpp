@@ -144,8 +144,6 @@ bool hides_ascii(std::string_view reading) {
          reading.contains("%25u00") || reading.contains("%25U00");
 }
 
-enum class LetterCase { exact, any };
-
 bool same_letter(char left, char right, LetterCase letters) {
   return left == right || (letters == LetterCase::any && to_lower(left) == to_lower(right));
 }
@@ -270,6 +268,10 @@ bool PathReadings::could_match(std::span<const std::string> patterns) const {
     if (any_pattern(patterns, PatternReadings::all, test)) return true;
   }
   return false;
+}
+
+bool glob_matches(std::string_view pattern, std::string_view text, LetterCase letters) {
+  return path_glob_matches(pattern, text, letters);
 }
 
 std::string exact_path_pattern(std::string_view path) {

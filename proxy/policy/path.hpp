@@ -40,6 +40,11 @@ class PathReadings {
   bool unreadable_ = false;
 };
 
+enum class LetterCase { exact, any };
+
+// `*` stays within a segment, and `**` crosses them. Nothing is decoded.
+bool glob_matches(std::string_view pattern, std::string_view text, LetterCase letters);
+
 // The pattern for this path alone, in printable ASCII.
 std::string exact_path_pattern(std::string_view path);
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/address_guard.hpp"
+#include "proxy/policy/matching.hpp"
 #include "proxy/policy/method.hpp"
 #include "proxy/policy/path.hpp"
 #include "proxy/policy/rule_index.hpp"
@@ -13,39 +15,24 @@ namespace {
 
 constexpr std::size_t max_quoted_request_bytes = 200;
 
-bool lists_method(const Rule& rule, std::string_view method) {
-  return rule.methods.empty() || std::ranges::find(rule.methods, method) != rule.methods.end();
-}
-
-// Some origins take `delete` for DELETE.
-bool could_list_method(const Rule& rule, std::string_view method) {
-  return rule.methods.empty() || std::ranges::any_of(rule.methods, [&](const std::string& listed) {
-           return equals_ignoring_case(listed, method);
-         });
-}
-
-bool allows_method(const Rule& rule, const Attempt& attempt) {
-  return attempt.websocket ? allows_websocket(rule) : lists_method(rule, attempt.method);
-}
-
-// A WebSocket opens with GET, and can then upload as POST does.
-bool catches_method(const Rule& rule, const Attempt& attempt) {
-  return could_list_method(rule, attempt.method) ||
-         (attempt.websocket && could_list_method(rule, "POST"));
-}
-
 // Whether a refusal may repeat this part of a request.
 bool may_be_quoted(std::string_view text) {
   return text.size() <= max_quoted_request_bytes && !to_lower(text).contains("postern_placeholder");
 }
 
-// Whether an answer was given to this very question, or to one that lists its method.
-bool answers_question(const Rule& answer, const Rule& proposal) {
-  return answer.host == proposal.host && answer.protocol == proposal.protocol &&
-         answer.paths == proposal.paths &&
-         (allows_websocket(answer) || !allows_websocket(proposal)) &&
-         (proposal.methods.empty() ? answer.methods.empty()
-                                   : lists_method(answer, proposal.methods.front()));
+// Joins the decisions about two things that one request does. One question asks about both.
+void tighten(Decision& decision, Decision other) {
+  if (std::holds_alternative<Refusal>(decision)) return;
+  if (const auto* grant = std::get_if<Grant>(&other)) {
+    if (!std::holds_alternative<Grant>(decision) || grant->reason() == Reason::allowed) return;
+  }
+  auto* ask = std::get_if<Ask>(&decision);
+  const auto* more = std::get_if<Ask>(&other);
+  if (ask == nullptr || more == nullptr || ask->ask_rule.empty()) {
+    decision = std::move(other);
+  } else if (ask->proposal.actions && more->proposal.actions) {
+    add_to_scope(*ask->proposal.actions, *more->proposal.actions);
+  }
 }
 
 }  // namespace
@@ -61,11 +48,15 @@ class Policy::Index {
     rules.add(settings.ask, RuleList::ask);
     rules.add(settings.allow, RuleList::allow);
     rules.add(credential_hosts, RuleList::credential);
+    for (const auto* list : {&settings.deny, &settings.ask, &settings.allow}) {
+      for (const Rule& rule : *list) reads_content = reads_content || rule.actions;
+    }
   }
 
   PolicySettings settings;
   std::vector<Rule> credential_hosts;
   RuleIndex rules;
+  bool reads_content = false;
 };
 
 // The judging of one attempt.
@@ -96,14 +87,41 @@ class Policy::Evaluation {
     return Inspect{};
   }
 
+  // Each of its actions must pass.
   Decision of_request() {
+    if (!attempt_.content || attempt_.content->actions.empty()) return of_action();
+    std::optional<Decision> decision;
+    for (const Action& action : attempt_.content->actions) {
+      action_ = &action;
+      if (decision) {
+        tighten(*decision, of_action());
+      } else {
+        decision = of_action();
+      }
+      if (std::holds_alternative<Refusal>(*decision)) break;
+    }
+    return std::move(decision).value();
+  }
+
+  std::optional<Language> language_to_read() {
+    const auto speaks = [this](const Rule& rule) { return could_speak(rule, path()); };
+    for (const auto list : {RuleList::deny, RuleList::ask, RuleList::allow}) {
+      if (const auto* entry = first(list, speaks)) return entry->rule->actions.value().language;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  Decision of_action() {
     const auto catching = [this](const Rule& rule) { return catches(rule); };
     const auto undecided = [this](const Rule& rule) {
       return !rule.paths.empty() && catches_method(rule, attempt_) && path().is_unreadable();
     };
+    const auto blind = [this](const Rule& rule) { return is_blind(rule); };
     if (const auto* deny = first(RuleList::deny, catching)) return denied_by(*deny);
     for (const auto list : {RuleList::deny, RuleList::ask}) {
       if (const auto* entry = first(list, undecided)) return ambiguous_under(*entry);
+      if (const auto* entry = first(list, blind)) return unread_under(*entry);
     }
     if (const auto* ask = first(RuleList::ask, catching)) return under_ask_rule(*ask);
     if (const auto* allow = covering_allow()) return grant(Reason::allowed, allow->text);
@@ -111,7 +129,6 @@ class Policy::Evaluation {
     return of_unlisted();
   }
 
- private:
   bool is_request() const { return !attempt_.method.empty(); }
 
   const PathReadings& path() {
@@ -131,15 +148,57 @@ class Policy::Evaluation {
     return first(list, [](const Rule& /*rule*/) { return true; });
   }
 
+  std::string_view repository() const {
+    return attempt_.content ? attempt_.content->repository : std::string_view();
+  }
+
+  bool covers_head(const Rule& rule) {
+    return allows_method(rule, attempt_) &&
+           (rule.protocol != Protocol::tls || !attempt_.plaintext) &&
+           (rule.paths.empty() || path().always_matches(rule.paths));
+  }
+
+  // Whether an allow rule is about this endpoint, whatever the request does there.
+  bool reaches(const Rule& rule) {
+    if (!is_request()) return true;
+    return covers_head(rule) &&
+           (!rule.actions ||
+            (action_ != nullptr && scope_lists_repository(*rule.actions, repository()) &&
+             rule.actions->language == language_of(action_->verb)));
+  }
+
   // As an allow rule or an answer must.
   bool covers(const Rule& rule) {
-    return !is_request() || (allows_method(rule, attempt_) &&
-                             (rule.paths.empty() || path().always_matches(rule.paths)));
+    if (!reaches(rule)) return false;
+    if (!rule.actions || action_ == nullptr) return true;
+    if (scope_allows(*rule.actions, repository(), *action_)) return true;
+    // A push must get as far as naming its refs before anyone can be asked about them.
+    const auto asks_about_refs = [this](const Rule& ask) {
+      return ask.actions && scope_names_a_push(*ask.actions) &&
+             scope_could_list_repository(*ask.actions, repository());
+    };
+    return action_->verb == Verb::prepare_push && first(RuleList::ask, asks_about_refs) != nullptr;
+  }
+
+  // Whether the rule would have to know what the request does, and can't.
+  bool is_blind(const Rule& rule) {
+    if (!rule.actions) return false;
+    const auto& content = attempt_.content;
+    const bool same_language = content && content->language == rule.actions->language;
+    if (same_language && !content->fault) return false;
+    if (same_language && !repository().empty() &&
+        !scope_could_list_repository(*rule.actions, repository())) {
+      return false;
+    }
+    return catches_method(rule, attempt_) && could_speak(rule, path());
   }
 
   // As an ask or a deny rule does.
   bool catches(const Rule& rule) {
-    return catches_method(rule, attempt_) && (rule.paths.empty() || path().could_match(rule.paths));
+    return catches_method(rule, attempt_) &&
+           (rule.paths.empty() || path().could_match(rule.paths)) &&
+           (!rule.actions ||
+            (action_ != nullptr && scope_catches(*rule.actions, repository(), *action_)));
   }
 
   const IndexedRule* covering_allow() {
@@ -173,7 +232,7 @@ class Policy::Evaluation {
     for (const auto* entry : rules_) {
       const auto& opened = entry->rule->addresses;
       if (entry->list != RuleList::allow || (opened.empty() && literal == nullptr)) continue;
-      if (!covers(*entry->rule)) continue;
+      if (!reaches(*entry->rule)) continue;
       made.addresses_.insert(made.addresses_.end(), opened.begin(), opened.end());
       if (literal != nullptr) made.addresses_.emplace_back(*literal);
     }
@@ -194,11 +253,16 @@ class Policy::Evaluation {
   }
 
   bool was_denied(const Rule& proposal) const {
-    return std::ranges::find(answers_.denied_, proposal) != answers_.denied_.end();
+    return std::ranges::any_of(answers_.denied_, [&](const Rule& denied) {
+      return denied == proposal || (proposal.actions && !proposal.actions->names.empty() &&
+                                    answers_question(denied, proposal, attempt_.method));
+    });
   }
 
   Decision under_ask_rule(const IndexedRule& ask) {
-    if (auto closed = closed_literal(); closed && covering_allow() == nullptr) return *closed;
+    const auto opens = [this](const Rule& rule) { return reaches(rule); };
+    if (auto closed = closed_literal(); closed && first(RuleList::allow, opens) == nullptr)
+      return *closed;
     Rule proposal = host_proposal();
     if (is_request()) {
       if (path().is_unreadable()) return ambiguous_under(ask);
@@ -210,19 +274,67 @@ class Policy::Evaluation {
       proposal.methods = {attempt_.method};
       proposal.paths = {exact_path_pattern(attempt_.path)};
       if (attempt_.websocket) proposal.websocket = true;
+      if (action_ != nullptr) narrow_to_action(proposal);
     }
     if (was_denied(proposal)) return denied_by_answer(ask.text);
     for (const Rule& answer : answers_.approved_under_ask_rule_) {
-      if (answers_question(answer, proposal)) return grant(Reason::approved, describe(answer));
+      if (answers_question(answer, proposal, attempt_.method))
+        return grant(Reason::approved, describe(answer));
     }
     if (consent_ == Consent::once) return grant(Reason::approved, ask.text);
     return Ask{std::move(proposal), ask.text};
   }
 
+  // One git command takes several requests, so its repository stands for method and path.
+  void narrow_to_action(Rule& rule) const {
+    rule.actions = exact_scope(repository(), *action_);
+    if (rule.actions->language != Language::git) return;
+    rule.methods.clear();
+    rule.paths.clear();
+  }
+
+  // For a request that is in the language of an allow rule that does not cover it.
+  std::optional<Refusal> outside_of_scope() {
+    const auto* entry =
+        first(RuleList::allow, [this](const Rule& rule) { return rule.actions && reaches(rule); });
+    if (entry == nullptr) {
+      entry = first(RuleList::allow, [this](const Rule& rule) {
+        return rule.actions && covers_head(rule) &&
+               (is_blind(rule) ||
+                (action_ != nullptr && rule.actions->language == language_of(action_->verb)));
+      });
+    }
+    if (entry == nullptr) return std::nullopt;
+    if (action_ == nullptr || is_blind(*entry->rule)) return unread_under(*entry);
+    Rule wider{.host = pattern_for(destination_),
+               .paths = {exact_path_pattern(attempt_.path)},
+               .addresses = entry->rule->addresses};
+    narrow_to_action(wider);
+    const bool prepares = action_->verb == Verb::prepare_push;
+    if (prepares) wider.actions = exact_scope(repository(), {Verb::push, "refs/heads/BRANCH"});
+    return Refusal{
+        Reason::not_allowed,
+        fmt::format("no rule allows {}",
+                    prepares ? "a push to " + printable(repository()) : described_action()),
+        entry->text, may_be_quoted(attempt_.path) ? describe(wider) : ""};
+  }
+
+  std::string described_action() const {
+    return fmt::format("`{}`{}{}", printable(action_->to_string()),
+                       repository().empty() ? "" : " in ", printable(repository()));
+  }
+
   // Answers don't count here: an old one must not widen what the config has since narrowed.
   Decision outside_of(const IndexedRule& narrow) {
+    if (narrow.rule->protocol == Protocol::tls && attempt_.plaintext) {
+      return Refusal{Reason::protocol_mismatch, "the rule allows only TLS, which this is not",
+                     narrow.text, describe({pattern_for(destination_)})};
+    }
+    if (unlisted_ != Unlisted::learn || closed_literal()) {
+      if (auto refusal = outside_of_scope()) return *refusal;
+    }
     const auto* doubtful = first(RuleList::allow, [this](const Rule& rule) {
-      return allows_method(rule, attempt_) &&
+      return allows_method(rule, attempt_) && !(rule.actions && covers_head(rule)) &&
              (path().is_unreadable() || path().sometimes_matches(rule.paths));
     });
     if (doubtful != nullptr && path().is_unreadable()) return ambiguous_under(*doubtful);
@@ -286,7 +398,21 @@ class Policy::Evaluation {
             std::move(suggestion)};
   }
 
+  Refusal unread_under(const IndexedRule& entry) const {
+    const auto language = entry.rule->actions.value().language;
+    const auto& content = attempt_.content;
+    Refusal cause{Reason::not_allowed, "it was not read as that"};
+    if (content && content->language == language && content->fault) cause = *content->fault;
+    return {
+        cause.reason,
+        fmt::format("a rule must read this request as {}, but {}", name_of(language), cause.detail),
+        entry.text};
+  }
+
   Refusal denied_by(const IndexedRule& deny) const {
+    if (deny.rule->actions && action_ != nullptr) {
+      return {Reason::denied_by_rule, "a deny rule covers " + described_action(), deny.text};
+    }
     return {Reason::denied_by_rule,
             fmt::format("a deny rule covers {}{}, and no allow rule or answer overrides one",
                         is_request_rule(*deny.rule) ? "this request to " : "",
@@ -319,6 +445,7 @@ class Policy::Evaluation {
   std::vector<const IndexedRule*> rules_;  // for this host and port, the nearest host first
   Protocol protocol_ = Protocol::http;
   std::optional<PathReadings> path_;
+  const Action* action_ = nullptr;  // the one being judged, if the request has any
 };
 
 Policy::Policy(PolicySettings settings, const std::vector<CredentialScope>& enabled)
@@ -328,28 +455,43 @@ Policy::~Policy() = default;
 
 Decision Policy::decide(const Attempt& attempt, const Answers& answers, Consent consent) const {
   Evaluation evaluation(*index_, attempt, answers, consent);
-  return attempt.method.empty() ? evaluation.of_connection() : evaluation.of_request();
+  if (attempt.method.empty()) return evaluation.of_connection();
+  auto decision = evaluation.of_request();
+  if (attempt.method_overrides.size() > limits::method_overrides) {
+    tighten(decision, Refusal{Reason::bad_request, "it has too many method overrides"});
+  }
+  for (const auto& method : attempt.method_overrides) {
+    Attempt overridden = attempt;
+    overridden.method = method;
+    overridden.websocket = false;
+    auto other = Evaluation(*index_, overridden, answers, consent).of_request();
+    if (auto* refusal = std::get_if<Refusal>(&other)) {
+      refusal->detail +=
+          fmt::format(" (a header or parameter overrides its method with {})", method);
+    }
+    tighten(decision, std::move(other));
+  }
+  // Nobody can consent to what a question has no room for.
+  const auto* ask = std::get_if<Ask>(&decision);
+  if (ask != nullptr && !ask->ask_rule.empty() &&
+      describe_actions(attempt, limits::shown_action_bytes) !=
+          describe_actions(attempt, SIZE_MAX)) {
+    return Refusal{
+        Reason::limit_exceeded,
+        "a rule asks first, and it does more than a question can show; send less at once",
+        ask->ask_rule};
+  }
+  return decision;
+}
+
+std::optional<Language> Policy::language_to_read(const Attempt& attempt) const {
+  if (!index_->reads_content) return std::nullopt;
+  const Answers none;
+  return Evaluation(*index_, attempt, none, Consent::none).language_to_read();
 }
 
 const PolicySettings& Policy::settings() const {
   return index_->settings;
-}
-
-bool allows(const Rule& rule, const Attempt& attempt) {
-  return allows_destination(rule, attempt.destination) && allows_method(rule, attempt) &&
-         (rule.paths.empty() || PathReadings(attempt.path).always_matches(rule.paths));
-}
-
-bool allows_destination(const Rule& rule, const Destination& destination) {
-  const auto& [host, wildcard, port] = rule.host;
-  const bool web_port = destination.port == http_port || destination.port == https_port;
-  if (port ? *port != destination.port : !web_port) return false;
-  if (!wildcard) return host == destination.host;
-  if (host.name() == nullptr || destination.host.name() == nullptr) return false;
-  const std::string& parent = host.name()->to_string();
-  const std::string& name = destination.host.name()->to_string();
-  return name.size() > parent.size() && name.ends_with(parent) &&
-         name[name.size() - parent.size() - 1] == '.';
 }
 
 }  // namespace postern

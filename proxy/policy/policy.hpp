@@ -6,6 +6,7 @@
 
 #include "proxy/policy/grant.hpp"
 #include "proxy/policy/settings.hpp"
+#include "proxy/wire/message.hpp"
 
 namespace postern {
 
@@ -15,7 +16,16 @@ struct Attempt {
   std::string method;
   std::string path;  // as it came, without the query
   bool websocket = false;
+  bool plaintext = false;                     // it would go out without TLS
+  std::vector<std::string> method_overrides;  // it is judged under each of these as well
+  std::shared_ptr<const Content> content;     // if `Policy::language_to_read` called for it
 };
+
+Attempt attempt_of(const Destination& destination, const RequestHead& request, bool plaintext);
+// `push refs/heads/a, delete refs/heads/b`, or `method DELETE` for an override, in printable ASCII.
+// What does not fit in `limit` bytes becomes `and 7 more`.
+std::string describe_actions(const Attempt& attempt, std::size_t limit);
+bool has_same_actions(const Attempt& left, const Attempt& right);
 
 // The policy leaves it to a person.
 struct Ask {
@@ -62,6 +72,10 @@ class Policy {
   // `tcp` rule a grant or a question. A request never gets `Inspect`.
   Decision decide(const Attempt& attempt, const Answers& answers,
                   Consent consent = Consent::none) const;
+
+  // The language in which a rule needs this request read, if one does. Without that content, such a
+  // rule allows nothing, and under ask or deny it refuses.
+  std::optional<Language> language_to_read(const Attempt& attempt) const;
 
   const PolicySettings& settings() const;
 

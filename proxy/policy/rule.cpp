@@ -30,6 +30,24 @@ void append_flow_list(std::string& line, std::string_view key, std::vector<std::
   line += fmt::format(", {}: [{}]", key, join(items, ", "));
 }
 
+void append_scope(std::string& line, const ActionScope& scope) {
+  std::string keys;
+  auto repos = scope.repos;
+  std::ranges::replace(repos, std::string(), std::string("/"));
+  append_flow_list(keys, "repos", std::move(repos));
+  for (const auto key : scope_keys(scope.language)) {
+    const auto found = scope.names.find(std::string(key));
+    if (found == scope.names.end()) continue;
+    const auto& names = found->second;
+    if (names.empty() || (names.size() == 1 && names.front() == every_name)) {
+      keys += fmt::format(", {}: {}", key, !names.empty());
+    } else {
+      append_flow_list(keys, key, names);
+    }
+  }
+  line += fmt::format(", {}: {{{}}}", name_of(scope.language), keys.empty() ? "" : keys.substr(2));
+}
+
 }  // namespace
 
 Result<HostPattern> HostPattern::parse(std::string_view text) {
@@ -55,10 +73,12 @@ std::string HostPattern::to_string() const {
 }
 
 bool is_request_rule(const Rule& rule) {
-  return !rule.methods.empty() || !rule.paths.empty() || rule.websocket.has_value();
+  return !rule.methods.empty() || !rule.paths.empty() || rule.websocket.has_value() ||
+         rule.actions.has_value();
 }
 
 bool allows_websocket(const Rule& rule) {
+  if (rule.actions) return false;
   if (rule.websocket) return *rule.websocket;
   const auto lists = [&rule](std::string_view method) {
     return std::ranges::find(rule.methods, method) != rule.methods.end();
@@ -92,6 +112,7 @@ std::string describe(const Rule& rule) {
   append_flow_list(line, "methods", rule.methods);
   append_flow_list(line, "paths", rule.paths);
   if (rule.websocket) line += fmt::format(", websocket: {}", *rule.websocket);
+  if (rule.actions) append_scope(line, *rule.actions);
   std::vector<std::string> ranges;
   ranges.reserve(rule.addresses.size());
   for (const Cidr& range : rule.addresses) ranges.push_back(range.to_string());

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "proxy/core/destination.hpp"
+#include "proxy/policy/action_scope.hpp"
 
 namespace postern {
 
@@ -35,6 +36,7 @@ struct Rule {
   std::string source;                // where it was written: `config.yaml:12`, `--allow`, `answer`
   // Whether it allows WebSockets. Unless it says, it does if it allows both GET and an upload.
   std::optional<bool> websocket;
+  std::optional<ActionScope> actions;  // its `git`, `graphql` or `mcp` key
 
   bool operator==(const Rule&) const = default;
 };

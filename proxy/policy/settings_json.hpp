@@ -10,7 +10,10 @@ BOOST_DESCRIBE_ENUM(Protocol, http, tls, tcp)
 BOOST_DESCRIBE_ENUM(Unlisted, ask, deny, learn)
 BOOST_DESCRIBE_ENUM(NoApprover, deny, hold)
 BOOST_DESCRIBE_ENUM(OnEvasion, alert, freeze, end)
-BOOST_DESCRIBE_STRUCT(Rule, (), (host, protocol, methods, paths, addresses, source, websocket))
+BOOST_DESCRIBE_ENUM(Language, git, graphql, mcp)
+BOOST_DESCRIBE_STRUCT(ActionScope, (), (language, repos, names))
+BOOST_DESCRIBE_STRUCT(Rule, (),
+                      (host, protocol, methods, paths, addresses, source, websocket, actions))
 BOOST_DESCRIBE_STRUCT(Budget, (),
                       (upload_bytes, upload_bytes_per_host, requests_per_minute, connections))
 BOOST_DESCRIBE_STRUCT(PolicySettings, (),

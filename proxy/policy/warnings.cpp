@@ -32,6 +32,7 @@ bool includes_requests(const Rule& broad, const Rule& narrow) {
     });
   };
   const bool every_path = std::ranges::find(broad.paths, "/**") != broad.paths.end();
+  if (broad.actions && broad.actions != narrow.actions) return false;
   return includes_all(broad.methods, narrow.methods, std::equal_to<>()) &&
          (allows_websocket(broad) || !allows_websocket(narrow)) &&
          (every_path || includes_all(broad.paths, narrow.paths, includes_pattern));

@@ -132,7 +132,9 @@ Record Flow::decision_record(Reason reason, std::string_view rule) const {
     record.text("host", attempt_->destination.host.to_string())
         .number("port", attempt_->destination.port)
         .text("method", printable(attempt_->method, 64))
-        .text("path", logged_path(attempt_->path));
+        .text("path", logged_path(attempt_->path))
+        .text("actions", describe_actions(*attempt_, limits::logged_action_bytes));
+    if (attempt_->content) record.text("repository", attempt_->content->repository);
   }
   record.flag("inspected", notes_.inspected)
       .text("intake", notes_.intake)

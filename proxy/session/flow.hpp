@@ -36,6 +36,10 @@ class Flow final : public detail::ListHook, private UploadMeter {
   ~Flow() override;
 
   const std::optional<Attempt>& attempt() const { return attempt_; }
+  // Before it is judged.
+  void set_content(std::shared_ptr<const Content> content) {
+    attempt_.value().content = std::move(content);
+  }
   FlowNotes& notes() { return notes_; }
   FlowOutcome& outcome() { return outcome_; }
 

@@ -183,9 +183,11 @@ struct Question {
   std::string rule;      // what a yes would add
   std::string ask_rule;  // the rule that asks; empty for an unlisted host
   WallTime expires;
+  std::string actions;  // the refs, mutations or tools, if a rule had them read
 };
 BOOST_DESCRIBE_STRUCT(Question, (),
-                      (id, session_id, session, host, port, method, path, rule, ask_rule, expires))
+                      (id, session_id, session, host, port, method, path, rule, ask_rule, expires,
+                       actions))
 
 // Sent for every question: answered, timed out, given up by its clients, or ended with its session.
 struct QuestionClosed {

@@ -65,10 +65,10 @@ Task<Verdict<Consent>> Questions::Seat::wait(const Attempt& attempt) {
     questions_.close(question, "timeout");
   }
   if (question.refusal) co_return std::unexpected(*question.refusal);
-  const bool was_shown = attempt.destination == question.shown.destination &&
-                         attempt.method == question.shown.method &&
-                         attempt.path == question.shown.path &&
-                         attempt.websocket == question.shown.websocket;
+  const bool was_shown =
+      attempt.destination == question.shown.destination &&
+      attempt.method == question.shown.method && attempt.path == question.shown.path &&
+      attempt.websocket == question.shown.websocket && has_same_actions(attempt, question.shown);
   co_return was_shown&& std::exchange(question.once_unclaimed, false) ? Consent::once
                                                                       : Consent::none;
 }
@@ -109,7 +109,8 @@ Verdict<std::shared_ptr<Questions::Open>> Questions::ask(const Ask& ask, const A
                         printable(attempt.path),
                         printable(describe(ask.proposal), 4 * limits::kib),
                         printable(ask.ask_rule),
-                        wall_now() + timeout};
+                        wall_now() + timeout,
+                        describe_actions(attempt, limits::shown_action_bytes)};
   session_.log(session_.record("prompt")
                    .text("question", notice.id)
                    .text("outcome", "asked")
@@ -117,6 +118,7 @@ Verdict<std::shared_ptr<Questions::Open>> Questions::ask(const Ask& ask, const A
                    .number("port", notice.port)
                    .text("method", notice.method)
                    .text("path", logged_path(attempt.path))
+                   .text("actions", notice.actions)
                    .text("rule", logged_path(notice.rule)));
   session_.supervisor().notify(notice);
   return question;

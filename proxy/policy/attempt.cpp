@@ -1,0 +1,44 @@
+#include <algorithm>
+
+#include "proxy/core/text.hpp"
+#include "proxy/policy/policy.hpp"
+#include "proxy/wire/method_override.hpp"
+#include "proxy/wire/websocket.hpp"
+
+namespace postern {
+
+Attempt attempt_of(const Destination& destination, const RequestHead& request, bool plaintext) {
+  return {.destination = destination,
+          .method = request.method,
+          .path = std::string(request.path()),
+          .websocket = is_websocket_handshake(request),
+          .plaintext = plaintext,
+          .method_overrides = method_overrides(request)};
+}
+
+std::string describe_actions(const Attempt& attempt, std::size_t limit) {
+  std::vector<std::string> items;
+  items.reserve(attempt.method_overrides.size());
+  for (const auto& method : attempt.method_overrides) items.push_back("method " + method);
+  if (attempt.content) {
+    for (const Action& action : attempt.content->actions) {
+      items.push_back(printable(action.to_string()));
+    }
+  }
+  std::size_t size = 0;
+  for (std::size_t at = 0; at < items.size(); ++at) {
+    size += items[at].size() + 2;
+    if (size <= limit) continue;
+    items[at] = fmt::format("and {} more", items.size() - at);
+    items.resize(at + 1);
+  }
+  return join(items, ", ");
+}
+
+bool has_same_actions(const Attempt& left, const Attempt& right) {
+  if (left.method_overrides != right.method_overrides) return false;
+  if (!left.content || !right.content) return left.content == right.content;
+  return left.content->actions == right.content->actions;
+}
+
+}  // namespace postern

@@ -1,0 +1,74 @@
+#include "proxy/policy/matching.hpp"
+
+#include <algorithm>
+
+#include "proxy/core/text.hpp"
+#include "proxy/wire/git.hpp"
+
+namespace postern {
+
+bool lists_method(const Rule& rule, std::string_view method) {
+  return rule.methods.empty() || std::ranges::find(rule.methods, method) != rule.methods.end();
+}
+
+bool could_list_method(const Rule& rule, std::string_view method) {
+  return rule.methods.empty() || std::ranges::any_of(rule.methods, [&](const std::string& listed) {
+           return equals_ignoring_case(listed, method);
+         });
+}
+
+bool allows_method(const Rule& rule, const Attempt& attempt) {
+  return attempt.websocket ? allows_websocket(rule) : lists_method(rule, attempt.method);
+}
+
+bool catches_method(const Rule& rule, const Attempt& attempt) {
+  return could_list_method(rule, attempt.method) ||
+         (attempt.websocket && could_list_method(rule, "POST"));
+}
+
+bool answers_question(const Rule& answer, const Rule& proposal, std::string_view method) {
+  const bool same_actions = answer.actions && proposal.actions
+                                ? scope_includes(*answer.actions, *proposal.actions)
+                                : answer.actions == proposal.actions;
+  return answer.host == proposal.host && answer.protocol == proposal.protocol &&
+         answer.paths == proposal.paths && same_actions &&
+         (allows_websocket(answer) || !allows_websocket(proposal)) && lists_method(answer, method);
+}
+
+bool could_speak(const Rule& rule, const PathReadings& path) {
+  if (!rule.actions) return false;
+  if (path.is_unreadable()) return true;
+  return (rule.paths.empty() || path.could_match(rule.paths)) &&
+         (rule.actions->language != Language::git || path.could_match(git_path_patterns()));
+}
+
+bool allows(const Rule& rule, const Attempt& attempt) {
+  const auto is_listed = [&rule](const std::string& method) { return lists_method(rule, method); };
+  if (rule.actions) {
+    const auto& content = attempt.content;
+    const auto is_allowed = [&](const Action& action) {
+      return scope_allows(*rule.actions, content->repository, action);
+    };
+    if (!content || content->actions.empty() ||
+        !std::ranges::all_of(content->actions, is_allowed)) {
+      return false;
+    }
+  }
+  return allows_destination(rule, attempt.destination) && allows_method(rule, attempt) &&
+         std::ranges::all_of(attempt.method_overrides, is_listed) &&
+         (rule.paths.empty() || PathReadings(attempt.path).always_matches(rule.paths));
+}
+
+bool allows_destination(const Rule& rule, const Destination& destination) {
+  const auto& [host, wildcard, port] = rule.host;
+  const bool web_port = destination.port == http_port || destination.port == https_port;
+  if (port ? *port != destination.port : !web_port) return false;
+  if (!wildcard) return host == destination.host;
+  if (host.name() == nullptr || destination.host.name() == nullptr) return false;
+  const std::string& parent = host.name()->to_string();
+  const std::string& name = destination.host.name()->to_string();
+  return name.size() > parent.size() && name.ends_with(parent) &&
+         name[name.size() - parent.size() - 1] == '.';
+}
+
+}  // namespace postern

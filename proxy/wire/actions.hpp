@@ -1,0 +1,59 @@
+// What a git, GraphQL or MCP request does, in the words that rules, questions and the log share.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "proxy/core/reason.hpp"
+
+namespace postern {
+
+enum class Language { git, graphql, mcp };
+
+enum class Verb {
+  fetch,
+  prepare_push,  // what git sends before it names a ref
+  push,          // a ref
+  delete_ref,
+  push_option,  // its name, without its value
+  lfs,          // `download` or `upload`
+  query,        // a root field
+  mutation,
+  subscription,
+  tool,
+  request,  // a JSON-RPC method other than `tools/call`
+  session,  // MCP's `stream`, `end` and `response`, which have no method
+};
+
+struct Action {
+  Verb verb;
+  std::string name;
+
+  // `push refs/heads/main`.
+  static Result<Action> parse(std::string_view text);
+  std::string to_string() const;
+  bool operator==(const Action&) const = default;
+};
+
+// A request as one language reads it.
+struct Content {
+  Language language;
+  std::string repository;        // for git: its path, without the first slash or `.git`
+  std::vector<Action> actions;   // none if the request is not in this language at all
+  std::optional<Refusal> fault;  // why it could not be read, in which case there are no actions
+};
+
+// `git`, `graphql` or `mcp`.
+std::string_view name_of(Language language);
+Language language_of(Verb verb);
+
+// Whether a rule can name it exactly and a log can hold it: short, with no blank, control character
+// or `*`, and no placeholder.
+bool is_action_name(std::string_view name);
+
+// In order and without repeats. Refuses a list that is too long to judge.
+Verdict<std::vector<Action>> distinct_actions(std::vector<Action> actions);
+
+}  // namespace postern
