@@ -107,7 +107,7 @@ std::string_view repository_name(std::string_view path) {
                equals_ignoring_case(path.substr(path.size() - suffix.size()), suffix)) {
       path.remove_suffix(suffix.size());
     } else {
-      return path.substr(path.starts_with('/') ? 1 : 0);
+      return path.substr(std::min(path.find_first_not_of('/'), path.size()));
     }
   }
 }
