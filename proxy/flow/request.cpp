@@ -66,14 +66,14 @@ bool can_be_sent_twice(const RequestHead& request) {
 
 class RequestHandler {
  public:
-  RequestHandler(Connection& connection, ClientExchange& client, const Route& route)
+  RequestHandler(Connection& connection, ScreenedExchange& client, const Route& route)
       : live_(connection.live()),
-        client_(client, live_.held_body_bytes),
+        client_(client),
         request_(client.request()),
         route_(route),
         flow_(connection.begin_request(
             attempt_of(route.destination, request_, route.transport == Transport::plain))),
-        forwarder_(client_, flow_.outcome()) {}
+        forwarder_(client, flow_.outcome()) {}
 
   Task<> run() {
     auto grant = co_await admit();
@@ -193,7 +193,7 @@ class RequestHandler {
   }
 
   LiveSession& live_;
-  ScreenedExchange client_;
+  ScreenedExchange& client_;
   RequestHead& request_;
   const Route& route_;
   Flow flow_;
@@ -215,7 +215,8 @@ Task<> handle_request(Connection& connection, ClientExchange& client, const Rout
   if (is_internal_site(route.destination)) {
     co_return co_await serve_internal_site(connection, client, route);
   }
-  RequestHandler handler(connection, client, route);
+  ScreenedExchange screened(client, connection.live().held_body_bytes);
+  RequestHandler handler(connection, screened, route);
   co_await handler.run();
 }
 
