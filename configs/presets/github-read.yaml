@@ -1,8 +1,9 @@
 description: Clone, fetch and read on GitHub, with GH_TOKEN if it is set
 allow:
   - {host: github.com, methods: [GET, HEAD]}
-  - {host: github.com, methods: [POST], paths: [/*/*/git-upload-pack, /*/*/info/lfs/objects/batch]}
+  - {host: github.com, git: {repos: ["*/*"]}}
   - {host: api.github.com, methods: [GET, HEAD]}
+  - {host: api.github.com, paths: [/graphql], graphql: {mutations: false}}
   - {host: codeload.github.com, methods: [GET, HEAD]}
   - {host: raw.githubusercontent.com, methods: [GET, HEAD]}
   - {host: objects.githubusercontent.com, methods: [GET, HEAD]}

@@ -104,6 +104,16 @@ def test_gh_views_and_comments_but_cannot_merge(postern, origin, backend):
     assert '"number":1' in proxy.get(origin.url + query).text
 
 
+def test_gh_only_reads_under_the_preset_github_read(postern, origins, backend):
+    github = origins("api.github.com")  # on loopback
+    github.route("/graphql", backend.relay)
+    proxy = postern.serve(policy={"presets": ["github-read"]})
+    assert "Oil the hinges" in gh(proxy, "github.com", "view", "1").stdout
+    merged = gh(proxy, "github.com", "merge", "1", "--merge")
+    assert "no rule allows `mutation mergePullRequest`" in merged.stderr
+    assert backend.ran == []
+
+
 @pytest.mark.parametrize("policy, reason", [
     ({"allow": [graphql(mutations=["add"])]}, "not_allowed"),
     ({"allow": ["api.test"], "deny": [graphql(mutations=["merge"])]}, "denied_by_rule"),

@@ -22,7 +22,7 @@ GET static.crates.io/crates/serde/1.0.0/download
 GET proxy.golang.org/golang.org/x/text/@v/list
 GET storage.googleapis.com/proxy-golang-org-prod/a.zip
 HEAD repo.maven.apache.org/maven2/a/b.pom
-POST github.com/acme/widget.git/git-upload-pack
+GET github.com/acme/widget.git/info/refs?service=git-upload-pack
 GET api.github.com/repos/acme/widget/keys
 GET huggingface.co/acme/model/resolve/main/config.json
 POST huggingface.co/api/models/acme/model/paths-info/main
@@ -34,7 +34,7 @@ NOT_ALLOWED = """
 PUT crates.io/api/v1/crates/new
 PUT repo.maven.apache.org/maven2/a/b.pom
 GET storage.googleapis.com/other-bucket/a.zip
-POST github.com/acme/widget.git/git-receive-pack
+POST github.com/acme/widget.git/info/lfs/locks
 POST api.github.com/gists
 POST huggingface.co/api/models/acme/model/commit/main
 POST cas-server.xethub.hf.co/v1/xorbs/default/0
@@ -133,6 +133,7 @@ def test_git_pushes_with_the_token(postern, origins):
     options = {"env": {"GH_TOKEN": token}}
     refused = postern.run("sh", "-c", script, flags=["--preset", "github-read"], **options)
     assert refused.returncode != 0 and (postern.work / "widget/README").exists()
+    assert "! [remote rejected] main -> new (Postern: not_allowed" in refused.stderr
     assert "new" not in repository.git("branch")
     pushed = postern.run("sh", "-c", "env; mkdir again; cd again; " + script,
                          flags=["--preset", "github"], **options)
