@@ -14,7 +14,7 @@ postern_layer(audit proxy/audit USES postern_policy PkgConfig::sqlite PkgConfig:
 postern_layer(net proxy/net USES postern_audit OpenSSL::SSL PkgConfig::cares Threads::Threads)
 postern_layer(session proxy/session USES postern_net)
 postern_layer(flow proxy/flow USES postern_session)
-postern_layer(broker broker USES postern_flow)
+postern_layer(broker broker USES postern_flow PkgConfig::pugixml)
 postern_layer(sandbox sandbox-glue USES postern_flow PkgConfig::seccomp)
 postern_layer(app app USES postern_broker postern_sandbox PkgConfig::yaml CLI11::CLI11)
 target_compile_definitions(postern_app PRIVATE POSTERN_VERSION="${PROJECT_VERSION}")

@@ -1,16 +1,26 @@
 #include "broker/broker_process.hpp"
 
+#include <malloc.h>
 #include <sys/prctl.h>
 
 #include "broker/authority_messages.hpp"
 #include "broker/certificate_authority.hpp"
 #include "broker/lease_table.hpp"
 #include "broker/messages.hpp"
+#include "broker/sources/jwt.hpp"
+#include "proxy/core/crypto.hpp"
 #include "proxy/core/ensure.hpp"
 #include "proxy/flow/broker_messages.hpp"
+#include "proxy/net/http_client.hpp"
+#include "proxy/wire/sigv4.hpp"
 
 namespace postern {
 namespace {
+
+// The supervisor changes no other session while it waits for one to end.
+constexpr std::chrono::seconds session_revocation_wait{2};
+// Within the time that the supervisor and its clients wait.
+constexpr std::chrono::seconds last_revocation_wait{8};
 
 Result<CertificateAuthority> open_authority(const std::optional<CaLocation>& location) {
   if (!location) return CertificateAuthority::make_in_memory(wall_now());
@@ -29,21 +39,38 @@ class Broker {
     serve<ConfigureBroker>(supervisor_);
     serve<EnableCredentials>(supervisor_);
     serve<EndLeases>(supervisor_);
+    serve<WithdrawCredential>(supervisor_);
+    serve<TestCredential>(supervisor_);
+    serve<DescribeIssuer>(supervisor_);
 
     serve<IssueLeaf>(proxy_);
     serve<LeaseCredential>(proxy_);
     proxy_.on<LeaseRejected>([this](const LeaseRejected& message) {
-      leases_.reject(message.session_id, message.credential, message.lease_id);
+      if (leases_) leases_->reject(message.session_id, message.credential, message.lease_id);
     });
   }
 
-  Task<Error> run() { return supervisor_.closed(); }
+  // However the supervisor went, what was minted is revoked.
+  Task<> run() {
+    co_await supervisor_.closed();
+    if (!leases_) co_return;
+    leases_->end_all();
+    co_await within(last_revocation_wait, leases_->revoked());
+  }
 
  private:
   template <class Message>
   void serve(Channel& channel) {
-    channel.serve<Message>(
-        [this](Message message, const Descriptors& /*fds*/) { return answer(std::move(message)); });
+    channel.serve<Message>([this](Message message, const Descriptors& /*fds*/) {
+      return answer_if_ready(std::move(message));
+    });
+  }
+
+  template <class Message>
+  Task<Result<typename Message::Reply>> answer_if_ready(Message message) {
+    if (!leases_ && !std::is_same_v<Message, ConfigureBroker>)
+      co_return fail("the broker has no settings yet");
+    co_return co_await answer(std::move(message));
   }
 
   Task<Result<CaCertificate>> answer(ConfigureBroker message) {
@@ -51,24 +78,36 @@ class Broker {
       auto opened = open_authority(message.ca);
       if (!opened) co_return pass(opened);
       authority_.emplace(std::move(*opened));
+      leases_.emplace(message.audit_directory, [this](const LeaseOwner& owner, const Error& why) {
+        proxy_.notify(CredentialWithdrawn{owner.lessee.id, owner.credential, why.message});
+      });
+      leases_->context().state_directory = message.state_directory;
     }
     std::map<std::string, CredentialDefinition> definitions;
     for (const auto& credential : message.credentials) {
-      definitions[credential.name] = {credential.placeholder_prefix, credential.source};
+      definitions[credential.name] = {credential.placeholder_prefix, credential.source,
+                                      credential.ttl, credential.max_uses};
     }
-    if (auto defined = leases_.define(definitions); !defined) co_return pass(defined);
+    if (auto defined = leases_->define(definitions); !defined) co_return pass(defined);
+    leases_->context().http =
+        std::make_shared<HttpClient>(message.network, message.system_root_files);
     co_return CaCertificate{authority_->trusted_pem()};
   }
 
   Task<Result<Placeholders>> answer(EnableCredentials message) {
-    auto placeholders = leases_.enable({message.session_id, message.session}, message.credentials,
-                                       message.check_sources);
+    auto placeholders = leases_->enable({message.session_id, message.session}, message.credentials,
+                                        message.check_sources);
     if (!placeholders) co_return pass(placeholders);
+    if (!message.allowance_file.empty()) {
+      auto kept = leases_->keep_allowances(message.session_id, message.allowance_file);
+      if (!kept) co_return pass(kept);
+    }
     co_return Placeholders{std::move(*placeholders)};
   }
 
   Task<Result<Done>> answer(EndLeases message) {
-    leases_.end(message.session_id);
+    leases_->end(message.session_id);
+    co_await within(session_revocation_wait, leases_->revoked(message.session_id));
     co_return Done{};
   }
 
@@ -80,21 +119,72 @@ class Broker {
     co_return certificate;
   }
 
+  Task<std::optional<std::string>> revocation_failure(std::string session_id,
+                                                      std::string credential) {
+    auto revoked = co_await within(last_revocation_wait,
+                                   leases_->revoked(std::move(session_id), std::move(credential)));
+    if (!revoked) co_return "its issuer has not confirmed it yet";
+    if (!*revoked) co_return std::move(revoked->error().message);
+    co_return std::nullopt;
+  }
+
+  Task<Result<Withdrawal>> answer(WithdrawCredential message) {
+    Withdrawal withdrawal;
+    for (auto& lessee : leases_->withdraw(message.credential))
+      withdrawal.sessions.push_back(std::move(lessee.name));
+    const auto saved = leases_->save_all();
+    withdrawal.failure = co_await revocation_failure("", message.credential);
+    if (!saved)
+      co_return fail("it is withdrawn, but a restart would bring it back: {}",
+                     saved.error().message);
+    co_return withdrawal;
+  }
+
+  Task<Result<CredentialTrial>> answer(TestCredential message) {
+    const Lessee tester{random_id(16), "credential-test"};
+    if (auto enabled = leases_->enable(tester, {message.credential}); !enabled)
+      co_return pass(enabled);
+    auto leased = co_await leases_->lease(tester.id, message.credential);
+    leases_->end(tester.id);
+    auto failure = co_await revocation_failure(tester.id, "");
+    if (leased && message.aws_keys && !sigv4::Keys::parse(leased->value)) {
+      leased = fail("it has `aws`, so its source must give ID:SECRET or ID:SECRET:TOKEN");
+    }
+    if (!leased) co_return fail("credential '{}': {}", message.credential, leased.error().message);
+    co_return CredentialTrial{leased->scope, leased->expires, leased->revocable,
+                              std::move(failure)};
+  }
+
+  Task<Result<IssuerDocuments>> answer(DescribeIssuer message) {
+    auto settings = leases_->settings_of(message.credential);
+    if (!settings) co_return pass(settings);
+    Mint mint{{random_id(16), "credential-jwks"}};
+    auto documents = co_await issuer_documents(std::move(*settings), leases_->context(), mint);
+    // Its key may have come from an issuer, whose login is of no more use.
+    while (!mint.revocations.empty()) {
+      const Revocation revocation = std::move(mint.revocations.back());
+      mint.revocations.pop_back();
+      std::ignore = co_await revocation(mint);
+    }
+    if (!documents)
+      co_return fail("credential '{}': {}", message.credential, documents.error().message);
+    co_return documents;
+  }
+
   Task<Result<Leaf>> answer(IssueLeaf message) {
-    if (!authority_) co_return fail("the broker has no CA yet");
     auto leaf = authority_->issue(message.host, message.public_key_pem, wall_now());
     if (!leaf) co_return pass(leaf);
     co_return Leaf{std::move(leaf->chain_pem), leaf->renew_at};
   }
 
   Task<Result<Lease>> answer(LeaseCredential message) {
-    auto leased = co_await leases_.lease(message.session_id, message.credential);
+    auto leased = co_await leases_->lease(message.session_id, message.credential);
     if (!leased) co_return pass(leased);
     co_return Lease{std::move(leased->id), {std::move(leased->value)}, leased->ask_again_at};
   }
 
   std::optional<CertificateAuthority> authority_;
-  LeaseTable leases_;
+  std::optional<LeaseTable> leases_;
   Channel supervisor_;
   Channel proxy_;
 };
@@ -103,6 +193,10 @@ class Broker {
 
 int run_broker_process(UniqueFd supervisor, UniqueFd proxy) {
   ensure(::prctl(PR_SET_DUMPABLE, 0) == 0, "the broker's memory can be closed to other processes");
+#ifdef M_PERTURB
+  // Secrets pass through parsers and buffers that don't wipe, so all that is freed is overwritten.
+  ::mallopt(M_PERTURB, 0xff);
+#endif
   Loop loop;
   Broker broker(std::move(supervisor), std::move(proxy));
   loop.run(broker.run());

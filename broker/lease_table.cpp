@@ -1,11 +1,16 @@
 #include "broker/lease_table.hpp"
 
+#include <algorithm>
+
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
 namespace {
+
+// A timer stands still while the host sleeps, and a reload may shorten a `ttl`.
+constexpr std::chrono::milliseconds ttl_check_interval = std::chrono::seconds(10);
 
 // Letters, digits and underscores pass unchanged through headers, queries, Basic and shells.
 std::string make_placeholder(std::string_view prefix) {
@@ -18,8 +23,15 @@ std::unexpected<Error> about(std::string_view credential, std::string_view probl
 
 }  // namespace
 
-void LeaseTable::Tenancy::close_slot(const std::string& credential) {
-  if (const auto slot = slots.extract(credential)) slot.mapped()->close();
+LeaseTable::LeaseTable(const std::filesystem::path& audit_directory, Listener on_withdrawal,
+                       WallClock now)
+    : services_{LeaseJournal(audit_directory), std::move(now)},
+      on_withdrawal_(std::move(on_withdrawal)) {}
+
+Result<SourceSettings> LeaseTable::settings_of(const std::string& credential) const {
+  const auto found = credentials_.find(credential);
+  if (found == credentials_.end()) return about(credential, "the config does not define it");
+  return found->second.definition.source;
 }
 
 Result<> LeaseTable::define(const std::map<std::string, CredentialDefinition>& definitions) {
@@ -38,7 +50,11 @@ Result<> LeaseTable::define(const std::map<std::string, CredentialDefinition>& d
   for (const auto& [name, old] : credentials_) {
     const auto kept = defined.find(name);
     if (kept != defined.end() && kept->second.source == old.source) continue;
-    for (auto& [id, session] : sessions_) session.close_slot(name);
+    for (auto& [id, session] : sessions_) {
+      const auto holding = session.holdings.find(name);
+      if (holding != session.holdings.end())
+        close_slot(holding->second, "reconfigured", {"its source has changed"});
+    }
   }
   credentials_ = std::move(defined);
   return {};
@@ -48,12 +64,15 @@ Result<LeaseTable::PlaceholderMap> LeaseTable::enable(const Lessee& lessee,
                                                       const std::vector<std::string>& credentials,
                                                       bool check_sources) {
   const auto known = sessions_.find(lessee.id);
+  const auto has_already = [&](const std::string& name) {
+    return known != sessions_.end() && known->second.holdings.contains(name) &&
+           known->second.holdings.at(name).enabled;
+  };
   for (const auto& name : credentials) {
     const auto credential = credentials_.find(name);
     if (credential == credentials_.end()) return about(name, "the config does not define it");
     // A source that is out of order must not stand in the way of narrowing a session's policy.
-    if (known != sessions_.end() && known->second.enabled.contains(name)) continue;
-    if (!check_sources) continue;
+    if (has_already(name) || !check_sources) continue;
     if (const auto works = credential->second.source->check(); !works) {
       return about(name, works.error().message);
     }
@@ -61,50 +80,194 @@ Result<LeaseTable::PlaceholderMap> LeaseTable::enable(const Lessee& lessee,
 
   Tenancy& session = sessions_[lessee.id];
   session.lessee = lessee;
-  const auto before = std::exchange(session.enabled, {credentials.begin(), credentials.end()});
-  for (const auto& name : before) {
-    if (!session.enabled.contains(name)) session.close_slot(name);
-  }
   PlaceholderMap placeholders;
-  for (const auto& name : session.enabled) {
-    const auto fresh = make_placeholder(credentials_.at(name).definition.placeholder_prefix);
-    placeholders[name] = session.placeholders.try_emplace(name, fresh).first->second;
+  for (const auto& name : credentials) {
+    auto& placeholder = session.holdings[name].placeholder;
+    if (placeholder.empty())
+      placeholder = make_placeholder(credentials_.at(name).definition.placeholder_prefix);
+    placeholders[name] = placeholder;
+  }
+  for (auto& [name, holding] : session.holdings) {
+    holding.enabled = placeholders.contains(name);
+    if (!holding.enabled) close_slot(holding, "reconfigured", {"it is no longer enabled"});
   }
   return placeholders;
+}
+
+Result<> LeaseTable::Tenancy::save() const {
+  if (allowance_file.empty()) return {};
+  Allowances allowances;
+  for (const auto& [name, holding] : holdings)
+    allowances[name] = static_cast<const Allowance&>(holding);
+  return save_allowances(allowance_file, allowances);
+}
+
+Result<> LeaseTable::keep_allowances(const std::string& session_id,
+                                     const std::filesystem::path& file) {
+  Tenancy& session = sessions_.at(session_id);
+  if (!session.allowance_file.empty()) return {};
+  auto kept = load_allowances(file);
+  if (!kept) return pass(kept);
+  for (const auto& [name, allowance] : *kept)
+    static_cast<Allowance&>(session.holdings[name]) = allowance;
+  session.allowance_file = file;
+  return {};
+}
+
+Result<> LeaseTable::save_all() const {
+  Result<> all;
+  for (const auto& [id, session] : sessions_) {
+    if (auto saved = session.save(); !saved) all = std::move(saved);
+  }
+  return all;
 }
 
 void LeaseTable::end(const std::string& session_id) {
   const auto session = sessions_.extract(session_id);
   if (!session) return;
-  for (const auto& [name, slot] : session.mapped().slots) slot->close();
+  for (auto& [name, holding] : session.mapped().holdings) {
+    close_slot(holding, "session_ended", {"the session has ended"});
+  }
 }
 
-Result<std::shared_ptr<LeaseSlot>> LeaseTable::slot_for(const std::string& session_id,
-                                                        const std::string& credential) {
+void LeaseTable::end_all() {
+  services_.revoker.hurry();
+  while (!sessions_.empty()) end(sessions_.begin()->first);
+}
+
+std::vector<Lessee> LeaseTable::withdraw(const std::string& credential) {
+  std::vector<Lessee> losers;
+  for (auto& [id, session] : sessions_) {
+    const auto holding = session.holdings.find(credential);
+    if (holding == session.holdings.end()) continue;
+    if (holding->second.enabled) losers.push_back(session.lessee);
+    const LeaseOwner owner{session.lessee, credential};
+    // With no lease to revoke, nothing else would show that it happened.
+    if (!holding->second.slot && !holding->second.spent) {
+      std::ignore = services_.journal.write(
+          owner.record("revoke", std::nullopt).text("cause", "withdrawn").flag("at_issuer", false));
+    }
+    spend(owner, holding->second, "withdrawn", {"it has been revoked"});
+  }
+  return losers;
+}
+
+Result<LeaseTable::Holding*> LeaseTable::holding_for(const std::string& session_id,
+                                                     const std::string& credential) {
   const auto session = sessions_.find(session_id);
-  if (session == sessions_.end() || !session->second.enabled.contains(credential)) {
-    return about(credential, "it is not enabled for this session");
+  if (session == sessions_.end() || !session->second.holdings.contains(credential) ||
+      !session->second.holdings.at(credential).enabled) {
+    return fail("it is not enabled for this session");
   }
+  Holding& holding = session->second.holdings.at(credential);
   const auto defined = credentials_.find(credential);
-  if (defined == credentials_.end()) return about(credential, "the config no longer defines it");
-  auto& slot = session->second.slots[credential];
-  if (!slot) {
-    slot = std::make_shared<LeaseSlot>(defined->second.source, session->second.lessee, now_);
+  if (defined == credentials_.end()) return fail("the config no longer defines it");
+  const auto& [definition, source] = defined->second;
+  const LeaseOwner owner{session->second.lessee, credential, definition.source.type};
+  const bool is_live = !holding.spent || holding.slot;
+  if (is_live && definition.ttl && holding.first_use &&
+      services_.now() >= *holding.first_use + *definition.ttl) {
+    spend(owner, holding, "ttl", {"its `ttl` has run out for this session"});
   }
-  return slot;
+  if (!holding.spent && definition.max_uses && holding.uses >= *definition.max_uses) {
+    holding.spent = Error{"its `max_uses` are used up for this session"};
+    if (holding.slot) holding.slot->wind_down("max_uses", *holding.spent);
+  }
+  if (holding.spent) return std::unexpected(*holding.spent);
+  if (!holding.slot) holding.slot = std::make_shared<LeaseSlot>(source, owner, services_);
+  return &holding;
 }
 
 Task<Result<LeasedValue>> LeaseTable::lease(std::string session_id, std::string credential) {
-  auto slot = slot_for(session_id, credential);
-  if (!slot) co_return pass(slot);
-  auto leased = co_await (*slot)->lease();
-  if (!leased) co_return about(credential, leased.error().message);
+  auto holding = holding_for(session_id, credential);
+  if (!holding) co_return pass(holding);
+  const auto slot = (*holding)->slot;
+  auto leased = co_await slot->lease();
+  if (!leased) co_return leased;
+  // Others may have used the allowance up meanwhile.
+  holding = holding_for(session_id, credential);
+  if (!holding) co_return pass(holding);
+  if (auto counted = count_use(**holding, session_id, credential); !counted)
+    co_return pass(counted);
+
+  const CredentialDefinition& definition = credentials_.at(credential).definition;
+  if (definition.ttl)
+    leased->ask_again_at = std::min(leased->ask_again_at, *(*holding)->first_use + *definition.ttl);
+  if (definition.max_uses) leased->ask_again_at = {};
   co_return leased;
+}
+
+Result<> LeaseTable::count_use(Holding& holding, const std::string& session_id,
+                               const std::string& credential) {
+  const CredentialDefinition& definition = credentials_.at(credential).definition;
+  const Allowance before = static_cast<const Allowance&>(holding);
+  if (!holding.first_use) holding.first_use = services_.now();
+  if (definition.max_uses) ++holding.uses;
+  if (definition.max_uses || (definition.ttl && !before.first_use)) {
+    if (auto saved = sessions_.at(session_id).save(); !saved) {
+      static_cast<Allowance&>(holding) = before;
+      return saved;
+    }
+  }
+  if (definition.ttl && holding.ttl_timer.size() == 0) {
+    holding.ttl_timer.spawn(watch_ttl(session_id, credential));
+  }
+  // After the last use, this starts the revocation.
+  if (definition.max_uses) std::ignore = holding_for(session_id, credential);
+  return {};
+}
+
+Task<> LeaseTable::watch_ttl(std::string session_id, std::string credential) {
+  const WallTime first_use = *sessions_.at(session_id).holdings.at(credential).first_use;
+  while (credentials_.contains(credential) && credentials_.at(credential).definition.ttl) {
+    const auto left = first_use + *credentials_.at(credential).definition.ttl - services_.now();
+    if (left.count() <= 0) {
+      // Finding that the time is up withdraws it.
+      std::ignore = holding_for(session_id, credential);
+      co_return;
+    }
+    co_await sleep_for(std::min(left, ttl_check_interval));
+  }
 }
 
 void LeaseTable::reject(const std::string& session_id, const std::string& credential,
                         std::string_view lease_id) {
-  if (const auto slot = slot_for(session_id, credential)) (*slot)->reject(lease_id);
+  if (const auto holding = holding_for(session_id, credential)) (*holding)->slot->reject(lease_id);
+}
+
+void LeaseTable::spend(const LeaseOwner& owner, Holding& holding, const std::string& cause,
+                       Error why) {
+  close_slot(holding, cause, why);
+  on_withdrawal_(owner, why);
+  holding.spent = std::move(why);
+}
+
+void LeaseTable::close_slot(Holding& holding, const std::string& cause, const Error& why) {
+  if (!holding.slot) return;
+  holding.slot->close(cause, why);
+  draining_.insert(holding.slot);
+  drains_.spawn(drain(std::move(holding.slot)));
+}
+
+Task<> LeaseTable::drain(std::shared_ptr<LeaseSlot> slot) {
+  std::ignore = co_await slot->drained();  // the revoker has logged any failure
+  draining_.erase(slot);
+}
+
+Task<Result<>> LeaseTable::revoked(std::string session_id, std::string credential) {
+  std::vector<std::shared_ptr<LeaseSlot>> slots;
+  for (const auto& slot : draining_) {
+    if ((session_id.empty() || slot->owner().lessee.id == session_id) &&
+        (credential.empty() || slot->owner().credential == credential)) {
+      slots.push_back(slot);
+    }
+  }
+  Result<> all;
+  for (const auto& slot : slots) {
+    auto drained = co_await slot->drained();
+    if (all) all = std::move(drained);
+  }
+  co_return all;
 }
 
 }  // namespace postern

@@ -1,6 +1,7 @@
 // Which credentials there are, which of them each session may lease, and under what placeholder.
 #pragma once
 
+#include "broker/allowance.hpp"
 #include "broker/lease_slot.hpp"
 
 namespace postern {
@@ -8,47 +9,82 @@ namespace postern {
 struct CredentialDefinition {
   std::string placeholder_prefix;
   SourceSettings source;
+  // Each session's allowance, counted from its first use.
+  std::optional<std::chrono::milliseconds> ttl;
+  std::optional<std::uint64_t> max_uses;
 };
 
 class LeaseTable {
  public:
   using PlaceholderMap = std::map<std::string, std::string>;  // by credential
+  // Hears that a session has lost a credential that requests may be using, and why.
+  using Listener = std::function<void(const LeaseOwner&, const Error&)>;
 
-  explicit LeaseTable(WallClock now = wall_now) : now_(std::move(now)) {}
+  LeaseTable(const std::filesystem::path& audit_directory, Listener on_withdrawal,
+             WallClock now = wall_now);
+
+  SourceContext& context() { return context_; }
+  Result<SourceSettings> settings_of(const std::string& credential) const;
 
   // Replaces the definitions, or on failure changes none. Leases last if their source is the same.
   Result<> define(const std::map<std::string, CredentialDefinition>& definitions);
   // Replaces what the session may lease, or on failure changes nothing.
   Result<PlaceholderMap> enable(const Lessee& lessee, const std::vector<std::string>& credentials,
                                 bool check_sources = true);
+  // Keeps an enabled session's allowances in that file, starting from what it holds.
+  Result<> keep_allowances(const std::string& session_id, const std::filesystem::path& file);
   void end(const std::string& session_id);
+  // Ends every session, for a process that is about to end.
+  void end_all();
+  // Takes the credential from every session that has it, for the rest of its life. Gives those.
+  std::vector<Lessee> withdraw(const std::string& credential);
+  // Writes the allowances of every session that has a file for them.
+  Result<> save_all() const;
 
   Task<Result<LeasedValue>> lease(std::string session_id, std::string credential);
   void reject(const std::string& session_id, const std::string& credential,
               std::string_view lease_id);
+
+  // Finishes when the leases that have been taken back are revoked, with the first failure. An
+  // empty name stands for all.
+  Task<Result<>> revoked(std::string session_id = {}, std::string credential = {});
 
  private:
   struct Credential {
     CredentialDefinition definition;
     std::shared_ptr<Source> source;
   };
+  // Kept while a credential is disabled or redefined: the sandbox still has the old placeholder,
+  // and a reload must not top its allowance up.
+  struct Holding : Allowance {
+    std::string placeholder;
+    bool enabled = false;
+    std::shared_ptr<LeaseSlot> slot;
+    Jobs ttl_timer;
+  };
   struct Tenancy {
     Lessee lessee;
-    std::set<std::string> enabled;
-    // Kept while a credential is disabled: the sandbox's environment still has the old one.
-    PlaceholderMap placeholders;
-    std::map<std::string, std::shared_ptr<LeaseSlot>> slots;
+    std::map<std::string, Holding> holdings;
+    std::filesystem::path allowance_file;  // empty unless it outlasts this process
 
-    void close_slot(const std::string& credential);
+    Result<> save() const;
   };
 
-  Result<std::shared_ptr<LeaseSlot>> slot_for(const std::string& session_id,
-                                              const std::string& credential);
+  Result<Holding*> holding_for(const std::string& session_id, const std::string& credential);
+  Result<> count_use(Holding& holding, const std::string& session_id,
+                     const std::string& credential);
+  Task<> watch_ttl(std::string session_id, std::string credential);
+  void spend(const LeaseOwner& owner, Holding& holding, const std::string& cause, Error why);
+  void close_slot(Holding& holding, const std::string& cause, const Error& why);
+  Task<> drain(std::shared_ptr<LeaseSlot> slot);
 
-  WallClock now_;
   SourceContext context_;
+  LeaseServices services_;
+  Listener on_withdrawal_;
   std::map<std::string, Credential> credentials_;
   std::map<std::string, Tenancy> sessions_;
+  std::set<std::shared_ptr<LeaseSlot>> draining_;
+  Jobs drains_;
 };
 
 }  // namespace postern

@@ -19,8 +19,10 @@ struct BrokerCredential {
   std::string name;
   std::string placeholder_prefix;  // for clients that check how their key begins
   SourceSettings source;
+  std::optional<std::chrono::milliseconds> ttl;
+  std::optional<std::uint64_t> max_uses;
 };
-BOOST_DESCRIBE_STRUCT(BrokerCredential, (), (name, placeholder_prefix, source))
+BOOST_DESCRIBE_STRUCT(BrokerCredential, (), (name, placeholder_prefix, source, ttl, max_uses))
 
 struct CaCertificate {
   std::string pem;  // what a sandbox must trust
@@ -33,8 +35,16 @@ struct ConfigureBroker {
   using Reply = CaCertificate;
   std::optional<CaLocation> ca;  // none: a new one, in memory. Only the first message's counts.
   std::vector<BrokerCredential> credentials;
+  // How issuers are reached, as in `ConfigureProxy`.
+  NetworkSettings network;
+  std::vector<std::string> system_root_files;
+  // Only the first message's count.
+  std::string state_directory;
+  std::string audit_directory;
 };
-BOOST_DESCRIBE_STRUCT(ConfigureBroker, (), (ca, credentials))
+BOOST_DESCRIBE_STRUCT(ConfigureBroker, (),
+                      (ca, credentials, network, system_root_files, state_directory,
+                       audit_directory))
 
 struct Placeholders {
   std::map<std::string, std::string> by_credential;
@@ -50,14 +60,62 @@ struct EnableCredentials {
   std::string session;  // its name
   std::vector<std::string> credentials;
   bool check_sources = true;
+  std::string allowance_file;  // for a session that outlasts the daemon
 };
-BOOST_DESCRIBE_STRUCT(EnableCredentials, (), (session_id, session, credentials, check_sources))
+BOOST_DESCRIBE_STRUCT(EnableCredentials, (),
+                      (session_id, session, credentials, check_sources, allowance_file))
 
+// Answered once they are revoked. With a slow issuer it is answered sooner, and that goes on.
 struct EndLeases {
   static constexpr std::string_view type = "end_leases";
   using Reply = Done;
   std::string session_id;
 };
 BOOST_DESCRIBE_STRUCT(EndLeases, (), (session_id))
+
+struct Withdrawal {
+  std::vector<std::string> sessions;   // their names
+  std::optional<std::string> failure;  // why a token may still be alive at its issuer
+};
+BOOST_DESCRIBE_STRUCT(Withdrawal, (), (sessions, failure))
+
+// Takes a credential from every open session.
+struct WithdrawCredential {
+  static constexpr std::string_view type = "withdraw_credential";
+  using Reply = Withdrawal;
+  std::string credential;
+};
+BOOST_DESCRIBE_STRUCT(WithdrawCredential, (), (credential))
+
+struct CredentialTrial {
+  std::string scope;
+  std::optional<WallTime> expires;
+  bool revocable;
+  std::optional<std::string> revocation_failure;
+};
+BOOST_DESCRIBE_STRUCT(CredentialTrial, (), (scope, expires, revocable, revocation_failure))
+
+// Mints and revokes, in a session of its own.
+struct TestCredential {
+  static constexpr std::string_view type = "test_credential";
+  using Reply = CredentialTrial;
+  std::string credential;
+  bool aws_keys;  // the value must be a set of them
+};
+BOOST_DESCRIBE_STRUCT(TestCredential, (), (credential, aws_keys))
+
+// What a service needs in order to trust the tokens of a `jwt` source.
+struct IssuerDocuments {
+  json::value jwks;
+  json::value discovery;
+};
+BOOST_DESCRIBE_STRUCT(IssuerDocuments, (), (jwks, discovery))
+
+struct DescribeIssuer {
+  static constexpr std::string_view type = "describe_issuer";
+  using Reply = IssuerDocuments;
+  std::string credential;
+};
+BOOST_DESCRIBE_STRUCT(DescribeIssuer, (), (credential))
 
 }  // namespace postern

@@ -255,6 +255,23 @@ paths:
             application/json:
               schema: {type: object, properties: {saved_rule: {type: [string, "null"]}}}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/credentials/{credential}/revoke:
+    parameters: [{name: credential, in: path, required: true, schema: {type: string}}]
+    post:
+      operationId: revokeCredential
+      description: Withdraws one of the config's credentials from every open session.
+      responses:
+        "200":
+          description: The sessions that lost it.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [sessions]
+                properties:
+                  sessions: {type: array, items: {type: string}}
+                  issuer_error: {type: [string, "null"], description: Why a token may still be alive}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/approvals/reload:
     post:
       operationId: reloadApprovals

@@ -71,6 +71,7 @@ void add_audit_command(Command& parent, CommonOptions& common);
 void add_ca_command(Command& parent, CommonOptions& common);
 void add_check_command(Command& parent, CommonOptions& common);
 void add_connect_command(Command& parent, CommonOptions& common);
+void add_credential_command(Command& parent, CommonOptions& common);
 void add_doctor_command(Command& parent, CommonOptions& common);
 void add_explain_command(Command& parent, CommonOptions& common);
 void add_home_command(Command& parent, CommonOptions& common);

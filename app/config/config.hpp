@@ -22,6 +22,8 @@ struct CredentialConfig {
   std::string placeholder_prefix;
   std::string placeholder_suffix;
   SourceSettings source;
+  std::optional<std::chrono::milliseconds> ttl;
+  std::optional<std::uint64_t> max_uses;
 };
 
 // What a preset puts into the home of a sandbox.

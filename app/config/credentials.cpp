@@ -82,15 +82,58 @@ PlaceholderFile read_placeholder_file(ConfigReader& reader, const YamlNode& node
   return file;
 }
 
+std::vector<std::string> read_aws_names(ConfigReader& reader, const YamlNode& node,
+                                        std::string_view key, std::string_view example) {
+  std::vector<std::string> names;
+  for (const auto* item : ConfigReader::items(reader.required(node, key, example))) {
+    names.push_back(to_lower(reader.text(*item)));
+    if (percent_encode(names.back()) != names.back()) {
+      reader.error(*item, "name each of the `{}` in full, as in {}", key, example);
+    }
+  }
+  return names;
+}
+
+void read_aws_scope(ConfigReader& reader, const YamlNode& node, CredentialConfig& credential) {
+  const auto* aws = node.find("aws");
+  if (aws == nullptr) {
+    if (credential.source.type != "aws_sts") return;
+    reader.error(node,
+                 "AWS keys must be limited; add `aws: {{services: [s3], regions: [us-east-1]}}` "
+                 "beside `source`");
+    return;
+  }
+  reader.expect_keys(*aws, "`aws`", {"services", "regions"});
+  credential.scope.aws = {read_aws_names(reader, *aws, "services", "[s3]"),
+                          read_aws_names(reader, *aws, "regions", "[us-east-1]")};
+  for (const auto* key : {"header", "query", "always"}) {
+    if (const auto* slot = node.find(key))
+      reader.error(*slot, "AWS keys sign requests, so `{}` has no use with `aws`", key);
+  }
+  if (credential.env.empty() && !credential.file)
+    credential.env = {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"};
+}
+
+void read_allowance(ConfigReader& reader, const YamlNode& node, CredentialConfig& credential) {
+  if (const auto* ttl = node.find("ttl"))
+    credential.ttl = reader.take(*ttl, parse_duration(reader.text(*ttl)));
+  if (const auto* uses = node.find("max_uses")) {
+    credential.max_uses = parse_integer<std::uint64_t>(reader.text(*uses));
+    if (credential.max_uses.value_or(0) == 0)
+      reader.error(*uses, "`max_uses` must be a whole number, at least 1");
+  }
+}
+
 CredentialConfig read_credential(ConfigReader& reader, const YamlNode& node, Config& config) {
   if (node.key.empty() || percent_encode(node.key) != node.key) {
     reader.error_at(node.key_line,
                     fmt::format("'{}' can't name a credential; use letters, digits and -._",
                                 printable(node.key, 80)));
   }
-  reader.expect_keys(node, fmt::format("the credential '{}'", node.key),
-                     {"hosts", "source", "env", "file", "header", "query", "always", "plaintext",
-                      "foreign", "foreign_names", "placeholder_prefix", "placeholder_suffix"});
+  reader.expect_keys(
+      node, fmt::format("the credential '{}'", node.key),
+      {"hosts", "source", "env", "file", "header", "query", "always", "plaintext", "foreign",
+       "foreign_names", "placeholder_prefix", "placeholder_suffix", "ttl", "max_uses", "aws"});
   CredentialConfig credential;
   CredentialScope& scope = credential.scope;
   scope.name = node.key;
@@ -113,6 +156,8 @@ CredentialConfig read_credential(ConfigReader& reader, const YamlNode& node, Con
   if (const auto* source = reader.required(node, "source", "{type: env, name: API_KEY}")) {
     credential.source = read_source(reader, *source, config);
   }
+  read_allowance(reader, node, credential);
+  read_aws_scope(reader, node, credential);
   if (credential.env.empty() && !credential.file && !scope.always) {
     reader.warn(node, fmt::format("no program gets the placeholder of '{}'; add `env`, `file` or "
                                   "`always`",

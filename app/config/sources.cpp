@@ -1,10 +1,13 @@
-// A credential's `source`. A new type is a function and a row of `source_readers`.
+// A credential's `source`. Types that name nothing on this machine are read by their schema.
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 
 #include "app/config/sections.hpp"
+#include "broker/source_schema.hpp"
+#include "proxy/core/json.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/net/process.hpp"
 
@@ -85,6 +88,63 @@ SourceSettings read_command_source(ConfigReader& reader, const YamlNode& node, C
   return {.lists = {{"argv", std::move(argv)}}};
 }
 
+json::value json_of_node(const YamlNode& node) {
+  if (node.kind == YamlNode::Kind::map) {
+    json::object object;
+    for (const auto& child : node.children) object[child.key] = json_of_node(child);
+    return object;
+  }
+  if (node.kind == YamlNode::Kind::list) {
+    json::array array;
+    for (const auto& child : node.children) array.push_back(json_of_node(child));
+    return array;
+  }
+  if (node.kind == YamlNode::Kind::empty) return nullptr;
+  auto literal = parse_json(node.text).value_or(nullptr);
+  if (!node.quoted && (literal.is_bool() || literal.is_int64())) return literal;
+  return json::string_view(node.text);
+}
+
+std::string read_source_text(ConfigReader& reader, const YamlNode& node, KeyKind kind) {
+  if (kind == KeyKind::flag) return reader.boolean(node) ? "true" : "false";
+  if (kind == KeyKind::json && node.kind == YamlNode::Kind::map)
+    return write_json(json_of_node(node));
+  if (kind != KeyKind::duration) return reader.text(node);
+  const auto duration = reader.take(node, parse_duration(reader.text(node)));
+  return duration ? std::to_string(std::chrono::floor<std::chrono::seconds>(*duration).count())
+                  : "";
+}
+
+void read_source_key(ConfigReader& reader, const YamlNode& node, KeyKind kind,
+                     SourceSettings& settings, Config& config) {
+  if (kind == KeyKind::source ||
+      (kind == KeyKind::text_or_source && node.kind == YamlNode::Kind::map)) {
+    settings.secrets[node.key] = read_source(reader, node, config);
+  } else if (kind == KeyKind::list) {
+    auto& list = settings.lists[node.key];
+    for (const auto* item : ConfigReader::items(&node)) list.push_back(reader.text(*item));
+  } else if (kind == KeyKind::map) {
+    auto& map = settings.maps[node.key];
+    for (const auto* entry : reader.entries(&node, "{contents: read}"))
+      map[entry->key] = reader.text(*entry);
+  } else {
+    settings.values[node.key] = read_source_text(reader, node, kind);
+  }
+}
+
+SourceSettings read_by_schema(ConfigReader& reader, const YamlNode& node, const std::string& type,
+                              Config& config) {
+  Words names{"type"};
+  for (const SourceKey& key : source_keys(type)) names.push_back(key.name);
+  reader.expect_keys(node, "a source of type " + type, names);
+  SourceSettings settings;
+  for (const SourceKey& key : source_keys(type)) {
+    if (const auto* value = node.find(key.name))
+      read_source_key(reader, *value, key.kind, settings, config);
+  }
+  return settings;
+}
+
 struct SourceReader {
   std::string_view type;
   SourceSettings (*read)(ConfigReader&, const YamlNode&, Config&);
@@ -108,11 +168,16 @@ SourceSettings read_source(ConfigReader& reader, const YamlNode& node, Config& c
   }
   const auto* type = reader.required(node, "type", "env");
   if (type == nullptr) return {};
-  Words types;
-  for (const auto& known : source_readers) types.push_back(known.type);
-  const auto& chosen = source_readers.at(reader.choice(*type, types));
-  auto settings = chosen.read(reader, node, config);
-  settings.type = chosen.type;
+  const auto types = source_type_names();
+  const auto& chosen = types.at(reader.choice(*type, {types.begin(), types.end()}));
+  const auto* own = std::ranges::find(source_readers, chosen, &SourceReader::type);
+  auto settings = own != source_readers.end() ? own->read(reader, node, config)
+                                              : read_by_schema(reader, node, chosen, config);
+  settings.type = chosen;
+  if (const auto checked = check_source(settings); !checked) {
+    const auto* at_fault = node.find(checked.error().key);
+    reader.error(at_fault != nullptr ? *at_fault : node, "{}", checked.error().message);
+  }
   return settings;
 }
 

@@ -95,7 +95,8 @@ class YamlTreeBuilder final : public YAML::EventHandler {
     check_tag(mark, tag);
     add({.kind = YamlKind::scalar,
          .line = mark.line + 1,
-         .text = stars_hidden_ ? with_all_replaced(value, star_stand_in, "*") : value},
+         .text = stars_hidden_ ? with_all_replaced(value, star_stand_in, "*") : value,
+         .quoted = tag != "?"},
         anchor);
   }
 

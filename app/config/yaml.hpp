@@ -18,6 +18,7 @@ struct YamlNode {
   int key_line = 1;
   std::string text;
   std::vector<YamlNode> children;
+  bool quoted = false;  // a scalar that is text, whatever it looks like
 
   // The value under that key, or null.
   const YamlNode* find(std::string_view name) const;

@@ -4,6 +4,7 @@
 
 #include "app/control/documents.hpp"
 #include "app/control/replies.hpp"
+#include "broker/messages.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
@@ -166,6 +167,7 @@ Task<ApiReply> ControlApi::handle(const ApiRequest& request) {
       Route{"GET", "/v1/questions", &ControlApi::list_questions},
       Route{"POST", "/v1/questions/{question}/answer", &ControlApi::answer_question},
       Route{"POST", "/v1/approvals/reload", &ControlApi::reload_approvals},
+      Route{"POST", "/v1/credentials/{credential}/revoke", &ControlApi::revoke_credential},
   };
   std::vector<std::string> methods;
   for (const Route& route : routes) {
@@ -196,6 +198,11 @@ Task<ApiReply> ControlApi::follow(const Route& route, const ApiRequest& request,
     if (call.question == nullptr) {
       co_return problem(404, "no_such_question", "there is no open question " + printable(name));
     }
+  } else if (route.pattern.contains("{credential}")) {
+    if (!sessions_.config().credentials.contains(name)) {
+      co_return problem(404, "no_such_credential", "there is no credential " + printable(name));
+    }
+    call.credential = name;
   }
   auto pending = (this->*route.handler)(call);
   co_return co_await pending;
@@ -229,6 +236,14 @@ Task<ApiReply> ControlApi::events(Call call) {
     co_return problem(400, "bad_request", "the only parameter is approver=true or approver=false");
   }
   co_return reply;
+}
+
+Task<ApiReply> ControlApi::revoke_credential(Call call) {
+  const WithdrawCredential message{call.credential};
+  auto pending = sessions_.broker().call(message);
+  const auto withdrawal = co_await pending;
+  if (!withdrawal) co_return problem(500, "failed", withdrawal.error().message);
+  co_return ok(api::CredentialRevoked{withdrawal->sessions, withdrawal->failure});
 }
 
 Task<ApiReply> ControlApi::list_questions(Call /*call*/) {

@@ -44,6 +44,7 @@ class ControlApi {
     const ApiRequest& request;
     const SupervisedSession* session = nullptr;
     const Question* question = nullptr;
+    std::string credential;
   };
   struct Route;
   Task<ApiReply> follow(const Route& route, const ApiRequest& request, std::string name);
@@ -67,6 +68,7 @@ class ControlApi {
   Task<ApiReply> list_questions(Call call);
   Task<ApiReply> answer_question(Call call);
   Task<ApiReply> reload_approvals(Call call);
+  Task<ApiReply> revoke_credential(Call call);
 
   Sessions& sessions_;
   QuestionBoard& questions_;

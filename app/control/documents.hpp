@@ -197,4 +197,10 @@ struct Answered {
 };
 BOOST_DESCRIBE_STRUCT(Answered, (), (saved_rule))
 
+struct CredentialRevoked {
+  std::vector<std::string> sessions;
+  std::optional<std::string> issuer_error;
+};
+BOOST_DESCRIBE_STRUCT(CredentialRevoked, (), (sessions, issuer_error))
+
 }  // namespace postern::api

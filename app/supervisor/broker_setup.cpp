@@ -2,6 +2,8 @@
 
 #include "app/supervisor/ca_rotation.hpp"
 #include "proxy/core/files.hpp"
+#include "sandbox-glue/environment.hpp"
+#include "sandbox-glue/trust.hpp"
 
 namespace postern {
 namespace {
@@ -10,11 +12,17 @@ constexpr std::chrono::seconds ca_lock_patience{20};
 
 }  // namespace
 
-ConfigureBroker broker_configuration(const Config& config) {
+ConfigureBroker broker_configuration(const Config& config, const StateDirectory& state) {
   ConfigureBroker message;
   for (const auto& [name, credential] : config.credentials) {
-    message.credentials.push_back({name, credential.placeholder_prefix, credential.source});
+    message.credentials.push_back({name, credential.placeholder_prefix, credential.source,
+                                   credential.ttl, credential.max_uses});
   }
+  message.network = config.network;
+  if (const auto roots = system_roots_file(process_environment()))
+    message.system_root_files.push_back(*roots);
+  message.state_directory = state.path();
+  message.audit_directory = config.audit_directory.value_or(state.audit());
   return message;
 }
 
@@ -26,7 +34,7 @@ Task<Result<std::string>> set_up_broker(Channel& broker, ConfigureBroker message
 
 Task<Result<std::string>> set_up_daemon_broker(Channel& broker, const Config& config,
                                                const StateDirectory& state) {
-  ConfigureBroker message = broker_configuration(config);
+  ConfigureBroker message = broker_configuration(config, state);
   if (config.ca) {
     message.ca = CaLocation{config.ca->certificate, config.ca->key, false};
     co_return co_await set_up_broker(broker, std::move(message));

@@ -7,7 +7,7 @@
 
 namespace postern {
 
-ConfigureBroker broker_configuration(const Config& config);
+ConfigureBroker broker_configuration(const Config& config, const StateDirectory& state);
 
 // Gives a new broker the config and a CA that lives in its memory. The result is the certificate.
 Task<Result<std::string>> set_up_broker(Channel& broker, ConfigureBroker message);

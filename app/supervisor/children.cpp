@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 
 #include <csignal>
+#include <cstdlib>
+#include <cstring>
 
 #include "app/supervisor/internal_commands.hpp"
 #include "broker/broker_process.hpp"
@@ -78,6 +80,13 @@ void harden_process() {
   std::signal(SIGPIPE, SIG_IGN);
 }
 
+void forget_variables(const std::vector<std::string>& names) {
+  for (const auto& name : names) {
+    if (char* value = std::getenv(name.c_str())) ::explicit_bzero(value, std::strlen(value));
+    ::unsetenv(name.c_str());
+  }
+}
+
 std::optional<int> run_internal_command(std::string_view name) {
   if (name != proxy_command && name != broker_command) return std::nullopt;
   // Typed by a person, it is an unknown command like any other.
@@ -99,8 +108,11 @@ Result<std::unique_ptr<ChildProcess>> ChildProcess::start_proxy(UniqueFd sibling
 }
 
 Result<std::unique_ptr<ChildProcess>> ChildProcess::start_broker(UniqueFd sibling) {
-  return start_internal(broker_command, "the broker", to_assignments(process_environment()),
-                        sibling);
+  auto environment = process_environment();
+  // The broker has freed memory overwritten, and glibc's thread cache would be passed over.
+  auto& tunables = environment["GLIBC_TUNABLES"];
+  tunables += tunables.empty() ? "glibc.malloc.tcache_count=0" : ":glibc.malloc.tcache_count=0";
+  return start_internal(broker_command, "the broker", to_assignments(environment), sibling);
 }
 
 ChildProcess::ChildProcess(std::unique_ptr<Child> child, UniqueFd socket, std::string name)

@@ -94,7 +94,7 @@ Result<std::vector<std::string>> SessionStore::list_ids() const {
     const auto& path = entry->path();
     const std::string id = path.stem();
     if (path.extension() == ".json") ids.push_back(id);
-    const bool orphan = path.extension() == ".ledger" &&
+    const bool orphan = (path.extension() == ".ledger" || path.extension() == ".allowances") &&
                         ::access(file(id, "json").c_str(), F_OK) != 0 &&
                         ::access(file(id, "json.failed").c_str(), F_OK) != 0;
     if (orphan || path.extension() == ".tmp") ::unlink(path.c_str());
@@ -160,7 +160,7 @@ Result<> SessionStore::save(const SupervisedSession& session, Durability durabil
 }
 
 Result<> SessionStore::remove(const std::string& id) const {
-  for (const auto& path : {file(id, "json"), file(id, "ledger")}) {
+  for (const auto& path : {file(id, "json"), file(id, "ledger"), file(id, "allowances")}) {
     if (::unlink(path.c_str()) != 0 && errno != ENOENT) {
       return fail_errno("cannot remove {}", path.native());
     }

@@ -156,7 +156,7 @@ Task<Result<>> Sessions::reload(Config config) {
 }
 
 Task<Result<>> Sessions::configure_credentials() {
-  auto configured = co_await set_up_broker(broker_, broker_configuration(config_));
+  auto configured = co_await set_up_broker(broker_, broker_configuration(config_, state_));
   if (!configured) co_return pass(configured);
   for (auto& [id, session] : sessions_) {
     const auto known = session.known_placeholders.size();
@@ -176,10 +176,15 @@ Task<Result<>> Sessions::send_policies() {
 }
 
 Task<Result<>> Sessions::enable_credentials(SupervisedSession& session, bool check_sources) {
+  const std::string allowance_file =
+      session.keeping == Keeping::none
+          ? ""
+          : (state_.sessions() / (session.id + ".allowances")).native();
   const EnableCredentials message{.session_id = session.id,
                                   .session = session.name,
                                   .credentials = policy_of(session).credentials,
-                                  .check_sources = check_sources};
+                                  .check_sources = check_sources,
+                                  .allowance_file = allowance_file};
   auto offered = co_await broker_.call(message);
   if (!offered) co_return pass(offered);
   session.placeholders.clear();

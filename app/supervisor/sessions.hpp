@@ -57,6 +57,7 @@ class Sessions {
   bool is_closing() const { return closing_; }
   // The stored ones stay stored.
   Task<> end_all();
+  Channel& broker() { return broker_; }
 
   // Gives the number of the new policy.
   Task<Result<std::uint64_t>> add_rule(std::string id, AddedAs list, Rule rule);

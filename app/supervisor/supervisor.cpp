@@ -38,9 +38,10 @@ class Supervisor::State {
         questions(sessions, proxy->channel()) {}
 
   Task<Result<>> configure_broker(Mode mode) {
-    auto pending = mode == Mode::serve
-                       ? set_up_daemon_broker(broker->channel(), sessions.config(), directory)
-                       : set_up_broker(broker->channel(), broker_configuration(sessions.config()));
+    auto pending =
+        mode == Mode::serve
+            ? set_up_daemon_broker(broker->channel(), sessions.config(), directory)
+            : set_up_broker(broker->channel(), broker_configuration(sessions.config(), directory));
     auto certificate = co_await pending;
     if (!certificate) co_return pass(certificate);
     ca_certificate_pem = std::move(*certificate);
@@ -134,6 +135,7 @@ Task<Result<std::unique_ptr<Supervisor>>> Supervisor::start(
   if (!link) co_return pass(link);
   auto broker = ChildProcess::start_broker(std::move(link->first));
   if (!broker) co_return pass(broker);
+  forget_variables(config.secret_variables);
   auto proxy = ChildProcess::start_proxy(std::move(link->second));
   if (!proxy) co_return pass(proxy);
 

@@ -1,4 +1,4 @@
-// `{type: command, argv: [...]}`: what a program of the host prints.
+// `{type: command, argv: [...]}`: what a program of the host prints, as text or as JSON.
 #include <fcntl.h>
 #include <sys/prctl.h>
 
@@ -6,8 +6,9 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "broker/sources/source.hpp"
+#include "broker/sources/issuer.hpp"
 #include "proxy/net/process.hpp"
+#include "proxy/wire/sigv4.hpp"
 
 namespace postern {
 namespace {
@@ -21,10 +22,38 @@ Task<Result<bool>> read_to_end(ValueReader& reader, int fd) {
   }
 }
 
+std::string printed_value(const json::value& printed) {
+  for (const auto* name : {"value", "token", "access_token", "accessToken"}) {
+    if (auto value = json_text(printed, name); !value.empty()) return value;
+  }
+  // As AWS's `credential_process` prints them.
+  const sigv4::Keys keys{Secret(json_text(printed, "AccessKeyId")),
+                         Secret(json_text(printed, "SecretAccessKey")),
+                         Secret(json_text(printed, "SessionToken"))};
+  return keys.id.empty() || keys.secret.empty() ? "" : std::string(keys.joined().reveal());
+}
+
+Result<Fetched> read_printed(const Secret& output, const Mint& mint) {
+  const auto printed = parse_json(output.reveal()).value_or(nullptr);
+  auto value = printed_value(printed);
+  // Another source may want a document whole, such as a key file.
+  if (!printed.is_object() || (value.empty() && mint.depth > 0)) return Fetched{output};
+  if (value.empty()) return fail("the JSON that its command printed has no `value`");
+
+  Fetched fetched{Secret::take(value)};
+  for (const std::string_view name : {"expires_in", "expires_at", "expires_on", "Expiration"}) {
+    if (json_member(printed, name).is_null()) continue;
+    const auto given = json_text(printed, name);
+    fetched.expires = name == "expires_in" ? expiry_after(given) : expiry_at(given);
+    if (!fetched.expires) return fail("the `{}` that its command printed is not a time", name);
+    break;
+  }
+  return fetched;
+}
+
 class CommandSource final : public Source {
  public:
-  CommandSource(std::vector<std::string> argv, const SourceContext& context)
-      : argv_(std::move(argv)), context_(context) {}
+  using Source::Source;
 
   Result<> check() const override {
     auto program = find();
@@ -32,11 +61,12 @@ class CommandSource final : public Source {
     return {};
   }
 
-  Task<Result<Fetched>> fetch(Lessee /*lessee*/) override {
-    auto outcome = co_await within(context_.time_limit, run());
-    if (outcome) co_return std::move(*outcome);
+  Task<Result<Fetched>> fetch(Mint& mint) override {
+    auto outcome = co_await within(context().time_limit, run());
+    if (outcome && !*outcome) co_return pass(*outcome);
+    if (outcome) co_return read_printed(**outcome, mint);
     co_return fail("{} did not finish within {:g} s; it must not wait for input", name(),
-                   std::chrono::duration<double>(context_.time_limit).count());
+                   std::chrono::duration<double>(context().time_limit).count());
   }
 
  private:
@@ -56,7 +86,7 @@ class CommandSource final : public Source {
     for (char** next = environ; *next != nullptr; ++next) {
       const std::string_view entry = *next;
       const auto variable = entry.substr(0, entry.find('='));
-      if (variable == "PWD" || context_.secret_variables.contains(variable)) continue;
+      if (variable == "PWD" || context().secret_variables.contains(variable)) continue;
       entries.emplace_back(entry);
     }
     return entries;
@@ -72,7 +102,7 @@ class CommandSource final : public Source {
                          .prepare = [] { return ::prctl(PR_SET_PDEATHSIG, SIGKILL) == 0; }});
   }
 
-  Task<Result<Fetched>> run() const {
+  Task<Result<Secret>> run() const {
     std::array<int, 2> ends{};
     if (::pipe2(ends.data(), O_CLOEXEC) != 0) co_return fail_errno("cannot run {}", name());
     const UniqueFd output(ends[0]);
@@ -89,21 +119,16 @@ class CommandSource final : public Source {
     if (status != 0) {
       co_return fail("{} ended with status {}; run it on the host to see why", name(), status);
     }
-    co_return Fetched{reader.value()};
+    co_return reader.value();
   }
 
-  std::vector<std::string> argv_;
-  const SourceContext& context_;
+  std::vector<std::string> argv_ = list_at(settings(), "argv");
 };
+
+constexpr std::array command_keys{SourceKey{"argv", KeyKind::list, true}};
 
 }  // namespace
 
-MadeSource make_command_source(const SourceSettings& settings, SourceContext& context) {
-  const auto argv = settings.lists.find("argv");
-  if (argv == settings.lists.end() || argv->second.empty()) {
-    return fail("a source of type command needs `argv`");
-  }
-  return std::make_shared<CommandSource>(argv->second, context);
-}
+const SourceType command_type{"command", command_keys, make_as<CommandSource>};
 
 }  // namespace postern

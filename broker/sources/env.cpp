@@ -1,4 +1,5 @@
 // `{type: env, name: NAME}`: a variable of the environment that Postern was started in.
+#include <array>
 #include <cstdlib>
 
 #include "broker/sources/source.hpp"
@@ -8,7 +9,9 @@ namespace {
 
 class EnvSource final : public Source {
  public:
-  explicit EnvSource(std::string name) : name_(std::move(name)) {}
+  EnvSource(const SourceSettings& settings, SourceContext& context) : Source(settings, context) {
+    context.secret_variables.insert(name_);
+  }
 
   Result<> check() const override {
     auto value = read();
@@ -16,7 +19,7 @@ class EnvSource final : public Source {
     return {};
   }
 
-  Task<Result<Fetched>> fetch(Lessee /*lessee*/) override {
+  Task<Result<Fetched>> fetch(Mint& /*mint*/) override {
     auto value = read();
     if (!value) co_return pass(value);
     co_return Fetched{std::move(*value)};
@@ -32,16 +35,13 @@ class EnvSource final : public Source {
     return Secret(value);
   }
 
-  std::string name_;
+  std::string name_ = text("name");
 };
+
+constexpr std::array env_keys{SourceKey{"name", KeyKind::text, true}};
 
 }  // namespace
 
-MadeSource make_env_source(const SourceSettings& settings, SourceContext& context) {
-  auto name = required_value(settings, "name");
-  if (!name) return pass(name);
-  context.secret_variables.insert(*name);
-  return std::make_shared<EnvSource>(std::move(*name));
-}
+const SourceType env_type{"env", env_keys, make_as<EnvSource>};
 
 }  // namespace postern

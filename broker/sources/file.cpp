@@ -2,6 +2,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <array>
+
 #include "broker/sources/json_field.hpp"
 #include "broker/sources/source.hpp"
 #include "proxy/core/files.hpp"
@@ -15,8 +17,7 @@ constexpr std::size_t max_json_file_bytes = std::size_t{1} << 20U;
 
 class FileSource final : public Source {
  public:
-  FileSource(std::string path, std::string pointer)
-      : path_(std::move(path)), pointer_(std::move(pointer)) {}
+  using Source::Source;
 
   Result<> check() const override {
     auto file = open();
@@ -24,7 +25,7 @@ class FileSource final : public Source {
     return {};
   }
 
-  Task<Result<Fetched>> fetch(Lessee /*lessee*/) override {
+  Task<Result<Fetched>> fetch(Mint& /*mint*/) override {
     auto file = open();
     if (!file) co_return pass(file);
     if (!pointer_.empty()) co_return read_field(file->get());
@@ -32,7 +33,7 @@ class FileSource final : public Source {
     if (const auto read = reader.read_from(file->get()); !read) {
       co_return fail("cannot read {}: {}", path_, read.error().message);
     }
-    co_return Fetched{reader.value(), reread_interval};
+    co_return Fetched{.value = reader.value(), .fresh_for = reread_interval};
   }
 
  private:
@@ -42,7 +43,7 @@ class FileSource final : public Source {
     auto value = json_field(*text, pointer_);
     wipe(*text);
     if (!value) return fail("cannot use {}: {}", path_, value.error().message);
-    return Fetched{std::move(*value), reread_interval};
+    return Fetched{.value = std::move(*value), .fresh_for = reread_interval};
   }
 
   // Waiting on a pipe or a device would stop the broker for every session.
@@ -56,18 +57,15 @@ class FileSource final : public Source {
     return file;
   }
 
-  std::string path_;
-  std::string pointer_;  // to a string in a JSON file; empty for the whole file
+  std::string path_ = text("path");
+  std::string pointer_ = text("pointer");  // to a string in a JSON file; empty for the whole file
 };
+
+constexpr std::array file_keys{SourceKey{"path", KeyKind::path, true},
+                               SourceKey{"pointer", KeyKind::text}};
 
 }  // namespace
 
-MadeSource make_file_source(const SourceSettings& settings, SourceContext& /*context*/) {
-  auto path = required_value(settings, "path");
-  if (!path) return pass(path);
-  const auto pointer = settings.values.find("pointer");
-  return std::make_shared<FileSource>(std::move(*path),
-                                      pointer != settings.values.end() ? pointer->second : "");
-}
+const SourceType file_type{"file", file_keys, make_as<FileSource>};
 
 }  // namespace postern

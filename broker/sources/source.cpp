@@ -2,47 +2,88 @@
 
 #include <unistd.h>
 
-#include <array>
+#include <algorithm>
 
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/wire/masking.hpp"
 
 namespace postern {
 namespace {
 
-struct SourceType {
-  std::string_view name;
-  MadeSource (*make)(const SourceSettings&, SourceContext&);
-};
-
-constexpr std::array source_types{
-    SourceType{"env", make_env_source},
-    SourceType{"file", make_file_source},
-    SourceType{"command", make_command_source},
-};
-
+constexpr std::size_t longest_quote = 300;
 constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 // For a byte order mark and line ends around a value of the greatest length.
 constexpr std::size_t trimmed_bytes = 16;
 
 }  // namespace
 
-MadeSource make_source(const SourceSettings& settings, SourceContext& context) {
-  std::vector<std::string> known;
-  for (const auto& type : source_types) {
-    if (type.name == settings.type) return type.make(settings, context);
-    known.emplace_back(type.name);
-  }
-  return fail("there is no source of type '{}'; use one of {}", printable(settings.type),
-              join(known, ", "));
+std::string Mint::quote(std::string text) const {
+  // What is cut off here lies far past what is shown, so no half of a secret shows.
+  text.resize(std::min(text.size(), 8 * limits::secret_bytes));
+  Mask(secrets).apply(text);
+  std::ranges::replace_if(text, [](char c) { return c == '\n' || c == '\t' || c == '\r'; }, ' ');
+  return printable(trim(text), longest_quote);
 }
 
-Result<std::string> required_value(const SourceSettings& settings, const std::string& key) {
-  const auto found = settings.values.find(key);
-  if (found == settings.values.end() || found->second.empty()) {
-    return fail("a source of type {} needs `{}`", settings.type, key);
+Source::Source(SourceSettings settings, SourceContext& context)
+    : settings_(std::move(settings)), context_(context) {
+  for (const auto& [key, inner] : settings_.secrets) {
+    inputs_[key] = find_source_type(inner.type)->make(inner, context);
   }
-  return found->second;
+}
+
+bool Source::calls_issuer() const {
+  const auto is_url = [](const SourceKey& key) { return key.kind == KeyKind::url; };
+  return std::ranges::any_of(source_keys(settings_.type), is_url) ||
+         std::ranges::any_of(inputs_,
+                             [](const auto& input) { return input.second->calls_issuer(); });
+}
+
+Result<> Source::check() const {
+  for (const auto& [key, source] : inputs_) {
+    if (const auto works = source->check(); !works)
+      return fail("`{}`: {}", key, works.error().message);
+  }
+  return {};
+}
+
+Task<Result<Secret>> Source::input(Mint& mint, std::string key) const {
+  const auto source = inputs_.find(key);
+  if (source == inputs_.end()) co_return Secret(text(key));
+  ++mint.depth;
+  auto fetched = co_await source->second->fetch(mint);
+  --mint.depth;
+  if (!fetched) co_return fail("`{}`: {}", key, fetched.error().message);
+  if (fetched->value.empty()) co_return fail("`{}`: its source gave an empty value", key);
+  mint.secrets.push_back(fetched->value);
+  co_return std::move(fetched->value);
+}
+
+std::chrono::seconds Source::duration(const std::string& key,
+                                      std::chrono::seconds otherwise) const {
+  return std::chrono::seconds(parse_integer<std::int64_t>(text(key)).value_or(otherwise.count()));
+}
+
+Result<std::shared_ptr<Source>> make_source(const SourceSettings& settings,
+                                            SourceContext& context) {
+  if (const auto checked = check_source(settings); !checked)
+    return fail("{}", checked.error().message);
+  return find_source_type(settings.type)->make(settings, context);
+}
+
+SourceCheck check_goes_with(const SourceSettings& settings, std::string_view key,
+                            std::string_view needed) {
+  if (!has_key(settings, key) || has_key(settings, needed)) return {};
+  return bad_key(key, "`{}` needs `{}` too", key, needed);
+}
+
+SourceCheck check_exactly_one(const SourceSettings& settings,
+                              const std::vector<std::string>& keys) {
+  const auto is_set = [&settings](const std::string& key) { return has_key(settings, key); };
+  if (std::ranges::count_if(keys, is_set) == 1) return {};
+  return bad_key("", "a source of type {} needs exactly one of `{}`", settings.type,
+                 join(keys, "`, `"));
 }
 
 ValueReader::ValueReader() : bytes_(limits::secret_bytes + trimmed_bytes, '\0') {}

@@ -1,60 +1,92 @@
 // Where a credential's value comes from. Each type of source is one file of this directory.
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <set>
 
-#include "broker/source_settings.hpp"
-#include "proxy/core/result.hpp"
-#include "proxy/core/secret.hpp"
-#include "proxy/core/time.hpp"
-#include "proxy/net/task.hpp"
+#include "broker/source_schema.hpp"
+#include "broker/sources/mint.hpp"
 
 namespace postern {
 
-// The session that a value is for.
-struct Lessee {
-  std::string id;
-  std::string name;
-};
+class HttpClient;
 
-struct Fetched {
-  Secret value;
-  // When to fetch it again. Without one it is kept until an origin rejects it.
-  std::optional<std::chrono::milliseconds> fresh_for;
+// What all sources share. It outlives them.
+struct SourceContext {
+  std::set<std::string, std::less<>> secret_variables;              // kept from every child process
+  std::chrono::milliseconds time_limit = std::chrono::seconds(30);  // of a command or a lock
+  std::shared_ptr<HttpClient> http;  // replaced by a reload, so a call keeps a copy
+  std::filesystem::path state_directory;
 };
 
 // Errors go to the sandbox and the log, so they never hold anything that the source read.
-class Source {
+class Source : public std::enable_shared_from_this<Source> {
  public:
-  Source() = default;
+  // The settings have passed `check_source`.
+  Source(SourceSettings settings, SourceContext& context);
   Source(const Source&) = delete;
   Source& operator=(const Source&) = delete;
   virtual ~Source() = default;
 
+  const SourceSettings& settings() const { return settings_; }
+  // Whether a fetch may have an issuer make something, and so is not to be cancelled.
+  bool calls_issuer() const;
+
   // Fails if the source plainly can't work. It is quick, and runs and mints nothing.
-  virtual Result<> check() const = 0;
-  // May be running for several sessions at once, and may be cancelled.
-  virtual Task<Result<Fetched>> fetch(Lessee lessee) = 0;
+  virtual Result<> check() const;
+  // May be running for several sessions at once.
+  virtual Task<Result<Fetched>> fetch(Mint& mint) = 0;
+  // The value of a key that holds a source or text. It is empty if the key is not set.
+  Task<Result<Secret>> input(Mint& mint, std::string key) const;
+
+ protected:
+  SourceContext& context() const { return context_; }
+  bool has(std::string_view key) const { return has_key(settings_, key); }
+  std::string text(const std::string& key, std::string_view otherwise = {}) const {
+    return text_at(settings_, key, otherwise);
+  }
+  std::chrono::seconds duration(const std::string& key, std::chrono::seconds otherwise) const;
+
+ private:
+  SourceSettings settings_;
+  SourceContext& context_;
+  std::map<std::string, std::shared_ptr<Source>> inputs_;
 };
 
-// What all sources share. It outlives them.
-struct SourceContext {
-  std::set<std::string, std::less<>> secret_variables;  // kept from every child process
-  std::chrono::milliseconds time_limit = std::chrono::seconds(30);
+Result<std::shared_ptr<Source>> make_source(const SourceSettings& settings, SourceContext& context);
+
+// For the sources themselves.
+
+struct SourceType {
+  std::string_view name;
+  std::span<const SourceKey> keys;
+  std::shared_ptr<Source> (*make)(const SourceSettings&, SourceContext&);
+  // What the keys alone can't say, such as which go together.
+  SourceCheck (*check)(const SourceSettings&) = nullptr;
 };
 
-using MadeSource = Result<std::shared_ptr<Source>>;
+extern const SourceType env_type, file_type, command_type, github_app_type, oauth2_type,
+    google_type, aws_sts_type, vault_type, jwt_type;
 
-MadeSource make_source(const SourceSettings& settings, SourceContext& context);
+const SourceType* find_source_type(std::string_view name);
 
-// For `make_source`, and the sources themselves.
+template <class Kind>
+std::shared_ptr<Source> make_as(const SourceSettings& settings, SourceContext& context) {
+  return std::make_shared<Kind>(settings, context);
+}
 
-MadeSource make_env_source(const SourceSettings& settings, SourceContext& context);
-MadeSource make_file_source(const SourceSettings& settings, SourceContext& context);
-MadeSource make_command_source(const SourceSettings& settings, SourceContext& context);
+template <class... Args>
+std::unexpected<SourceProblem> bad_key(std::string_view key, fmt::format_string<Args...> format,
+                                       Args&&... args) {
+  return std::unexpected(
+      SourceProblem{std::string(key), fmt::format(format, std::forward<Args>(args)...)});
+}
 
-Result<std::string> required_value(const SourceSettings& settings, const std::string& key);
+// Refuses settings that have `key` without `needed`.
+SourceCheck check_goes_with(const SourceSettings& settings, std::string_view key,
+                            std::string_view needed);
+SourceCheck check_exactly_one(const SourceSettings& settings, const std::vector<std::string>& keys);
 
 // Gathers a value from a descriptor, in memory that never moves and is wiped.
 class ValueReader {

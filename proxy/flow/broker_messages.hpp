@@ -44,4 +44,13 @@ struct LeaseRejected {
 };
 BOOST_DESCRIBE_STRUCT(LeaseRejected, (), (session_id, credential, lease_id))
 
+// From the broker: the session has lost this credential for good, even in requests that are open.
+struct CredentialWithdrawn {
+  static constexpr std::string_view type = "credential_withdrawn";
+  std::string session_id;
+  std::string credential;
+  std::string why;
+};
+BOOST_DESCRIBE_STRUCT(CredentialWithdrawn, (), (session_id, credential, why))
+
 }  // namespace postern

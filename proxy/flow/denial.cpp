@@ -4,6 +4,7 @@
 
 #include "proxy/core/shell.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/wire/aws_error.hpp"
 #include "proxy/wire/http2.hpp"
 
 namespace postern {
@@ -92,6 +93,10 @@ void deny(Flow& flow, ClientExchange& client, const Refusal& refusal) {
   flow.refuse(refusal);
   ResponseHead head = denial_head(refusal);
   const auto text = denial_text(flow.attempt(), refusal);
+  if (const auto for_sdk = aws_error_for(client.request(), code_of(refusal.reason), text)) {
+    head.fields.add("Content-Type", for_sdk->content_type);
+    return send_text_reply(client, std::move(head), for_sdk->text);
+  }
   if (!calls_grpc(client)) return send_text_reply(client, std::move(head), text);
   head.status = 200;
   head.fields.add("Content-Type", "application/grpc");

@@ -62,7 +62,7 @@ Task<Verdict<>> Forwarder::upload(OriginExchange& origin) {
   if (!replay_.empty() && !outcome_.traffic.count_out(replay_.size())) co_await forever();
   origin.write_body(replay_);
   while (!request_trailers_) {
-    auto piece = co_await client_.read_body();
+    auto piece = co_await body_.read();
     if (!piece) co_return pass(piece);
     if (piece->empty()) {
       request_trailers_ = client_.take_trailers();

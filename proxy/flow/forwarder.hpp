@@ -1,6 +1,6 @@
 #pragma once
 
-#include "proxy/net/exchange.hpp"
+#include "proxy/flow/request_body.hpp"
 #include "proxy/session/flow.hpp"
 #include "proxy/wire/masking.hpp"
 
@@ -12,7 +12,8 @@ std::uint64_t bytes_in_head(const RequestHead& request);
 // Streams one request to an origin and its reply back, both at once.
 class Forwarder {
  public:
-  Forwarder(ClientExchange& client, FlowOutcome& outcome) : client_(client), outcome_(outcome) {}
+  Forwarder(ClientExchange& client, RequestBody& body, FlowOutcome& outcome)
+      : client_(client), body_(body), outcome_(outcome) {}
 
   // With a mask, no secret that it covers reaches the client.
   Task<Verdict<>> run(OriginExchange& origin, std::shared_ptr<const Mask> mask);
@@ -36,6 +37,7 @@ class Forwarder {
   Task<Verdict<>> write_masked(BodyMasker& masker, std::string_view piece);
 
   ClientExchange& client_;
+  RequestBody& body_;
   FlowOutcome& outcome_;
   std::shared_ptr<const Mask> mask_;
   std::string replay_;                      // the body so far

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "proxy/policy/credential_aws.hpp"
 #include "proxy/policy/credential_check.hpp"
 #include "proxy/policy/policy.hpp"
 
@@ -18,12 +19,15 @@ bool any_rule_names(const std::vector<Rule>& hosts, const Destination& destinati
 
 }  // namespace
 
-Verdict<> inject(const LeasedCredential& leased, const Peer& peer, RequestHead& request) {
+Verdict<> inject(const LeasedCredential& leased, const Peer& peer, RequestHead& request,
+                 std::string_view held_body) {
   const CredentialScope& scope = leased.credential->scope;
   if (!any_rule_names(scope.hosts, peer.destination()) || !(peer.verified() || scope.plaintext)) {
     return refuse(Reason::credential_misuse, "the credential {} may not go to this origin",
                   scope.name);
   }
+  if (scope.aws)
+    return sign_aws_request(scope, leased.lease->value.secret, request, held_body, wall_now());
   return fill_slot(*leased.credential, leased.lease->value.secret, request);
 }
 
@@ -44,6 +48,7 @@ Task<Verdict<LeasedCredential>> Leases::obtain(const SessionCredential& credenti
   for (const auto& rule : credential.scope.hosts) {
     if (std::ranges::count(entry.hosts, rule) == 0) entry.hosts.push_back(rule);
   }
+  entry.holds_aws_keys = entry.holds_aws_keys || credential.scope.aws;
   note_value(entry, lease->value.secret);
   co_return LeasedCredential{&credential, std::move(lease)};
 }
@@ -77,7 +82,10 @@ std::shared_ptr<const Mask> Leases::mask_for(const Destination& destination) {
   if (!mask_) {
     std::vector<Secret> values;
     for (const auto& [name, entry] : entries_) {
-      values.insert(values.end(), entry.recent_values.begin(), entry.recent_values.end());
+      for (const Secret& value : entry.recent_values) {
+        const auto parts = entry.holds_aws_keys ? aws_secrets_in(value) : std::vector{value};
+        values.insert(values.end(), parts.begin(), parts.end());
+      }
     }
     mask_ = std::make_shared<const Mask>(values);
   }

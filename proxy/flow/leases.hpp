@@ -12,8 +12,10 @@ struct LeasedCredential {
   std::shared_ptr<const Lease> lease;
 };
 
-// Puts the real value into the request, if `peer` is one that the credential may go to.
-Verdict<> inject(const LeasedCredential& leased, const Peer& peer, RequestHead& request);
+// Puts the real value into the request, if `peer` is one that the credential may go to. AWS
+// keys sign the request instead, which may take its body.
+Verdict<> inject(const LeasedCredential& leased, const Peer& peer, RequestHead& request,
+                 std::string_view held_body);
 
 class Leases {
  public:
@@ -36,6 +38,7 @@ class Leases {
     std::shared_ptr<const Lease> current;
     std::vector<Secret> recent_values;
     std::vector<Rule> hosts;
+    bool holds_aws_keys = false;
   };
   void note_value(Entry& entry, const Secret& value);
 

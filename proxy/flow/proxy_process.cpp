@@ -34,6 +34,12 @@ class Proxy {
     supervisor_.serve<OpenSession>([this](OpenSession message, Descriptors sockets) {
       return open(std::move(message), std::move(sockets));
     });
+    broker_.on<CredentialWithdrawn>([this](const CredentialWithdrawn& message) {
+      const auto live = find(message.session_id);
+      if (!live) return;
+      (*live)->leases.drop_cached();
+      (*live)->session.withdraw_credential(message.credential, message.why);
+    });
     chores_.spawn(log_progress());
     chores_.spawn(drop_leases_with_broker());
   }

@@ -6,6 +6,7 @@
 #include "proxy/flow/forwarder.hpp"
 #include "proxy/flow/internal_site.hpp"
 #include "proxy/flow/screening.hpp"
+#include "proxy/policy/credential_aws.hpp"
 #include "proxy/wire/websocket.hpp"
 
 namespace postern {
@@ -73,7 +74,8 @@ class RequestHandler {
         route_(route),
         flow_(connection.begin_request(
             attempt_of(route.destination, request_, route.transport == Transport::plain))),
-        forwarder_(client, flow_.outcome()) {}
+        body_(client, live_.held_body_bytes),
+        forwarder_(client, body_, flow_.outcome()) {}
 
   Task<> run() {
     auto grant = co_await admit();
@@ -98,12 +100,18 @@ class RequestHandler {
     if (auto chosen = choose_credentials(); !chosen) co_return pass(chosen);
     auto read = co_await client_.read_content(live_.session, flow_);
     if (!read) co_return pass(read);
+    if (signer_of_body() != nullptr) {
+      auto held = co_await body_.hold();
+      if (!held) co_return pass(held);
+      if (auto fit = check_signed_body(); !fit) co_return pass(fit);
+    }
 
     auto grant = co_await unless(flow_.authorize(), client_.lost_interest());
     if (!grant) co_return refuse(Reason::prompt_timeout, "the client left before anyone answered");
     if (!*grant) co_return std::move(*grant);
     if (credentials_ != live_.session.credentials()) {
       if (auto chosen = choose_credentials(); !chosen) co_return pass(chosen);
+      if (auto fit = check_signed_body(); !fit) co_return pass(fit);
     }
     flow_.announce_upload(bytes_in_head(request_), request_.framing);
     if (auto guarded = client_.guard_form(live_.session, flow_.attempt().value()); !guarded) {
@@ -126,6 +134,22 @@ class RequestHandler {
     return {};
   }
 
+  // The chosen credential whose signature takes the whole body, if there is one.
+  const SessionCredential* signer_of_body() const {
+    for (const auto* credential : chosen_) {
+      if (credential->scope.aws && aws_signing_needs_body(request_)) return credential;
+    }
+    return nullptr;
+  }
+
+  Verdict<> check_signed_body() const {
+    const auto* signer = signer_of_body();
+    if (signer == nullptr) return {};
+    if (!body_.is_held())
+      return refuse(Reason::revoked, "the credentials have changed; send it again");
+    return check_aws_body(signer->scope, request_, body_.held());
+  }
+
   Task<Verdict<>> carry(const Grant& grant) {
     for (const auto* credential : chosen_) {
       auto leased = co_await live_.leases.obtain(*credential);
@@ -144,7 +168,8 @@ class RequestHandler {
       const Peer& peer = (*origin)->peer();
       if (auto reached = flow_.reached(peer); !reached) co_return reached;
       for (std::size_t at = 0; first_try && at < leased_.size(); ++at) {
-        if (auto injected = inject(leased_[at], peer, request_); !injected) co_return injected;
+        if (auto injected = inject(leased_[at], peer, request_, body_.held()); !injected)
+          co_return injected;
       }
       auto forwarded = co_await forwarder_.run(**origin, mask);
       if (forwarded || tries == limits::origin_tries) co_return forwarded;
@@ -197,6 +222,7 @@ class RequestHandler {
   RequestHead& request_;
   const Route& route_;
   Flow flow_;
+  RequestBody body_;
   Forwarder forwarder_;
   std::shared_ptr<const Session::Credentials> credentials_;  // what `chosen_` points into
   std::vector<const SessionCredential*> chosen_;

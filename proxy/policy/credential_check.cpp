@@ -4,6 +4,7 @@
 
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/policy/credential_aws.hpp"
 #include "proxy/policy/credential_places.hpp"
 #include "proxy/policy/policy.hpp"
 
@@ -96,6 +97,8 @@ class Inspection {
     for (const Candidate& candidate : candidates_) {
       if (is_added_unasked(candidate)) chosen_.push_back(candidate.credential);
     }
+    // A signature may cover the slots of the others.
+    std::ranges::partition(chosen_, [](const auto* chosen) { return !chosen->scope.aws; });
     return std::move(chosen_);
   }
 
@@ -142,14 +145,16 @@ class Inspection {
     const CredentialText text(place.decoded_value());
     std::vector<std::string_view> placeholders;
     bool fills_slot = false;
+    bool signed_anew = false;  // so that nothing of this place goes on
     for (const Candidate& candidate : candidates_) {
       if (!text.contains(candidate.credential->placeholder)) continue;
       if (auto offered = take_offer(candidate, place); !offered) return offered;
       placeholders.emplace_back(candidate.credential->placeholder);
       fills_slot = fills_slot || is_slot(candidate.scope(), place);
+      signed_anew = signed_anew || (candidate.scope().aws && is_slot(candidate.scope(), place));
     }
 
-    const bool has_other_key = !text.holds_only(placeholders);
+    const bool has_other_key = !signed_anew && !text.holds_only(placeholders);
     for (Candidate& candidate : candidates_) {
       const CredentialScope& scope = candidate.scope();
       if (is_slot(scope, place) && (has_other_key || !placeholders.empty())) {
@@ -177,6 +182,10 @@ class Inspection {
                     "its `hosts` are {}",
                     scope.name, candidate.own_host ? "method or path" : "host",
                     describe_hosts(scope));
+    }
+    if (scope.aws) {
+      if (auto signable = check_aws_request(*candidate.credential, request_); !signable)
+        return signable;
     }
     if (!is_slot(scope, place)) return {};
     if (auto carried = may_carry(scope); !carried) return carried;

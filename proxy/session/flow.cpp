@@ -172,6 +172,12 @@ Verdict<> Flow::still_allowed() const {
     return postern::refuse(Reason::revoked, "the policy no longer allows its address");
   }
   for (const auto& name : notes_.credentials) {
+    // A flow that has no lease yet is refused one by the broker.
+    const auto withdrawn = session_.withdrawn_credentials_.find(name);
+    if (withdrawn != session_.withdrawn_credentials_.end() && !outcome_.lease.empty()) {
+      return postern::refuse(Reason::revoked, "the credential {} is gone: {}", name,
+                             withdrawn->second);
+    }
     const auto covers = [&](const SessionCredential& credential) {
       return credential.scope.name == name &&
              std::ranges::any_of(credential.scope.hosts,

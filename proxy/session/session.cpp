@@ -79,6 +79,11 @@ void Session::review_flows() {
   questions_.wake_all();
 }
 
+void Session::withdraw_credential(const std::string& name, const std::string& why) {
+  withdrawn_credentials_[name] = why;
+  review_flows();
+}
+
 void Session::log_progress() {
   for (Flow& flow : flows_) flow.log_progress();
 }

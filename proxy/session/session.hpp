@@ -51,6 +51,7 @@ class Session {
   void update(const UpdatePolicy& update);
   Result<AnswerOutcome> answer(const AnswerQuestion& message);
   void review_flows();
+  void withdraw_credential(const std::string& name, const std::string& why);
 
   // A frozen session refuses everything.
   bool is_frozen() const { return ledger_.counts().frozen != 0; }
@@ -81,6 +82,7 @@ class Session {
   SessionServices services_;
   std::unique_ptr<const Policy> policy_;
   std::shared_ptr<const Credentials> credentials_;
+  std::map<std::string, std::string> withdrawn_credentials_;  // to why
   Answers answers_;
   Questions questions_{*this};
   NameTable names_;

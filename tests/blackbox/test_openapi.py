@@ -101,6 +101,7 @@ def test_every_operation_and_event_is_as_described(postern, origin, described):
     call("POST", "/v1/questions/{question}/answer", {"answer": "always"}, question=question)
     assert held.read_reply().status == 200
     assert held.get(headers={"Host": "hidden.test"}).reason == "fronting_host"
+    call("POST", "/v1/credentials/{credential}/revoke", credential="api")
     call("POST", "/v1/approvals/reload")
     call("POST", "/v1/ca/rotate", {"overlap": "1h"})
     call("DELETE", "/v1/sessions/{session}")

@@ -145,3 +145,14 @@ def test_a_bad_url_is_refused_without_being_repeated(postern, url):
     assert (checked.returncode, ran.returncode) == (2, 125)
     for result in (checked, ran):
         assert "proxy's URL" in result.stderr and PASSWORD not in result.stderr
+
+
+def test_a_credentials_issuer_is_reached_through_the_parent(postern, parent, far):
+    far.route("/token", lambda request: request.reply('{"access_token": "made-up-token"}'))
+    postern.env["CLIENT"] = "made-up-secret"
+    source = {"type": "oauth2", "token_url": "https://far.test/token", "client_id": "agent",
+              "client_secret": {"type": "env", "name": "CLIENT"}}
+    config = postern.configure(network={"parent_proxy": parent.url("http")}, credentials={
+        "api": {"hosts": ["far.test"], "env": "KEY", "source": source}})
+    postern.output("credential", "test", "api", "-c", config)
+    assert [request.path for request in far.requests] == ["/token"]

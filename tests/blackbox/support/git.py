@@ -31,12 +31,12 @@ class Repository:
         blob = self.git("hash-object", "-w", "--stdin", input="hello from git\n")
         tree = self.git("mktree", input=f"100644 blob {blob}\tREADME\n")
         self.git("update-ref", "refs/heads/main", self.git("commit-tree", "-m", "Begin", tree))
-        origin.route(f"/{name}/*", self._serve)
+        origin.route(f"/{name}/*", self.serve)
 
     def git(self, *arguments, input=None):
         return git(self.path, *arguments, input=input)
 
-    def _serve(self, request):
+    def serve(self, request):
         if self._auth and request.header("Authorization") != (
                 "Basic " + base64.b64encode(self._auth.encode()).decode()):
             return request.reply(status=401, headers={"WWW-Authenticate": 'Basic realm="git"'})

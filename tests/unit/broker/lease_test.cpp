@@ -37,7 +37,12 @@ struct Table {
   Loop loop;
   Scratch scratch;
   WallTime now = wall_now();
-  LeaseTable leases{[this] { return now; }};
+  std::vector<std::string> withdrawals;
+  LeaseTable leases{scratch / "audit",
+                    [this](const LeaseOwner& owner, const Error& /*why*/) {
+                      withdrawals.push_back(owner.lessee.id);
+                    },
+                    [this] { return now; }};
 };
 
 Task<> lease_into(LeaseTable& leases, std::vector<Result<LeasedValue>>& results) {
@@ -162,6 +167,86 @@ TEST_CASE_METHOD(Table, "a command runs in /, without the variables that sources
   REQUIRE(leases.enable({"one", "first"}, {"api", "other"}));
   CHECK(value() == "/ unset");
   CHECK(loop.run(leases.lease("one", "other"))->value.reveal() == "hush");
+}
+
+TEST_CASE_METHOD(Table, "a refresh holds up no request, and an expired value is never lent") {
+  const auto prints = [this](std::string_view token, std::chrono::minutes life) {
+    return scratch.write("reply", fmt::format(R"({{"value": "{}", "expires_at": "{}"}})", token,
+                                              format_time(now + life)));
+  };
+  const auto settle = [this](std::string_view action) {
+    const auto log = std::filesystem::directory_iterator(scratch / "audit")->path();
+    for (int turn = 0; turn < 3000 && !read_file(log)->contains(action); ++turn)
+      loop.run(sleep_for(10ms));
+    REQUIRE(read_file(log)->contains(action));
+  };
+  use({.type = "command", .lists = {{"argv", {"cat", prints("old", 60min)}}}});
+  CHECK(value() == "old");
+  now += 51min;
+  const auto reply = prints("new", 60min);
+  CHECK(value() == "old");
+  settle(R"("action":"refresh","outcome":"ok")");
+  CHECK(value() == "new");
+
+  remove(reply);
+  now += 51min;
+  CHECK(value() == "new");
+  settle(R"("action":"refresh","outcome":"failed")");
+  CHECK(value() == "new");
+  now += 9min - 29s;
+  CHECK(value().contains("status 1"));
+}
+
+TEST_CASE_METHOD(Table, "`ttl` counts from each session's first use, by the wall clock") {
+  REQUIRE(leases.define({{"api", {.source = counter(), .ttl = 1h}}}));
+  REQUIRE(leases.enable({"one", "first"}, {"api"}));
+  REQUIRE(leases.enable({"two", "second"}, {"api"}));
+  now += 5h;
+  CHECK(value() == "1");
+  now += 1h - 1s;
+  CHECK(lease()->ask_again_at == now + 1s);
+  now += 1s;
+  CHECK(value().contains("`ttl`"));
+  CHECK(withdrawals == std::vector<std::string>{"one"});
+  CHECK(lease("two"));
+}
+
+TEST_CASE_METHOD(Table, "a withdrawn credential stays so in its sessions, whatever is reloaded") {
+  use(counter());
+  CHECK(leases.withdraw("api").size() == 1);
+  REQUIRE(leases.enable({"one", "first"}, {}));
+  use(counter("true"));
+  CHECK(value().contains("revoked"));
+  REQUIRE(leases.enable({"two", "second"}, {"api"}));
+  CHECK(lease("two"));
+}
+
+TEST_CASE_METHOD(Table, "nothing is lent whose mint can't be logged") {
+  scratch.write("audit", "in the way");
+  use(counter());
+  CHECK(value().contains("audit"));
+}
+
+TEST_CASE_METHOD(Table, "a command's JSON gives a value and its expiry") {
+  const auto printed = [this](const std::string& text) {
+    use({.type = "command", .lists = {{"argv", {"echo", text}}}});
+    const auto leased = lease();
+    if (!leased) return leased.error().message;
+    return fmt::format("{} {}", leased->value.reveal(),
+                       leased->expires ? format_time(*leased->expires) : "-");
+  };
+  const std::string later = "2100-01-01T00:00:00.000Z";
+  CHECK(printed(R"({"token": "a"})") == "a -");
+  CHECK(printed(R"({"value": "a", "expires_at": 4102444800})") == "a " + later);
+  CHECK(printed(R"({"value": "a", "expires_at": "2100-01-01T01:30:00.25+01:30"})") == "a " + later);
+  CHECK(
+      printed(
+          R"({"AccessKeyId": "I", "SecretAccessKey": "S", "Expiration": "2100-01-01T00:00:00Z"})") ==
+      "I:S " + later);
+  CHECK(printed(R"({"value": "a", "expires_at": "2100-01-01T00:00:00"})").contains("not a time"));
+  CHECK(printed(R"({"value": "a", "expires_in": 1e300})").contains("not a time"));
+  CHECK(printed(R"({"value": "a", "expires_at": 1})").contains("expired"));
+  CHECK(printed(R"({"error": "no"})").contains("no `value`"));
 }
 
 TEST_CASE_METHOD(Table, "ending a session answers those who wait") {
