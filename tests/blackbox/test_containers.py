@@ -9,7 +9,7 @@ import pytest
 
 from support import missing, need, wait_for
 from support.namespaces import (
-    SECRET, Container, keep_privileges, origin_off_loopback, serve_with_credential)
+    SECRET, Container, keep_privileges, kill_daemon, origin_off_loopback, serve_with_credential)
 
 SET_UP = 'eval "$(curl -fsS http://postern.internal/setup.sh)"'
 FETCH = 'curl -sS -H "Authorization: Bearer $API_KEY" https://api.test/'
@@ -80,6 +80,28 @@ def test_rootless_containers(postern, containers, origin, origins):
     assert "--tap needs --netns" in refusal(postern, "--tap", "tap0")
     assert "a tap's name" in refusal(postern, "--netns", wired.netns, "--tap", "../all")
     assert daemon.process.poll() is None
+
+
+def test_a_restart_takes_the_same_namespace_and_no_other(postern, containers, origin):
+    keep_privileges(postern)
+    daemon = serve_with_credential(postern)
+    kept, replaced, wired = containers(), containers(), containers()
+    link = postern.root / "netns"
+    link.symlink_to(replaced.netns)
+    postern.output("session", "create", "kept", "--pid", kept.pid)
+    postern.output("session", "create", "replaced", "--netns", link)
+    postern.output("session", "create", "wired", "--pid", wired.pid)
+
+    kill_daemon(daemon)
+    link.unlink()
+    link.symlink_to(containers().netns)
+    wired.output(f"{need('ip')} link add eth0 type veth peer name eth1")
+    log = serve_with_credential(postern).log.read_text()
+    assert "another has taken its place" in log and "another way out" in log
+    assert {each["name"] for each in postern.json("session", "list")} == {"default", "kept"}
+    assert kept.output(with_own_resolver(postern, f"{SET_UP}; {FETCH}")) == origin.greeting
+    kept.stop()
+    postern.record("session", session="kept", state="ended")
 
 
 def test_postern_makes_and_removes_a_guests_namespace(postern):

@@ -11,7 +11,7 @@ import pytest
 from support import missing, need, wait_for
 from support.guest import FirecrackerGuest, QemuGuest
 from support.namespaces import (
-    SECRET, Container, keep_privileges, origin_off_loopback, serve_with_credential)
+    SECRET, Container, keep_privileges, kill_daemon, origin_off_loopback, serve_with_credential)
 from support.origin import raw, stream
 
 pytestmark = pytest.mark.timeout(300)
@@ -90,12 +90,12 @@ def test_a_guest_behind_a_tap(guest, postern, world, dns):
         assert "inet6" not in holder.output("ip address show tap0")
         assert not dns.queries
 
-        for pid in daemon.pids():
-            os.kill(pid, 9)
-        daemon.process.wait()
+        kill_daemon(daemon)
         origin.requests.clear()
         assert guest.run(f"{CURL} http://{other.address}/")[0] == 7
         assert guest.run(FETCH)[0] != 0 and not origin.requests
+        serve_with_credential(postern, ALLOW)
+        check_fetch_with_credential(guest, origin)
         other.assert_untouched()
         assert bystander.poll() is None
     finally:
@@ -124,7 +124,7 @@ def check_broken_streams_look_broken(guest, origin):
 
 def test_a_guest_with_only_vsock(guest, postern, world, dns):
     origin, other = world
-    serve_with_credential(postern, ALLOW)
+    daemon = serve_with_credential(postern, ALLOW)
     uds_path = postern.root / "v.sock"
     guest.boot(vsock=uds_path)
     status, text = guest.run("postern-guest start")
@@ -153,6 +153,11 @@ def test_a_guest_with_only_vsock(guest, postern, world, dns):
     assert guest.output("postern-guest start") == ""
     check_every_port_is_captured(guest, postern, origin, other)
     check_broken_streams_look_broken(guest, origin)
+    check_fetch_with_credential(guest, origin)
+
+    kill_daemon(daemon)
+    assert guest.run(FETCH)[0] != 0
+    serve_with_credential(postern, ALLOW)
     check_fetch_with_credential(guest, origin)
 
     # As after a restore under another session.

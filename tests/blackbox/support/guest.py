@@ -14,7 +14,7 @@ from pathlib import Path
 from . import PATIENCE, TOOLS, cannot_run_here, missing, need
 from .vsock_device import VsockDevice
 
-BOOT_ARGUMENTS = "console=ttyS0 quiet loglevel=1 panic=-1 reboot=k mitigations=off cryptomgr.notests"
+BOOT_ARGUMENTS = "console=ttyS0 loglevel=1 panic=-1 reboot=k mitigations=off cryptomgr.notests"
 INIT = b"""#!/bin/busybox sh
 /bin/busybox --install -s /bin
 export PATH=/bin
