@@ -65,6 +65,7 @@ struct View::State {
   view::Mounts mounts;
   view::Grants grants;
   view::Guard guard;
+  view::Tripwire tripwire;
   std::unique_ptr<view::Janitor> janitor;
   view::MountArguments launch;
   Environment environment;
@@ -95,9 +96,10 @@ Result<> View::State::mount_directories(const ViewRequest& request) {
 }
 
 Result<> View::State::mask_files(const ViewRequest& request) {
-  if (auto reserved = view::reserve_own_files(mounts, guard, request, granted()); !reserved) {
+  if (auto reserved = view::reserve_own_files(mounts, tripwire, request, granted()); !reserved) {
     return reserved;
   }
+  view::reserve_own_binary(mounts, guard);
   auto hidden =
       view::find_hidden(request.hide, outermost(granted()), grants.working_directory, home);
   if (!hidden) return pass(hidden);
@@ -108,7 +110,7 @@ Result<> View::State::mask_files(const ViewRequest& request) {
       return fail("--hide matches {}, which contains the working directory or the home",
                   view::shown(path));
     }
-    if (mounts.shows(place)) guard.expect_unreplaced(place);
+    if (mounts.shows(place)) tripwire.add(place, view::Tripwire::Stake::hidden);
     mounts.mask(place);
   }
   return {};
@@ -234,6 +236,14 @@ const std::vector<std::string>& View::warnings() const {
 
 Task<> View::guard() {
   return state_->guard.watch();
+}
+
+Task<Error> View::await_breach() const {
+  return state_->tripwire.watch();
+}
+
+std::optional<Error> View::breach() const {
+  return state_->tripwire.breach();
 }
 
 std::vector<std::string> View::finish() {

@@ -56,6 +56,10 @@ class View {
   // Undoes dangerous changes to the workspace as they happen. It never finishes: start it before
   // the command, and cancel it afterwards.
   Task<> guard();
+  // Whether the host has replaced a hidden file or one of Postern's, which uncovers it. The sandbox
+  // must then be ended at once.
+  std::optional<Error> breach() const;
+  Task<Error> await_breach() const;
   // The last check, for when every process of the sandbox is gone. Gives lines like `warnings`.
   std::vector<std::string> finish();
 

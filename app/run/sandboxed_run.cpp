@@ -158,12 +158,13 @@ class SandboxedRun {
       approver.reset();
       co_await unless(relay->finish(), job_control_->interrupted());
     }
+    if (!failure_) failure_ = view_->breach();
     if (failure_) co_return fail("{}, so the sandbox was ended", failure_->message);
     co_return status;
   }
 
   Task<> kill_on_failure(Sandbox& sandbox) {
-    failure_ = co_await supervisor_->failure();
+    failure_ = co_await race(supervisor_->failure(), view_->await_breach());
     sandbox.kill();
   }
 

@@ -38,7 +38,7 @@ std::vector<ReservedPath> reserved_paths(const ViewRequest& request) {
   return paths;
 }
 
-Result<> reserve_path(Mounts& mounts, Guard& guard, const ReservedPath& reserved,
+Result<> reserve_path(Mounts& mounts, Tripwire& tripwire, const ReservedPath& reserved,
                       const std::vector<Path>& granted) {
   const auto resolved = resolve(reserved.path);
   const auto& place = resolved.path;
@@ -64,10 +64,10 @@ Result<> reserve_path(Mounts& mounts, Guard& guard, const ReservedPath& reserved
     if (auto made = make_private_directory(place); !made) return made;
   }
   if (reserved.as == Reserve::unreadable) {
-    if (mounts.shows(place)) guard.expect_unreplaced(place);
+    if (mounts.shows(place)) tripwire.add(place, Tripwire::Stake::secret);
     mounts.mask(place);
   } else if (writable) {
-    guard.expect_unreplaced(place);
+    tripwire.add(place, Tripwire::Stake::trusted);
     mounts.add(place, MountKind::read_only);
   }
   return {};
@@ -75,12 +75,20 @@ Result<> reserve_path(Mounts& mounts, Guard& guard, const ReservedPath& reserved
 
 }  // namespace
 
-Result<> reserve_own_files(Mounts& mounts, Guard& guard, const ViewRequest& request,
+Result<> reserve_own_files(Mounts& mounts, Tripwire& tripwire, const ViewRequest& request,
                            const std::vector<Path>& granted) {
   for (const auto& reserved : reserved_paths(request)) {
-    if (auto done = reserve_path(mounts, guard, reserved, granted); !done) return done;
+    if (auto done = reserve_path(mounts, tripwire, reserved, granted); !done) return done;
   }
   return {};
+}
+
+void reserve_own_binary(Mounts& mounts, Guard& guard) {
+  std::error_code error;
+  const auto self = std::filesystem::read_symlink("/proc/self/exe", error);
+  if (error || !is_file(self) || !mounts.is_writable(self)) return;
+  guard.expect_unreplaced(self);
+  mounts.add(self, MountKind::read_only);
 }
 
 }  // namespace postern::view

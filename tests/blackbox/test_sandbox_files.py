@@ -1,12 +1,13 @@
 """What the sandbox of `run` sees: system, home, environment, toolchains, and Postern's files."""
 
 import os
+import shutil
 import socket
 import subprocess
 from pathlib import Path
 
 import pytest
-from support import PATH, PYTHON, need
+from support import PATH, PATIENCE, PYTHON, need
 from support.shell import program, refusal, running, sh, write
 
 
@@ -229,10 +230,45 @@ def test_a_config_behind_a_link_in_the_workspace_is_refused(postern):
 
 
 def test_a_protected_file_that_the_host_replaces_is_reported(postern):
-    write(postern.work / ".env")
-    with running(postern, "true", flags=["--hide", ".env"]) as process:
-        os.replace(write(postern.work / "new"), postern.work / ".env")
-    assert ".env: was replaced" in process.notes
+    write(postern.work / ".envrc")
+    with running(postern, "true") as process:
+        os.replace(write(postern.work / "new"), postern.work / ".envrc")
+    assert ".envrc: was replaced" in process.notes
+
+
+@pytest.mark.parametrize("name, how", [("app/.env", "rename"), ("app/.env", "remake"),
+                                       ("token", "rename"), ("postern.yaml", "remove")])
+def test_the_run_ends_when_the_host_uncovers_a_secret_or_the_config(postern, name, how):
+    postern.config_file = postern.work / "postern.yaml"
+    write(postern.work / "app/.env")
+    source = key_from({"type": "file", "path": write(postern.work / "token", mode=0o600)})
+    file = postern.work / name
+    with running(postern, "true", flags=["--hide", ".env"], **source) as process:
+        if how == "rename":
+            os.replace(write(postern.work / "new"), file)
+        else:
+            file.unlink()
+        if how == "remake":
+            write(file)
+        assert process.wait(PATIENCE) == 125
+    assert f"{file} was replaced or removed from outside" in process.notes
+
+
+def test_the_run_goes_on_when_a_change_uncovers_nothing(postern):
+    secret = write(postern.work / "keys" / "token", mode=0o600)
+    edited, removed = write(postern.work / ".env"), write(postern.work / "app" / ".env")
+    with running(postern, "true", flags=["--hide", ".env", "--hide", "keys"],
+                 **key_from({"type": "file", "path": secret})) as process:
+        os.replace(write(postern.work / "keys" / "new"), secret)
+        edited.write_text("in place")
+        removed.unlink()
+    assert (process.returncode, process.notes) == (0, "")
+
+
+def test_posterns_own_binary_cannot_be_swapped_in_the_working_directory(postern):
+    (postern.work / "out").mkdir()
+    postern.binary = Path(shutil.copy(postern.binary, postern.work / "out" / "postern"))
+    sh(postern, "no rm out/postern; no chmod 0 out/postern; no mv out moved; touch out/other")
 
 
 def test_likely_secrets_are_named_and_hide_masks_them(postern):

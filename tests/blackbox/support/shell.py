@@ -33,10 +33,10 @@ def refusal(postern, **options):
 
 
 @contextlib.contextmanager
-def running(postern, script, flags=()):
+def running(postern, script, flags=(), **config):
     """A sandbox that has run the script and stays until the block ends. Then `.notes` is stderr."""
     pipe = subprocess.PIPE
-    process = postern.start("run", "-c", postern.configure(), *flags, "--", "sh", "-ec",
+    process = postern.start("run", "-c", postern.configure(**config), *flags, "--", "sh", "-ec",
                             f"{script}\necho ready; cat", stdin=pipe, stdout=pipe, stderr=pipe,
                             text=True)
     assert process.stdout.readline() == "ready\n", process.stderr.read()
