@@ -92,6 +92,11 @@ Refusal closed_address_refusal(const Destination& destination, Protocol protocol
     refusal.detail = fmt::format(
         "{} resolves to {}, {}, which only a rule's `addresses` or `network.private` opens",
         destination.host.to_string(), address.to_string(), kind);
+  } else if (!non_public_kind(address)) {
+    rule.host.port = destination.port;
+    rule.addresses.emplace_back(address);
+    refusal.detail =
+        fmt::format("{} is {}, which only a rule's `addresses` opens", address.to_string(), kind);
   } else {
     rule.host.port = destination.port;
     refusal.detail = fmt::format("{} is {}, which only an allow rule for that address opens",

@@ -234,7 +234,8 @@ class Policy::Evaluation {
       if (entry->list != RuleList::allow || (opened.empty() && literal == nullptr)) continue;
       if (!reaches(*entry->rule)) continue;
       made.addresses_.insert(made.addresses_.end(), opened.begin(), opened.end());
-      if (literal != nullptr) made.addresses_.emplace_back(*literal);
+      // A public one needs opening only if it is this host's, which takes `addresses`.
+      if (literal != nullptr && non_public_kind(*literal)) made.addresses_.emplace_back(*literal);
     }
     return made;
   }

@@ -334,6 +334,19 @@ TEST_CASE("What opens a non-public address") {
   }
 }
 
+// `network.grantable` can't know the host's addresses when it judges a session's literal.
+TEST_CASE("A rule for this host's public address does not open it without `addresses`") {
+  const Judge judge({.allow = {rule("9.9.9.9:81"), opening(rule("9.9.9.9:82"), "9.9.9.9")}});
+  const std::vector own{ip("9.9.9.9")};
+  const auto plain = judge.as<Grant>("GET 9.9.9.9:81 /");
+  CHECK(check_address(plain, own.front(), {}).has_value());
+  const auto refused = check_address(plain, own.front(), {{}, own, {}});
+  REQUIRE_FALSE(refused.has_value());
+  CHECK(refused.error().suggestion.starts_with("{host: 9.9.9.9:81, addresses: [9.9.9.9"));
+  const auto opened = judge.as<Grant>("GET 9.9.9.9:82 /");
+  CHECK(check_address(opened, own.front(), {{}, own, {}}).has_value());
+}
+
 TEST_CASE("Warnings name the rules that have no effect") {
   const auto warnings = [](const PolicySettings& settings) {
     return join(policy_warnings(settings, {}), "\n");
