@@ -209,6 +209,7 @@ bool Http2Connection::digest() {
   if (ended_) return false;
   const auto input = stream_.input().view();
   if (input.empty()) return true;
+  unanswered_since_.reset();
   const auto used = nghttp2_session_mem_recv(
       session_.get(), reinterpret_cast<const std::uint8_t*>(input.data()), input.size());
   stream_.input().consume(input.size());
@@ -319,6 +320,10 @@ std::size_t Http2Connection::stream_limit() const {
   return std::min<std::size_t>(
       limits::http2_streams,
       nghttp2_session_get_remote_settings(session_.get(), NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS));
+}
+
+Clock::duration Http2Connection::silence() const {
+  return unanswered_since_ ? Clock::now() - *unanswered_since_ : Clock::duration::zero();
 }
 
 Http2Stream* Http2Connection::find(std::int32_t id) const {

@@ -115,6 +115,8 @@ class Http2Connection {
   void retire();
   // How many streams we may have open, or 0 if no more can be opened.
   std::size_t stream_limit() const;
+  // For how long nothing at all has arrived since a request was sent.
+  Clock::duration silence() const;
 
  protected:
   // A server's stream for a new request, or null to refuse it. It has yet to get `on_head`.
@@ -153,6 +155,7 @@ class Http2Connection {
   std::unique_ptr<Refusal> failure_;
   Clock::time_point idle_since_ = Clock::now();
   Clock::time_point resets_paid_off_;
+  std::optional<Clock::time_point> unanswered_since_;
   std::size_t spare_window_;
   std::size_t continuations_ = 0;
   Role role_;

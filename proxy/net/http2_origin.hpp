@@ -20,6 +20,7 @@ class Http2Origin : public std::enable_shared_from_this<Http2Origin> {
   const Peer& peer() const { return dialled_.peer; }
   bool is_idle() const { return exchanges_ == 0; }
   bool has_room() const { return exchanges_ < http2_.stream_limit(); }
+  Clock::duration silence() const { return http2_.silence(); }
   std::unique_ptr<OriginExchange> open_exchange();
 
  private:

@@ -41,6 +41,7 @@ void Http2Stream::send_request(const FieldList& head, bool has_body) {
   if (id < 0) return close(std::nullopt);
   ending_ = !has_body;
   connection_.attach(*this, id);
+  if (!connection_.unanswered_since_) connection_.unanswered_since_ = Clock::now();
   connection_.flusher_.schedule();
 }
 

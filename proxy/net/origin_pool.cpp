@@ -9,6 +9,10 @@
 namespace postern {
 namespace {
 
+// A connection that has said nothing for this long since a request may have died unannounced, as
+// when a laptop changes networks. Its streams are left alone, since the origin may just be slow.
+constexpr std::chrono::seconds suspect_http2_silence{3};
+
 // Whatever an idle origin says, a close included, makes its connection unfit.
 bool is_quiet(Stream& stream) {
   return stream.socket().backlog() == 0 && stream.socket().input().empty() &&
@@ -190,7 +194,10 @@ std::unique_ptr<OriginExchange> OriginPool::fresh_http1(Dialled dialled) {
 
 std::unique_ptr<OriginExchange> OriginPool::share(Dialer& dialer, const Grant& grant,
                                                   Security security) {
+  // One slow origin must not use up the session's connections.
+  const bool can_choose = shared_.size() < limits::http2_origin_connections / 2;
   for (const auto& origin : shared_) {
+    if (can_choose && origin->silence() > suspect_http2_silence) continue;
     if (serves_grant(origin->peer(), dialer, grant, security) && origin->has_room()) {
       return origin->open_exchange();
     }

@@ -2,6 +2,7 @@
 
 import random
 import threading
+import time
 
 import pytest
 from support import PATIENCE, http2, need, wait_for
@@ -267,6 +268,28 @@ def test_parallel_first_requests_share_one_connection(postern, scripted):
     scripted.may_greet.set()
     assert all(client.finish(each).status == 200 for client, each in started)
     assert len(scripted.connections) == 1
+
+
+def test_requests_stop_joining_a_connection_that_has_fallen_silent(postern, scripted):
+    awake = threading.Event()
+
+    def hang(peer, stream):
+        awake.wait(PATIENCE)
+        peer.reply(stream, "late")
+
+    scripted.route("/hang", hang)
+    client = connect(serve(postern))
+    assert client.get().status == 200
+    stuck = client.start("/hang")
+    wait_for(lambda: len(scripted.requests) == 2)
+    for _ in range(100):  # as a client that times out and tries again
+        latest = client.start()
+        time.sleep(0.25)
+        if len(scripted.connections) == 2:
+            break
+    assert client.finish(latest).status == 200 and not stuck.ended
+    awake.set()
+    assert client.finish(stuck).body == b"late"
 
 
 def test_a_shared_connection_is_not_lent_to_a_rule_without_its_address(postern, origins):
