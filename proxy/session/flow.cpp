@@ -121,8 +121,7 @@ void Flow::refuse(const Refusal& refusal) {
 }
 
 Record Flow::decision_record(Reason reason, std::string_view rule) const {
-  const bool is_request = attempt_ ? !attempt_->method.empty() : notes_.inspected;
-  Record record = session_.record(is_request ? "request" : "tunnel");
+  Record record = session_.record(notes_.inspected ? "request" : "tunnel");
   record.text("id", id_)
       .number("policy", session_.policy_number())
       .text("decision", kind_of(reason) == ReasonKind::allowed ? "allow" : "deny")

@@ -211,6 +211,7 @@ def test_ambiguous_framing_gets_400_and_a_close(postern, origin, fields):
     reply = connection.read_reply()
     assert (reply.status, reply.reason) == (400, "bad_request")
     assert connection.read_to_end() == b""
+    postern.record("request", reason="bad_request", host="api.test")
     origin.assert_untouched()
 
 
