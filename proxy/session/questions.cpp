@@ -31,9 +31,13 @@ Task<> await_signal(Signal& signal) {
 Refusal unanswered(Reason reason, std::string_view cause, const Ask& ask) {
   // No allow rule gets past an ask rule.
   const bool unlisted = ask.ask_rule.empty();
+  // As under `unlisted: deny`: a client that is redirected from port 80 needs 443 next.
+  Rule suggestion = ask.proposal;
+  auto& port = suggestion.host.port;
+  if (port == http_port || port == https_port) port.reset();
   return {reason,
           fmt::format("{}, and {}", unlisted ? "no rule allows it" : "a rule asks first", cause),
-          ask.ask_rule, unlisted ? describe(ask.proposal) : ""};
+          ask.ask_rule, unlisted ? describe(suggestion) : ""};
 }
 
 bool is_same_ask(const Ask& left, const Ask& right) {
