@@ -1,7 +1,6 @@
 #include "proxy/flow/proxy_process.hpp"
 
 #include <sys/prctl.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <csignal>
@@ -194,20 +193,12 @@ class Proxy {
   Jobs chores_;
 };
 
-void allow_all_descriptors() {
-  rlimit descriptors{};
-  if (::getrlimit(RLIMIT_NOFILE, &descriptors) != 0) return;
-  descriptors.rlim_cur = descriptors.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &descriptors);
-}
-
 }  // namespace
 
 int run_proxy_process(UniqueFd supervisor, UniqueFd broker) {
   ensure(::prctl(PR_SET_DUMPABLE, 0) == 0, "the proxy's memory can be closed to other processes");
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  allow_all_descriptors();
   Loop loop;
   Proxy proxy(std::move(supervisor), std::move(broker));
   loop.run(proxy.run());
