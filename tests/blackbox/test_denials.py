@@ -74,7 +74,7 @@ def test_a_refusal_repeats_no_query_value(postern, origin):
 
 def test_with_nobody_to_ask_the_denial_says_how_to_allow_it(behind, origin):
     result = behind(need("curl"), "-si", origin.url)
-    assert "X-Postern-Reason: no_approver" in result.stdout
+    assert "x-postern-reason: no_approver" in result.stdout.lower()
     assert "--allow api.test\n" in result.stdout
     origin.assert_untouched()
 
