@@ -3,6 +3,9 @@
 #include <malloc.h>
 #include <sys/prctl.h>
 
+#include <csignal>
+
+#include "broker/audit_notary.hpp"
 #include "broker/authority_messages.hpp"
 #include "broker/certificate_authority.hpp"
 #include "broker/lease_table.hpp"
@@ -43,6 +46,7 @@ class Broker {
     serve<TestCredential>(supervisor_);
     serve<DescribeIssuer>(supervisor_);
 
+    notary_.serve(proxy_);
     serve<IssueLeaf>(proxy_);
     serve<LeaseCredential>(proxy_);
     proxy_.on<LeaseRejected>([this](const LeaseRejected& message) {
@@ -53,9 +57,11 @@ class Broker {
   // However the supervisor went, what was minted is revoked.
   Task<> run() {
     co_await supervisor_.closed();
-    if (!leases_) co_return;
-    leases_->end_all();
-    co_await within(last_revocation_wait, leases_->revoked());
+    if (leases_) {
+      leases_->end_all();
+      co_await within(last_revocation_wait, leases_->revoked());
+    }
+    co_await notary_.finish(proxy_);
   }
 
  private:
@@ -74,11 +80,13 @@ class Broker {
   }
 
   Task<Result<CaCertificate>> answer(ConfigureBroker message) {
+    notary_.configure(message.audit_directory, message.state_directory, message.audit);
     if (!authority_) {
       auto opened = open_authority(message.ca);
       if (!opened) co_return pass(opened);
       authority_.emplace(std::move(*opened));
-      leases_.emplace(message.audit_directory, [this](const LeaseOwner& owner, const Error& why) {
+      LeaseJournal journal{[this](Record record) { return notary_.write(std::move(record)); }};
+      leases_.emplace(std::move(journal), [this](const LeaseOwner& owner, const Error& why) {
         proxy_.notify(CredentialWithdrawn{owner.lessee.id, owner.credential, why.message});
       });
       leases_->context().state_directory = message.state_directory;
@@ -183,6 +191,7 @@ class Broker {
     co_return Lease{std::move(leased->id), {std::move(leased->value)}, leased->ask_again_at};
   }
 
+  AuditNotary notary_;  // first, since leases write records as they go
   std::optional<CertificateAuthority> authority_;
   std::optional<LeaseTable> leases_;
   Channel supervisor_;
@@ -197,6 +206,7 @@ int run_broker_process(UniqueFd supervisor, UniqueFd proxy) {
   // Secrets pass through parsers and buffers that don't wipe, so all that is freed is overwritten.
   ::mallopt(M_PERTURB, 0xff);
 #endif
+  std::signal(SIGXFSZ, SIG_IGN);
   Loop loop;
   Broker broker(std::move(supervisor), std::move(proxy));
   loop.run(broker.run());

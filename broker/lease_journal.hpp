@@ -1,8 +1,10 @@
 // The broker's own stream of the audit log, which outlasts the proxy and the supervisor.
 #pragma once
 
+#include <functional>
+
 #include "broker/sources/mint.hpp"
-#include "proxy/audit/writer.hpp"
+#include "proxy/audit/record.hpp"
 
 namespace postern {
 
@@ -16,17 +18,9 @@ struct LeaseOwner {
   Record record(std::string_view action, const std::optional<Error>& failure) const;
 };
 
-class LeaseJournal {
- public:
-  // No file is made before the first record.
-  explicit LeaseJournal(std::filesystem::path directory) : directory_(std::move(directory)) {}
-
+struct LeaseJournal {
   // A record that can't be written now goes out with the next.
-  Result<> write(Record record);
-
- private:
-  std::filesystem::path directory_;
-  std::unique_ptr<AuditWriter> writer_;
+  std::function<Result<>(Record)> write;
 };
 
 }  // namespace postern

@@ -23,10 +23,8 @@ std::unexpected<Error> about(std::string_view credential, std::string_view probl
 
 }  // namespace
 
-LeaseTable::LeaseTable(const std::filesystem::path& audit_directory, Listener on_withdrawal,
-                       WallClock now)
-    : services_{LeaseJournal(audit_directory), std::move(now)},
-      on_withdrawal_(std::move(on_withdrawal)) {}
+LeaseTable::LeaseTable(LeaseJournal journal, Listener on_withdrawal, WallClock now)
+    : services_{std::move(journal), std::move(now)}, on_withdrawal_(std::move(on_withdrawal)) {}
 
 Result<SourceSettings> LeaseTable::settings_of(const std::string& credential) const {
   const auto found = credentials_.find(credential);

@@ -20,8 +20,7 @@ class LeaseTable {
   // Hears that a session has lost a credential that requests may be using, and why.
   using Listener = std::function<void(const LeaseOwner&, const Error&)>;
 
-  LeaseTable(const std::filesystem::path& audit_directory, Listener on_withdrawal,
-             WallClock now = wall_now);
+  LeaseTable(LeaseJournal journal, Listener on_withdrawal, WallClock now = wall_now);
 
   SourceContext& context() { return context_; }
   Result<SourceSettings> settings_of(const std::string& credential) const;

@@ -41,10 +41,11 @@ struct ConfigureBroker {
   // Only the first message's count.
   std::string state_directory;
   std::string audit_directory;
+  AuditSettings audit;
 };
 BOOST_DESCRIBE_STRUCT(ConfigureBroker, (),
                       (ca, credentials, network, system_root_files, state_directory,
-                       audit_directory))
+                       audit_directory, audit))
 
 struct Placeholders {
   std::map<std::string, std::string> by_credential;

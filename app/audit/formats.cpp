@@ -56,11 +56,9 @@ OcsfType ocsf_type(const RecordView& record) {
 }
 
 int ocsf_severity(const RecordView& record) {
-  const auto reason = reason_from_code(record.text("reason"));
-  if (reason && kind_of(*reason) == ReasonKind::evasion) return 4;
-  const bool went_wrong = (reason && kind_of(*reason) != ReasonKind::allowed) ||
-                          record.text("outcome") == "failed" || record.event() == "quota";
-  return went_wrong ? 2 : 1;
+  const auto concern = concern_of(record);
+  if (concern == Concern::evasion) return 4;
+  return concern == Concern::refusal ? 2 : 1;
 }
 
 json::object ocsf_metadata(const RecordView& record, const SessionContext& session) {
@@ -124,6 +122,15 @@ void add_ocsf_outcome(const RecordView& record, json::object& event) {
 }
 
 }  // namespace
+
+Concern concern_of(const RecordView& record) {
+  const auto reason = reason_from_code(record.text("reason"));
+  if (reason && kind_of(*reason) == ReasonKind::evasion) return Concern::evasion;
+  const bool went_wrong = (reason && kind_of(*reason) != ReasonKind::allowed) ||
+                          record.text("outcome") == "failed" || record.event() == "quota" ||
+                          record.event() == "gap";
+  return went_wrong ? Concern::refusal : Concern::none;
+}
 
 std::string csv_header() {
   return join({csv_columns.begin(), csv_columns.end()}, ",") + "\r\n";

@@ -12,6 +12,9 @@ struct SessionContext {
   std::map<std::string, std::string> labels;
 };
 
+enum class Concern { none, refusal, evasion };  // a failure counts as a refusal
+Concern concern_of(const RecordView& record);
+
 // Each ends in CRLF.
 std::string csv_header();
 std::string csv_row(const RecordView& record);

@@ -63,6 +63,10 @@ std::string describe_record(const RecordView& record) {
       fmt::format("{}  {}  {:10} {}", format_time(record.time()), session, word, trim(rest)), 8192);
 }
 
+bool is_bookkeeping(const RecordView& record) {
+  return record.event() == "checkpoint" || record.event() == "rotate";
+}
+
 std::string describe_bytes(std::uint64_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   constexpr std::array units{"KiB", "MiB", "GiB", "TiB"};

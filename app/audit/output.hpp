@@ -12,6 +12,8 @@ namespace postern {
 std::string describe_record(const RecordView& record);
 // `GET example.com:443/path`, or as much of that as the record has.
 std::string describe_target(const RecordView& record);
+// Checkpoints and rotations tell of the log, not of traffic.
+bool is_bookkeeping(const RecordView& record);
 // `1.5 MiB`.
 std::string describe_bytes(std::uint64_t bytes);
 // `1 file`, `2 files`.

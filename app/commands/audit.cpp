@@ -84,6 +84,7 @@ Result<AuditIndex> open_current_index(const AuditDirectories& directories,
 void add_audit_command(Command& parent, CommonOptions& common) {
   Command audit = parent.subcommand("audit", "Read, check and export the audit log");
   add_audit_reading_commands(audit, common);
+  add_audit_keeping_commands(audit, common);
 }
 
 }  // namespace postern

@@ -30,6 +30,7 @@ Result<AuditIndex> open_current_index(const AuditDirectories& directories,
                                       AuditIndex::Start start = AuditIndex::Start::reuse);
 
 // The subcommands of `audit`.
+void add_audit_keeping_commands(Command& audit, CommonOptions& common);
 void add_audit_reading_commands(Command& audit, CommonOptions& common);
 
 }  // namespace postern

@@ -98,15 +98,26 @@ Result<> follow_log(Reading& reading, const LogPosition& from, const RecordVisit
 }
 
 int tail_log(Reading& reading) {
-  const auto print = [&reading](const RecordView& record) {
+  const auto is_shown = [&reading](const RecordView& record) {
+    return reading.options.json || !reading.filter.events.empty() || !is_bookkeeping(record);
+  };
+  const auto print = [&](const RecordView& record) {
+    if (!is_shown(record)) return true;
     reading.output.add(reading.options.json ? std::string(record.line()) : describe_record(record));
     return reading.output.add("\n");
   };
   auto position = reading.index.position();
   if (!position) return reading.finish(pass(position));
-  auto printed = visit_matches(reading, print);
-  if (printed && reading.options.follow) printed = follow_log(reading, *position, print);
-  return reading.finish(printed);
+  std::vector<std::string> latest;
+  auto read = reading.index.for_each(reading.filter, {.limit = 0}, [&](const RecordView& record) {
+    if (latest.size() < *reading.count && is_shown(record)) latest.emplace_back(record.line());
+    return latest.size() < *reading.count;
+  });
+  if (!read) return reading.finish(pass(read));
+  std::ranges::reverse(latest);
+  visit_lines(latest, print);
+  return reading.finish(reading.options.follow ? follow_log(reading, *position, print)
+                                               : Result<>());
 }
 
 int query_log(Reading& reading) {

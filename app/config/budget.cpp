@@ -8,7 +8,18 @@
 namespace postern {
 namespace {
 
-Result<std::uint64_t> parse_budget_size(std::string_view text) {
+Result<std::uint64_t> parse_budget_count(std::string_view text) {
+  if (const auto count = parse_integer<std::uint64_t>(trim(text))) return *count;
+  return fail("'{}' is not a count; write a whole number, such as 600", printable(text, 80));
+}
+
+void keep_lower_limit(std::optional<std::uint64_t>& limit, std::optional<std::uint64_t> other) {
+  if (other && (!limit || *other < *limit)) limit = other;
+}
+
+}  // namespace
+
+Result<std::uint64_t> parse_size(std::string_view text) {
   struct Unit {
     std::string_view name;
     double bytes;
@@ -37,17 +48,6 @@ Result<std::uint64_t> parse_budget_size(std::string_view text) {
   return static_cast<std::uint64_t>(count * unit->bytes);
 }
 
-Result<std::uint64_t> parse_budget_count(std::string_view text) {
-  if (const auto count = parse_integer<std::uint64_t>(trim(text))) return *count;
-  return fail("'{}' is not a count; write a whole number, such as 600", printable(text, 80));
-}
-
-void keep_lower_limit(std::optional<std::uint64_t>& limit, std::optional<std::uint64_t> other) {
-  if (other && (!limit || *other < *limit)) limit = other;
-}
-
-}  // namespace
-
 Budget read_budget(ConfigReader& reader, const YamlNode& node) {
   reader.expect_keys(node, "`budget`",
                      {"upload", "upload_per_host", "requests_per_minute", "connections"});
@@ -56,8 +56,8 @@ Budget read_budget(ConfigReader& reader, const YamlNode& node) {
     if (value == nullptr) return std::nullopt;
     return reader.take(*value, parse(reader.text(*value)));
   };
-  return {.upload_bytes = limit("upload", parse_budget_size),
-          .upload_bytes_per_host = limit("upload_per_host", parse_budget_size),
+  return {.upload_bytes = limit("upload", parse_size),
+          .upload_bytes_per_host = limit("upload_per_host", parse_size),
           .requests_per_minute = limit("requests_per_minute", parse_budget_count),
           .connections = limit("connections", parse_budget_count)};
 }

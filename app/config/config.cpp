@@ -42,10 +42,7 @@ void read_config_sections(ConfigReader& reader, const YamlNode& root, const File
   if (const auto* node = root.find("sandbox")) read_sandbox(reader, *node, config);
   read_daemon_sections(reader, root, config);
   if (const auto* node = root.find("ca")) read_own_ca(reader, *node, config);
-  if (const auto* node = root.find("audit")) {
-    reader.expect_keys(*node, "`audit`", {"dir"});
-    if (const auto* directory = node->find("dir")) config.audit_directory = reader.path(*directory);
-  }
+  if (const auto* node = root.find("audit")) read_audit(reader, *node, config);
 }
 
 Result<Config> with_flags_and_warnings(Config config, const PolicyFlags& flags) {

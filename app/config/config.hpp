@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "broker/source_settings.hpp"
+#include "proxy/audit/settings.hpp"
 #include "proxy/policy/settings.hpp"
 
 namespace postern {
@@ -66,6 +67,12 @@ struct HookConfig {
   std::chrono::milliseconds timeout = std::chrono::seconds(30);
 };
 
+// Where the audit log is shipped.
+struct OtlpConfig {
+  std::string endpoint;                           // the whole URL
+  std::map<std::string, SourceSettings> headers;  // of the type `env`, `file` or `text`
+};
+
 struct Config {
   std::optional<std::filesystem::path> path;  // none if there is no file
   PolicySettings policy;
@@ -76,6 +83,8 @@ struct Config {
   SandboxConfig sandbox;
   std::optional<CaConfig> ca;  // `serve` uses this in place of its own
   std::optional<std::filesystem::path> audit_directory;
+  AuditSettings audit;
+  std::optional<OtlpConfig> otlp;
   DaemonConfig daemon;
   std::optional<HookConfig> approver_hook;
   std::optional<HookConfig> evasion_hook;

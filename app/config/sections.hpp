@@ -23,6 +23,7 @@ Result<> enable_credential(const std::string& name, const Config& config, Policy
 Result<> apply_policy_flags(const PolicyFlags& flags, Config& config);
 
 // budget.cpp
+Result<std::uint64_t> parse_size(std::string_view text);
 Budget read_budget(ConfigReader& reader, const YamlNode& node);
 
 // credentials.cpp
@@ -30,6 +31,9 @@ void read_credentials(ConfigReader& reader, const YamlNode* node, Config& config
 
 // sources.cpp. Notes in `config` the files and variables that the source depends on.
 SourceSettings read_source(ConfigReader& reader, const YamlNode& node, Config& config);
+
+// audit.cpp
+void read_audit(ConfigReader& reader, const YamlNode& node, Config& config);
 
 // daemon.cpp. The config's credentials must have been read.
 void read_daemon_sections(ConfigReader& reader, const YamlNode& root, Config& config);

@@ -23,6 +23,7 @@ ConfigureBroker broker_configuration(const Config& config, const StateDirectory&
     message.system_root_files.push_back(*roots);
   message.state_directory = state.path();
   message.audit_directory = config.audit_directory.value_or(state.audit());
+  message.audit = config.audit;
   return message;
 }
 

@@ -110,6 +110,7 @@ Task<Result<>> Sessions::configure_proxy() {
   ConfigureProxy message;
   message.audit_directory = config_.audit_directory.value_or(state_.audit());
   if (auto made = make_private_directory(message.audit_directory); !made) co_return made;
+  message.audit = config_.audit;
   message.network = config_.network;
   if (const auto roots = system_roots_file(process_environment())) {
     message.system_root_files.push_back(*roots);
@@ -136,6 +137,7 @@ void Sessions::change_own_sockets(std::vector<Endpoint> added, std::vector<Endpo
 Task<Result<>> Sessions::reload(Config config) {
   const Turn turn = co_await take_turn();
   config.audit_directory = config_.audit_directory;
+  config.audit = config_.audit;
   config.ca = config_.ca;
   std::swap(config_, config);
   // What is likeliest to fail comes first, so that a bad config never reaches a session's policy.

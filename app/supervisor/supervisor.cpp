@@ -1,5 +1,6 @@
 #include "app/supervisor/supervisor.hpp"
 
+#include "app/audit/shipper.hpp"
 #include "app/control/api.hpp"
 #include "app/control/server.hpp"
 #include "app/supervisor/broker_setup.hpp"
@@ -106,6 +107,14 @@ class Supervisor::State {
     co_return {};
   }
 
+  void start_shipping(std::unique_ptr<AuditShipper> opened, Mode mode) {
+    shipper = std::move(opened);
+    if (!shipper) return;
+    // The terminal of a `run` belongs to its command.
+    shipper->start(mode == Mode::run ? AuditShipper::Outages::silent
+                                     : AuditShipper::Outages::reported);
+  }
+
   StateDirectory directory;
   UniqueFd daemon_lock;
   std::unique_ptr<ChildProcess> proxy;
@@ -120,6 +129,7 @@ class Supervisor::State {
   std::unique_ptr<ControlServer> control;
   std::unique_ptr<ControlServer> shared_control;
   std::unique_ptr<ControlServer> metrics;
+  std::unique_ptr<AuditShipper> shipper;
 };
 
 Task<Result<std::unique_ptr<Supervisor>>> Supervisor::start(
@@ -130,6 +140,9 @@ Task<Result<std::unique_ptr<Supervisor>>> Supervisor::start(
   if (!directory) co_return pass(directory);
   auto claim = claim_state_directory(*directory, mode);
   if (!claim) co_return pass(claim);
+  // Its headers may come from variables that are forgotten below.
+  auto shipper = AuditShipper::open(config, *directory);
+  if (!shipper) co_return pass(shipper);
 
   auto link = socket_pair();
   if (!link) co_return pass(link);
@@ -141,6 +154,7 @@ Task<Result<std::unique_ptr<Supervisor>>> Supervisor::start(
 
   auto state = std::make_unique<State>(std::move(config), std::move(*directory), std::move(*claim),
                                        std::move(*proxy), std::move(*broker));
+  state->start_shipping(std::move(*shipper), mode);
   auto configured = co_await both(state->sessions.configure_proxy(), state->configure_broker(mode));
   if (!configured) co_return pass(configured);
   auto opened = co_await state->open(mode, std::move(from_flags));
@@ -239,6 +253,7 @@ Task<> Supervisor::stop() {
   state_->broker->hang_up();
   co_await state_->proxy->wait();
   co_await state_->broker->wait();
+  if (state_->shipper) co_await state_->shipper->finish();
 }
 
 }  // namespace postern

@@ -162,6 +162,12 @@ Result<AuditKey> AuditKey::load_or_create(const std::filesystem::path& key_direc
   return key;
 }
 
+AuditPublicKeys AuditKey::public_key() const {
+  AuditPublicKeys keys;
+  keys.keys_[id_] = key_;
+  return keys;
+}
+
 std::string AuditKey::sign(std::string_view message) const {
   std::string signature(ed25519_signature_bytes, '\0');
   std::size_t size = signature.size();

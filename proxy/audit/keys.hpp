@@ -30,6 +30,7 @@ class AuditPublicKeys {
   std::string pem() const;
 
  private:
+  friend class AuditKey;
   std::map<std::string, std::shared_ptr<evp_pkey_st>> keys_;
 };
 
@@ -41,6 +42,7 @@ class AuditKey {
 
   // The first 16 hex digits of the SHA-256 of the raw public key.
   const std::string& id() const { return id_; }
+  AuditPublicKeys public_key() const;
   // In base64. Any thread may call it.
   std::string sign(std::string_view message) const;
 

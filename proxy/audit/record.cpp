@@ -39,9 +39,9 @@ void append_json_string(std::string_view text, std::string& out) {
 
 }  // namespace
 
-Record::Record(std::string_view event) {
+Record::Record(std::string_view event, WallTime time) {
   members_.reserve(384);
-  text("time", format_time(wall_now())).text("event", event);
+  text("time", format_time(time)).text("event", event);
 }
 
 void Record::start_member(std::string_view key) {

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "proxy/core/time.hpp"
+
 namespace postern {
 
 inline constexpr int audit_format_version = 1;
@@ -13,7 +15,7 @@ inline constexpr int audit_format_version = 1;
 // fields that place it in its stream.
 class Record {
  public:
-  explicit Record(std::string_view event);
+  explicit Record(std::string_view event, WallTime time = wall_now());
 
   // Any bytes may be given: what is not UTF-8 is written as U+FFFD. Empty text is left out.
   Record& text(std::string_view key, std::string_view value);

@@ -1,6 +1,8 @@
 // Whether an audit directory is as Postern wrote it. docs/audit.md says what that proves.
 #pragma once
 
+#include <functional>
+
 #include "proxy/audit/keys.hpp"
 #include "proxy/core/json.hpp"
 #include "proxy/core/time.hpp"

@@ -13,16 +13,33 @@
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/limits.hpp"
-#include "proxy/core/text.hpp"
 #include "proxy/core/time.hpp"
 
 namespace postern {
+namespace {
+
+// Retention by age can remove only whole files.
+constexpr std::chrono::hours longest_file_life{24};
+
+void append_chained_line(const Record& record, ChainPoint& link, std::string& lines) {
+  const auto start = lines.size();
+  lines.append(R"({"v":)").append(std::to_string(audit_format_version));
+  lines.append(R"(,"stream":")").append(link.stream);
+  lines.append(R"(","seq":)").append(std::to_string(++link.seq)).append(record.members());
+  lines.append(R"(,"prev":")").append(link.hash).append(R"("})");
+  link.hash = to_hex(sha256(std::string_view(lines).substr(start)));
+  lines += '\n';
+}
+
+}  // namespace
 
 // Syncing can take a disk many milliseconds, so it has a thread of its own.
 class AuditWriter::Syncer {
  public:
-  Syncer(int file, UniqueFd directory)
-      : file_(file),
+  using Files = std::vector<std::shared_ptr<const UniqueFd>>;
+
+  Syncer(std::shared_ptr<const UniqueFd> file, UniqueFd directory)
+      : files_{std::move(file)},
         directory_(std::move(directory)),
         thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
@@ -30,6 +47,19 @@ class AuditWriter::Syncer {
     if (dirty_.exchange(true)) return;
     const std::lock_guard lock(mutex_);
     changed_.notify_one();
+  }
+  // The file before it is synced once more, and closed.
+  void go_on_with(std::shared_ptr<const UniqueFd> file) {
+    const std::lock_guard lock(mutex_);
+    files_.push_back(std::move(file));
+    has_new_name_ = true;
+    dirty_ = true;
+    changed_.notify_one();
+  }
+  // Syncs what is left, and nothing after that.
+  void finish() {
+    thread_.request_stop();
+    if (thread_.joinable()) thread_.join();
   }
   // The error of a sync that failed since the last call, or 0.
   int take_error() { return error_.exchange(0); }
@@ -39,21 +69,25 @@ class AuditWriter::Syncer {
     sigset_t all;
     ::sigfillset(&all);
     ::pthread_sigmask(SIG_BLOCK, &all, nullptr);
-    while (wait_for_writes(stop)) {
-      if (::fdatasync(file_) != 0) error_ = errno;
-      if (directory_ && ::fsync(directory_.get()) == 0) directory_.reset();
+    std::unique_lock lock(mutex_);
+    while (changed_.wait(lock, stop, [this] { return dirty_.load(); })) {
+      changed_.wait_for(lock, stop, limits::audit_sync_delay, [this] { return files_.size() > 1; });
+      dirty_ = false;
+      const Files files = std::exchange(files_, Files{files_.back()});
+      const bool has_new_name = std::exchange(has_new_name_, false);
+      lock.unlock();
+      for (const auto& file : files) {
+        if (::fdatasync(file->get()) != 0) error_ = errno;
+      }
+      const bool name_is_unsynced = has_new_name && ::fsync(directory_.get()) != 0;
+      lock.lock();
+      has_new_name_ = has_new_name_ || name_is_unsynced;
     }
   }
 
-  bool wait_for_writes(const std::stop_token& stop) {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, stop, [this] { return dirty_.load(); });
-    changed_.wait_for(lock, stop, limits::audit_sync_delay, [] { return false; });
-    return dirty_.exchange(false);
-  }
-
-  int file_;
-  UniqueFd directory_;  // until the file's name has been synced
+  Files files_;
+  UniqueFd directory_;
+  bool has_new_name_ = true;
   std::atomic<bool> dirty_ = false;
   std::atomic<int> error_ = 0;
   std::mutex mutex_;
@@ -61,33 +95,39 @@ class AuditWriter::Syncer {
   std::jthread thread_;
 };
 
-Result<std::unique_ptr<AuditWriter>> AuditWriter::open(const std::filesystem::path& directory) {
-  std::string stream = random_id(12);
-  std::string started = format_time(wall_now()).substr(0, 19);
-  std::erase_if(started, [](char c) { return !is_alnum(c); });
-  auto path = directory / fmt::format("{}Z-{}.jsonl", started, stream);
-
-  UniqueFd parent(::open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (!parent) return fail_errno("cannot open the audit directory {}", directory.native());
+Result<AuditWriter::File> AuditWriter::create_file(const std::filesystem::path& directory,
+                                                   std::string_view stream,
+                                                   std::uint64_t first_seq) {
+  const auto now = wall_now();
+  auto path = directory / log_file_name(now, stream, first_seq);
   UniqueFd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0640));
   if (!file) return fail_errno("cannot make the audit file {}", path.native());
   mark_as_being_written(file.get());
-  return std::unique_ptr<AuditWriter>(
-      new AuditWriter(std::move(stream), std::move(path), std::move(file), std::move(parent)));
+  return File{std::move(path), std::make_shared<const UniqueFd>(std::move(file)), now};
 }
 
-AuditWriter::AuditWriter(std::string stream, std::filesystem::path path, UniqueFd file,
-                         UniqueFd directory)
-    : stream_(std::move(stream)),
-      path_(std::move(path)),
+Result<std::unique_ptr<AuditWriter>> AuditWriter::open(const std::filesystem::path& directory,
+                                                       std::uint64_t rotate_size) {
+  UniqueFd parent(::open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!parent) return fail_errno("cannot open the audit directory {}", directory.native());
+  std::string stream = random_id(12);
+  auto file = create_file(directory, stream, 1);
+  if (!file) return pass(file);
+  return std::unique_ptr<AuditWriter>(
+      new AuditWriter(std::move(stream), std::move(*file), std::move(parent), rotate_size));
+}
+
+AuditWriter::AuditWriter(std::string stream, File file, UniqueFd directory,
+                         std::uint64_t rotate_size)
+    : last_{std::move(stream)},
       file_(std::move(file)),
-      syncer_(std::make_unique<Syncer>(file_.get(), std::move(directory))) {}
+      rotate_size_(rotate_size),
+      syncer_(std::make_unique<Syncer>(file_.fd, std::move(directory))) {}
 
 AuditWriter::~AuditWriter() {
   if (auto written = write(); !written) {
     std::fprintf(stderr, "postern: %s\n", written.error().message.c_str());
   }
-  if (size_ == 0) ::unlink(path_.c_str());
 }
 
 void AuditWriter::add(Record record, IfUnwritten fate) {
@@ -96,13 +136,14 @@ void AuditWriter::add(Record record, IfUnwritten fate) {
 
 Result<> AuditWriter::write() {
   if (!has_unwritten()) return {};
-  Link link = last_;
+  rotate_if_due();
+  ChainPoint link = last_;
   std::string lines;
-  for (const auto& pending : pending_) append_line(pending.record, link, lines);
-  if (lost_ > 0) append_line(Record("gap").number("lost", lost_), link, lines);
+  for (const auto& pending : pending_) append_chained_line(pending.record, link, lines);
+  if (lost_ > 0) append_chained_line(Record("gap").number("lost", lost_), link, lines);
   if (auto appended = append_to_file(lines); !appended) {
     set_aside_unwritten();
-    return fail("cannot write the audit log {}: {}", path_.native(), appended.error().message);
+    return appended;
   }
   last_ = std::move(link);
   pending_.clear();
@@ -110,31 +151,63 @@ Result<> AuditWriter::write() {
   return {};
 }
 
-void AuditWriter::append_line(const Record& record, Link& link, std::string& lines) const {
-  const auto start = lines.size();
-  lines.append(R"({"v":)").append(std::to_string(audit_format_version));
-  lines.append(R"(,"stream":")").append(stream_);
-  lines.append(R"(","seq":)").append(std::to_string(++link.seq)).append(record.members());
-  lines.append(R"(,"prev":")").append(link.hash).append(R"("})");
-  link.hash = to_hex(sha256(std::string_view(lines).substr(start)));
-  lines += '\n';
+Result<> AuditWriter::write_checkpoint(const Checkpoint& checkpoint) {
+  const auto lag = last_.seq - checkpoint.point.seq;
+  if (lag + 1 >= checkpoint_reach || (checkpoint.final && lag > 0)) {
+    return fail("the audit log has gone on too far since its checkpoint was asked for");
+  }
+  if (auto written = write_alone(checkpoint.record()); !written || !checkpoint.final)
+    return written;
+  syncer_->finish();
+  if (const int error = syncer_->take_error(); error != 0) {
+    return fail("cannot sync the audit log {}: {}", file_.path.native(),
+                std::generic_category().message(error));
+  }
+  return {};
+}
+
+// If it can't be done now, the old file grows until it can.
+void AuditWriter::rotate_if_due() {
+  if (file_.size == 0 ||
+      (file_.size < rotate_size_ && wall_now() < file_.begun + longest_file_life))
+    return;
+  auto next = create_file(file_.path.parent_path(), last_.stream, last_.seq + 2);
+  if (!next) return;
+  if (!write_alone(Record("rotate").text("next", next->path.filename().native()))) {
+    ::unlink(next->path.c_str());
+    return;
+  }
+  file_ = std::move(*next);
+  syncer_->go_on_with(file_.fd);
+}
+
+Result<> AuditWriter::write_alone(const Record& record) {
+  ChainPoint link = last_;
+  std::string line;
+  append_chained_line(record, link, line);
+  auto appended = append_to_file(line);
+  if (appended) last_ = std::move(link);
+  return appended;
 }
 
 Result<> AuditWriter::append_to_file(std::string_view lines) {
-  const auto cut_back = [this] {
-    torn_ = ::ftruncate(file_.get(), static_cast<off_t>(size_)) != 0;
+  const auto cannot_write = [this](std::string_view cause) {
+    return fail("cannot write the audit log {}: {}", file_.path.native(), cause);
   };
-  if (torn_) cut_back();
-  if (torn_) return fail_errno("it ends in half a record");
+  const auto cut_back = [this] {
+    file_.torn = ::ftruncate(file_.fd->get(), static_cast<off_t>(file_.size)) != 0;
+  };
+  if (file_.torn) cut_back();
+  if (file_.torn) return cannot_write(fail_errno("it ends in half a record").error().message);
   if (const int error = syncer_->take_error(); error != 0) {
     syncer_->mark_dirty();
-    return fail("{}", std::generic_category().message(error));
+    return cannot_write(std::generic_category().message(error));
   }
-  if (auto written = write_all(file_.get(), lines); !written) {
+  if (auto written = write_all(file_.fd->get(), lines); !written) {
     cut_back();
-    return written;
+    return cannot_write(written.error().message);
   }
-  size_ += lines.size();
+  file_.size += lines.size();
   syncer_->mark_dirty();
   return {};
 }
@@ -145,6 +218,10 @@ void AuditWriter::set_aside_unwritten() {
     pending_.pop_back();
     ++lost_;
   }
+}
+
+void AuditWriter::remove_if_unused() {
+  if (last_.seq == 0) ::unlink(file_.path.c_str());
 }
 
 }  // namespace postern

@@ -1,10 +1,11 @@
-// One stream of the audit log: numbered, hash-chained JSON lines in a file of its own.
+// One stream of the audit log: numbered, hash-chained JSON lines in files of its own.
 #pragma once
 
 #include <filesystem>
 #include <memory>
 #include <vector>
 
+#include "proxy/audit/checkpoint.hpp"
 #include "proxy/audit/record.hpp"
 #include "proxy/core/result.hpp"
 #include "proxy/core/unique_fd.hpp"
@@ -19,7 +20,9 @@ enum class IfUnwritten {
 
 class AuditWriter {
  public:
-  static Result<std::unique_ptr<AuditWriter>> open(const std::filesystem::path& directory);
+  // It goes on in a new file once one has `rotate_size` bytes, or is a day old.
+  static Result<std::unique_ptr<AuditWriter>> open(const std::filesystem::path& directory,
+                                                   std::uint64_t rotate_size = UINT64_MAX);
   AuditWriter(const AuditWriter&) = delete;
   AuditWriter& operator=(const AuditWriter&) = delete;
   // Writes and syncs what is left.
@@ -29,30 +32,42 @@ class AuditWriter {
   // Writes all that was added, or none of it. It reaches the disk within a second.
   Result<> write();
   bool has_unwritten() const { return !pending_.empty() || lost_ > 0; }
+  // Goes in ahead of whatever is unwritten. A final one is on the disk when this returns.
+  Result<> write_checkpoint(const Checkpoint& checkpoint);
+
+  // For a stream that the ledger does not list, or lists as sealed.
+  void remove_if_unused();
+
+  // The last record that was written.
+  const ChainPoint& last() const { return last_; }
+  std::string file_name() const { return file_.path.filename(); }
 
  private:
   struct Pending {
     Record record;
     IfUnwritten fate;
   };
-  struct Link {
-    std::uint64_t seq = 0;
-    std::string hash = std::string(64, '0');
+  struct File {
+    std::filesystem::path path;
+    std::shared_ptr<const UniqueFd> fd;
+    WallTime begun;
+    std::size_t size = 0;
+    bool torn = false;  // bytes of a failed write lie past `size`
   };
   class Syncer;
 
-  AuditWriter(std::string stream, std::filesystem::path path, UniqueFd file, UniqueFd directory);
-  void append_line(const Record& record, Link& link, std::string& lines) const;
+  static Result<File> create_file(const std::filesystem::path& directory, std::string_view stream,
+                                  std::uint64_t first_seq);
+  AuditWriter(std::string stream, File file, UniqueFd directory, std::uint64_t rotate_size);
+  void rotate_if_due();
+  Result<> write_alone(const Record& record);
   Result<> append_to_file(std::string_view lines);
   void set_aside_unwritten();
 
-  std::string stream_;
-  std::filesystem::path path_;
-  UniqueFd file_;
+  ChainPoint last_;
+  File file_;
+  std::uint64_t rotate_size_;
   std::unique_ptr<Syncer> syncer_;
-  std::size_t size_ = 0;
-  bool torn_ = false;  // bytes of a failed write lie past `size_`
-  Link last_;
   std::vector<Pending> pending_;
   std::uint64_t lost_ = 0;
 };

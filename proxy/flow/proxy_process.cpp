@@ -43,7 +43,11 @@ class Proxy {
     chores_.spawn(drop_leases_with_broker());
   }
 
-  Task<Error> run() { return supervisor_.closed(); }
+  Task<> run() {
+    co_await supervisor_.closed();
+    sessions_.clear();
+    if (audit_) co_await audit_->seal();
+  }
 
  private:
   template <class Message>
@@ -62,9 +66,9 @@ class Proxy {
     auto roots = read_system_roots(message.system_root_files);
     if (!roots) co_return pass(roots);
     if (!audit_) {
-      auto writer = AuditWriter::open(message.audit_directory);
-      if (!writer) co_return pass(writer);
-      audit_.emplace(std::move(*writer));
+      auto opened = co_await AuditLog::open(message.audit_directory, message.audit, broker_);
+      if (!opened) co_return pass(opened);
+      audit_ = std::move(*opened);
     }
     dialer_ = std::make_shared<Dialer>(message.network, std::move(*roots),
                                        std::move(message.own_sockets));
@@ -187,7 +191,7 @@ class Proxy {
   Channel supervisor_;
   Channel broker_;
   LeafCache leaves_{broker_};
-  std::optional<AuditLog> audit_;
+  std::unique_ptr<AuditLog> audit_;
   std::shared_ptr<Dialer> dialer_;
   std::map<std::string, std::unique_ptr<LiveSession>> sessions_;
   Jobs chores_;

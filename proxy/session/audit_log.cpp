@@ -1,6 +1,33 @@
 #include "proxy/session/audit_log.hpp"
 
+#include "proxy/session/notary_messages.hpp"
+
 namespace postern {
+namespace {
+
+constexpr std::chrono::seconds sealing_time{5};
+
+}  // namespace
+
+Task<Result<std::unique_ptr<AuditLog>>> AuditLog::open(std::filesystem::path directory,
+                                                       AuditSettings settings, Channel& broker) {
+  auto writer = AuditWriter::open(directory, settings.rotate_size);
+  if (!writer) co_return pass(writer);
+  const OpenAuditStream opening{(*writer)->last().stream, (*writer)->file_name()};
+  auto listed = co_await broker.call(opening);
+  if (listed) co_return std::make_unique<AuditLog>(std::move(*writer), settings, broker);
+  (*writer)->remove_if_unused();
+  co_return pass(listed);
+}
+
+AuditLog::AuditLog(std::unique_ptr<AuditWriter> writer, const AuditSettings& settings,
+                   Channel& broker)
+    : writer_(std::move(writer)),
+      settings_(settings),
+      broker_(broker),
+      signed_file_(writer_->file_name()) {
+  signing_.spawn(keep_signed());
+}
 
 void AuditLog::add(Record record) {
   writer_->add(std::move(record));
@@ -32,9 +59,52 @@ Result<> AuditLog::flush() {
         fmt::format("postern: {}; traffic is refused until it can\n", written.error().message);
     std::fputs(line.c_str(), stderr);
   }
+  if (written && !std::exchange(has_unsigned_, true)) written_.notify();
   failing_ = !written;
   if (failing_ && retry_.size() == 0) retry_.spawn(retry_until_written());
   return written;
+}
+
+// One that fails is asked for again. The cause is a full disk or a dead broker, and each of those
+// is reported where it is noticed.
+Task<> AuditLog::keep_signed() {
+  while (true) {
+    while (!has_unsigned_) co_await written_;
+    co_await sleep_for(settings_.checkpoint_interval);
+    has_unsigned_ = false;
+    const auto written = co_await write_checkpoint(false);
+    if (!written) has_unsigned_ = true;
+  }
+}
+
+Task<Result<>> AuditLog::write_checkpoint(bool final) {
+  const auto file = writer_->file_name();
+  const SignCheckpoint request{writer_->last(), final, std::exchange(signed_file_, file) != file};
+  auto checkpoint = co_await broker_.call(request);
+  if (!checkpoint) co_return pass(checkpoint);
+  co_return writer_->write_checkpoint(*checkpoint);
+}
+
+Task<Result<>> AuditLog::write_seal() {
+  if (auto flushed = flush(); !flushed) co_return flushed;
+  if (writer_->last().seq > 0) {
+    auto written = co_await write_checkpoint(true);
+    if (!written) co_return written;
+  }
+  const SealAuditStream request{writer_->last()};
+  auto sealed = co_await broker_.call(request);
+  if (!sealed) co_return pass(sealed);
+  writer_->remove_if_unused();
+  co_return {};
+}
+
+Task<> AuditLog::seal() {
+  signing_.cancel();
+  const auto sealed = co_await within(sealing_time, write_seal());
+  if ((sealed && *sealed) || writer_->last().seq == 0) co_return;
+  const auto line = fmt::format("postern: the audit log was not sealed: {}\n",
+                                sealed ? sealed->error().message : "the broker did not answer");
+  std::fputs(line.c_str(), stderr);
 }
 
 Task<> AuditLog::retry_until_written() {

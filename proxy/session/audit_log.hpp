@@ -1,15 +1,23 @@
 #pragma once
 
+#include "proxy/audit/settings.hpp"
 #include "proxy/audit/writer.hpp"
 #include "proxy/core/reason.hpp"
-#include "proxy/net/loop.hpp"
+#include "proxy/net/channel.hpp"
 
 namespace postern {
 
 // One loop's audit stream. The records of a turn go out in one write, at its end.
 class AuditLog {
  public:
-  explicit AuditLog(std::unique_ptr<AuditWriter> writer) : writer_(std::move(writer)) {}
+  // Makes a stream, and has the broker list it and sign its checkpoints.
+  static Task<Result<std::unique_ptr<AuditLog>>> open(std::filesystem::path directory,
+                                                      AuditSettings settings, Channel& broker);
+  AuditLog(std::unique_ptr<AuditWriter> writer, const AuditSettings& settings, Channel& broker);
+  // Ends the stream with a final checkpoint. Nothing may be added from then on.
+  Task<> seal();
+
+  const AuditSettings& settings() const { return settings_; }
 
   // For what has happened. If the log can't be written, it goes out once it can.
   void add(Record record);
@@ -24,12 +32,21 @@ class AuditLog {
     Signal settled;
   };
   Task<> retry_until_written();
+  Task<> keep_signed();
+  Task<Result<>> write_checkpoint(bool final);
+  Task<Result<>> write_seal();
 
   std::unique_ptr<AuditWriter> writer_;
+  AuditSettings settings_;
+  Channel& broker_;
+  std::string signed_file_;
+  bool has_unsigned_ = false;
+  Signal written_;
   detail::HookList<Commit> commits_;
   EndOfTurn flusher_{[this] { std::ignore = flush(); }};
   bool failing_ = false;
   Jobs retry_;
+  Jobs signing_;
 };
 
 }  // namespace postern

@@ -37,6 +37,7 @@ Flow::~Flow() {
 
 Task<Verdict<Grant>> Flow::authorize() {
   ensure(attempt_.has_value(), "only a flow with a destination is judged");
+  if (auto allowed = session_.audit_quota_.check(); !allowed) co_return pass(allowed);
   std::unique_ptr<Questions::Seat> seat;
   while (true) {
     if (session_.draining_)
@@ -89,8 +90,9 @@ Task<Verdict<>> Flow::open(const Grant& grant) {
   protocol_ = grant.protocol();
   opened_at_ = Clock::now();
   session_.flows_.push_back(*this);
-  auto committed =
-      co_await session_.services_.audit.commit(decision_record(grant.reason(), grant.rule()));
+  Record decision = decision_record(grant.reason(), grant.rule());
+  session_.audit_quota_.charge(decision);
+  auto committed = co_await session_.services_.audit.commit(std::move(decision));
   if (!committed) {
     stage_ = Stage::undecided;
     unlink();
@@ -111,9 +113,13 @@ void Flow::refuse(const Refusal& refusal) {
   } else {
     stage_ = Stage::denied;
     ++session_.decisions_[refusal.reason];
-    session_.log(decision_record(refusal.reason, refusal.rule)
-                     .text("detail", logged_path(refusal.detail))
-                     .text("suggestion", logged_path(refusal.suggestion)));
+    if (session_.audit_quota_.check()) {
+      session_.log(decision_record(refusal.reason, refusal.rule)
+                       .text("detail", logged_path(refusal.detail))
+                       .text("suggestion", logged_path(refusal.suggestion)));
+    } else {
+      session_.audit_quota_.count_refusal();
+    }
   }
   const std::string destination = attempt_ ? attempt_->destination.to_string() : "";
   session_.count_refusal(destination, refusal);

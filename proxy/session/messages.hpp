@@ -1,6 +1,7 @@
 // Everything that the supervisor and the proxy say to each other.
 #pragma once
 
+#include "proxy/audit/settings.hpp"
 #include "proxy/core/reason.hpp"
 #include "proxy/core/secret.hpp"
 #include "proxy/core/time.hpp"
@@ -25,12 +26,13 @@ struct ConfigureProxy {
   static constexpr std::string_view type = "configure";
   using Reply = Done;
   std::string audit_directory;  // it exists; only the first message's counts
+  AuditSettings audit;          // likewise
   NetworkSettings network;
   std::vector<std::string> system_root_files;  // PEM bundles; empty: OpenSSL's defaults
   std::vector<Endpoint> own_sockets;           // listeners in the host's network namespace
 };
 BOOST_DESCRIBE_STRUCT(ConfigureProxy, (),
-                      (audit_directory, network, system_root_files, own_sockets))
+                      (audit_directory, audit, network, system_root_files, own_sockets))
 
 enum class ExitKind {
   proxy,    // a TCP or Unix listener that speaks HTTP proxy and SOCKS5

@@ -29,6 +29,7 @@ Session::Session(const OpenSession& opening, SessionServices services, Ledger le
 }
 
 Session::~Session() {
+  audit_quota_.log_refusals();
   log(record("session")
           .text("state", "ended")
           .text("cause", end_cause_)

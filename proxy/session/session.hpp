@@ -4,6 +4,7 @@
 #include "proxy/net/dialer.hpp"
 #include "proxy/net/relay.hpp"
 #include "proxy/session/audit_log.hpp"
+#include "proxy/session/audit_quota.hpp"
 #include "proxy/session/name_table.hpp"
 #include "proxy/session/questions.hpp"
 #include "proxy/session/spending.hpp"
@@ -63,7 +64,10 @@ class Session {
   std::string next_connection_id();
   // A record that names this session.
   Record record(std::string_view event) const;
-  void log(Record record) { services_.audit.add(std::move(record)); }
+  void log(Record record) {
+    audit_quota_.charge(record);
+    services_.audit.add(std::move(record));
+  }
   void log_progress();
   // Marks the flows that are still open as ended by the session's end.
   void end();
@@ -80,6 +84,7 @@ class Session {
   std::string id_;
   std::string name_;
   SessionServices services_;
+  AuditQuota audit_quota_{*this, services_.audit.settings().session_quota};
   std::unique_ptr<const Policy> policy_;
   std::shared_ptr<const Credentials> credentials_;
   std::map<std::string, std::string> withdrawn_credentials_;  // to why

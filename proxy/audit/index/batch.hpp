@@ -61,8 +61,11 @@ class IndexBatch {
       "SELECT time, record, close, open, host, bytes_out, bytes_in FROM flows WHERE id = ?"};
   Statement insert_session_{
       database_, "INSERT OR IGNORE INTO sessions(session, id, name, started) VALUES(?, ?, ?, ?)"};
+  // A session that outlasts a restart of the daemon starts again under its id.
   Statement start_session_{
-      database_, "UPDATE sessions SET started = ?, stream = ?, opening = ? WHERE session = ?"};
+      database_,
+      "UPDATE sessions SET started = min(started, ?), ended = NULL, stream = ?, opening = ? "
+      "WHERE session = ?"};
   Statement end_session_{database_, "UPDATE sessions SET ended = ? WHERE session = ?"};
   Statement insert_label_{database_, "INSERT OR IGNORE INTO labels VALUES(?, ?)"};
 };

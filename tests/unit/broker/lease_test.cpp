@@ -38,7 +38,13 @@ struct Table {
   Scratch scratch;
   WallTime now = wall_now();
   std::vector<std::string> withdrawals;
-  LeaseTable leases{scratch / "audit",
+  std::string logged;
+  Result<> logging;
+  LeaseJournal journal{[this](const Record& record) {
+    if (logging) logged += record.members();
+    return logging;
+  }};
+  LeaseTable leases{journal,
                     [this](const LeaseOwner& owner, const Error& /*why*/) {
                       withdrawals.push_back(owner.lessee.id);
                     },
@@ -175,10 +181,8 @@ TEST_CASE_METHOD(Table, "a refresh holds up no request, and an expired value is 
                                               format_time(now + life)));
   };
   const auto settle = [this](std::string_view action) {
-    const auto log = std::filesystem::directory_iterator(scratch / "audit")->path();
-    for (int turn = 0; turn < 3000 && !read_file(log)->contains(action); ++turn)
-      loop.run(sleep_for(10ms));
-    REQUIRE(read_file(log)->contains(action));
+    for (int turn = 0; turn < 3000 && !logged.contains(action); ++turn) loop.run(sleep_for(10ms));
+    REQUIRE(logged.contains(action));
   };
   use({.type = "command", .lists = {{"argv", {"cat", prints("old", 60min)}}}});
   CHECK(value() == "old");
@@ -222,7 +226,7 @@ TEST_CASE_METHOD(Table, "a withdrawn credential stays so in its sessions, whatev
 }
 
 TEST_CASE_METHOD(Table, "nothing is lent whose mint can't be logged") {
-  scratch.write("audit", "in the way");
+  logging = fail("the audit log is full");
   use(counter());
   CHECK(value().contains("audit"));
 }

@@ -1,0 +1,248 @@
+#include "app/audit/shipper.hpp"
+
+#include <sys/file.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <ctime>
+
+#include "app/commands/command.hpp"
+#include "proxy/core/crypto.hpp"
+#include "proxy/core/encoding.hpp"
+#include "proxy/core/files.hpp"
+#include "proxy/core/text.hpp"
+#include "sandbox-glue/environment.hpp"
+#include "sandbox-glue/trust.hpp"
+
+namespace postern {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t largest_otlp_batch = std::size_t{1} << 20U;
+constexpr std::chrono::milliseconds shipping_interval = 1s;
+constexpr std::chrono::milliseconds longest_shipping_backoff = 30s;
+// OTLP forbids retrying most statuses, and dropping would lose records: they wait for a mended
+// collector.
+constexpr std::chrono::milliseconds pause_after_refusal = 10min;
+constexpr std::chrono::seconds last_shipping_time{2};
+// The broker may log a revocation after its session's end.
+constexpr std::chrono::hours labels_after_end{1};
+constexpr std::chrono::days labels_after_silence{90};
+
+Result<std::string> otlp_header_value(const SourceSettings& source) {
+  if (source.type == "file") return read_file(source.values.at("path"));
+  if (source.type != "env") return source.values.at("text");
+  const auto& name = source.values.at("name");
+  const char* value = std::getenv(name.c_str());
+  if (value == nullptr || *value == '\0') return fail("the variable {} is not set", name);
+  return value;
+}
+
+std::vector<std::string> collector_root_files() {
+  const auto roots = system_roots_file(process_environment());
+  return roots ? std::vector<std::string>{*roots} : std::vector<std::string>();
+}
+
+std::chrono::milliseconds delay_asked_by_collector(const Fields& fields) {
+  const std::string text(fields.find("Retry-After").value_or(""));
+  std::chrono::milliseconds delay =
+      std::chrono::seconds(parse_integer<std::uint32_t>(text).value_or(0));
+  if (std::tm date{}; ::strptime(text.c_str(), "%a, %d %b %Y %H:%M:%S GMT", &date) != nullptr) {
+    delay = WallTime(std::chrono::seconds(::timegm(&date))) - wall_now();
+  }
+  return std::clamp(delay, 0ms, pause_after_refusal);
+}
+
+void warn_of_partial_success(std::string_view body) {
+  const auto reply = parse_json(body);
+  if (!reply) return;
+  json::error_code error;
+  const auto* count = reply->find_pointer("/partialSuccess/rejectedLogRecords", error);
+  if (count == nullptr || *count == "0" || *count == 0) return;
+  warn(fmt::format("the OTLP collector rejected some records, which stay in the audit log: {}",
+                   printable(body, 300)));
+}
+
+}  // namespace
+
+Result<std::unique_ptr<AuditShipper>> AuditShipper::open(const Config& config,
+                                                         const StateDirectory& state) {
+  if (!config.otlp) return nullptr;
+  auto url = HttpUrl::parse(config.otlp->endpoint);
+  if (!url) return pass(url);
+  HttpCall call{"POST", std::move(*url)};
+  for (const auto& [name, source] : config.otlp->headers) {
+    const auto value = otlp_header_value(source);
+    if (!value) return fail("audit.otlp: the header {}: {}", name, value.error().message);
+    const auto text = trim(*value);
+    if (printable(text, text.size()) != text) {
+      return fail("audit.otlp: the header {} must be one line of printable ASCII", name);
+    }
+    call.fields.add(name, text);
+  }
+  call.fields.set("Content-Type", "application/json");
+  return std::make_unique<AuditShipper>(config, state, std::move(call));
+}
+
+AuditShipper::AuditShipper(const Config& config, StateDirectory state, HttpCall call)
+    : state_(std::move(state)),
+      directory_(config.audit_directory.value_or(state_.audit())),
+      call_(std::move(call)),
+      client_(config.network, collector_root_files()) {
+  const auto route = fmt::format("{} {}", directory_.native(), call_.url.to_string());
+  cursor_path_ = state_.path() / fmt::format("otlp-{}.json", to_hex(sha256(route)).substr(0, 16));
+}
+
+void AuditShipper::start(Outages outages) {
+  loop_.spawn(keep_shipping(outages));
+}
+
+Task<> AuditShipper::keep_shipping(Outages outages) {
+  auto backoff = 0ms;
+  // Loading the CA bundle for the collector must not delay the start.
+  co_await sleep_for(shipping_interval / 4);
+  while (true) {
+    const auto began = Clock::now();
+    const auto shipped = co_await ship();
+    if (outages == Outages::reported && shipped.has_value() != (backoff == 0ms)) {
+      report({shipped ? "the audit log is being shipped again"
+                      : fmt::format("{}; the records wait in the log", shipped.error().message)},
+             0);
+    }
+    Clock::duration pause = shipping_interval;
+    if (shipped) {
+      backoff = 0ms;
+      // Looking at a large directory must not keep the supervisor busy.
+      if (*shipped == 0)
+        pause = std::clamp<Clock::duration>(20 * (Clock::now() - began), pause, 10s);
+    } else {
+      backoff = std::clamp(2 * backoff, shipping_interval, longest_shipping_backoff);
+      const auto jitter = backoff * static_cast<unsigned char>(random_bytes(1).front()) / 512;
+      pause = std::max(backoff - jitter, asked_delay_);
+    }
+    co_await sleep_for(pause);
+  }
+}
+
+Task<> AuditShipper::finish() {
+  const auto deadline = Clock::now() + last_shipping_time;
+  // A batch that is cut off on its way would be sent twice.
+  while (sending_ && Clock::now() < deadline) co_await sleep_for(2ms);
+  loop_.cancel();
+  if (sending_) reader_.reset();
+  std::optional<Result<std::uint64_t>> shipped;
+  if (asked_delay_ == 0ms) shipped = co_await unless(ship(), sleep_until(deadline));
+  if (shipped && *shipped) co_return;
+  warn(
+      fmt::format("some audit records have not been shipped ({}); the next Postern, or `postern "
+                  "audit ship`, sends them",
+                  shipped ? shipped->error().message : "the collector is busy or refuses them"));
+}
+
+Task<Result<std::uint64_t>> AuditShipper::ship() {
+  const auto name = cursor_path_.stem().native();
+  auto lock = state_.lock(name, 0ms);
+  while (lock && !*lock) {
+    co_await sleep_for(20ms);
+    lock = state_.lock(name, 0ms);
+  }
+  if (!lock) co_return pass(lock);
+  asked_delay_ = 0ms;
+  sending_ = true;
+  auto shipped = co_await ship_under_lock();
+  sending_ = false;
+  // A child between fork and exec would otherwise keep the lock.
+  ::flock(lock->get(), LOCK_UN);
+  if (shipped) co_return shipped;
+  reader_.reset();
+  co_return fail("cannot ship the audit log: {}", shipped.error().message);
+}
+
+Task<Result<std::uint64_t>> AuditShipper::ship_under_lock() {
+  if (auto resumed = resume(); !resumed) co_return pass(resumed);
+  std::uint64_t count = 0;
+  for (auto batch = next_batch(); batch.records() > 0; batch = next_batch()) {
+    auto taken = co_await send(batch);
+    if (!taken) co_return pass(taken);
+    if (*taken) count += batch.records();
+    if (!*taken) reader_.reset();
+    if (auto moved = *taken ? save_cursor() : resume(); !moved) co_return pass(moved);
+  }
+  co_return count;
+}
+
+Result<> AuditShipper::resume() {
+  std::error_code error;
+  auto text = std::filesystem::exists(cursor_path_, error) ? read_file(cursor_path_) : "";
+  if (!text) return pass(text);
+  if (reader_ && *text == cursor_text_) return reader_->refresh();
+  cursor_ = {};
+  if (!text->empty()) {
+    auto cursor = from_json<ShippingCursor>(parse_json(*text).value_or(nullptr));
+    if (!cursor || cursor->version != 1) {
+      return fail("{} is not a cursor of version 1; remove it to send the whole log again",
+                  cursor_path_.native());
+    }
+    cursor_ = std::move(*cursor);
+  }
+  auto reader = AuditReader::open({directory_}, cursor_.streams);
+  if (!reader) return pass(reader);
+  reader_.emplace(std::move(*reader));
+  cursor_text_ = std::move(*text);
+  return {};
+}
+
+OtlpBatch AuditShipper::next_batch() {
+  static const std::map<std::string, std::string> no_labels;
+  OtlpBatch batch;
+  while (batch.records() < batch_records_ && batch.bytes() < largest_otlp_batch) {
+    const RecordView* record = reader_->next();
+    if (record == nullptr) break;
+    latest_record_ = record->time();
+    const auto id = record->text("session_id");
+    if (record->has("labels") && record->json("labels") != "{}") {
+      cursor_.sessions[id].labels = record->object("labels");
+    }
+    const auto session = cursor_.sessions.find(id);
+    const bool has_labels = session != cursor_.sessions.end();
+    batch.add(*record, has_labels ? session->second.labels : no_labels);
+    if (!has_labels || record->event() == "credential") continue;
+    const bool ended = record->event() == "session" && record->text("state") == "ended";
+    session->second.forget_at = record->time() + (ended ? labels_after_end : labels_after_silence);
+  }
+  for (const Error& problem : reader_->take_problems()) warn(problem.message);
+  return batch;
+}
+
+Task<Result<bool>> AuditShipper::send(const OtlpBatch& batch) {
+  utsname system{};
+  ::uname(&system);
+  HttpCall call = call_;
+  call.body = batch.request(system.nodename);
+  auto reply = co_await client_.send(std::move(call));
+  if (!reply) co_return pass(reply);
+  const int status = reply->head.status;
+  if (status / 100 == 2) {
+    warn_of_partial_success(reply->body);
+    co_return true;
+  }
+  if (status == 413 && batch.records() > 1) {
+    batch_records_ = batch.records() / 2;
+    co_return false;
+  }
+  const bool passing = status == 429 || status == 502 || status == 503 || status == 504;
+  asked_delay_ = passing ? delay_asked_by_collector(reply->head.fields) : pause_after_refusal;
+  co_return fail("{} answered {}", call_.url.authority(), status);
+}
+
+Result<> AuditShipper::save_cursor() {
+  cursor_.streams = reader_->position();
+  std::erase_if(cursor_.sessions,
+                [this](const auto& entry) { return entry.second.forget_at < latest_record_; });
+  cursor_text_ = write_json(to_json(cursor_));
+  return replace_file(cursor_path_, cursor_text_);
+}
+
+}  // namespace postern

@@ -1,0 +1,72 @@
+// Sends the audit files to an OTLP collector, from a cursor that moves only once the collector has
+// taken a batch. The proxy has no part in it, so a slow collector slows no traffic.
+//
+// The processes of one state directory take turns under a lock, and each ships everybody's records.
+#pragma once
+
+#include "app/audit/otlp.hpp"
+#include "app/config/config.hpp"
+#include "app/supervisor/state_directory.hpp"
+#include "proxy/audit/reader.hpp"
+#include "proxy/core/json.hpp"
+#include "proxy/net/http_client.hpp"
+
+namespace postern {
+
+BOOST_DESCRIBE_STRUCT(StreamPosition, (), (file, offset))
+
+// A session's labels are in its first record only, which the cursor soon passes.
+struct ShippedSession {
+  std::map<std::string, std::string> labels;
+  WallTime forget_at;
+};
+BOOST_DESCRIBE_STRUCT(ShippedSession, (), (labels, forget_at))
+
+struct ShippingCursor {
+  int version = 1;
+  LogPosition streams;
+  std::map<std::string, ShippedSession> sessions;
+};
+BOOST_DESCRIBE_STRUCT(ShippingCursor, (), (version, streams, sessions))
+
+class AuditShipper {
+ public:
+  enum class Outages { reported, silent };
+
+  // Null if the config names no collector.
+  static Result<std::unique_ptr<AuditShipper>> open(const Config& config,
+                                                    const StateDirectory& state);
+  AuditShipper(const Config& config, StateDirectory state, HttpCall call);
+
+  // Sends all that has been written, and gives the number of records.
+  Task<Result<std::uint64_t>> ship();
+  // Ships about once a second until `finish`.
+  void start(Outages outages);
+  // One last, short try. What is left goes out with the next Postern.
+  Task<> finish();
+
+ private:
+  Task<> keep_shipping(Outages outages);
+  Task<Result<std::uint64_t>> ship_under_lock();
+  Result<> resume();
+  OtlpBatch next_batch();
+  // False: the batch was too large, and the next will be smaller.
+  Task<Result<bool>> send(const OtlpBatch& batch);
+  Result<> save_cursor();
+
+  StateDirectory state_;
+  std::filesystem::path directory_;
+  std::filesystem::path cursor_path_;
+  HttpCall call_;
+  HttpClient client_;
+  std::string cursor_text_;  // as the file had it when `reader_` stood there
+  ShippingCursor cursor_;
+  std::optional<AuditReader> reader_;
+  WallTime latest_record_;
+  std::size_t batch_records_ = 512;
+  std::chrono::milliseconds asked_delay_{};
+  bool sending_ = false;
+  Jobs loop_;
+};
+
+}  // namespace postern

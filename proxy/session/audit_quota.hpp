@@ -1,0 +1,36 @@
+// How much one session may write to the audit log: an hour's quota at once, refilled evenly.
+#pragma once
+
+#include "proxy/audit/record.hpp"
+#include "proxy/core/reason.hpp"
+#include "proxy/net/loop.hpp"
+
+namespace postern {
+
+class Session;
+
+class AuditQuota {
+ public:
+  AuditQuota(Session& session, std::optional<std::uint64_t> bytes_an_hour);
+
+  void charge(const Record& record);
+  // While this refuses, no flow may begin, and refusals are only counted.
+  Verdict<> check();
+  // The count goes into one `quota` record a second.
+  void count_refusal();
+  void log_refusals();
+
+ private:
+  void refill();
+  Task<> log_refusals_soon();
+
+  Session& session_;
+  std::optional<double> quota_;
+  double left_ = 0;
+  bool spent_ = false;
+  Clock::time_point refilled_ = Clock::now();
+  std::uint64_t refused_ = 0;
+  Jobs timer_;
+};
+
+}  // namespace postern
