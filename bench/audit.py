@@ -154,10 +154,10 @@ def measure(command: list[str], times: int) -> Timing:
 
 
 QUERIES = [
-    "query --session job-2",
+    "query --session {session}",
     "query --host h1500.example.com",
     "query --reason evasion",
-    "query --session job-2 --decision deny",
+    "query --session {session} --decision deny",
     "query --label team=t3 --host h40.example.com",
     "query --since 2026-03-01T10:01 --until 2026-03-01T10:02",
     "query --address 192.0.2.77 --limit 1000",
@@ -165,7 +165,7 @@ QUERIES = [
     "query --host *.example.com --decision deny --limit 1000",
     "query --decision deny --reason allowed",
     "tail",
-    "report job-2",
+    "report {session}",
 ]
 
 
@@ -191,8 +191,9 @@ def run(binary: str, scratch: Path, records: int, times: int) -> bool:
     print(f"{build.seconds:8.3f} s  building the index: "
           f"{(directory / 'index.sqlite').stat().st_size / 1e6:,.0f} MB, "
           f"at most {build.peak_mib:.0f} MiB")
-    slowest = 0.0
+    slowest, late_session = 0.0, records * 9 // 10 // (2 * FLOWS_A_SESSION)
     for query in QUERIES:
+        query = query.format(session=f"job-{late_session}")
         timing = measure(audit(query), times)
         slowest = max(slowest, timing.seconds)
         print(f"{timing.seconds:8.3f} s  {query}: {timing.lines:,} lines", flush=True)

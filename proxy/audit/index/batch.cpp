@@ -38,12 +38,12 @@ std::int64_t IndexBatch::term(AuditField field, const std::string& value) {
 void IndexBatch::add(const RecordView& record, std::int64_t place) {
   ++size_;
   Located at{record.time().time_since_epoch().count(), place};
-  insert_record_.with(at.time, place, record.text("path")).step();
   for_each_term(record, [&](AuditField field, const std::string& value) {
     const auto id = term(field, value);
     postings_[id].emplace_back(at.time, at.place);
     if (field == AuditField::session_id) at.session = id;
   });
+  insert_record_.with(at.time, place, at.session, record.text("path")).step();
   if (at.session != 0) add_session(record, at);
   if (record.is_decision()) {
     add_decision(record, at);
@@ -131,7 +131,9 @@ void IndexBatch::finish() {
 
 void IndexBatch::write_postings() {
   Statement insert(database_, "INSERT OR IGNORE INTO postings VALUES(?, ?, ?)");
+  Statement count(database_, "UPDATE terms SET uses = uses + ? WHERE id = ?");
   for (auto& [id, postings] : postings_) {
+    count.with(postings.size(), id).step();
     std::ranges::sort(postings);
     for (const auto& [time, place] : postings) insert.with(id, time, place).step();
   }

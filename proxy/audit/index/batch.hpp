@@ -53,7 +53,7 @@ class IndexBatch {
   std::map<std::int64_t, std::vector<Posting>> postings_;
   std::map<std::string, FlowRow> flows_;
   std::map<TrafficKey, TrafficTotals> seconds_;
-  Statement insert_record_{database_, "INSERT OR IGNORE INTO records VALUES(?, ?, ?)"};
+  Statement insert_record_{database_, "INSERT OR IGNORE INTO records VALUES(?, ?, ?, ?)"};
   Statement find_term_{database_, "SELECT id FROM terms WHERE field = ? AND value = ?"};
   Statement insert_term_{database_, "INSERT INTO terms(field, value) VALUES(?, ?)"};
   Statement find_flow_{

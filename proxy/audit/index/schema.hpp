@@ -6,7 +6,7 @@
 
 namespace postern::audit_schema {
 
-inline constexpr int version = 1;
+inline constexpr int version = 2;
 
 // A `record` says where a line is: the id of its file above these bits, and its offset in them.
 inline constexpr unsigned offset_bits = 36;
@@ -21,8 +21,10 @@ CREATE TABLE files(id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE, strea
   first_seq INT, size INT, modified INT, offset INT DEFAULT 0, last_line_offset INT DEFAULT 0,
   last_line_hash TEXT, records INT DEFAULT 0, unreadable INT DEFAULT 0, first_time INT,
   last_time INT);
-CREATE TABLE records(time INT, record INT, path TEXT, PRIMARY KEY(time, record)) WITHOUT ROWID;
-CREATE TABLE terms(id INTEGER PRIMARY KEY, field INT, value TEXT, UNIQUE(field, value));
+CREATE TABLE records(time INT, record INT, session INT, path TEXT, PRIMARY KEY(time, record))
+  WITHOUT ROWID;
+CREATE TABLE terms(id INTEGER PRIMARY KEY, field INT, value TEXT, uses INT DEFAULT 0,
+  UNIQUE(field, value));
 CREATE TABLE postings(term INT, time INT, record INT, PRIMARY KEY(term, time, record))
   WITHOUT ROWID;
 CREATE TABLE flows(id TEXT PRIMARY KEY, time INT, record INT, close INT, open INT, host INT,

@@ -8,7 +8,7 @@ namespace postern {
 namespace {
 
 // Counting further would cost more than a better choice saves.
-constexpr int postings_worth_counting = 100'000;
+constexpr int postings_worth_counting = 2000;
 
 std::string select_terms_containing(const std::string& text) {
   return fmt::format(
@@ -21,7 +21,8 @@ std::string select_terms_containing(const std::string& text) {
 struct TermChoice {
   std::string ids;
   std::size_t terms = 0;
-  std::int64_t postings = 0;
+  bool of_sessions = false;
+  double cost_of_leading = 0;
 };
 
 TermChoice resolve_term_choice(Database& database, const std::string& selection) {
@@ -30,6 +31,20 @@ TermChoice resolve_term_choice(Database& database, const std::string& selection)
     choice.ids += fmt::format("{}{}", choice.terms++ == 0 ? "" : ",", rows.integer(0));
   }
   return choice;
+}
+
+// SQLite knows only how common the average term is, so this says which choice to scan.
+double cost_of_leading(Database& database, const TermChoice& choice, const std::string& times) {
+  auto postings = database.integer(fmt::format(
+      "SELECT count(*) FROM (SELECT 1 FROM postings found WHERE term IN ({}) AND {} LIMIT {})",
+      choice.ids, times, postings_worth_counting));
+  if (postings == postings_worth_counting) {
+    postings =
+        database.integer(fmt::format("SELECT sum(uses) FROM terms WHERE id IN ({})", choice.ids));
+  }
+  // A choice that does not lead costs this many look-ups for each candidate.
+  const std::size_t look_ups = choice.of_sessions ? 1 : std::max<std::size_t>(choice.terms, 1);
+  return static_cast<double>(postings) / static_cast<double>(look_ups);
 }
 
 }  // namespace
@@ -72,6 +87,7 @@ std::string select_records(Database& database, const AuditFilter& filter, TimeSp
     if (!selection.empty()) choices.push_back(resolve_term_choice(database, selection));
   };
   require(select_sessions(filter));
+  if (!choices.empty()) choices.front().of_sessions = true;
   for (const auto& [field, values] : term_lists(filter)) require(select_terms(field, *values));
   if (!filter.text.empty()) require(select_terms_containing(filter.text));
 
@@ -81,23 +97,17 @@ std::string select_records(Database& database, const AuditFilter& filter, TimeSp
     return fmt::format("SELECT time, record FROM records found WHERE {} AND {}", times,
                        filter.path.empty() ? "1" : has_path);
   }
-  // SQLite knows only how common the average term is, so the rarest is found by counting.
   if (choices.size() > 1) {
-    for (TermChoice& choice : choices) {
-      choice.postings = database.integer(fmt::format(
-          "SELECT count(*) FROM (SELECT 1 FROM postings found WHERE term IN ({}) AND {} LIMIT {})",
-          choice.ids, times, postings_worth_counting));
-    }
-    // Each of a choice's terms is a look-up for every candidate, unless that choice leads.
-    std::ranges::sort(choices, {}, [](const TermChoice& choice) {
-      return static_cast<double>(choice.postings) / static_cast<double>(choice.terms + 1);
-    });
+    for (TermChoice& choice : choices)
+      choice.cost_of_leading = cost_of_leading(database, choice, times);
+    std::ranges::sort(choices, {}, &TermChoice::cost_of_leading);
   }
   auto sql = fmt::format("SELECT time, record FROM postings found WHERE term IN ({}) AND {}",
                          choices.front().ids, times);
   constexpr std::string_view same = "time = found.time AND record = found.record";
   for (std::size_t at = 1; at < choices.size(); ++at) {
-    sql += fmt::format(" AND EXISTS (SELECT 1 FROM postings WHERE term IN ({}) AND {})",
+    sql += fmt::format(" AND EXISTS (SELECT 1 FROM {} IN ({}) AND {})",
+                       choices[at].of_sessions ? "records WHERE session" : "postings WHERE term",
                        choices[at].ids, same);
   }
   if (!filter.path.empty()) {
