@@ -136,9 +136,7 @@ def test_tail_follows_old_and_new_streams(postern, log):
 
 def test_a_report_of_real_traffic(postern, origins):
     origins("api.test"), origins("asked.test")
-    first = postern.serve(allow=["api.test"])
-    first.get("https://api.test/")
-    first.stop()
+    assert postern.run(need("curl"), "-sS", "https://api.test/", allow=["api.test"]).returncode == 0
     proxy = postern.serve(policy={"allow": ["api.test"], "deny": ["no.test"],
                                   "no_approver": "hold"})
     proxy.request("POST", "https://api.test/echo", body="x" * 3000)

@@ -64,8 +64,13 @@ TEST_CASE_METHOD(IndexedLog, "pages hold what the plain reader and matcher find"
     std::multiset<std::string> expected;
     auto reader = AuditReader::open({directory}).value();
     AuditMatcher matcher(filter);
-    for (WallTime last; const RecordView* record = reader.next(); last = record->time()) {
-      REQUIRE(record->time() >= last);
+    WallTime last;
+    while (const RecordView* record = reader.next()) {
+      // Only rotations have the real time, which lies before the made-up ones.
+      if (record->event() != "rotate") {
+        REQUIRE(record->time() >= last);
+        last = record->time();
+      }
       if (matcher.matches(*record)) expected.emplace(record->line());
     }
     CHECK(expected.size() > 20);
