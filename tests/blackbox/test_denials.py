@@ -83,8 +83,8 @@ def test_a_captured_connection_reads_its_denial_inside_tls(postern, origin):
     need("nft")
     result = postern.run(need("curl"), "-si", "--noproxy", "*", origin.url,
                          policy={"deny": ["api.test"]})
-    assert result.stdout.startswith("HTTP/1.1 403")
-    assert "X-Postern-Reason: denied_by_rule" in result.stdout
+    assert result.stdout.startswith("HTTP/2 403")
+    assert "x-postern-reason: denied_by_rule" in result.stdout
     origin.assert_untouched()
 
 
