@@ -99,12 +99,19 @@ class Broker {
     if (auto defined = leases_->define(definitions); !defined) co_return pass(defined);
     leases_->context().http =
         std::make_shared<HttpClient>(message.network, message.system_root_files);
+    leases_->tenant_context().http = std::make_shared<HttpClient>(
+        message.network, message.system_root_files, HttpClient::Reach::public_addresses);
     co_return CaCertificate{authority_->trusted_pem()};
   }
 
   Task<Result<Placeholders>> answer(EnableCredentials message) {
+    std::map<std::string, CredentialDefinition> own;
+    for (const auto& given : message.own) {
+      own[given.name] = {given.placeholder_prefix, given.source, given.ttl, given.max_uses,
+                         given.of_tenant};
+    }
     auto placeholders = leases_->enable({message.session_id, message.session}, message.credentials,
-                                        message.check_sources);
+                                        message.check_sources, own);
     if (!placeholders) co_return pass(placeholders);
     if (!message.allowance_file.empty()) {
       auto kept = leases_->keep_allowances(message.session_id, message.allowance_file);

@@ -49,6 +49,7 @@ Result<> LeaseTable::define(const std::map<std::string, CredentialDefinition>& d
     const auto kept = defined.find(name);
     if (kept != defined.end() && kept->second.source == old.source) continue;
     for (auto& [id, session] : sessions_) {
+      if (session.own.contains(name)) continue;
       const auto holding = session.holdings.find(name);
       if (holding != session.holdings.end())
         close_slot(holding->second, "reconfigured", {"its source has changed"});
@@ -58,20 +59,51 @@ Result<> LeaseTable::define(const std::map<std::string, CredentialDefinition>& d
   return {};
 }
 
-Result<LeaseTable::PlaceholderMap> LeaseTable::enable(const Lessee& lessee,
-                                                      const std::vector<std::string>& credentials,
-                                                      bool check_sources) {
+const LeaseTable::Credential* LeaseTable::credential_for(const std::string& session_id,
+                                                         const std::string& name) const {
+  const auto session = sessions_.find(session_id);
+  const bool is_own = session != sessions_.end() && session->second.own.contains(name);
+  const auto& defined = is_own ? session->second.own : credentials_;
+  const auto found = defined.find(name);
+  return found == defined.end() ? nullptr : &found->second;
+}
+
+Result<std::map<std::string, LeaseTable::Credential>> LeaseTable::make_own(
+    const std::string& session_id, const std::map<std::string, CredentialDefinition>& definitions) {
+  std::map<std::string, Credential> own;
+  for (const auto& [name, definition] : definitions) {
+    const Credential* old = credential_for(session_id, name);
+    const bool same = old != nullptr && old->definition.source == definition.source &&
+                      old->definition.of_tenant == definition.of_tenant;
+    auto source =
+        same ? old->source
+             : make_source(definition.source, definition.of_tenant ? tenant_context_ : context_);
+    if (!source) return about(name, source.error().message);
+    own.emplace(name, Credential{definition, std::move(*source)});
+  }
+  return own;
+}
+
+Result<LeaseTable::PlaceholderMap> LeaseTable::enable(
+    const Lessee& lessee, const std::vector<std::string>& credentials, bool check_sources,
+    const std::map<std::string, CredentialDefinition>& own_definitions) {
+  auto own = make_own(lessee.id, own_definitions);
+  if (!own) return pass(own);
+  const auto coming = [&](const std::string& name) -> const Credential* {
+    const auto& defined = own->contains(name) ? *own : credentials_;
+    return defined.contains(name) ? &defined.at(name) : nullptr;
+  };
   const auto known = sessions_.find(lessee.id);
   const auto has_already = [&](const std::string& name) {
     return known != sessions_.end() && known->second.holdings.contains(name) &&
            known->second.holdings.at(name).enabled;
   };
   for (const auto& name : credentials) {
-    const auto credential = credentials_.find(name);
-    if (credential == credentials_.end()) return about(name, "the config does not define it");
+    const Credential* credential = coming(name);
+    if (credential == nullptr) return about(name, "the config does not define it");
     // A source that is out of order must not stand in the way of narrowing a session's policy.
     if (has_already(name) || !check_sources) continue;
-    if (const auto works = credential->second.source->check(); !works) {
+    if (const auto works = credential->source->check(); !works) {
       return about(name, works.error().message);
     }
   }
@@ -82,9 +114,14 @@ Result<LeaseTable::PlaceholderMap> LeaseTable::enable(const Lessee& lessee,
   for (const auto& name : credentials) {
     auto& placeholder = session.holdings[name].placeholder;
     if (placeholder.empty())
-      placeholder = make_placeholder(credentials_.at(name).definition.placeholder_prefix);
+      placeholder = make_placeholder(coming(name)->definition.placeholder_prefix);
     placeholders[name] = placeholder;
+    const Credential* old = credential_for(lessee.id, name);
+    if (old == nullptr || old->source != coming(name)->source) {
+      close_slot(session.holdings[name], "reconfigured", {"its source has changed"});
+    }
   }
+  session.own = std::move(*own);
   for (auto& [name, holding] : session.holdings) {
     holding.enabled = placeholders.contains(name);
     if (!holding.enabled) close_slot(holding, "reconfigured", {"it is no longer enabled"});
@@ -138,6 +175,8 @@ std::vector<Lessee> LeaseTable::withdraw(const std::string& credential) {
   for (auto& [id, session] : sessions_) {
     const auto holding = session.holdings.find(credential);
     if (holding == session.holdings.end()) continue;
+    if (session.own.contains(credential) && session.own.at(credential).definition.of_tenant)
+      continue;
     if (holding->second.enabled) losers.push_back(session.lessee);
     const LeaseOwner owner{session.lessee, credential};
     // With no lease to revoke, nothing else would show that it happened.
@@ -158,9 +197,9 @@ Result<LeaseTable::Holding*> LeaseTable::holding_for(const std::string& session_
     return fail("it is not enabled for this session");
   }
   Holding& holding = session->second.holdings.at(credential);
-  const auto defined = credentials_.find(credential);
-  if (defined == credentials_.end()) return fail("the config no longer defines it");
-  const auto& [definition, source] = defined->second;
+  const Credential* defined = credential_for(session_id, credential);
+  if (defined == nullptr) return fail("the config no longer defines it");
+  const auto& [definition, source] = *defined;
   const LeaseOwner owner{session->second.lessee, credential, definition.source.type};
   const bool is_live = !holding.spent || holding.slot;
   if (is_live && definition.ttl && holding.first_use &&
@@ -188,7 +227,7 @@ Task<Result<LeasedValue>> LeaseTable::lease(std::string session_id, std::string 
   if (auto counted = count_use(**holding, session_id, credential); !counted)
     co_return pass(counted);
 
-  const CredentialDefinition& definition = credentials_.at(credential).definition;
+  const CredentialDefinition& definition = credential_for(session_id, credential)->definition;
   if (definition.ttl)
     leased->ask_again_at = std::min(leased->ask_again_at, *(*holding)->first_use + *definition.ttl);
   if (definition.max_uses) leased->ask_again_at = {};
@@ -197,7 +236,7 @@ Task<Result<LeasedValue>> LeaseTable::lease(std::string session_id, std::string 
 
 Result<> LeaseTable::count_use(Holding& holding, const std::string& session_id,
                                const std::string& credential) {
-  const CredentialDefinition& definition = credentials_.at(credential).definition;
+  const CredentialDefinition& definition = credential_for(session_id, credential)->definition;
   const Allowance before = static_cast<const Allowance&>(holding);
   if (!holding.first_use) holding.first_use = services_.now();
   if (definition.max_uses) ++holding.uses;
@@ -217,8 +256,10 @@ Result<> LeaseTable::count_use(Holding& holding, const std::string& session_id,
 
 Task<> LeaseTable::watch_ttl(std::string session_id, std::string credential) {
   const WallTime first_use = *sessions_.at(session_id).holdings.at(credential).first_use;
-  while (credentials_.contains(credential) && credentials_.at(credential).definition.ttl) {
-    const auto left = first_use + *credentials_.at(credential).definition.ttl - services_.now();
+  while (credential_for(session_id, credential) != nullptr &&
+         credential_for(session_id, credential)->definition.ttl) {
+    const auto left =
+        first_use + *credential_for(session_id, credential)->definition.ttl - services_.now();
     if (left.count() <= 0) {
       // Finding that the time is up withdraws it.
       std::ignore = holding_for(session_id, credential);

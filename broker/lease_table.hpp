@@ -12,6 +12,7 @@ struct CredentialDefinition {
   // Each session's allowance, counted from its first use.
   std::optional<std::chrono::milliseconds> ttl;
   std::optional<std::uint64_t> max_uses;
+  bool of_tenant = false;
 };
 
 class LeaseTable {
@@ -23,13 +24,15 @@ class LeaseTable {
   LeaseTable(LeaseJournal journal, Listener on_withdrawal, WallClock now = wall_now);
 
   SourceContext& context() { return context_; }
+  SourceContext& tenant_context() { return tenant_context_; }
   Result<SourceSettings> settings_of(const std::string& credential) const;
 
   // Replaces the definitions, or on failure changes none. Leases last if their source is the same.
   Result<> define(const std::map<std::string, CredentialDefinition>& definitions);
   // Replaces what the session may lease, or on failure changes nothing.
-  Result<PlaceholderMap> enable(const Lessee& lessee, const std::vector<std::string>& credentials,
-                                bool check_sources = true);
+  Result<PlaceholderMap> enable(
+      const Lessee& lessee, const std::vector<std::string>& credentials, bool check_sources = true,
+      const std::map<std::string, CredentialDefinition>& own_definitions = {});
   // Keeps an enabled session's allowances in that file, starting from what it holds.
   Result<> keep_allowances(const std::string& session_id, const std::filesystem::path& file);
   void end(const std::string& session_id);
@@ -64,11 +67,16 @@ class LeaseTable {
   struct Tenancy {
     Lessee lessee;
     std::map<std::string, Holding> holdings;
-    std::filesystem::path allowance_file;  // empty unless it outlasts this process
+    std::map<std::string, Credential> own;  // in place of any of the table's
+    std::filesystem::path allowance_file;   // empty unless it outlasts this process
 
     Result<> save() const;
   };
 
+  Result<std::map<std::string, Credential>> make_own(
+      const std::string& session_id,
+      const std::map<std::string, CredentialDefinition>& definitions);
+  const Credential* credential_for(const std::string& session_id, const std::string& name) const;
   Result<Holding*> holding_for(const std::string& session_id, const std::string& credential);
   Result<> count_use(Holding& holding, const std::string& session_id,
                      const std::string& credential);
@@ -78,6 +86,7 @@ class LeaseTable {
   Task<> drain(std::shared_ptr<LeaseSlot> slot);
 
   SourceContext context_;
+  SourceContext tenant_context_;
   LeaseServices services_;
   Listener on_withdrawal_;
   std::map<std::string, Credential> credentials_;

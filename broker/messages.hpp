@@ -21,8 +21,10 @@ struct BrokerCredential {
   SourceSettings source;
   std::optional<std::chrono::milliseconds> ttl;
   std::optional<std::uint64_t> max_uses;
+  bool of_tenant = false;  // its issuer must have a public address
 };
-BOOST_DESCRIBE_STRUCT(BrokerCredential, (), (name, placeholder_prefix, source, ttl, max_uses))
+BOOST_DESCRIBE_STRUCT(BrokerCredential, (),
+                      (name, placeholder_prefix, source, ttl, max_uses, of_tenant))
 
 struct CaCertificate {
   std::string pem;  // what a sandbox must trust
@@ -61,10 +63,11 @@ struct EnableCredentials {
   std::string session;  // its name
   std::vector<std::string> credentials;
   bool check_sources = true;
-  std::string allowance_file;  // for a session that outlasts the daemon
+  std::string allowance_file;         // for a session that outlasts the daemon
+  std::vector<BrokerCredential> own;  // for this session, in place of any of the config's
 };
 BOOST_DESCRIBE_STRUCT(EnableCredentials, (),
-                      (session_id, session, credentials, check_sources, allowance_file))
+                      (session_id, session, credentials, check_sources, allowance_file, own))
 
 // Answered once they are revoked. With a slow issuer it is answered sooner, and that goes on.
 struct EndLeases {

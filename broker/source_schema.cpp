@@ -11,9 +11,9 @@
 namespace postern {
 namespace {
 
-constexpr std::array source_types{&env_type,        &file_type,   &command_type,
-                                  &github_app_type, &oauth2_type, &google_type,
-                                  &aws_sts_type,    &vault_type,  &jwt_type};
+constexpr std::array source_types{&env_type,    &file_type,   &command_type, &github_app_type,
+                                  &oauth2_type, &google_type, &aws_sts_type, &vault_type,
+                                  &jwt_type,    &value_type};
 constexpr int deepest_source = 4;
 
 SourceCheck check_choice(const SourceKey& key, std::string_view value) {

@@ -224,6 +224,39 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/SessionNames"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/tenants/{tenant}/credentials:
+    parameters: [{name: tenant, in: path, required: true, schema: {type: string}}]
+    get:
+      operationId: listTenantCredentials
+      responses:
+        "200":
+          description: Those that the API has registered, without their secrets.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/TenantCredential"}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/tenants/{tenant}/credentials/{name}:
+    parameters:
+      - {name: tenant, in: path, required: true, schema: {type: string}}
+      - {name: name, in: path, required: true, schema: {type: string}}
+    put:
+      operationId: putTenantCredential
+      requestBody:
+        description: >-
+          What stands under a credential's name in a config. Its source is `{type: value, value}`,
+          or a minting source whose secrets are such values.
+        required: true
+        content: {application/json: {schema: {type: object, required: [hosts, source]}}}
+      responses:
+        "200":
+          description: It is stored, and the tenant's open sessions follow it.
+          content: {application/json: {schema: {$ref: "#/components/schemas/TenantCredential"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: removeTenantCredential
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/questions:
     get:
       operationId: listQuestions
@@ -453,6 +486,14 @@ components:
         added_deny: {$ref: "#/components/schemas/Rules"}
         placeholders: {$ref: "#/components/schemas/Strings"}
         names: {type: array, items: {type: string}, description: In the order of their look-up}
+    TenantCredential:
+      type: object
+      required: [name, source_type, hosts, env]
+      properties:
+        name: {type: string}
+        source_type: {type: string}
+        hosts: {type: array, items: {type: string}}
+        env: {type: array, items: {type: string}}
     Question:
       type: object
       required: [id, session, session_id, host, port, method, path, rule, ask_rule, expires]
@@ -466,6 +507,7 @@ components:
         path: {type: string}
         rule: {type: string, description: What a yes would add}
         ask_rule: {type: string, description: Empty for an unlisted host}
+        actions: {type: string, description: "What a git, GraphQL or MCP request does"}
         expires: {type: string, format: date-time}
     SessionEvent:
       type: object

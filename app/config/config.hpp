@@ -73,6 +73,12 @@ struct OtlpConfig {
   std::map<std::string, SourceSettings> headers;  // of the type `env`, `file` or `text`
 };
 
+enum class ConfigAuthor {
+  owner,
+  session,  // its policy may narrow the credentials that it names
+  tenant,   // its sources hold their values, and use nothing of this host's
+};
+
 struct Config {
   std::optional<std::filesystem::path> path;  // none if there is no file
   PolicySettings policy;
@@ -97,6 +103,7 @@ struct Config {
   // The variables that sources read.
   std::vector<std::string> secret_variables;
   std::vector<std::string> warnings;
+  ConfigAuthor author = ConfigAuthor::owner;  // of the text that is being read
 };
 
 // What flags add to the config's policy.

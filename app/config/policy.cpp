@@ -92,6 +92,8 @@ PolicySettings read_policy(ConfigReader& reader, const YamlNode& node, const Con
   policy.ask = read_rules(reader, node.find("ask"), RuleList::ask);
   policy.deny = read_rules(reader, node.find("deny"), RuleList::deny);
   for (const auto* name : ConfigReader::items(node.find("credentials"))) {
+    if (config.author == ConfigAuthor::session && name->find("name") != nullptr)
+      name = name->find("name");
     if (name->kind == YamlNode::Kind::map) {
       reader.error(*name,
                    "a policy only names credentials, as in [llm]; define them under the "

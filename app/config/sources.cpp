@@ -168,7 +168,11 @@ SourceSettings read_source(ConfigReader& reader, const YamlNode& node, Config& c
   }
   const auto* type = reader.required(node, "type", "env");
   if (type == nullptr) return {};
-  const auto types = source_type_names();
+  auto types = source_type_names();
+  std::erase_if(types, [&config](const std::string& name) {
+    if (config.author != ConfigAuthor::tenant) return name == "value";
+    return std::ranges::find(source_readers, name, &SourceReader::type) != source_readers.end();
+  });
   const auto& chosen = types.at(reader.choice(*type, {types.begin(), types.end()}));
   const auto* own = std::ranges::find(source_readers, chosen, &SourceReader::type);
   auto settings = own != source_readers.end() ? own->read(reader, node, config)

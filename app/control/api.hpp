@@ -65,6 +65,9 @@ class ControlApi {
   Task<ApiReply> show_policy(Call call);
   Task<ApiReply> show_environment(Call call);
   Task<ApiReply> add_rule(Call call);
+  Task<ApiReply> list_tenant_credentials(Call call);
+  Task<ApiReply> put_tenant_credential(Call call);
+  Task<ApiReply> remove_tenant_credential(Call call);
   Task<ApiReply> list_questions(Call call);
   Task<ApiReply> answer_question(Call call);
   Task<ApiReply> reload_approvals(Call call);

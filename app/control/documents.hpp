@@ -105,6 +105,14 @@ struct Usage {
 BOOST_DESCRIBE_STRUCT(Usage, (),
                       (upload_bytes, requests_in_last_minute, connections, flows, decisions))
 
+struct TenantCredential {
+  std::string name;
+  std::string source_type;
+  std::vector<std::string> hosts;
+  std::vector<std::string> env;
+};
+BOOST_DESCRIBE_STRUCT(TenantCredential, (), (name, source_type, hosts, env))
+
 struct LabelSelector {
   std::map<std::string, std::string> labels;
 };

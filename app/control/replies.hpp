@@ -23,6 +23,8 @@ struct GivenAnswer {
 };
 Result<GivenAnswer> understand(const api::Answer& document);
 
+// Letters, digits and `marks`, which makes it safe in a path, a file's name and a terminal.
+Result<> check_plain_name(std::string_view what, std::string_view name, std::string_view marks);
 Result<> refuse_unknown_keys(const json::value& given, const json::value& known);
 
 // A misspelt `read_only` must not grant more than was meant, so unknown keys are refused.

@@ -39,17 +39,6 @@ std::vector<api::SourcedRule> document_of(const std::vector<Rule>& rules) {
   return documents;
 }
 
-Result<> check_plain_name(std::string_view what, std::string_view name, std::string_view marks) {
-  const auto is_plain = [marks](char c) { return is_alnum(c) || marks.contains(c); };
-  if (!name.empty() && name.size() <= max_name_bytes && is_alnum(name.front()) &&
-      std::ranges::all_of(name, is_plain)) {
-    return {};
-  }
-  return fail(
-      "'{}' can't be {}; use up to {} letters, digits and any of {}, from a letter or digit on",
-      printable(name, max_name_bytes), what, max_name_bytes, marks);
-}
-
 Result<> check_session_labels(const std::map<std::string, std::string>& labels) {
   if (labels.size() > max_labels) return fail("a session has at most {} labels", max_labels);
   for (const auto& [key, value] : labels) {
@@ -108,6 +97,17 @@ Result<SessionRequest> session_request_of(api::NewSession given) {
 }
 
 }  // namespace
+
+Result<> check_plain_name(std::string_view what, std::string_view name, std::string_view marks) {
+  const auto is_plain = [marks](char c) { return is_alnum(c) || marks.contains(c); };
+  if (!name.empty() && name.size() <= max_name_bytes && is_alnum(name.front()) &&
+      std::ranges::all_of(name, is_plain)) {
+    return {};
+  }
+  return fail(
+      "'{}' can't be {}; use up to {} letters, digits and any of {}, from a letter or digit on",
+      printable(name, max_name_bytes), what, max_name_bytes, marks);
+}
 
 Task<ApiReply> ControlApi::create_session(Call call) {
   if (mode_ != "serve")
@@ -189,7 +189,8 @@ Task<ApiReply> ControlApi::show_policy(Call call) {
 }
 
 Task<ApiReply> ControlApi::show_environment(Call call) {
-  const auto variables = environments_.variables(*call.session, sessions_.config());
+  const auto variables =
+      environments_.variables(*call.session, sessions_.config_for(call.session->tenant));
   if (!variables) co_return problem(500, "failed", variables.error().message);
   co_return ok(*variables);
 }

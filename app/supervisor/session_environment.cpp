@@ -106,7 +106,8 @@ Task<Result<SandboxSetup>> SessionEnvironments::sandbox_setup(const Sessions& se
   const auto* session = sessions.find(session_id);
   if (session == nullptr) co_return fail("this session has ended");
   const std::filesystem::path files = guest_trust_directory;
-  SandboxSetup setup{ca_pem(), placeholder_variables(*session, sessions.config()),
+  SandboxSetup setup{ca_pem(),
+                     placeholder_variables(*session, sessions.config_for(session->tenant)),
                      trust_variables(files / "bundle.pem", files / "ca.pem"),
                      proxy_variables(sandbox_proxy_url).value_or(Environment())};
   co_return setup;

@@ -169,6 +169,7 @@ Task<Result<>> Sessions::introduce(SupervisedSession& session, Admission admissi
 }
 
 Task<Result<>> Sessions::resume_all(std::optional<SessionRequest> from_flags) {
+  for (const Error& problem : tenants_.load()) warn(problem.message);
   auto ids = store_.list_ids();
   if (!ids) co_return pass(ids);
   for (const std::string& id : *ids) {

@@ -28,16 +28,32 @@ Result<std::vector<Rule>> read_written_rules(const std::vector<WrittenRule>& wri
 
 Result<OwnPolicy> read_own_policy(PolicyText written, Config config) {
   config.policy = {};
+  config.author = ConfigAuthor::session;
   auto settings = parse_policy(written.text, written.source, config);
   if (!settings) return pass(settings);
-  return OwnPolicy{std::move(written), std::move(*settings)};
+  OwnPolicy own{std::move(written), std::move(*settings)};
+  if (own.settings.credentials.empty()) return own;
+  auto reader = ConfigReader::for_document(own.written.source);
+  const YamlNode root = reader.parse(own.written.text);
+  for (const auto* entry : ConfigReader::items(root.find("credentials"))) {
+    const YamlNode* name = entry->find("name");
+    if (name == nullptr) continue;
+    const auto [added, is_new] = own.narrowings.emplace(name->text, read_narrowing(reader, *entry));
+    if (!is_new) reader.error(*entry, "the credential '{}' is narrowed twice", name->text);
+    // A stored policy is read without sources, and checked against them whenever it is used.
+    const SourceSettings& source = config.credentials.at(name->text).source;
+    if (source.type.empty()) continue;
+    if (const auto fits = narrowed(source, added->second); !fits) {
+      reader.error(*entry, "the credential '{}': {}", name->text, fits.error().message);
+    }
+  }
+  if (auto read = reader.finish(); !read) return pass(read);
+  return own;
 }
 
 PolicySettings bound_by_config(PolicySettings own, const Config& config) {
   std::erase_if(own.allow,
                 [&](const Rule& rule) { return !check_grantable(rule, config.network); });
-  std::erase_if(own.credentials,
-                [&](const std::string& name) { return !config.credentials.contains(name); });
   std::ranges::copy(config.policy.ask, std::back_inserter(own.ask));
   std::ranges::copy(config.policy.deny, std::back_inserter(own.deny));
   bind_limits(own, config.policy);

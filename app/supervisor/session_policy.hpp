@@ -2,6 +2,7 @@
 #pragma once
 
 #include "app/config/config.hpp"
+#include "app/supervisor/narrowing.hpp"
 #include "proxy/core/json.hpp"
 
 namespace postern {
@@ -27,14 +28,15 @@ Result<std::vector<Rule>> read_written_rules(const std::vector<WrittenRule>& wri
 
 struct OwnPolicy {
   PolicyText written;
-  PolicySettings settings;  // with nothing of the config's in it
+  PolicySettings settings;                                // with nothing of the config's in it
+  std::map<std::string, CredentialNarrowing> narrowings;  // by credential
 };
 
 // Refuses what `config` does not let a session have.
 Result<OwnPolicy> read_own_policy(PolicyText written, Config config);
 
-// Adds the config's deny and ask rules and its budget, and takes away what the config has stopped
-// granting since the policy was read.
+// Adds the config's deny and ask rules and its budget, and takes away the addresses that it has
+// stopped granting since the policy was read.
 PolicySettings bound_by_config(PolicySettings own, const Config& config);
 
 }  // namespace postern

@@ -62,7 +62,8 @@ Result<> restore_policy(const SessionFile& file, Config config, SupervisedSessio
   if (!file.policy) return {};
   // What the config has stopped granting is taken away later, as it is after a reload.
   config.network.grantable = {*Cidr::parse("0.0.0.0/0"), *Cidr::parse("::/0")};
-  for (const auto& name : file.policy_credentials) config.credentials.try_emplace(name);
+  for (const auto& name : file.policy_credentials)
+    config.credentials.insert_or_assign(name, CredentialConfig());
   auto policy = read_own_policy(*file.policy, std::move(config));
   if (!policy) return pass(policy);
   session.own_policy = std::move(*policy);

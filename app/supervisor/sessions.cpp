@@ -54,21 +54,6 @@ const SupervisedSession* Sessions::find_by_name(std::string_view name) const {
   return nullptr;
 }
 
-Config Sessions::config_for(const std::string& tenant) const {
-  Config config = config_;
-  std::erase_if(config.credentials,
-                [&](const auto& entry) { return !is_shared_with(config_, entry.first, tenant); });
-  return config;
-}
-
-const CredentialConfig* Sessions::find_credential(const SupervisedSession& session,
-                                                  const std::string& name) const {
-  const auto found = config_.credentials.find(name);
-  const bool usable =
-      found != config_.credentials.end() && is_shared_with(config_, name, session.tenant);
-  return usable ? &found->second : nullptr;
-}
-
 Result<OwnPolicy> Sessions::read_policy(PolicyText policy, const std::string& tenant) const {
   return read_own_policy(std::move(policy), config_for(tenant));
 }
@@ -94,16 +79,6 @@ PolicySettings Sessions::policy_of(const SupervisedSession& session) const {
                        });
   std::ranges::copy(session.added_deny, std::back_inserter(policy.deny));
   return policy;
-}
-
-std::vector<SessionCredential> Sessions::credentials_of(const SupervisedSession& session) const {
-  std::vector<SessionCredential> credentials;
-  for (const auto& [name, placeholder] : session.placeholders) {
-    if (const auto* credential = find_credential(session, name)) {
-      credentials.push_back({credential->scope, placeholder});
-    }
-  }
-  return credentials;
 }
 
 Task<Result<>> Sessions::configure_proxy() {
@@ -173,28 +148,6 @@ Task<Result<>> Sessions::configure_credentials() {
 Task<Result<>> Sessions::send_policies() {
   for (auto& [id, session] : sessions_) {
     if (auto sent = co_await send_policy(session); !sent) co_return sent;
-  }
-  co_return {};
-}
-
-Task<Result<>> Sessions::enable_credentials(SupervisedSession& session, bool check_sources) {
-  const std::string allowance_file =
-      session.keeping == Keeping::none
-          ? ""
-          : (state_.sessions() / (session.id + ".allowances")).native();
-  const EnableCredentials message{.session_id = session.id,
-                                  .session = session.name,
-                                  .credentials = policy_of(session).credentials,
-                                  .check_sources = check_sources,
-                                  .allowance_file = allowance_file};
-  auto offered = co_await broker_.call(message);
-  if (!offered) co_return pass(offered);
-  session.placeholders.clear();
-  for (const auto& [name, fresh] : offered->by_credential) {
-    const auto found = config_.credentials.find(name);
-    const auto suffix = found != config_.credentials.end() ? found->second.placeholder_suffix : "";
-    session.placeholders[name] =
-        session.known_placeholders.try_emplace(name, fresh + suffix).first->second;
   }
   co_return {};
 }

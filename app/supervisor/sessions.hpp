@@ -4,6 +4,7 @@
 
 #include "app/supervisor/session_events.hpp"
 #include "app/supervisor/session_store.hpp"
+#include "app/supervisor/tenant_credentials.hpp"
 #include "proxy/session/upkeep_messages.hpp"
 
 namespace postern {
@@ -65,6 +66,11 @@ class Sessions {
   // Brings every session in line with the file of saved answers.
   Task<Result<>> reload_saved_answers();
 
+  const TenantCredentials& tenants() const { return tenants_; }
+  // Registers, replaces or, with no definition, removes it. That tenant's sessions follow.
+  Task<Result<>> set_tenant_credential(std::string tenant, std::string name,
+                                       std::optional<json::value> definition);
+
   // With no id, of every session that this process has had.
   Task<Result<SessionUsage>> usage(std::optional<std::string> id);
   Task<Result<std::vector<Hostname>>> names_of(std::string id);
@@ -119,6 +125,7 @@ class Sessions {
   Channel& broker_;
   Sealer sealer_;
   SessionStore store_{state_, sealer_};
+  TenantCredentials tenants_{state_, sealer_};
   SessionEvents events_;
   std::map<std::string, SupervisedSession> sessions_;
   std::vector<Endpoint> other_own_sockets_;

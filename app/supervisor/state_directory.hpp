@@ -19,6 +19,7 @@ class StateDirectory {
   std::filesystem::path ca() const { return path_ / "ca"; }
   std::filesystem::path control() const { return path_ / "control"; }
   std::filesystem::path sessions() const { return path_ / "sessions"; }
+  std::filesystem::path tenants() const { return path_ / "tenants"; }
   std::filesystem::path sealing_key() const { return path_ / "sealing.key"; }
   std::filesystem::path trust() const { return path_ / "trust"; }
   std::filesystem::path saved_answers() const { return path_ / "approvals.json"; }

@@ -67,7 +67,7 @@ struct SourceType {
 };
 
 extern const SourceType env_type, file_type, command_type, github_app_type, oauth2_type,
-    google_type, aws_sts_type, vault_type, jwt_type;
+    google_type, aws_sts_type, vault_type, jwt_type, value_type;
 
 const SourceType* find_source_type(std::string_view name);
 

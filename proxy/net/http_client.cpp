@@ -5,6 +5,7 @@
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/net/connector.hpp"
+#include "proxy/net/public_address.hpp"
 #include "proxy/net/uplink.hpp"
 #include "proxy/wire/http1.hpp"
 
@@ -100,8 +101,11 @@ HttpUrl HttpUrl::below(std::string_view path) const {
   return {tls, destination, target.substr(0, target.find_last_not_of('/') + 1).append(path)};
 }
 
-HttpClient::HttpClient(NetworkSettings network, std::vector<std::string> system_root_files)
-    : network_(std::move(network)), system_root_files_(std::move(system_root_files)) {}
+HttpClient::HttpClient(NetworkSettings network, std::vector<std::string> system_root_files,
+                       Reach reach)
+    : network_(std::move(network)),
+      system_root_files_(std::move(system_root_files)),
+      reach_(reach) {}
 
 Task<Result<HttpReply>> HttpClient::send(HttpCall call) {
   auto reply = co_await within(call.time_limit, exchange(call));
@@ -115,14 +119,21 @@ Task<Result<HttpReply>> HttpClient::send(HttpCall call) {
 
 Task<Result<std::unique_ptr<Stream>>> HttpClient::reach(const HttpUrl& url) {
   const Destination& destination = url.destination;
-  if (const auto* parent =
-          parent_for(network_, destination, url.tls ? Cargo::other : Cargo::plain_http)) {
+  const auto* parent =
+      parent_for(network_, destination, url.tls ? Cargo::other : Cargo::plain_http);
+  Result<std::vector<IpAddress>> addresses;
+  if (parent == nullptr || reach_ == Reach::public_addresses) {
+    addresses = co_await resolver_->resolve(destination.host);
+    if (!addresses) co_return pass(addresses);
+  }
+  if (reach_ == Reach::public_addresses) {
+    if (auto checked = check_all_public(*addresses); !checked) co_return pass(checked);
+  }
+  if (parent != nullptr) {
     auto uplink = co_await tunnel_through(*parent, destination, *resolver_, *tls_);
     if (!uplink) co_return pass(uplink);
     co_return std::move(uplink->stream);
   }
-  auto addresses = co_await resolver_->resolve(destination.host);
-  if (!addresses) co_return pass(addresses);
   auto connected = co_await connect_any(std::move(*addresses), destination.port);
   if (!connected) co_return pass(connected);
   co_return std::unique_ptr<Stream>(std::move(connected->socket));

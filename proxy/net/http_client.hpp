@@ -1,5 +1,5 @@
-// Postern's own HTTP(S) requests, to servers that the operator named. It checks no address: a
-// sandbox's traffic goes through `Dialer`.
+// Postern's own HTTP(S) requests, to servers that the operator named. Unless told to, it checks no
+// address: a sandbox's traffic goes through `Dialer`.
 #pragma once
 
 #include "proxy/net/resolver.hpp"
@@ -43,8 +43,11 @@ struct HttpReply {
 // costs nothing until the first call, and must outlive its calls.
 class HttpClient {
  public:
+  enum class Reach { anywhere, public_addresses };
+
   // `system_root_files` are as `read_system_roots` takes them.
-  HttpClient(NetworkSettings network, std::vector<std::string> system_root_files);
+  HttpClient(NetworkSettings network, std::vector<std::string> system_root_files,
+             Reach reach = Reach::anywhere);
 
   // A reply of any status is a success. An error names the server, and quotes neither message.
   Task<Result<HttpReply>> send(HttpCall call);
@@ -56,6 +59,7 @@ class HttpClient {
 
   NetworkSettings network_;
   std::vector<std::string> system_root_files_;
+  Reach reach_;
   std::optional<Resolver> resolver_;
   std::optional<ClientTls> tls_;
 };

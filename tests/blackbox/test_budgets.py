@@ -7,6 +7,7 @@ from support import PATIENCE, wait_for
 from support.origin import echo_bytes
 from support.sessions import create, update
 from support.wire import chunk
+from test_websocket import accept, shake
 
 
 def serve(postern, allow=("api.test",), **budget):
@@ -58,6 +59,17 @@ def test_a_tunnel_is_cut_at_the_budget(postern, origin):
     assert len(tunnel.read_to_end()) <= 4000
     closed = postern.record("close")
     assert closed["reason"] == "budget_exceeded" and closed["bytes_out"] <= 10_000
+
+
+def test_a_websocket_is_cut_at_the_budget(postern, origin):
+    origin.route("/chat", accept())
+    connection, reply = shake(serve(postern, upload=10_000))
+    assert reply.status == 101
+    connection.send(b"x" * 6000)
+    connection.read(6000)
+    connection.send(b"x" * 6000)
+    assert postern.record("close")["reason"] == "budget_exceeded"
+    assert origin.connections[0].closed.wait(PATIENCE) and len(origin.requests[0].raw) <= 10_000
 
 
 def test_each_host_has_its_own_account(postern, origin, origins):

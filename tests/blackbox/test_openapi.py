@@ -102,6 +102,11 @@ def test_every_operation_and_event_is_as_described(postern, origin, described):
     assert held.read_reply().status == 200
     assert held.get(headers={"Host": "hidden.test"}).reason == "fronting_host"
     call("POST", "/v1/credentials/{credential}/revoke", credential="api")
+    owned = "/v1/tenants/{tenant}/credentials"
+    credential = {"hosts": ["api.test"], "source": {"type": "value", "value": "made-up-key"}}
+    call("PUT", owned + "/{name}", credential, tenant="red", name="api")
+    call("GET", owned, tenant="red")
+    call("DELETE", owned + "/{name}", tenant="red", name="api")
     call("POST", "/v1/approvals/reload")
     call("POST", "/v1/ca/rotate", {"overlap": "1h"})
     call("DELETE", "/v1/sessions/{session}")

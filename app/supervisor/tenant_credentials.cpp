@@ -1,0 +1,130 @@
+#include "app/supervisor/tenant_credentials.hpp"
+
+#include <fcntl.h>
+
+#include "app/config/sections.hpp"
+#include "app/supervisor/stored_format.hpp"
+#include "broker/source_schema.hpp"
+#include "proxy/core/files.hpp"
+
+namespace postern {
+namespace {
+
+constexpr std::uint64_t tenant_format_version = 1;
+constexpr std::size_t credentials_per_tenant = 256;
+
+struct TenantCredentialFile {
+  std::uint64_t version;
+  std::string sealed;
+};
+BOOST_DESCRIBE_STRUCT(TenantCredentialFile, (), (version, sealed))
+
+std::string tenant_seal_purpose(std::string_view tenant, std::string_view name) {
+  return fmt::format("credential {}/{}", tenant, name);
+}
+
+Result<> check_needs_no_host_state(const SourceSettings& source) {
+  // The reader refuses these too, but only where they are spelt out.
+  if (source.type == "env" || source.type == "file" || source.type == "command") {
+    return fail("a tenant's source can't be of type {}", source.type);
+  }
+  if (source.type == "jwt" && !has_key(source, "private_key")) {
+    return fail("a tenant's jwt source needs its own `private_key`");
+  }
+  if (has_key(source, "refresh_token")) {
+    return fail(
+        "a tenant's source can't have a `refresh_token`, whose successors are kept unsealed");
+  }
+  for (const auto& [key, inner] : source.secrets) {
+    if (auto checked = check_needs_no_host_state(inner); !checked) return checked;
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<CredentialConfig> read_tenant_credential(const std::string& name,
+                                                const json::value& definition) {
+  auto reader = ConfigReader::for_flag("credential " + name);
+  json::object section;
+  section[name] = definition;
+  const YamlNode root = reader.parse(write_json(section));
+  Config config;
+  config.author = ConfigAuthor::tenant;
+  read_credentials(reader, &root, config);
+  if (auto read = reader.finish(); !read) return pass(read);
+  CredentialConfig& credential = config.credentials.at(name);
+  if (auto checked = check_needs_no_host_state(credential.source); !checked) return pass(checked);
+  return std::move(credential);
+}
+
+const TenantCredentials::Named& TenantCredentials::of(const std::string& tenant) const {
+  static const Named none;
+  const auto found = by_tenant_.find(tenant);
+  return found == by_tenant_.end() ? none : found->second;
+}
+
+std::vector<Error> TenantCredentials::load() {
+  std::vector<Error> problems;
+  std::error_code error;
+  for (std::filesystem::recursive_directory_iterator entry(directory_, error), end;
+       !error && entry != end; entry.increment(error)) {
+    if (entry.depth() != 1 || entry->path().extension() != ".json") continue;
+    if (const auto loaded = load_file(entry->path()); !loaded) {
+      problems.push_back(
+          {fmt::format("cannot use {}: {}", entry->path().native(), loaded.error().message)});
+    }
+  }
+  if (error && error != std::errc::no_such_file_or_directory) {
+    problems.push_back({fmt::format("cannot list {}: {}", directory_.native(), error.message())});
+  }
+  return problems;
+}
+
+Result<> TenantCredentials::load_file(const std::filesystem::path& path) {
+  const std::string tenant = path.parent_path().filename();
+  const std::string name = path.stem();
+  auto text = read_file(path);
+  if (!text) return pass(text);
+  auto document = parse_versioned(*text, tenant_format_version);
+  if (!document) return pass(document);
+  auto file = from_json<TenantCredentialFile>(*document);
+  if (!file) return pass(file);
+  auto definition = sealer_.unseal(tenant_seal_purpose(tenant, name), file->sealed);
+  if (!definition) return pass(definition);
+  auto credential =
+      read_tenant_credential(name, parse_json(definition->reveal()).value_or(nullptr));
+  if (!credential) return pass(credential);
+  by_tenant_[tenant].emplace(name, std::move(*credential));
+  return {};
+}
+
+Result<> TenantCredentials::put(const std::string& tenant, const std::string& name,
+                                const json::value& definition) {
+  if (of(tenant).size() >= credentials_per_tenant && !of(tenant).contains(name)) {
+    return fail("a tenant has at most {} credentials", credentials_per_tenant);
+  }
+  auto credential = read_tenant_credential(name, definition);
+  if (!credential) return pass(credential);
+  auto sealed = sealer_.seal(tenant_seal_purpose(tenant, name), write_json(definition));
+  if (!sealed) return pass(sealed);
+  if (auto made = make_private_directory(directory_ / tenant); !made) return made;
+  const TenantCredentialFile file{tenant_format_version, std::move(*sealed)};
+  auto saved =
+      replace_file(directory_ / tenant / (name + ".json"), write_json(to_json(file)) + "\n");
+  if (saved) by_tenant_[tenant].insert_or_assign(name, std::move(*credential));
+  return saved;
+}
+
+Result<> TenantCredentials::remove(const std::string& tenant, const std::string& name) {
+  const auto path = directory_ / tenant / (name + ".json");
+  if (::unlink(path.c_str()) != 0 && errno != ENOENT)
+    return fail_errno("cannot remove {}", path.native());
+  const UniqueFd directory(::open(path.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (directory) ::fsync(directory.get());
+  by_tenant_[tenant].erase(name);
+  if (by_tenant_[tenant].empty()) by_tenant_.erase(tenant);
+  return {};
+}
+
+}  // namespace postern

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include "proxy/core/address.hpp"
+
+namespace postern {
+
+// Fails if any of them is non-public, or is one of this host's own.
+Result<> check_all_public(const std::vector<IpAddress>& addresses);
+
+}  // namespace postern
