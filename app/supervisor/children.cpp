@@ -66,14 +66,14 @@ bool adopt_socket(int fd) {
          ::fcntl(fd, F_SETFD, FD_CLOEXEC) == 0;
 }
 
+}  // namespace
+
 void raise_descriptor_limit() {
   rlimit limit{};
   if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   limit.rlim_cur = limit.rlim_max;
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
-
-}  // namespace
 
 void harden_process() {
   ::prctl(PR_SET_DUMPABLE, 0);

@@ -9,6 +9,9 @@ namespace postern {
 // Keeps debuggers, core files and /proc away from this process's memory, and ignores SIGPIPE.
 void harden_process();
 
+// To the hard limit.
+void raise_descriptor_limit();
+
 // Wipes these variables from this process's environment, once the broker has its own copy.
 void forget_variables(const std::vector<std::string>& names);
 

@@ -61,10 +61,11 @@ Result<UniqueFd> listen_replacing_dead_socket(const std::filesystem::path& path)
 }
 
 SocketFileKeeper::SocketFileKeeper(std::filesystem::path path)
-    : path_(std::move(path)), inode_(inode_at(path_)) {}
+    : path_(std::move(path)), file_(::open(path_.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC)) {}
 
 SocketFileKeeper::~SocketFileKeeper() {
-  if (inode_at(path_) == inode_) ::unlink(path_.c_str());
+  struct stat ours{};
+  if (::fstat(file_.get(), &ours) == 0 && inode_at(path_) == ours.st_ino) ::unlink(path_.c_str());
 }
 
 Result<> check_tcp_exit(const ExitPlan& plan) {

@@ -29,7 +29,7 @@ class SocketFileKeeper : public ExitKeeper {
 
  private:
   std::filesystem::path path_;
-  ino_t inode_;
+  UniqueFd file_;  // or, once the socket has closed, a successor could get its inode number
 };
 
 }  // namespace postern

@@ -186,6 +186,10 @@ Task<Result<>> Sessions::resume_all(std::optional<SessionRequest> from_flags) {
       resumed = pass(session);
     }
     if (resumed) continue;
+    // That is no fault of this session's, or of those after it.
+    auto either_stopped = race(proxy_.closed(), broker_.closed());
+    const auto stopped = co_await within(std::chrono::milliseconds(1), std::move(either_stopped));
+    if (stopped) co_return std::unexpected(*stopped);
     warn(fmt::format("the session {} did not come back: {}; it is kept as {}",
                      session ? printable(session->name) : id, resumed.error().message,
                      store_.set_aside(id).native()));

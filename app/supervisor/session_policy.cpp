@@ -4,8 +4,29 @@
 
 #include "app/config/sections.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/policy/settings_json.hpp"
 
 namespace postern {
+namespace {
+
+// Every session waits while a policy is read.
+constexpr std::size_t own_policy_text_bytes = std::size_t{1} << 20U;
+// All of a session's lists must fit into one message, or no reload could reach the proxy.
+constexpr std::size_t own_rule_list_bytes = std::size_t{4} << 20U;
+
+}  // namespace
+
+Result<> check_rules_fit(const std::vector<Rule>& rules) {
+  std::size_t bytes = 0;
+  for (const Rule& rule : rules) {
+    bytes += write_json(to_json(rule)).size();
+    if (bytes > own_rule_list_bytes) {
+      return fail("a session's list of rules may take {} MiB when written out; use fewer rules",
+                  own_rule_list_bytes >> 20U);
+    }
+  }
+  return {};
+}
 
 std::vector<WrittenRule> written_rules(const std::vector<Rule>& rules) {
   std::vector<WrittenRule> written;
@@ -23,14 +44,21 @@ Result<std::vector<Rule>> read_written_rules(const std::vector<WrittenRule>& wri
     if (!rule) return pass(rule);
     rules.push_back(std::move(*rule));
   }
+  if (auto fit = check_rules_fit(rules); !fit) return pass(fit);
   return rules;
 }
 
 Result<OwnPolicy> read_own_policy(PolicyText written, Config config) {
+  if (written.text.size() > own_policy_text_bytes) {
+    return fail("a session's policy has at most {} MiB", own_policy_text_bytes >> 20U);
+  }
   config.policy = {};
   config.author = ConfigAuthor::session;
   auto settings = parse_policy(written.text, written.source, config);
   if (!settings) return pass(settings);
+  for (const auto* rules : {&settings->allow, &settings->ask, &settings->deny}) {
+    if (auto fit = check_rules_fit(*rules); !fit) return pass(fit);
+  }
   OwnPolicy own{std::move(written), std::move(*settings)};
   if (own.settings.credentials.empty()) return own;
   auto reader = ConfigReader::for_document(own.written.source);

@@ -23,6 +23,9 @@ struct WrittenRule {
 };
 BOOST_DESCRIBE_STRUCT(WrittenRule, (), (rule, source))
 
+// Bounds one list of a session's own rules.
+Result<> check_rules_fit(const std::vector<Rule>& rules);
+
 std::vector<WrittenRule> written_rules(const std::vector<Rule>& rules);
 Result<std::vector<Rule>> read_written_rules(const std::vector<WrittenRule>& written, AddedAs list);
 

@@ -202,7 +202,9 @@ Task<Result<std::uint64_t>> Sessions::add_rule(std::string id, AddedAs list, Rul
   auto& rules = list == AddedAs::allow ? session.added_allow : session.added_deny;
   if (std::ranges::find(rules, rule) != rules.end()) co_return session.policy_number;
   rules.push_back(std::move(rule));
-  if (auto sent = co_await send_policy(session); !sent) {
+  auto sent = check_rules_fit(rules);
+  if (sent) sent = co_await send_policy(session);
+  if (!sent) {
     rules.pop_back();
     co_return pass(sent);
   }

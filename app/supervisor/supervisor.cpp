@@ -151,6 +151,8 @@ Task<Result<std::unique_ptr<Supervisor>>> Supervisor::start(
   forget_variables(config.secret_variables);
   auto proxy = ChildProcess::start_proxy(std::move(link->second));
   if (!proxy) co_return pass(proxy);
+  // Most exits keep a descriptor here. Under `run`, the command would inherit the limit.
+  if (mode == Mode::serve) raise_descriptor_limit();
 
   auto state = std::make_unique<State>(std::move(config), std::move(*directory), std::move(*claim),
                                        std::move(*proxy), std::move(*broker));

@@ -6,12 +6,15 @@
 #include "app/supervisor/stored_format.hpp"
 #include "broker/source_schema.hpp"
 #include "proxy/core/files.hpp"
+#include "proxy/policy/settings_json.hpp"
 
 namespace postern {
 namespace {
 
 constexpr std::uint64_t tenant_format_version = 1;
 constexpr std::size_t credentials_per_tenant = 256;
+// A session can have all of them, and they go to the broker and the proxy in one message each.
+constexpr std::size_t tenant_credential_bytes = std::size_t{64} << 10U;
 
 struct TenantCredentialFile {
   std::uint64_t version;
@@ -45,6 +48,9 @@ Result<> check_needs_no_host_state(const SourceSettings& source) {
 
 Result<CredentialConfig> read_tenant_credential(const std::string& name,
                                                 const json::value& definition) {
+  const auto too_large = fail("a tenant's credential may take {} KiB when written out",
+                              tenant_credential_bytes >> 10U);
+  if (write_json(definition).size() > tenant_credential_bytes) return too_large;
   auto reader = ConfigReader::for_flag("credential " + name);
   json::object section;
   section[name] = definition;
@@ -55,6 +61,7 @@ Result<CredentialConfig> read_tenant_credential(const std::string& name,
   if (auto read = reader.finish(); !read) return pass(read);
   CredentialConfig& credential = config.credentials.at(name);
   if (auto checked = check_needs_no_host_state(credential.source); !checked) return pass(checked);
+  if (write_json(to_json(credential.scope)).size() > tenant_credential_bytes) return too_large;
   return std::move(credential);
 }
 

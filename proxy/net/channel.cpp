@@ -74,6 +74,17 @@ void Channel::send(std::string_view type, std::uint64_t id, json::value body, De
   if (failure_) return;
   std::string text =
       json::serialize(to_json(Envelope{std::string(type), id, fds.size(), std::move(body)}));
+  // The peer would hang up, and that ends every session. Only this call need fail.
+  if (text.size() > max_frame_bytes && id != 0) {
+    wipe(text);
+    const auto too_long = fail("it is too large to send to {}", peer_);
+    if (type == reply_type || type == error_type) {
+      send(error_type, id, to_json(too_long.error().message), {});
+    } else {
+      open_calls_.at(id)->reply.emplace(too_long);
+    }
+    return;
+  }
   const auto length = static_cast<FrameLength>(text.size());
   Outgoing& frame = output_.emplace_back();
   frame.bytes.append(reinterpret_cast<const char*>(&length), sizeof length).append(text);

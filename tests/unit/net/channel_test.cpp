@@ -34,5 +34,19 @@ TEST_CASE("a channel carries every byte unchanged, UTF-8 or not") {
   CHECK((reply ? *reply : reply.error().message) == message.text);
 }
 
+TEST_CASE("a message that is too large fails, and leaves the channel open") {
+  Loop loop;
+  auto [near, far] = socket_pair().value();
+  Channel caller(std::move(near), "the server");
+  Channel server(std::move(far), "the caller");
+  server.serve<sample::Echo>(answer_echo);
+
+  const sample::Echo large{std::string(std::size_t{64} << 20U, 'x')};
+  const auto refused = loop.run(caller.call(large));
+  CHECK((refused ? "sent" : refused.error().message) == "it is too large to send to the server");
+  const sample::Echo small{"still there"};
+  CHECK(loop.run(caller.call(small)).value_or("") == small.text);
+}
+
 }  // namespace
 }  // namespace postern
