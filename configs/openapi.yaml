@@ -507,6 +507,7 @@ components:
         path: {type: string}
         rule: {type: string, description: What a yes would add}
         ask_rule: {type: string, description: Empty for an unlisted host}
+        stated_reason: {type: string, description: Why the sandbox says that it needs the host}
         actions: {type: string, description: "What a git, GraphQL or MCP request does"}
         expires: {type: string, format: date-time}
     SessionEvent:

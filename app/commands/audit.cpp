@@ -1,6 +1,7 @@
 #include "app/commands/audit.hpp"
 
 #include "app/audit/output.hpp"
+#include "app/commands/authoring.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 
@@ -84,6 +85,7 @@ Result<AuditIndex> open_current_index(const AuditDirectories& directories,
 void add_audit_command(Command& parent, CommonOptions& common) {
   Command audit = parent.subcommand("audit", "Read, check and export the audit log");
   add_audit_reading_commands(audit, common);
+  add_replay_command(audit, common);
   add_audit_keeping_commands(audit, common);
 }
 

@@ -1,6 +1,9 @@
 // `postern check`: reads the config as `run` and `serve` would, and starts nothing.
+#include "app/audit/output.hpp"
+#include "app/authoring/review.hpp"
 #include "app/commands/command.hpp"
 #include "broker/sources/source.hpp"
+#include "proxy/core/text.hpp"
 #include "proxy/policy/settings_json.hpp"
 
 namespace postern {
@@ -18,7 +21,71 @@ void add_source_warnings(Config& config) {
   }
 }
 
-int run_check(const ConfigChoice& choice, bool as_json) {
+struct CheckOptions {
+  bool as_json = false;
+  bool strict = false;
+};
+
+json::array review_as_json(const std::vector<ReviewFinding>& findings) {
+  json::array array;
+  for (const auto& [code, source, message] : findings) {
+    array.push_back(json::object{{"code", code}, {"source", source}, {"message", message}});
+  }
+  return array;
+}
+
+json::object summary_as_json(const PolicySummary& summary) {
+  json::array credentials;
+  for (const auto& [name, hosts, lifetime] : summary.credentials) {
+    credentials.push_back(
+        json::object{{"name", name}, {"hosts", to_json(hosts)}, {"lifetime", lifetime}});
+  }
+  return {{"tunnels", to_json(summary.tunnels)},
+          {"writable", to_json(summary.writable)},
+          {"readable", to_json(summary.readable)},
+          {"asked", to_json(summary.asked)},
+          {"credentials", credentials}};
+}
+
+std::string first_few_hosts(std::vector<std::string> hosts) {
+  constexpr std::size_t most = 6;
+  if (hosts.size() <= most) return join(hosts, ", ");
+  const auto more = hosts.size() - most;
+  hosts.resize(most);
+  return fmt::format("{} and {} more", join(hosts, ", "), more);
+}
+
+std::string summary_as_text(const PolicySummary& summary, const PolicySettings& policy) {
+  std::string text = "\nWhat can leave:\n";
+  const auto line = [&text](std::string_view label, const std::string& value) {
+    if (!value.empty()) text += fmt::format("  {:<20}{}\n", label, value);
+  };
+  line("anything, unseen", first_few_hosts(summary.tunnels));
+  line("uploads", first_few_hosts(summary.writable));
+  line("reading requests", first_few_hosts(summary.readable));
+  line("after a question", first_few_hosts(summary.asked));
+  std::string others = "nothing, unless an answer was saved";
+  if (policy.unlisted == Unlisted::ask) others = "what an answer allows";
+  if (policy.unlisted == Unlisted::learn) others = "anything, if they are public";
+  line("to other hosts", others);
+  std::vector<std::string> caps;
+  if (const auto bytes = policy.budget.upload_bytes) {
+    caps.push_back(describe_bytes(*bytes) + " a session");
+  }
+  if (const auto bytes = policy.budget.upload_bytes_per_host) {
+    caps.push_back(describe_bytes(*bytes) + " a host");
+  }
+  line("how much", caps.empty() ? "no limit" : join(caps, ", "));
+  text += summary.credentials.empty() ? "Credentials: none\n" : "Credentials:\n";
+  for (const auto& [name, hosts, lifetime] : summary.credentials) {
+    text += hosts.empty() ? fmt::format("  {}: reaches no host\n", name)
+                          : fmt::format("  {}: {}, {}\n", name, first_few_hosts(hosts), lifetime);
+  }
+  return text;
+}
+
+int run_check(const ConfigChoice& choice, const CheckOptions& options) {
+  const bool as_json = options.as_json;
   auto config = load_config(choice);
   if (!config) {
     if (as_json) {
@@ -30,6 +97,9 @@ int run_check(const ConfigChoice& choice, bool as_json) {
   add_source_warnings(*config);
   const PolicySettings& policy = config->policy;
   const char* unlisted = boost::describe::enum_to_string(policy.unlisted, "");
+  const auto findings = review_policy(*config);
+  const auto summary = summarize_policy(*config);
+  const bool fails = options.strict && !(findings.empty() && config->warnings.empty());
   if (as_json) {
     const json::object result{
         {"valid", true},
@@ -40,26 +110,36 @@ int run_check(const ConfigChoice& choice, bool as_json) {
         {"deny", policy.deny.size()},
         {"presets", to_json(config->presets)},
         {"credentials", to_json(policy.credentials)},
-        {"warnings", to_json(config->warnings)}};
-    return print_output(write_json(result) + "\n");
+        {"warnings", to_json(config->warnings)},
+        {"review", review_as_json(findings)},
+        {"summary", summary_as_json(summary)}};
+    const int status = print_output(write_json(result) + "\n");
+    return fails ? exit_failure : status;
   }
   for (const auto& warning : config->warnings) warn(warning);
-  return print_output(fmt::format(
+  std::string text = fmt::format(
       "{}\nrules: {} allow, {} ask, {} deny; unlisted: {}; credentials: {} of {} enabled\n",
       config->path ? config->path->native() + " is valid"
                    : "there is no config file, so defaults apply",
       policy.allow.size(), policy.ask.size(), policy.deny.size(), unlisted,
-      policy.credentials.size(), config->credentials.size()));
+      policy.credentials.size(), config->credentials.size());
+  if (!findings.empty()) text += "\nReview:\n";
+  for (const auto& [code, source, message] : findings) {
+    text += fmt::format("  {}: {} [{}]\n", source, message, code);
+  }
+  const int status = print_output(text + summary_as_text(summary, policy));
+  return fails ? exit_failure : status;
 }
 
 }  // namespace
 
 void add_check_command(Command& parent, CommonOptions& common) {
-  auto command = parent.subcommand("check", "Validate the config");
-  auto as_json = std::make_shared<bool>(false);
+  auto command = parent.subcommand("check", "Validate the config and review its policy");
+  auto options = std::make_shared<CheckOptions>();
   common.add_policy_flags(command);
-  command.flag("--json", *as_json, "Print JSON");
-  command.action([&common, as_json] { return run_check(common.config, *as_json); });
+  command.flag("--json", options->as_json, "Print JSON");
+  command.flag("--strict", options->strict, "Exit 1 if there is any warning or finding");
+  command.action([&common, options] { return run_check(common.config, *options); });
 }
 
 }  // namespace postern

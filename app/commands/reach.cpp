@@ -30,9 +30,12 @@ int print_json(const json::value& value) {
 std::string describe(const api::Question& question) {
   const bool is_v6 = question.host.contains(':') && !question.host.starts_with('[');
   const auto host = is_v6 ? "[" + question.host + "]" : question.host;
-  return fmt::format("{} {}:{}{}{}", question.method.empty() ? "CONNECT" : question.method, host,
+  const auto claim = question.stated_reason.empty()
+                         ? ""
+                         : fmt::format(" (it claims: \"{}\")", question.stated_reason);
+  return fmt::format("{} {}:{}{}{}{}", question.method.empty() ? "CONNECT" : question.method, host,
                      question.port, question.path,
-                     question.actions.empty() ? "" : " (" + question.actions + ")");
+                     question.actions.empty() ? "" : " (" + question.actions + ")", claim);
 }
 
 Task<ApiResult<api::Answered>> send_answer(ControlClient client, std::string question_id,

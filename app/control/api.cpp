@@ -8,6 +8,7 @@
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/session/stated_reason.hpp"
 #include "proxy/wire/http1.hpp"
 
 namespace postern {
@@ -94,12 +95,18 @@ class EventStream final : public Approver {
 }  // namespace
 
 api::Question document_of(const Question& question) {
-  return {question.id,         question.session,
-          question.session_id, question.host,
-          question.port,       question.method,
-          question.path,       question.rule,
-          question.ask_rule,   format_time(question.expires),
-          question.actions};
+  return {question.id,
+          question.session,
+          question.session_id,
+          question.host,
+          question.port,
+          question.method,
+          without_stated_reason(question.path),
+          question.rule,
+          question.ask_rule,
+          format_time(question.expires),
+          question.actions,
+          stated_reason_in(question.path)};
 }
 
 Result<GivenAnswer> understand(const api::Answer& document) {

@@ -184,10 +184,11 @@ struct Question {
   std::string ask_rule;
   std::string expires;
   std::string actions;
+  std::string stated_reason;
 };
 BOOST_DESCRIBE_STRUCT(Question, (),
                       (id, session, session_id, host, port, method, path, rule, ask_rule, expires,
-                       actions))
+                       actions, stated_reason))
 
 struct QuestionClosed {
   std::string id;

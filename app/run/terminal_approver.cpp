@@ -4,6 +4,7 @@
 #include <array>
 
 #include "proxy/core/text.hpp"
+#include "proxy/session/stated_reason.hpp"
 #include "sandbox-glue/terminal/dialog.hpp"
 
 namespace postern {
@@ -24,11 +25,15 @@ constexpr std::array terminal_choices{
 std::vector<std::string> question_lines(const Question& question) {
   constexpr std::size_t shown_request_bytes = 200;
   constexpr std::size_t shown_rule_bytes = 600;
-  const auto request = question.method.empty() ? std::string("a tunnel, not inspected")
-                                               : question.method + " " + question.path;
+  const auto request = question.method.empty()
+                           ? std::string("a tunnel, not inspected")
+                           : question.method + " " + without_stated_reason(question.path);
   std::vector<std::string> lines{"postern: the sandbox asks to go out",
                                  "  request:    " + printable(request, shown_request_bytes)};
   if (!question.actions.empty()) lines.push_back("  it would:   " + question.actions);
+  if (const auto reason = stated_reason_in(question.path); !reason.empty()) {
+    lines.push_back(fmt::format("  it claims:  \"{}\"", reason));
+  }
   if (!question.ask_rule.empty()) {
     lines.push_back("  ask rule:   " + printable(question.ask_rule, shown_rule_bytes));
   }

@@ -5,6 +5,7 @@
 
 #include "proxy/core/text.hpp"
 #include "proxy/flow/denial.hpp"
+#include "proxy/flow/internal_policy_pages.hpp"
 #include "proxy/flow/internal_setup_pages.hpp"
 
 namespace postern {
@@ -27,6 +28,9 @@ constexpr std::array internal_pages{
     InternalPage{"GET", "/env.list", "The same, as unquoted NAME=VALUE lines", list_env_page},
     InternalPage{"GET", "/setup.sh", "For `eval`: saves the certificate and sets the variables",
                  setup_script_page},
+    InternalPage{"GET", "/rules", "What this sandbox may reach", rules_page},
+    InternalPage{"GET", "/denials", "What it was refused lately, and why", denials_page},
+    InternalPage{"POST", "/ask", "Asks a person for a host: host=NAME&reason=TEXT", ask_page},
 };
 
 Task<InternalReply> internal_index_page(InternalRequest /*request*/) {
@@ -41,10 +45,16 @@ std::string_view internal_status_phrase(int status) {
   switch (status) {
     case 200:
       return "OK";
+    case 400:
+      return "Bad Request";
+    case 403:
+      return "Forbidden";
     case 404:
       return "Not Found";
     case 405:
       return "Method Not Allowed";
+    case 409:
+      return "Conflict";
     default:
       return "";
   }

@@ -6,6 +6,7 @@
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/session/session.hpp"
+#include "proxy/session/stated_reason.hpp"
 
 namespace postern {
 
@@ -121,7 +122,8 @@ Verdict<std::shared_ptr<Questions::Open>> Questions::ask(const Ask& ask, const A
                    .text("host", notice.host)
                    .number("port", notice.port)
                    .text("method", notice.method)
-                   .text("path", logged_path(attempt.path))
+                   .text("path", logged_path(without_stated_reason(attempt.path)))
+                   .text("stated_reason", stated_reason_in(attempt.path))
                    .text("actions", notice.actions)
                    .text("rule", logged_path(notice.rule)));
   session_.supervisor().notify(notice);

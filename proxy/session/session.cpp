@@ -113,7 +113,11 @@ void Session::count_refusal(std::string destination, const Refusal& refusal) {
   });
   if (same != summary_.blocked.end()) {
     ++same->count;
-  } else if (summary_.blocked.size() < limits::summary_entries) {
+  } else {
+    // The first kinds stay for the closing list, and the latest for postern.internal.
+    if (summary_.blocked.size() >= limits::summary_entries) {
+      summary_.blocked.erase(summary_.blocked.begin() + limits::summary_entries / 2);
+    }
     summary_.blocked.push_back({std::move(destination), std::string(code),
                                 printable(refusal.detail), std::move(suggestion), 1});
   }

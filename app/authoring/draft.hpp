@@ -1,0 +1,17 @@
+// A policy that `learn` or `import` proposes.
+#pragma once
+
+#include "proxy/policy/settings.hpp"
+
+namespace postern {
+
+struct PolicyDraft {
+  PolicySettings policy{.unlisted = Unlisted::deny};  // a rule's `source` is printed as its comment
+  std::vector<std::string> presets;
+  std::vector<std::string> comments;  // printed below it
+};
+
+// A config with only `policy:`, or with `bare` what stands under that key, as a session takes it.
+std::string draft_as_yaml(const PolicyDraft& draft, bool bare);
+
+}  // namespace postern

@@ -1,0 +1,296 @@
+#include "app/authoring/learning.hpp"
+
+#include <algorithm>
+#include <iterator>
+
+#include "app/authoring/shared_hosts.hpp"
+#include "app/config/presets.hpp"
+#include "proxy/core/encoding.hpp"
+#include "proxy/core/text.hpp"
+#include "proxy/policy/address_guard.hpp"
+#include "proxy/policy/method.hpp"
+#include "proxy/policy/path.hpp"
+
+namespace postern {
+namespace {
+
+using LearnedFlows = std::vector<const LoggedFlow*>;
+
+constexpr std::size_t least_names_for_wildcard = 5;
+constexpr std::size_t owner_path_segments = 3;  // as in /repos/acme/widget
+constexpr std::size_t most_listed_refusals = 50;
+
+template <class T>
+void add_if_new(std::vector<T>& items, T item) {
+  if (std::ranges::find(items, item) == items.end()) items.push_back(std::move(item));
+}
+
+LearnedFlows not_allowed_by(const PolicySettings& settings, LearnedFlows flows,
+                            const NetworkSettings& network) {
+  const Policy policy(settings, {});
+  std::erase_if(flows, [&](const LoggedFlow* flow) {
+    return rejudge(*flow, policy, network).ruling == Ruling::allow;
+  });
+  return flows;
+}
+
+bool flow_sends_data(const LoggedFlow& flow) {
+  return flow.attempt.websocket || !is_reading_method(flow.attempt.method) ||
+         !std::ranges::all_of(flow.attempt.method_overrides, is_reading_method);
+}
+
+// A preset must refuse nothing that the session did, and must not hand out a credential or open a
+// whole host for writing where the session needed neither.
+bool preset_suits(const Preset& preset, const LearnedFlows& flows,
+                  const std::set<std::string>& credentials) {
+  const auto was_used = [&](const YamlNode& node) { return credentials.contains(node.key); };
+  if (!preset.credentials.empty() && std::ranges::none_of(preset.credentials, was_used)) {
+    Config probe{.presets = {preset.name}};
+    if (!apply_presets(probe) || !probe.policy.credentials.empty()) return false;
+  }
+  for (const Rule& rule : preset.allow) {
+    const auto reaches = [&rule](const LoggedFlow* flow) {
+      return allows_destination(rule, flow->attempt.destination);
+    };
+    const auto tunnels = [&](const LoggedFlow* flow) { return flow->is_tunnel() && reaches(flow); };
+    const auto writes = [&](const LoggedFlow* flow) {
+      return flow_sends_data(*flow) && reaches(flow);
+    };
+    if (std::ranges::any_of(flows, tunnels)) return false;
+    if (lets_data_out(rule) && rule.paths.empty() && std::ranges::none_of(flows, writes)) {
+      return false;
+    }
+  }
+  const Policy denials({.deny = preset.deny}, {});
+  return std::ranges::none_of(flows, [&denials](const LoggedFlow* flow) {
+    const auto decision = denials.decide(flow->attempt, Answers());
+    const auto* refusal = std::get_if<Refusal>(&decision);
+    return refusal != nullptr && !refusal->rule.empty();
+  });
+}
+
+// Each round takes the preset that covers most of what is left, and of equals the smallest.
+std::vector<Preset> choose_presets(LearnedFlows left, const std::set<std::string>& credentials,
+                                   const NetworkSettings& network) {
+  std::vector<Preset> suitable;
+  for (const auto& file : preset_files()) {
+    // One fails to load if its package manager is not installed.
+    auto preset = load_preset(file.name);
+    if (preset && preset_suits(*preset, left, credentials)) suitable.push_back(std::move(*preset));
+  }
+  std::ranges::sort(suitable, {}, [](const Preset& preset) {
+    return std::pair(preset.allow.size(), preset.name);
+  });
+  std::vector<Preset> chosen;
+  while (true) {
+    const Preset* best = nullptr;
+    LearnedFlows fewest = left;
+    for (const Preset& preset : suitable) {
+      auto rest =
+          not_allowed_by({.unlisted = Unlisted::deny, .allow = preset.allow}, left, network);
+      if (rest.size() >= fewest.size()) continue;
+      best = &preset;
+      fewest = std::move(rest);
+    }
+    if (best == nullptr) return chosen;
+    chosen.push_back(*best);
+    left = std::move(fewest);
+  }
+}
+
+// Rules by a key that orders them and says which flows share one.
+class LearnedRules {
+ public:
+  explicit LearnedRules(const NetworkSettings& network) : network_(network) {}
+
+  void add_actions(const LoggedFlow& flow) {
+    const Content& content = *flow.attempt.content;
+    const bool is_git = content.language == Language::git;
+    const auto place = is_git ? content.repository : exact_path_pattern(flow.attempt.path);
+    Rule& rule = rule_for(flow, fmt::format("{} {}", name_of(content.language), place));
+    if (!rule.actions) {
+      rule.actions = ActionScope{content.language};
+      (is_git ? rule.actions->repos : rule.paths).push_back(place);
+    }
+    for (const Action& action : content.actions) {
+      if (action.verb == Verb::prepare_push) continue;
+      if (scope_allows(*rule.actions, content.repository, action)) continue;
+      add_to_scope(*rule.actions, exact_scope(content.repository, action));
+      // Once `lfs` is written, it must name downloads too.
+      if (action.verb == Verb::lfs) add_if_new(rule.actions->names["lfs"], std::string("download"));
+    }
+  }
+
+  void add_plain(const LoggedFlow& flow) {
+    const Attempt& attempt = flow.attempt;
+    if (flow.is_tunnel()) {
+      Rule& rule = rule_for(flow, fmt::format("tunnel {}", attempt.destination.port));
+      rule.host.port = attempt.destination.port;
+      if (rule.protocol != Protocol::tcp) rule.protocol = flow.protocol;
+      return;
+    }
+    auto methods = attempt.method_overrides;
+    methods.push_back(attempt.method);
+    if (!std::ranges::all_of(methods, is_listable_method)) return;
+    const auto path = owner_path(flow);
+    Rule& rule = rule_for(flow, path ? "writes" : "");
+    if (path) add_if_new(rule.paths, *path);
+    for (auto& method : methods) add_if_new(rule.methods, std::move(method));
+    std::ranges::sort(rule.methods);
+    if (attempt.websocket) rule.websocket = true;
+  }
+
+  std::vector<Rule> rules() const {
+    std::vector<Rule> all;
+    all.reserve(rules_.size());
+    for (const auto& entry : rules_) all.push_back(entry.second);
+    return all;
+  }
+
+ private:
+  // On a host where anyone has an account, a write is held to the start of its path.
+  static std::optional<std::string> owner_path(const LoggedFlow& flow) {
+    const Attempt& attempt = flow.attempt;
+    if (!flow_sends_data(flow) || flow.path_is_cut ||
+        !multi_tenant_host_in({attempt.destination.host})) {
+      return std::nullopt;
+    }
+    std::size_t end = 0;
+    for (std::size_t count = 0; count < owner_path_segments && end != std::string::npos; ++count) {
+      end = attempt.path.find('/', end + 1);
+    }
+    std::vector patterns{exact_path_pattern(attempt.path.substr(0, end))};
+    if (end != std::string::npos) patterns.front() += "/**";
+    if (!check_path_pattern(patterns.front()) ||
+        !PathReadings(attempt.path).always_matches(patterns)) {
+      return std::nullopt;
+    }
+    return patterns.front();
+  }
+
+  Rule& rule_for(const LoggedFlow& flow, std::string_view kind) {
+    const HostPattern host = pattern_for(flow.attempt.destination);
+    Rule& rule =
+        rules_.try_emplace(fmt::format("{} {}", host.to_string(), kind), Rule{host}).first->second;
+    if (flow.reason == Reason::approved) rule.source = "an answer allowed this";
+    const auto opens = [&flow](const Cidr& range) { return range.contains(*flow.address); };
+    if (flow.address && host.host.name() != nullptr && non_public_kind(*flow.address) &&
+        std::ranges::none_of(network_.private_ranges, opens)) {
+      add_if_new(rule.addresses, Cidr(*flow.address));
+    }
+    return rule;
+  }
+
+  const NetworkSettings& network_;
+  std::map<std::string, Rule> rules_;
+};
+
+// The wildcard that could stand for this rule, if one is safe.
+std::optional<HostPattern> wildcard_for(const Rule& rule) {
+  if (rule.host.host.name() == nullptr || rule.actions || lets_data_out(rule) ||
+      !rule.addresses.empty() || !rule.source.empty()) {
+    return std::nullopt;
+  }
+  const auto name = rule.host.host.to_string();
+  if (!name.contains('.')) return std::nullopt;
+  auto pattern = HostPattern::parse("*" + name.substr(name.find('.')));
+  if (!pattern || is_over_public_suffix(*pattern) || shared_domain_in(*pattern) ||
+      multi_tenant_host_in(*pattern)) {
+    return std::nullopt;
+  }
+  pattern->port = rule.host.port;
+  return std::move(*pattern);
+}
+
+// Many names side by side that were only read are a site's shards, and the next run meets others.
+std::vector<Rule> with_shards_merged(const std::vector<Rule>& rules) {
+  std::map<std::string, std::size_t> siblings;
+  std::vector<HostPattern> tunnels;
+  for (const Rule& rule : rules) {
+    if (const auto wildcard = wildcard_for(rule)) ++siblings[wildcard->to_string()];
+    if (rule.protocol != Protocol::http) tunnels.push_back(rule.host);
+  }
+  std::vector<Rule> merged;
+  for (const Rule& rule : rules) {
+    const auto wildcard = wildcard_for(rule);
+    const auto count = wildcard ? siblings[wildcard->to_string()] : 0;
+    // A rule with methods would have those tunnels inspected.
+    const auto is_below = [&](const HostPattern& host) { return covers_names(*wildcard, host); };
+    if (count < least_names_for_wildcard || std::ranges::any_of(tunnels, is_below)) {
+      merged.push_back(rule);
+      continue;
+    }
+    auto shared = std::ranges::find(merged, *wildcard, &Rule::host);
+    if (shared == merged.end()) {
+      shared = merged.insert(shared, {.host = *wildcard, .source = fmt::format("{} names", count)});
+    }
+    for (const auto& method : rule.methods) add_if_new(shared->methods, method);
+    std::ranges::sort(shared->methods);
+  }
+  return merged;
+}
+
+std::string learned_flow_name(const Attempt& attempt) {
+  return fmt::format("{} {}", attempt.method.empty() ? "CONNECT" : attempt.method,
+                     attempt.destination.to_string());
+}
+
+}  // namespace
+
+void Learner::add(LoggedFlow flow) {
+  const Attempt& attempt = flow.attempt;
+  if (!flow.was_allowed()) {
+    if (refused_.size() >= most_listed_refusals) return;
+    refused_.insert(fmt::format("Refused as {}, and left out: {}{}{}", code_of(flow.reason),
+                                learned_flow_name(attempt),
+                                flow.suggestion.empty() ? "" : "; it needs ", flow.suggestion));
+    return;
+  }
+  for (const auto& name : flow.credentials) {
+    if (percent_encode(name) == name) credentials_.insert(name);
+  }
+  auto key =
+      fmt::format("{}{} {} {} {} {} {}", learned_flow_name(attempt), attempt.path,
+                  attempt.websocket, describe_actions(attempt, SIZE_MAX), name_of(flow.protocol),
+                  code_of(flow.reason), flow.address ? flow.address->to_string() : "");
+  allowed_.try_emplace(std::move(key), std::move(flow));
+}
+
+PolicyDraft Learner::draft(const NetworkSettings& network) const {
+  LearnedFlows flows;
+  for (const auto& entry : allowed_) flows.push_back(&entry.second);
+  PolicyDraft draft;
+  PolicySettings from_presets{.unlisted = Unlisted::deny};
+  auto own_credentials = credentials_;
+  for (const Preset& preset : choose_presets(flows, credentials_, network)) {
+    draft.presets.push_back(preset.name);
+    std::ranges::copy(preset.allow, std::back_inserter(from_presets.allow));
+    std::ranges::copy(preset.deny, std::back_inserter(from_presets.deny));
+    for (const YamlNode& node : preset.credentials) own_credentials.erase(node.key);
+  }
+  std::ranges::sort(draft.presets);
+  draft.policy.credentials.assign(own_credentials.begin(), own_credentials.end());
+
+  const auto still_refused = [&](const std::vector<Rule>& rules) {
+    PolicySettings whole = from_presets;
+    std::ranges::copy(rules, std::back_inserter(whole.allow));
+    return not_allowed_by(whole, flows, network);
+  };
+  LearnedRules learned(network);
+  for (const auto* flow : still_refused({})) {
+    if (flow->attempt.content && !flow->actions_are_cut && !flow->path_is_cut) {
+      learned.add_actions(*flow);
+    }
+  }
+  for (const auto* flow : still_refused(learned.rules())) learned.add_plain(*flow);
+  draft.policy.allow = with_shards_merged(learned.rules());
+
+  auto comments = refused_;
+  for (const auto* flow : still_refused(draft.policy.allow)) {
+    comments.insert("Was allowed, but may be refused now: " + learned_flow_name(flow->attempt));
+  }
+  draft.comments.assign(comments.begin(), comments.end());
+  return draft;
+}
+
+}  // namespace postern

@@ -1,0 +1,299 @@
+#include "app/authoring/review.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "app/authoring/shared_hosts.hpp"
+#include "broker/source_schema.hpp"
+#include "proxy/core/text.hpp"
+#include "proxy/policy/address_guard.hpp"
+#include "proxy/policy/policy.hpp"
+#include "proxy/policy/rule_index.hpp"
+#include "proxy/policy/warnings.hpp"
+
+namespace postern {
+namespace {
+
+std::vector<std::uint16_t> reviewed_ports(const HostPattern& host) {
+  if (host.port) return {*host.port};
+  return {https_port, http_port};
+}
+
+// Whether a wildcard stands where a path names its owner.
+bool path_has_any_owner(std::string_view path) {
+  for (const std::string_view prefix : {"/repos", "/api/v4/projects", "/api", "/v2", "/upload"}) {
+    if (path.starts_with(prefix) && path.substr(prefix.size()).starts_with("/*")) return true;
+  }
+  return path.starts_with("/*") || path.ends_with("/graphql");
+}
+
+bool writes_to_any_account(const Rule& rule) {
+  if (!lets_data_out(rule)) return false;
+  if (!rule.actions) {
+    return rule.paths.empty() || std::ranges::any_of(rule.paths, path_has_any_owner);
+  }
+  const ActionScope& scope = *rule.actions;
+  // A mutation's or a tool's arguments name the account, and no rule reads those.
+  if (scope.language != Language::git) return true;
+  return scope.repos.empty() ||
+         std::ranges::any_of(scope.repos, [](const auto& name) { return name.starts_with('*'); });
+}
+
+std::string duration_in_words(std::chrono::milliseconds duration) {
+  const auto seconds = std::chrono::ceil<std::chrono::seconds>(duration).count();
+  if (seconds % 3600 == 0) return fmt::format("{}h", seconds / 3600);
+  return seconds % 60 == 0 ? fmt::format("{}m", seconds / 60) : fmt::format("{}s", seconds);
+}
+
+std::string lifetime_of_value(const SourceSettings& source) {
+  const auto lasting = [&source](std::int64_t usual) {
+    const auto seconds = parse_integer<std::int64_t>(text_at(source, "lifetime")).value_or(usual);
+    return fmt::format("minted for {} at a time, not revocable",
+                       duration_in_words(std::chrono::seconds(seconds)));
+  };
+  if (source.type == "github_app") return "minted for 1h at a time, revoked at the end";
+  if (source.type == "google") return lasting(3600);
+  if (source.type == "aws_sts") return lasting(900);
+  if (source.type == "jwt") return lasting(300);
+  if (source.type == "oauth2") {
+    return fmt::format("minted for as long as its issuer says, {}",
+                       has_key(source, "revoke_url") ? "revoked at the end" : "not revoked");
+  }
+  if (source.type == "vault") return "from Vault, revoked at the end if it is a dynamic secret";
+  if (source.type == "command") return "a command's value, not revoked";
+  return "a stored secret, which outlives the session";
+}
+
+std::string lifetime_of_credential(const CredentialConfig& credential) {
+  auto text = credential.ttl
+                  ? fmt::format("for {} from its first use", duration_in_words(*credential.ttl))
+                  : "for the whole session";
+  if (credential.max_uses) text += fmt::format(", at most {} times", *credential.max_uses);
+  return fmt::format("{}; {}", text, lifetime_of_value(credential.source));
+}
+
+class PolicyReview {
+ public:
+  explicit PolicyReview(const Config& config)
+      : config_(config),
+        settings_(config.policy),
+        scopes_(enabled_scopes(config, config.policy)),
+        policy_(settings_, scopes_) {
+    denials_.add(settings_.deny, RuleList::deny);
+  }
+
+  std::vector<ReviewFinding> findings() {
+    if (settings_.unlisted == Unlisted::learn) {
+      findings_.push_back({"learning", "unlisted",
+                           "`learn` lets anything out to every public host; use it for a trusted "
+                           "run, then `postern learn`"});
+    }
+    for (const Rule& rule : settings_.allow) {
+      if (is_cancelled(rule, RuleList::allow) || is_futile(rule)) continue;
+      review_sharing(rule);
+      review_tunnel(rule);
+      review_model_apis(rule);
+    }
+    for (const Rule& rule : settings_.ask) {
+      if (is_cancelled(rule, RuleList::ask)) {
+        add("never_matches", rule, "never asks, because its whole host is denied; remove it");
+      } else if (!is_futile(rule)) {
+        review_tunnel(rule);
+      }
+    }
+    for (const auto& scope : scopes_) review_credential(scope);
+    return std::move(findings_);
+  }
+
+  PolicySummary summary() const {
+    PolicySummary summary;
+    std::set<std::string> listed;
+    const auto list = [&](std::vector<std::string>& hosts, RuleList kind, const auto& wanted) {
+      for (const Rule& rule : kind == RuleList::ask ? settings_.ask : settings_.allow) {
+        if (!wanted(rule) || is_cancelled(rule, kind)) continue;
+        if (listed.insert(rule.host.to_string()).second) hosts.push_back(rule.host.to_string());
+      }
+    };
+    const auto any = [](const Rule& /*rule*/) { return true; };
+    list(summary.tunnels, RuleList::allow, [this](const Rule& rule) { return is_tunnel(rule); });
+    list(summary.writable, RuleList::allow, lets_data_out);
+    list(summary.readable, RuleList::allow, any);
+    listed.clear();
+    list(summary.asked, RuleList::ask, any);
+    for (const auto& scope : scopes_) {
+      ReachableCredential credential{
+          .name = scope.name,
+          .lifetime = lifetime_of_credential(config_.credentials.at(scope.name))};
+      for (const Rule& host : scope.hosts) {
+        const bool open = settings_.unlisted != Unlisted::deny || is_named(host);
+        if (open && !is_cancelled(host, RuleList::allow)) {
+          credential.hosts.push_back(host.host.to_string());
+        }
+      }
+      summary.credentials.push_back(std::move(credential));
+    }
+    return summary;
+  }
+
+ private:
+  void add(std::string code, const Rule& rule, std::string_view message) {
+    findings_.push_back(
+        {std::move(code), rule.source, fmt::format("{} {}", describe(rule), message)});
+  }
+
+  // Whether deny rules cover all of its hosts and ports.
+  bool is_cancelled(const Rule& rule, RuleList list) const {
+    const auto denials = denials_.find(rule.host.host, rule.host.wildcard);
+    return std::ranges::all_of(reviewed_ports(rule.host), [&](std::uint16_t port) {
+      return std::ranges::any_of(denials, [&](const IndexedRule* deny) {
+        const bool every_port = list == RuleList::ask && !rule.host.port;
+        return !is_request_rule(*deny->rule) &&
+               (every_port ? !deny->rule->host.port : deny->has_port(port));
+      });
+    });
+  }
+
+  // Reports a rule that no request can get through, and says whether this is one.
+  bool is_futile(const Rule& rule) {
+    const auto name = rule.host.wildcard ? "" : rule.host.host.to_string();
+    const auto lists = [&rule](std::string_view method) {
+      return std::ranges::find(rule.methods, method) != rule.methods.end();
+    };
+    if (name == "postern.internal") {
+      add("never_matches", rule, "never matches, because Postern answers that name itself");
+    } else if (rule.methods.size() == 1 && lists("CONNECT")) {
+      add("never_matches", rule, "never matches: for a tunnel, write `protocol: tls` or `tcp`");
+    } else if (rule.actions && rule.actions->language == Language::mcp && !rule.methods.empty() &&
+               !lists("POST") && !rule.actions->names.empty()) {
+      add("never_matches", rule, "matches no call, because those are POSTs; remove `methods`");
+    } else if (const auto address = closed_address(rule, name)) {
+      add("never_matches", rule,
+          fmt::format(
+              "reaches nothing, because {0} is not public; allow it with `addresses: [{0}]`",
+              address->to_string()));
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  // For a name whose addresses are known without a look-up, and all closed.
+  std::optional<IpAddress> closed_address(const Rule& rule, const std::string& name) const {
+    std::vector<IpAddress> addresses;
+    if (const auto fixed = config_.network.hosts.find(name); fixed != config_.network.hosts.end()) {
+      addresses = fixed->second;
+    } else if (name == "localhost") {
+      addresses = {IpAddress::parse("127.0.0.1").value(), IpAddress::parse("::1").value()};
+    }
+    if (addresses.empty()) return std::nullopt;
+    auto opened = config_.network.private_ranges;
+    for (const Rule& allow : settings_.allow) {
+      if (!covers_names(allow.host, rule.host)) continue;
+      opened.insert(opened.end(), allow.addresses.begin(), allow.addresses.end());
+    }
+    const bool reachable = std::ranges::any_of(addresses, [&opened](const IpAddress& address) {
+      return !non_public_kind(address) || std::ranges::any_of(opened, [&](const Cidr& range) {
+        return range.contains(address);
+      });
+    });
+    return reachable ? std::nullopt : std::optional(addresses.front());
+  }
+
+  void review_sharing(const Rule& rule) {
+    if (const auto domain = shared_domain_in(rule.host)) {
+      add("shared_wildcard", rule,
+          fmt::format("may cover strangers' names, since anyone can get one under {}; list those "
+                      "you need",
+                      *domain));
+    }
+    const auto host = multi_tenant_host_in(rule.host);
+    if (host && writes_to_any_account(rule)) {
+      add("shared_host_writable", rule,
+          fmt::format("can write to anybody's account on {}; allow only GET and HEAD, or name "
+                      "what is yours in `paths` or `git`",
+                      *host));
+    }
+  }
+
+  bool is_tunnel(const Rule& rule) const {
+    if (rule.protocol == Protocol::http) return false;
+    if (rule.host.wildcard) return true;
+    return std::ranges::any_of(reviewed_ports(rule.host), [&](std::uint16_t port) {
+      return !std::holds_alternative<Inspect>(policy_.decide({{rule.host.host, port}}, Answers()));
+    });
+  }
+
+  void review_tunnel(const Rule& rule) {
+    if (!is_tunnel(rule)) return;
+    add("uninspected_tunnel", rule,
+        "is not inspected: anything can leave through it, and fronting inside it goes unseen");
+  }
+
+  void review_model_apis(const Rule& rule) {
+    if (!lets_data_out(rule)) return;
+    for (const HostPattern& api : model_apis_in(rule.host)) {
+      const auto pins = [&api](const CredentialScope& scope) {
+        return !scope.allow_foreign && std::ranges::any_of(scope.hosts, [&api](const Rule& host) {
+          return covers_names(host.host, api);
+        });
+      };
+      if (std::ranges::any_of(scopes_, pins) || is_cancelled({api}, RuleList::allow)) continue;
+      if (!unpinned_.insert(api.to_string()).second) continue;
+      add("unpinned_model_api", rule,
+          fmt::format("takes anybody's key, so files can go to a stranger's account on {}; enable "
+                      "a credential for that host",
+                      api.to_string()));
+    }
+  }
+
+  // Whether an allow or an ask rule leads to some of a credential's host.
+  bool is_named(const Rule& host) const {
+    const auto ports = reviewed_ports(host.host);
+    const auto allows_it = [&](const Rule& rule) {
+      const auto own = reviewed_ports(rule.host);
+      return shares_names(rule.host, host.host) &&
+             std::ranges::find_first_of(own, ports) != own.end();
+    };
+    const auto asks = [&](const Rule& rule) {
+      return rule.host.port ? allows_it(rule) : shares_names(rule.host, host.host);
+    };
+    return std::ranges::any_of(settings_.allow, allows_it) ||
+           std::ranges::any_of(settings_.ask, asks);
+  }
+
+  void review_credential(const CredentialScope& scope) {
+    const auto is_allowed = [this](const Rule& host) {
+      return is_named(host) && !is_cancelled(host, RuleList::allow);
+    };
+    const bool has_a_use = std::ranges::any_of(scope.hosts, is_allowed);
+    for (const Rule& host : scope.hosts) {
+      // A preset's credential also covers the hosts of the presets that build on it.
+      if (is_allowed(host) || (has_a_use && host.source.starts_with(preset_source_prefix)))
+        continue;
+      add("credential_host_not_allowed", host,
+          fmt::format(
+              "is a host of the credential '{}', but is not allowed; allow it, or remove it",
+              scope.name));
+    }
+  }
+
+  const Config& config_;
+  const PolicySettings& settings_;
+  std::vector<CredentialScope> scopes_;
+  Policy policy_;
+  RuleIndex denials_;
+  std::set<std::string> unpinned_;
+  std::vector<ReviewFinding> findings_;
+};
+
+}  // namespace
+
+std::vector<ReviewFinding> review_policy(const Config& config) {
+  return PolicyReview(config).findings();
+}
+
+PolicySummary summarize_policy(const Config& config) {
+  return PolicyReview(config).summary();
+}
+
+}  // namespace postern
