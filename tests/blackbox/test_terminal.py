@@ -286,3 +286,13 @@ def test_a_full_screen_program_comes_back_after_a_question(origin, postern):
         assert "postern" not in control("capture-pane", "-p")
     finally:
         control("kill-server")
+
+
+def test_a_question_shows_the_reason_that_the_sandbox_gave(run, terminal, origin):
+    run("curl -sS http://postern.internal/ask -d host=api.test -d 'reason=for the docs'")
+    terminal.expect('it claims:  "for the docs"')
+    terminal.expect(OFFER)
+    time.sleep(PAUSE)
+    terminal.type("s")
+    terminal.expect("approved: api.test:443")
+    origin.assert_untouched()
