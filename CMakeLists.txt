@@ -4,7 +4,7 @@ project(postern VERSION 0.1.0 LANGUAGES CXX)
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
-include(cmake/Presets.cmake)
+include(cmake/Embed.cmake)
 
 # Lowest first. A layer can include only itself and what it names under USES.
 postern_layer(core proxy/core USES fmt::fmt Boost::json OpenSSL::Crypto PkgConfig::idn2)
@@ -18,7 +18,8 @@ postern_layer(broker broker USES postern_flow PkgConfig::pugixml)
 postern_layer(sandbox sandbox-glue USES postern_flow PkgConfig::seccomp)
 postern_layer(app app USES postern_broker postern_sandbox PkgConfig::yaml CLI11::CLI11)
 target_compile_definitions(postern_app PRIVATE POSTERN_VERSION="${PROJECT_VERSION}")
-postern_embed_presets(${PROJECT_BINARY_DIR}/layers/app/built_in_presets.inc)
+postern_embed(built_in_presets.inc configs/presets/*.yaml NAME_WE)
+postern_embed(console_page.inc app/console/page/*.* NAME)
 
 add_executable(postern app/main.cpp)
 target_link_libraries(postern PRIVATE postern_app)

@@ -30,6 +30,13 @@ lint_with_mypy() {
     xargs -0 "$python" -m mypy --strict --no-error-summary --cache-dir build/mypy
 }
 
+# Only Debian's own build of Node looks for modules where Debian's eslint has them.
+lint_with_eslint() {
+  files_matching '*.js' | NODE_PATH=/usr/share/nodejs xargs -0 eslint --format unix
+}
+
+lint_with_tsc() { tsc --checkJs --strict --project app/console; }
+
 # GCC 12 lays out a coroutine's frame wrongly when a condition awaits (GCC bug 106188).
 lint_with_awaits() {
   ! git grep -nE --untracked '\b(if|while|switch) \([!(*]*co_await' -- '*.cpp' '*.hpp' ||
@@ -44,7 +51,7 @@ lint_with_clang_tidy() {
 # Runs every linter, even after one has failed.
 run_linters() {
   local linter failed=()
-  for linter in clang-format shellcheck flake8 mypy awaits clang-tidy; do
+  for linter in clang-format shellcheck flake8 mypy eslint tsc awaits clang-tidy; do
     say "$linter"
     "lint_with_${linter/-/_}" || failed+=("$linter")
   done

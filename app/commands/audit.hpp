@@ -3,6 +3,7 @@
 
 #include "app/commands/command.hpp"
 #include "proxy/audit/index.hpp"
+#include "proxy/audit/keys.hpp"
 
 namespace postern {
 
@@ -28,6 +29,10 @@ struct AuditFilterFlags {
 // An index that is up to date. It shows progress, and warns of lines that are no records.
 Result<AuditIndex> open_current_index(const AuditDirectories& directories,
                                       AuditIndex::Start start = AuditIndex::Start::reuse);
+
+// Those in the files, else those of the state directory.
+Result<AuditPublicKeys> trusted_audit_keys(const CommonOptions& common,
+                                           const std::vector<std::string>& key_files);
 
 // The subcommands of `audit`.
 void add_audit_keeping_commands(Command& audit, CommonOptions& common);

@@ -22,26 +22,6 @@ struct VerifyFlags {
   bool json = false;
 };
 
-Result<AuditPublicKeys> trusted_audit_keys(const CommonOptions& common, const VerifyFlags& flags) {
-  if (flags.key_files.empty()) {
-    auto state = common.state_directory();
-    if (!state) return pass(state);
-    auto keys = AuditPublicKeys::load(audit_key_directory(*state));
-    if (!keys || !keys->empty()) return keys;
-    return fail(
-        "{} has no audit key; give --public-key, with what `postern audit key` prints where "
-        "the log was written",
-        state->native());
-  }
-  AuditPublicKeys keys;
-  for (const auto& file : flags.key_files) {
-    auto pem = read_file(file);
-    if (!pem) return pass(pem);
-    if (auto added = keys.add_pem(*pem); !added) return fail("{}: {}", file, added.error().message);
-  }
-  return keys;
-}
-
 // Each stream's latest checkpoint vouches for all before it, so the others are not kept.
 Result<std::vector<std::string>> read_anchors(const std::vector<std::string>& files) {
   std::map<std::string, std::pair<std::uint64_t, std::string>> latest;
@@ -106,7 +86,7 @@ std::string describe_verification(const Verification& verification) {
 int verify_audit_log(const CommonOptions& common, const VerifyFlags& flags) {
   auto directories = flags.source.resolve(common);
   if (!directories) return report(directories.error(), exit_usage);
-  auto keys = trusted_audit_keys(common, flags);
+  auto keys = trusted_audit_keys(common, flags.key_files);
   if (!keys) return report(keys.error(), exit_usage);
   auto anchors = read_anchors(flags.anchor_files);
   if (!anchors) return report(anchors.error(), exit_usage);
@@ -178,6 +158,27 @@ Task<int> ship_audit_log(const StateDirectory& state, const CommonOptions& commo
 }
 
 }  // namespace
+
+Result<AuditPublicKeys> trusted_audit_keys(const CommonOptions& common,
+                                           const std::vector<std::string>& key_files) {
+  if (key_files.empty()) {
+    auto state = common.state_directory();
+    if (!state) return pass(state);
+    auto keys = AuditPublicKeys::load(audit_key_directory(*state));
+    if (!keys || !keys->empty()) return keys;
+    return fail(
+        "{} has no audit key; give --public-key, with what `postern audit key` prints where "
+        "the log was written",
+        state->native());
+  }
+  AuditPublicKeys keys;
+  for (const auto& file : key_files) {
+    auto pem = read_file(file);
+    if (!pem) return pass(pem);
+    if (auto added = keys.add_pem(*pem); !added) return fail("{}: {}", file, added.error().message);
+  }
+  return keys;
+}
 
 void add_audit_keeping_commands(Command& audit, CommonOptions& common) {
   auto flags = std::make_shared<VerifyFlags>();

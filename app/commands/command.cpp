@@ -7,6 +7,7 @@
 #include <CLI/CLI.hpp>
 
 #include "app/commands/authoring.hpp"
+#include "app/commands/console.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 
@@ -216,8 +217,8 @@ int run_command_line(int argc, char** argv) {
        {add_run_command, add_serve_command, add_check_command, add_explain_command,
         add_learn_command, add_import_command, add_preset_command, add_prompts_command,
         add_answer_command, add_approvals_command, add_session_command, add_credential_command,
-        add_audit_command, add_ca_command, add_connect_command, add_home_command,
-        add_doctor_command}) {
+        add_audit_command, add_console_command, add_ca_command, add_connect_command,
+        add_home_command, add_doctor_command}) {
     add(root, parser.common);
   }
   if (argc <= 1) return print_output(app.help());

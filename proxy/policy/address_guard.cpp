@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "proxy/policy/console_address.hpp"
+
 namespace postern {
 namespace {
 
@@ -111,6 +113,10 @@ Verdict<> check_address(const Grant& grant, const IpAddress& address,
                         const AddressContext& context) {
   const Destination& destination = grant.destination();
   const IpAddress reached = final_address(address);
+  if (reached == console_address()) {
+    return refuse(Reason::private_address, "{} is kept for Postern's console, which no rule opens",
+                  reached.to_string());
+  }
   const auto kind = non_public_kind(address);
   const bool of_this_host = std::ranges::any_of(context.host_addresses, [&](const IpAddress& own) {
     return own == address || own == reached;
