@@ -117,8 +117,16 @@ void Repository::repair_config(const std::string& name, const Mounts& mounts, bo
   }
   if (review.config == now.content) return;
 
+  // What was undone before may be the user's own edit, so the copies add up.
+  constexpr std::size_t most_kept_bytes = std::size_t{256} << 10U;
+  const auto copy_name = fmt::format("{}{}", name, set_aside_suffix);
+  Entry copy = now;
+  if (const auto kept = directory_.read(copy_name); kept.type == EntryType::file) {
+    const auto excess = kept.content.size() - std::min(kept.content.size(), most_kept_bytes);
+    copy.content = kept.content.substr(excess) + "\n# A later version:\n" + now.content;
+  }
+  const bool saved = directory_.put(copy_name, copy);
   // The file is replaced in one step, so that git never finds it missing.
-  const bool saved = directory_.put(fmt::format("{}{}", name, set_aside_suffix), now);
   const Entry repaired{
       .type = EntryType::file, .content = std::move(review.config), .mode = now.mode};
   if (!directory_.put(name, repaired)) {

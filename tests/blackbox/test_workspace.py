@@ -126,7 +126,9 @@ def test_only_settings_that_run_nothing_last(postern, work):
         "git config -f .git/config '{}' '{}'".format(*s.split("=", 1)) for s in kept + refused))
     assert sorted(settings(work)) == sorted(before + kept)
     assert ".git/config: undid" in result.stderr
-    assert "worktree" in (work / ".git/config.postern-blocked").read_text()
+    sh(postern, "git config core.pager later")
+    undone = (work / ".git/config.postern-blocked").read_text()
+    assert "worktree" in undone and "pager = later" in undone
 
 
 @pytest.mark.parametrize("change", [

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <set>
+#include <span>
 
 #include "catch.hpp"
 #include "proxy/core/crypto.hpp"
