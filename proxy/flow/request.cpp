@@ -79,7 +79,7 @@ class RequestHandler {
 
   Task<> run() {
     auto grant = co_await admit();
-    if (!grant) co_return co_await client_.turn_down(flow_, grant.error());
+    if (!grant) co_return co_await client_.turn_down(flow_, grant.error(), body_.held());
     const auto carried = co_await race(carry(*grant), race(revoked(), abandoned()));
     if (flow_.outcome().status == 401) {
       for (const auto& leased : leased_) live_.leases.reject(leased);
@@ -114,9 +114,8 @@ class RequestHandler {
       if (auto fit = check_signed_body(); !fit) co_return pass(fit);
     }
     flow_.announce_upload(bytes_in_head(request_), request_.framing);
-    if (auto guarded = client_.guard_form(live_.session, flow_.attempt().value()); !guarded) {
-      co_return pass(guarded);
-    }
+    auto guarded = client_.guard_form(live_.session, flow_.attempt().value(), body_.held());
+    if (!guarded) co_return pass(guarded);
     auto opened = co_await flow_.open(**grant);
     if (!opened) co_return pass(opened);
     co_return std::move(*grant);

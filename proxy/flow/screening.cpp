@@ -33,6 +33,12 @@ bool depends_on_method(const Session& session, const Attempt& attempt) {
   return false;
 }
 
+std::unexpected<Refusal> overridden_by_form() {
+  return refuse(Reason::not_allowed,
+                "a rule limits the method here, and a form field overrides it; send the method "
+                "itself");
+}
+
 }  // namespace
 
 Task<Verdict<>> ScreenedExchange::read_content(const Session& session, Flow& flow) {
@@ -145,7 +151,8 @@ Verdict<> ScreenedExchange::charge(std::size_t bytes) {
   return {};
 }
 
-Verdict<> ScreenedExchange::guard_form(const Session& session, const Attempt& attempt) {
+Verdict<> ScreenedExchange::guard_form(const Session& session, const Attempt& attempt,
+                                       std::string_view taken) {
   if (attempt.content && !attempt.content->actions.empty() && ended_) return {};
   auto search = FormOverrideSearch::for_request(request());
   if (!search || !depends_on_method(session, attempt)) return {};
@@ -154,6 +161,7 @@ Verdict<> ScreenedExchange::guard_form(const Session& session, const Attempt& at
     return refuse(Reason::bad_request,
                   "a rule limits the method here, and a compressed form could override it");
   }
+  if (search->finds(taken)) return overridden_by_form();
   form_ = std::move(search);
   return {};
 }
@@ -171,12 +179,9 @@ Task<Verdict<std::string_view>> ScreenedExchange::read_screened() {
     replayed_ = 0;
     if (auto released = charge(action_bytes_); !released) co_return pass(released);
     if (!ended_) piece = co_await client_.read_body();
+    if (piece && piece->empty()) ended_ = true;
   }
-  if (piece && form_ && form_->finds(*piece)) {
-    co_return refuse(Reason::not_allowed,
-                     "a rule limits the method here, and a form field overrides it; send the "
-                     "method itself");
-  }
+  if (piece && form_ && form_->finds(*piece)) co_return overridden_by_form();
   co_return piece;
 }
 
@@ -187,19 +192,20 @@ Task<> ScreenedExchange::discard_rest() {
   }
 }
 
-Task<> ScreenedExchange::turn_down(Flow& flow, Refusal refusal) {
+Task<> ScreenedExchange::turn_down(Flow& flow, Refusal refusal, std::string_view taken) {
   const auto content = flow.attempt().value().content;
   if (!content || http_status_of(refusal.reason) >= 500) co_return deny(flow, *this, refusal);
   flow.refuse(refusal);
   const auto code = code_of(refusal.reason);
   const auto text = denial_text(flow.attempt(), refusal);
   const auto message = trim(text);
+  const std::string_view body = held_.empty() ? taken : std::string_view(held_);
   if (content->language == Language::graphql) {
     co_return send_refusal_as(*this, refusal, !content->actions.empty(), "application/json",
-                              graphql_errors(held_, code, message));
+                              graphql_errors(body, code, message));
   }
   if (content->language == Language::mcp) {
-    const auto errors = json_rpc_errors(held_, code, message);
+    const auto errors = json_rpc_errors(body, code, message);
     co_return send_refusal_as(*this, refusal, errors.has_ids, "application/json", errors.text);
   }
   if (is_lfs_batch_) {

@@ -20,9 +20,10 @@ class ScreenedExchange final : public ClientExchange {
   // policy's to refuse: this fails only if the body can't be received or held.
   Task<Verdict<>> read_content(const Session& session, Flow& flow);
   // If another method would not be allowed, has the body stop short of a `_method` form field.
-  Verdict<> guard_form(const Session& session, const Attempt& attempt);
+  // `taken`, here and below, is what has been read of the body already, to be signed.
+  Verdict<> guard_form(const Session& session, const Attempt& attempt, std::string_view taken);
   // As `deny`, in the form that this kind of client shows to its user.
-  Task<> turn_down(Flow& flow, Refusal refusal);
+  Task<> turn_down(Flow& flow, Refusal refusal, std::string_view taken);
 
   Task<Verdict<std::string_view>> read_body() override;
 

@@ -211,3 +211,35 @@ def test_an_upload_streams_and_an_echo_shows_no_key(postern, origin):
     echoed = connection.read_reply().text
     assert request.header("X-Amz-Security-Token") == KEYS[2] and echoed.endswith("data")
     assert not any(part in echoed + json.dumps(proxy.audit()) for part in KEYS)
+
+
+def test_rules_on_the_body_hold_for_one_that_is_read_to_be_signed(postern, origin):
+    settings = static_keys(postern)
+    settings["policy"]["allow"] = [
+        {"host": "api.test", "paths": ["/mcp"], "mcp": {"tools": ["search"]}},
+        {"host": "api.test", "paths": ["/graphql"], "graphql": {}},
+        {"host": "api.test", "paths": ["/form"], "methods": ["POST"]}]
+    origin.route("/*", lambda request: request.reply(request.read_body()))
+    proxy = postern.serve(**settings)
+
+    def post(path, body, kind="application/json"):
+        headers = signed(proxy, "us-east-1/lambda") | {"Content-Type": kind}
+        return proxy.request("POST", origin.url + path, headers, body)
+
+    def call(tool):
+        return json.dumps({"jsonrpc": "2.0", "id": 4, "method": "tools/call",
+                           "params": {"name": tool}})
+
+    form = "application/x-www-form-urlencoded"
+    assert post("/form", "a=1&_method=DELETE", form).reason == "not_allowed"
+    refused = post("/mcp", call("erase"))
+    assert (refused.status, refused.reason) == (200, "not_allowed")
+    assert json.loads(refused.text)["id"] == 4
+    refused = post("/graphql", '[{"query": "{a}"}, {"query": "mutation {b}"}]')
+    assert refused.reason == "not_allowed" and len(json.loads(refused.text)) == 2
+    origin.assert_untouched()
+
+    for path, body, *kind in (("/mcp", call("search")), ("/graphql", '{"query": "{a}"}'),
+                              ("/form", "a=1", form)):
+        assert post(path, body, *kind).text == body
+        assert_botocore_agrees(origin.requests[-1], "lambda")
