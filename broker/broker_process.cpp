@@ -94,8 +94,10 @@ class Broker {
     std::map<std::string, CredentialDefinition> definitions;
     for (const auto& credential : message.credentials) {
       definitions[credential.name] = {credential.placeholder_prefix, credential.source,
-                                      credential.ttl, credential.max_uses};
+                                      credential.ttl, credential.max_uses, credential.hosts};
     }
+    leases_->context().secret_variables.insert(message.secret_variables.begin(),
+                                               message.secret_variables.end());
     if (auto defined = leases_->define(definitions); !defined) co_return pass(defined);
     leases_->context().http =
         std::make_shared<HttpClient>(message.network, message.system_root_files);
@@ -107,8 +109,8 @@ class Broker {
   Task<Result<Placeholders>> answer(EnableCredentials message) {
     std::map<std::string, CredentialDefinition> own;
     for (const auto& given : message.own) {
-      own[given.name] = {given.placeholder_prefix, given.source, given.ttl, given.max_uses,
-                         given.of_tenant};
+      own[given.name] = {given.placeholder_prefix, given.source, given.ttl,
+                         given.max_uses,           given.hosts,  given.of_tenant};
     }
     auto placeholders = leases_->enable({message.session_id, message.session}, message.credentials,
                                         message.check_sources, own);
@@ -193,6 +195,8 @@ class Broker {
   }
 
   Task<Result<Lease>> answer(LeaseCredential message) {
+    auto meant = leases_->check_hosts(message.session_id, message.credential, message.hosts);
+    if (!meant) co_return pass(meant);
     auto leased = co_await leases_->lease(message.session_id, message.credential);
     if (!leased) co_return pass(leased);
     co_return Lease{std::move(leased->id), {std::move(leased->value)}, leased->ask_again_at};

@@ -5,6 +5,7 @@
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/utf8.hpp"
+#include "proxy/flow/broker_messages.hpp"
 
 namespace postern {
 namespace {
@@ -21,6 +22,8 @@ constexpr std::chrono::milliseconds quick_rejection_time = 2 * longest_delay;
 // How long a value stays alive after the last request was given it.
 constexpr std::chrono::milliseconds revocation_grace = 60s;
 constexpr std::chrono::milliseconds rejected_revocation_grace = 5s;
+// The proxy's mask also holds the current value, and needs room for its refresh.
+constexpr std::size_t most_replaced_alive = masked_values_per_credential - 2;
 // A request must reach its origin before the value expires.
 constexpr std::chrono::milliseconds longest_expiry_margin = 30s;
 constexpr std::chrono::milliseconds longest_refresh_lead = 10min;
@@ -142,11 +145,25 @@ Result<> LeaseSlot::accept(HeldLease fresh) {
     auto& earlier = held_->mint.revocations;
     fresh.mint.revocations.insert(fresh.mint.revocations.begin(), earlier.begin(), earlier.end());
   } else if (held_) {
+    note_replaced(held_->fetched);
     retire(std::move(*held_), rejected_ ? "rejected" : "replaced");
   }
   held_ = std::move(fresh);
   plan_next_fetch();
   return {};
+}
+
+void LeaseSlot::note_replaced(const Fetched& old) {
+  // Of a value with no expiry, nothing is known.
+  WallTime until = old.expires.value_or(WallTime());
+  if (old.revocable) until = std::min(until, services_.now() + revocation_grace);
+  replaced_until_.push_back(until);
+  if (replaced_until_.size() > most_replaced_alive) replaced_until_.pop_front();
+}
+
+// Otherwise a sandbox could draw 401s until a value that is still valid is no longer masked.
+WallTime LeaseSlot::replaceable_at() const {
+  return replaced_until_.size() < most_replaced_alive ? WallTime() : replaced_until_.front();
 }
 
 void LeaseSlot::plan_next_fetch() {
@@ -172,7 +189,7 @@ void LeaseSlot::reject(std::string_view lease_id) {
   const auto delay = quick_rejections_ > undelayed_rejections
                          ? delay_after(quick_rejections_ - undelayed_rejections - 1)
                          : 0ms;
-  usable_until_ = std::min(usable_until_, fetched_at_ + delay);
+  usable_until_ = std::min(usable_until_, std::max(fetched_at_ + delay, replaceable_at()));
   // An issuer that has just failed keeps its rest.
   if (failures_ == 0) fetch_again_at_ = std::min(fetch_again_at_, usable_until_);
 }

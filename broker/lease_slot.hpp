@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "broker/revoker.hpp"
 #include "broker/sources/source.hpp"
 
@@ -51,6 +53,8 @@ class LeaseSlot {
   Task<> renew_while_idle();
   Result<> accept(HeldLease fresh);
   void plan_next_fetch();
+  void note_replaced(const Fetched& old);
+  WallTime replaceable_at() const;
   void retire(HeldLease lease, std::string cause);
   Task<> revoke_after_grace(HeldLease lease, std::string cause);
   Task<> grace_ended();
@@ -64,6 +68,7 @@ class LeaseSlot {
   WallTime fetched_at_;
   WallTime fetch_again_at_;
   WallTime usable_until_;
+  std::deque<WallTime> replaced_until_;  // how long each of the latest earlier values stays valid
   unsigned failures_ = 0;
   unsigned quick_rejections_ = 0;
   bool rejected_ = false;

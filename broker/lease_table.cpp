@@ -43,7 +43,9 @@ Result<> LeaseTable::define(const std::map<std::string, CredentialDefinition>& d
         old != credentials_.end() && old->second.definition.source == definition.source;
     auto source = same ? old->second.source : make_source(definition.source, context_);
     if (!source) return about(name, source.error().message);
-    defined.emplace(name, Credential{definition, std::move(*source)});
+    auto known_hosts = same ? old->second.known_hosts : std::set<std::string>();
+    known_hosts.insert(definition.hosts);
+    defined.emplace(name, Credential{definition, std::move(*source), std::move(known_hosts)});
   }
   for (const auto& [name, old] : credentials_) {
     const auto kept = defined.find(name);
@@ -79,7 +81,9 @@ Result<std::map<std::string, LeaseTable::Credential>> LeaseTable::make_own(
         same ? old->source
              : make_source(definition.source, definition.of_tenant ? tenant_context_ : context_);
     if (!source) return about(name, source.error().message);
-    own.emplace(name, Credential{definition, std::move(*source)});
+    auto known_hosts = same ? old->known_hosts : std::set<std::string>();
+    known_hosts.insert(definition.hosts);
+    own.emplace(name, Credential{definition, std::move(*source), std::move(known_hosts)});
   }
   return own;
 }
@@ -199,7 +203,7 @@ Result<LeaseTable::Holding*> LeaseTable::holding_for(const std::string& session_
   Holding& holding = session->second.holdings.at(credential);
   const Credential* defined = credential_for(session_id, credential);
   if (defined == nullptr) return fail("the config no longer defines it");
-  const auto& [definition, source] = *defined;
+  const CredentialDefinition& definition = defined->definition;
   const LeaseOwner owner{session->second.lessee, credential, definition.source.type};
   const bool is_live = !holding.spent || holding.slot;
   if (is_live && definition.ttl && holding.first_use &&
@@ -211,8 +215,15 @@ Result<LeaseTable::Holding*> LeaseTable::holding_for(const std::string& session_
     if (holding.slot) holding.slot->wind_down("max_uses", *holding.spent);
   }
   if (holding.spent) return std::unexpected(*holding.spent);
-  if (!holding.slot) holding.slot = std::make_shared<LeaseSlot>(source, owner, services_);
+  if (!holding.slot) holding.slot = std::make_shared<LeaseSlot>(defined->source, owner, services_);
   return &holding;
+}
+
+Result<> LeaseTable::check_hosts(const std::string& session_id, const std::string& credential,
+                                 const std::string& hosts) const {
+  const Credential* defined = credential_for(session_id, credential);
+  if (defined == nullptr || defined->known_hosts.contains(hosts)) return {};
+  return fail("its source and its hosts have just changed; send the request again");
 }
 
 Task<Result<LeasedValue>> LeaseTable::lease(std::string session_id, std::string credential) {

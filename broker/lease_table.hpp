@@ -12,6 +12,7 @@ struct CredentialDefinition {
   // Each session's allowance, counted from its first use.
   std::optional<std::chrono::milliseconds> ttl;
   std::optional<std::uint64_t> max_uses;
+  std::string hosts;
   bool of_tenant = false;
 };
 
@@ -43,6 +44,10 @@ class LeaseTable {
   // Writes the allowances of every session that has a file for them.
   Result<> save_all() const;
 
+  // A reload reaches the broker before the proxy, which must not send a new source's value to the
+  // old one's hosts.
+  Result<> check_hosts(const std::string& session_id, const std::string& credential,
+                       const std::string& hosts) const;
   Task<Result<LeasedValue>> lease(std::string session_id, std::string credential);
   void reject(const std::string& session_id, const std::string& credential,
               std::string_view lease_id);
@@ -55,6 +60,7 @@ class LeaseTable {
   struct Credential {
     CredentialDefinition definition;
     std::shared_ptr<Source> source;
+    std::set<std::string> known_hosts;  // each `hosts` that this source has been defined with
   };
   // Kept while a credential is disabled or redefined: the sandbox still has the old placeholder,
   // and a reload must not top its allowance up.

@@ -21,10 +21,11 @@ struct BrokerCredential {
   SourceSettings source;
   std::optional<std::chrono::milliseconds> ttl;
   std::optional<std::uint64_t> max_uses;
+  std::string hosts;       // from `describe_hosts`
   bool of_tenant = false;  // its issuer must have a public address
 };
 BOOST_DESCRIBE_STRUCT(BrokerCredential, (),
-                      (name, placeholder_prefix, source, ttl, max_uses, of_tenant))
+                      (name, placeholder_prefix, source, ttl, max_uses, hosts, of_tenant))
 
 struct CaCertificate {
   std::string pem;  // what a sandbox must trust
@@ -37,6 +38,7 @@ struct ConfigureBroker {
   using Reply = CaCertificate;
   std::optional<CaLocation> ca;  // none: a new one, in memory. Only the first message's counts.
   std::vector<BrokerCredential> credentials;
+  std::vector<std::string> secret_variables;  // that no `command` source may inherit
   // How issuers are reached, as in `ConfigureProxy`.
   NetworkSettings network;
   std::vector<std::string> system_root_files;
@@ -46,8 +48,8 @@ struct ConfigureBroker {
   AuditSettings audit;
 };
 BOOST_DESCRIBE_STRUCT(ConfigureBroker, (),
-                      (ca, credentials, network, system_root_files, state_directory,
-                       audit_directory, audit))
+                      (ca, credentials, secret_variables, network, system_root_files,
+                       state_directory, audit_directory, audit))
 
 struct Placeholders {
   std::map<std::string, std::string> by_credential;

@@ -2,6 +2,8 @@
 
 #include "app/supervisor/ca_rotation.hpp"
 #include "proxy/core/files.hpp"
+#include "proxy/core/text.hpp"
+#include "proxy/policy/credential_check.hpp"
 #include "sandbox-glue/environment.hpp"
 #include "sandbox-glue/trust.hpp"
 
@@ -16,7 +18,14 @@ ConfigureBroker broker_configuration(const Config& config, const StateDirectory&
   ConfigureBroker message;
   for (const auto& [name, credential] : config.credentials) {
     message.credentials.push_back({name, credential.placeholder_prefix, credential.source,
-                                   credential.ttl, credential.max_uses});
+                                   credential.ttl, credential.max_uses,
+                                   describe_hosts(credential.scope)});
+  }
+  for (const auto& name : config.secret_variables) {
+    // A command needs these to reach its own issuer, even if they hold a password.
+    const auto lower = to_lower(name);
+    if (lower != "http_proxy" && lower != "https_proxy" && lower != "all_proxy")
+      message.secret_variables.push_back(name);
   }
   message.network = config.network;
   if (const auto roots = system_roots_file(process_environment()))

@@ -1,6 +1,7 @@
 // Which credentials each session has: the config's, its tenant's, and either of them narrowed.
 #include "app/supervisor/sessions.hpp"
 #include "broker/messages.hpp"
+#include "proxy/policy/credential_check.hpp"
 
 namespace postern {
 namespace {
@@ -67,6 +68,7 @@ Task<Result<>> Sessions::enable_credentials(SupervisedSession& session, bool che
     if (!source) co_return pass(source);
     BrokerCredential own{name, credential.placeholder_prefix, std::move(*source), credential.ttl,
                          credential.max_uses};
+    own.hosts = describe_hosts(credential.scope);
     own.of_tenant = of_tenant;
     message.own.push_back(std::move(own));
   }

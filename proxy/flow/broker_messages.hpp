@@ -19,6 +19,9 @@ struct IssueLeaf {
 };
 BOOST_DESCRIBE_STRUCT(IssueLeaf, (), (host, public_key_pem))
 
+// How many of a credential's values the proxy masks. One that has been replaced may still be valid.
+inline constexpr std::size_t masked_values_per_credential = 8;
+
 struct Lease {
   std::string id;
   SecretInTransit value;
@@ -32,8 +35,9 @@ struct LeaseCredential {
   using Reply = Lease;
   std::string session_id;
   std::string credential;
+  std::string hosts;  // where the proxy would send it, from `describe_hosts`
 };
-BOOST_DESCRIBE_STRUCT(LeaseCredential, (), (session_id, credential))
+BOOST_DESCRIBE_STRUCT(LeaseCredential, (), (session_id, credential, hosts))
 
 // An origin answered 401 to a request that carried this lease.
 struct LeaseRejected {

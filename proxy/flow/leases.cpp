@@ -9,9 +9,6 @@
 namespace postern {
 namespace {
 
-// A token that has been replaced may still be valid, and still be echoed.
-constexpr std::size_t masked_values_per_credential = 4;
-
 bool any_rule_names(const std::vector<Rule>& hosts, const Destination& destination) {
   return std::ranges::any_of(
       hosts, [&](const Rule& rule) { return allows_destination(rule, destination); });
@@ -37,7 +34,8 @@ Task<Verdict<LeasedCredential>> Leases::obtain(const SessionCredential& credenti
     co_return LeasedCredential{&credential, entry.current};
   }
   const auto drops_before = drops_;
-  const LeaseCredential request{session_id_, credential.scope.name};
+  const LeaseCredential request{session_id_, credential.scope.name,
+                                describe_hosts(credential.scope)};
   auto lent = co_await broker_.call(request);
   if (!lent) {
     co_return refuse(Reason::credential_unavailable, "the credential {} is unavailable: {}",

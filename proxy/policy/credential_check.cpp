@@ -66,13 +66,6 @@ std::string_view noun_of(PlaceKind kind) {
   return kind == PlaceKind::cookie ? "cookie" : "header";
 }
 
-std::string describe_hosts(const CredentialScope& scope) {
-  std::vector<std::string> rules;
-  rules.reserve(scope.hosts.size());
-  for (const Rule& rule : scope.hosts) rules.push_back(describe(rule));
-  return join(rules, ", ");
-}
-
 // The check of one request. Refusals quote only the config: any part of the request, even its
 // method or a name, could hold a placeholder.
 class Inspection {
@@ -278,6 +271,13 @@ Verdict<> check_fit(const CredentialScope& scope, std::string_view secret) {
 }
 
 }  // namespace
+
+std::string describe_hosts(const CredentialScope& scope) {
+  std::vector<std::string> rules;
+  rules.reserve(scope.hosts.size());
+  for (const Rule& rule : scope.hosts) rules.push_back(describe(rule));
+  return join(rules, ", ");
+}
 
 Verdict<Chosen> check_credentials(std::span<const SessionCredential> credentials,
                                   const Destination& destination, Transport transport,

@@ -12,6 +12,8 @@ namespace postern {
 
 enum class Transport { plain, tls };
 
+std::string describe_hosts(const CredentialScope& scope);
+
 // The credentials that are to join this request, usually none or one. Refuses with
 // `foreign_credential` or `credential_misuse`.
 Verdict<std::vector<const SessionCredential*>> check_credentials(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from support import PATIENCE, need, wait_for
-from support.credentials import bearer, config_with, credential, lent, serve_with
+from support.credentials import bearer, config_with, credential, lent, secret, serve_with
 from support.issuers import CLIENT_SECRET, JSON, TokenServer
 from support.origin import raw, stream
 from support.proxy import Proxy
@@ -277,6 +277,40 @@ def test_a_command_may_print_json_with_an_expiry(postern, origin):
     proxy = serve_with(postern, source={"type": "command", "argv": ["sh", "-c", script]})
     assert lent(proxy, origin) == "v-1"
     wait_for(lambda: lent(proxy, origin) != "v-1", "the next value")
+
+
+def test_a_command_inherits_no_secret_that_the_config_reads(postern, origin):
+    script = 'echo "${PARENT_PASSWORD-unset},${OTHER-unset}"'
+    parent = {"url": "http://me@127.0.0.1:1", "except": ["api.test"],
+              "password": secret(postern, "PARENT_PASSWORD", "made-up")}
+    postern.env["OTHER"] = "kept"
+    proxy = postern.serve(network={"parent_proxy": parent}, **config_with(
+        postern, source={"type": "command", "argv": ["sh", "-c", script]}))
+    assert lent(proxy, origin) == "unset,kept"
+
+
+def test_a_reload_sends_no_new_value_to_the_old_hosts(postern, origin):
+    other = secret(postern, "OTHER_KEY", "made-up-for-another-host")
+    proxy = serve_with(postern, max_uses=100)  # so that each request asks the broker
+    headers, connections = bearer(proxy), [proxy.https("api.test") for _ in range(8)]
+    assert all(each.get("/", headers).status == 200 for each in connections)
+    postern.configure(**config_with(postern, hosts=["other.test"], source=other))
+    # The broker gets the new config while the proxy still has the old one.
+    stopped, = (pid for pid in proxy.pids()
+                if Path(f"/proc/{pid}/comm").read_text() == "postern-proxy\n")
+    os.kill(stopped, signal.SIGSTOP)
+    try:
+        proxy.process.send_signal(signal.SIGHUP)
+        proxy.record("credential", action="revoke", cause="reconfigured")
+        for each in connections:
+            each.send_request("GET", "/", headers)
+        os.kill(proxy.process.pid, signal.SIGSTOP)
+        os.kill(stopped, signal.SIGCONT)
+        assert {each.read_reply().reason for each in connections} == {"credential_unavailable"}
+    finally:
+        for pid in (stopped, proxy.process.pid):
+            os.kill(pid, signal.SIGCONT)
+    assert len(origin.requests) == len(connections)
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can read these processes' environments")

@@ -9,7 +9,7 @@ import zlib
 from urllib.parse import quote, quote_plus
 
 import pytest
-from support import need
+from support import need, wait_for
 from support.credentials import bearer, config_with, serve_with
 from support.origin import raw, stream
 
@@ -78,6 +78,21 @@ def test_a_later_request_without_the_placeholder_cannot_read_it_back(proxy, orig
     origin.route("/last", lambda request: request.reply(origin.requests[0].header("Authorization")))
     proxy.get("https://api.test/", bearer(proxy))
     assert proxy.get("https://api.test/last").text == f"Bearer {STARS}"
+
+
+def test_drawing_401s_does_not_uncover_an_earlier_value(postern, origin):
+    runs = postern.home / "runs"
+    script = f"echo >>{runs}; echo made-up-value-$(wc -l <{runs})"
+    proxy = serve_with(postern, source={"type": "command", "argv": ["sh", "-c", script]})
+    origin.route("/401", lambda request: request.reply(status=401))
+    origin.route("/old", lambda request: request.reply(origin.requests[0].header("Authorization")))
+
+    def latest():
+        assert proxy.get("https://api.test/401", bearer(proxy)).status == 401
+        return origin.requests[-1].header("Authorization")
+
+    wait_for(lambda: latest() == "Bearer made-up-value-5", "the fifth value")
+    assert proxy.get("https://api.test/old").text == "Bearer " + "*" * len("made-up-value-1")
 
 
 def test_a_secret_across_chunks_is_masked_and_events_are_not_delayed(proxy, origin):

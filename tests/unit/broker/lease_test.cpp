@@ -105,6 +105,40 @@ TEST_CASE_METHOD(Table, "a rejected value is fetched again, but not at the sandb
   CHECK(value() == "5");
 }
 
+TEST_CASE_METHOD(Table, "rejections can't push a value that is still valid out of the mask") {
+  const auto runs_file = (scratch / "runs").native();
+  scratch.write("expiry", format_time(now + 2h));
+  use(shell_source(fmt::format(
+      R"sh(echo >>{0}; printf '{{"value": "%s", "expires_at": "%s"}}' $(wc -l <{0}) $(cat {1}))sh",
+      runs_file, (scratch / "expiry").native())));
+  for (int count = 0; count < 20; ++count) {
+    leases.reject("one", "api", lease().value().id);
+    now += 1min;
+  }
+  CHECK(value() == "7");
+
+  now += 2h;
+  scratch.write("expiry", format_time(now + 2h));
+  CHECK(value() == "8");
+  leases.reject("one", "api", lease().value().id);
+  now += 1min;
+  CHECK(value() == "9");
+}
+
+TEST_CASE_METHOD(Table, "a source's value is only for hosts that it has been defined with") {
+  REQUIRE(leases.define({{"api", {.source = counter(), .hosts = "a.test"}}}));
+  REQUIRE(leases.define({{"api", {.source = counter(), .hosts = "a.test, b.test"}}}));
+  CHECK(leases.check_hosts("one", "api", "a.test"));
+  REQUIRE(leases.define({{"api", {.source = counter("true"), .hosts = "c.test"}}}));
+  CHECK(leases.check_hosts("one", "api", "c.test"));
+  CHECK(error_of(leases.check_hosts("one", "api", "a.test")).contains("just changed"));
+
+  const CredentialDefinition own{.source = counter(), .hosts = "own.test"};
+  REQUIRE(leases.enable({"one", "first"}, {"api"}, true, {{"api", own}}));
+  CHECK(leases.check_hosts("one", "api", "own.test"));
+  CHECK(!leases.check_hosts("one", "api", "c.test"));
+}
+
 TEST_CASE_METHOD(Table, "a failing source is tried again after a delay that grows") {
   use(counter("exit 3"));
   CHECK(value().contains("status 3"));
