@@ -31,6 +31,18 @@ bool is_plain_git_path(std::string_view path) {
          !path.contains("//") && !path.contains("./") && !path.contains("%20/");
 }
 
+// A forge's API takes a file's path last, so `/api/v1/repos/a/b/contents/info/lfs/c` writes a file.
+bool could_be_forge_api(std::string_view repository) {
+  const auto path = fmt::format("/{}/", to_lower(repository));
+  if (path.starts_with("/api/") && std::ranges::count(repository, '/') > 1) return true;
+  constexpr auto marks = std::to_array<std::string_view>(
+      {"/api/v1/repos/", "/api/v3/repos/", "/api/v4/projects/", "/rest/api/", "/_apis/", "/-/"});
+  // Each has the repository's name or an action after it.
+  return std::ranges::any_of(marks, [&path](std::string_view mark) {
+    return path.contains(mark) && path.find(mark) + mark.size() < path.size();
+  });
+}
+
 Verdict<GitEndpoint> git_route(std::string_view method, std::string_view route,
                                std::string_view query) {
   using enum GitEndpoint::Body;
@@ -124,7 +136,7 @@ Verdict<GitEndpoint> read_git_endpoint(std::string_view method, std::string_view
     route_start = at;
   }
   const auto repository = repository_name(path.substr(0, route_start));
-  if (marks != 1 || !is_plain_git_path(path) ||
+  if (marks != 1 || !is_plain_git_path(path) || could_be_forge_api(repository) ||
       (!repository.empty() && !is_action_name(repository))) {
     return refuse(Reason::ambiguous_path,
                   "servers could find different repositories or services in its path");

@@ -148,6 +148,19 @@ def test_a_push_cannot_be_disguised_from_a_deny_rule(postern, origin):
     assert origin.requests[-1].body == harmless + b"PACKrest"
 
 
+def test_a_forges_api_cannot_pass_for_git(postern, origin):
+    proxy = postern.serve(allow=[rule(push=["refs/heads/agent/**"], lfs=True)])
+    for method, path in [("POST", "/api/v1/repos/acme/widget/contents/info/lfs/locks/verify"),
+                         ("PUT", "/api/v3/repos/acme/widget/contents/info/lfs/a"),
+                         ("DELETE", "/forge/api/v1/repos/acme/widget/branches/info/lfs/a"),
+                         ("POST", "/acme/widget/-/create/main/info/lfs/a")]:
+        reply = proxy.request(method, origin.url + path, {"Content-Type": "application/json"}, "{}")
+        assert reply.reason == "ambiguous_path", path
+    origin.assert_untouched()
+    for name in ("api/widget", "acme/rest/api"):
+        assert proxy.get(f"{origin.url}/{name}.git/info/refs").status == 200
+
+
 def test_lfs_downloads_are_apart_from_uploads(postern, origins, origin, widget):
     """The LFS server is a stand-in."""
     need("git-lfs")
