@@ -19,12 +19,17 @@ std::vector<std::uint16_t> reviewed_ports(const HostPattern& host) {
   return {https_port, http_port};
 }
 
-// Whether a wildcard stands where a path names its owner.
+// Whether a wildcard stands where a path names its owner, or before that.
 bool path_has_any_owner(std::string_view path) {
-  for (const std::string_view prefix : {"/repos", "/api/v4/projects", "/api", "/v2", "/upload"}) {
-    if (path.starts_with(prefix) && path.substr(prefix.size()).starts_with("/*")) return true;
+  const auto star = path.find('*');
+  for (const std::string_view before_owner :
+       {"/repos/", "/repositories/", "/2.0/repositories/", "/api/v1/repos/", "/api/v4/projects/",
+        "/v2/", "/upload/"}) {
+    if (star != std::string_view::npos && before_owner.starts_with(path.substr(0, star))) {
+      return true;
+    }
   }
-  return path.starts_with("/*") || path.ends_with("/graphql");
+  return path.ends_with("/graphql");
 }
 
 bool writes_to_any_account(const Rule& rule) {

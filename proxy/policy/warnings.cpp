@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "proxy/policy/matching.hpp"
+#include "proxy/policy/path.hpp"
 #include "proxy/policy/rule_index.hpp"
 
 namespace postern {
@@ -38,6 +40,21 @@ bool includes_requests(const Rule& broad, const Rule& narrow) {
          (every_path || includes_all(broad.paths, narrow.paths, includes_pattern));
 }
 
+// Whether `plain` allows, unread, the POSTs that `narrow` is there to read.
+bool passes_posts_unread(const Rule& plain, const Rule& narrow) {
+  if (plain.actions || !narrow.actions || !lists_method(plain, "POST")) return false;
+  if (plain.paths.empty()) return true;
+  auto endpoints = narrow.paths;
+  if (narrow.actions->language == Language::git) {
+    endpoints = narrow.actions->repos;
+    if (endpoints.empty()) endpoints.emplace_back("owner/name");
+    for (auto& path : endpoints) path = fmt::format("/{}.git/git-receive-pack", path);
+  }
+  return std::ranges::any_of(endpoints, [&plain](const std::string& path) {
+    return PathReadings(path).sometimes_matches(plain.paths);
+  });
+}
+
 std::optional<std::string> conflict_between(const Rule& allow, const IndexedRule& other) {
   const Rule& rule = *other.rule;
   const auto ports = allowed_ports(allow);
@@ -52,6 +69,10 @@ std::optional<std::string> conflict_between(const Rule& allow, const IndexedRule
   if (other.list == RuleList::allow && includes_requests(rule, allow) &&
       !includes_requests(allow, rule) && allow.addresses.empty()) {
     return fmt::format("{} limits nothing, because {} ({}) allows more; narrow or remove that one",
+                       describe(allow), other.text, rule.source);
+  }
+  if (other.list == RuleList::allow && passes_posts_unread(rule, allow)) {
+    return fmt::format("{} limits no write, because {} ({}) allows those POSTs unread; narrow that",
                        describe(allow), other.text, rule.source);
   }
   if (other.list == RuleList::deny && std::ranges::all_of(ports, has_port) &&

@@ -33,6 +33,30 @@ credentials:
     assert quiet.returncode == 0, quiet.stdout
 
 
+def test_a_wildcard_before_the_owner_writes_to_any_account(postern):
+    paths = {"gitlab.com": "/api/v4/**", "api.github.com": "/repositories/**",
+             "api.bitbucket.org": "/2.0/**", "codeberg.org": "/api/v1/repos/acme/**"}
+    config = postern.configure(policy={"allow": [
+        {"host": host, "paths": [path]} for host, path in paths.items()]})
+    review = postern.json("check", "-c", config)["review"]
+    assert [item["code"] for item in review] == ["shared_host_writable"] * 3
+    assert "codeberg.org" not in str(review)
+
+
+def test_a_rule_for_posts_that_voids_a_protocol_rule_is_warned_of(postern):
+    git, mcp = {"git": {"repos": ["acme/widget"]}}, {"paths": ["/mcp"], "mcp": {}}
+    pairs = {"a.test": (git, {"methods": ["GET", "POST"]}),
+             "b.test": (git, {"methods": ["POST"], "paths": ["/*/*/git-receive-pack"]}),
+             "c.test": (mcp, {"methods": ["POST"], "paths": ["/m*"]}),
+             "d.test": (git, {"methods": ["GET"]}),
+             "e.test": (mcp, {"methods": ["POST"], "paths": ["/token"]})}
+    config = postern.configure(policy={"allow": [
+        {"host": host, **keys} for host, pair in pairs.items() for keys in pair]})
+    warnings = postern.json("check", "-c", config)["warnings"]
+    assert [host for host in pairs if host in str(warnings)] == ["a.test", "b.test", "c.test"]
+    assert all("allows those POSTs unread" in warning for warning in warnings)
+
+
 def test_the_summary_tells_what_can_leave_and_for_how_long(postern):
     jwt = {"type": "jwt", "issuer": "https://a.test", "audience": "b", "lifetime": "10m"}
     config = postern.configure(
