@@ -108,6 +108,7 @@ class LearnedRules {
     const bool is_git = content.language == Language::git;
     const auto place = is_git ? content.repository : exact_path_pattern(flow.attempt.path);
     Rule& rule = rule_for(flow, fmt::format("{} {}", name_of(content.language), place));
+    add_if_new(read_hosts_, rule.host);
     if (!rule.actions) {
       rule.actions = ActionScope{content.language};
       (is_git ? rule.actions->repos : rule.paths).push_back(place);
@@ -132,8 +133,12 @@ class LearnedRules {
     auto methods = attempt.method_overrides;
     methods.push_back(attempt.method);
     if (!std::ranges::all_of(methods, is_listable_method)) return;
-    const auto path = owner_path(flow);
-    Rule& rule = rule_for(flow, path ? "writes" : "");
+    const bool prepares = only_prepares_push(attempt);
+    // A rule for the probe would allow every push.
+    if (prepares && attempt.path.ends_with("/git-receive-pack")) return;
+    const auto path = prepares ? exact_path_pattern(attempt.path) : owner_path(flow);
+    const std::string_view kind = prepares ? "prepares" : "writes";
+    Rule& rule = rule_for(flow, path ? kind : "");
     if (path) add_if_new(rule.paths, *path);
     for (auto& method : methods) add_if_new(rule.methods, std::move(method));
     std::ranges::sort(rule.methods);
@@ -148,11 +153,18 @@ class LearnedRules {
   }
 
  private:
-  // On a host where anyone has an account, a write is held to the start of its path.
-  static std::optional<std::string> owner_path(const LoggedFlow& flow) {
+  static bool only_prepares_push(const Attempt& attempt) {
+    return attempt.content && attempt.content->actions.size() == 1 &&
+           attempt.content->actions.front().verb == Verb::prepare_push;
+  }
+
+  // A write is held to the start of its path on a host where anyone has an account, and on one
+  // with a `git`, `graphql` or `mcp` rule, which a rule for all POSTs would void.
+  std::optional<std::string> owner_path(const LoggedFlow& flow) const {
     const Attempt& attempt = flow.attempt;
+    const bool is_read = std::ranges::count(read_hosts_, pattern_for(attempt.destination)) > 0;
     if (!flow_sends_data(flow) || flow.path_is_cut ||
-        !multi_tenant_host_in({attempt.destination.host})) {
+        (!is_read && !multi_tenant_host_in({attempt.destination.host}))) {
       return std::nullopt;
     }
     std::size_t end = 0;
@@ -183,6 +195,7 @@ class LearnedRules {
 
   const NetworkSettings& network_;
   std::map<std::string, Rule> rules_;
+  std::vector<HostPattern> read_hosts_;  // those with a `git`, `graphql` or `mcp` rule
 };
 
 // The wildcard that could stand for this rule, if one is safe.

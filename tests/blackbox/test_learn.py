@@ -131,3 +131,30 @@ def test_refs_and_tools_are_learned_and_replayed(postern, origin, origins):
     for word in ("agent/a", "search"):
         assert replay(postern, draft.replace(word, "other"), *config) == (
             1, {("POST", "api.test", "allow", "deny")})
+
+
+def test_no_learned_rule_voids_a_protocol_rule(postern, origin, origins):
+    tools = origins("tools.test")
+    proxy = postern.serve(allow=[
+        {"host": "api.test", "git": {"push": ["refs/heads/agent/**"]}},
+        {"host": "tools.test", "paths": "/mcp", "mcp": {"tools": ["search"]}},
+        {"host": "tools.test", "paths": "/token"}])
+    # What git sends before a large push that is then refused.
+    repository = origin.url + "/repo.git"
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "search"}}
+    replies = [
+        proxy.get(repository + "/info/refs?service=git-receive-pack"),
+        proxy.request("POST", repository + "/git-receive-pack",
+                      {"Content-Type": "application/x-git-receive-pack-request"}, b"0000"),
+        proxy.request("POST", tools.url + "/mcp", {"Content-Type": "application/json"},
+                      json.dumps(call).encode()),
+        proxy.request("POST", tools.url + "/token", body=b"x")]
+    assert [reply.status for reply in replies] == [200] * 4
+    proxy.stop()
+
+    draft = postern.output("learn", "-c", postern.config_file)
+    assert rules_in(draft) == ["{host: api.test, git: {repos: [repo]}}",
+                               "{host: api.test, methods: [GET], paths: [/repo.git/info/refs]}",
+                               "{host: tools.test, paths: [/mcp], mcp: {tools: [search]}}",
+                               "{host: tools.test, methods: [POST], paths: [/token]}"]
+    assert "Was allowed, but may be refused now: POST api.test:443" in draft
