@@ -45,6 +45,8 @@ class SettingsImport {
       }
     }
     if (permissions != nullptr) {
+      guards_web_fetch_ =
+          names_all_web_fetch(*permissions, "deny") || names_all_web_fetch(*permissions, "ask");
       for (const auto& entry : *permissions) {
         if (const auto list = list_named(entry.key())) web_fetch(*list, entry.key(), entry.value());
       }
@@ -124,6 +126,9 @@ class SettingsImport {
       builder_.left_out("parentProxy: set `network.parent_proxy` in the config");
     } else if (key == "trustGitOverSsh") {
       builder_.left_out("trustGitOverSsh: allow the host's port 22 with `protocol: tcp`");
+    } else if (key.starts_with("den") || key.starts_with("ask")) {
+      builder_.cannot_restrict(name +
+                               ": it looks like a restriction, and this format has none such");
     } else if (!is_among_words(key, "default requireHostMatch refuseOpaqueTunnels")) {
       builder_.left_out(name + ": a policy has nothing like it");
     }
@@ -179,11 +184,25 @@ class SettingsImport {
     }
   }
 
+  static bool names_all_web_fetch(const json::object& permissions, std::string_view key) {
+    const auto* rules = permissions.if_contains(key);
+    const auto names_all = [](const json::value& rule) {
+      const auto text = from_json<std::string>(rule).value_or("");
+      return text == "WebFetch" || text == "WebFetch(*)";
+    };
+    if (rules == nullptr) return false;
+    return rules->is_array() ? std::ranges::any_of(rules->get_array(), names_all)
+                             : names_all(*rules);
+  }
+
   void web_fetch(RuleList list, std::string_view key, const json::value& value) {
     constexpr std::string_view start = "WebFetch(domain:";
     const auto origin = fmt::format("permissions.{}", key);
     for (const auto& rule : strings(origin, &value)) {
-      if (rule.starts_with(start) && rule.ends_with(')')) {
+      if (list == RuleList::allow && guards_web_fetch_ && rule.starts_with(start)) {
+        builder_.left_out(fmt::format("{} '{}': an ask or a deny of all WebFetch beats it", origin,
+                                      printable(rule, 200)));
+      } else if (rule.starts_with(start) && rule.ends_with(')')) {
         builder_.add({list, origin, rule.substr(start.size(), rule.size() - start.size() - 1)});
       } else if (rule.starts_with("WebFetch")) {
         builder_.left_out(fmt::format("{} '{}': it names no domain", origin, printable(rule, 200)));
@@ -198,6 +217,7 @@ class SettingsImport {
 
   ImportBuilder builder_;
   bool strict_ = false;
+  bool guards_web_fetch_ = false;
 };
 
 std::string_view without_import_mark(std::string_view text) {
@@ -210,6 +230,15 @@ Result<json::object> parse_imported_settings(std::string_view text) {
   if (!root) return pass(root);
   if (!root->is_object()) return fail("it is not a JSON object");
   return std::move(root->get_object());
+}
+
+// A path or a query can hold commas.
+bool has_listed_path(std::string_view entry) {
+  if (const auto scheme = entry.find("://"); scheme != std::string_view::npos) {
+    entry.remove_prefix(scheme + 3);
+  }
+  if (entry.ends_with('/')) entry.remove_suffix(1);
+  return entry.find_first_of("/?") != std::string_view::npos;
 }
 
 void add_listed_domain(std::string_view text, const std::string& origin, ImportBuilder& builder) {
@@ -249,12 +278,18 @@ Result<ImportedPolicy> import_domain_list(std::string_view text) {
   std::size_t number = 0;
   for (const auto line : split(without_import_mark(text), '\n')) {
     const auto origin = fmt::format("line {}", ++number);
+    bool in_url = false;
     for (const auto piece : split(line.substr(0, line.find('#')), ',')) {
       const auto entry = trim(piece);
+      in_url = in_url && !piece.starts_with(' ') && !piece.starts_with('\t');
       if (entry.starts_with('!')) {
         builder.add({RuleList::deny, origin, std::string(entry.substr(1))});
+      } else if (in_url && !entry.empty()) {
+        builder.left_out(fmt::format("{} '{}': it may be part of the URL before it", origin,
+                                     printable(entry, 200)));
       } else if (!entry.empty()) {
         add_listed_domain(entry, origin, builder);
+        in_url = has_listed_path(entry);
       }
     }
   }

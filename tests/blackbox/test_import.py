@@ -25,11 +25,13 @@ def assert_decisions(postern, expected):
 
 def test_a_list(postern):
     result = imported(postern, "list", "\ufeffa.test, *.b.test # why\r\n\n.c.test\n!x.b.test\n"
-                      "https://d.test/\nhttps://e.test/only/this\n*\n", status=1)
+                      "https://d.test/\nhttps://e.test/only/this\n*\n"
+                      "https://e.test/?of=a,f.test, g.test\n", status=1)
     assert "line 6" in result.stderr and "line 7" in result.stderr
     assert_decisions(postern, {
         "a.test": "allow", "a.b.test": "allow", "x.b.test": "deny", "c.test": "deny",
-        "https://d.test": "allow", "http://d.test": "deny", "e.test": "deny"})
+        "https://d.test": "allow", "http://d.test": "deny", "e.test": "deny",
+        "f.test": "deny", "g.test": "allow"})
 
 
 def test_sandbox_runtime(postern):
@@ -72,7 +74,17 @@ def test_claude_code(postern):
     assert_decisions(postern, {"a.test": "deny"})
 
 
+@pytest.mark.parametrize("guard", ["ask", "deny"])
+def test_a_guard_on_all_of_web_fetch_beats_its_allows(postern, guard):
+    result = imported(postern, "claude", {
+        "permissions": {"allow": ["WebFetch(domain:docs.test)"], guard: ["WebFetch"]},
+        "sandbox": {"network": {"allowedDomains": ["api.test"]}}}, status=1)
+    assert "docs.test" in result.stderr
+    assert_decisions(postern, {"docs.test": "ask", "api.test": "allow"})
+
+
 @pytest.mark.parametrize("settings, cause", [
+    ({"network": {"allowedDomains": ["*.a.test"], "deny": ["b.a.test"]}}, "deny: it looks like"),
     ({"network": {"denyRead": ["api-*.test/a"]}}, "api-*.test"),
     ({"network": {"deniedResolvedAddresses": ["8.0.0.0/6"]}}, "8.0.0.0/6"),
     ({"network": {"deniedDomains": [7]}}, "deniedDomains"),
