@@ -1,5 +1,6 @@
 // `audit verify`, `key`, `prune` and `ship`.
 #include <algorithm>
+#include <set>
 
 #include "app/audit/output.hpp"
 #include "app/audit/shipper.hpp"
@@ -22,9 +23,10 @@ struct VerifyFlags {
   bool json = false;
 };
 
-// Each stream's latest checkpoint vouches for all before it, so the others are not kept.
+// A stream's latest checkpoint can't stand in for the others: with a stolen key, it may be of a
+// history that has been rewritten since they were kept.
 Result<std::vector<std::string>> read_anchors(const std::vector<std::string>& files) {
-  std::map<std::string, std::pair<std::uint64_t, std::string>> latest;
+  std::set<std::string> distinct;
   for (const auto& file : files) {
     auto lines = LineReader::open({.path = file});
     if (!lines) return pass(lines);
@@ -34,8 +36,7 @@ Result<std::vector<std::string>> read_anchors(const std::vector<std::string>& fi
       RecordView record;
       if (!record.parse(line) || record.event() != "checkpoint") return;
       has_any = true;
-      auto& kept = latest[record.text("stream")];
-      kept = std::max(kept, std::pair(record.number("signed_seq"), std::string(line)));
+      distinct.emplace(line);
     };
     while (const auto line = (*lines)->next()) take(*line);
     if ((*lines)->failure()) return std::unexpected(*(*lines)->failure());
@@ -44,8 +45,9 @@ Result<std::vector<std::string>> read_anchors(const std::vector<std::string>& fi
       return fail("{} holds no checkpoint; it needs one record a line", printable(file));
   }
   std::vector<std::string> anchors;
-  anchors.reserve(latest.size());
-  for (auto& [stream, kept] : latest) anchors.push_back(std::move(kept.second));
+  anchors.reserve(distinct.size());
+  while (!distinct.empty())
+    anchors.push_back(std::move(distinct.extract(distinct.begin()).value()));
   return anchors;
 }
 

@@ -11,6 +11,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 from support import PATIENCE, need, wait_for
 from support.audit_log import Stream
@@ -232,6 +233,63 @@ def test_only_a_checkpoint_kept_elsewhere_shows_a_rollback(postern):
     ledger(postern).write_bytes(earlier)
     assert faults(postern) == []
     assert faults(postern, "--checkpoints", anchors) == [("missing_file", 0)]
+
+
+def signer(postern):
+    """What a thief of the key can do."""
+    seed = (postern.state / "audit-key/private").read_text().split()[3]
+    key = Ed25519PrivateKey.from_private_bytes(base64.b64decode(seed))
+    return lambda text: base64.b64encode(key.sign(text.encode())).decode()
+
+
+def test_a_later_checkpoint_does_not_hide_that_a_kept_one_was_signed_over(postern):
+    [path] = write_log(postern)
+    lines = path.read_text().splitlines()
+    forged = list(rechain([*edit(lines[:11], 5), lines[10]]))
+    checkpoint = json.loads(lines[11]) | {
+        "signed_seq": 12, "signed_hash": hashlib.sha256(forged[11].encode()).hexdigest()}
+    checkpoint["signature"] = signer(postern)(
+        "postern-checkpoint 1 {stream} {signed_seq} {signed_hash} {signed_time} true"
+        .format(**checkpoint))
+    forged = list(rechain([*forged, json.dumps(checkpoint)]))
+    path.write_text("\n".join(forged) + "\n")
+    ledger(postern).write_text(ledger(postern).read_text().splitlines(keepends=True)[0])
+    assert faults(postern, "--strict") == []
+    anchors = postern.root / "anchors.jsonl"
+    anchors.write_text(f"{lines[11]}\n{forged[12]}\n")
+    assert faults(postern, "--checkpoints", anchors) == [("rewritten", 11)]
+
+
+def test_a_final_checkpoint_cannot_pass_for_another_record(postern):
+    [path] = write_log(postern)
+    lines = path.read_text().splitlines()
+    ledger(postern).write_text(ledger(postern).read_text().splitlines(keepends=True)[0])
+    assert faults(postern, "--strict") == []
+    opening = '"time":"{time}","event":"checkpoint"'.format(**json.loads(lines[11]))
+    # It has the word `checkpoint` where a checkpoint has it.
+    disguise = '"time":"2026-03-01","event":"close", "x":"checkpoint"'
+    disguise = disguise.replace(" ", " " * (1 + len(opening) - len(disguise)))
+    for changed in (disguise, opening + ',"host":"forged.test"'):
+        path.write_text("\n".join(edit(lines, 12, opening, changed)) + "\n")
+        assert faults(postern) == [("edited", 12)]
+
+
+def test_a_forged_file_cannot_take_the_place_of_a_removed_stream(postern):
+    [path] = write_log(postern)
+    lines, genuine = path.read_text().splitlines(), path.read_bytes()
+    # Live streams keep the ledger from being compacted, which would forget the removed one.
+    for _ in range(3):
+        postern.start("run", "--", "sleep", "60")
+    wait_for(lambda: len(postern.audit("policy")) == 4)
+    wait_for(lambda: "Removed 1" in postern.cli("audit", "prune", "--max-age", "1ms").stdout)
+    assert '"removed"' in ledger(postern).read_text()
+    # As when a crash comes between the ledger's entry and the removal.
+    path.write_bytes(genuine)
+    assert faults(postern, "--strict") == []
+    rotate = {key: json.loads(lines[0])[key] for key in ("v", "stream", "seq", "time")}
+    rotate |= {"event": "rotate", "next": "gone.jsonl"}
+    path.write_text("\n".join(rechain([*edit(lines, 5)[:5], json.dumps(rotate)])) + "\n")
+    assert faults(postern) == [("missing_file", 0)]
 
 
 def test_runs_and_the_daemon_share_a_new_directory(postern):

@@ -172,6 +172,13 @@ StreamCheck::Outcome StreamCheck::check_checkpoint(std::string_view line) {
       (checkpoint.final && signed_seq != walk_.seq)) {
     return rewritten_up_to(seq);
   }
+  // No signature covers a checkpoint's own line, so it must not pass for another record.
+  constexpr std::size_t checkpoint_members = 12;
+  const bool is_left_unsigned = checkpoint.final && !walk_.expected->ledger.sealed;
+  if (record.event() != "checkpoint" ||
+      (is_left_unsigned && record.members().size() != checkpoint_members)) {
+    return fault(FaultKind::edited, seq, fmt::format("record {} has been edited", seq));
+  }
   // What it signs may have gone with the file before.
   if (signed_seq + 1 < walk_.result.first_seq) return {};
   if (text_of(hash_of(signed_seq)) != checkpoint.point.hash) return rewritten_up_to(signed_seq);
@@ -183,7 +190,9 @@ StreamCheck::Outcome StreamCheck::check_checkpoint(std::string_view line) {
 
 StreamCheck::Outcome StreamCheck::check_end() {
   const StreamExpectations& expected = *walk_.expected;
-  if (!walk_.next_file.empty() && !expected.may_start_anywhere)
+  // Retention takes a stream's last file last. Without that end, nothing would vouch for a file
+  // that has been put in the place of a removed stream.
+  if (!walk_.next_file.empty() && (expected.ledger.opened || !expected.may_start_anywhere))
     return missing_file(walk_.next_file);
   if (walk_.next_hash != expected.hashes.end() && walk_.next_file.empty()) {
     return fault(FaultKind::truncated, walk_.seq + 1,

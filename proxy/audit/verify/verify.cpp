@@ -42,7 +42,10 @@ Result<Expectations> gather_expectations(const LedgerFacts& facts, const VerifyO
     }
     const bool may_be_forgotten = parse_audit_time(anchor.time) <= facts.removed_until;
     const auto [entry, is_new] = expected.try_emplace(anchor.point.stream);
-    if (is_new) entry->second.ledger.removed = may_be_forgotten;
+    if (!facts.streams.contains(anchor.point.stream)) {
+      bool& removed = entry->second.ledger.removed;
+      removed = (is_new || removed) && may_be_forgotten;
+    }
     entry->second.hashes.emplace(anchor.point.seq, anchor.point.hash);
   }
   return expected;
