@@ -1,6 +1,7 @@
 #include "proxy/audit/reader.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 #include "proxy/core/text.hpp"
 
@@ -124,9 +125,11 @@ bool AuditReader::advance(Source& source) {
     }
     if (source.lines->failure()) problems_.push_back(*source.lines->failure());
     source.lines.reset();
-    // The next file was listed before this one's end was read, so this one is complete.
+    // A writer makes the next file before it ends this one, and may yet give it up. Had that file
+    // a record before this one's end was read, this one is complete.
     const auto following = log_file_from(source.files, source.position.file + 1);
     if (following == source.files.end()) return false;
+    if (following->size == 0 && std::next(following) == source.files.end()) return false;
     source.position = {following->first_seq, 0};
   }
   return false;

@@ -85,6 +85,17 @@ def test_labels_go_on_each_record_across_restarts(postern, collector):
     assert labels == ["red", "red", "red", None]
 
 
+def test_a_rotation_that_is_under_way_or_given_up_loses_nothing(postern, collector):
+    stream = Stream(postern.state / "audit", "build")
+    following = stream.path.with_stem(f"{stream.path.stem}-{3:012}")
+    following.touch()
+    assert ship(postern).stdout == "Shipped 1 record.\n"
+    following.unlink()
+    stream.request(1, "a.test")
+    assert ship(postern).stdout == "Shipped 2 records.\n"
+    assert collector.lines == logged(postern)
+
+
 @pytest.mark.parametrize("status", [400, 401, 429, 500])
 def test_a_refused_batch_is_kept(postern, collector, status):
     Stream(postern.state / "audit", "build")
