@@ -17,6 +17,7 @@ type Fields = Record<string, string | undefined>;
 interface Question {
   id: string; session: string; session_id: string; host: string; port: number;
   method: string; path: string; rule: string; ask_rule: string; expires: string;
+  actions: string; stated_reason: string;
 }
 
 interface LoggedSession extends Totals {

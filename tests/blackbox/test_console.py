@@ -169,6 +169,27 @@ def test_an_open_page_answers_held_requests(postern, origin, browser):
     assert held.read_reply().reason == "no_approver"
 
 
+def test_a_question_shows_its_actions_and_the_stated_reason(postern, origin, browser):
+    rule = {"host": "api.test", "paths": ["/graphql"],
+            "graphql": {"mutations": ["deleteRepository"]}}
+    proxy, console = postern.serve(policy={"ask": [rule]}), Console(postern)
+    page = browser.open(console.url)
+    page.wait_for("#presence", "You are an approver")
+    held = proxy.https("api.test")
+    held.send_request("POST", "/graphql", {"Content-Type": "application/json"},
+                      '{"query": "mutation { deleteRepository }"}')
+    page.wait_for(".question", "It would: mutation deleteRepository")
+    page.click("button.deny:enabled")
+    assert held.read_reply().reason == "prompt_denied"
+    origin.assert_untouched()
+
+    held = send(proxy, "postern.internal", "POST", "/ask", body=f"host=other.test&reason={MARKUP}")
+    page.wait_for(".question q", MARKUP)
+    page.click("button.deny:enabled")
+    assert held.read_reply().status == 403
+    assert_clean(browser, console)
+
+
 def test_the_page_finds_a_fronting_attempt_and_shows_a_live_session(postern, origin, browser):
     origin.listen(7000, echo_bytes)
     proxy = postern.serve(allow=["api.test", {"host": "api.test:7000", "protocol": "tcp"}],

@@ -104,6 +104,8 @@ function questionCard(question) {
         " asks · ", el("span", {"data-until": String(expires)}, duration(expires - Date.now())), " left"),
       el("h3", "", el("span", "method", question.method || "CONNECT"),
         el("span", "host", authority(question.host, question.port)), el("span", "quiet", question.path)),
+      question.actions && el("p", "", "It would: ", el("code", "", question.actions)),
+      question.stated_reason && el("p", "", "The sandbox claims: ", el("q", "", question.stated_reason)),
       el("p", "quiet", "A yes adds ", el("code", "", question.rule),
         ...question.ask_rule ? [" under the ask rule ", el("code", "", question.ask_rule)] : [])),
     controls);
