@@ -1,18 +1,21 @@
-// The only file that sees Asio, which is slow to compile.
+// On epoll itself: Asio spends a system call and an allocation on every wait for readiness.
 #include "proxy/net/loop.hpp"
 
-#include <array>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/timerfd.h>
 
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/posix/stream_descriptor.hpp>
-#include <boost/asio/steady_timer.hpp>
+#include <array>
+#include <cerrno>
+#include <span>
+
 #include <boost/intrusive/set.hpp>
 
 #include "proxy/core/ensure.hpp"
+#include "proxy/core/unique_fd.hpp"
 
 namespace postern {
 
-namespace asio = boost::asio;
 namespace intrusive = boost::intrusive;
 
 namespace {
@@ -25,31 +28,36 @@ struct Alarm : intrusive::set_base_hook<detail::Unlinking> {
 
 // Passes of tasks and end-of-turn work before the sockets are looked at again.
 constexpr int passes_per_turn = 16;
+constexpr std::size_t events_per_turn = 256;
+// The kernel reports these whether or not they were asked for.
+constexpr std::uint32_t failure_events = EPOLLERR | EPOLLHUP;
 
 }  // namespace
 
 class Loop::State {
  public:
+  State() {
+    epoll_event ringing{.events = EPOLLIN, .data = {.ptr = nullptr}};
+    ensure(epoll && timer_ && ::epoll_ctl(epoll.get(), EPOLL_CTL_ADD, timer_.get(), &ringing) == 0,
+           "there are descriptors for an event loop");
+  }
+
   // Most alarms are cancelled long before they ring, so the kernel's timer is only ever moved
   // forward by ringing.
   void set_timer() {
     if (alarms.empty() || alarms.begin()->time >= timer_set_for_) return;
     timer_set_for_ = alarms.begin()->time;
-    timer_.expires_at(timer_set_for_);
-    timer_.async_wait([this](boost::system::error_code error) {
-      if (!error) ring();
-    });
+    // Zero would turn the timer off.
+    const auto wait = std::max(timer_set_for_ - Clock::now(), Clock::duration(1));
+    const auto seconds = std::chrono::floor<std::chrono::seconds>(wait);
+    const itimerspec once{
+        .it_value = {seconds.count(), std::chrono::nanoseconds(wait - seconds).count()}};
+    ensure(::timerfd_settime(timer_.get(), 0, &once, nullptr) == 0, "a timer can be set");
   }
 
-  asio::io_context io{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE};
-  detail::HookList<detail::Waiter> ready;
-  detail::HookList<EndOfTurn> end_of_turn;
-  intrusive::multiset<Alarm, intrusive::constant_time_size<false>> alarms;
-  Signal turned;
-  bool wants_turn = false;
-
- private:
   void ring() {
+    std::uint64_t times = 0;
+    if (::read(timer_.get(), &times, sizeof times) < 0) return;
     timer_set_for_ = Clock::time_point::max();
     for (const auto now = Clock::now(); !alarms.empty() && alarms.begin()->time <= now;) {
       alarms.begin()->rung.notify();
@@ -57,8 +65,14 @@ class Loop::State {
     }
   }
 
-  asio::executor_work_guard<asio::io_context::executor_type> keep_running_{io.get_executor()};
-  asio::steady_timer timer_{io};
+  UniqueFd epoll{::epoll_create1(EPOLL_CLOEXEC)};
+  detail::HookList<detail::Waiter> ready;
+  detail::HookList<EndOfTurn> end_of_turn;
+  intrusive::multiset<Alarm, intrusive::constant_time_size<false>> alarms;
+  Signal turned;
+
+ private:
+  UniqueFd timer_{::timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC)};
   Clock::time_point timer_set_for_ = Clock::time_point::max();
 };
 
@@ -106,9 +120,23 @@ void Loop::run_until(const std::function<bool()>& done) {
     }
     if (done()) return;
     state.set_timer();
-    if (!std::exchange(state.wants_turn, false) && !busy()) state.io.run_one();
-    state.io.poll();
+    poll(!state.turned.has_waiters() && !busy());
     state.turned.notify();
+  }
+}
+
+// No task runs in here, so every watch that the kernel names still exists.
+void Loop::poll(bool wait) {
+  std::array<epoll_event, events_per_turn> events;
+  const int count =
+      ::epoll_wait(state_->epoll.get(), events.data(), events_per_turn, wait ? -1 : 0);
+  ensure(count >= 0 || errno == EINTR, "the event loop can wait");
+  for (const auto& event : std::span(events).first(static_cast<std::size_t>(std::max(count, 0)))) {
+    if (event.data.ptr == nullptr) {
+      state_->ring();
+    } else {
+      static_cast<Watch*>(event.data.ptr)->report(event.events);
+    }
   }
 }
 
@@ -120,53 +148,55 @@ void EndOfTurn::schedule() {
   if (!is_linked()) loop().end_of_turn.push_back(*this);
 }
 
-class Watch::State : public std::enable_shared_from_this<State> {
- public:
-  using Descriptor = asio::posix::stream_descriptor;
-
-  explicit State(int fd) {
-    boost::system::error_code always_ready;
-    std::ignore = descriptor.assign(fd, always_ready);
-    std::ignore = descriptor.native_non_blocking(true, always_ready);
-  }
-
-  Signal& wait(Descriptor::wait_type kind) {
-    Direction& direction = directions_[kind];
-    if (!std::exchange(direction.waiting, true)) {
-      descriptor.async_wait(kind, [self = shared_from_this(), &direction](const auto& /*error*/) {
-        direction.waiting = false;
-        direction.ready.notify();
-      });
-    }
-    return direction.ready;
-  }
-
-  Descriptor descriptor{loop().io};
-
- private:
-  struct Direction {
-    Signal ready;
-    bool waiting = false;
-  };
-  std::array<Direction, 3> directions_;
-};
-
-Watch::Watch(int fd) : state_(std::make_shared<State>(fd)) {}
+Watch::Watch(int fd) : fd_(fd) {
+  int on = 1;
+  ::ioctl(fd, FIONBIO, &on);
+}
 
 Watch::~Watch() {
-  state_->descriptor.release();
+  ask_for(0);
+  for (Signal* signal : {&readable_, &writable_, &failed_}) signal->notify();
 }
 
 Signal& Watch::readable() {
-  return state_->wait(State::Descriptor::wait_read);
+  return wait_for(EPOLLIN, readable_);
 }
 
 Signal& Watch::writable() {
-  return state_->wait(State::Descriptor::wait_write);
+  return wait_for(EPOLLOUT, writable_);
 }
 
 Signal& Watch::failed() {
-  return state_->wait(State::Descriptor::wait_error);
+  return wait_for(0, failed_);
+}
+
+Signal& Watch::wait_for(std::uint32_t events, Signal& signal) {
+  return ask_for(asked_ | events | failure_events) ? signal : loop().turned;
+}
+
+bool Watch::ask_for(std::uint32_t events) {
+  if (events == asked_) return true;
+  const int change = events == 0 ? EPOLL_CTL_DEL : EPOLL_CTL_MOD;
+  epoll_event wanted{.events = events, .data = {.ptr = this}};
+  if (::epoll_ctl(loop().epoll.get(), asked_ == 0 ? EPOLL_CTL_ADD : change, fd_, &wanted) != 0) {
+    ensure(asked_ == 0, "a descriptor outlives its watch");
+    return false;
+  }
+  asked_ = events;
+  return true;
+}
+
+// An event is asked for until it comes with nobody waiting, so a connection that keeps up costs no
+// call to the kernel per wait.
+void Watch::report(std::uint32_t events) {
+  std::uint32_t unwanted = 0;
+  if (!readable_.has_waiters()) unwanted |= events & EPOLLIN;
+  if (!writable_.has_waiters()) unwanted |= events & EPOLLOUT;
+  const bool has_failed = (events & failure_events) != 0;
+  if (has_failed || (events & EPOLLIN) != 0) readable_.notify();
+  if (has_failed || (events & EPOLLOUT) != 0) writable_.notify();
+  if (has_failed) failed_.notify();
+  ask_for(has_failed ? 0 : asked_ & ~unwanted);
 }
 
 Task<> sleep_until(Clock::time_point time) {
@@ -177,11 +207,13 @@ Task<> sleep_until(Clock::time_point time) {
 }
 
 Task<> sleep_for(Clock::duration time) {
-  co_await sleep_until(Clock::now() + time);
+  Alarm alarm;
+  alarm.time = Clock::now() + time;
+  loop().alarms.insert(alarm);
+  co_await alarm.rung;
 }
 
 Task<> next_turn() {
-  loop().wants_turn = true;
   co_await loop().turned;
 }
 

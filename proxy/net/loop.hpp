@@ -3,6 +3,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <list>
 #include <memory>
@@ -33,6 +34,7 @@ struct Waiter : ListHook {
 class Signal {
  public:
   void notify();
+  bool has_waiters() const { return !waiters_.empty(); }
 
   auto operator co_await() {
     struct Awaiter : std::suspend_always {
@@ -77,8 +79,16 @@ class Watch {
   Signal& failed();  // an error, or a hang-up in both directions
 
  private:
-  class State;
-  std::shared_ptr<State> state_;
+  friend class Loop;
+  Signal& wait_for(std::uint32_t events, Signal& signal);
+  bool ask_for(std::uint32_t events);
+  void report(std::uint32_t events);
+
+  Signal readable_;
+  Signal writable_;
+  Signal failed_;
+  int fd_;
+  std::uint32_t asked_ = 0;  // of the kernel; none: it is not in the loop's set
 };
 
 Task<> sleep_until(Clock::time_point time);
@@ -137,6 +147,7 @@ class Loop {
 
  private:
   void run_until(const std::function<bool()>& done);
+  void poll(bool wait);
   std::unique_ptr<State> state_;
 };
 

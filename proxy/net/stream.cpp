@@ -141,15 +141,10 @@ void Socket::reset_on_close() {
 }
 
 Task<> Socket::broken() {
-  while (true) {
+  pollfd state{.fd = fd()};
+  do {
     co_await watch_.failed();
-    pollfd state{.fd = fd(), .events = POLLPRI};
-    if (::poll(&state, 1, 0) <= 0) continue;
-    if ((state.revents & (POLLERR | POLLHUP)) != 0) co_return;
-    // Urgent data would wake this wait again and again until it is read.
-    char urgent = 0;
-    if (::recv(fd(), &urgent, 1, MSG_OOB) < 0) co_await forever();
-  }
+  } while (::poll(&state, 1, 0) <= 0);
 }
 
 Task<> Socket::hung_up() const {
