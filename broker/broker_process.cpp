@@ -36,8 +36,7 @@ class Broker {
  public:
   // Each peer can ask only for what is listed here on its own channel.
   Broker(UniqueFd supervisor, UniqueFd proxy)
-      : supervisor_(std::move(supervisor), "the supervisor"),
-        proxy_(std::move(proxy), "the proxy") {
+      : supervisor_(std::move(supervisor), "the supervisor") {
     serve<OpenAuthority>(supervisor_);
     serve<ConfigureBroker>(supervisor_);
     serve<EnableCredentials>(supervisor_);
@@ -45,13 +44,9 @@ class Broker {
     serve<WithdrawCredential>(supervisor_);
     serve<TestCredential>(supervisor_);
     serve<DescribeIssuer>(supervisor_);
-
-    notary_.serve(proxy_);
-    serve<IssueLeaf>(proxy_);
-    serve<LeaseCredential>(proxy_);
-    proxy_.on<LeaseRejected>([this](const LeaseRejected& message) {
-      if (leases_) leases_->reject(message.session_id, message.credential, message.lease_id);
-    });
+    supervisor_.serve<MeetWorker>(
+        [this](MeetWorker /*message*/, Descriptors sockets) { return meet(std::move(sockets)); });
+    serve_worker(std::move(proxy));
   }
 
   // However the supervisor went, what was minted is revoked.
@@ -61,10 +56,27 @@ class Broker {
       leases_->end_all();
       co_await within(last_revocation_wait, leases_->revoked());
     }
-    co_await notary_.finish(proxy_);
+    // The first worker is the last to stop.
+    co_await notary_.finish(workers_.front());
   }
 
  private:
+  void serve_worker(UniqueFd socket) {
+    Channel& worker = workers_.emplace_back(std::move(socket), "the proxy");
+    notary_.serve(worker);
+    serve<IssueLeaf>(worker);
+    serve<LeaseCredential>(worker);
+    worker.on<LeaseRejected>([this](const LeaseRejected& message) {
+      if (leases_) leases_->reject(message.session_id, message.credential, message.lease_id);
+    });
+  }
+
+  Task<Result<Done>> meet(Descriptors sockets) {
+    if (sockets.size() != 1) co_return fail("a worker has one socket to the broker");
+    serve_worker(std::move(sockets.front()));
+    co_return Done{};
+  }
+
   template <class Message>
   void serve(Channel& channel) {
     channel.serve<Message>([this](Message message, const Descriptors& /*fds*/) {
@@ -87,7 +99,9 @@ class Broker {
       authority_.emplace(std::move(*opened));
       LeaseJournal journal{[this](Record record) { return notary_.write(std::move(record)); }};
       leases_.emplace(std::move(journal), [this](const LeaseOwner& owner, const Error& why) {
-        proxy_.notify(CredentialWithdrawn{owner.lessee.id, owner.credential, why.message});
+        for (Channel& worker : workers_) {
+          worker.notify(CredentialWithdrawn{owner.lessee.id, owner.credential, why.message});
+        }
       });
       leases_->context().state_directory = message.state_directory;
     }
@@ -206,7 +220,7 @@ class Broker {
   std::optional<CertificateAuthority> authority_;
   std::optional<LeaseTable> leases_;
   Channel supervisor_;
-  Channel proxy_;
+  std::list<Channel> workers_;
 };
 
 }  // namespace

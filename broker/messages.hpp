@@ -101,6 +101,13 @@ struct CredentialTrial {
 };
 BOOST_DESCRIBE_STRUCT(CredentialTrial, (), (scope, expires, revocable, revocation_failure))
 
+// Comes with the broker's end of a socket pair to one more worker thread of the proxy.
+struct MeetWorker {
+  static constexpr std::string_view type = "meet_worker";
+  using Reply = Done;
+};
+BOOST_DESCRIBE_STRUCT(MeetWorker, (), ())
+
 // Mints and revokes, in a session of its own.
 struct TestCredential {
   static constexpr std::string_view type = "test_credential";

@@ -49,12 +49,15 @@ struct CaConfig {
   std::filesystem::path key;
 };
 
+inline constexpr std::size_t max_workers = 256;
+
 struct DaemonConfig {
   std::optional<std::filesystem::path> control_socket;  // besides that in the state directory
   std::string control_group;                            // may use that socket
   std::optional<Endpoint> metrics;
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(10);
   std::optional<std::filesystem::path> sealing_key;
+  std::optional<std::size_t> workers;  // none: one for each core
 
   bool operator==(const DaemonConfig&) const = default;
 };

@@ -17,7 +17,8 @@ void read_shared_control_socket(ConfigReader& reader, const YamlNode& node, Daem
 }
 
 void read_daemon_section(ConfigReader& reader, const YamlNode& node, Config& config) {
-  reader.expect_keys(node, "`daemon`", {"control", "metrics", "drain_timeout", "sealing_key"});
+  reader.expect_keys(node, "`daemon`",
+                     {"control", "metrics", "drain_timeout", "sealing_key", "workers"});
   DaemonConfig& daemon = config.daemon;
   if (const auto* control = node.find("control")) {
     read_shared_control_socket(reader, *control, daemon);
@@ -31,6 +32,14 @@ void read_daemon_section(ConfigReader& reader, const YamlNode& node, Config& con
   if (const auto* timeout = node.find("drain_timeout")) {
     daemon.drain_timeout =
         reader.take(*timeout, parse_duration(reader.text(*timeout))).value_or(daemon.drain_timeout);
+  }
+  if (const auto* workers = node.find("workers")) {
+    daemon.workers = parse_integer<std::size_t>(reader.text(*workers));
+    if (!daemon.workers || *daemon.workers == 0 || *daemon.workers > max_workers) {
+      reader.error(*workers,
+                   "`workers` is a number from 1 to {}; leave it out for one on each core",
+                   max_workers);
+    }
   }
   if (const auto* key = node.find("sealing_key")) {
     daemon.sealing_key = reader.path(*key);

@@ -99,7 +99,7 @@ Task<Result<>> CaRotation::switch_now() {
   auto certificate = co_await open_generation(next, true);
   if (!certificate) co_return pass(certificate);
   const ForgetLeaves message;
-  if (auto forgotten = co_await proxy_.call(message); !forgotten) co_return pass(forgotten);
+  if (auto forgotten = co_await proxy_.call_all(message); !forgotten) co_return pass(forgotten);
   if (auto saved = adopt({.current = next}); !saved) co_return saved;
   ::unlink(old.key_path.c_str());
   ::unlink(old.certificate_path.c_str());

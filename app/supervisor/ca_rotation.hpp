@@ -20,7 +20,7 @@ CaLocation ca_location(const StateDirectory& state, std::string_view generation)
 
 class CaRotation {
  public:
-  CaRotation(const StateDirectory& state, Channel& proxy, Channel& broker,
+  CaRotation(const StateDirectory& state, ProxyWorkers& proxy, Channel& broker,
              SessionEnvironments& environments, SessionEvents& events)
       : state_(state),
         proxy_(proxy),
@@ -43,7 +43,7 @@ class CaRotation {
   Result<> announce(std::string trusted_pem);
 
   const StateDirectory& state_;
-  Channel& proxy_;
+  ProxyWorkers& proxy_;
   Channel& broker_;
   SessionEnvironments& environments_;
   SessionEvents& events_;

@@ -21,7 +21,7 @@ void make_printable(Question& question) {
 
 }  // namespace
 
-QuestionBoard::QuestionBoard(Sessions& sessions, Channel& proxy)
+QuestionBoard::QuestionBoard(Sessions& sessions, ProxyWorkers& proxy)
     : sessions_(sessions), proxy_(proxy) {
   proxy.on<Question>([this](Question question) { opened(std::move(question)); });
   proxy.on<QuestionClosed>([this](const QuestionClosed& message) { closed(message.id); });

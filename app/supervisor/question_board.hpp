@@ -18,7 +18,7 @@ class QuestionBoard {
     observer,
   };
 
-  QuestionBoard(Sessions& sessions, Channel& proxy);
+  QuestionBoard(Sessions& sessions, ProxyWorkers& proxy);
 
   // Oldest first.
   const std::vector<Question>& open() const { return open_; }
@@ -42,7 +42,7 @@ class QuestionBoard {
   void tell_all(const std::function<void(Approver&)>& tell);
 
   Sessions& sessions_;
-  Channel& proxy_;
+  ProxyWorkers& proxy_;
   std::vector<Question> open_;
   std::map<Approver*, Role> listeners_;
   bool expecting_approver_ = false;

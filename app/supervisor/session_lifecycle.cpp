@@ -116,11 +116,12 @@ Task<Result<>> Sessions::admit(SupervisedSession& newcomer, Admission admission)
   }
   // Listed first, because the proxy may ask a question before its reply is read.
   SupervisedSession& session = sessions_.emplace(id, std::move(newcomer)).first->second;
-  change_own_sockets(session.host_listeners, {});
+  proxy_.change_own_sockets(session.host_listeners, {});
   const bool resumed = admission.ledger == LedgerFile::resumed;
   if (auto introduced = co_await introduce(session, std::move(admission)); !introduced) {
     newcomer = std::move(sessions_.extract(id).mapped());
-    change_own_sockets({}, newcomer.host_listeners);
+    proxy_.release(id);
+    proxy_.change_own_sockets({}, newcomer.host_listeners);
     co_await end_leases(id);
     co_return introduced;
   }
@@ -136,7 +137,7 @@ Task<Result<>> Sessions::admit(SupervisedSession& newcomer, Admission admission)
 }
 
 Task<Result<>> Sessions::introduce(SupervisedSession& session, Admission admission) {
-  // A source that is out of order for now must not cost a running guest its session.
+  // A source that is out of order must not cost a running guest its session.
   const bool resumed = admission.ledger == LedgerFile::resumed;
   const bool check_sources = !resumed || session.keeping == Keeping::with_serve_flags;
   if (auto enabled = co_await enable_credentials(session, check_sources); !enabled)
@@ -160,7 +161,8 @@ Task<Result<>> Sessions::introduce(SupervisedSession& session, Admission admissi
     if (auto saved = store_.save(session, SessionStore::Durability::process); !saved)
       co_return saved;
   }
-  auto pending = proxy_.call(message, std::move(descriptors));
+  co_await proxy_.place(session.id);
+  auto pending = proxy_.of(session.id).call(message, std::move(descriptors));
   auto state = co_await pending;
   if (!state) co_return pass(state);
   session.policy_number = state->policy_number;
@@ -187,7 +189,7 @@ Task<Result<>> Sessions::resume_all(std::optional<SessionRequest> from_flags) {
     }
     if (resumed) continue;
     // That is no fault of this session's, or of those after it.
-    auto either_stopped = race(proxy_.closed(), broker_.closed());
+    auto either_stopped = race(proxy_.failure(), broker_.closed());
     const auto stopped = co_await within(std::chrono::milliseconds(1), std::move(either_stopped));
     if (stopped) co_return std::unexpected(*stopped);
     warn(fmt::format("the session {} did not come back: {}; it is kept as {}",
@@ -257,11 +259,12 @@ Task<Result<SessionSummary>> Sessions::dismiss(std::string id, EndCause cause) {
   const auto removed = is_stored && !comes_back ? store_.remove(id) : Result<>();
   auto pending = proxy_.call(message);
   auto summary = co_await pending;
+  proxy_.release(id);
   if (summary) {
     ended_usage_.add(summary->usage);
     last_ended_.emplace(id, *summary);
   }
-  change_own_sockets({}, session.host_listeners);
+  proxy_.change_own_sockets({}, session.host_listeners);
   if (session.keeper && !comes_back) session.keeper->dismantle();
   if (is_stored && !comes_back) store_.sync();
   publish("session_ended", session, {{"cause", json::string_view(message.cause)}});
@@ -284,7 +287,7 @@ Task<> Sessions::end_leases(std::string id) {
 Task<> Sessions::drain() {
   closing_ = true;
   const DrainProxy message;
-  auto pending = proxy_.call(message);
+  auto pending = proxy_.call_all(message);
   std::ignore = co_await pending;
 }
 

@@ -32,7 +32,7 @@ std::unexpected<Error> Sessions::no_session(std::string_view id) {
   return fail("the session {} has ended", printable(id));
 }
 
-Sessions::Sessions(Config config, const StateDirectory& state, Channel& proxy, Channel& broker)
+Sessions::Sessions(Config config, const StateDirectory& state, ProxyWorkers& proxy, Channel& broker)
     : config_(std::move(config)),
       state_(state),
       proxy_(proxy),
@@ -94,19 +94,12 @@ Task<Result<>> Sessions::configure_proxy() {
   for (const auto& [id, session] : sessions_) {
     std::ranges::copy(session.host_listeners, std::back_inserter(message.own_sockets));
   }
-  auto done = co_await proxy_.call(message);
-  if (!done) co_return pass(done);
-  co_return {};
+  co_return co_await proxy_.configure(std::move(message));
 }
 
 void Sessions::add_own_socket(const Endpoint& endpoint) {
   other_own_sockets_.push_back(endpoint);
-  change_own_sockets({endpoint}, {});
-}
-
-void Sessions::change_own_sockets(std::vector<Endpoint> added, std::vector<Endpoint> removed) {
-  if (added.empty() && removed.empty()) return;
-  proxy_.notify(ChangeOwnSockets{std::move(added), std::move(removed)});
+  proxy_.change_own_sockets({endpoint}, {});
 }
 
 Task<Result<>> Sessions::reload(Config config) {
@@ -259,12 +252,12 @@ Task<Result<SessionUsage>> Sessions::usage(std::optional<std::string> id) {
   // In turn, so that a session that is ending is counted once.
   const Turn turn = co_await take_turn();
   const ReportUsage message{std::move(id)};
-  auto used = co_await proxy_.call(message);
-  if (used && !message.session_id) {
-    const SessionUsage ended{ended_usage_.decisions, ended_usage_.bytes_out, ended_usage_.bytes_in};
-    used->add(ended);
-  }
-  co_return used;
+  if (message.session_id) co_return co_await proxy_.of(*message.session_id).call(message);
+  auto parts = co_await proxy_.call_all(message);
+  if (!parts) co_return pass(parts);
+  SessionUsage sum{ended_usage_.decisions, ended_usage_.bytes_out, ended_usage_.bytes_in};
+  for (const SessionUsage& part : *parts) sum.add(part);
+  co_return sum;
 }
 
 Task<Result<std::vector<Hostname>>> Sessions::names_of(std::string id) {

@@ -2,10 +2,10 @@
 // in step with both.
 #pragma once
 
+#include "app/supervisor/proxy_workers.hpp"
 #include "app/supervisor/session_events.hpp"
 #include "app/supervisor/session_store.hpp"
 #include "app/supervisor/tenant_credentials.hpp"
-#include "proxy/session/upkeep_messages.hpp"
 
 namespace postern {
 
@@ -18,7 +18,7 @@ Task<> wall_time_reached(WallTime time);
 // Changes are made one at a time.
 class Sessions {
  public:
-  Sessions(Config config, const StateDirectory& state, Channel& proxy, Channel& broker);
+  Sessions(Config config, const StateDirectory& state, ProxyWorkers& proxy, Channel& broker);
 
   const Config& config() const { return config_; }
   // With only the credentials that this tenant's sessions may name.
@@ -115,13 +115,12 @@ class Sessions {
   Task<Result<>> send_saved_answers();
   std::vector<SessionCredential> credentials_of(const SupervisedSession& session) const;
   Result<> store_change(const SupervisedSession& session, SessionStore::Durability durability);
-  void change_own_sockets(std::vector<Endpoint> added, std::vector<Endpoint> removed);
   void react_to(const EvasionSeen& seen);
   void publish(std::string_view event, const SupervisedSession& session, json::object data);
 
   Config config_;
   const StateDirectory& state_;
-  Channel& proxy_;
+  ProxyWorkers& proxy_;
   Channel& broker_;
   Sealer sealer_;
   SessionStore store_{state_, sealer_};

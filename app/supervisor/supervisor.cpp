@@ -25,18 +25,24 @@ Result<UniqueFd> claim_state_directory(const StateDirectory& directory, Supervis
               directory.path().native());
 }
 
+std::size_t most_workers(const Config& config, Supervisor::Mode mode) {
+  if (mode == Supervisor::Mode::run) return 1;
+  return config.daemon.workers.value_or(std::min(usable_cores(), max_workers));
+}
+
 }  // namespace
 
 class Supervisor::State {
  public:
-  State(Config config, StateDirectory state_directory, UniqueFd claim,
+  State(Config config, StateDirectory state_directory, UniqueFd claim, Mode mode,
         std::unique_ptr<ChildProcess> proxy_process, std::unique_ptr<ChildProcess> broker_process)
       : directory(std::move(state_directory)),
         daemon_lock(std::move(claim)),
         proxy(std::move(proxy_process)),
         broker(std::move(broker_process)),
-        sessions(std::move(config), directory, proxy->channel(), broker->channel()),
-        questions(sessions, proxy->channel()) {}
+        workers(proxy->channel(), broker->channel(), most_workers(config, mode)),
+        sessions(std::move(config), directory, workers, broker->channel()),
+        questions(sessions, workers) {}
 
   Task<Result<>> configure_broker(Mode mode) {
     auto pending =
@@ -55,15 +61,13 @@ class Supervisor::State {
     if (mode == Mode::serve) {
       if (auto written = environments->write_trust_files(); !written) return written;
     }
-    proxy->channel().serve<GetSandboxSetup>(
-        [this](GetSandboxSetup message, const Descriptors& /*fds*/) {
-          return environments->sandbox_setup(sessions, std::move(message.session_id));
-        });
+    workers.serve<GetSandboxSetup>([this](GetSandboxSetup message, const Descriptors& /*fds*/) {
+      return environments->sandbox_setup(sessions, std::move(message.session_id));
+    });
     if (directory.has_watcher()) questions.expect_approver();
     const bool rotates = mode == Mode::serve && !sessions.config().ca;
     if (rotates) {
-      rotation.emplace(directory, proxy->channel(), broker->channel(), *environments,
-                       sessions.events());
+      rotation.emplace(directory, workers, broker->channel(), *environments, sessions.events());
       if (auto resumed = rotation->resume(); !resumed) return resumed;
     }
     api.emplace(sessions, questions, *environments, rotation ? &*rotation : nullptr, mode);
@@ -120,6 +124,7 @@ class Supervisor::State {
   std::unique_ptr<ChildProcess> proxy;
   std::unique_ptr<ChildProcess> broker;
   std::string ca_certificate_pem;
+  ProxyWorkers workers;
   Sessions sessions;
   QuestionBoard questions;
   HookRunner hooks{sessions, questions};
@@ -155,7 +160,7 @@ Task<Result<std::unique_ptr<Supervisor>>> Supervisor::start(
   if (mode == Mode::serve) raise_descriptor_limit();
 
   auto state = std::make_unique<State>(std::move(config), std::move(*directory), std::move(*claim),
-                                       std::move(*proxy), std::move(*broker));
+                                       mode, std::move(*proxy), std::move(*broker));
   state->start_shipping(std::move(*shipper), mode);
   auto configured = co_await both(state->sessions.configure_proxy(), state->configure_broker(mode));
   if (!configured) co_return pass(configured);
@@ -238,7 +243,7 @@ Task<Result<>> Supervisor::reload(Result<Config> config) {
 }
 
 Task<Error> Supervisor::failure() {
-  return race(state_->proxy->failure(), state_->broker->failure());
+  return race(state_->workers.failure(), state_->broker->failure());
 }
 
 Task<> Supervisor::drain() {

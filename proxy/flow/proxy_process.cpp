@@ -8,14 +8,16 @@
 #include "proxy/core/ensure.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/flow/exit.hpp"
+#include "proxy/flow/worker_threads.hpp"
 #include "proxy/session/upkeep_messages.hpp"
 
 namespace postern {
 namespace {
 
-class Proxy {
+// One thread's share of the sessions. Workers have nothing in common but the process.
+class Worker {
  public:
-  Proxy(UniqueFd supervisor, UniqueFd broker)
+  Worker(UniqueFd supervisor, UniqueFd broker)
       : supervisor_(std::move(supervisor), "the supervisor"),
         broker_(std::move(broker), "the broker") {
     serve<ConfigureProxy>();
@@ -45,11 +47,33 @@ class Proxy {
 
   Task<> run() {
     co_await supervisor_.closed();
+    others_.tell_to_stop();
     sessions_.clear();
     if (audit_) co_await audit_->seal();
   }
 
+  void lead_others() {
+    supervisor_.serve<StartWorker>([this](StartWorker /*message*/, Descriptors sockets) {
+      return start_other(std::move(sockets));
+    });
+  }
+
  private:
+  static void serve_on_this_thread(UniqueFd supervisor, UniqueFd broker) {
+    Loop loop;
+    Worker worker(std::move(supervisor), std::move(broker));
+    loop.run(worker.run());
+  }
+
+  Task<Result<Done>> start_other(Descriptors sockets) {
+    if (!audit_) co_return fail("the proxy has no settings yet");
+    if (sockets.size() != 2) co_return fail("a worker has two sockets");
+    auto started =
+        others_.start(serve_on_this_thread, std::move(sockets.front()), std::move(sockets.back()));
+    if (!started) co_return pass(started);
+    co_return Done{};
+  }
+
   template <class Message>
   void serve() {
     supervisor_.serve<Message>(
@@ -195,6 +219,7 @@ class Proxy {
   std::shared_ptr<Dialer> dialer_;
   std::map<std::string, std::unique_ptr<LiveSession>> sessions_;
   Jobs chores_;
+  WorkerThreads others_;  // last, so that the broker hears from them before this one hangs up
 };
 
 }  // namespace
@@ -204,8 +229,9 @@ int run_proxy_process(UniqueFd supervisor, UniqueFd broker) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   Loop loop;
-  Proxy proxy(std::move(supervisor), std::move(broker));
-  loop.run(proxy.run());
+  Worker first(std::move(supervisor), std::move(broker));
+  first.lead_others();
+  loop.run(first.run());
   return 0;
 }
 

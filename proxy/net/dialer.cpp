@@ -22,12 +22,7 @@ Dialer::Dialer(const NetworkSettings& settings, std::string system_roots_pem,
 
 void Dialer::change_own_sockets(const std::vector<Endpoint>& added,
                                 const std::vector<Endpoint>& removed) {
-  for (const Endpoint& endpoint : removed) {
-    // Only one: a new session may have the same address already.
-    const auto found = std::ranges::find(own_sockets_, endpoint);
-    if (found != own_sockets_.end()) own_sockets_.erase(found);
-  }
-  own_sockets_.insert(own_sockets_.end(), added.begin(), added.end());
+  change_endpoints(own_sockets_, added, removed);
 }
 
 Verdict<> Dialer::refresh_host_addresses() {

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -90,6 +91,15 @@ std::optional<Endpoint> local_endpoint(int fd) {
 
 std::optional<Endpoint> peer_endpoint(int fd) {
   return endpoint_by(::getpeername, fd);
+}
+
+void change_endpoints(std::vector<Endpoint>& endpoints, std::span<const Endpoint> added,
+                      std::span<const Endpoint> removed) {
+  for (const Endpoint& endpoint : removed) {
+    const auto found = std::ranges::find(endpoints, endpoint);
+    if (found != endpoints.end()) endpoints.erase(found);
+  }
+  endpoints.insert(endpoints.end(), added.begin(), added.end());
 }
 
 Result<UniqueFd> listen_tcp(const Endpoint& endpoint) {

@@ -27,6 +27,9 @@ struct SocketAddress {
 std::optional<Endpoint> endpoint_of(const sockaddr* address);
 std::optional<Endpoint> local_endpoint(int fd);
 std::optional<Endpoint> peer_endpoint(int fd);
+// Removes only one of each, since a new listener may have the address of an old one already.
+void change_endpoints(std::vector<Endpoint>& endpoints, std::span<const Endpoint> added,
+                      std::span<const Endpoint> removed);
 
 Result<UniqueFd> listen_tcp(const Endpoint& endpoint);
 Result<UniqueFd> bind_udp(const Endpoint& endpoint);

@@ -7,6 +7,14 @@ namespace postern {
 
 // From the supervisor.
 
+// Starts a worker thread. Comes with its ends of two socket pairs: to the supervisor, and to the
+// broker. Only the first worker takes this, and only once it is configured.
+struct StartWorker {
+  static constexpr std::string_view type = "start_worker";
+  using Reply = Done;
+};
+BOOST_DESCRIBE_STRUCT(StartWorker, (), ())
+
 // Keeps `ConfigureProxy::own_sockets` current.
 struct ChangeOwnSockets {
   static constexpr std::string_view type = "change_own_sockets";

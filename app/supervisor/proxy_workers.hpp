@@ -1,0 +1,89 @@
+// The proxy's worker threads, as the supervisor sees them. Each has a channel of its own, and a
+// session stays on one for life.
+#pragma once
+
+#include "proxy/session/upkeep_messages.hpp"
+
+namespace postern {
+
+// The cores that this process may run on.
+std::size_t usable_cores();
+
+class ProxyWorkers {
+ public:
+  // The proxy starts with one worker, and gets up to `most` as sessions need them.
+  ProxyWorkers(Channel& first, Channel& broker, std::size_t most);
+
+  // No call of these four may overlap another.
+  Task<Result<>> configure(ConfigureProxy settings);
+  // Gives a new session a worker with none, or else the one with the fewest.
+  Task<> place(std::string session_id);
+  void release(const std::string& session_id);
+  void change_own_sockets(const std::vector<Endpoint>& added, const std::vector<Endpoint>& removed);
+
+  // Finishes when any worker has died, or has broken the rules of its channel.
+  Task<Error> failure();
+
+  // A session that is not open gets the first, which will say so.
+  Channel& of(const std::string& session_id);
+
+  template <class Message>
+  Task<Result<typename Message::Reply>> call(const Message& message) {
+    return of(message.session_id).call(message);
+  }
+
+  // Asks all at once.
+  template <class Message>
+  Task<Result<std::vector<typename Message::Reply>>> call_all(Message message) {
+    Result<std::vector<typename Message::Reply>> replies;
+    Jobs calls;
+    for (Worker& worker : workers_) calls.spawn(collect(worker.channel->call(message), replies));
+    co_await calls.join();
+    co_return replies;
+  }
+
+  // As `Channel`'s, for later workers too.
+  template <class Message>
+  void on(std::function<void(Message)> handler) {
+    listen([handler = std::move(handler)](Channel& channel) { channel.on<Message>(handler); });
+  }
+  template <class Message>
+  void serve(std::function<Task<Result<typename Message::Reply>>(Message, Descriptors)> handler) {
+    listen([handler = std::move(handler)](Channel& channel) { channel.serve<Message>(handler); });
+  }
+
+ private:
+  struct Worker {
+    Channel* channel;
+    std::size_t sessions = 0;
+  };
+
+  template <class Reply>
+  static Task<> collect(Task<Result<Reply>> pending, Result<std::vector<Reply>>& replies) {
+    auto reply = co_await pending;
+    if (!replies) co_return;
+    if (reply) {
+      replies->push_back(std::move(*reply));
+    } else {
+      replies = pass(reply);
+    }
+  }
+
+  void listen(std::function<void(Channel&)> listener);
+  void enlist(Channel& channel);
+  Task<Result<>> start_another();
+  Task<> note_failure(Channel& channel);
+
+  Channel& broker_;
+  std::size_t most_;
+  ConfigureProxy settings_;  // for the next worker
+  std::vector<std::function<void(Channel&)>> listeners_;
+  std::list<Channel> later_channels_;
+  std::list<Worker> workers_;
+  std::map<std::string, Worker*> by_session_;
+  std::optional<Error> failure_;
+  Signal failed_;
+  Jobs watching_;
+};
+
+}  // namespace postern
