@@ -11,7 +11,8 @@ daemon off; master_process off; pid nginx.pid; error_log error.log;
 events {{ worker_connections 4096; }}
 http {{
   log_format record escape=json '{{"connection": $connection, "request": "$request",'
-    '"host": "$http_host", "sni": "$ssl_server_name", "status": $status}}';
+    '"host": "$http_host", "sni": "$ssl_server_name", "status": $status,'
+    '"length": "$content_length"}}';
   access_log access.log record;
   client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp;
   uwsgi_temp_path temp; scgi_temp_path temp;
