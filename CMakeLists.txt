@@ -24,6 +24,7 @@ postern_embed(console_page.inc app/console/page/*.* NAME)
 add_executable(postern app/main.cpp)
 target_link_libraries(postern PRIVATE postern_app)
 include(cmake/Guest.cmake)
+include(cmake/Bench.cmake)
 
 option(POSTERN_TESTS "Build the unit tests and the fuzz targets" ON)
 if(POSTERN_TESTS)

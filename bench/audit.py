@@ -5,7 +5,6 @@ The log is written as Postern writes it: chained, signed, rotated at 64 MiB and 
 Ten million records need about 7 GB of disk with their index. Exits 1 if a target is missed.
 """
 
-import argparse
 import base64
 import hashlib
 import json
@@ -21,6 +20,8 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+from common import exit_with, make_parser, positive, scratch_directory
 
 START = 1_772_359_200  # 2026-03-01T10:00:00Z
 STREAMS = 4
@@ -202,19 +203,15 @@ def run(binary: str, scratch: Path, records: int, times: int) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", default=Path(__file__).parents[1] / "build/release/postern")
-    parser.add_argument("--records", type=int, default=10_000_000)
-    parser.add_argument("--times", type=int, default=3, help="runs of each command")
-    parser.add_argument("--scratch", help="where to make the temporary directory")
+    parser = make_parser("bench audit", __doc__)
+    parser.add_argument("--records", type=positive, default=10_000_000)
+    parser.add_argument("--times", type=positive, default=3, help="runs of each command")
     options = parser.parse_args()
-    if not os.access(options.binary, os.X_OK):
-        parser.error(f"{options.binary} is missing; build it, or give --binary")
-    with tempfile.TemporaryDirectory(prefix="postern-bench-", dir=options.scratch) as scratch:
-        met = run(str(options.binary), Path(scratch), options.records, options.times)
+    with scratch_directory(options) as scratch:
+        met = run(str(options.binary), scratch, options.records, options.times)
     print("The targets are met." if met else "A target is missed.")
     return 0 if met else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    exit_with(main)

@@ -4,19 +4,16 @@
 Exits 1 if a request takes a second or more.
 """
 
-import argparse
 import http.client
 import json
-import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from audit import write_log
+from common import exit_with, make_parser, positive, scratch_directory
 
 WHOLE_LOG = "since=2026-03-01T10:00&until=2026-03-03T10:00&width=300&limit=10"
 REQUESTS = {
@@ -63,15 +60,12 @@ def time_requests(url: str, times: int) -> float:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", default=Path(__file__).parents[1] / "build/release/postern")
-    parser.add_argument("--records", type=int, default=1_000_000)
-    parser.add_argument("--times", type=int, default=5, help="runs of each request")
+    parser = make_parser("bench console", __doc__)
+    parser.add_argument("--records", type=positive, default=1_000_000)
+    parser.add_argument("--times", type=positive, default=5, help="runs of each request")
     options = parser.parse_args()
-    if not os.access(options.binary, os.X_OK):
-        parser.error(f"{options.binary} is missing; build it, or give --binary")
-    with tempfile.TemporaryDirectory(prefix="postern-bench-") as scratch:
-        directory, key = Path(scratch, "audit"), Path(scratch, "key.pem")
+    with scratch_directory(options) as scratch:
+        directory, key = scratch / "audit", scratch / "key.pem"
         directory.mkdir()
         key.write_bytes(write_log(directory, options.records))
         began = time.perf_counter()
@@ -89,4 +83,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    exit_with(main)

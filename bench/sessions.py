@@ -1,92 +1,28 @@
 #!/usr/bin/python3
 """Measures the daemon: making a session, the memory of idle ones, and how soon a flow is cut.
 
-    bench/sessions.py build/release/postern [--sessions 1000] [--cuts 50]
-
 All traffic stays on loopback. Exits 1 if a figure misses its target.
 """
 
-import argparse
 import contextlib
-import http.client
-import json
-import os
 import socket
 import statistics
-import subprocess
-import sys
-import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
-PATIENCE = 30
+from common import (KIB, PATIENCE, exit_with, make_parser, positive, process_tree, resident_kib,
+                    scratch_directory)
+from daemon import Daemon, credential, serving, unix_socket
+
+CONFIG = {"credentials": {"api": credential("api.example.com", header="Authorization")},
+          "network": {"grantable": ["127.0.0.1"]}}
 
 
-def unix_socket(path: Path) -> socket.socket:
-    connection = socket.socket(socket.AF_UNIX)
-    connection.settimeout(PATIENCE)
-    connection.connect(str(path))
-    return connection
-
-
-class Daemon:
-    def __init__(self, binary: Path, root: Path) -> None:
-        self.root = root
-        credential = {"hosts": ["api.example.com"], "env": "KEY",
-                      "source": {"type": "env", "name": "REAL_KEY"}}
-        (root / "config.yaml").write_text(json.dumps(
-            {"credentials": {"api": credential}, "network": {"grantable": ["127.0.0.1"]}}))
-        self.process = subprocess.Popen(
-            [binary, "serve", "-c", root / "config.yaml", "--state-dir", root / "state"],
-            env={"HOME": str(root), "REAL_KEY": "made-up-key-for-the-benchmark"},
-            stderr=subprocess.PIPE, text=True)
-        assert self.process.stderr
-        for line in self.process.stderr:
-            if line.startswith("postern: ready"):
-                break
-            print(line, end="", file=sys.stderr)
-        self.api = http.client.HTTPConnection("postern")
-        self.api.sock = unix_socket(next(root.glob("state/control/*.sock")))
-
-    def call(self, method: str, route: str, document: object = None) -> Any:
-        sent = json.dumps(document).encode() if document else None
-        self.api.request(method, "/v1/" + route, sent)
-        reply = self.api.getresponse()
-        body = json.load(reply)
-        assert reply.status == 200, body
-        return body
-
-    def create(self, name: str, **fields: object) -> Any:
-        exit_plan = {"type": "unix", "path": str(self.root / f"{name}.sock")}
-        return self.call("POST", "sessions", dict(fields, name=name, exit=exit_plan))
-
-    def resident_mib(self) -> float:
-        """Of the supervisor, the proxy and the broker. Pages that they share count in each."""
-        pages = 0
-        for stat in Path("/proc").glob("[0-9]*/stat"):
-            with contextlib.suppress(OSError):
-                parent = int(stat.read_text().rpartition(")")[2].split()[1])
-                if self.process.pid in (int(stat.parent.name), parent):
-                    pages += int((stat.parent / "statm").read_text().split()[1])
-        return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
-
-    def stop(self) -> None:
-        self.process.terminate()
-        self.process.wait(PATIENCE)
-
-
-@contextlib.contextmanager
-def running(binary: Path) -> Iterator[Daemon]:
-    with tempfile.TemporaryDirectory(prefix="postern-bench-", dir="/var/tmp") as root:
-        daemon = Daemon(binary, Path(root))
-        try:
-            yield daemon
-        finally:
-            daemon.stop()
+def resident_mib(daemon: Daemon) -> float:
+    return resident_kib(process_tree(daemon.pid)) / KIB
 
 
 def report_times(what: str, seconds: list[float], target_ms: int, percentile: int) -> bool:
@@ -100,13 +36,13 @@ def report_times(what: str, seconds: list[float], target_ms: int, percentile: in
 def measure_fleet(daemon: Daemon, count: int) -> bool:
     policy = {"allow": ["api.example.com", *(f"host-{n}.example.org" for n in range(9))],
               "credentials": ["api"], "budget": {"upload": "50MiB"}}
-    before, seconds = daemon.resident_mib(), []
+    before, seconds = resident_mib(daemon), []
     for number in range(count):
         began = time.perf_counter()
         daemon.create(f"idle-{number}", policy=policy, ttl="1h", labels={"job": str(number)})
         seconds.append(time.perf_counter() - began)
     quick = report_times("create a session", seconds, 5, 99)
-    after = daemon.resident_mib()
+    after = resident_mib(daemon)
     print(f"{count} idle sessions: {after:.1f} MiB in all, from {before:.1f} MiB with none "
           "(target: under 100 MiB for 1000)")
     return quick and after < 100
@@ -167,15 +103,14 @@ def measure_cuts(daemon: Daemon, count: int) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", type=Path)
-    parser.add_argument("--sessions", type=int, default=1000)
-    parser.add_argument("--cuts", type=int, default=50, help="flows to cut in each way")
+    parser = make_parser("bench sessions", __doc__)
+    parser.add_argument("--sessions", type=positive, default=1000)
+    parser.add_argument("--cuts", type=positive, default=50, help="flows to cut in each way")
     options = parser.parse_args()
-    with running(options.binary.resolve()) as daemon:
+    with scratch_directory(options) as root, serving(options.binary, root, CONFIG) as daemon:
         met = [measure_fleet(daemon, options.sessions), measure_cuts(daemon, options.cuts)]
     return 0 if all(met) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    exit_with(main)

@@ -73,6 +73,22 @@ install_packages() {
   [[ ${#missing[@]} -eq 0 ]] || install_with_apt "${missing[@]}"
 }
 
+# install_without_services LIST SERVER...: Debian starts a server when it installs one, so this
+# turns off those that were not here before.
+install_without_services() {
+  local server new=() as_root=()
+  for server in "${@:2}"; do
+    [[ -e /usr/sbin/$server ]] || new+=("$server")
+  done
+  install_packages "$1"
+  [[ $EUID -eq 0 ]] || as_root=(sudo)
+  for server in "${new[@]}"; do
+    if [[ -e /usr/sbin/$server && -d /run/systemd/system ]]; then
+      "${as_root[@]}" systemctl disable --now "$server" >&2 || say "could not turn off $server"
+    fi
+  done
+}
+
 # refresh_tools LIST INSTALLER: fills $tools/LIST anew unless it holds just what the list names.
 refresh_tools() {
   local directory=$tools/$1 entries
