@@ -20,11 +20,13 @@ postern_layer(app app USES postern_broker postern_sandbox PkgConfig::yaml CLI11:
 target_compile_definitions(postern_app PRIVATE POSTERN_VERSION="${PROJECT_VERSION}")
 postern_embed(built_in_presets.inc configs/presets/*.yaml NAME_WE)
 postern_embed(console_page.inc app/console/page/*.* NAME)
+postern_embed(completion_scripts.inc app/usage/shells/postern.* NAME)
 
 add_executable(postern app/main.cpp)
 target_link_libraries(postern PRIVATE postern_app)
 include(cmake/Guest.cmake)
 include(cmake/Bench.cmake)
+include(cmake/Install.cmake)
 
 option(POSTERN_TESTS "Build the unit tests and the fuzz targets" ON)
 if(POSTERN_TESTS)

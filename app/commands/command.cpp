@@ -8,6 +8,8 @@
 
 #include "app/commands/authoring.hpp"
 #include "app/commands/console.hpp"
+#include "app/usage/completion.hpp"
+#include "app/usage/manual.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 
@@ -26,6 +28,8 @@ struct Command::Parser {
 
 namespace {
 
+constexpr const char* common_group = "Common options";
+
 // An empty value is usually an unset shell variable, and must not read as "use the default".
 std::string refuse_empty(const std::string& value) {
   return value.empty() ? "the value is empty" : "";
@@ -37,7 +41,7 @@ void add_common_options(CLI::App& app, CommonOptions& common) {
     app.add_option(names, value, help)
         ->type_name(value_name)
         ->check(refuse_empty)
-        ->group("Common options");
+        ->group(common_group);
   };
   add("-c,--config", "FILE", common.config.file, "The config file");
   add("--profile", "NAME", common.config.profile, "Read NAME.yaml in the config directory");
@@ -88,6 +92,31 @@ CommandLine divide(const CLI::App& root, const Command::Parser& parser,
     }
   }
   return line;
+}
+
+CommandTree tree_of(const CLI::App& app, const Command::Parser& parser, const std::string& path) {
+  CommandTree tree{.name = app.get_name(), .path = path, .help = app.get_description()};
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->get_positional()) {
+      tree.arguments.push_back({.name = option->get_name(true),
+                                .help = option->get_description(),
+                                .required = option->get_required(),
+                                .is_command_line = parser.remainders.contains(&app)});
+      continue;
+    }
+    OptionUsage usage{
+        .help = option->get_description(),
+        .repeatable = option->get_trigger_on_parse(),
+        .common = option->get_group() == common_group || option == app.get_help_ptr()};
+    if (option->get_items_expected_max() > 0) usage.value_name = option->get_type_name();
+    for (const auto& name : option->get_snames()) usage.names.push_back("-" + name);
+    for (const auto& name : option->get_lnames()) usage.names.push_back("--" + name);
+    tree.options.push_back(std::move(usage));
+  }
+  for (const CLI::App* child : app.get_subcommands([](const CLI::App*) { return true; })) {
+    tree.subcommands.push_back(tree_of(*child, parser, path + " " + child->get_name()));
+  }
+  return tree;
 }
 
 int usage_error(const CommandLine& line, std::string_view cause) {
@@ -218,10 +247,19 @@ int run_command_line(int argc, char** argv) {
         add_learn_command, add_import_command, add_preset_command, add_prompts_command,
         add_answer_command, add_approvals_command, add_session_command, add_credential_command,
         add_audit_command, add_console_command, add_ca_command, add_connect_command,
-        add_home_command, add_doctor_command}) {
+        add_home_command, add_doctor_command, add_completion_command}) {
     add(root, parser.common);
   }
   if (argc <= 1) return print_output(app.help());
+  // The shells' scripts and `cmake --install` call these two.
+  if (argv[1] == std::string_view("internal-complete")) {
+    return print_output(
+        complete_command_line(tree_of(app, parser, "postern"), {argv + 2, argv + argc}));
+  }
+  if (argc == 3 && argv[1] == std::string_view("internal-manual")) {
+    const auto written = write_manual(tree_of(app, parser, "postern"), argv[2]);
+    return written ? 0 : report(written.error(), exit_failure);
+  }
 
   CommandLine line = divide(app, parser, {argv + 1, argv + argc});
   try {

@@ -2,6 +2,7 @@
 
 #include "app/commands/exit_flags.hpp"
 #include "app/supervisor/supervisor.hpp"
+#include "app/supervisor/systemd.hpp"
 #include "proxy/net/process.hpp"
 
 namespace postern {
@@ -47,17 +48,27 @@ class Daemon {
     if (auto opened = supervisor_->session_named("default");
         opened && !options_.exit.listen.empty()) {
       jobs.spawn(report_end_of_default(opened->id, opened->details["listen"]));
-      report({"listening on " + opened->details["listen"]}, 0);
+      announce("listening on " + opened->details["listen"]);
     } else {
-      report({"ready, with no listener; --listen ADDR opens one"}, 0);
+      announce("ready, with no listener; --listen ADDR opens one");
     }
     const auto failure = co_await unless(supervisor_->failure(), obey_signals());
     if (failure) co_return std::unexpected(*failure);
+    warn_unless(manager_.stopping());
     const auto limit = supervisor_->config().daemon.drain_timeout;
     const bool drained =
         co_await unless(supervisor_->drain(), race(sleep_for(limit), next_stop_signal()));
     if (!drained) report({"closing the flows that are still open"}, 0);
     co_return {};
+  }
+
+  static void warn_unless(const Result<>& notified) {
+    if (!notified) warn(notified.error().message);
+  }
+
+  void announce(const std::string& status) const {
+    report({status}, 0);
+    warn_unless(manager_.ready(status));
   }
 
   Task<> report_end_of_default(std::string session_id, std::string address) {
@@ -75,11 +86,11 @@ class Daemon {
     while (true) {
       const int number = co_await signals_.next();
       if (number != SIGHUP) co_return;
+      warn_unless(manager_.reloading());
       const auto reloaded = co_await supervisor_->reload(read_again());
-      report({reloaded ? "reloaded the config"
-                       : "the config was not reloaded, and nothing has changed: " +
-                             reloaded.error().message},
-             0);
+      announce(reloaded ? "reloaded the config"
+                        : "the config was not reloaded, and nothing has changed: " +
+                              reloaded.error().message);
     }
   }
 
@@ -106,6 +117,7 @@ class Daemon {
 
   const ServeOptions& options_;
   const ConfigChoice& choice_;
+  ServiceManager manager_;
   Signals signals_{{SIGTERM, SIGINT, SIGHUP}};
   std::unique_ptr<Supervisor> supervisor_;
 };
