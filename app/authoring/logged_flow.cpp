@@ -88,16 +88,8 @@ std::shared_ptr<const Content> content_from_git_path(const Attempt& attempt) {
 
 Rejudged rejudge_address(const LoggedFlow& flow, const Grant& grant,
                          const NetworkSettings& network) {
-  const Host& host = flow.attempt.destination.host;
-  std::vector<IpAddress> addresses;
-  if (host.address() != nullptr) {
-    addresses.push_back(*host.address());
-  } else if (const auto fixed = network.hosts.find(host.to_string());
-             fixed != network.hosts.end()) {
-    addresses = fixed->second;
-  } else if (flow.address) {
-    addresses.push_back(*flow.address);
-  }
+  auto addresses = known_addresses(flow.attempt.destination.host, network);
+  if (addresses.empty() && flow.address) addresses.push_back(*flow.address);
   const auto is_open = [&](const IpAddress& address) {
     return check_address(grant, address, {.private_ranges = network.private_ranges}).has_value();
   };
@@ -196,6 +188,12 @@ Result<std::uint64_t> for_each_logged_flow(AuditIndex& index, const AuditFilter&
   if (!read) return pass(read);
   for (auto& entry : open) finish(std::move(entry.second));
   return others;
+}
+
+std::vector<IpAddress> known_addresses(const Host& host, const NetworkSettings& network) {
+  if (host.address() != nullptr) return {*host.address()};
+  const auto fixed = network.hosts.find(host.to_string());
+  return fixed == network.hosts.end() ? std::vector<IpAddress>() : fixed->second;
 }
 
 std::string_view name_of(Ruling ruling) {

@@ -44,6 +44,9 @@ struct Rejudged {
   std::string why;  // a reason code, a rule or both
 };
 
+// What needs no look-up: a literal, or the answer in `network.hosts`.
+std::vector<IpAddress> known_addresses(const Host& host, const NetworkSettings& network);
+
 // With no answers, and without looking up a name.
 Rejudged rejudge(const LoggedFlow& flow, const Policy& policy, const NetworkSettings& network);
 

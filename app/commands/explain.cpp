@@ -1,6 +1,7 @@
 // `postern explain [METHOD] URL`: asks the proxy's own evaluator, and uses no network.
 #include <algorithm>
 
+#include "app/authoring/logged_flow.hpp"
 #include "app/commands/command.hpp"
 #include "app/config/reader.hpp"
 #include "proxy/core/json.hpp"
@@ -111,16 +112,8 @@ Result<> add_explained_content(const ExplainOptions& options, Attempt& attempt) 
 
 // What the address guard would say, where the address is known without a look-up.
 Verdict<> check_known_addresses(const Grant& grant, const NetworkSettings& network) {
-  const Host& host = grant.destination().host;
-  std::vector<IpAddress> addresses;
-  if (host.address() != nullptr) {
-    addresses.push_back(*host.address());
-  } else if (const auto fixed = network.hosts.find(host.to_string());
-             fixed != network.hosts.end()) {
-    addresses = fixed->second;
-  }
   Verdict<> verdict;
-  for (const auto& address : addresses) {
+  for (const auto& address : known_addresses(grant.destination().host, network)) {
     verdict = check_address(grant, address, {.private_ranges = network.private_ranges});
     if (verdict) break;
   }
