@@ -1,0 +1,184 @@
+"""The manual's examples, run as they are written, with local origins for the public names."""
+
+import os
+import re
+import shutil
+import subprocess
+import textwrap
+
+import pytest
+
+from support import PATH, PATIENCE, need, wait_for
+from support.product import REPOSITORY
+
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def example(page, text):
+    """The first block of the page that has the text."""
+    path = REPOSITORY / "docs" / page
+    return next(block for _, block in FENCE.findall(path.read_text()) if text in block)
+
+
+class Reader:
+    """Somebody with a shell, whose config has a way to the origins."""
+
+    def __init__(self, postern):
+        self.postern = postern
+        postern.env["PATH"] = f"{postern.binary.parent}:{PATH}"
+        postern.state = postern.home / ".local/state/postern"
+        postern.config_file = postern.home / ".config/postern/config.yaml"
+        postern.config_file.parent.mkdir(parents=True)
+        del postern.env["POSTERN_STATE_DIR"], postern.env["XDG_CONFIG_HOME"]
+        postern.configure()
+
+    def write(self, name, text):
+        (self.postern.work / name).write_text(text)
+
+    def type(self, script, status=0):
+        # The examples' system directories become the test's own.
+        script = re.sub(r'(?<=[ "])/(run/vm|mnt)\b', rf"{self.postern.root}/\1", script)
+        result = subprocess.run(
+            [*self.postern.launcher(), "bash", "-ec", script], env=self.postern.env, text=True,
+            cwd=self.postern.work, input="", capture_output=True, timeout=3 * PATIENCE)
+        assert result.returncode == status, f"{script}\n{result.stdout}{result.stderr}"
+        return result.stdout
+
+    def follow(self, page, text, status=0):
+        return self.type(example(page, text), status)
+
+    def serve(self, page, text):
+        log = self.postern.root / "serve-example.log"
+        with log.open("w") as output:
+            self.postern.start(*example(page, text).split()[1:], stderr=output)
+        wait_for(lambda: re.search("listening on|ready", log.read_text()), "the daemon")
+        self.postern.env["socket"] = str(next(self.postern.state.glob("control/*.sock")))
+
+    def compare(self, page, text, status=0):
+        """For a block of one command and what it prints."""
+        command, printed = example(page, text).removeprefix("$ ").split("\n", 1)
+        assert self.type(command, status) == printed
+
+
+@pytest.fixture
+def site(origins):
+    return origins("example.com", aliases=["api.example.com"])
+
+
+@pytest.fixture
+def reader(postern, site):
+    need("curl")
+    return Reader(postern)
+
+
+def test_every_link_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", FENCE.sub("", page.read_text()), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    broken = []
+    for page in PAGES:
+        for link in re.findall(r"\]\(([^):]+)\)", FENCE.sub("", page.read_text())):
+            name, _, anchor = link.partition("#")
+            target = page.parent / name if name else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {link}")
+    assert broken == []
+
+
+@pytest.mark.parametrize("page", [
+    "../README.md", "agents.md", "audit-integrity.md", "config.md", "credentials.md", "daemon.md",
+    "presets.md", "protocol-rules.md", "protocols.md", "sources.md", "writing-policies.md"])
+def test_every_config_is_valid(postern, page):
+    postern.env |= {"PROXY_PASSWORD": "made-up", "OTLP_AUTH": "made-up"}
+    blocks = [block for language, block in FENCE.findall((REPOSITORY / "docs" / page).read_text())
+              if language == "yaml"]
+    assert blocks
+    for block in blocks:
+        if "presets: [npm]" in block:
+            need("npm")
+        if block.startswith("source:"):
+            aws = "    aws: {services: [s3], regions: [us-east-1]}\n" * ("aws_sts" in block)
+            block = f"credentials:\n  a:\n    hosts: [a.test]\n    env: A\n{aws}" + textwrap.indent(
+                block, "    ")
+        elif block.startswith(("tenants:", "credentials:\n  - ")):
+            continue  # these name credentials of other examples
+        postern.config_file.write_text(block)
+        result = postern.cli("check", "-c", postern.config_file)
+        assert result.returncode == 0, block + result.stderr
+
+
+def test_running_and_reading_the_log(reader, site):
+    (reader.postern.home / "datasets").mkdir()
+    reader.postern.env["KEY"] = "made-up"
+    reader.postern.configure(credentials={"llm": {
+        "hosts": ["api.example.com"], "env": "KEY", "source": {"type": "env", "name": "KEY"}}})
+    assert site.greeting in reader.follow("run.md", "--read ~/datasets")
+    following, rest = example("audit.md", "audit report").split("\n", 1)
+    assert "example.com" in reader.type(following.replace(" -f", ""))
+    reader.type(rest)
+    assert '"class_uid":4002' in (reader.postern.work / "events.json").read_text()
+
+    shutil.copytree(reader.postern.state / "audit", reader.postern.work / "copy")
+    assert reader.follow("audit-integrity.md", "audit key").count("intact") == 2
+    reader.type("mkdir -p /mnt/append-only")
+    assert "intact" in reader.follow("audit-integrity.md", "--event checkpoint")
+
+
+def test_learning_a_policy(reader, site):
+    need("make")
+    reader.write("Makefile", "test:\n\tcurl -fsS https://example.com/\n")
+    # The draft lacks only the way to the origin, which a public name would not need.
+    reader.write("network", "network: " + reader.postern.config_file.read_text().split(
+        '"network":')[1].rstrip("}\n") + "}\n")
+    steps = example("writing-policies.md", "--unlisted learn")
+    steps = steps.replace("postern check", "cat network >>policy.yaml; postern check")
+    printed = reader.type(steps)
+    assert printed.count(site.greeting) == 2 and "0 stricter, 0 looser" in printed
+
+
+def test_explaining(reader):
+    (reader.postern.work / "configs").symlink_to(REPOSITORY / "configs")
+    reader.compare("config.md", "$ postern explain", status=1)
+    assert reader.type(example("protocols.md", "$ postern explain")[2:]).startswith("allow")
+    reader.postern.config_file.write_text(example("protocol-rules.md", "policy:"))
+    for line in example("protocol-rules.md", "--action").splitlines():
+        assert "not_allowed" in reader.type(line, status=1)
+
+
+def test_an_explicit_proxy_and_its_api(reader, site):
+    reader.serve("commands.md", "postern serve")
+    assert reader.follow("commands.md", "session env default") == site.greeting
+    assert reader.follow("control-api.md", "/v1/questions").strip() == "[]"
+    assert "policy_number" in reader.follow("control-api.md", "/default/rules")
+    reader.type("mkdir -p /run/vm/7")
+    assert '"name":"build-7"' in reader.follow("control-api.md", '"name": "build-7"')
+    reader.type(example("clients.md", "session env") + example("clients.md", "nssdb"))
+    assert "cert9.db" in os.listdir(reader.postern.home / ".pki/nssdb")
+
+
+def test_a_daemon_with_sessions(reader):
+    shutil.copy(reader.postern.config_file, reader.postern.work / "postern.yaml")
+    reader.write("setup.yaml", "presets: [pypi]\n")
+    reader.write("agent.yaml", "allow: [example.com]\n")
+    reader.serve("daemon.md", "postern serve")
+    *life, end = example("daemon.md", "--label team=red").splitlines()
+    assert "export https_proxy=" in reader.type("\n".join(life))
+    reader.follow("daemon.md", "session freeze")
+    reader.type(end)
+    assert '"source_type":"value"' in reader.follow("daemon.md", "/v1/tenants/acme")
+    reader.type("mkdir -p /run/vm/1 /run/vm/2 && postern session create template --listen 0")
+    reader.follow("daemon.md", "--from template")
+    reader.follow("daemon.md", "ca rotate")
+    assert reader.type("postern ca").count("BEGIN CERTIFICATE") == 2
+    assert {session["name"] for session in reader.postern.json("session", "list")} == {
+        "template", "clone-1", "clone-2"}
+
+
+def test_publishing_an_issuers_keys(reader):
+    source = textwrap.indent(example("sources.md", "type: jwt\n"), "    ")
+    reader.postern.config_file.write_text(
+        f"credentials:\n  NAME:\n    hosts: [api.example.com]\n    env: A\n{source}")
+    reader.follow("sources.md", "credential jwks")
+    assert '"kty"' in (reader.postern.work / ".well-known/jwks.json").read_text()
