@@ -265,6 +265,21 @@ Task<Result<std::vector<Hostname>>> Sessions::names_of(std::string id) {
   co_return co_await proxy_.call(message);
 }
 
+Task<Result<Done>> Sessions::adopt_client(AdoptClient message, UniqueFd socket) {
+  Descriptors sockets;
+  sockets.push_back(std::move(socket));
+  auto pending = proxy_.of(message.session_id).call(message, std::move(sockets));
+  co_return co_await pending;
+}
+
+void Sessions::drop_clients(const std::string& id) {
+  proxy_.of(id).notify(DropClients{id});
+}
+
+void Sessions::log_turned_away(const ClientsTurnedAway& message) {
+  proxy_.of("").notify(message);
+}
+
 Task<Result<>> Sessions::save(std::string scope, Rule rule) {
   const Turn turn = co_await take_turn();
   if (auto saved = save_answer(state_, scope, rule); !saved) co_return saved;

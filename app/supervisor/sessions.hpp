@@ -6,6 +6,7 @@
 #include "app/supervisor/session_events.hpp"
 #include "app/supervisor/session_store.hpp"
 #include "app/supervisor/tenant_credentials.hpp"
+#include "proxy/session/shared_listener_messages.hpp"
 
 namespace postern {
 
@@ -74,6 +75,11 @@ class Sessions {
   // With no id, of every session that this process has had.
   Task<Result<SessionUsage>> usage(std::optional<std::string> id);
   Task<Result<std::vector<Hostname>>> names_of(std::string id);
+
+  // For a listener that sessions share.
+  Task<Result<Done>> adopt_client(AdoptClient message, UniqueFd socket);
+  void drop_clients(const std::string& id);
+  void log_turned_away(const ClientsTurnedAway& message);
 
  private:
   // The right to change sessions. Its holder may keep references to them while it waits.

@@ -17,6 +17,24 @@ bool is_within(const std::vector<Cidr>& ranges, const std::optional<Endpoint>& c
                        ranges, [&](const Cidr& range) { return range.contains(client->address); });
 }
 
+void take_client(LiveSession& live, ExitKind kind, UniqueFd client, std::string source,
+                 const std::shared_ptr<const Secret>& password) {
+  if (live.connections.size() >= limits::connections) {
+    Connection(live, kind == ExitKind::proxy ? Intake::proxy : Intake::capture, std::move(source))
+        .begin_tunnel(std::nullopt)
+        .refuse({Reason::limit_exceeded, "this session has too many connections"});
+  } else if (kind == ExitKind::proxy) {
+    live.connections.spawn(
+        serve_proxy_client(live, std::move(client), std::move(source), password));
+  } else if (kind == ExitKind::capture) {
+    live.connections.spawn(serve_captured_client(live, std::move(client)));
+  } else if (kind == ExitKind::guest) {
+    live.connections.spawn(serve_guest_client(live, std::move(client)));
+  } else {
+    live.connections.spawn(serve_dns_client(live.session, std::move(client)));
+  }
+}
+
 Task<> accept_clients(LiveSession& live, ExitSettings settings, UniqueFd socket) {
   Listener listener(std::move(socket));
   const auto password =
@@ -26,23 +44,8 @@ Task<> accept_clients(LiveSession& live, ExitSettings settings, UniqueFd socket)
     UniqueFd client = co_await listener.accept();
     const auto peer = is_shared ? peer_endpoint(client.get()) : std::nullopt;
     if (!settings.sources.empty() && !is_within(settings.sources, peer)) continue;
-    std::string source = peer ? peer->address.to_string() : "";
-
-    if (live.connections.size() >= limits::connections) {
-      const auto intake = settings.kind == ExitKind::proxy ? Intake::proxy : Intake::capture;
-      Connection(live, intake, std::move(source))
-          .begin_tunnel(std::nullopt)
-          .refuse({Reason::limit_exceeded, "this session has too many connections"});
-    } else if (settings.kind == ExitKind::proxy) {
-      live.connections.spawn(
-          serve_proxy_client(live, std::move(client), std::move(source), password));
-    } else if (settings.kind == ExitKind::capture) {
-      live.connections.spawn(serve_captured_client(live, std::move(client)));
-    } else if (settings.kind == ExitKind::guest) {
-      live.connections.spawn(serve_guest_client(live, std::move(client)));
-    } else {
-      live.connections.spawn(serve_dns_client(live.session, std::move(client)));
-    }
+    take_client(live, settings.kind, std::move(client), peer ? peer->address.to_string() : "",
+                password);
   }
 }
 
@@ -53,6 +56,16 @@ Task<> serve_exit(LiveSession& live, ExitSettings settings, UniqueFd socket) {
     return serve_dns_datagrams(live.session, std::move(socket));
   }
   return accept_clients(live, std::move(settings), std::move(socket));
+}
+
+Result<Done> adopt_client(LiveSession& live, const AdoptClient& message, Descriptors sockets) {
+  const auto peer = sockets.size() == 1 ? peer_endpoint(sockets.front().get()) : std::nullopt;
+  if (!peer || peer->address != message.source) return fail("that client is gone");
+  const auto password =
+      message.password ? std::make_shared<const Secret>(message.password->secret) : nullptr;
+  take_client(live, ExitKind::proxy, std::move(sockets.front()), message.source.to_string(),
+              password);
+  return Done{};
 }
 
 }  // namespace postern

@@ -35,6 +35,7 @@ class Worker {
     supervisor_.serve<OpenSession>([this](OpenSession message, Descriptors sockets) {
       return open(std::move(message), std::move(sockets));
     });
+    serve_shared_listener();
     broker_.on<CredentialWithdrawn>([this](const CredentialWithdrawn& message) {
       const auto live = find(message.session_id);
       if (!live) return;
@@ -78,6 +79,27 @@ class Worker {
   void serve() {
     supervisor_.serve<Message>(
         [this](Message message, const Descriptors& /*fds*/) { return answer(std::move(message)); });
+  }
+
+  void serve_shared_listener() {
+    supervisor_.serve<AdoptClient>([this](AdoptClient message, Descriptors sockets) {
+      return adopt(std::move(message), std::move(sockets));
+    });
+    supervisor_.on<DropClients>([this](const DropClients& message) {
+      if (const auto live = find(message.session_id)) (*live)->connections.cancel();
+    });
+    supervisor_.on<ClientsTurnedAway>([this](const ClientsTurnedAway& message) {
+      Record record("no_session");
+      for (const auto& [key, value] : message.details) record.text(key, value);
+      record.number("count", message.count);
+      if (audit_) audit_->add(std::move(record));
+    });
+  }
+
+  Task<Result<Done>> adopt(AdoptClient message, Descriptors sockets) {
+    auto live = find(message.session_id);
+    if (!live) co_return pass(live);
+    co_return adopt_client(**live, message, std::move(sockets));
   }
 
   Result<LiveSession*> find(const std::string& session_id) {

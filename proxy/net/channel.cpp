@@ -1,6 +1,7 @@
 // A frame is a 32-bit length and that many bytes of JSON. Its descriptors ride on its first byte.
 #include "proxy/net/channel.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 #include <boost/json/parse.hpp>
@@ -178,6 +179,13 @@ Result<> Channel::dispatch(std::string_view frame) {
 
   const auto handler = handlers_.find(envelope->type);
   if (handler == handlers_.end()) return fail("'{}' is not allowed", printable(envelope->type));
+  // With no room for its descriptors only this call fails: sandboxes can bring that about.
+  const auto lost = std::ranges::find_if(received_fds_, [](const UniqueFd& fd) { return !fd; });
+  if (lost != received_fds_.end() && std::cmp_less(lost - received_fds_.begin(), envelope->fds)) {
+    received_fds_.erase(received_fds_.begin(), lost + 1);
+    send(error_type, envelope->id, "too many files are open", {});
+    return {};
+  }
   if (envelope->fds > received_fds_.size()) return fail("its descriptors are missing");
   const auto own = received_fds_.begin() + static_cast<std::ptrdiff_t>(envelope->fds);
   Descriptors fds(std::make_move_iterator(received_fds_.begin()), std::make_move_iterator(own));

@@ -184,6 +184,7 @@ ssize_t send_with_fds(int socket, std::string_view bytes, std::span<const Unique
   return ::sendmsg(socket, &message.header, MSG_NOSIGNAL);
 }
 
+// An empty descriptor follows the last that this process had room for, if there were more.
 ssize_t receive_with_fds(int socket, std::span<char> room, std::vector<UniqueFd>& fds) {
   FdMessage message(room.data(), room.size());
   message.header.msg_controllen = message.control.size();
@@ -196,6 +197,7 @@ ssize_t receive_with_fds(int socket, std::span<char> room, std::vector<UniqueFd>
       fds.emplace_back(fd);
     }
   }
+  if (got >= 0 && (message.header.msg_flags & MSG_CTRUNC) != 0) fds.emplace_back();
   return got;
 }
 

@@ -41,6 +41,7 @@ Result<NamespaceJob::Outcome> NamespaceJob::outcome() {
   std::array<char, 4096> message{};
   const auto got = receive_with_fds(socket_.get(), message, outcome.descriptors);
   if (got <= 0) return fail("the process that sets up the namespace has died");
+  std::erase_if(outcome.descriptors, [](const UniqueFd& fd) { return !fd; });
   outcome.note.assign(message.data() + 1, message.data() + got);
   if (message[0] != job_succeeded) return fail("{}", outcome.note);
   return outcome;
