@@ -87,7 +87,8 @@ run_pytest() {
   local report=$1.junit.xml status=0 tests=0 failures=0 errors=0 skipped=0 count not_run
   rm -f "$report"
   POSTERN_BINARY=$PWD/$1 POSTERN_TOOLS=$tools \
-    "$python" -m pytest -q -n auto --maxprocesses 8 --junitxml "$report" "${@:2}" || status=$?
+    "$python" -m pytest -q -n auto --maxprocesses 8 --dist loadgroup --junitxml "$report" \
+    "${@:2}" || status=$?
   for count in tests failures errors skipped; do
     if [[ -f $report && $(head -c 1000 "$report") =~ \ $count=\"([0-9]+)\" ]]; then
       printf -v "$count" %s "${BASH_REMATCH[1]}"

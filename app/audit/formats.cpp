@@ -128,7 +128,7 @@ Concern concern_of(const RecordView& record) {
   if (reason && kind_of(*reason) == ReasonKind::evasion) return Concern::evasion;
   const bool went_wrong = (reason && kind_of(*reason) != ReasonKind::allowed) ||
                           record.text("outcome") == "failed" || record.event() == "quota" ||
-                          record.event() == "gap";
+                          record.event() == "gap" || record.event() == "no_session";
   return went_wrong ? Concern::refusal : Concern::none;
 }
 

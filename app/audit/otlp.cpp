@@ -38,6 +38,12 @@ void OtlpBatch::add(const RecordView& record, const std::map<std::string, std::s
   }
   for (const auto& [key, value] : labels) {
     attributes.push_back(otlp_attribute("postern.label." + key, otlp_text(value)));
+    // These are OpenTelemetry's own names, by which a backend joins a record with its pod.
+    if (key.starts_with("k8s.")) attributes.push_back(otlp_attribute(key, otlp_text(value)));
+  }
+  if (record.event() == "no_session" && record.has("pod")) {
+    attributes.push_back(otlp_attribute("k8s.namespace.name", otlp_text(record.text("namespace"))));
+    attributes.push_back(otlp_attribute("k8s.pod.name", otlp_text(record.text("pod"))));
   }
   std::pair severity(9, "INFO");
   if (concern_of(record) == Concern::refusal) severity = {13, "WARN"};

@@ -45,11 +45,13 @@ class Daemon {
     Jobs jobs;
     if (const auto metrics = supervisor_->metrics_endpoint())
       report({"metrics on " + metrics->to_string()}, 0);
+    const auto pods = supervisor_->pod_endpoint();
+    if (pods) announce("listening for pods on " + pods->to_string());
     if (auto opened = supervisor_->session_named("default");
         opened && !options_.exit.listen.empty()) {
       jobs.spawn(report_end_of_default(opened->id, opened->details["listen"]));
       announce("listening on " + opened->details["listen"]);
-    } else {
+    } else if (!pods) {
       announce("ready, with no listener; --listen ADDR opens one");
     }
     const auto failure = co_await unless(supervisor_->failure(), obey_signals());
@@ -104,6 +106,9 @@ class Daemon {
     if (config->audit_directory != current.audit_directory ||
         ca_files(*config) != ca_files(current)) {
       warn("a new `audit.dir` or `ca` takes effect when the daemon is restarted");
+    }
+    if (std::exchange(config->kubernetes, current.kubernetes) != current.kubernetes) {
+      warn("a change under `kubernetes` takes effect when the daemon is restarted");
     }
     DaemonConfig in_effect = current.daemon;
     in_effect.drain_timeout = config->daemon.drain_timeout;

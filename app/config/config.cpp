@@ -32,7 +32,7 @@ void read_config_sections(ConfigReader& reader, const YamlNode& root, const File
   }
   reader.expect_keys(root, "the config",
                      {"version", "policy", "credentials", "network", "sandbox", "audit", "ca",
-                      "daemon", "hooks", "tenants"});
+                      "daemon", "hooks", "tenants", "kubernetes"});
   read_credentials(reader, root.find("credentials"), config);
   if (const auto* node = root.find("policy")) {
     config.policy = read_policy(reader, *node, config);
@@ -41,6 +41,7 @@ void read_config_sections(ConfigReader& reader, const YamlNode& root, const File
   if (const auto* node = root.find("network")) read_network(reader, *node, read, config);
   if (const auto* node = root.find("sandbox")) read_sandbox(reader, *node, config);
   read_daemon_sections(reader, root, config);
+  if (const auto* node = root.find("kubernetes")) read_kubernetes(reader, *node, config);
   if (const auto* node = root.find("ca")) read_own_ca(reader, *node, config);
   if (const auto* node = root.find("audit")) read_audit(reader, *node, config);
 }

@@ -62,6 +62,21 @@ struct DaemonConfig {
   bool operator==(const DaemonConfig&) const = default;
 };
 
+struct KubernetesConfig {
+  Endpoint listen;
+  std::string proxy_url;  // how pods reach that listener
+  std::string node;       // these two are in the environment if they are empty
+  std::string server;
+  std::filesystem::path token_file = "/var/run/secrets/kubernetes.io/serviceaccount/token";
+  std::filesystem::path ca_file = "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt";
+  bool require_uid = true;
+  std::chrono::milliseconds pod_wait = std::chrono::seconds(5);
+  std::chrono::milliseconds reuse_delay = std::chrono::seconds(10);
+  std::chrono::milliseconds outage_grace = std::chrono::minutes(5);
+
+  bool operator==(const KubernetesConfig&) const = default;
+};
+
 // A program to run or a URL to post to.
 struct HookConfig {
   std::vector<std::string> command;
@@ -95,6 +110,7 @@ struct Config {
   AuditSettings audit;
   std::optional<OtlpConfig> otlp;
   DaemonConfig daemon;
+  std::optional<KubernetesConfig> kubernetes;
   std::optional<HookConfig> approver_hook;
   std::optional<HookConfig> evasion_hook;
   std::map<std::string, std::vector<std::string>> shared_credentials;  // by tenant, or `*`

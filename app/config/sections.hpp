@@ -38,6 +38,9 @@ void read_audit(ConfigReader& reader, const YamlNode& node, Config& config);
 // daemon.cpp. The config's credentials must have been read.
 void read_daemon_sections(ConfigReader& reader, const YamlNode& root, Config& config);
 
+// kubernetes.cpp
+void read_kubernetes(ConfigReader& reader, const YamlNode& node, Config& config);
+
 // network.cpp
 void read_network(ConfigReader& reader, const YamlNode& node, const FileReader& read,
                   Config& config);

@@ -32,6 +32,9 @@ class ControlApi {
   ControlApi(Sessions& sessions, QuestionBoard& questions, SessionEnvironments& environments,
              CaRotation* rotation, Supervisor::Mode mode);
 
+  // It must outlive this.
+  void report_on(const NodeStatus& node) { node_ = &node; }
+
   Task<ApiReply> handle(const ApiRequest& request);
   // For the metrics port.
   Task<ApiReply> handle_public(const ApiRequest& request);
@@ -77,6 +80,7 @@ class ControlApi {
   QuestionBoard& questions_;
   SessionEnvironments& environments_;
   CaRotation* rotation_;
+  const NodeStatus* node_ = nullptr;
   PrometheusMetrics metrics_{sessions_, questions_};
   std::string mode_;
 };

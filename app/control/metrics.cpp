@@ -57,6 +57,21 @@ void add_traffic_metrics(MetricsText& text, const SessionUsage& usage) {
   text.family("flows", "Requests and tunnels in progress.").sample(usage.flows);
 }
 
+void add_node_metrics(MetricsText& text, const NodeStatus& node) {
+  const auto by_cause = [&text](const std::map<std::string, std::uint64_t>& counts) {
+    for (const auto& [cause, count] : counts)
+      text.sample(count, fmt::format(R"(cause="{}")", cause));
+  };
+  text.family("kubernetes_watching", "Whether the node's pods are being watched.")
+      .sample(node.watching ? 1 : 0);
+  text.family("kubernetes_lists_total", "Times that the node's pods were listed.")
+      .sample(node.lists);
+  text.family("kubernetes_hindered_pods", "Pods with a policy label that get nothing.");
+  by_cause(node.hindered_pods);
+  text.family("kubernetes_turned_away_total", "Connections that were given to no session.");
+  by_cause(node.turned_away);
+}
+
 }  // namespace
 
 PrometheusMetrics::PrometheusMetrics(Sessions& sessions, const QuestionBoard& questions)
@@ -74,7 +89,7 @@ void PrometheusMetrics::count(std::string_view event, const json::object& data) 
            [value != nullptr ? fmt::format("{}={}", counted->label, write_json(*value)) : ""];
 }
 
-Task<Result<std::string>> PrometheusMetrics::render() {
+Task<Result<std::string>> PrometheusMetrics::render(const NodeStatus* node) {
   auto usage = co_await sessions_.usage(std::nullopt);
   if (!usage) co_return pass(usage);
   std::uint64_t frozen = 0;
@@ -87,6 +102,7 @@ Task<Result<std::string>> PrometheusMetrics::render() {
       .sample(frozen, R"(state="frozen")");
   text.family("questions", "Open questions.").sample(questions_.open().size());
   add_traffic_metrics(text, *usage);
+  if (node != nullptr) add_node_metrics(text, *node);
   for (const CountedEvent& counted : counted_events) {
     text.family(counted.metric, counted.help);
     auto& samples = counts_[counted.event];

@@ -1,6 +1,7 @@
 // The process's figures, in Prometheus's text format. No label has a value that a sandbox chose.
 #pragma once
 
+#include "app/kubernetes/node_status.hpp"
 #include "app/supervisor/question_board.hpp"
 
 namespace postern {
@@ -8,7 +9,8 @@ namespace postern {
 class PrometheusMetrics {
  public:
   PrometheusMetrics(Sessions& sessions, const QuestionBoard& questions);
-  Task<Result<std::string>> render();
+  // `node` is null outside Kubernetes.
+  Task<Result<std::string>> render(const NodeStatus* node);
 
  private:
   void count(std::string_view event, const json::object& data);

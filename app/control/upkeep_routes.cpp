@@ -10,17 +10,21 @@ namespace postern {
 
 Task<ApiReply> ControlApi::handle_public(const ApiRequest& request) {
   const auto path = request.head.path();
-  if (request.head.method != "GET" || (path != "/metrics" && path != "/health")) {
-    co_return problem(404, "no_such_route", "this port serves GET /metrics and GET /health");
+  const bool is_known = path == "/metrics" || path == "/health" || path == "/ready";
+  if (request.head.method != "GET" || !is_known) {
+    co_return problem(404, "no_such_route", "this port serves GET /metrics, /health and /ready");
   }
   const Call call{request};
   if (path == "/metrics") co_return co_await show_metrics(call);
+  if (path == "/ready" && node_ != nullptr && !node_->ready) {
+    co_return ApiReply{.status = 503, .text = "the node's pods have not been listed\n"};
+  }
   const bool draining = sessions_.is_closing();
   co_return ApiReply{.status = draining ? 503 : 200, .text = draining ? "draining\n" : "ok\n"};
 }
 
 Task<ApiReply> ControlApi::show_metrics(Call /*call*/) {
-  auto text = co_await metrics_.render();
+  auto text = co_await metrics_.render(node_);
   if (!text) co_return problem(500, "failed", text.error().message);
   co_return ApiReply{.status = 200, .text = std::move(*text)};
 }

@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "app/kubernetes/pod_identity.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/files.hpp"
@@ -106,10 +107,12 @@ Task<Result<SandboxSetup>> SessionEnvironments::sandbox_setup(const Sessions& se
   const auto* session = sessions.find(session_id);
   if (session == nullptr) co_return fail("this session has ended");
   const std::filesystem::path files = guest_trust_directory;
+  const auto url =
+      pod_proxy_url(*session, sessions.config()).value_or(std::string(sandbox_proxy_url));
   SandboxSetup setup{ca_pem(),
                      placeholder_variables(*session, sessions.config_for(session->tenant)),
                      trust_variables(files / "bundle.pem", files / "ca.pem"),
-                     proxy_variables(sandbox_proxy_url).value_or(Environment())};
+                     proxy_variables(url).value_or(Environment())};
   co_return setup;
 }
 

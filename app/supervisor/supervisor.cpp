@@ -3,6 +3,7 @@
 #include "app/audit/shipper.hpp"
 #include "app/control/api.hpp"
 #include "app/control/server.hpp"
+#include "app/kubernetes/node_agent.hpp"
 #include "app/supervisor/broker_setup.hpp"
 #include "app/supervisor/children.hpp"
 #include "app/supervisor/hooks.hpp"
@@ -92,6 +93,12 @@ class Supervisor::State {
       if (!server) return pass(server);
       shared_control = std::move(*server);
     }
+    if (sessions.config().kubernetes) {
+      auto agent = NodeAgent::open(sessions, directory);
+      if (!agent) return pass(agent);
+      node = std::move(*agent);
+      routes.report_on(node->status());
+    }
     return {};
   }
 
@@ -108,6 +115,7 @@ class Supervisor::State {
     for (ControlServer* each : {control.get(), shared_control.get(), metrics.get()}) {
       if (each != nullptr) each->begin_serving();
     }
+    if (node) node->start();
     co_return {};
   }
 
@@ -130,6 +138,7 @@ class Supervisor::State {
   HookRunner hooks{sessions, questions};
   std::optional<SessionEnvironments> environments;
   std::optional<CaRotation> rotation;
+  std::unique_ptr<NodeAgent> node;
   std::optional<ControlApi> api;
   std::unique_ptr<ControlServer> control;
   std::unique_ptr<ControlServer> shared_control;
@@ -193,6 +202,10 @@ std::optional<Endpoint> Supervisor::metrics_endpoint() const {
   return state_->metrics ? state_->metrics->endpoint() : std::nullopt;
 }
 
+std::optional<Endpoint> Supervisor::pod_endpoint() const {
+  return state_->node ? std::optional(state_->node->endpoint()) : std::nullopt;
+}
+
 Task<Result<OpenedSession>> Supervisor::open_session(SessionRequest request) {
   return state_->sessions.open(std::move(request));
 }
@@ -247,11 +260,13 @@ Task<Error> Supervisor::failure() {
 }
 
 Task<> Supervisor::drain() {
+  if (state_->node) state_->node->stop_listening();
   return state_->sessions.drain();
 }
 
 Task<> Supervisor::stop() {
   co_await within(ending_time, state_->sessions.end_all());
+  if (state_->node) co_await within(ending_time, state_->node->settled());
   co_await within(last_alerts_time, state_->hooks.settled());
   state_->control.reset();
   state_->shared_control.reset();

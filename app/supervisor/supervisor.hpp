@@ -72,6 +72,7 @@ class Supervisor {
   std::optional<OpenedSession> session_named(std::string_view name) const;
   // With the port that it really got.
   std::optional<Endpoint> metrics_endpoint() const;
+  std::optional<Endpoint> pod_endpoint() const;
 
   Task<Result<OpenedSession>> open_session(SessionRequest request);
   // Replaces its policy and the rules added to it, or changes nothing. Gives the policy's number.

@@ -38,7 +38,8 @@ PLACES = {
     "hook": lambda it: {"hooks": {"approver": it}},
     "tenant": lambda it: {"tenants": {"a": it}},
     **{name: lambda it, name=name: {name: it}
-       for name in ("policy", "network", "sandbox", "audit", "ca", "daemon", "hooks")},
+       for name in ("policy", "network", "sandbox", "audit", "ca", "daemon", "hooks",
+                    "kubernetes")},
     **{name: lambda it, name=name: rule(**{name: it}) for name in ("git", "graphql", "mcp")},
     **{f"{kind}_source": lambda it, kind=kind: credential(source={"type": kind, **it})
        for kind in DEFINITIONS["source"]["properties"]["type"]["enum"]},
@@ -99,7 +100,7 @@ def test_every_config_in_the_docs_and_in_configs_fits_it(problems):
     texts = [(path, block) for path in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
              for block in re.findall(r"```yaml\n(.*?)```", path.read_text(), re.S)]
     texts += [(path, path.read_text()) for path in REPOSITORY.glob("configs/**/*.yaml")
-              if path.parent.name != "presets"]
+              if not {"presets", "helm", "kubernetes"} & set(path.relative_to(REPOSITORY).parts)]
     configs = [(path, config) for path, text in texts for document in yaml.safe_load_all(text)
                if (config := as_config(document))]
     assert len(configs) > 20

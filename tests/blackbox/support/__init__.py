@@ -75,10 +75,10 @@ def need_module(module, package):
         missing(f"the Python module {module} is missing; it comes from the package {package}")
 
 
-def wait_for(condition, what="the condition"):
+def wait_for(condition, what="the condition", patience=PATIENCE, interval=0.01):
     """Polls until `condition()` is true, and gives that value."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + patience
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.01)
+        time.sleep(interval)
     return value

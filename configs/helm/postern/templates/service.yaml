@@ -1,0 +1,10 @@
+apiVersion: v1
+kind: Service
+metadata: {{- include "postern.metadata" . | nindent 2 }}
+spec:
+  clusterIP: {{ include "postern.clusterIP" . | quote }}
+  # Only the Postern of a pod's own node knows the pod.
+  internalTrafficPolicy: Local
+  selector: {{- include "postern.selector" . | nindent 4 }}
+  ports:
+    - {name: proxy, port: {{ .Values.service.port }}, targetPort: proxy}

@@ -1,0 +1,491 @@
+"""The chart and the daemon against a real API server, with network namespaces as pods."""
+
+import json
+import os
+import signal
+import socket
+
+import pytest
+
+from support import missing, need, need_module, wait_for
+from support.issuers import TokenServer
+from support.kube_api import ApiServer
+from support.kube_cluster import (EXAMPLES, KEY, NO_TENANT, OTHER_TENANT, SERVICE, TENANT, Cluster,
+                                  helm_arguments, install_chart, write_volume)
+from support.origin import echo_bytes
+from support.otlp import Collector, plain
+from support.wire import Connection
+
+pytestmark = [pytest.mark.xdist_group("kubernetes"), pytest.mark.timeout(240)]
+
+HOST = "api.example.com"
+POLICY = {"allow": [HOST, {"host": f"{HOST}:7", "protocol": "tcp"}]}
+WITH_KEY = {"allow": [HOST], "credentials": ["llm"]}
+ADDRESS_ALONE = {"require_uid": False}
+
+
+@pytest.fixture(scope="module")
+def api(tmp_path_factory):
+    if os.geteuid() != 0:
+        missing("joining network namespaces to a node takes root")
+    server = ApiServer(tmp_path_factory.mktemp("kubernetes"))
+    try:
+        server.start()
+        install_chart(server)
+        yield server
+    finally:
+        server.close()
+
+
+@pytest.fixture
+def origin(origins):
+    made = origins(HOST)
+    made.listen(7, echo_bytes)
+    return made
+
+
+@pytest.fixture
+def cluster(api, scratch, origins, origin):
+    with Cluster(api, scratch, origins) as made:
+        yield made
+
+
+def echoes(tunnel):
+    tunnel.send("ping")
+    return tunnel.read(4) == b"ping"
+
+
+def open_tunnel(pod):
+    tunnel = pod.tunnel(HOST, 7)
+    assert echoes(tunnel)
+    return tunnel
+
+
+def load_yaml(text):
+    need_module("yaml", "python3-yaml")
+    import yaml
+    return list(yaml.safe_load_all(text))
+
+
+def test_the_example_pod_uses_a_key_that_it_never_holds(api, cluster, origin, scratch):
+    node = cluster.node()
+    api.run("kubectl", "apply", "--namespace", TENANT, "--filename", EXAMPLES / "pod.yaml")
+    pod = cluster.network(node, "agent-1")
+    api.call("POST", f"{pod.path}/binding",
+             {"metadata": {"name": pod.name}, "target": {"name": node.name}})
+    stored = api.get(pod.path)
+    container, = stored["spec"]["containers"]
+    write_volume(api, TENANT, stored["spec"]["volumes"][0], scratch / "postern")
+    pod.report()
+    shell, script = container["command"][:2]
+    need("curl")
+    result = pod.run(
+        shell, scratch / script[1:], "sh", "-c",
+        f'curl -sS -H "x-api-key: $LLM_API_KEY" {origin.url} && env',
+        env={container["env"][0]["name"]: stored["metadata"]["uid"],
+             "POSTERN_TRUST_DIR": str(scratch / "trust")})
+    assert result.stdout.startswith(origin.greeting), result.stderr
+    assert origin.requests[0].header("x-api-key") == KEY and KEY not in result.stdout
+    assert node.record("request", session=f"{TENANT}.agent-1")["source"] == pod.ip
+    assert (scratch / "trust/ca.pem").read_text() == node.ca_file.read_text()
+
+
+def test_each_node_serves_its_own_pods_under_one_ca(cluster, origin):
+    cluster.policy(WITH_KEY)
+    first, second = cluster.node(), cluster.node()
+    here, there = cluster.pod(first, "here").expect(), cluster.pod(second, "there").expect()
+    assert (first.sessions(), second.sessions()) == ([here.session], [there.session])
+    assert here.key != there.key
+
+    # A Service that is not node-local would do this.
+    astray = cluster.network(first, address=f"{first.subnet}.99")
+    astray.password = there.uid
+    there.report(podIPs=[{"ip": astray.ip}], podIP=astray.ip)
+    there.expect("reused_address")
+    assert astray.get(origin.url).reason == "no_session"
+    origin.assert_untouched()
+
+    last = cluster.pod(second, "last").expect()
+    last.ca_file = first.ca_file
+    assert [pod.get(origin.url, pod.key).status for pod in (here, last)] == [200, 200]
+
+
+def test_an_edit_reaches_open_connections_on_every_node(cluster, origin):
+    cluster.policy(POLICY)
+    cluster.policy(POLICY, "untouched")
+    first, second = cluster.node(), cluster.node()
+    pods = [cluster.pod(first, "a").expect(), cluster.pod(second, "b").expect()]
+    bystander = cluster.pod(first, "c", "untouched").expect()
+    tunnels, kept = [open_tunnel(pod) for pod in pods], open_tunnel(bystander)
+
+    version = cluster.policy({"allow": [HOST]})
+    for pod, tunnel in zip(pods, tunnels):
+        assert f"resourceVersion {version}." in pod.event("PolicyApplied")["message"]
+        assert pod.connect(HOST, 7)[1].reason == "not_allowed"
+        assert tunnel.read_to_end() == b""
+        assert pod.get(origin.url).status == 200
+    assert echoes(kept)
+
+    bystander.label("agent")
+    assert kept.read_to_end() == b""
+    assert len(first.audit("session", state="started")) == 2
+
+
+def test_a_bad_policy_closes_the_pod_and_tells_its_owner(api, cluster, origin):
+    node = cluster.node()
+    pod = cluster.pod(node, "a").expect("policy_missing")
+    assert "no ConfigMap agent with the key policy.yaml" in pod.event("PolicyMissing")["message"]
+    cluster.policy({**POLICY, "allow": [HOST, {"host": "db.test:7", "protocol": "tcp"}],
+                    "credentials": ["llm"]})
+    key, connection = pod.expect().key, pod.https(HOST)
+    assert connection.get("/", key).status == 200
+
+    cluster.policy("unlisted: deny\nalow: [a.test]\n")
+    event = pod.event("PolicyInvalid")
+    assert event["type"] == "Warning"
+    assert "configmap/agent:2" in event["message"] and "'allow'" in event["message"]
+    assert "PolicyInvalid" in api.run("kubectl", "describe", "pod", "a", "-n", TENANT).stdout
+    assert connection.read_to_end() == b""
+    assert pod.get(origin.url).reason == "no_session" and len(origin.requests) == 1
+    wait_for(lambda: node.metric('hindered_pods{cause="policy_invalid"}') == 1)
+
+    cluster.policy(WITH_KEY)
+    assert pod.expect().get(origin.url, key).status == 200
+    cluster.policy("# " + "x" * 65536)
+    pod.expect("policy_invalid")
+    cluster.policy(WITH_KEY)
+    pod.expect()
+    api.call("DELETE", f"/api/v1/namespaces/{TENANT}/configmaps/agent")
+    pod.expect("policy_missing")
+
+
+def test_a_namespace_has_only_what_the_operator_gave_it(cluster, origin):
+    node = cluster.node()
+    for namespace in (OTHER_TENANT, NO_TENANT):
+        cluster.policy(WITH_KEY, namespace=namespace)
+    cluster.policy({"allow": ["10.96.0.1:443"]}, "inward", OTHER_TENANT)
+    greedy = cluster.pod(node, "greedy", namespace=OTHER_TENANT).expect("policy_invalid")
+    assert "there is no credential 'llm'" in greedy.event("PolicyInvalid")["message"]
+    inward = cluster.pod(node, "inward", "inward", OTHER_TENANT).expect("policy_invalid")
+    assert "may not open 10.96.0.1" in inward.event("PolicyInvalid")["message"]
+    outsider = cluster.pod(node, "outsider", namespace=NO_TENANT).expect("not_a_tenant")
+    # The ConfigMap of that name in another namespace is not its own.
+    borrower = cluster.pod(node, "borrower").expect("policy_missing")
+    for pod in (greedy, inward, outsider, borrower):
+        assert pod.get(origin.url).reason == "no_session"
+    origin.assert_untouched()
+
+    node.configure(tenants={OTHER_TENANT: {"credentials": ["llm"]}, NO_TENANT: {}})
+    node.process.send_signal(signal.SIGHUP)
+    assert greedy.expect().get(origin.url, greedy.key).status == 200
+    outsider.expect("policy_unreadable")
+    wait_for(lambda: "it answered 403" in node.log.read_text())
+
+
+@pytest.mark.parametrize("end", [
+    lambda pod: pod.delete(), lambda pod: pod.delete(grace=600),
+    lambda pod: pod.report(phase="Succeeded")], ids=["deleted", "terminating", "finished"])
+def test_a_pods_end_closes_its_flows_and_revokes_its_tokens(cluster, origins, origin, postern, end):
+    issuer = TokenServer(origins, postern)
+    node = cluster.idle_node(
+        credentials={"minted": {"hosts": [HOST], "env": "TOKEN", "source": issuer.source}},
+        tenants={TENANT: {"credentials": ["minted"]}})
+    node.postern.env["CLIENT_SECRET"] = postern.env["CLIENT_SECRET"]
+    cluster.policy({"allow": [HOST], "credentials": ["minted"]})
+    pod = cluster.pod(node.start(), "a").expect()
+    connection = pod.https(HOST)
+    bearer = {"Authorization": "Bearer " + pod.internal("/env.json").json()["TOKEN"]}
+    assert connection.get("/", bearer).status == 200
+
+    end(pod)
+    assert connection.read_to_end() == b""
+    assert wait_for(lambda: issuer.revoked) == issuer.issued
+    assert node.record("session", state="ended")["cause"] == "sandbox_gone"
+    assert pod.get(origin.url, bearer).reason == "no_session" and len(origin.requests) == 1
+
+
+def test_a_doubtful_address_gets_nothing(cluster, origin):
+    cluster.policy(POLICY)
+    node = cluster.node(kubernetes=ADDRESS_ALONE | {"reuse_delay": "1h"})
+    refused = {
+        "unknown_address": cluster.network(node),
+        "no_label": cluster.pod(node, "unlabelled", policy=None),
+        "host_network": cluster.pod(node, "on-host", hostNetwork=True),
+        "pod_ending": cluster.pod(node, "ending").expect(),
+        "shared_address": cluster.pod(node, "twin").expect()}
+    refused["pod_ending"].delete(grace=600)
+    cluster.pod(node, "twin", None, NO_TENANT, refused["shared_address"].ip)
+    refused["shared_address"].take_address()
+    gone = cluster.pod(node, "gone").expect()
+    gone.delete()
+    refused["reused_address"] = cluster.pod(node, "heir", address=gone.ip)
+    node.record("session", session=refused["reused_address"].session)
+    for cause, pod in refused.items():
+        assert pod.expect(cause).get(origin.url).reason == "no_session"
+        node.record("no_session", source=pod.ip, cause=cause)
+    origin.assert_untouched()
+    assert "hostNetwork" in refused["host_network"].event("HostNetwork")["message"]
+
+
+def test_an_address_serves_again_once_it_is_one_pods(cluster, origin):
+    cluster.policy(POLICY)
+    cluster.policy({}, "nothing")
+    node = cluster.node(kubernetes=ADDRESS_ALONE | {"reuse_delay": "100ms"})
+    first = cluster.pod(node, "first").expect()
+    first.password = None
+    tunnel = open_tunnel(first)
+    second = cluster.network(node, "second", address=first.ip)
+    first.take_address()
+    second.create("nothing").report()
+    assert tunnel.read_to_end() == b""
+    first.expect("shared_address")
+
+    # A pod that has finished still shows its address.
+    first.report(phase="Failed")
+    second.take_address()
+    assert second.expect().connect(HOST, 7)[1].reason == "not_allowed"
+    assert node.sessions() == [second.session] and len(origin.connections) == 1
+
+    second.delete()
+    namesake = cluster.pod(node, "second").expect()
+    open_tunnel(namesake)
+
+
+def test_whoever_takes_an_address_unseen_lacks_the_pods_uid(cluster, origin):
+    cluster.policy(POLICY)
+    node = cluster.node()
+    owner = cluster.pod(node, "owner").expect()
+    newcomer = cluster.network(node, "newcomer", address=owner.ip).create("agent")
+    assert newcomer.get(origin.url).status == 407
+    newcomer.password = None
+    assert (newcomer.get(origin.url).status, newcomer.cause) == (407, 407)
+    origin.assert_untouched()
+
+
+def test_a_connection_waits_for_the_kubelet_to_report_its_pod(cluster, origin):
+    cluster.policy(POLICY)
+    pod = cluster.network(cluster.node(kubernetes={"pod_wait": "1m"}), "early").create("agent")
+    connection = pod.dial(HOST)
+    connection.send_request("GET", f"http://{HOST}/", pod.login)
+    pod.report()
+    assert connection.read_reply().text == origin.greeting
+
+
+def test_strangers_are_logged_within_a_bound(cluster):
+    node = cluster.node()
+    sources = [f"127.9.0.{number}" for number in range(1, 201)] + ["127.9.0.1"] * 100
+    for at in range(0, len(sources), 25):
+        for stranger in [socket.create_connection((node.address, SERVICE[1]), None, (source, 0))
+                         for source in sources[at:at + 25]]:
+            with Connection(stranger) as connection:
+                connection.read_to_end()
+    assert node.metric('turned_away_total{cause="unknown_address"}') == len(sources)
+    node.stop()
+    records = node.audit("no_session")
+    assert sum(record["count"] for record in records) == len(sources)
+    assert 130 <= len(records) <= 133  # a period may end meanwhile
+
+
+@pytest.mark.parametrize("history", ["kept", "gone"])
+def test_a_watch_that_was_cut_misses_nothing(api, cluster, history):
+    cluster.policy(POLICY)
+    cluster.policy(POLICY, "other")
+    node = cluster.node()
+    edited, deleted = cluster.pod(node, "edited"), cluster.pod(node, "deleted", "other")
+    tunnels = [open_tunnel(pod.expect()) for pod in (edited, deleted)]
+    node.link.set("held")
+    cluster.policy({})
+    deleted.delete()
+    added = cluster.pod(node, "added", "other")
+    if history == "gone":
+        api.forget_history()
+    assert all(map(echoes, tunnels))
+    node.link.set("up")
+    assert [tunnel.read_to_end() for tunnel in tunnels] == [b"", b""]
+    added.expect()
+    assert node.metric("lists_total") == {"kept": 1, "gone": 2}[history]
+
+
+def test_an_outage_keeps_old_pods_and_refuses_new_ones(cluster, origin):
+    cluster.policy(POLICY)
+    patient = cluster.node(kubernetes=ADDRESS_ALONE)
+    wary = cluster.node(kubernetes=ADDRESS_ALONE | {"outage_grace": "1ms"})
+    trusted, doubted = cluster.pod(patient, "trusted"), cluster.pod(wary, "doubted")
+    trusted.password = doubted.password = None
+    tunnels = [open_tunnel(pod.expect()) for pod in (trusted, doubted)]
+    for node in (patient, wary):
+        node.link.set("down")
+        wait_for(lambda: node.metric("watching") == 0)
+    new = cluster.pod(patient, "new")
+    assert (new.cause, new.get(origin.url).status) == ("api_unreachable", 403)
+    assert doubted.get(origin.url).status == 407 and not origin.requests
+
+    doubted.password = doubted.uid
+    assert [pod.get(origin.url).status for pod in (trusted, doubted)] == [200, 200]
+    assert all(map(echoes, tunnels))
+    assert patient.passes("readiness") and patient.passes("liveness")
+    patient.link.set("up")
+    new.expect()
+    assert patient.log.read_text().count("does not give this node's pods") == 1
+
+
+def test_a_restart_keeps_sessions_even_during_an_outage(cluster, origin):
+    cluster.policy(WITH_KEY)
+    node = cluster.node(kubernetes=ADDRESS_ALONE)
+    kept, deleted, ended = (cluster.pod(node, name).expect() for name in ("kept", "gone", "ended"))
+    key = kept.key
+    node.postern.output("session", "end", ended.session)
+    ended.event("SessionEnded")
+    node.process.kill()
+    node.process.wait()
+    deleted.delete()
+
+    node.link.set("down")
+    node.start(ready=False)
+    assert node.passes("liveness") and not node.passes("readiness")
+    assert kept.get(origin.url, key).status == 200
+    # Nobody knows what became of the addresses meanwhile.
+    heir = cluster.network(node, address=deleted.ip)
+    assert heir.get(origin.url).status == 407 and len(origin.requests) == 1
+
+    node.link.set("up")
+    wait_for(lambda: node.passes("readiness"))
+    node.record("session", session=deleted.session, cause="sandbox_gone")
+    assert ended.cause == "session_ended" and node.sessions() == [kept.session]
+    assert kept.key == key
+
+
+def test_the_token_is_read_anew_and_the_server_is_verified(api, cluster, pki):
+    cluster.policy(POLICY)
+    node = cluster.idle_node()
+    roots = node.token_file.with_name("ca.crt")
+    roots.write_text(pki.certificate_file.read_text())
+    node.start(ready=False)
+    wait_for(lambda: "certificate" in node.log.read_text())
+    assert not node.passes("readiness")
+    roots.write_text(api.ca_file.read_text())
+    cluster.pod(node, "before").expect()
+
+    node.token_file.write_text("an-expired-token")
+    node.link.set("held")
+    node.link.set("up")
+    wait_for(lambda: "it answered 401" in node.log.read_text())
+    node.token_file.write_text(api.token_of("postern", "postern"))
+    cluster.pod(node, "after").expect()
+
+
+def test_a_pod_with_deeply_nested_metadata_hinders_no_other(api, cluster):
+    cluster.policy(POLICY)
+    node = cluster.idle_node()
+    fields = {}
+    for _ in range(200):
+        fields = {'f:"]}': fields}
+
+    def add_deep_pod(name):
+        pod = cluster.pod(node, name)
+        stored = api.call("PATCH", pod.path, {"metadata": {"managedFields": [{
+            "manager": "deep", "operation": "Update", "apiVersion": "v1",
+            "fieldsType": "FieldsV1", "fieldsV1": fields}]}})
+        assert stored["metadata"]["managedFields"][0]["fieldsV1"] == fields
+        return pod
+
+    listed = add_deep_pod("listed")
+    node.start()
+    for pod in (listed, add_deep_pod("watched"), cluster.pod(node, "plain")):
+        pod.expect()
+    assert node.metric("lists_total") == 1
+
+
+def test_shipped_records_name_the_pod_and_its_namespace(api, cluster, origins, origin):
+    collector = Collector(origins("collector.test"))
+    rendered = load_yaml(api.run("helm", "template", *helm_arguments(
+        "--set=otlp.endpoint=https://collector.test", "--show-only=templates/config.yaml")).stdout)
+    node = cluster.node(audit=json.loads(rendered[0]["data"]["postern.yaml"])["audit"])
+    cluster.policy(WITH_KEY)
+    pod = cluster.pod(node, "a").expect()
+    assert pod.get(origin.url, pod.key).status == 200
+    pod.delete(grace=600)
+    pod.expect("pod_ending")
+    node.stop()
+    shipped = [plain(record["attributes"]) for record in collector.records]
+    of_pod = [each for each in shipped
+              if "postern.session_id" in each or each.get("postern.cause") == "pod_ending"]
+    assert {each["postern.event"] for each in of_pod} >= {
+        "session", "policy", "request", "credential", "close", "no_session"}
+    assert {(each.get("k8s.namespace.name"), each.get("k8s.pod.name")) for each in of_pod} == {
+        (TENANT, "a")}
+
+
+def test_the_account_may_do_no_more_than_it_needs(api):
+    def rights(namespace, account):
+        lines = api.run("kubectl", "auth", "can-i", "--list", "--no-headers", "-n", namespace,
+                        f"--as=system:serviceaccount:postern:{account}").stdout.splitlines()
+        return {" ".join(line.split()) for line in lines}
+
+    everybodys = rights(NO_TENANT, "default")
+    pods = {"pods [] [] [list watch]"}
+    assert rights(NO_TENANT, "postern") - everybodys == pods
+    assert rights(TENANT, "postern") - everybodys == pods | {
+        "configmaps [] [] [list watch]", "events [] [] [create]"}
+
+
+def test_the_chart_and_the_template_leave_pods_one_exit(api):
+    daemon_set = api.get("/apis/apps/v1/namespaces/postern/daemonsets/postern")
+    labels = daemon_set["spec"]["template"]["metadata"]["labels"]
+    service = api.get("/api/v1/namespaces/postern/services/postern")["spec"]
+    assert service["internalTrafficPolicy"] == "Local"
+    assert service["selector"].items() <= labels.items()
+    only_postern = [{"ports": [{"port": SERVICE[1], "protocol": "TCP"}], "to": [{
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "postern"}},
+        "podSelector": {"matchLabels": service["selector"]}}]}]
+    for tenant in (TENANT, OTHER_TENANT):
+        policy = api.get(f"/apis/networking.k8s.io/v1/namespaces/{tenant}/networkpolicies/postern")
+        assert policy["spec"] == {
+            "podSelector": {}, "policyTypes": ["Egress"], "egress": only_postern}
+
+    template = load_yaml((EXAMPLES / "sandbox-template.yaml").read_text())[0]["spec"]
+    assert template["networkPolicy"]["egress"] == only_postern
+    api.call("POST", "/apis/node.k8s.io/v1/runtimeclasses",
+             {"metadata": {"name": "gvisor"}, "handler": "runsc"})
+    admit_as_restricted(api, "sandbox", template["podTemplate"])
+
+
+def admit_as_restricted(api, namespace, template):
+    api.add_namespace(namespace)
+    api.call("PATCH", f"/api/v1/namespaces/{namespace}",
+             {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}})
+    api.call("POST", f"/api/v1/namespaces/{namespace}/pods?dryRun=All&fieldValidation=Strict", {
+        "metadata": template["metadata"] | {"name": "a"},
+        "spec": template["spec"] | {"serviceAccountName": "default"}})
+
+
+def test_the_charts_values(api):
+    def complaint(setting):
+        return api.run("helm", "template", *helm_arguments("--set-json", setting),
+                       check=False).stderr
+
+    assert "netwrkPolicy" in complaint("netwrkPolicy={}")
+    assert "set service.clusterIP" in complaint('service.clusterIP=""')
+    assert "own namespace can't be a tenant" in complaint("tenants.postern={}")
+
+    rendered = load_yaml(api.run("helm", "template", *helm_arguments(
+        "--set=state.hostPath=", "--show-only=templates/daemonset.yaml")).stdout)
+    admit_as_restricted(api, "hardened", rendered[0]["spec"]["template"])
+
+    secret = "/api/v1/namespaces/postern/secrets/postern-ca"
+    before = api.get(secret)["data"]
+    api.run("helm", "upgrade", *helm_arguments())
+    assert api.get(secret)["data"] == before
+
+
+@pytest.mark.parametrize("settings, status, words", [
+    ({"server": "http://127.0.0.1:1"}, 2, "use https"),
+    ({"proxy_url": "10.96.0.50:3128"}, 2, "write http://HOST:PORT"),
+    ({"pod_wait": "2m"}, 2, "at most 1m"),
+    ({}, 1, "set NODE_NAME"),
+    ({"node": "a"}, 1, "set `kubernetes.server`"),
+    ({"node": "a", "server": "https://127.0.0.1:1", "token_file": "absent"}, 1, "account's token")])
+def test_settings_that_cannot_work_are_refused(postern, settings, status, words):
+    usual = {"listen": "127.0.0.1:0", "proxy_url": "http://10.96.0.50:3128"}
+    result = postern.cli("serve", "-c", postern.configure(kubernetes=usual | settings))
+    assert result.returncode == status and words in result.stderr
