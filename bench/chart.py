@@ -6,8 +6,8 @@ from xml.sax.saxutils import escape
 from figures import Figure
 
 WIDTH, LEFT, RIGHT, TOP, ROW = 900, 345, 700, 62, 25
-LOWEST, HIGHEST = 1 / 8, 8
-TICKS = {1 / 8: "⅛", 1 / 4: "¼", 1 / 2: "½", 1: "target", 2: "2×", 4: "4×", 8: "8×"}
+LOWEST, HIGHEST = 1 / 4, 4
+TICKS = {1 / 4: "≤ ¼", 1 / 2: "½", 1: "target", 2: "2×", 4: "≥ 4×"}
 # The chart has a background of its own, since a page's theme need not be the system's.
 STYLE = """
 svg { --paper: #fff; --ink: #1f2328; --faint: #59636e; --grid: #dfe3e8; --holds: #0969da;
@@ -57,8 +57,7 @@ def draw(figures: list[Figure]) -> str:
                              for value in (min(figure.judged), figure.result, max(figure.judged)))
         parts += [text(LEFT - 14, y, figure.title, "end"),
                   mark(low, middle, high, y, figure.missed),
-                  text(RIGHT + 20, y, f"{figure.with_unit(figure.result)} {figure.yardstick or ''}",
-                       style="faint")]
+                  text(RIGHT + 20, y, figure.result_text, style="faint")]
     return "\n".join([
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 12}" '
         f'viewBox="0 0 {WIDTH} {bottom + 12}" role="img">',

@@ -22,7 +22,12 @@ class Failure(Exception):
 
 def exit_with(main: Callable[[], int]) -> None:
     """On SIGTERM as on Ctrl-C, what `main` has started is stopped first."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    def interrupt(number: int, _: object) -> None:
+        signal.signal(number, lambda *_: None)  # a second signal would cut the cleaning short
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
+    signal.signal(signal.SIGTERM, interrupt)
     try:
         sys.exit(main())
     except Failure as failure:

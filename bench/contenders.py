@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from common import KIB, MIB
+from common import KIB
 from daemon import SECRET, credential, environment, serving
 from stage import (API_HOST, HOSTS, OPEN_HOST, ORIGIN_ADDRESS, SLOW_HOST, TUNNEL_HOST, Stage, need,
                    output_of)
@@ -104,7 +104,7 @@ def haproxy(stage: Stage, work: Work) -> Iterator[Contender]:
     with stage.directory() as directory:
         config = stage.write_config(
             "haproxy-tunnel.cfg" if work.tunnelled else "haproxy-inspect.cfg", directory, port=port,
-            buffer=(128 if work.bulk else 16) * KIB, pipe=MIB if work.bulk else 64 * KIB,
+            buffer=(128 if work.bulk else 16) * KIB, pipe=(256 if work.bulk else 64) * KIB,
             alpn="h2" if work.http2 else "http/1.1")
         with stage.server([need("haproxy"), "-db", "-f", config], directory, stage.proxy_core,
                           ("127.0.0.1", port)) as pid:
@@ -127,9 +127,14 @@ def squid(stage: Stage, _: Work) -> Iterator[Contender]:
             "".join(f"{address} {host}\n" for host, address in HOSTS.items()))
         config = stage.write_config("squid.conf", directory, port=port,
                                     certgen=need("/usr/lib/squid/security_file_certgen"))
-        with stage.server([need("squid"), "-N", "-d1", "-n", directory.name.replace("_", "x"),
-                           "-f", config], directory, stage.proxy_core, ("127.0.0.1", port)) as pid:
-            yield peer(pid, port, stage.ca_file, connect=True)
+        name = "bench" + directory.name.replace("_", "")
+        try:
+            with stage.server([need("squid"), "-N", "-d1", "-n", name, "-f", config], directory,
+                              stage.proxy_core, ("127.0.0.1", port)) as pid:
+                yield peer(pid, port, stage.ca_file, connect=True)
+        finally:
+            for segment in Path("/dev/shm").glob(f"{name}-*.shm"):  # a killed Squid leaves them
+                segment.unlink()
 
 
 @contextlib.contextmanager

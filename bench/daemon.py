@@ -65,9 +65,11 @@ def serving(binary: Path, root: Path, config: object,
         deadline = time.monotonic() + PATIENCE
         while "postern: ready" not in log.read_text():
             if process.poll() is not None or time.monotonic() > deadline:
-                raise Failure(f"postern serve did not start:\n{log.read_text()[-2000:]}")
+                raise Failure("postern serve did not start")
             time.sleep(0.01)
         yield Daemon(root, process.pid)
+    except Failure as failure:
+        raise Failure(f"{failure}\n{log.read_text()[-2000:]}".strip()) from failure
     finally:
         process.terminate()
         process.wait(PATIENCE)

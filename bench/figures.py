@@ -52,8 +52,10 @@ class Figure:
     def suffix(self) -> str:
         return "×" if self.yardstick else f" {self.unit}"
 
-    def with_unit(self, value: float) -> str:
-        return rounded(value) + self.suffix
+    @property
+    def result_text(self) -> str:
+        yardstick = f" vs {self.yardstick}" if self.yardstick else ""
+        return rounded(self.result) + self.suffix + yardstick
 
 
 def rounded(value: float) -> str:

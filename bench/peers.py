@@ -4,6 +4,7 @@
 With no ROW it runs them all. It exits 1 if a target is missed, and 2 if a reply was wrong or a row
 could not run. docs/performance.md gives the method.
 
+`./dev bench --publish JSON` puts a run's table and chart into docs/performance.md.
 `./dev bench audit`, `sessions` and `console` are other benchmarks, each with its own --help.
 """
 
@@ -67,8 +68,6 @@ def read_options() -> argparse.Namespace:
     add("--gib", type=amount, default=10, metavar="N", help="for slow-reader (default: 10)")
     add("--out", type=Path, default=CHECKOUT / "build/bench", metavar="DIR",
         help="for results.json, .md and .svg (default: build/bench)")
-    add("--publish", type=Path, metavar="JSON",
-        help="only put a run's table and chart into docs/performance.md")
     options = parser.parse_intermixed_args()
     for row in options.rows:
         if row not in names:
@@ -107,10 +106,12 @@ def measure(stage: Stage, rows: dict[str, Row]) -> int:
 
 
 def main() -> int:
-    options = read_options()
-    if options.publish:
-        Results.load(options.publish).publish()
+    if sys.argv[1:2] == ["--publish"]:
+        if len(sys.argv) != 3:
+            raise Failure("write ./dev bench --publish JSON")
+        Results.load(Path(sys.argv[2])).publish()
         return 0
+    options = read_options()
     isolate()
     rows = all_rows(options.rules, options.sessions)
     with scratch_directory(options) as root:

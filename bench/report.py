@@ -64,7 +64,7 @@ class Results:
 def cells(figure: Figure) -> list[str]:
     others = ", ".join(f"{name} {rounded(figure.median(name))}"
                        for name in figure.samples if name != figure.subject)
-    result = figure.with_unit(figure.result) + (f" {figure.yardstick}" if figure.yardstick else "")
+    result = figure.result_text
     if len(figure.judged) > 1:
         result += f" ({rounded(min(figure.judged))}–{rounded(max(figure.judged))})"
     verdict = ["", ""] if figure.target is None else [

@@ -1,0 +1,57 @@
+"""The benchmark gives figures only for right replies. No test here looks at a speed."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from support import PATIENCE, PYTHON, need
+from support.product import REPOSITORY
+
+
+@pytest.fixture
+def bench(postern):
+    """Runs a row that needs no peer, as an ordinary user. A script stands before each program."""
+    need("nginx")
+    need("openssl")
+    built = postern.built.with_name("postern-load")
+    assert built.exists(), f"{built} is missing: build the target postern-load"
+    postern.unprivileged()
+    copy = shutil.copytree(REPOSITORY / "bench", postern.root / "bench")
+    generator = shutil.copy(built, copy)
+
+    def script(name, text):
+        (copy / name).write_text(f"#!/bin/sh\n{text}\n")
+        (copy / name).chmod(0o755)
+        return copy / name
+
+    def run(variable="", argument=""):
+        flags = ["--binary", script("proxy.sh", f'{variable} exec {postern.binary} "$@"'),
+                 "--load", script("load.sh", f'exec {generator} "$@" {argument}')]
+        return subprocess.run(
+            [*postern.launcher(), PYTHON, copy / "peers.py", "idle-sessions", "--sessions=2",
+             "--pairs=2", "--seconds=0.01", "--out", postern.work / "out", *flags],
+            cwd=postern.work, env=postern.env, text=True, capture_output=True, timeout=4 * PATIENCE)
+
+    return run
+
+
+def test_right_replies_give_figures(postern, bench):
+    result = bench()
+    assert result.stderr == "" and result.returncode in (0, 1)
+    results = json.loads((postern.work / "out/results.json").read_text())
+    (figure,) = results["rows"]["idle-sessions"]
+    assert [len(costs) for costs in figure["samples"].values() if min(costs) > 0] == [2, 2]
+    assert figure["title"] in (postern.work / "out/results.svg").read_text()
+
+
+@pytest.mark.parametrize("fault, message", [
+    ({"variable": "REAL_KEY=another-made-up-key"}, "the origin did not get the credential"),
+    ({"argument": "path=/bulk"}, "wrong body, at or after byte 0"),
+    ({"argument": "repeats=2"}, "wrong body: 1024 bytes instead of 2048"),
+], ids=["credential", "content", "length"])
+def test_a_fault_gives_no_figure(postern, bench, fault, message):
+    result = bench(**fault)
+    assert result.returncode == 2 and message in result.stderr
+    assert not (postern.work / "out").exists()
