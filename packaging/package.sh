@@ -44,6 +44,7 @@ follow_debian_policy() {
   install -D -m 644 "$share/postern/systemd/config.yaml" "$tree/etc/postern/config.yaml"
   mv "$share/zsh/site-functions" "$share/zsh/vendor-completions"
   install -m 644 "$root/packaging/debian/copyright" "$share/doc/postern/"
+  install -D -m 644 "$root/packaging/debian/lintian-overrides" "$share/lintian/overrides/postern"
   ln -sf ../../common-licenses/Apache-2.0 "$share/doc/postern/LICENSE"
   printf 'postern (%s) unstable; urgency=medium\n\n  * Built from source.\n\n -- %s  %s\n' \
     "$version" "$maintainer" "$(date -uRd "@$SOURCE_DATE_EPOCH")" >"$share/doc/postern/changelog"
