@@ -1,5 +1,6 @@
 #include "proxy/wire/masking.hpp"
 
+#include <algorithm>
 #include <array>
 #include <random>
 
