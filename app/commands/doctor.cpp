@@ -2,6 +2,7 @@
 #include "app/supervisor/state_directory.hpp"
 #include "proxy/core/json.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/flow/confinement.hpp"
 #include "sandbox-glue/launch/sandbox.hpp"
 #include "sandbox-glue/trust.hpp"
 
@@ -90,6 +91,16 @@ void examine_sandbox(Examination& examination, const Environment& host) {
   }
 }
 
+void examine_landlock(Examination& examination) {
+  if (const int version = landlock_version(); version > 0) {
+    examination.passed("landlock", fmt::format("version {} confines the proxy", version));
+  } else {
+    examination.warned("landlock",
+                       "this kernel has none, so only seccomp confines the proxy.\n"
+                       "It needs Linux 5.13, with `landlock` in the boot parameter `lsm=`.");
+  }
+}
+
 void examine_files(Examination& examination, const Environment& host, const CommonOptions& common) {
   if (const auto roots = system_roots_file(host)) {
     examination.passed("roots", roots->native());
@@ -127,6 +138,7 @@ void add_doctor_command(Command& parent, CommonOptions& common) {
     const auto host = process_environment();
     Examination examination;
     examine_sandbox(examination, host);
+    examine_landlock(examination);
     examine_files(examination, host, common);
     return examination.print(*as_json);
   });

@@ -5,10 +5,10 @@
 #include <span>
 
 #include "app/supervisor/broker_setup.hpp"
+#include "app/supervisor/host_files.hpp"
 #include "app/supervisor/saved_answers.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
-#include "sandbox-glue/trust.hpp"
 
 namespace postern {
 
@@ -40,6 +40,7 @@ Sessions::Sessions(Config config, const StateDirectory& state, ProxyWorkers& pro
       sealer_(config_.daemon.sealing_key.value_or(state.sealing_key()),
               !config_.daemon.sealing_key) {
   proxy.on<EvasionSeen>([this](const EvasionSeen& seen) { react_to(seen); });
+  jobs_.spawn(follow_resolver_files([this] { return configure_proxy_in_turn(); }));
 }
 
 const SupervisedSession* Sessions::find(const std::string& id) const {
@@ -87,9 +88,7 @@ Task<Result<>> Sessions::configure_proxy() {
   if (auto made = make_private_directory(message.audit_directory); !made) co_return made;
   message.audit = config_.audit;
   message.network = config_.network;
-  if (const auto roots = system_roots_file(process_environment())) {
-    message.system_root_files.push_back(*roots);
-  }
+  if (auto read = read_host_files(message); !read) co_return read;
   message.own_sockets = other_own_sockets_;
   for (const auto& [id, session] : sessions_) {
     std::ranges::copy(session.host_listeners, std::back_inserter(message.own_sockets));
@@ -123,6 +122,11 @@ Task<Result<>> Sessions::reload(Config config) {
     }
   }
   co_return applied;
+}
+
+Task<Result<>> Sessions::configure_proxy_in_turn() {
+  const Turn turn = co_await take_turn();
+  co_return co_await configure_proxy();
 }
 
 Task<Result<>> Sessions::configure_credentials() {

@@ -114,6 +114,7 @@ class Sessions {
   Task<> end_when(Task<> due, std::string id, EndCause cause);
   Task<> end_unasked(std::string id, EndCause cause);
 
+  Task<Result<>> configure_proxy_in_turn();
   Task<Result<>> configure_credentials();
   Task<Result<>> send_policies();
   Task<Result<>> enable_credentials(SupervisedSession& session, bool check_sources = true);

@@ -7,6 +7,7 @@
 
 #include "proxy/core/ensure.hpp"
 #include "proxy/core/limits.hpp"
+#include "proxy/flow/confinement.hpp"
 #include "proxy/flow/exit.hpp"
 #include "proxy/flow/worker_threads.hpp"
 #include "proxy/session/upkeep_messages.hpp"
@@ -109,15 +110,18 @@ class Worker {
   }
 
   Task<Result<Done>> answer(ConfigureProxy message) {
-    auto roots = read_system_roots(message.system_root_files);
-    if (!roots) co_return pass(roots);
     if (!audit_) {
-      auto opened = co_await AuditLog::open(message.audit_directory, message.audit, broker_);
+      // Before the audit log starts its thread.
+      const auto& confined = confine_proxy(message.audit_directory);
+      if (!confined) co_return std::unexpected(confined.error());
+      confinement_ = confined->describe();
+      auto opened = co_await AuditLog::open(confined->audit_directory, message.audit, broker_);
       if (!opened) co_return pass(opened);
       audit_ = std::move(*opened);
     }
-    dialer_ = std::make_shared<Dialer>(message.network, std::move(*roots),
-                                       std::move(message.own_sockets));
+    dialer_ =
+        std::make_shared<Dialer>(message.network, std::move(message.system_roots_pem),
+                                 std::move(message.own_sockets), std::move(message.resolver_files));
     for (auto& [id, live] : sessions_) {
       live->origins.close_idle([](const Peer& /*peer*/) { return true; });
       live->leases.drop_cached();
@@ -138,6 +142,7 @@ class Worker {
     if (sessions_.contains(message.id)) co_return fail("that session is open already");
     auto ledger = Ledger::open(std::move(ledger_file), message.ledger == LedgerFile::resumed);
     if (!ledger) co_return pass(ledger);
+    message.details["confinement"] = confinement_;
     auto live =
         std::make_unique<LiveSession>(message, SessionServices{*audit_, supervisor_, dialer_},
                                       broker_, leaves_, std::move(*ledger));
@@ -237,6 +242,7 @@ class Worker {
   Channel supervisor_;
   Channel broker_;
   LeafCache leaves_{broker_};
+  std::string_view confinement_;
   std::unique_ptr<AuditLog> audit_;
   std::shared_ptr<Dialer> dialer_;
   std::map<std::string, std::unique_ptr<LiveSession>> sessions_;

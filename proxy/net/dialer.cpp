@@ -14,8 +14,8 @@
 namespace postern {
 
 Dialer::Dialer(const NetworkSettings& settings, std::string system_roots_pem,
-               std::vector<Endpoint> own_sockets)
-    : resolver_(settings),
+               std::vector<Endpoint> own_sockets, ResolverFiles resolver_files)
+    : resolver_(settings, std::move(resolver_files)),
       tls_(std::move(system_roots_pem.append("\n").append(settings.extra_roots_pem))),
       settings_(settings),
       own_sockets_(std::move(own_sockets)) {}

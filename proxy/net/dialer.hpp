@@ -41,7 +41,7 @@ struct Dialled {
 class Dialer {
  public:
   Dialer(const NetworkSettings& settings, std::string system_roots_pem,
-         std::vector<Endpoint> own_sockets);
+         std::vector<Endpoint> own_sockets, ResolverFiles resolver_files = {});
 
   void change_own_sockets(const std::vector<Endpoint>& added, const std::vector<Endpoint>& removed);
 

@@ -3,8 +3,11 @@
 #include <ares.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <mutex>
 
 #include "proxy/core/c_ptr.hpp"
+#include "proxy/core/crypto.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/net/sockets.hpp"
@@ -39,15 +42,46 @@ Result<Addresses> addresses_in(const ares_addrinfo* answer) {
   return addresses;
 }
 
+// c-ares 1.18 keys its query ids from `rand` if it can't open /dev/urandom, as the proxy can't.
+void seed_query_ids() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    alignas(std::int32_t) static std::array<char, 256> state;
+    ::initstate(1, state.data(), state.size());
+    constexpr std::size_t header = sizeof(std::int32_t);
+    std::ranges::copy(random_bytes(state.size() - header), state.begin() + header);
+  });
+}
+
+std::vector<std::string> servers_to_ask(const NetworkSettings& settings,
+                                        const ResolverFiles& files) {
+  std::vector<std::string> servers;
+  servers.reserve(settings.dns.size());
+  for (const auto& server : settings.dns) servers.push_back(server.to_string());
+  if (!servers.empty()) return servers;
+  for (const auto& server : files.servers) {
+    const auto zone = std::min(server.find('%'), server.size());
+    const auto address = IpAddress::parse(std::string_view(server).substr(0, zone));
+    if (address) servers.push_back(Endpoint{*address, 53}.to_string() + server.substr(zone));
+  }
+  return servers;
+}
+
+int use_servers(ares_channel channel, std::vector<std::string> servers) {
+  if (servers.empty()) return ARES_SUCCESS;
+  const int status = ares_set_servers_ports_csv(channel, join(servers, ",").c_str());
+  // An older c-ares can't use one that names its interface.
+  const auto has_zone = [](const std::string& server) { return server.contains('%'); };
+  if (status == ARES_SUCCESS || std::erase_if(servers, has_zone) == 0) return status;
+  return use_servers(channel, std::move(servers));
+}
+
 }  // namespace
 
 class Resolver::Dns {
  public:
-  explicit Dns(const std::vector<Endpoint>& servers) {
-    std::vector<std::string> texts;
-    texts.reserve(servers.size());
-    for (const auto& server : servers) texts.push_back(server.to_string());
-    servers_ = join(texts, ",");
+  explicit Dns(std::vector<std::string> servers) : servers_(std::move(servers)) {
+    seed_query_ids();
   }
   ~Dns() { channel_.reset(); }
 
@@ -92,9 +126,7 @@ class Resolver::Dns {
                                    ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES |
                                        ARES_OPT_DOMAINS | ARES_OPT_SOCK_STATE_CB);
     CPtr<ares_channeldata, ares_destroy> channel(made);
-    if (status == ARES_SUCCESS && !servers_.empty()) {
-      status = ares_set_servers_ports_csv(made, servers_.c_str());
-    }
+    if (status == ARES_SUCCESS) status = use_servers(made, servers_);
     if (status != ARES_SUCCESS) return fail("the resolver can't start: {}", ares_strerror(status));
     channel_ = std::move(channel);
     opened_at_ = Clock::now();
@@ -147,7 +179,7 @@ class Resolver::Dns {
     socket->has_writer = false;
   }
 
-  std::string servers_;
+  std::vector<std::string> servers_;
   std::map<int, std::shared_ptr<DnsSocket>> sockets_;
   std::size_t open_queries_ = 0;
   Clock::time_point opened_at_;
@@ -155,8 +187,10 @@ class Resolver::Dns {
   CPtr<ares_channeldata, ares_destroy> channel_;
 };
 
-Resolver::Resolver(const NetworkSettings& settings)
-    : fixed_(settings.hosts), dns_(std::make_unique<Dns>(settings.dns)) {}
+Resolver::Resolver(const NetworkSettings& settings, ResolverFiles files)
+    : fixed_(settings.hosts),
+      files_(std::move(files)),
+      dns_(std::make_unique<Dns>(servers_to_ask(settings, files_))) {}
 
 Resolver::~Resolver() = default;
 
@@ -169,6 +203,7 @@ std::optional<Addresses> Resolver::known_addresses(const Host& host) const {
 
 Task<Result<Addresses>> Resolver::resolve(Host host) {
   if (auto known = known_addresses(host)) co_return std::move(*known);
+  if (auto listed = files_.addresses_of(host.to_string()); !listed.empty()) co_return listed;
   auto found = co_await within(limits::lookup_time, dns_->look_up(host.to_string()));
   if (!found) co_return fail("the resolver did not answer");
   co_return std::move(*found);

@@ -4,6 +4,7 @@
 
 #include "proxy/net/task.hpp"
 #include "proxy/policy/settings.hpp"
+#include "proxy/wire/resolver_files.hpp"
 
 namespace postern {
 
@@ -11,7 +12,8 @@ namespace postern {
 // ever added, so the name that is asked about is the name that was judged.
 class Resolver {
  public:
-  explicit Resolver(const NetworkSettings& settings);
+  // A process that can open the system's files needs no `files`.
+  explicit Resolver(const NetworkSettings& settings, ResolverFiles files = {});
   ~Resolver();
 
   // The addresses of a literal or of a name in `network.hosts`.
@@ -22,6 +24,7 @@ class Resolver {
  private:
   class Dns;
   std::map<std::string, std::vector<IpAddress>> fixed_;
+  ResolverFiles files_;
   std::unique_ptr<Dns> dns_;
 };
 

@@ -7,6 +7,7 @@
 #include "proxy/core/time.hpp"
 #include "proxy/net/channel.hpp"
 #include "proxy/policy/settings_json.hpp"
+#include "proxy/wire/resolver_files.hpp"
 
 namespace postern {
 
@@ -21,18 +22,22 @@ struct SecretInTransit {
 
 // From the supervisor.
 
-// The first message, and sent again when the config is reloaded.
+BOOST_DESCRIBE_STRUCT(ResolverFiles, (), (servers, hosts))
+
+// The first message, and sent again when the config is reloaded or the resolver's files change.
 struct ConfigureProxy {
   static constexpr std::string_view type = "configure";
   using Reply = Done;
   std::string audit_directory;  // it exists; only the first message's counts
   AuditSettings audit;          // likewise
   NetworkSettings network;
-  std::vector<std::string> system_root_files;  // PEM bundles; empty: OpenSSL's defaults
-  std::vector<Endpoint> own_sockets;           // listeners in the host's network namespace
+  std::string system_roots_pem;
+  ResolverFiles resolver_files;
+  std::vector<Endpoint> own_sockets;  // listeners in the host's network namespace
 };
 BOOST_DESCRIBE_STRUCT(ConfigureProxy, (),
-                      (audit_directory, audit, network, system_root_files, own_sockets))
+                      (audit_directory, audit, network, system_roots_pem, resolver_files,
+                       own_sockets))
 
 enum class ExitKind {
   proxy,    // a TCP or Unix listener that speaks HTTP proxy and SOCKS5

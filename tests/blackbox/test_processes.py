@@ -8,23 +8,8 @@ from pathlib import Path
 import pytest
 from support import PATIENCE, wait_for
 from support.control import HOLD, Control, send
+from support.host import has_ended, roles
 from support.origin import echo_bytes
-from support.proxy import Proxy
-
-
-def roles(postern, process):
-    """The pids of the processes that this test started through `process`."""
-    names = {Path(f"/proc/{pid}/comm").read_text().strip(): pid
-             for pid in Proxy(postern, "", process).pids()[1:]}
-    return {"supervisor": process.pid, "broker": names["postern-broker"],
-            "proxy": names["postern-proxy"]}
-
-
-def has_ended(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
-    except OSError:
-        return True
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can read these processes' environments")

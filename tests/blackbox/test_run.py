@@ -208,7 +208,9 @@ def test_where_no_sandbox_can_be_made_the_cure_is_named(postern, damage, cure):
 
 
 def test_doctor(postern):
-    assert {found["check"]: found["status"] for found in postern.json("doctor")} == dict.fromkeys(
+    statuses = {found["check"]: found["status"] for found in postern.json("doctor")}
+    del statuses["landlock"]  # test_confinement.py has it
+    assert statuses == dict.fromkeys(
         ["bubblewrap", "namespaces", "capture", "sandbox", "roots", "state", "config"], "ok")
     postern.config_file.write_text("version: 1\npolcy: {}\n")
     result = postern.cli("doctor", "-c", postern.config_file)

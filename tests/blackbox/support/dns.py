@@ -12,11 +12,12 @@ CODES = {"SERVFAIL": 2, "NXDOMAIN": 3}
 class DnsServer:
     """`records[name]` is a list of addresses, "SERVFAIL", or a function from type to either."""
 
-    def __init__(self):
+    def __init__(self, address=("127.0.0.1", 0)):
         self.records = {}
         self.queries = []  # of (name, type)
+        self.query_ids = []
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
-        self._socket.bind(("127.0.0.1", 0))
+        self._socket.bind(address)
         self.address = "%s:%d" % self._socket.getsockname()
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
@@ -39,6 +40,7 @@ class DnsServer:
         name, number = ".".join(labels), int.from_bytes(query[at + 1:at + 3], "big")
         kind = TYPES.get(number, number)
         self.queries.append((name, kind))
+        self.query_ids.append(query[:2])
 
         found = self.records.get(name, "NXDOMAIN")
         found = found(kind) if callable(found) else found

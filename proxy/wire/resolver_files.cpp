@@ -1,0 +1,55 @@
+#include "proxy/wire/resolver_files.hpp"
+
+#include <algorithm>
+
+#include "proxy/core/text.hpp"
+
+namespace postern {
+namespace {
+
+std::vector<std::string_view> words_before_comment(std::string_view line) {
+  const auto is_visible = [](char c) { return c > ' ' && c <= '~'; };
+  line = line.substr(0, line.find_first_of("#;"));
+  std::vector<std::string_view> words;
+  for (auto at = line.begin(); at != line.end();) {
+    const auto end = std::find_if(at, line.end(), [](char c) { return c >= '\0' && c <= ' '; });
+    if (at != end && std::all_of(at, end, is_visible)) words.emplace_back(at, end);
+    at = end == line.end() ? end : end + 1;
+  }
+  return words;
+}
+
+}  // namespace
+
+ResolverFiles ResolverFiles::parse(std::string_view resolv_conf, std::string_view hosts_file) {
+  ResolverFiles files;
+  for (const auto line : split(resolv_conf, '\n')) {
+    const auto words = words_before_comment(line);
+    if (words.size() >= 2 && words[0] == "nameserver" &&
+        IpAddress::parse(words[1].substr(0, words[1].find('%')))) {
+      files.servers.emplace_back(words[1]);
+    }
+  }
+  for (const auto line : split(hosts_file, '\n')) {
+    const auto words = words_before_comment(line);
+    if (words.size() < 2) continue;
+    for (const auto word : words) files.hosts.append(to_lower(word)).push_back(' ');
+    files.hosts.push_back('\n');
+  }
+  return files;
+}
+
+std::vector<IpAddress> ResolverFiles::addresses_of(std::string_view name) const {
+  const std::string word = fmt::format(" {} ", name);
+  std::vector<IpAddress> addresses;
+  for (auto at = hosts.find(word); at != std::string::npos; at = hosts.find(word, at + 1)) {
+    const auto line_before = hosts.rfind('\n', at);
+    const auto line =
+        std::string_view(hosts).substr(line_before == std::string::npos ? 0 : line_before + 1);
+    const auto address = IpAddress::parse(line.substr(0, line.find(' ')));
+    if (address && std::ranges::count(addresses, *address) == 0) addresses.push_back(*address);
+  }
+  return addresses;
+}
+
+}  // namespace postern
