@@ -112,6 +112,7 @@ class Daemon {
     }
     DaemonConfig in_effect = current.daemon;
     in_effect.drain_timeout = config->daemon.drain_timeout;
+    in_effect.session_memory = config->daemon.session_memory;
     if (std::exchange(config->daemon, in_effect) != in_effect) {
       warn(
           "a new `daemon.control`, `metrics` or `sealing_key` takes effect when the daemon is "

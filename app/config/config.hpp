@@ -58,6 +58,7 @@ struct DaemonConfig {
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(10);
   std::optional<std::filesystem::path> sealing_key;
   std::optional<std::size_t> workers;  // none: one for each core
+  std::optional<std::uint64_t> session_memory;
 
   bool operator==(const DaemonConfig&) const = default;
 };

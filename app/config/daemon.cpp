@@ -17,8 +17,9 @@ void read_shared_control_socket(ConfigReader& reader, const YamlNode& node, Daem
 }
 
 void read_daemon_section(ConfigReader& reader, const YamlNode& node, Config& config) {
-  reader.expect_keys(node, "`daemon`",
-                     {"control", "metrics", "drain_timeout", "sealing_key", "workers"});
+  reader.expect_keys(
+      node, "`daemon`",
+      {"control", "metrics", "drain_timeout", "sealing_key", "workers", "session_memory"});
   DaemonConfig& daemon = config.daemon;
   if (const auto* control = node.find("control")) {
     read_shared_control_socket(reader, *control, daemon);
@@ -39,6 +40,13 @@ void read_daemon_section(ConfigReader& reader, const YamlNode& node, Config& con
       reader.error(*workers,
                    "`workers` is a number from 1 to {}; leave it out for one on each core",
                    max_workers);
+    }
+  }
+  if (const auto* memory = node.find("session_memory")) {
+    constexpr std::uint64_t least = 4U << 20U;
+    daemon.session_memory = reader.take(*memory, parse_size(reader.text(*memory)));
+    if (daemon.session_memory.value_or(least) < least) {
+      reader.error(*memory, "that is too small; give at least 4MiB");
     }
   }
   if (const auto* key = node.find("sealing_key")) {

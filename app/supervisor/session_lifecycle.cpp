@@ -151,6 +151,7 @@ Task<Result<>> Sessions::introduce(SupervisedSession& session, Admission admissi
                       .saved_answers = session.saved_answers,
                       .ledger = admission.ledger,
                       .names = std::move(admission.names)};
+  message.memory_limit = config_.daemon.session_memory.value_or(message.memory_limit);
   Descriptors descriptors;
   for (Exit& exit : admission.exits) {
     message.exits.push_back(std::move(exit.settings));

@@ -1,4 +1,5 @@
 // Every size, count and time that bounds what a sandbox or an origin can make the proxy hold.
+// docs/limits.md has each of them, and a test keeps the two alike.
 #pragma once
 
 #include <chrono>
@@ -56,6 +57,11 @@ inline constexpr std::size_t http2_requests = 10'000;
 inline constexpr std::size_t http2_origin_connections = 256;
 inline constexpr std::size_t known_origin_versions = 256;
 inline constexpr std::size_t connections = 10'000;
+inline constexpr std::size_t session_memory_bytes = 512 * kib * kib;  // unless the config says
+inline constexpr std::size_t open_lookups = 1024;                     // of different names
+inline constexpr int wrong_passwords = 10;                            // at once, from one address
+inline constexpr std::chrono::seconds wrong_password_time{5};         // for each one after that
+inline constexpr std::size_t guessing_addresses = 1024;
 inline constexpr std::size_t synthetic_names = 16'384;
 inline constexpr std::size_t open_questions = 8;
 inline constexpr std::size_t questions_per_minute = 30;
@@ -65,7 +71,8 @@ inline constexpr std::size_t session_held_body_bytes = 4 * held_body_bytes;
 inline constexpr std::size_t idle_origin_connections = 256;
 inline constexpr std::size_t summary_entries = 50;
 
-// Per process
+// Per worker thread
+inline constexpr std::size_t all_open_lookups = 16'384;  // each takes two of DNS's 65,536 ids
 inline constexpr std::size_t cached_leaves = 1024;
 inline constexpr std::size_t unwritten_audit_records = 1024;  // kept while the disk is full
 

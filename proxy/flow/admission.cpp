@@ -106,6 +106,7 @@ class Tunnel {
   Task<> carry(std::unique_ptr<Stream> origin) {
     const auto carried =
         co_await unless(relay(*client_, *origin, flow_.outcome().traffic), flow_.revocation());
+    if (carried && !*carried) flow_.refuse(broken_relay(*origin, carried->error()));
     if (carried) co_return;
     const Refusal refusal = co_await flow_.revocation();
     flow_.refuse(refusal);

@@ -6,6 +6,7 @@
 #include "proxy/flow/sandbox_setup.hpp"
 #include "proxy/net/origin_pool.hpp"
 #include "proxy/session/flow.hpp"
+#include "proxy/session/password_guesses.hpp"
 
 namespace postern {
 
@@ -13,18 +14,22 @@ namespace postern {
 struct LiveSession {
   LiveSession(const OpenSession& opening, SessionServices services, Channel& broker,
               LeafCache& shared_leaves, Ledger ledger)
-      : session(opening, services, std::move(ledger)),
+      : holdings(Holdings::open(opening.memory_limit)),
+        session(opening, services, std::move(ledger)),
         leaves(shared_leaves),
         leases(broker, opening.id) {}
   LiveSession(const LiveSession&) = delete;
   LiveSession& operator=(const LiveSession&) = delete;
   ~LiveSession() { session.end(); }
 
+  std::unique_ptr<Holdings, Holdings::Retire> holdings;
+  DescriptorCharge ledger_file;
   Session session;
   LeafCache& leaves;
   Leases leases;
   SandboxSetupCache setup;
   OriginPool origins;
+  PasswordGuesses password_guesses;
   std::size_t held_body_bytes = 0;
   std::size_t http2_requests = 0;
   Jobs connections;
@@ -45,6 +50,7 @@ class Connection {
 
   LiveSession& live() { return live_; }
   Session& session() { return live_.session; }
+  const std::string& source() const { return source_; }
   Intake intake() const { return intake_; }
   void set_intake(Intake intake) { intake_ = intake; }
   std::uint64_t flows() const { return flows_; }

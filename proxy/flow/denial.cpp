@@ -1,5 +1,7 @@
 #include "proxy/flow/denial.hpp"
 
+#include <poll.h>
+
 #include <algorithm>
 
 #include "proxy/core/shell.hpp"
@@ -112,6 +114,14 @@ void break_off(Flow& flow, ClientExchange& client, const Refusal& refusal, Cut c
   trailers.add("X-Postern-Reason", code_of(refusal.reason));
   add_grpc_status(refusal.reason, denial_text(flow.attempt(), refusal), trailers);
   client.end_body(trailers);
+}
+
+Refusal broken_relay(Stream& origin, const Error& cause) {
+  pollfd state{.fd = origin.socket().fd()};
+  if (::poll(&state, 1, 0) > 0) {
+    return {Reason::origin_failed, "the origin's connection broke: " + cause.message};
+  }
+  return {Reason::bad_request, "the client's connection broke: " + cause.message};
 }
 
 }  // namespace postern

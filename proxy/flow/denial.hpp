@@ -19,4 +19,7 @@ void deny(Flow& flow, ClientExchange& client, const Refusal& refusal);
 // The same once the origin's reply has begun: only a gRPC caller can still be told why.
 void break_off(Flow& flow, ClientExchange& client, const Refusal& refusal, Cut cut);
 
+// Why a tunnel or a WebSocket to `origin` did not end in order.
+Refusal broken_relay(Stream& origin, const Error& cause);
+
 }  // namespace postern

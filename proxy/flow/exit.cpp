@@ -4,10 +4,12 @@
 
 #include "proxy/core/limits.hpp"
 #include "proxy/flow/capture_intake.hpp"
+#include "proxy/flow/denial.hpp"
 #include "proxy/flow/guest_intake.hpp"
 #include "proxy/flow/proxy_intake.hpp"
 #include "proxy/flow/synthetic_dns.hpp"
 #include "proxy/net/sockets.hpp"
+#include "proxy/wire/http1.hpp"
 
 namespace postern {
 namespace {
@@ -17,12 +19,35 @@ bool is_within(const std::vector<Cidr>& ranges, const std::optional<Endpoint>& c
                        ranges, [&](const Cidr& range) { return range.contains(client->address); });
 }
 
+Result<> check_room_for_client(const LiveSession& live) {
+  if (live.connections.size() >= limits::connections) {
+    return fail("this session has {} connections open, which is the most", limits::connections);
+  }
+  if (auto room = live.holdings->check_descriptors(); !room) return room;
+  return live.holdings->check_memory();
+}
+
+// Without waiting for the request, which would take the descriptor or the memory that is short.
+void turn_away_unread(const UniqueFd& client, const Refusal& refusal) {
+  const std::string body = denial_text(std::nullopt, refusal);
+  ResponseHead head = denial_head(refusal);
+  head.framing = {Framing::Kind::length, body.size()};
+  head.fields.add("Content-Length", std::to_string(body.size()));
+  head.fields.add("Connection", "close");
+  std::string reply;
+  write_head(head, reply);
+  reply += body;
+  ::send(client.get(), reply.data(), reply.size(), MSG_NOSIGNAL);
+}
+
 void take_client(LiveSession& live, ExitKind kind, UniqueFd client, std::string source,
                  const std::shared_ptr<const Secret>& password) {
-  if (live.connections.size() >= limits::connections) {
+  if (const auto room = check_room_for_client(live); !room) {
+    const Refusal refusal{Reason::limit_exceeded, room.error().message};
+    if (kind == ExitKind::proxy) turn_away_unread(client, refusal);
     Connection(live, kind == ExitKind::proxy ? Intake::proxy : Intake::capture, std::move(source))
         .begin_tunnel(std::nullopt)
-        .refuse({Reason::limit_exceeded, "this session has too many connections"});
+        .refuse(refusal);
   } else if (kind == ExitKind::proxy) {
     live.connections.spawn(
         serve_proxy_client(live, std::move(client), std::move(source), password));
@@ -52,10 +77,11 @@ Task<> accept_clients(LiveSession& live, ExitSettings settings, UniqueFd socket)
 }  // namespace
 
 Task<> serve_exit(LiveSession& live, ExitSettings settings, UniqueFd socket) {
-  if (settings.kind == ExitKind::dns_udp) {
-    return serve_dns_datagrams(live.session, std::move(socket));
-  }
-  return accept_clients(live, std::move(settings), std::move(socket));
+  current_holdings = live.holdings.get();
+  auto serving = settings.kind == ExitKind::dns_udp
+                     ? serve_dns_datagrams(live.session, std::move(socket))
+                     : accept_clients(live, std::move(settings), std::move(socket));
+  co_await serving;
 }
 
 Result<Done> adopt_client(LiveSession& live, const AdoptClient& message, Descriptors sockets) {
@@ -63,8 +89,10 @@ Result<Done> adopt_client(LiveSession& live, const AdoptClient& message, Descrip
   if (!peer || peer->address != message.source) return fail("that client is gone");
   const auto password =
       message.password ? std::make_shared<const Secret>(message.password->secret) : nullptr;
+  Holdings* const callers = std::exchange(current_holdings, live.holdings.get());
   take_client(live, ExitKind::proxy, std::move(sockets.front()), message.source.to_string(),
               password);
+  current_holdings = callers;
   return Done{};
 }
 

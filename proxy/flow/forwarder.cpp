@@ -56,6 +56,7 @@ void Forwarder::keep_for_replay(const OriginExchange& origin, std::string_view p
   } else {
     std::string().swap(replay_);
   }
+  replay_charge_ = Charge(&Holdings::bytes, replay_.size());
 }
 
 Task<Verdict<>> Forwarder::upload(OriginExchange& origin) {
@@ -124,7 +125,7 @@ Task<Verdict<>> Forwarder::switch_to_websocket(OriginExchange& origin, ResponseH
   head = {};
   auto whole = co_await relay_websocket(*near, *far, mask_, outcome_.traffic);
   if (!whole) co_return pass(whole);
-  if (*whole) client_.end_body({});
+  client_.end_body({});
   co_return {};
 }
 
@@ -145,6 +146,7 @@ Task<Verdict<>> Forwarder::download(OriginExchange& origin) {
   if (!head) co_return pass(head);
   if (head->status == 101) co_return co_await switch_to_websocket(origin, *head);
   std::string().swap(replay_);
+  replay_charge_ = {};
   std::optional<BodyMasker> masker;
   if (mask_ && head->framing.has_body()) {
     auto opened = BodyMasker::open(mask_, *head);

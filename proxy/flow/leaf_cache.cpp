@@ -12,16 +12,21 @@ ServerTls& LeafCache::tls() {
 
 Task<Result<std::shared_ptr<const CertificateChain>>> LeafCache::leaf_for(Host host) {
   const auto cached = by_host_.find(host);
-  if (cached != by_host_.end() && wall_now() < cached->second->renew_at) {
+  const auto now = wall_now();
+  // After the clock has been set back, a leaf may not be valid yet.
+  if (cached != by_host_.end() && now >= cached->second->cached_at &&
+      now < cached->second->renew_at) {
     entries_.splice(entries_.end(), entries_, cached->second);
     co_return cached->second->chain;
   }
   if (public_key_pem_.empty()) public_key_pem_ = tls().public_key_pem();
   const IssueLeaf request{host, public_key_pem_};
-  auto leaf = co_await broker_.call(request);
+  auto answer = co_await within(limits::handshake_time, broker_.call(request));
+  if (!answer) co_return fail("the broker did not answer");
+  auto& leaf = *answer;
   if (!leaf) co_return pass(leaf);
   auto chain = ServerTls::parse_chain(leaf->chain_pem);
-  if (chain) remember({std::move(host), *chain, leaf->renew_at});
+  if (chain) remember({std::move(host), *chain, wall_now(), leaf->renew_at});
   co_return chain;
 }
 

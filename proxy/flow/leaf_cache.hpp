@@ -22,6 +22,7 @@ class LeafCache {
   struct Entry {
     Host host;
     std::shared_ptr<const CertificateChain> chain;
+    WallTime cached_at;
     WallTime renew_at;
   };
   void remember(Entry entry);

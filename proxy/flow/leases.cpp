@@ -30,7 +30,9 @@ Verdict<> inject(const LeasedCredential& leased, const Peer& peer, RequestHead& 
 
 Task<Verdict<LeasedCredential>> Leases::obtain(const SessionCredential& credential) {
   Entry& entry = entries_[credential.scope.name];
-  if (entry.current && wall_now() < entry.current->ask_again_at) {
+  const auto now = wall_now();
+  // A clock that is set back must not prolong a lease.
+  if (entry.current && now >= entry.cached_at && now < entry.current->ask_again_at) {
     co_return LeasedCredential{&credential, entry.current};
   }
   const auto drops_before = drops_;
@@ -42,7 +44,10 @@ Task<Verdict<LeasedCredential>> Leases::obtain(const SessionCredential& credenti
                      credential.scope.name, lent.error().message);
   }
   auto lease = std::make_shared<const Lease>(std::move(*lent));
-  if (drops_ == drops_before) entry.current = lease;
+  if (drops_ == drops_before) {
+    entry.current = lease;
+    entry.cached_at = wall_now();
+  }
   for (const auto& rule : credential.scope.hosts) {
     if (std::ranges::count(entry.hosts, rule) == 0) entry.hosts.push_back(rule);
   }

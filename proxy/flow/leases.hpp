@@ -36,6 +36,7 @@ class Leases {
  private:
   struct Entry {
     std::shared_ptr<const Lease> current;
+    WallTime cached_at;
     std::vector<Secret> recent_values;
     std::vector<Rule> hosts;
     bool holds_aws_keys = false;

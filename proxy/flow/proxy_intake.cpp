@@ -12,10 +12,16 @@
 namespace postern {
 namespace {
 
-Task<Verdict<Destination>> shake_socks_hands(Stream& client, const Secret* password) {
+Task<Verdict<Destination>> shake_socks_hands(Connection& connection, Stream& client,
+                                             const Secret* password) {
+  PasswordGuesses& guesses = connection.live().password_guesses;
   Socks5Handshake handshake(password);
   while (true) {
+    if (password != nullptr) {
+      if (auto allowed = guesses.check(connection.source()); !allowed) co_return pass(allowed);
+    }
     auto step = handshake.next(client.input().view());
+    if (step.wrong_password) guesses.count_wrong(connection.source());
     client.input().consume(step.consumed);
     client.send(step.reply);
     if (step.outcome) co_return std::move(*step.outcome);
@@ -30,7 +36,8 @@ Task<Verdict<Destination>> shake_socks_hands(Stream& client, const Secret* passw
 Task<std::optional<Destination>> serve_socks(Connection& connection, Stream& client,
                                              const Secret* password) {
   connection.set_intake(Intake::socks);
-  auto asked = co_await within(limits::handshake_time, shake_socks_hands(client, password));
+  auto asked =
+      co_await within(limits::handshake_time, shake_socks_hands(connection, client, password));
   if (!asked) asked = refuse(Reason::limit_exceeded, "the SOCKS handshake took too long");
   if (*asked) co_return std::move(**asked);
   connection.begin_tunnel(std::nullopt).refuse(asked->error());
@@ -51,6 +58,27 @@ void ask_for_password(ClientExchange& client) {
   ResponseHead head{.status = 407, .phrase = "Proxy Authentication Required"};
   head.fields.add("Proxy-Authenticate", R"(Basic realm="postern")");
   send_text_reply(client, std::move(head), "This Postern listener needs its password.\n");
+}
+
+// Answers the request unless it has the password. One with none is only a client's first try.
+bool check_password(Connection& connection, Http1ClientExchange& client, const Secret& password) {
+  if (!client.request().fields.find("proxy-authorization")) {
+    ask_for_password(client);
+    return false;
+  }
+  PasswordGuesses& guesses = connection.live().password_guesses;
+  const auto allowed = guesses.check(connection.source());
+  if (allowed && gives_password(client.request(), password)) return true;
+  Flow flow = connection.begin_request(std::nullopt);
+  if (allowed) {
+    guesses.count_wrong(connection.source());
+    flow.refuse({Reason::bad_request, "the password is wrong"});
+    ask_for_password(client);
+  } else {
+    client.close_after_reply();
+    deny(flow, client, allowed.error());
+  }
+  return false;
 }
 
 Verdict<Route> route_of(const RequestHead& request) {
@@ -74,16 +102,16 @@ Task<std::optional<Destination>> serve_http_proxy(Connection& connection, Stream
     Http1ClientExchange client(stream);
     auto read = co_await client.read_request();
     const auto route = read ? route_of(client.request()) : pass(read);
-    if (read && password != nullptr && !gives_password(client.request(), *password)) {
-      ask_for_password(client);
-    } else if (!route) {
+    const bool let_in =
+        !read || password == nullptr || check_password(connection, client, *password);
+    if (let_in && !route) {
       Flow flow = connection.begin_request(std::nullopt);
       client.close_after_reply();
       deny(flow, client, route.error());
-    } else if (client.request().method == "CONNECT") {
+    } else if (let_in && client.request().method == "CONNECT") {
       connection.set_intake(Intake::connect);
       co_return route->destination;
-    } else {
+    } else if (let_in) {
       co_await handle_request(connection, client, *route);
     }
     const bool open = co_await client.conclude();

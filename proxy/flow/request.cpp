@@ -91,6 +91,9 @@ class RequestHandler {
 
  private:
   Task<Verdict<Grant>> admit() {
+    if (auto room = live_.holdings->check_memory(); !room) {
+      co_return refuse(Reason::limit_exceeded, "{}", room.error().message);
+    }
     if (request_.method == "CONNECT") {
       co_return refuse(Reason::bad_request, "CONNECT can't be used inside an inspected connection");
     }
@@ -220,6 +223,7 @@ class RequestHandler {
   ScreenedExchange& client_;
   RequestHead& request_;
   const Route& route_;
+  Charge head_charge_{&Holdings::bytes, 2 * bytes_in_head(request_)};  // the attempt has a copy
   Flow flow_;
   RequestBody body_;
   Forwarder forwarder_;

@@ -1,5 +1,6 @@
 #include "proxy/flow/websocket_relay.hpp"
 
+#include "proxy/flow/denial.hpp"
 #include "proxy/wire/websocket.hpp"
 
 namespace postern {
@@ -45,13 +46,14 @@ class MaskedFrames final : public Stream {
 
 }  // namespace
 
-Task<Verdict<bool>> relay_websocket(Stream& client, Stream& origin,
-                                    std::shared_ptr<const Mask> mask, Traffic& traffic) {
+Task<Verdict<>> relay_websocket(Stream& client, Stream& origin, std::shared_ptr<const Mask> mask,
+                                Traffic& traffic) {
   const auto masked = mask ? std::make_unique<MaskedFrames>(origin, std::move(mask)) : nullptr;
   Stream& source = masked ? *masked : origin;
   const auto carried = co_await relay(client, source, traffic);
   if (masked && !masked->readable()) co_return std::unexpected(masked->readable().error());
-  co_return carried.has_value();
+  if (!carried) co_return std::unexpected(broken_relay(origin, carried.error()));
+  co_return {};
 }
 
 }  // namespace postern

@@ -14,6 +14,7 @@ std::span<char> Buffer::prepare(std::size_t count) {
       auto larger = std::make_unique_for_overwrite<char[]>(capacity_);
       std::ranges::copy(view(), larger.get());
       storage_ = std::move(larger);
+      charge_ = Charge(&Holdings::bytes, capacity_);
     } else {
       std::memmove(storage_.get(), storage_.get() + begin_, held);
     }

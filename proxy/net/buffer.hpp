@@ -4,6 +4,8 @@
 #include <span>
 #include <string_view>
 
+#include "proxy/net/holdings.hpp"
+
 namespace postern {
 
 // A queue of bytes that can give its memory back while it is empty.
@@ -23,6 +25,7 @@ class Buffer {
 
  private:
   std::unique_ptr<char[]> storage_;
+  Charge charge_;
   std::size_t capacity_ = 0;
   std::size_t begin_ = 0;
   std::size_t end_ = 0;

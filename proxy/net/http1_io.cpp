@@ -10,6 +10,7 @@ Task<Verdict<std::string_view>> Http1Reader<Head>::next_event() {
     if (!step) co_return pass(step);
     stream_.input().consume(step->consumed);
     finished_ = step->event == ParseStep::Event::end;
+    if (finished_) stream_.shrink();  // the other direction may go on for hours
     if (step->event != ParseStep::Event::need_more) co_return step->data;
 
     const auto received = co_await stream_.receive();
@@ -32,6 +33,7 @@ Task<Verdict<Head>> Http1Reader<Head>::read_head() {
   if (!event) co_return pass(event);
   Head head = parser_.take_head();
   finished_ = !head.framing.has_body();
+  if (finished_) stream_.shrink();
   co_return head;
 }
 

@@ -113,11 +113,18 @@ void Loop::run_until(const std::function<bool()>& done) {
   const auto busy = [&state] { return !state.ready.empty() || !state.end_of_turn.empty(); };
   while (true) {
     for (int pass = 0; pass < passes_per_turn && busy(); ++pass) {
-      drain(state.ready, [](detail::Waiter& waiter) { waiter.task.resume(); });
+      drain(state.ready, [](detail::Waiter& waiter) {
+        current_holdings = waiter.holdings;
+        waiter.task.resume();
+      });
       if (state.ready.empty() || pass + 1 == passes_per_turn) {
-        drain(state.end_of_turn, [](EndOfTurn& item) { item.work_(); });
+        drain(state.end_of_turn, [](EndOfTurn& item) {
+          current_holdings = item.holdings_;
+          item.work_();
+        });
       }
     }
+    current_holdings = nullptr;
     if (done()) return;
     state.set_timer();
     poll(!state.turned.has_waiters() && !busy());

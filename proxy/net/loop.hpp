@@ -10,6 +10,7 @@
 
 #include <boost/intrusive/list.hpp>
 
+#include "proxy/net/holdings.hpp"
 #include "proxy/net/task.hpp"
 
 namespace postern {
@@ -25,6 +26,7 @@ using HookList = boost::intrusive::list<T, boost::intrusive::constant_time_size<
 
 struct Waiter : ListHook {
   std::coroutine_handle<> task;
+  Holdings* holdings = current_holdings;
 };
 
 }  // namespace detail
@@ -62,6 +64,7 @@ class EndOfTurn : public detail::ListHook {
  private:
   friend class Loop;
   std::function<void()> work_;
+  Holdings* holdings_ = current_holdings;
 };
 
 // Tells when a descriptor is ready. It makes the descriptor non-blocking, does not own it, and must
@@ -87,6 +90,7 @@ class Watch {
   Signal readable_;
   Signal writable_;
   Signal failed_;
+  DescriptorCharge charge_;
   int fd_;
   std::uint32_t asked_ = 0;  // of the kernel; none: it is not in the loop's set
 };

@@ -26,10 +26,6 @@ struct Lookup {
   Signal finished;
 };
 
-Task<> wait_for_lookup(Lookup& lookup) {
-  while (!lookup.result) co_await lookup.finished;
-}
-
 Result<Addresses> addresses_in(const ares_addrinfo* answer) {
   Addresses addresses;
   for (const auto* node = answer->nodes; node != nullptr; node = node->ai_next) {
@@ -87,24 +83,19 @@ class Resolver::Dns {
 
   Task<Result<Addresses>> look_up(std::string name) {
     if (auto opened = open(); !opened) co_return pass(opened);
-    const auto lookup = std::make_shared<Lookup>();
-    const ares_addrinfo_hints hints{
-        .ai_flags = ARES_AI_NOSORT, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
-    ++open_queries_;
-    ares_getaddrinfo(channel_.get(), name.c_str(), nullptr, &hints, on_answer,
-                     new Query{*this, lookup});
-    while (!lookup->result) {
-      const bool answered = co_await within(dns_retry_check_time, wait_for_lookup(*lookup));
-      if (!answered) ares_process_fd(channel_.get(), ARES_SOCKET_BAD, ARES_SOCKET_BAD);
-    }
-    co_return std::move(*lookup->result);
+    const auto under_way = open_queries_.find(name);
+    auto lookup = under_way != open_queries_.end() ? under_way->second : ask(name);
+    if (!lookup) co_return fail("too many other names are waiting for the resolver");
+    while (!lookup->result) co_await lookup->finished;
+    co_return *lookup->result;
   }
 
  private:
   // c-ares calls back exactly once, perhaps after the caller has gone.
   struct Query {
     Dns& dns;
-    std::shared_ptr<Lookup> lookup;
+    std::string name;
+    Charge charge{&Holdings::lookups, 1};
   };
   struct DnsSocket {
     std::optional<Watch> watch;  // none once c-ares has closed it
@@ -112,8 +103,32 @@ class Resolver::Dns {
     bool has_writer = false;
   };
 
+  // Null past the limits. A query can't be withdrawn, so it counts even when its caller has gone.
+  std::shared_ptr<Lookup> ask(const std::string& name) {
+    if (open_queries_.size() >= limits::all_open_lookups ||
+        (current_holdings != nullptr && current_holdings->lookups >= limits::open_lookups)) {
+      return nullptr;
+    }
+    auto lookup = open_queries_[name] = std::make_shared<Lookup>();
+    const ares_addrinfo_hints hints{
+        .ai_flags = ARES_AI_NOSORT, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
+    ares_getaddrinfo(channel_.get(), name.c_str(), nullptr, &hints, on_answer,
+                     new Query{*this, name});
+    if (!std::exchange(is_retrying_, true)) jobs_.spawn(retry_while_open());
+    return lookup;
+  }
+
+  Task<> retry_while_open() {
+    while (!open_queries_.empty()) {
+      co_await sleep_for(dns_retry_check_time);
+      if (channel_) ares_process_fd(channel_.get(), ARES_SOCKET_BAD, ARES_SOCKET_BAD);
+    }
+    is_retrying_ = false;
+  }
+
   Result<> open() {
-    if (channel_ && (open_queries_ > 0 || Clock::now() < opened_at_ + dns_settings_life)) return {};
+    if (channel_ && (!open_queries_.empty() || Clock::now() < opened_at_ + dns_settings_life))
+      return {};
     channel_.reset();
     ares_options options{};
     options.flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES;
@@ -136,13 +151,13 @@ class Resolver::Dns {
   static void on_answer(void* argument, int status, int /*timeouts*/, ares_addrinfo* found) {
     const std::unique_ptr<Query> query(static_cast<Query*>(argument));
     const CPtr<ares_addrinfo, ares_freeaddrinfo> answer(found);
-    --query->dns.open_queries_;
+    const auto lookup = query->dns.open_queries_.extract(query->name).mapped();
     if (status == ARES_SUCCESS) {
-      query->lookup->result = addresses_in(found);
+      lookup->result = addresses_in(found);
     } else {
-      query->lookup->result = fail("{}", to_lower(ares_strerror(status)));
+      lookup->result = fail("{}", to_lower(ares_strerror(status)));
     }
-    query->lookup->finished.notify();
+    lookup->finished.notify();
   }
 
   static void on_socket_state(void* argument, ares_socket_t fd, int readable, int writable) {
@@ -181,7 +196,8 @@ class Resolver::Dns {
 
   std::vector<std::string> servers_;
   std::map<int, std::shared_ptr<DnsSocket>> sockets_;
-  std::size_t open_queries_ = 0;
+  std::map<std::string, std::shared_ptr<Lookup>> open_queries_;  // by name
+  bool is_retrying_ = false;
   Clock::time_point opened_at_;
   Jobs jobs_;
   CPtr<ares_channeldata, ares_destroy> channel_;

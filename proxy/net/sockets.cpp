@@ -126,6 +126,9 @@ Result<UniqueFd> bind_udp(const Endpoint& endpoint) {
 }
 
 Task<Result<UniqueFd>> connect_tcp(Endpoint endpoint) {
+  if (current_holdings != nullptr) {
+    if (auto allowed = current_holdings->check_descriptors(); !allowed) co_return pass(allowed);
+  }
   SocketAddress address(endpoint);
   UniqueFd fd(::socket(address.storage.ss_family, SOCK_STREAM | socket_flags, 0));
   if (!fd) co_return fail_errno("{}", endpoint.to_string());

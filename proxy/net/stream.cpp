@@ -78,6 +78,9 @@ Socket::~Socket() {
 Result<Received> Socket::receive_now() {
   // One read for each wait: it saves the read that finds nothing, and keeps turns fair.
   if (std::exchange(just_read_, false)) return Received::nothing;
+  if (current_holdings != nullptr) {
+    if (auto allowed = current_holdings->check_reading(); !allowed) return pass(allowed);
+  }
   const auto room = input().prepare(limits::read_bytes);
   const auto got = ::recv(fd(), room.data(), limits::read_bytes, 0);
   if (got < 0) {

@@ -12,6 +12,8 @@ namespace postern {
 namespace {
 
 constexpr std::size_t tls_record_bytes = SSL3_RT_MAX_PLAIN_LENGTH;
+// About what OpenSSL holds while it waits for the peer's next flight.
+constexpr std::size_t handshake_state_bytes = 64 * limits::kib;
 // Reading can queue alerts, which a peer that never reads must not pile up.
 constexpr std::size_t unread_output_limit = 32 * limits::backlog_bytes;
 
@@ -58,6 +60,7 @@ TlsStream::TlsStream(std::unique_ptr<Stream> lower, SslPtr ssl)
 }
 
 Task<Result<>> TlsStream::handshake() {
+  const Charge charge(&Holdings::bytes, handshake_state_bytes);
   while (true) {
     ERR_clear_error();
     const int status = SSL_do_handshake(ssl_.get());

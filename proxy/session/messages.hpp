@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proxy/audit/settings.hpp"
+#include "proxy/core/limits.hpp"
 #include "proxy/core/reason.hpp"
 #include "proxy/core/secret.hpp"
 #include "proxy/core/time.hpp"
@@ -82,10 +83,11 @@ struct OpenSession {
   std::vector<ExitSettings> exits;
   LedgerFile ledger = LedgerFile::none;
   std::vector<Hostname> names;  // that its template had looked up, oldest first
+  std::uint64_t memory_limit = limits::session_memory_bytes;
 };
 BOOST_DESCRIBE_STRUCT(OpenSession, (),
                       (id, name, labels, details, policy, credentials, saved_answers, exits, ledger,
-                       names))
+                       names, memory_limit))
 
 struct PolicyNumber {
   std::uint64_t number;

@@ -61,7 +61,9 @@ Step read_login(ByteReader reader, const Secret* password) {
   const auto given = reader.counted(1);
   if (!reader.ok()) return {};
   if (password && !password->equals(given)) {
-    return refused(reader, rejected, "the listener's password is wrong");
+    Step step = refused(reader, rejected, "the listener's password is wrong");
+    step.wrong_password = true;
+    return step;
   }
   return {reader.position(), {login_version, 0}};
 }

@@ -17,6 +17,7 @@ class Socks5Handshake {
     std::string reply;         // to be sent, whatever else is set
     // Set once the handshake is over. A destination is still owed its `socks5_reply`.
     std::optional<Verdict<Destination>> outcome;
+    bool wrong_password = false;
   };
 
   // With a password (any user name), clients must give it. Without one, any is accepted.

@@ -55,8 +55,12 @@ class ProxyFilter {
   }
   void add(std::uint32_t action, std::string_view names, Conditions conditions) {
     for (const auto name : split(names, ' ')) {
-      const int number = seccomp_syscall_resolve_name(std::string(name).c_str());
-      if (status_ != 0 || number == __NR_SCMP_ERROR) continue;
+      const std::string text(name);
+      if (status_ != 0 ||
+          seccomp_syscall_resolve_name_rewrite(SCMP_ARCH_NATIVE, text.c_str()) < 0) {
+        continue;
+      }
+      const int number = seccomp_syscall_resolve_name(text.c_str());
       status_ =
           seccomp_rule_add_array(filter_.get(), action, number,
                                  static_cast<unsigned>(conditions.size()), std::data(conditions));

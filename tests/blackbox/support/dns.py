@@ -10,10 +10,12 @@ CODES = {"SERVFAIL": 2, "NXDOMAIN": 3}
 
 
 class DnsServer:
-    """`records[name]` is a list of addresses, "SERVFAIL", or a function from type to either."""
+    """`records[name]` is a list of addresses, "SERVFAIL", "SILENT", or a function from type to
+    any of those."""
 
     def __init__(self, address=("127.0.0.1", 0)):
         self.records = {}
+        self.default = "NXDOMAIN"
         self.queries = []  # of (name, type)
         self.query_ids = []
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
@@ -30,7 +32,8 @@ class DnsServer:
     def _serve(self):
         while (received := self._socket.recvfrom(4096))[0]:
             query, client = received
-            self._socket.sendto(self._answer(query), client)
+            if answer := self._answer(query):
+                self._socket.sendto(answer, client)
 
     def _answer(self, query):
         labels, at = [], 12
@@ -42,8 +45,10 @@ class DnsServer:
         self.queries.append((name, kind))
         self.query_ids.append(query[:2])
 
-        found = self.records.get(name, "NXDOMAIN")
+        found = self.records.get(name, self.default)
         found = found(kind) if callable(found) else found
+        if found == "SILENT":
+            return None
         code, addresses = (CODES[found], []) if isinstance(found, str) else (0, found)
         packed = (ipaddress.ip_address(address).packed for address in addresses)
         answers = [struct.pack("!HHHIH", 0xC00C, number, 1, 0, len(data)) + data

@@ -44,7 +44,7 @@ class Proxy:
         self.url = f"http://{address}"
         self.audit, self.record = postern.audit, postern.record
         self._postern = postern
-        self._connections = []
+        self.connections = []
 
     @property
     def port(self):
@@ -93,8 +93,8 @@ class Proxy:
             sock = socket.create_connection(
                 (urlsplit(self.url).hostname, self.port), PATIENCE, source and (source, 0))
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._connections.append(Connection(sock, host))
-        return self._connections[-1]
+        self.connections.append(Connection(sock, host))
+        return self.connections[-1]
 
     def connect(self, host, port=443, headers=()):
         """Sends CONNECT, and gives the connection and the reply."""
@@ -141,5 +141,5 @@ class Proxy:
         return self.request("GET", url, headers)
 
     def close_connections(self):
-        for connection in self._connections:
+        for connection in self.connections:
             connection.close()
