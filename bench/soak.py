@@ -45,8 +45,8 @@ def good_traffic(sandbox: Sandbox) -> None:
     with sandbox.dial(socks + bytes(60 * KIB) + b"end") as connection:
         read_until(connection, b"end")
     with sandbox.dial(
-            f"GET http://{SLOW_HOST}/socket HTTP/1.1\r\nHost: {SLOW_HOST}\r\nConnection: upgrade\r\n"
-            "Upgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
+            f"GET http://{SLOW_HOST}/socket HTTP/1.1\r\nHost: {SLOW_HOST}\r\n"
+            "Connection: upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
             f"Sec-WebSocket-Key: {'A' * 22}==\r\n\r\n".encode()) as connection:
         expect("a WebSocket", read_until(connection, b"\r\n\r\n")[9:12], b"101")
         connection.sendall(b"\x81\x03end")
@@ -120,6 +120,11 @@ def soak(daemon: Daemon, seconds: int, share: float) -> list[tuple[int, int]]:
     return samples
 
 
+def medians(samples: list[tuple[int, int]]) -> tuple[float, float]:
+    return (statistics.median(kib for kib, _ in samples),
+            statistics.median(count for _, count in samples))
+
+
 def main() -> int:
     parser = make_parser("bench soak", __doc__)
     parser.add_argument("--minutes", type=positive, default=20, help="(default: 20)")
@@ -133,9 +138,8 @@ def main() -> int:
             samples = soak(daemon, 60 * options.minutes, options.percent / 100)
             output_of(options.binary, "audit", "verify", env=environment(daemon.root))
     quarter = SAMPLES // 4
-    (warm_kib, warm_open), (last_kib, last_open) = (
-        map(statistics.median, zip(*part)) for part in (samples[quarter:2 * quarter],
-                                                        samples[-quarter:]))
+    warm_kib, warm_open = medians(samples[quarter:2 * quarter])
+    last_kib, last_open = medians(samples[-quarter:])
     print(f"\nFrom the second quarter to the last: memory {last_kib / warm_kib - 1:+.1%}, "
           f"descriptors {last_open - warm_open:+.0f}. The log verifies.")
     return 0 if last_kib <= MOST_GROWTH * warm_kib and last_open <= warm_open else 1

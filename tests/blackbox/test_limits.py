@@ -48,13 +48,21 @@ def served_throughout(neighbour, origin):
     assert set(outcomes) == {200}
 
 
-def refusal_of(proxy):
-    """What a new connection is told, or None if it is served."""
-    with proxy.dial("unlisted.example") as connection:
+def probe(proxy):
+    """The reply to a request that needs no origin, or None if its connection is broken."""
+    with proxy.dial("unlisted.example") as connection, contextlib.suppress(ConnectionError):
         with contextlib.suppress(ConnectionError):
             connection.send_request("GET", "http://unlisted.example/")
-        reply = connection.read_reply()
-    return reply.text if (reply.status, reply.reason) == (429, "limit_exceeded") else None
+        return connection.read_reply()
+
+
+def refusal_of(proxy):
+    reply = probe(proxy)
+    return reply.text if reply and (reply.status, reply.reason) == (429, "limit_exceeded") else ""
+
+
+def wait_until_served(proxy):
+    wait_for(lambda: (reply := probe(proxy)) and reply.reason == "not_allowed", "the recovery")
 
 
 def open_connections(postern):
@@ -95,11 +103,11 @@ def unread_download(proxy):
 
 
 def unread_streams(proxy):
-    connection = proxy.dial("api.test")
-    connection.send("CONNECT api.test:80 HTTP/1.1\r\nHost: api.test\r\n\r\n")
-    client = http2.Peer(connection)
-    for _ in range(8):
-        client.start("/endless")
+    connection, reply = proxy.connect("api.test")
+    if reply.status == 200:
+        client = http2.Peer(connection.start_tls("api.test", None, alpn=["h2"]))
+        for _ in range(4):
+            client.start("/endless")
 
 
 @pytest.mark.parametrize("stall", [slow_head, half_a_handshake, unread_download, unread_streams])
@@ -109,14 +117,14 @@ def test_what_stalls_counts_toward_its_sessions_memory(postern, origin, stall):
     flooder = create(postern, "flooder")
     with served_throughout(neighbour, origin):
         for _ in range(300):
-            with contextlib.suppress(ConnectionError):
+            with contextlib.suppress(OSError):
                 stall(flooder)
             if refusal := refusal_of(flooder):
                 break
-        assert refusal and "daemon.session_memory" in refusal
+        assert "daemon.session_memory" in refusal
         postern.record(session="flooder", reason="limit_exceeded")
     reset_all(flooder)
-    wait_for(lambda: not refusal_of(flooder), "the session to be served again")
+    wait_until_served(flooder)
 
 
 def test_connections_that_are_already_open_cannot_pass_the_memory_limit(postern, origin):
@@ -144,7 +152,7 @@ def test_a_session_leaves_descriptors_for_the_others(postern, origin):
         assert all(connection.port != 7000 for connection in origin.connections)
         assert create(postern, "newcomer").get(origin.url).status == 200
     flooder.close_connections()
-    wait_for(lambda: not refusal_of(flooder), "the session to be served again")
+    wait_until_served(flooder)
 
 
 def test_when_every_session_floods_load_is_shed_and_the_daemon_recovers(postern, origin):
@@ -160,7 +168,7 @@ def test_when_every_session_floods_load_is_shed_and_the_daemon_recovers(postern,
     for flooder in flooders:
         flooder.close_connections()
     for flooder in flooders:
-        wait_for(lambda: not refusal_of(flooder), "the session to be served again")
+        wait_until_served(flooder)
         assert flooder.get(origin.url).status == 200
 
 
@@ -174,7 +182,7 @@ def test_resets_and_new_names_cost_a_neighbour_nothing_and_leave_nothing(postern
                 stall(flooder)
                 flooder.connections[-1].reset()
     wait_for(lambda: open_connections(postern) == 0)
-    assert not refusal_of(flooder)
+    assert probe(flooder).reason == "not_allowed"
 
 
 def test_a_compression_bomb_is_searched_in_passing(postern, origin):

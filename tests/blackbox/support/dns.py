@@ -18,9 +18,10 @@ class DnsServer:
         self.default = "NXDOMAIN"
         self.queries = []  # of (name, type)
         self.query_ids = []
-        self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        self._socket = socket.socket(
+            socket.AF_INET6 if ":" in address[0] else socket.AF_INET, socket.SOCK_DGRAM)
         self._socket.bind(address)
-        self.address = "%s:%d" % self._socket.getsockname()
+        self.address = "%s:%d" % self._socket.getsockname()[:2]
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
