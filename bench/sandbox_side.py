@@ -75,6 +75,12 @@ class Unruly(socketserver.BaseRequestHandler):
         return bool(key)
 
 
+class NoSuchName(socketserver.BaseRequestHandler):
+    def handle(self) -> None:
+        query, connection = self.request
+        connection.sendto(query[:2] + b"\x81\x83" + query[4:], self.client_address)
+
+
 class UnrulyServer(socketserver.ThreadingTCPServer):
     daemon_threads = allow_reuse_address = True
     request_queue_size = 4096
@@ -82,7 +88,7 @@ class UnrulyServer(socketserver.ThreadingTCPServer):
 
 @contextlib.contextmanager
 def staged_daemon(stage: Stage, **sections: object) -> Iterator[Daemon]:
-    """Its resolver is a closed port, so a name under names.test is allowed and then fails."""
+    """Its resolver knows no name, so one under names.test is allowed and then fails."""
     config = {
         "policy": POLICY, "credentials": {"api": credential(API_HOST, SLOW_HOST)
                                           | {"plaintext": True}},
@@ -90,8 +96,11 @@ def staged_daemon(stage: Stage, **sections: object) -> Iterator[Daemon]:
                     "dns": [f"{SLOW_ADDRESS}:5353"], "ca_file": str(stage.ca_file)}, **sections}
     with contextlib.ExitStack() as stack:
         stack.enter_context(stage.origin())
-        for port in (80, ECHO_PORT):
-            server = stack.enter_context(UnrulyServer((SLOW_ADDRESS, port), Unruly))
+        servers: list[socketserver.BaseServer] = [
+            socketserver.UDPServer((SLOW_ADDRESS, 5353), NoSuchName),
+            *(UnrulyServer((SLOW_ADDRESS, port), Unruly) for port in (80, ECHO_PORT))]
+        for server in servers:
+            stack.enter_context(server)
             threading.Thread(target=server.serve_forever, daemon=True).start()
             stack.callback(server.shutdown)
         root = stack.enter_context(stage.directory())
