@@ -5,6 +5,7 @@
 
 #include "proxy/core/limits.hpp"
 #include "proxy/net/framed_stream.hpp"
+#include "proxy/net/pipe.hpp"
 
 namespace postern {
 namespace {
@@ -136,6 +137,15 @@ Task<> Socket::send_backlog() {
   co_await watch_.writable();
   blocked_ = false;
   pusher_.schedule();
+}
+
+Task<Result<>> Socket::send_from(Pipe& pipe) {
+  while (true) {
+    const int error = pipe.empty_into(fd());
+    if (error == 0) co_return {};
+    if (error != EAGAIN && error != EINTR) co_return socket_error(send_error_ = error);
+    co_await watch_.writable();
+  }
 }
 
 void Socket::reset_on_close() {

@@ -9,6 +9,7 @@
 namespace postern {
 
 class FramedStream;
+class Pipe;
 class Socket;
 
 enum class Received {
@@ -68,6 +69,8 @@ class Socket final : public Stream {
   void push() override;
   Socket& socket() override { return *this; }
 
+  // Sends all that is in the pipe. Nothing may be queued.
+  Task<Result<>> send_from(Pipe& pipe);
   // Makes closing a reset, so that the peer can't take a broken stream for a whole one.
   void reset_on_close();
   // Finishes when the connection has been reset or has timed out. A half-close is not that.
