@@ -62,6 +62,7 @@ class Worker {
 
  private:
   static void serve_on_this_thread(UniqueFd supervisor, UniqueFd broker) {
+    const BlockCache cache;
     Loop loop;
     Worker worker(std::move(supervisor), std::move(broker));
     loop.run(worker.run());
@@ -256,6 +257,7 @@ int run_proxy_process(UniqueFd supervisor, UniqueFd broker) {
   ensure(::prctl(PR_SET_DUMPABLE, 0) == 0, "the proxy's memory can be closed to other processes");
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  const BlockCache cache;
   Loop loop;
   Worker first(std::move(supervisor), std::move(broker));
   first.lead_others();

@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include "proxy/net/block_cache.hpp"
 #include "proxy/net/holdings.hpp"
 
 namespace postern {
@@ -24,9 +25,15 @@ class Buffer {
   void release_if_empty();
 
  private:
-  std::unique_ptr<char[]> storage_;
+  struct ReturnBlock {
+    void operator()(char* block) const { return_block(block, size); }
+    std::size_t size;
+  };
+  using Storage = std::unique_ptr<char[], ReturnBlock>;
+  std::size_t capacity() const { return storage_ ? storage_.get_deleter().size : 0; }
+
+  Storage storage_;
   Charge charge_;
-  std::size_t capacity_ = 0;
   std::size_t begin_ = 0;
   std::size_t end_ = 0;
 };

@@ -15,6 +15,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "proxy/net/block_cache.hpp"
+
 namespace postern {
 
 namespace detail {
@@ -43,6 +45,9 @@ class [[nodiscard]] Task {
         return self.promise().caller;
       }
     };
+
+    static void* operator new(std::size_t size) { return take_block(size); }
+    static void operator delete(void* frame, std::size_t size) { return_block(frame, size); }
 
     Task get_return_object() { return Task(Handle::from_promise(*this)); }
     std::suspend_always initial_suspend() { return {}; }

@@ -97,9 +97,13 @@ Result<Received> TlsStream::receive_now() {
 // Whether `input` has grown.
 bool TlsStream::decrypt() {
   const auto before = input().size();
+  if (lower_->input().empty() && SSL_has_pending(ssl_.get()) != 1) return false;
+  // Room for all of it, so that nothing is moved in between.
+  input().prepare(lower_->input().size() +
+                  (SSL_has_pending(ssl_.get()) == 1 ? tls_record_bytes : 0));
   while (!failure_ && !notified_ &&
          (!lower_->input().empty() || SSL_has_pending(ssl_.get()) == 1)) {
-    const auto room = input().prepare(std::max(lower_->input().size(), tls_record_bytes));
+    const auto room = input().prepare(1);
     std::size_t got = 0;
     if (SSL_read_ex(ssl_.get(), room.data(), room.size(), &got) == 1) {
       input().commit(got);
@@ -110,6 +114,7 @@ bool TlsStream::decrypt() {
     notified_ = cause == SSL_ERROR_ZERO_RETURN;
     if (!notified_) failure_ = describe_failure();
   }
+  lower_->shrink();
   return input().size() > before;
 }
 
