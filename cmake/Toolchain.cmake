@@ -2,7 +2,7 @@ set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
-set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -fno-plt")
 
 option(POSTERN_WERROR "Treat warnings as errors" OFF)
 option(POSTERN_LIBFUZZER "Link the fuzz targets with libFuzzer (needs Clang)" OFF)

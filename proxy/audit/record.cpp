@@ -1,7 +1,9 @@
 #include "proxy/audit/record.hpp"
 
 #include <algorithm>
+#include <array>
 
+#include "proxy/core/append.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/time.hpp"
 #include "proxy/core/utf8.hpp"
@@ -9,8 +11,25 @@
 namespace postern {
 namespace {
 
+constexpr auto bytes_without_escape = [] {
+  std::array<bool, 256> table{};
+  for (std::size_t c = ' '; c < 0x7f; ++c) table[c] = c != '"' && c != '\\';
+  return table;
+}();
+
 bool needs_no_escape(char c) {
-  return c >= ' ' && c < 0x7f && c != '"' && c != '\\';
+  return bytes_without_escape[static_cast<unsigned char>(c)];
+}
+
+bool is_plain(std::string_view text) {
+  return std::ranges::all_of(text, needs_no_escape);
+}
+
+// A busy loop makes many records in one millisecond.
+const std::string& time_as_text(WallTime time) {
+  thread_local std::pair<WallTime, std::string> latest(time, format_time(time));
+  if (latest.first != time) latest = {time, format_time(time)};
+  return latest.second;
 }
 
 void append_json_string(std::string_view text, std::string& out) {
@@ -41,10 +60,12 @@ void append_json_string(std::string_view text, std::string& out) {
 
 Record::Record(std::string_view event, WallTime time) {
   members_.reserve(384);
-  text("time", format_time(time)).text("event", event);
+  append_all(members_, {R"(,"time":")", time_as_text(time), R"(")"});
+  text("event", event);
 }
 
 void Record::start_member(std::string_view key) {
+  if (is_plain(key)) return append_all(members_, {R"(,")", key, R"(":)"});
   members_ += ',';
   append_json_string(key, members_);
   members_ += ':';
@@ -52,8 +73,12 @@ void Record::start_member(std::string_view key) {
 
 Record& Record::text(std::string_view key, std::string_view value) {
   if (value.empty()) return *this;
-  start_member(key);
-  append_json_string(value, members_);
+  if (is_plain(key) && is_plain(value)) {
+    append_all(members_, {R"(,")", key, R"(":")", value, R"(")"});
+  } else {
+    start_member(key);
+    append_json_string(value, members_);
+  }
   return *this;
 }
 

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "proxy/audit/log_files.hpp"
+#include "proxy/core/append.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/files.hpp"
@@ -20,13 +21,13 @@ namespace {
 
 // Retention by age can remove only whole files.
 constexpr std::chrono::hours longest_file_life{24};
+constexpr std::size_t usual_line_bytes = 500;
 
 void append_chained_line(const Record& record, ChainPoint& link, std::string& lines) {
   const auto start = lines.size();
-  lines.append(R"({"v":)").append(std::to_string(audit_format_version));
-  lines.append(R"(,"stream":")").append(link.stream);
-  lines.append(R"(","seq":)").append(std::to_string(++link.seq)).append(record.members());
-  lines.append(R"(,"prev":")").append(link.hash).append(R"("})");
+  append_all(lines, {R"({"v":)", std::to_string(audit_format_version), R"(,"stream":")",
+                     link.stream, R"(","seq":)", std::to_string(++link.seq), record.members(),
+                     R"(,"prev":")", link.hash, R"("})"});
   link.hash = to_hex(sha256(std::string_view(lines).substr(start)));
   lines += '\n';
 }
@@ -139,6 +140,7 @@ Result<> AuditWriter::write() {
   rotate_if_due();
   ChainPoint link = last_;
   std::string lines;
+  lines.reserve(pending_.size() * usual_line_bytes);
   for (const auto& pending : pending_) append_chained_line(pending.record, link, lines);
   if (lost_ > 0) append_chained_line(Record("gap").number("lost", lost_), link, lines);
   if (auto appended = append_to_file(lines); !appended) {

@@ -1,8 +1,11 @@
 #include "proxy/core/address.hpp"
 
 #include <arpa/inet.h>
+#include <endian.h>
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 
 #include "proxy/core/text.hpp"
 
@@ -20,6 +23,26 @@ IpAddress masked(const IpAddress& address, unsigned prefix) {
     prefix -= kept;
   }
   return IpAddress(bytes);
+}
+
+std::uint64_t half_at(const IpAddress& address, std::size_t offset) {
+  std::uint64_t half = 0;
+  std::memcpy(&half, &address.bytes()[offset], sizeof half);
+  return be64toh(half);
+}
+
+std::uint64_t high_half(const IpAddress& address) {
+  return half_at(address, 0);
+}
+
+std::uint64_t low_half(const IpAddress& address) {
+  return half_at(address, sizeof(std::uint64_t));
+}
+
+unsigned common_prefix(const IpAddress& one, const IpAddress& other) {
+  const auto high = static_cast<unsigned>(std::countl_zero(high_half(one) ^ high_half(other)));
+  if (high < 64) return high;
+  return high + static_cast<unsigned>(std::countl_zero(low_half(one) ^ low_half(other)));
 }
 
 }  // namespace
@@ -42,7 +65,7 @@ Result<IpAddress> IpAddress::parse(std::string_view untrusted) {
 }
 
 bool IpAddress::is_v4() const {
-  return *this == from_v4(v4());
+  return high_half(*this) == 0 && low_half(*this) >> 32U == 0xffff;
 }
 
 std::uint32_t IpAddress::v4() const {
@@ -55,8 +78,16 @@ std::uint32_t IpAddress::v4() const {
 
 std::string IpAddress::to_string() const {
   std::array<char, INET6_ADDRSTRLEN> text{};
-  inet_ntop(is_v4() ? AF_INET : AF_INET6, &bytes_[is_v4() ? v4_offset : 0], text.data(),
-            text.size());
+  if (is_v4()) {
+    // Every closing record has one, and `inet_ntop` goes through `sprintf`.
+    char* end = text.data();
+    for (std::size_t index = v4_offset; index < bytes_.size(); ++index) {
+      if (index > v4_offset) *end++ = '.';
+      end = std::to_chars(end, end + 3, bytes_[index]).ptr;
+    }
+  } else {
+    inet_ntop(AF_INET6, bytes_.data(), text.data(), text.size());
+  }
   return text.data();
 }
 
@@ -81,7 +112,7 @@ Result<Cidr> Cidr::parse(std::string_view text) {
 }
 
 bool Cidr::contains(const IpAddress& address) const {
-  return address.is_v4() == base_.is_v4() && masked(address, prefix_) == base_;
+  return common_prefix(address, base_) >= prefix_ && address.is_v4() == base_.is_v4();
 }
 
 bool Cidr::contains(const Cidr& other) const {

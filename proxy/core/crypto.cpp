@@ -29,11 +29,14 @@ std::string random_id(std::size_t length) {
 }
 
 std::string sha256(std::string_view bytes) {
-  // Looking the algorithm up costs more than hashing an audit record.
+  // Looking the algorithm up, or making a context, costs more than hashing an audit record.
   static const CPtr<EVP_MD, EVP_MD_free> algorithm(EVP_MD_fetch(nullptr, "SHA256", nullptr));
+  thread_local const CPtr<EVP_MD_CTX, EVP_MD_CTX_free> context(EVP_MD_CTX_new());
   std::string digest(32, '\0');
-  ensure(EVP_Digest(bytes.data(), bytes.size(), reinterpret_cast<unsigned char*>(digest.data()),
-                    nullptr, algorithm.get(), nullptr) == 1,
+  ensure(context && EVP_DigestInit_ex2(context.get(), algorithm.get(), nullptr) == 1 &&
+             EVP_DigestUpdate(context.get(), bytes.data(), bytes.size()) == 1 &&
+             EVP_DigestFinal_ex(context.get(), reinterpret_cast<unsigned char*>(digest.data()),
+                                nullptr) == 1,
          "OpenSSL has SHA-256");
   return digest;
 }

@@ -52,12 +52,12 @@ std::string join(const std::vector<std::string>& pieces, std::string_view separa
 
 std::string printable(std::string_view text, std::size_t limit) {
   std::string safe;
-  for (const char c : text.substr(0, limit)) {
-    if (c >= ' ' && c <= '~') {
-      safe += c;
-    } else {
-      safe += fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
-    }
+  for (auto rest = text.substr(0, limit); !rest.empty();) {
+    const auto* const odd = std::ranges::find_if(rest, [](char c) { return c < ' ' || c > '~'; });
+    safe.append(rest.data(), static_cast<std::size_t>(odd - rest.begin()));
+    if (odd == rest.end()) break;
+    safe += fmt::format("\\x{:02x}", static_cast<unsigned char>(*odd));
+    rest = {odd + 1, rest.end()};
   }
   if (text.size() > limit) safe += "...";
   return safe;

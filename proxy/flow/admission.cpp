@@ -40,31 +40,51 @@ class Tunnel {
         client_(std::move(client)),
         flow_(connection.begin_tunnel(std::move(destination))) {}
 
-  // The client hears of success only once the origin is reached, as the server may speak first.
-  Task<> run_tcp() {
-    auto origin = co_await open(Protocol::tcp);
-    if (!origin) co_return co_await turn_away(intake_, flow_, *client_, origin.error());
-    confirm(intake_, *client_);
-    co_await carry(std::move(*origin));
+  // Apart from `carry`, so that an idle tunnel keeps none of what it took to open it. Gives null
+  // once the client has been turned away.
+  Task<std::unique_ptr<Stream>> reach_origin(Protocol protocol) {
+    return protocol == Protocol::tls ? reach_for_tls() : reach_for_tcp();
   }
 
-  Task<> run_tls() {
+  Task<> carry(Stream& origin) {
+    const auto carried =
+        co_await unless(relay(*client_, origin, flow_.outcome().traffic), flow_.revoked());
+    if (!carried) {
+      flow_.refuse(flow_.why_revoked());
+    } else if (!*carried) {
+      flow_.refuse(broken_relay(origin, carried->error()));
+    }
+  }
+
+ private:
+  // The client hears of success only once the origin is reached, as the server may speak first.
+  Task<std::unique_ptr<Stream>> reach_for_tcp() {
+    auto origin = co_await open(Protocol::tcp);
+    if (!origin) {
+      co_await turn_away(intake_, flow_, *client_, origin.error());
+      co_return nullptr;
+    }
+    confirm(intake_, *client_);
+    co_return std::move(*origin);
+  }
+
+  Task<std::unique_ptr<Stream>> reach_for_tls() {
     confirm(intake_, *client_);
     const auto opening = co_await peek_opening(*client_, limits::handshake_time);
-    if (opening == Opening::need_more) co_return;
+    if (opening == Opening::need_more) co_return nullptr;
     Verdict<> checked = co_await check_hello(opening);
     if (checked) {
       auto origin = co_await open(Protocol::tls);
-      if (origin) co_return co_await carry(std::move(*origin));
+      if (origin) co_return std::move(*origin);
       checked = pass(origin);
     }
     flow_.refuse(checked.error());
     constexpr std::string_view access_denied_alert{"\x15\x03\x03\x00\x02\x02\x31", 7};
     if (opening == Opening::tls) client_->send(access_denied_alert);
     co_await client_->close_gracefully();
+    co_return nullptr;
   }
 
- private:
   Task<Verdict<>> check_hello(std::optional<Opening> opening) {
     const Destination& destination = flow_.attempt()->destination;
     if (opening != Opening::tls) {
@@ -96,20 +116,11 @@ class Tunnel {
     auto opened = co_await flow_.open(**grant);
     if (!opened) co_return pass(opened);
     const auto dialer = session_.dialer();
-    auto dialled = co_await unless(dialer->dial(**grant), flow_.revocation());
-    if (!dialled) co_return std::unexpected(co_await flow_.revocation());
+    auto dialled = co_await unless(dialer->dial(**grant), flow_.revoked());
+    if (!dialled) co_return std::unexpected(flow_.why_revoked());
     if (!*dialled) co_return pass(*dialled);
     if (auto reached = flow_.reached((*dialled)->peer); !reached) co_return pass(reached);
     co_return std::move((*dialled)->stream);
-  }
-
-  Task<> carry(std::unique_ptr<Stream> origin) {
-    const auto carried =
-        co_await unless(relay(*client_, *origin, flow_.outcome().traffic), flow_.revocation());
-    if (carried && !*carried) flow_.refuse(broken_relay(*origin, carried->error()));
-    if (carried) co_return;
-    const Refusal refusal = co_await flow_.revocation();
-    flow_.refuse(refusal);
   }
 
   Intake intake_;
@@ -121,8 +132,8 @@ class Tunnel {
 Task<> run_tunnel(Connection& connection, std::unique_ptr<Stream> stream, Destination destination,
                   Protocol protocol) {
   Tunnel tunnel(connection, std::move(stream), std::move(destination));
-  auto running = protocol == Protocol::tls ? tunnel.run_tls() : tunnel.run_tcp();
-  co_await running;
+  const auto origin = co_await tunnel.reach_origin(protocol);
+  if (origin) co_await tunnel.carry(*origin);
 }
 
 Task<> refuse_connection(Connection& connection, std::unique_ptr<Stream> stream,

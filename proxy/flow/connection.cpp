@@ -2,13 +2,17 @@
 
 #include <array>
 
+#include "proxy/core/append.hpp"
+
 namespace postern {
 
 Flow Connection::begin_flow(std::optional<Attempt> attempt, bool inspected) {
   static constexpr auto intake_names =
       std::to_array<std::string_view>({"proxy", "connect", "socks", "capture"});
+  std::string id;
+  append_all(id, {id_, ".", std::to_string(++flows_)});
   return {session(),
-          fmt::format("{}.{}", id_, ++flows_),
+          std::move(id),
           std::move(attempt),
           {intake_names.at(static_cast<std::size_t>(intake_)), source_, inspected},
           seat_};

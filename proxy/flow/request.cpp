@@ -15,6 +15,8 @@ namespace {
 // Gives the name as the origin is to see it: as it came, unless that is an odd spelling.
 Verdict<std::string> agreed_name(std::string_view text, const Destination& destination,
                                  FlowNotes& notes) {
+  const Hostname* expected = destination.host.name();
+  if (expected != nullptr && text == expected->to_string()) return std::string(text);
   auto named = Authority::parse(text);
   if (!named) {
     return refuse(Reason::bad_request, "the request's host can't be read: {}",
@@ -80,7 +82,7 @@ class RequestHandler {
   Task<> run() {
     auto grant = co_await admit();
     if (!grant) co_return co_await client_.turn_down(flow_, grant.error(), body_.held());
-    const auto carried = co_await race(carry(*grant), race(revoked(), abandoned()));
+    const auto carried = co_await race(carry(*grant), interrupted());
     if (flow_.outcome().status == 401) {
       for (const auto& leased : leased_) live_.leases.reject(leased);
     }
@@ -209,13 +211,10 @@ class RequestHandler {
     co_return true;
   }
 
-  Task<Verdict<>> revoked() {
-    auto refusal = co_await flow_.revocation();
-    co_return std::unexpected(std::move(refusal));
-  }
-
-  Task<Verdict<>> abandoned() {
-    co_await client_.gone();
+  // A client that has gone is no failure.
+  Task<Verdict<>> interrupted() {
+    const bool revoked = co_await unless(flow_.revoked(), client_.gone());
+    if (revoked) co_return std::unexpected(flow_.why_revoked());
     co_return {};
   }
 

@@ -18,11 +18,14 @@ Dialer::Dialer(const NetworkSettings& settings, std::string system_roots_pem,
     : resolver_(settings, std::move(resolver_files)),
       tls_(std::move(system_roots_pem.append("\n").append(settings.extra_roots_pem))),
       settings_(settings),
-      own_sockets_(std::move(own_sockets)) {}
+      own_sockets_(std::move(own_sockets)) {
+  std::ranges::sort(own_sockets_, {}, &Endpoint::port);
+}
 
 void Dialer::change_own_sockets(const std::vector<Endpoint>& added,
                                 const std::vector<Endpoint>& removed) {
   change_endpoints(own_sockets_, added, removed);
+  std::ranges::sort(own_sockets_, {}, &Endpoint::port);
 }
 
 Verdict<> Dialer::refresh_host_addresses() {
@@ -46,7 +49,9 @@ Verdict<> Dialer::refresh_host_addresses() {
 Verdict<> Dialer::check(const Grant& grant, const IpAddress& address) {
   // An earlier list will do for a connection that is already open.
   if (auto listed = refresh_host_addresses(); !listed && host_addresses_.empty()) return listed;
-  return check_address(grant, address, {settings_.private_ranges, host_addresses_, own_sockets_});
+  const auto on_that_port =
+      std::ranges::equal_range(own_sockets_, grant.destination().port, {}, &Endpoint::port);
+  return check_address(grant, address, {settings_.private_ranges, host_addresses_, on_that_port});
 }
 
 Verdict<> Dialer::check(const Grant& grant, const Peer& peer) {

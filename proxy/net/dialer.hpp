@@ -67,7 +67,7 @@ class Dialer {
   Resolver resolver_;
   ClientTls tls_;
   NetworkSettings settings_;
-  std::vector<Endpoint> own_sockets_;
+  std::vector<Endpoint> own_sockets_;  // by port
   std::vector<IpAddress> host_addresses_;
   Clock::time_point host_addresses_expire_;
 };

@@ -31,6 +31,7 @@ constexpr int passes_per_turn = 16;
 constexpr std::size_t events_per_turn = 256;
 // The kernel reports these whether or not they were asked for.
 constexpr std::uint32_t failure_events = EPOLLERR | EPOLLHUP;
+constexpr std::uint32_t input_events = EPOLLIN | EPOLLRDHUP;
 
 }  // namespace
 
@@ -70,6 +71,7 @@ class Loop::State {
   detail::HookList<EndOfTurn> end_of_turn;
   intrusive::multiset<Alarm, intrusive::constant_time_size<false>> alarms;
   Signal turned;
+  bool has_more_events = false;  // than one turn takes
 
  private:
   UniqueFd timer_{::timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC)};
@@ -138,6 +140,7 @@ void Loop::poll(bool wait) {
   const int count =
       ::epoll_wait(state_->epoll.get(), events.data(), events_per_turn, wait ? -1 : 0);
   ensure(count >= 0 || errno == EINTR, "the event loop can wait");
+  state_->has_more_events = count < 0 || std::cmp_equal(count, events_per_turn);
   for (const auto& event : std::span(events).first(static_cast<std::size_t>(std::max(count, 0)))) {
     if (event.data.ptr == nullptr) {
       state_->ring();
@@ -166,7 +169,12 @@ Watch::~Watch() {
 }
 
 Signal& Watch::readable() {
-  return wait_for(EPOLLIN, readable_);
+  if ((asked_ & EPOLLIN) == 0) unread_ = true;
+  return wait_for(input_events, readable_);
+}
+
+bool Watch::may_be_readable() const {
+  return unread_ || ended_ || (asked_ & EPOLLIN) == 0 || loop().has_more_events;
 }
 
 Signal& Watch::writable() {
@@ -197,10 +205,13 @@ bool Watch::ask_for(std::uint32_t events) {
 // call to the kernel per wait.
 void Watch::report(std::uint32_t events) {
   std::uint32_t unwanted = 0;
-  if (!readable_.has_waiters()) unwanted |= events & EPOLLIN;
+  const bool has_input = (events & input_events) != 0;
+  if (has_input && !readable_.has_waiters()) unwanted |= input_events;
+  unread_ = unread_ || has_input;
+  ended_ = ended_ || (events & EPOLLRDHUP) != 0;
   if (!writable_.has_waiters()) unwanted |= events & EPOLLOUT;
   const bool has_failed = (events & failure_events) != 0;
-  if (has_failed || (events & EPOLLIN) != 0) readable_.notify();
+  if (has_failed || has_input) readable_.notify();
   if (has_failed || (events & EPOLLOUT) != 0) writable_.notify();
   if (has_failed) failed_.notify();
   ask_for(has_failed ? 0 : asked_ & ~unwanted);

@@ -81,6 +81,11 @@ class Watch {
   Signal& writable();
   Signal& failed();  // an error, or a hang-up in both directions
 
+  // False if the loop saw in this turn that nothing waits to be read, not even an end.
+  bool may_be_readable() const;
+  // A read has taken all the bytes that there were.
+  void note_drained() { unread_ = false; }
+
  private:
   friend class Loop;
   Signal& wait_for(std::uint32_t events, Signal& signal);
@@ -93,6 +98,8 @@ class Watch {
   DescriptorCharge charge_;
   int fd_;
   std::uint32_t asked_ = 0;  // of the kernel; none: it is not in the loop's set
+  bool unread_ = true;
+  bool ended_ = false;
 };
 
 Task<> sleep_until(Clock::time_point time);

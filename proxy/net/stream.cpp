@@ -94,6 +94,7 @@ Result<Received> Socket::receive_now() {
     return Received::end;
   }
   input().commit(static_cast<std::size_t>(got));
+  if (std::cmp_less(got, limits::read_bytes)) watch_.note_drained();
   just_read_ = true;
   return Received::data;
 }
@@ -169,6 +170,7 @@ Task<> Socket::hung_up() const {
 }
 
 bool Socket::has_news() const {
+  if (!watch_.may_be_readable()) return false;
   pollfd state{.fd = fd(), .events = POLLIN};
   return ::poll(&state, 1, 0) != 0;
 }

@@ -151,8 +151,11 @@ std::optional<std::string_view> known_credential_name(const Place& place) {
   std::span<const std::string_view> names_here;
   if (place.kind == PlaceKind::cookie) names_here = cookie_names;
   if (place.kind == PlaceKind::query) names_here = query_names;
+  if (place.name.empty()) return std::nullopt;
+  const char initial = to_lower(place.name.front());
   for (const auto names : {std::span<const std::string_view>(names_anywhere), names_here}) {
     for (const auto known : names) {
+      if (is_alnum(initial) && initial != known.front()) continue;
       if (could_mean(place.name, known)) return known;
     }
   }

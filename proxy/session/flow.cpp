@@ -154,9 +154,8 @@ Record Flow::decision_record(Reason reason, std::string_view rule) const {
   return record;
 }
 
-Task<Refusal> Flow::revocation() {
+Task<> Flow::revoked() {
   while (!revocation_) co_await revoked_;
-  co_return *revocation_;
 }
 
 Verdict<> Flow::reached(const Peer& peer) {

@@ -54,7 +54,8 @@ class Flow final : public detail::ListHook, private UploadMeter {
   void refuse(const Refusal& refusal);
 
   // Finishes when an open flow is no longer allowed.
-  Task<Refusal> revocation();
+  Task<> revoked();
+  const Refusal& why_revoked() const { return *revocation_; }
   // Notes the peer that was reached, which a policy change meanwhile may have closed.
   Verdict<> reached(const Peer& peer);
 

@@ -1,5 +1,6 @@
-#include <algorithm>
+#include <span>
 
+#include "proxy/core/append.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/wire/http1.hpp"
 #include "proxy/wire/http1_head.hpp"
@@ -14,19 +15,17 @@ constexpr std::string_view transfer_encoding = "Transfer-Encoding";
 
 // Text that no parser has seen, such as a credential, must not be able to start a line of its own.
 // RFC 9110, section 5.5, allows a space in the place of these bytes.
-void append_within_line(std::string_view text, std::string& out) {
-  const auto start = static_cast<std::ptrdiff_t>(out.size());
-  out += text;
-  std::replace_if(
-      out.begin() + start, out.end(), [](char c) { return c == '\r' || c == '\n' || c == '\0'; },
-      ' ');
+void write_line(std::string_view start, std::string_view separator, std::string_view text,
+                std::string& out) {
+  append_all(out, {start, separator, text, line_end});
+  const auto written = std::span(out).last(text.size() + line_end.size()).first(text.size());
+  for (char& c : written) {
+    if (static_cast<unsigned char>(c) <= '\r' && (c == '\r' || c == '\n' || c == '\0')) c = ' ';
+  }
 }
 
 void write_field(std::string_view name, std::string_view value, std::string& out) {
-  out += name;
-  out += ": ";
-  append_within_line(value, out);
-  out += line_end;
+  write_line(name, ": ", value, out);
 }
 
 // Makes room once, for the fields and whatever else a head is likely to need.
@@ -76,10 +75,8 @@ void write_fields(const Fields& fields, std::string& out) {
 
 void write_head(const RequestHead& head, std::string& out) {
   reserve(head.fields, head.target.size() + head.authority.size(), out);
-  out += head.method;
-  out += ' ';
-  out += head.method == "CONNECT" ? head.authority : head.target;
-  out += " HTTP/1.1\r\n";
+  append_all(out, {head.method, " ", head.method == "CONNECT" ? head.authority : head.target,
+                   " HTTP/1.1\r\n"});
   if (!head.fields.find("host")) write_field("Host", head.authority, out);
   // A length of zero agrees with having no body, and some servers want it on a POST.
   const bool says_empty =
@@ -90,10 +87,7 @@ void write_head(const RequestHead& head, std::string& out) {
 void write_head(const ResponseHead& head, std::string& out) {
   reserve(head.fields, head.phrase.size(), out);
   out += "HTTP/1.1 ";
-  out += std::to_string(head.status);
-  out += ' ';
-  append_within_line(head.phrase, out);
-  out += line_end;
+  write_line(std::to_string(head.status), " ", head.phrase, out);
   if (head.framing.kind == Framing::Kind::none) {
     write_fields(head.fields, out);
   } else {
