@@ -15,14 +15,6 @@
 #include "proxy/net/sockets.hpp"
 #include "sandbox-glue/environment.hpp"
 
-#if defined(__SANITIZE_ADDRESS__)
-#define POSTERN_SANITIZED
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer)
-#define POSTERN_SANITIZED
-#endif
-#endif
-
 namespace postern {
 namespace {
 
@@ -35,7 +27,7 @@ constexpr std::chrono::seconds exit_time{10};
 std::vector<std::string> proxy_environment() {
   std::vector<std::string> variables;
 #ifdef POSTERN_SANITIZED
-  for (const char* name : {"ASAN_OPTIONS", "UBSAN_OPTIONS", "LSAN_OPTIONS"}) {
+  for (const char* name : {"ASAN_OPTIONS", "UBSAN_OPTIONS", "LSAN_OPTIONS", "TSAN_OPTIONS"}) {
     if (const char* value = std::getenv(name)) {
       variables.push_back(fmt::format("{}={}", name, value));
     }

@@ -15,7 +15,8 @@ from .proxy import Proxy
 
 REPOSITORY = Path(__file__).resolve().parents[3]
 NOBODY = 65534
-SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|Sanitizer has encountered|: runtime error: ")
+SANITIZER_REPORT = re.compile(
+    r"(ERROR|WARNING|FATAL): \w+Sanitizer|Sanitizer has encountered|: runtime error: ")
 
 
 def find_binary():
@@ -51,6 +52,7 @@ class Postern:
             "PATH": PATH, "HOME": str(self.home), "LANG": "C.UTF-8",
             "XDG_CONFIG_HOME": str(self.config_home), "POSTERN_STATE_DIR": str(self.state),
             "ASAN_OPTIONS": f"log_path={self._reports}/asan",
+            "TSAN_OPTIONS": f"log_path={self._reports}/tsan",
             "UBSAN_OPTIONS": f"log_path={self._reports}/ubsan:print_stacktrace=1"}
         self._as_nobody = False
         self._processes, self._proxies, self._stderr = [], [], []
