@@ -1,6 +1,7 @@
 """Starts Postern and its peers, each alone on the proxy's core."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -99,12 +100,12 @@ def peer(pid: int, port: int, ca_file: Path, connect: bool) -> Contender:
 
 
 @contextlib.contextmanager
-def haproxy(stage: Stage, work: Work) -> Iterator[Contender]:
+def haproxy(stage: Stage, work: Work, bulk_kib: int = 128) -> Iterator[Contender]:
     port = next(PORTS)
     with stage.directory() as directory:
         config = stage.write_config(
             "haproxy-tunnel.cfg" if work.tunnelled else "haproxy-inspect.cfg", directory, port=port,
-            buffer=(128 if work.bulk else 16) * KIB, pipe=(256 if work.bulk else 64) * KIB,
+            buffer=(bulk_kib if work.bulk else 16) * KIB, pipe=(256 if work.bulk else 64) * KIB,
             alpn="h2" if work.http2 else "http/1.1")
         with stage.server([need("haproxy"), "-db", "-f", config], directory, stage.proxy_core,
                           ("127.0.0.1", port)) as pid:
@@ -153,4 +154,5 @@ def mitmproxy(stage: Stage, _: Work) -> Iterator[Contender]:
 
 
 PEERS: dict[str, Starter] = {
-    "HAProxy": haproxy, "nginx": nginx, "Squid": squid, "mitmproxy": mitmproxy}
+    "HAProxy": haproxy, "nginx": nginx, "Squid": squid, "mitmproxy": mitmproxy,
+    "untuned HAProxy": functools.partial(haproxy, bulk_kib=16)}

@@ -108,6 +108,7 @@ def comparisons(rules: int, sessions: int) -> dict[str, Comparison]:
     ours: dict[str, Starter] = {"Postern": postern}
     bulk = Work(payload="bulk", connections=4, in_flight=4)
     others = ("Squid", "mitmproxy")
+    untuned = ("untuned HAProxy",)
 
     def scaling(title: str, work: Work, large: tuple[str, dict[str, int]],
                 small: tuple[str, dict[str, int]]) -> Comparison:
@@ -122,8 +123,10 @@ def comparisons(rules: int, sessions: int) -> dict[str, Comparison]:
                          ours, {BOTH: 1.0}),
         "connect": Comparison("New inspected connection", Work(fresh=True), ours,
                               {BOTH: 1.15, ("Squid",): 0.1}, others),
-        "down": Comparison("Bulk down", replace(bulk, host=OPEN_HOST), ours, {BOTH: 0.8}, others),
-        "up": Comparison("Bulk up", replace(bulk, host=OPEN_HOST, upload=True), ours, {BOTH: 0.8}),
+        "down": Comparison("Bulk down", replace(bulk, host=OPEN_HOST), ours, {BOTH: 0.8},
+                           untuned + others),
+        "up": Comparison("Bulk up", replace(bulk, host=OPEN_HOST, upload=True), ours, {BOTH: 0.8},
+                         untuned),
         "down-masked": Comparison("Bulk down, with masking", bulk, ours, {BOTH: 1.0}),
         "up-masked": Comparison("Bulk up, with masking", replace(bulk, upload=True), ours,
                                 {BOTH: 1.0}),
