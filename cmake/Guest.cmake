@@ -15,3 +15,6 @@ set_target_properties(
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   target_compile_options(postern-guest PRIVATE -Wno-subobject-linkage)
 endif()
+if(POSTERN_COVERAGE)
+  target_compile_options(postern-guest PRIVATE -fno-profile-instr-generate -fno-coverage-mapping)
+endif()

@@ -6,6 +6,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -fno-plt")
 
 option(POSTERN_WERROR "Treat warnings as errors" OFF)
 option(POSTERN_LIBFUZZER "Link the fuzz targets with libFuzzer (needs Clang)" OFF)
+option(POSTERN_COVERAGE "Count the branches that are taken (needs Clang)" OFF)
 option(POSTERN_UNITY "Compile each layer's sources in batches" OFF)
 option(POSTERN_PCH "Precompile the headers that unit tests share (pays with Clang only)" OFF)
 set(POSTERN_SANITIZE "" CACHE STRING "The value of -fsanitize=")
@@ -42,4 +43,14 @@ if(POSTERN_SANITIZE)
   add_compile_options(-fsanitize=${POSTERN_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${POSTERN_SANITIZE})
+endif()
+
+if(POSTERN_COVERAGE)
+  # The path is compiled in, since the proxy has no environment. With %c a process maps its counters
+  # onto the file before `main`, so it loses none by being confined or killed. With %m all processes
+  # of one program share that file.
+  set(profiling -fprofile-instr-generate=${PROJECT_BINARY_DIR}/profiles/%c%m.profraw)
+  add_compile_options(${profiling} -fcoverage-mapping -fprofile-update=atomic
+                      "SHELL:-mllvm -runtime-counter-relocation")
+  add_link_options(${profiling})
 endif()
