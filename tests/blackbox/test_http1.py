@@ -52,7 +52,9 @@ def test_a_pooled_connection_that_the_origin_closed_is_not_used(client, origin):
     assert [request.body for request in origin.requests] == [b"", b"once"]
 
 
-@pytest.mark.parametrize("method, status, arrivals", [("GET", 200, 2), ("POST", 502, 1)])
+@pytest.mark.parametrize("method, status, arrivals", [
+    ("GET", 200, 2), ("HEAD", 200, 2), ("OPTIONS", 200, 2), ("PUT", 200, 2), ("DELETE", 200, 2),
+    ("POST", 502, 1)])
 def test_only_a_safe_request_is_sent_again_when_a_pooled_connection_dies_under_it(
         client, origin, method, status, arrivals):
     @origin.route("/racy")

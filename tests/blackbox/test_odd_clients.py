@@ -3,8 +3,9 @@
 import ipaddress
 import struct
 
-from support import http2, tls
+from support import http2, tls, wait_for
 from support.control import HOLD, Control
+from support.origins import unused_address
 from support.proxy import Proxy
 
 UNKNOWN_ADDRESS = ipaddress.ip_address("198.18.99.99")
@@ -152,3 +153,37 @@ def test_the_internal_site_is_no_front_and_takes_no_placeholder(postern):
                         ("hostile=a.test&reason=x", "give a `host`")):
         assert cause in proxy.request("POST", f"{site}/ask?{form}").text
     assert not postern.audit("prompt")
+
+
+def test_a_request_without_a_host_gets_the_one_that_was_judged(postern, origin):
+    origin.listen(8080)
+    with postern.serve(allow=["api.test:8080"]).tunnel("api.test", 8080) as client:
+        client.send("GET / HTTP/1.0\r\n\r\n")
+        assert client.read_reply().status == 200
+    assert origin.requests[0].header("Host") == "api.test:8080"
+
+
+def test_a_tls_rule_for_an_address_needs_no_name(postern):
+    address = unused_address()
+    proxy = postern.serve(allow=[{"host": f"{address}:443", "protocol": "tls"}])
+    with proxy.tunnel(address) as client:
+        client.send(hello(None))
+        assert client.read_to_end().startswith(b"\x15")
+    assert postern.record("tunnel")["decision"] == "allow"
+    assert postern.record("close")["reason"] == "connect_failed"
+
+
+def test_a_tunnel_is_not_opened_under_a_rule_that_came_after_its_check(postern, origin):
+    proxy = postern.serve(allow=[{"host": "api.test", "protocol": "tls"}])
+    policy = postern.work / "policy.yaml"
+    for rule, cause in (("{host: api.test, protocol: tcp}", "rule for this host has changed"),
+                        ("api.test", "now inspected")):
+        policy.write_text("allow: [{host: api.test, protocol: tls}]")
+        postern.output("session", "update", "default", "--policy", policy)
+        with proxy.tunnel("api.test") as client:
+            policy.write_text(f"allow: [{rule}]")
+            postern.output("session", "update", "default", "--policy", policy)
+            client.send(hello("api.test"))
+            assert client.read_to_end().startswith(b"\x15")
+        wait_for(lambda: any(cause in record["detail"] for record in postern.audit("tunnel")))
+    origin.assert_untouched()

@@ -1,6 +1,7 @@
 """Sources that are set up wrongly, and issuers whose replies are of no use."""
 
 import json
+from urllib.parse import parse_qs
 
 import pytest
 from cryptography.hazmat.primitives import serialization
@@ -122,3 +123,36 @@ def test_a_reply_of_no_use_gives_no_credential(postern, origins, source, replies
         assert cause in fault_of(postern, source, secret)
     issuer.route("*", raw("not HTTP\r\n\r\n"))
     assert "issuer.test" in fault_of(postern, source, secret)
+
+
+def answer_with(issuer, **document):
+    issuer.route("*", lambda request: request.reply(json.dumps(document)))
+
+
+def test_a_damaged_refresh_token_file_is_neither_used_nor_replaced(postern, origins):
+    issuer = origins("issuer.test")
+    answer_with(issuer, access_token="made-up-access")
+    source = OAUTH | {"grant": "refresh_token", "refresh_token": SECRET}
+    postern.output("credential", "test", "c", "-c", configure(postern, source), env={"SECRET": "a"})
+    saved, = postern.state.glob("refresh-tokens/*.json")
+    for damaged in ('{"version":2,"refresh_token":"a"}', '{"version":1}'):
+        saved.write_text(damaged)
+        assert "is damaged" in fault_of(postern, source, "a")
+        assert saved.read_text() == damaged
+    assert len(issuer.requests) == 1
+
+
+def test_a_refresh_token_that_nobody_asked_for_is_revoked(postern, origins):
+    issuer = origins("issuer.test")
+    answer_with(issuer, access_token="made-up-access", refresh_token="made-up-refresh")
+    config = configure(postern, OAUTH | {"revoke_url": f"{URL}/revoke"})
+    postern.output("credential", "test", "c", "-c", config, env={"SECRET": "a"})
+    assert sorted(parse_qs(request.text)["token"][0] for request in issuer.requests[1:]) == [
+        "made-up-access", "made-up-refresh"]
+
+
+def test_only_a_working_jwt_source_has_a_key_set(postern):
+    for source, cause in ((OAUTH, "no source of type jwt"), (JWT, "`private_key`")):
+        result = postern.cli("credential", "jwks", "c", "-c", configure(postern, source),
+                             env={"SECRET": "junk"})
+        assert result.returncode == 1 and cause in result.stderr
