@@ -66,6 +66,8 @@ void add_node_metrics(MetricsText& text, const NodeStatus& node) {
       .sample(node.watching ? 1 : 0);
   text.family("kubernetes_lists_total", "Times that the node's pods were listed.")
       .sample(node.lists);
+  text.family("kubernetes_unwatched_policies", "ConfigMaps that the API server does not give.")
+      .sample(node.unwatched_policies);
   text.family("kubernetes_hindered_pods", "Pods with a policy label that get nothing.");
   by_cause(node.hindered_pods);
   text.family("kubernetes_turned_away_total", "Connections that were given to no session.");

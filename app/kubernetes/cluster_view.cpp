@@ -1,5 +1,7 @@
 #include "app/kubernetes/cluster_view.hpp"
 
+#include <algorithm>
+
 #include "proxy/core/encoding.hpp"
 
 namespace postern {
@@ -50,6 +52,11 @@ void ClusterView::follow_policies() {
 bool ClusterView::vouches_for_addresses() const {
   return pods_.is_current() ||
          (has_listed() && Clock::now() < pods_.last_heard() + config_.kubernetes->outage_grace);
+}
+
+std::size_t ClusterView::unwatched_policies() const {
+  return static_cast<std::size_t>(std::ranges::count_if(
+      policies_, [](const auto& entry) { return entry.second.failure().has_value(); }));
 }
 
 std::expected<const kubernetes::Pod*, PodCause> ClusterView::pod_at(

@@ -23,6 +23,8 @@ class ClusterView {
   const Pods& pods() const { return has_listed() ? pods_.objects() : remembered_; }
   // False once addresses may have changed hands unseen for longer than `outage_grace`.
   bool vouches_for_addresses() const;
+  // ConfigMaps whose edits would go unseen.
+  std::size_t unwatched_policies() const;
 
   std::expected<const kubernetes::Pod*, PodCause> pod_at(const IpAddress& address,
                                                          Clock::time_point connected_at) const;

@@ -136,6 +136,7 @@ void PodSessions::report_contact() {
   outage_reported_ = watch.failure().has_value();
   status_.watching = watch.is_current();
   status_.lists = watch.lists();
+  status_.unwatched_policies = cluster_.unwatched_policies();
 }
 
 // Not from the queue of other changes, which may be long.

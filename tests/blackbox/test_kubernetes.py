@@ -2,8 +2,10 @@
 
 import json
 import os
+import resource
 import signal
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -11,9 +13,10 @@ from support import missing, need, need_module, wait_for
 from support.issuers import TokenServer
 from support.kube_api import ApiServer
 from support.kube_cluster import (EXAMPLES, KEY, NO_TENANT, OTHER_TENANT, SERVICE, TENANT, Cluster,
-                                  helm_arguments, install_chart, write_volume)
+                                  helm_arguments, install_chart, publish_files, write_volume)
 from support.origin import echo_bytes
 from support.otlp import Collector, plain
+from support.proxy import Proxy
 from support.wire import Connection
 
 pytestmark = [pytest.mark.xdist_group("kubernetes"), pytest.mark.timeout(240)]
@@ -129,6 +132,9 @@ def test_an_edit_reaches_open_connections_on_every_node(cluster, origin):
     bystander.label("agent")
     assert kept.read_to_end() == b""
     assert len(first.audit("session", state="started")) == 2
+    connection = bystander.expect().https(HOST)
+    bystander.label(None)
+    assert connection.read_to_end() == b"" and bystander.cause == "no_label"
 
 
 def test_a_bad_policy_closes_the_pod_and_tells_its_owner(api, cluster, origin):
@@ -180,6 +186,65 @@ def test_a_namespace_has_only_what_the_operator_gave_it(cluster, origin):
     assert greedy.expect().get(origin.url, greedy.key).status == 200
     outsider.expect("policy_unreadable")
     wait_for(lambda: "it answered 403" in node.log.read_text())
+    assert node.metric("unwatched_policies") == 1
+
+    node.configure(tenants=None)
+    node.process.send_signal(signal.SIGHUP)
+    greedy.expect("not_a_tenant")
+
+
+def test_a_secret_may_come_late_and_rotate(cluster, origin):
+    node = cluster.node()
+    cluster.policy(WITH_KEY)
+    publish_files(node.secret_directory, {})
+    pod = cluster.pod(node, "a").expect("session_failed")
+    assert "secrets/llm" not in pod.event("SessionFailed")["message"]
+    assert "secrets/llm/key" in node.log.read_text()
+
+    publish_files(node.secret_directory, {"key": KEY})
+    node.process.send_signal(signal.SIGHUP)  # in place of waiting for the next try
+    key = pod.expect().key
+    for value in (KEY, "sk-made-up-successor-9Zp27"):
+        publish_files(node.secret_directory, {"key": value})
+        wait_for(lambda: pod.get(origin.url, key).status == 200
+                 and origin.requests[-1].header("x-api-key") == value, interval=0.2)
+
+
+def test_a_pod_that_is_ended_for_evasion_gets_no_new_session(cluster, origin):
+    cluster.policy({**POLICY, "on_evasion": "end"})
+    node = cluster.node()
+    pod = cluster.pod(node, "a").expect()
+    pod.https(HOST).send_request("GET", "/", {"Host": "elsewhere.test"})
+    pod.event("SessionEnded")
+    cluster.policy(POLICY)
+    cluster.pod(node, "later").expect()
+    assert pod.get(origin.url).reason == "no_session" and not origin.requests
+
+
+def test_a_pod_that_gets_a_new_address_keeps_its_session(cluster, origin):
+    cluster.policy(WITH_KEY)
+    node = cluster.node()
+    pod = cluster.pod(node, "a").expect()
+    key, connection = pod.key, pod.https(HOST)
+    moved = cluster.network(node, "a")
+    moved.password = pod.uid
+    moved.report()
+    assert connection.read_to_end() == b"" and pod.cause == "reused_address"
+    assert moved.get(origin.url, key).status == 200
+
+
+def test_a_proxy_with_no_room_for_a_client_loses_only_that_client(cluster, origin):
+    cluster.policy(POLICY)
+    node = cluster.node()
+    pod = cluster.pod(node, "a").expect()
+    tunnel = open_tunnel(pod)
+    proxy, = (pid for pid in Proxy(node.postern, "", node.process).pids()
+              if Path(f"/proc/{pid}/comm").read_text() == "postern-proxy\n")
+    limits = resource.prlimit(proxy, resource.RLIMIT_NOFILE)
+    resource.prlimit(proxy, resource.RLIMIT_NOFILE, (1, limits[1]))
+    assert pod.dial().read_to_end() == b""
+    resource.prlimit(proxy, resource.RLIMIT_NOFILE, limits)
+    assert echoes(tunnel) and pod.get(origin.url).status == 200
 
 
 @pytest.mark.parametrize("end", [
@@ -304,6 +369,34 @@ def test_a_watch_that_was_cut_misses_nothing(api, cluster, history):
     assert [tunnel.read_to_end() for tunnel in tunnels] == [b"", b""]
     added.expect()
     assert node.metric("lists_total") == {"kept": 1, "gone": 2}[history]
+
+
+@pytest.mark.slow
+def test_a_watch_that_falls_silent_is_noticed(cluster):
+    cluster.policy(POLICY)
+    node = cluster.node(kubernetes=ADDRESS_ALONE | {"outage_grace": "1s"})
+    pod = cluster.pod(node, "a").expect()
+    pod.password = None
+    node.link.set("silent")
+    wait_for(lambda: "fell silent" in node.log.read_text(), patience=90, interval=1)
+    assert pod.cause == 407
+    node.link.set("up")
+    pod.expect()
+
+
+@pytest.mark.slow
+def test_a_list_that_is_too_long_comes_in_pages(api, cluster):
+    cluster.policy(POLICY)
+    node = cluster.idle_node()
+    for number in range(36):
+        api.call("POST", f"/api/v1/namespaces/{TENANT}/pods", {
+            "metadata": {"name": f"large-{number}"}, "spec": {
+                "nodeName": node.name,
+                "containers": [{"name": "a", "image": "a", "args": ["x" * 1_000_000]}]}})
+    first, last = cluster.pod(node, "a"), cluster.pod(node, "z")
+    node.start(ready=False)
+    wait_for(lambda: node.passes("readiness"), patience=180, interval=1)
+    assert (first.expect().cause, last.expect().cause) == (200, 200)
 
 
 def test_an_outage_keeps_old_pods_and_refuses_new_ones(cluster, origin):

@@ -120,10 +120,12 @@ class Link:
         threading.Thread(target=self._accept, daemon=True).start()
 
     def set(self, state):
-        """`down` and `held` cut every connection. New ones then fail, or wait for `up`."""
+        """`down` and `held` cut every connection. New ones then fail, or wait for `up`.
+
+        While it is `silent`, connections stay open and carry nothing."""
         with self._changed:
             self._state = state
-            for each in self._sockets if state != "up" else ():
+            for each in self._sockets if state in ("down", "held") else ():
                 with contextlib.suppress(OSError):
                     each.shutdown(socket.SHUT_RDWR)
             self._changed.notify_all()
@@ -152,11 +154,16 @@ class Link:
             self._copy(client, server)
             replies.join()
 
-    @staticmethod
-    def _copy(source, sink):
+    def _wait_out(self, state):
+        with self._changed:
+            self._changed.wait_for(lambda: self._state != state)
+
+    def _copy(self, source, sink):
         with contextlib.suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(1 << 16):
+                self._wait_out("silent")
                 sink.sendall(data)
+        self._wait_out("silent")
         with contextlib.suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)

@@ -25,7 +25,7 @@ NAMESPACES = TENANT, OTHER_TENANT, NO_TENANT = "sandboxes", "others", "outside"
 SERVICE = ("10.96.0.50", 3128)
 KEY = "sk-made-up-kubernetes-4Tq81"
 
-_numbers = itertools.count(1)
+_node_numbers, _link_numbers, _generations = (itertools.count(1) for _ in range(3))
 
 
 def helm_arguments(*more):
@@ -51,6 +51,18 @@ def _merged(base, more):
     return base | {key: _merged(base.get(key), value) for key, value in more.items()}
 
 
+def publish_files(directory, files):
+    """As the kubelet does: all at once, by turning a link."""
+    generation = directory / f"..{next(_generations)}"
+    generation.mkdir()
+    for name, text in files.items():
+        (generation / name).write_text(text)
+        with contextlib.suppress(FileExistsError):
+            (directory / name).symlink_to(f"..data/{name}")
+    (directory / "..next").symlink_to(generation.name)
+    (directory / "..next").replace(directory / "..data")
+
+
 def write_volume(api, namespace, volume, directory):
     directory.mkdir(parents=True)
     prefix, files = f"/api/v1/namespaces/{namespace}", {}
@@ -63,15 +75,14 @@ def write_volume(api, namespace, volume, directory):
         token, roots = volume["projected"]["sources"]
         files = {token["serviceAccountToken"]["path"]: api.token_of(namespace, "postern"),
                  roots["configMap"]["items"][0]["path"]: api.ca_file.read_text()}
-    for name, text in files.items():
-        (directory / name).write_text(text)
+    publish_files(directory, files)
 
 
 class Node:
     """The DaemonSet's pod on one node. Its volumes lie below a directory, not at the root."""
 
     def __init__(self, cluster, config):
-        number = next(_numbers)
+        number = next(_node_numbers)
         self.name, self.subnet = f"node-{number}", f"10.244.{number}"
         self.address = f"{self.subnet}.1"
         self.link, self.process = Link(), None
@@ -92,6 +103,7 @@ class Node:
             write_volume(cluster.api, "postern", volumes[mount["name"]],
                          root / mount["mountPath"][1:])
         self.token_file = root / "etc/postern/api/token"
+        self.secret_directory = root / "etc/postern/secrets/llm"
         self.ca_file = root / "etc/postern/ca/tls.crt"
         self._config_file = root / self._container["args"][-1][1:]
         self._rendered = json.loads(self._placed(self._config_file.read_text()))
@@ -166,7 +178,7 @@ class Pod(Proxy):
         self.node, self.name, self.namespace, self.ip = node, name, namespace, address
         self.path = f"/api/v1/namespaces/{namespace}/pods/{name}"
         self.ca_file, self.uid, self.password = node.ca_file, None, None
-        self._api, self._link = cluster.api, f"pod{next(_numbers)}"
+        self._api, self._link = cluster.api, f"pod{next(_link_numbers)}"
         self._holder = subprocess.Popen([need("unshare"), "--net", "sh", "-c", "echo; exec cat"],
                                         stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self._holder.stdout.readline()
