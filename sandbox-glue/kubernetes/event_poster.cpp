@@ -54,7 +54,10 @@ Task<> EventPoster::send_all() {
     const Letter letter = unsent_.front();
     const bool done = co_await send(letter);
     // Unless it has been replaced or forgotten meanwhile.
-    if (done && !unsent_.empty() && unsent_.front().body == letter.body) unsent_.pop_front();
+    if (!unsent_.empty() && unsent_.front().body == letter.body) {
+      unsent_.pop_front();
+      if (!done) unsent_.push_back(letter);
+    }
     const Clock::duration pause = done ? event_interval : event_retry_time;
     co_await sleep_for(pause);
   }

@@ -422,6 +422,39 @@ def test_an_outage_keeps_old_pods_and_refuses_new_ones(cluster, origin):
     assert patient.log.read_text().count("does not give this node's pods") == 1
 
 
+def test_sessions_outlast_the_death_of_the_api_server_and_etcd(api, cluster, origin):
+    cluster.policy(POLICY)
+    node = cluster.node()
+    pod = cluster.pod(node, "a").expect()
+    tunnel = open_tunnel(pod)
+    api.close()
+    try:
+        wait_for(lambda: node.metric("watching") == 0)
+        assert echoes(tunnel) and pod.get(origin.url).status == 200
+    finally:
+        api.start()
+    cluster.pod(node, "b").expect()
+    assert echoes(tunnel)
+    cluster.policy({})
+    assert tunnel.read_to_end() == b""
+
+
+def test_a_dual_stack_pod_is_known_by_either_address(api, cluster):
+    rendered = load_yaml(api.run("helm", "template", *helm_arguments(
+        "--set=service.clusterIP=fd00:96::50", "--set=service.port=3129",
+        "--show-only=templates/config.yaml")).stdout)
+    settings = json.loads(rendered[0]["data"]["postern.yaml"])["kubernetes"]
+    node = cluster.node(kubernetes={key: settings[key] for key in ("listen", "proxy_url")})
+    cluster.policy(POLICY)
+    pod = cluster.network(node, "a").create("agent")
+    pod.report(podIP="127.0.0.1", podIPs=[{"ip": "127.0.0.1"}, {"ip": "::1"}])
+    for address in ("127.0.0.1:3129", "[::1]:3129"):
+        client = Proxy(node.postern, address)
+        wait_for(lambda: client.get("http://postern.internal/", pod.login).status == 200)
+        variables = client.get("http://postern.internal/env.json?proxy", pod.login).json()
+        assert variables["https_proxy"] == f"http://pod:{pod.uid}@[fd00:96::50]:3129"
+
+
 def test_a_restart_keeps_sessions_even_during_an_outage(cluster, origin):
     cluster.policy(WITH_KEY)
     node = cluster.node(kubernetes=ADDRESS_ALONE)
@@ -567,8 +600,17 @@ def test_the_charts_values(api):
 
     secret = "/api/v1/namespaces/postern/secrets/postern-ca"
     before = api.get(secret)["data"]
-    api.run("helm", "upgrade", *helm_arguments())
-    assert api.get(secret)["data"] == before
+    try:
+        api.run("helm", "upgrade", *helm_arguments("--set-json", 'tenants={"*": {}}'))
+        assert api.get(secret)["data"] == before
+        api.run("kubectl", "auth", "can-i", "watch", "configmaps", "-n", NO_TENANT,
+                "--as=system:serviceaccount:postern:postern")
+        # This namespace is no longer listed, and its pods must not be let out for that.
+        assert api.run("kubectl", "get", "configmap", "postern", "-n", OTHER_TENANT,
+                       check=False).returncode == 1
+        api.get(f"/apis/networking.k8s.io/v1/namespaces/{OTHER_TENANT}/networkpolicies/postern")
+    finally:
+        api.run("helm", "upgrade", *helm_arguments())
 
 
 @pytest.mark.parametrize("settings, status, words", [

@@ -85,6 +85,7 @@ spec:
             - {name: ca, mountPath: /etc/postern/ca, readOnly: true}
             - {name: api, mountPath: /etc/postern/api, readOnly: true}
             - {name: state, mountPath: /var/lib/postern}
+            - {name: tmp, mountPath: /tmp}
             {{- range $index, $name := .Values.secrets }}
             - {name: secret-{{ $index }}, mountPath: /etc/postern/secrets/{{ $name }}, readOnly: true}
             {{- end }}
@@ -106,6 +107,8 @@ spec:
           {{- else }}
           emptyDir: {}
           {{- end }}
+        - name: tmp
+          emptyDir: {sizeLimit: 1Gi}
         {{- range $index, $name := .Values.secrets }}
         - name: secret-{{ $index }}
           secret: {secretName: {{ quote $name }}, defaultMode: 288}

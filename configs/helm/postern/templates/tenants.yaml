@@ -22,6 +22,9 @@ metadata:
   name: {{ $.Release.Name }}
   namespace: {{ quote $tenant }}
   labels: {{- include "postern.labels" $ | nindent 4 }}
+  annotations:
+    # Or removing the tenant, or the release, would give its sandboxes the whole network.
+    helm.sh/resource-policy: keep
 spec:
   podSelector: {{ toJson $.Values.networkPolicy.podSelector }}
   policyTypes: [Egress]
