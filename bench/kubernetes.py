@@ -1,28 +1,27 @@
 #!/usr/bin/python3
 """Measures one Kubernetes node: how soon it follows the API server, and what its listener costs.
 
-    bench/kubernetes.py build/release/postern [--pods 250] [--connections 5000]
-
-It needs etcd, kube-apiserver and openssl on PATH. Pods are loopback addresses.
+It needs openssl, and the etcd and kube-apiserver of `./dev tools`. Pods are loopback addresses.
 """
 
-import argparse
 import base64
 import contextlib
 import http.client
 import json
 import os
+import shutil
 import socket
 import ssl
 import statistics
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-PATIENCE = 60
+from common import (KIB, PATIENCE, Failure, cpu_seconds, exit_with, make_parser, positive,
+                    process_tree, resident_kib, scratch_directory)
+
 TOKEN = "made-up-token-for-the-benchmark"
 PODS = "/api/v1/namespaces/default/pods"
 CONFIG_MAPS = "/api/v1/namespaces/default/configmaps"
@@ -69,7 +68,7 @@ class ApiServer:
               f"--secure-port={self.port}", "--endpoint-reconciler-type=none",
               "--tls-cert-file=api.pem", "--tls-private-key-file=api.key",
               "--token-auth-file=tokens.csv", "--service-account-issuer=https://127.0.0.1",
-              "--service-account-key-file=api.key", "--service-account-signing-key-file=api.key")
+              "--service-account-key-file=api.pem", "--service-account-signing-key-file=api.key")
         self.connection = http.client.HTTPSConnection(
             "127.0.0.1", self.port, context=ssl.create_default_context(cafile=root / "api.pem"))
         until_it_works(self.add_account)
@@ -110,19 +109,12 @@ class Node:
                              "--state-dir", "state", "--listen", self.own_port)
         until_it_works(lambda: read_index(Pod("127.0.0.1", ""), self.own_port))
 
-    def processes(self) -> list[Path]:
-        """The supervisor first."""
-        pid = self.process.pid
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        return [Path("/proc", str(each)) for each in (pid, *children)]
-
     def resident_mib(self) -> float:
-        pages = sum(int((each / "statm").read_text().split()[1]) for each in self.processes())
-        return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+        return resident_kib(process_tree(self.process.pid)) / KIB
 
     def cpu_microseconds(self) -> list[float]:
-        return [sum(int(task.read_text().split()[0]) for task in each.glob("task/*/schedstat"))
-                / 1000 for each in self.processes()]
+        """The supervisor's first."""
+        return [cpu_seconds([pid]) * 1e6 for pid in process_tree(self.process.pid)]
 
 
 class Pod:
@@ -218,21 +210,21 @@ def measure_cuts(api: ApiServer, node: Node, pods: list[Pod], origin: int) -> No
           f"{timed(edit):.0f} ms")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", type=Path)
-    parser.add_argument("--pods", type=int, default=250)
-    parser.add_argument("--connections", type=int, default=5000)
+def main() -> int:
+    parser = make_parser("bench kubernetes", __doc__)
+    parser.add_argument("--pods", type=positive, default=250)
+    parser.add_argument("--connections", type=positive, default=5000)
     options = parser.parse_args()
-    with contextlib.ExitStack() as stack:
-        root = Path(stack.enter_context(
-            tempfile.TemporaryDirectory(prefix="postern-bench-", dir="/var/tmp")))
+    for program in ("etcd", "kube-apiserver", "openssl"):
+        if not shutil.which(program):
+            raise Failure(f"{program} is missing; see --help")
+    with scratch_directory(options) as root, contextlib.ExitStack() as stack:
         # The kernel completes connections to it, and nobody need accept them.
         origin = stack.enter_context(socket.create_server(("127.0.0.1", 0), backlog=4096))
         port = origin.getsockname()[1]
         api = ApiServer(stack, root)
         api.call("POST", CONFIG_MAPS, config_map({"host": f"127.0.0.1:{port}", "protocol": "tcp"}))
-        node = Node(stack, root, options.binary.resolve(), api.port)
+        node = Node(stack, root, options.binary, api.port)
         pods = add_pods(api, node, options.pods)
         measure_connections(node, pods[0], options.connections)
 
@@ -244,7 +236,8 @@ def main() -> None:
 
         print(f"from SIGTERM to a pod's first reply after a restart: {timed(restart):.0f} ms")
         measure_cuts(api, node, pods, port)
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    exit_with(main)

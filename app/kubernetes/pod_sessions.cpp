@@ -12,6 +12,8 @@ namespace {
 
 // What a policy lacked, such as a tenant's credential or a source's file, may appear unannounced.
 constexpr std::chrono::seconds pod_retry_time{30};
+// After a power cut the API server has the policy, and a sync for each pod would slow every edit.
+constexpr auto pod_policy_durability = SessionStore::Durability::process;
 
 // `PolicyInvalid` for `policy_invalid`.
 std::string event_reason_of(PodCause cause) {
@@ -230,7 +232,7 @@ Task<> PodSessions::apply(Pod pod, std::shared_ptr<Tracked> tracked, kubernetes:
     // If the pod has gone meanwhile, the next round ends the session.
     tracked_[pod.uid] = tracked;
   } else {
-    auto number = co_await sessions_.update(tracked->session_id, policy);
+    auto number = co_await sessions_.update(tracked->session_id, policy, pod_policy_durability);
     if (!number) applied = pass(number);
   }
   if (sessions_.is_closing() || ended_.contains(pod.uid) || !tracked_.contains(pod.uid)) co_return;
@@ -279,7 +281,7 @@ Task<> PodSessions::hinder(Pod pod, std::shared_ptr<Tracked> tracked, Hindrance 
   if (!was_hindered && !tracked->session_id.empty()) {
     const std::string id = tracked->session_id;
     const PolicyText nothing{"unlisted: deny", code_of(hindrance.cause)};
-    const auto closed = co_await sessions_.update(id, nothing);
+    const auto closed = co_await sessions_.update(id, nothing, pod_policy_durability);
     if (!closed && sessions_.find(id) != nullptr) warn(closed.error().message);
     // No policy takes back what a person's answer has allowed.
     sessions_.drop_clients(id);

@@ -173,7 +173,8 @@ Result<> Sessions::store_change(const SupervisedSession& session,
       saved.error().message, aside.native());
 }
 
-Task<Result<std::uint64_t>> Sessions::update(std::string id, PolicyText policy) {
+Task<Result<std::uint64_t>> Sessions::update(std::string id, PolicyText policy,
+                                             SessionStore::Durability durability) {
   const Turn turn = co_await take_turn();
   if (!sessions_.contains(id)) co_return no_session(id);
   SupervisedSession& session = sessions_.at(id);
@@ -187,8 +188,7 @@ Task<Result<std::uint64_t>> Sessions::update(std::string id, PolicyText policy) 
   session.added_allow.clear();
   session.added_deny.clear();
   if (auto sent = co_await send_policy(session); !sent) co_return pass(sent);
-  if (auto stored = store_change(session, SessionStore::Durability::power); !stored)
-    co_return pass(stored);
+  if (auto stored = store_change(session, durability); !stored) co_return pass(stored);
   co_return session.policy_number;
 }
 

@@ -47,7 +47,9 @@ class Sessions {
   // succeed.
   Task<Result<>> resume_all(std::optional<SessionRequest> from_flags);
   // Gives the number of the new policy.
-  Task<Result<std::uint64_t>> update(std::string id, PolicyText policy);
+  Task<Result<std::uint64_t>> update(
+      std::string id, PolicyText policy,
+      SessionStore::Durability durability = SessionStore::Durability::power);
   Task<Result<>> set_frozen(std::string id, bool frozen, std::string by);
   // Ending the latest to have ended gives its summary again: `run` ends its session when the
   // command exits, whether or not `session end` came first.
