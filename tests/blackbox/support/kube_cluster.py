@@ -227,8 +227,8 @@ class Pod(Proxy):
             return socket.create_connection(SERVICE, PATIENCE)
 
         with concurrent.futures.ThreadPoolExecutor(1) as thread:
-            self._connections.append(Connection(thread.submit(socket_inside).result(), host))
-        return self._connections[-1]
+            self.connections.append(Connection(thread.submit(socket_inside).result(), host))
+        return self.connections[-1]
 
     @property
     def login(self):

@@ -41,6 +41,7 @@ ca:
   certificate: /etc/postern/ca/tls.crt
   key: /etc/postern/ca/tls.key
 daemon:
+  session_memory: 128MiB
   metrics: "{{ $any }}:{{ .Values.metrics.port }}"
 kubernetes:
   listen: "{{ $any }}:{{ .Values.service.port }}"
