@@ -51,23 +51,24 @@ expect intact as_service audit verify
 unshare --net sleep 1800 &
 container=$!
 ip netns add vm
-expect postern: postern session create container --pid $container
+expect "cannot open" as_user postern session create container --pid $container
 mkdir -p /etc/systemd/system/postern.service.d /srv/jailer/vm
 chown 123:100 /srv/jailer/vm
 ln -s /usr/share/postern/systemd/namespaces.conf /etc/systemd/system/postern.service.d/
 systemctl daemon-reload
 systemctl restart postern
-postern session create container --pid $container
+as_user postern session create container --pid $container
 echo nameserver 192.0.2.53 >/etc/resolv.conf
 expect "$origin_page" nsenter --net --target $container curl -sS --cacert /tmp/ca.pem https://example.com/
 ip netns add named
-postern session create named --netns named
+as_user postern session create named --netns named
 expect "$origin_page" ip netns exec named curl -sS --cacert /tmp/ca.pem https://example.com/
-postern session create tap --netns vm --tap tap0
+as_user postern session create tap --netns vm --tap tap0
 expect 172.16.0.1/30 ip -n vm address show tap0
-postern session create vsock --vsock /srv/jailer/vm/v.sock --socket-owner 123:100
+as_user postern session create vsock --vsock /srv/jailer/vm/v.sock --socket-owner 123:100
 expect 123:100 stat -c %u:%g /srv/jailer/vm/v.sock_1022
 
+rm /usr/sbin/policy-rc.d
 dpkg --purge postern
 expect inactive systemctl is-active postern
 [[ ! -L /etc/apparmor.d/usr.bin.postern && -d /var/lib/postern/audit ]]
