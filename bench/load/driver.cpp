@@ -55,7 +55,8 @@ void Driver::start(std::size_t slot) {
 void Driver::poll() {
   constexpr int patience_ms = 30'000;
   std::array<epoll_event, 256> events;
-  const int count = epoll_wait(poller_.get(), events.data(), events.size(), patience_ms);
+  const int count =
+      epoll_wait(poller_.get(), events.data(), static_cast<int>(events.size()), patience_ms);
   if (count < 0 && errno == EINTR) return;
   if (count < 0) fail_with_errno("epoll_wait");
   if (count == 0) throw Failure("nothing has come for 30 s");

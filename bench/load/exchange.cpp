@@ -62,7 +62,7 @@ void Exchange::check_upload() const {
   unlink(path.c_str());
   std::string_view rest = plan_->payload;
   static std::array<char, std::size_t{128} * 1024> buffer;
-  while (file.read(buffer.data(), buffer.size()).gcount() > 0) {
+  while (file.read(buffer.data(), std::ssize(buffer)).gcount() > 0) {
     const std::string_view piece(buffer.data(), static_cast<std::size_t>(file.gcount()));
     if (!rest.starts_with(piece)) throw Failure("the origin stored a wrong upload");
     rest.remove_prefix(piece.size());
