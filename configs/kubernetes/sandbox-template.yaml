@@ -7,7 +7,7 @@ spec:
   # Without this key the controller allows the whole internet. NetworkPolicies add up, so the
   # chart's could not take that back.
   networkPolicy:
-    ingress: []  # add the sandbox router here if you use it
+    ingress: []  # add the sandbox router here if you use it; its traffic goes around Postern
     egress:
       - ports: [{port: 3128, protocol: TCP}]
         to:

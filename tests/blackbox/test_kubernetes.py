@@ -12,8 +12,10 @@ import pytest
 from support import missing, need, need_module, wait_for
 from support.issuers import TokenServer
 from support.kube_api import ApiServer
-from support.kube_cluster import (EXAMPLES, KEY, NO_TENANT, OTHER_TENANT, SERVICE, TENANT, Cluster,
-                                  helm_arguments, install_chart, publish_files, write_volume)
+from support.kube_cluster import (CHART, EXAMPLES, KEY, NO_TENANT, OTHER_TENANT, SERVICE, TENANT,
+                                  Cluster, helm_arguments, install_chart, publish_files,
+                                  write_volume)
+from support.kube_runtime import ContainerNode
 from support.origin import echo_bytes
 from support.otlp import Collector, plain
 from support.proxy import Proxy
@@ -91,6 +93,20 @@ def test_the_example_pod_uses_a_key_that_it_never_holds(api, cluster, origin, sc
     assert origin.requests[0].header("x-api-key") == KEY and KEY not in result.stdout
     assert node.record("request", session=f"{TENANT}.agent-1")["source"] == pod.ip
     assert (scratch / "trust/ca.pem").read_text() == node.ca_file.read_text()
+
+
+def test_the_charts_pod_runs_with_the_rights_that_it_asks_for(cluster, origin):
+    cluster.policy(WITH_KEY)
+    node = cluster.idle_node(ContainerNode).start()
+    pod = cluster.pod(node, "a" * 253).expect()
+    key = pod.key
+    assert pod.get(origin.url, key).status == 200 and node.sessions() == [pod.session]
+    assert node.postern.state.stat().st_uid == 65532
+
+    node.stop()
+    assert node.start().sessions() == [pod.session] and pod.get(origin.url, key).status == 200
+    assert [request.header("x-api-key") for request in origin.requests] == [KEY, KEY]
+    assert len(node.audit("request", session=pod.session, host=HOST)) == 2
 
 
 def test_each_node_serves_its_own_pods_under_one_ca(cluster, origin):
@@ -559,7 +575,7 @@ def test_the_chart_and_the_template_leave_pods_one_exit(api):
     daemon_set = api.get("/apis/apps/v1/namespaces/postern/daemonsets/postern")
     labels = daemon_set["spec"]["template"]["metadata"]["labels"]
     service = api.get("/api/v1/namespaces/postern/services/postern")["spec"]
-    assert service["internalTrafficPolicy"] == "Local"
+    assert service["internalTrafficPolicy"] == "Local" and service["publishNotReadyAddresses"]
     assert service["selector"].items() <= labels.items()
     only_postern = [{"ports": [{"port": SERVICE[1], "protocol": "TCP"}], "to": [{
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "postern"}},
@@ -567,20 +583,22 @@ def test_the_chart_and_the_template_leave_pods_one_exit(api):
     for tenant in (TENANT, OTHER_TENANT):
         policy = api.get(f"/apis/networking.k8s.io/v1/namespaces/{tenant}/networkpolicies/postern")
         assert policy["spec"] == {
-            "podSelector": {}, "policyTypes": ["Egress"], "egress": only_postern}
+            "podSelector": {}, "policyTypes": ["Ingress", "Egress"], "egress": only_postern}
 
     template = load_yaml((EXAMPLES / "sandbox-template.yaml").read_text())[0]["spec"]
     assert template["networkPolicy"]["egress"] == only_postern
     api.call("POST", "/apis/node.k8s.io/v1/runtimeclasses",
              {"metadata": {"name": "gvisor"}, "handler": "runsc"})
     admit_as_restricted(api, "sandbox", template["podTemplate"])
+    admit_as_restricted(api, "example", load_yaml((EXAMPLES / "pod.yaml").read_text())[1])
 
 
 def admit_as_restricted(api, namespace, template):
     api.add_namespace(namespace)
     api.call("PATCH", f"/api/v1/namespaces/{namespace}",
              {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}})
-    api.call("POST", f"/api/v1/namespaces/{namespace}/pods?dryRun=All&fieldValidation=Strict", {
+    path = f"/api/v1/namespaces/{namespace}/pods?dryRun=All&fieldValidation=Strict"
+    return api.call("POST", path, {
         "metadata": template["metadata"] | {"name": "a"},
         "spec": template["spec"] | {"serviceAccountName": "default"}})
 
@@ -596,7 +614,21 @@ def test_the_charts_values(api):
 
     rendered = load_yaml(api.run("helm", "template", *helm_arguments(
         "--set=state.hostPath=", "--show-only=templates/daemonset.yaml")).stdout)
-    admit_as_restricted(api, "hardened", rendered[0]["spec"]["template"])
+    admitted = admit_as_restricted(api, "hardened", rendered[0]["spec"]["template"])
+    assert admitted["spec"]["priority"] == 1_000_000_000
+
+    # A second release shares nothing with the first, on a node or in the cluster.
+    router = [{"from": [{"namespaceSelector": {"matchLabels": {"role": "router"}}}]}]
+    api.run("helm", "install", "postern", CHART, "--namespace=second", "--create-namespace",
+            "--set=image.repository=a,service.clusterIP=10.96.0.51", "--set-json",
+            f"tenants.hardened={{}},networkPolicy.ingress={json.dumps(router)}")
+    opened = api.get("/apis/networking.k8s.io/v1/namespaces/hardened/networkpolicies/postern")
+    assert opened["spec"]["ingress"] == router
+    assert sorted(volume["hostPath"]["path"]
+                  for each in api.get("/apis/apps/v1/daemonsets")["items"]
+                  for volume in each["spec"]["template"]["spec"]["volumes"]
+                  if "hostPath" in volume) == [
+        "/var/lib/postern/postern.postern", "/var/lib/postern/second.postern"]
 
     secret = "/api/v1/namespaces/postern/secrets/postern-ca"
     before = api.get(secret)["data"]

@@ -4,5 +4,5 @@ description: An egress proxy on each node, as the only network exit of sandbox p
 type: application
 version: 0.1.0
 appVersion: 0.1.0
-# The first release in which a Service's internalTrafficPolicy is stable.
-kubeVersion: ">=1.26.0-0"
+# Before it, a deleted pod that a finalizer holds stays Running, and so keeps an address it gave up.
+kubeVersion: ">=1.27.0-0"

@@ -40,6 +40,8 @@ networkPolicy:
   enabled: true
   # Empty picks all, so that a pod without the label has no exit instead of every exit.
   podSelector: {}
+  # NetworkPolicy rules for who may connect to those pods, and so carry data out of them.
+  ingress: []
   # NetworkPolicy peers that may read the metrics.
   metricsFrom: []
 
@@ -56,8 +58,9 @@ resources:
   limits: {memory: 2Gi}
 
 terminationGracePeriodSeconds: 60
+# Without one, the chart makes a class that ranks just below the system's.
 priorityClassName: ""
-nodeSelector: {}
+nodeSelector: {kubernetes.io/os: linux}
 affinity: {}
 # Sandbox nodes are often tainted, and a node without Postern gives its sandboxes no network.
 tolerations:

@@ -96,7 +96,7 @@ class Node:
             f"ip daddr {SERVICE[0]} dnat to {self.address}"])
 
         daemon_set = cluster.api.get("/apis/apps/v1/namespaces/postern/daemonsets/postern")
-        spec = daemon_set["spec"]["template"]["spec"]
+        self._spec = spec = daemon_set["spec"]["template"]["spec"]
         self._container, = spec["containers"]
         volumes = {volume["name"]: volume for volume in spec["volumes"]}
         for mount in self._container["volumeMounts"]:
@@ -293,8 +293,8 @@ class Cluster(contextlib.ExitStack):
             self.api.call("DELETE", f"{prefix}/pods?gracePeriodSeconds=0")
             self.api.call("DELETE", f"{prefix}/configmaps?fieldSelector=metadata.name!=postern")
 
-    def idle_node(self, **config):
-        node = Node(self, config)
+    def idle_node(self, kind=Node, **config):
+        node = kind(self, config)
         self.callback(node.close)
         return node
 

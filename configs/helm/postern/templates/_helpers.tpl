@@ -15,6 +15,11 @@ namespace: {{ .Release.Namespace | quote }}
 labels: {{- include "postern.labels" . | nindent 2 }}
 {{- end }}
 
+{{- /* For what releases of all namespaces share. */}}
+{{- define "postern.fullName" -}}
+{{ .Release.Namespace }}.{{ .Release.Name }}
+{{- end }}
+
 {{- define "postern.image" -}}
 {{ required "set image.repository to where you pushed Postern's image" .Values.image.repository }}:
 {{- .Values.image.tag | default .Chart.AppVersion }}
@@ -49,8 +54,11 @@ kubernetes:
   token_file: /etc/postern/api/token
   ca_file: /etc/postern/api/ca.crt
 tenants: {{ toJson .Values.tenants }}
-{{- if .Values.otlp.endpoint }}
 audit:
+  # The kubelet does not count a hostPath, and evicts other pods when the node's disk fills.
+  max_size: 2GiB
+  session_quota: 200MiB
+{{- if .Values.otlp.endpoint }}
   otlp: {{ toJson .Values.otlp }}
 {{- end }}
 {{- end }}

@@ -22,7 +22,7 @@ spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
-      priorityClassName: {{ quote .Values.priorityClassName }}
+      priorityClassName: {{ .Values.priorityClassName | default (include "postern.fullName" .) | quote }}
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       affinity: {{ toJson .Values.affinity }}
@@ -103,7 +103,10 @@ spec:
                   items: [{key: ca.crt, path: ca.crt}]
         - name: state
           {{- if .Values.state.hostPath }}
-          hostPath: {path: {{ quote .Values.state.hostPath }}, type: DirectoryOrCreate}
+          # Not the path itself, which another release or the node's own postern.service may use.
+          hostPath:
+            path: {{ printf "%s/%s" .Values.state.hostPath (include "postern.fullName" .) | quote }}
+            type: DirectoryOrCreate
           {{- else }}
           emptyDir: {}
           {{- end }}

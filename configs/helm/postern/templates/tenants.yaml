@@ -27,7 +27,9 @@ metadata:
     helm.sh/resource-policy: keep
 spec:
   podSelector: {{ toJson $.Values.networkPolicy.podSelector }}
-  policyTypes: [Egress]
+  # Replies are always let through, so whoever can connect to a pod is an exit too.
+  policyTypes: [Ingress, Egress]
+  ingress: {{ toJson $.Values.networkPolicy.ingress }}
   egress:
     - ports: [{port: {{ $.Values.service.port }}, protocol: TCP}]
       to:
