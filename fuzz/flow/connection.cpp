@@ -144,7 +144,7 @@ std::size_t count_allowed(std::string_view log, std::string_view host, const Req
 void check_origin(const MadeUpNetwork::Connection& connection, std::string_view log) {
   const auto host = host_at(connection.endpoint);
   const std::string& bytes = connection.origin.received();
-  ensure(host == "api.test" || !bytes.contains(secret), "a secret goes only to its own origin");
+  ensure(host == "api.test" || !holds(bytes, secret), "a secret goes only to its own origin");
   if (host == "tcp.test" || bytes.empty()) return;
   if (host == "tls.test" || bytes.starts_with('\x16')) {
     const auto hello = parse_client_hello(bytes);
@@ -171,6 +171,7 @@ Task<> converse(Process& process, std::string_view script, FarEnd& client, MadeU
   {
     LiveSession live(process.opening, {*process.audit, process.supervisor, process.dialer},
                      process.broker, process.leaves, Ledger::open({}, false).value());
+    current_holdings = live.holdings.get();
     live.connections.spawn(serve_guest_client(live, client.take_other_end()));
     for (std::size_t steps = 0; steps < most_steps && !script.empty(); ++steps) {
       const auto step = script.substr(0, script.find(step_mark, 1));
@@ -178,7 +179,7 @@ Task<> converse(Process& process, std::string_view script, FarEnd& client, MadeU
       const bool by_origin = step.front() == 'o' || step.front() == 'O';
       if (by_origin && network.connections.empty()) continue;
       const FarEnd& sender = by_origin ? network.connections.back().origin : client;
-      const bool knows_secret = by_origin && sender.received().contains(secret);
+      const bool knows_secret = by_origin && holds(sender.received(), secret);
       std::string bytes(step.substr(1));
       if (!knows_secret) std::ranges::replace(bytes, '^', '_');
       sender.send(bytes);
@@ -218,10 +219,7 @@ void fuzz(std::string_view input) {
   ensure(::ftruncate(process.log.get(), 0) == 0, "the log can be emptied");
   for (const auto& connection : network.connections) check_origin(connection, log);
   ensure(!log.contains(secret), "a secret is never logged");
-  ensure(!client.received().contains(secret), "a secret never reaches the client");
-  for (const auto& body : http1_reply_bodies_in(client.received())) {
-    ensure(!body.contains(secret), "not even in pieces");
-  }
+  ensure(!holds(client.received(), secret), "a secret never reaches the client");
 }
 
 }  // namespace postern

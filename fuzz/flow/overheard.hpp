@@ -1,51 +1,70 @@
 // The messages in the bytes that the proxy has sent to either side.
 #pragma once
 
-#include <nghttp2/nghttp2.h>
+#include <map>
+#include <utility>
 
 #include "proxy/core/c_ptr.hpp"
 #include "proxy/wire/byte_reader.hpp"
+#include "proxy/wire/http2.hpp"
 #include "wire/http1_reading.hpp"
 
 namespace postern {
 
-inline RequestHead inflate_head(nghttp2_hd_inflater* inflater, std::string_view block) {
-  RequestHead head;
+struct Http2Traffic {
+  std::vector<Fields> blocks;
+  std::map<std::uint32_t, std::string> bodies;  // by stream
+  bool decodes = true;
+};
+
+inline bool inflate_fields(nghttp2_hd_inflater* inflater, std::string_view block, Fields& fields) {
   for (int flags = 0; (flags & NGHTTP2_HD_INFLATE_FINAL) == 0;) {
     nghttp2_nv field{};
     const auto used = nghttp2_hd_inflate_hd2(inflater, &field, &flags,
                                              reinterpret_cast<const std::uint8_t*>(block.data()),
                                              block.size(), 1);
-    ensure(used >= 0, "an origin can decode our fields");
+    if (used < 0) return false;
     block.remove_prefix(static_cast<std::size_t>(used));
     if ((flags & NGHTTP2_HD_INFLATE_EMIT) == 0) continue;
-    const std::string_view name(reinterpret_cast<const char*>(field.name), field.namelen);
-    const std::string_view value(reinterpret_cast<const char*>(field.value), field.valuelen);
-    if (name == ":method") head.method = value;
-    if (name == ":path") head.target = value;
-    head.fields.add(name == ":authority" ? "host" : name, value);
+    fields.add({reinterpret_cast<const char*>(field.name), field.namelen},
+               {reinterpret_cast<const char*>(field.value), field.valuelen});
   }
   nghttp2_hd_inflate_end_headers(inflater);
-  return head;
+  return true;
 }
 
-inline std::vector<RequestHead> http2_requests_in(std::string_view frames) {
+inline Http2Traffic read_http2(std::string_view frames) {
   nghttp2_hd_inflater* made = nullptr;
   ensure(nghttp2_hd_inflate_new(&made) == 0, "there is memory for HPACK");
   const CPtr<nghttp2_hd_inflater, nghttp2_hd_inflate_del> inflater(made);
-  std::vector<RequestHead> heads;
+  Http2Traffic traffic;
   std::string block;
-  for (ByteReader reader(frames); reader.has_more();) {
+  for (ByteReader reader(frames); traffic.decodes && reader.has_more();) {
     const auto length = reader.number(3);
     const auto type = reader.u8();
     const auto flags = reader.u8();
-    reader.bytes(4);
+    const auto stream = reader.number(4);
     const auto payload = reader.bytes(length);
+    if (type == NGHTTP2_DATA) traffic.bodies[stream] += payload;
     if (!reader.ok() || (type != NGHTTP2_HEADERS && type != NGHTTP2_CONTINUATION)) continue;
     block += payload;
     if ((flags & NGHTTP2_FLAG_END_HEADERS) == 0) continue;
-    auto head = inflate_head(made, std::exchange(block, {}));
-    if (!head.method.empty()) heads.push_back(std::move(head));
+    traffic.decodes = inflate_fields(made, std::exchange(block, {}), traffic.blocks.emplace_back());
+  }
+  return traffic;
+}
+
+inline std::vector<RequestHead> http2_requests_in(std::string_view frames) {
+  const auto traffic = read_http2(frames);
+  ensure(traffic.decodes, "an origin can decode our fields");
+  std::vector<RequestHead> heads;
+  for (const Fields& fields : traffic.blocks) {
+    const auto method = fields.find(":method");
+    if (!method) continue;
+    heads.push_back({.method = std::string(*method),
+                     .target = std::string(fields.find(":path").value_or("")),
+                     .fields = fields});
+    heads.back().fields.add("host", fields.find(":authority").value_or(""));
   }
   return heads;
 }
@@ -66,17 +85,31 @@ inline std::vector<RequestHead> requests_in(std::string bytes) {
   return heads;
 }
 
-// Without their chunks' framing, which would hide a secret from a plain search.
-inline std::vector<std::string> http1_reply_bodies_in(std::string bytes) {
-  constexpr std::string_view established = "HTTP/1.1 200 Connection established\r\n\r\n";
-  if (bytes.starts_with(established)) bytes.erase(0, established.size());
-  std::vector<std::string> bodies;
+inline bool http2_holds(std::string_view frames, std::string_view text) {
+  const auto traffic = read_http2(frames);
+  for (const Fields& fields : traffic.blocks) {
+    for (const auto& [name, value] : fields) {
+      if (name.contains(text) || value.contains(text)) return true;
+    }
+  }
+  return std::ranges::any_of(traffic.bodies,
+                             [text](const auto& body) { return body.second.contains(text); });
+}
+
+// Also where chunks, frames or HPACK would hide the text from a plain search.
+inline bool holds(std::string bytes, std::string_view text) {
+  if (bytes.contains(text)) return true;
+  for (const std::string_view start :
+       {"HTTP/1.1 200 Connection established\r\n\r\n", NGHTTP2_CLIENT_MAGIC}) {
+    if (bytes.starts_with(start)) bytes.erase(0, start.size());
+  }
+  if (opens_with_settings(bytes)) return http2_holds(bytes, text);
   while (!bytes.empty()) {
     auto reply = read_in_pieces<ResponseHead>(bytes, bytes.size(), "GET");
-    bodies.push_back(std::move(reply.body));
+    if (reply.body.contains(text)) return true;
     bytes = std::move(reply.rest);
   }
-  return bodies;
+  return false;
 }
 
 }  // namespace postern
