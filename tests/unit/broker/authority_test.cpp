@@ -166,6 +166,16 @@ TEST_CASE("a supplied CA that clients would refuse is refused with the cause") {
   CHECK(problem(x509::to_pem(*leaf), *key).contains("is not a CA's"));
   CHECK(problem(x509::to_pem(*root_for(Days(-2), Days(-1))), *key).contains("expired"));
   CHECK(problem(x509::to_pem(*root_for(Days(1), Days(2))), *key).contains("not valid until"));
+
+  const x509::Key short_rsa(EVP_PKEY_Q_keygen(nullptr, nullptr, "RSA", std::size_t{1024}));
+  CHECK(problem(x509::to_pem(*root), *short_rsa).contains("use EC, or RSA"));
+  const auto with_key_file = [&](const std::filesystem::path& file) {
+    return error_of(CertificateAuthority::load({scratch / "ca.pem", file}, now));
+  };
+  CHECK(with_key_file(scratch / "absent").contains("absent"));
+  CHECK(with_key_file(scratch.write("junk", "junk")).contains("junk"));
+  CHECK(with_key_file(scratch.write("locked", "-----BEGIN ENCRYPTED PRIVATE KEY-----\n"))
+            .contains("has a passphrase"));
 }
 
 }  // namespace

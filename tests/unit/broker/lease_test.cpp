@@ -298,5 +298,45 @@ TEST_CASE_METHOD(Table, "ending a session answers those who wait") {
   CHECK(!results.at(0));
 }
 
+TEST_CASE_METHOD(Table, "a use that can't be counted on disk is not granted") {
+  REQUIRE(leases.define({{"api", {.source = counter(), .max_uses = 1}}}));
+  REQUIRE(leases.enable({"one", "first"}, {"api"}));
+  for (const auto* damaged : {"junk", R"({"version":99,"credentials":{}})"}) {
+    CHECK(
+        error_of(leases.keep_allowances("one", scratch.write("old", damaged))).contains("damaged"));
+  }
+  REQUIRE(leases.keep_allowances("one", scratch / "kept/uses"));
+  scratch.write("kept", "in the way");
+  CHECK(value().contains("kept"));
+  CHECK_FALSE(leases.save_all());
+  remove(scratch / "kept");
+  CHECK(value() == "1");
+  CHECK(value().contains("used up"));
+}
+
+TEST_CASE_METHOD(Table, "a tenant's credential outlasts the config's of the same name") {
+  use(counter());
+  const std::map<std::string, CredentialDefinition> own{
+      {"api", {.source = {.type = "value", .values = {{"value", "own"}}}, .of_tenant = true}}};
+  REQUIRE(leases.enable({"one", "first"}, {"api"}, true, own));
+  const auto first = lease().value().id;
+  REQUIRE(leases.enable({"one", "first"}, {"api"}, true, own));
+  CHECK(leases.withdraw("api").empty());
+  REQUIRE(leases.define({}));
+  CHECK(value() == "own");
+  CHECK(lease()->id == first);
+  CHECK(error_of(leases.enable({"two", "second"}, {"api"}, true, {{"api", {.source = {"none"}}}}))
+            .contains("none"));
+}
+
+TEST_CASE_METHOD(Table, "a credential that the config drops is no longer lent") {
+  use(counter());
+  CHECK(error_of(leases.define({{"api", {"sk key", counter()}}})).contains("prefix"));
+  CHECK(value() == "1");
+  REQUIRE(leases.define({}));
+  CHECK(value().contains("no longer defines"));
+  CHECK(error_of(leases.settings_of("api")).contains("does not define"));
+}
+
 }  // namespace
 }  // namespace postern

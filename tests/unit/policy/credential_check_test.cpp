@@ -2,6 +2,7 @@
 
 #include "catch.hpp"
 #include "proxy/core/encoding.hpp"
+#include "proxy/policy/credential_aws.hpp"
 
 namespace postern {
 namespace {
@@ -157,6 +158,108 @@ TEST_CASE_METHOD(Sending, "a value that would change how the request is read is 
   }));
   value = real;
   CHECK(send({{"Authorization", sent}}) == "credential_unavailable");
+}
+
+TEST_CASE_METHOD(Sending, "what stands beside a placeholder in Basic must not be a key") {
+  const auto login = [this](const std::string& pair) {
+    return send({{"Authorization", basic(pair)}});
+  };
+  CHECK(login("somebody.with.a.long.name@example.test:" + stand_in) ==
+        "/|Authorization: " + basic("somebody.with.a.long.name@example.test:REAL/1"));
+  CHECK(login(stand_in + ":api_token") == "/|Authorization: " + basic("REAL/1:api_token"));
+  CHECK(login(stand_in + ":" + stand_in) == "/|Authorization: " + basic("REAL/1:REAL/1"));
+  CHECK(login(stand_in) == "/|Authorization: " + basic("REAL/1"));
+  CHECK(login(":") == "/|Authorization: " + basic(":"));
+  CHECK(login(":" + their_key) == "foreign_credential");
+  CHECK(login(std::string(200, 'a') + ":" + stand_in) == "foreign_credential");
+  for (const std::string scheme : {"Basic", "token"}) {
+    CHECK(send({{"Authorization", scheme}}) == "/|Authorization: " + scheme);
+  }
+}
+
+TEST_CASE_METHOD(Sending, "a key is foreign under any name that a server could take for one") {
+  CHECK(send({{"Cookie", "__Secure-api_key=" + their_key}}) == "foreign_credential");
+  CHECK(send({}, "/?api_key%00x=" + their_key) == "foreign_credential");
+  CHECK(send({}, "/?api_keyboard=" + their_key) == "/?api_keyboard=" + their_key);
+}
+
+TEST_CASE_METHOD(Sending,
+                 "a credential stays out of TRACK, and out of a slot that it would break") {
+  const std::vector<Field> bearer{{"Authorization", stand_in}};
+  method = "TRACK";
+  CHECK(send(bearer) == "credential_misuse");
+  method = "GET";
+  value = "REAL\x7f";
+  CHECK(send(bearer) == "credential_unavailable");
+  scope.header = "Cookie";
+  value = "REAL;other=1";
+  CHECK(send({{"Cookie", "id=" + stand_in}}) == "credential_unavailable");
+  value = "REAL";
+  CHECK(send({{"Cookie", "a=" + stand_in + "; b=" + stand_in}}) == "/|Cookie: a=REAL; b=REAL");
+}
+
+TEST_CASE_METHOD(Sending, "of two credentials that `always` fill one slot, the first does") {
+  scope.always = "{}";
+  const auto chosen_beside = [this](const CredentialScope& other) {
+    const std::vector<SessionCredential> both{{scope, stand_in}, {other, stand_in + "2"}};
+    return check_credentials(both, *Destination::parse(to), transport,
+                             {.method = "GET", .target = "/"})
+        ->size();
+  };
+  CredentialScope other = scope;
+  CHECK(chosen_beside(other) == 1);
+  other.header = "X-Key";
+  CHECK(chosen_beside(other) == 2);
+  other.query = "key";
+  CHECK(chosen_beside(other) == 2);
+  scope.query = "key";
+  CHECK(chosen_beside(other) == 1);
+
+  CHECK(send({}, "/a") == "/a?key=REAL%2F1");
+  CHECK(send({}, "/a?") == "/a?key=REAL%2F1");
+  CHECK(send({}, "*") == "*");
+}
+
+TEST_CASE_METHOD(Sending, "AWS signs only a request that has one reading") {
+  scope.aws = AwsScope{{"sts"}, {"r"}};
+  const auto signed_by = [](const std::string& key, const std::vector<Field>& more = {}) {
+    RequestHead request{.method = "POST", .authority = "api.test", .target = "/"};
+    request.fields.add("Authorization",
+                       "AWS4-HMAC-SHA256 Credential=" + key +
+                           "/1/r/sts/aws4_request, SignedHeaders=host, Signature=1");
+    for (const auto& field : more) request.fields.add(field.name, field.value);
+    return request;
+  };
+  const auto signable = [&](const RequestHead& request) {
+    return check_aws_request({scope, stand_in}, request).has_value();
+  };
+  const Field hash{"X-Amz-Content-SHA256", std::string(64, 'a')};
+  CHECK(signable(signed_by(stand_in, {hash})));
+  CHECK_FALSE(signable(signed_by("other")));
+  CHECK_FALSE(signable(signed_by(stand_in, {{"Authorization", "other"}})));
+  CHECK_FALSE(signable(signed_by(stand_in, {hash, hash})));
+  CHECK_FALSE(signable(signed_by(stand_in, {{hash.name, std::string(64, 'A')}})));
+  CHECK_FALSE(signable(signed_by(stand_in, {{hash.name, std::string(64, 'g')}})));
+
+  auto request = signed_by(stand_in, {hash});
+  const auto passes_at = [&](const char* target) {
+    request.target = target;
+    return check_aws_body(scope, request, "").has_value();
+  };
+  CHECK_FALSE(passes_at("/other"));
+  CHECK_FALSE(passes_at("/?Action=AssumeRole"));
+  CHECK(passes_at("/?Action=GetCallerIdentity"));
+  CHECK_FALSE(check_aws_body(scope, signed_by(stand_in, {{"X-Amz-Target", "a"}}), "").has_value());
+
+  // The body that was judged is the one that is signed, whatever hash the client gave.
+  REQUIRE(sign_aws_request(scope, Secret("ID:SECRET"), request, "", {}).has_value());
+  CHECK(request.fields.find(hash.name)->starts_with("e3b0c442"));
+  CHECK(sign_aws_request(scope, Secret("one"), request, "", {}).error().reason ==
+        Reason::credential_unavailable);
+  CHECK(aws_secrets_in(Secret("one")).front().equals("one"));
+  request.fields.erase("Authorization");
+  CHECK(sign_aws_request(scope, Secret("ID:SECRET"), request, "", {}).error().reason ==
+        Reason::credential_misuse);
 }
 
 }  // namespace
