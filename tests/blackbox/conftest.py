@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import isolation
+from support import isolation, wait_for
 from support.dns import DnsServer
 from support.origins import Origins
 from support.pki import Authority
@@ -26,7 +26,13 @@ def scratch():
     path.chmod(0o755)
     yield path
     subprocess.run(["chmod", "-R", "u+rwX", path], check=False)
-    shutil.rmtree(path)
+
+    # The broker of a killed supervisor goes on writing for a moment.
+    def removed():
+        shutil.rmtree(path, ignore_errors=True)
+        return not path.exists()
+
+    wait_for(removed, f"{path} to be removed")
 
 
 @pytest.fixture

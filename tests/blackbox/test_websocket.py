@@ -22,7 +22,9 @@ SERVER = """
 import asyncio, ssl, sys, websockets
 
 async def talk(socket):
-    token = socket.request_headers.get("Authorization", "")
+    # Release 14 changed this, and the name of the client's option for headers.
+    headers = socket.request.headers if hasattr(socket, "request") else socket.request_headers
+    token = headers.get("Authorization", "")
     print(token, flush=True)
     await socket.send([token[:12], token[12:], "."])
     async for message in socket:
@@ -38,14 +40,16 @@ async def main(address, certificate, key):
 asyncio.run(main(*sys.argv[1:]))
 """
 
-# This release of the library knows no proxy, so it is handed a tunnel where there is no capture.
+# Before release 15 the library knows no proxy, so it is handed a tunnel where there is no capture.
 CLIENT = """
 import asyncio, http.client, json, os, random, sys, urllib.parse, websockets
 
 async def main(mode):
-    options = {"max_size": None, "extra_headers": {}}
+    modern = int(websockets.__version__.split(".")[0]) >= 14
+    headers = "additional_headers" if modern else "extra_headers"
+    options = {"max_size": None, headers: {}}
     if "KEY" in os.environ:
-        options["extra_headers"]["Authorization"] = "Bearer " + os.environ["KEY"]
+        options[headers]["Authorization"] = "Bearer " + os.environ["KEY"]
     if mode == "serve":
         tunnel = http.client.HTTPConnection(urllib.parse.urlsplit(os.environ["https_proxy"]).netloc)
         tunnel.set_tunnel("api.test", 443)
@@ -57,7 +61,8 @@ async def main(mode):
             await socket.send(message)
             assert await socket.recv() == message
         await (await socket.ping())
-    print(json.dumps([greeting, len(socket.extensions), socket.close_code]))
+    extensions = (socket.protocol if modern else socket).extensions
+    print(json.dumps([greeting, len(extensions), socket.close_code]))
 
 asyncio.run(main(sys.argv[1]))
 """

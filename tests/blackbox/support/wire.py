@@ -1,11 +1,14 @@
 """HTTP/1 on a socket, byte for byte, for both ends of a test."""
 
+import ctypes
 import json
 import socket
 import ssl
 import struct
 
 from . import PATIENCE
+
+_libcrypto = ctypes.CDLL("libcrypto.so.3")
 
 
 class Closed(ConnectionError):
@@ -183,6 +186,8 @@ class Connection:
             yield piece
 
     def _fill(self):
+        # Python 3.13 leaves a failed connection's error in OpenSSL's queue, for the next to find.
+        _libcrypto.ERR_clear_error()
         data = self.socket.recv(1 << 16)
         if not data:
             raise Closed(f"closed after {bytes(self._buffer[:300])!r}")
