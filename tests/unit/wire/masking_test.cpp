@@ -9,6 +9,7 @@
 
 #include "catch.hpp"
 #include "proxy/core/encoding.hpp"
+#include "proxy/wire/websocket.hpp"
 
 namespace postern {
 namespace {
@@ -216,6 +217,60 @@ TEST_CASE("a request offers only codings that can be read") {
   CHECK(offered("br, GZIP;q=0.5, zstd") == "GZIP;q=0.5");
   CHECK(offered("*") == "identity");
   CHECK(offered("gzip", true) == "identity");
+}
+
+TEST_CASE("a character past 16 bits is masked as JSON escapes it") {
+  std::string text = R"("key-\ud83d\udd11-7Qw9")";
+  mask_of("key-\xf0\x9f\x94\x91-7Qw9")->apply(text);
+  CHECK_FALSE(text.contains("7Qw9"));
+}
+
+TEST_CASE("a compressed body that stops within what may be a secret stays broken") {
+  const auto cut = compress("text " + key.substr(0, 20), gzip_bits, 6, Z_SYNC_FLUSH);
+  const auto relayed = relay(mask_of(key), "x-gzip", cut, cut.size());
+  CHECK_FALSE(relayed.whole);
+  CHECK_FALSE(decompress(relayed.bytes, gzip_bits).contains(key.substr(0, 20)));
+
+  auto masker = BodyMasker::open(mask_of(key), reply_in("gzip")).value();
+  CHECK_FALSE(masker.feed(compress(key)).has_value());
+  CHECK_FALSE(masker.feed(compress("harmless")).has_value());
+  CHECK_FALSE(masker.finish().has_value());
+}
+
+TEST_CASE("gRPC messages are searched wherever they are cut, or refused") {
+  const auto message = [](char flag, const std::string& bytes) {
+    return std::string{flag, 0, 0, 0, static_cast<char>(bytes.size())} + bytes;
+  };
+  const auto bytewise = [](std::string_view coding, const std::string& body) {
+    ResponseHead head{.status = 200, .version = HttpVersion::http2};
+    head.fields.add("content-type", "application/grpc");
+    head.fields.add("grpc-encoding", coding);
+    auto masker = BodyMasker::open(mask_of(key), head).value();
+    std::string out;
+    for (const char& byte : body) {
+      const auto cleared = masker.feed({&byte, 1});
+      if (!cleared) return std::string("refused");
+      out += *cleared;
+    }
+    return out.append(masker.finish().value());
+  };
+  const auto harmless = message(1, "") + message(1, compress("text")) + message(0, "text");
+  CHECK(bytewise("gzip", harmless) == harmless);
+  CHECK(bytewise("gzip", harmless.substr(0, 12)) == harmless.substr(0, 12));
+  CHECK(bytewise("gzip", message(0, key)).size() == message(0, key).size());
+  CHECK_FALSE(bytewise("gzip", message(0, key)).contains(key));
+  CHECK(bytewise("gzip", message(1, compress(key))) == "refused");
+  CHECK(bytewise("gzip", message(2, "text")) == "refused");
+  CHECK(bytewise("snappy", message(1, "text")) == "refused");
+}
+
+TEST_CASE("a WebSocket frame of an impossible length is refused") {
+  using namespace std::string_view_literals;
+  for (const auto frame : {"\x82\x7f\x80\0\0\0\0\0\0\0"sv, "\x09\x00"sv, "\x89\x7e\x00\x7e"sv}) {
+    std::string out;
+    CHECK_FALSE(WebSocketMasker(mask_of(key)).feed(frame, out).has_value());
+    CHECK(out.empty());
+  }
 }
 
 }  // namespace

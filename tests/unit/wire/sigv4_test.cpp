@@ -10,6 +10,7 @@
 #include "proxy/core/files.hpp"
 #include "proxy/core/json.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/wire/aws_error.hpp"
 
 namespace postern {
 namespace {
@@ -99,6 +100,37 @@ TEST_CASE("a signature covers what the client asked for and AWS demands, and no 
   const auto made = sigv4::Authorization::parse(*request.fields.find("Authorization")).value();
   CHECK(made.key_id == "ID");
   CHECK(join(made.intent.signed_names, ";") == "host;range;x-amz-acl;x-amz-date");
+}
+
+TEST_CASE("keys and signatures that lack a part are not read") {
+  for (const auto* keys : {"id", "a:b:c:d", ":secret", "id:"}) {
+    CAPTURE(keys);
+    CHECK_FALSE(sigv4::Keys::parse(Secret(keys)).has_value());
+  }
+  const auto reads = [](std::string_view credential, std::string_view rest) {
+    return sigv4::Authorization::parse(
+               fmt::format("AWS4-HMAC-SHA256 Credential={}, {}", credential, rest))
+        .has_value();
+  };
+  constexpr auto scope = "id/20260101/eu-west-1/s3/aws4_request";
+  constexpr auto rest = "SignedHeaders=host, Signature=1";
+  CHECK(reads(scope, rest));
+  CHECK_FALSE(reads(scope, "SignedHeaders=host, Signature=1, Signature=2"));
+  CHECK_FALSE(reads(scope, "Other=host, Signature=1"));
+  CHECK_FALSE(reads(scope, "SignedHeaders=host, Signature="));
+  CHECK_FALSE(reads("id/s3/aws4_request", rest));
+  CHECK_FALSE(reads("id/20260101/eu-west-1/s3/sts/aws4_request", rest));
+  CHECK_FALSE(reads("id/20260101/eu-west-1/s3/other", rest));
+  CHECK_FALSE(sigv4::Authorization::parse("AWS4-HMAC-SHA256").has_value());
+}
+
+TEST_CASE("an error for S3 is well-formed XML") {
+  RequestHead request;
+  request.fields.add("Authorization",
+                     "AWS4-HMAC-SHA256 Credential=id/1/r/s3/aws4_request, SignedHeaders=host, "
+                     "Signature=1");
+  CHECK(aws_error_for(request, "code", "<a>&")->text ==
+        "<Error><Code>code</Code><Message>&#60;a&#62;&#38;</Message></Error>");
 }
 
 }  // namespace
