@@ -32,6 +32,14 @@ Task<> turn_away(Intake intake, Flow& flow, Stream& client, Refusal refusal) {
 }
 
 // A flow that a rule leaves uninspected.
+// A ClientHello would hold the room of a whole read for as long as the tunnel waits.
+void fit_input(Stream& client) {
+  Buffer fitted;
+  if (!client.input().empty()) fitted.append(client.input().view());
+  client.input() = std::move(fitted);
+  client.shrink();
+}
+
 class Tunnel {
  public:
   Tunnel(Connection& connection, std::unique_ptr<Stream> client, Destination destination)
@@ -107,6 +115,7 @@ class Tunnel {
   }
 
   Task<Verdict<std::unique_ptr<Stream>>> open(Protocol checked_for) {
+    fit_input(*client_);
     auto grant = co_await unless(flow_.authorize(), client_->socket().hung_up());
     if (!grant) co_return refuse(Reason::prompt_timeout, "the client left before anyone answered");
     if (!*grant) co_return pass(*grant);

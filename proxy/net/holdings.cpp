@@ -9,7 +9,7 @@
 namespace postern {
 namespace {
 
-// For audit files, pipes, event loops, and the exits of a new session.
+// For the first worker's own, audit files in rotation, and the exits of a new session.
 constexpr std::size_t uncounted_descriptors = 32;
 
 std::atomic<std::size_t> counted_descriptors = 0;

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <array>
+#include <memory>
 #include <optional>
 
 #include "proxy/core/result.hpp"
 #include "proxy/core/unique_fd.hpp"
+#include "proxy/net/holdings.hpp"
 
 namespace postern {
 
@@ -26,6 +29,7 @@ class Pipe {
   struct Ends {
     UniqueFd out;
     UniqueFd in;
+    std::unique_ptr<std::array<DescriptorCharge, 2>> charges;
   };
 
  private:

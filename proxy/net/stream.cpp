@@ -40,8 +40,9 @@ bool has_blocked_sockets() {
 Task<Result<Received>> Stream::receive() {
   while (true) {
     auto received = receive_now();
+    // After the end too: the other direction may go on for hours.
+    if (received != Received::data) shrink();
     if (received != Received::nothing) co_return received;
-    shrink();
     co_await socket().watch().readable();
   }
 }
@@ -89,8 +90,8 @@ Result<Received> Socket::receive_now() {
     return socket_error(errno);
   }
   if (got == 0) {
-    // A send may have taken the error that this read would have shown.
-    if (send_error_ == ECONNRESET) return socket_error(send_error_);
+    // A send may have taken the error that this read would have shown. EPIPE follows a true end.
+    if (send_error_ != 0 && send_error_ != EPIPE) return socket_error(send_error_);
     return Received::end;
   }
   input().commit(static_cast<std::size_t>(got));

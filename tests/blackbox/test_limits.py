@@ -8,7 +8,7 @@ import threading
 import zlib
 
 import pytest
-from support import http2, need, wait_for
+from support import PATIENCE, http2, need, wait_for
 from support.control import Control
 from support.credentials import bearer, config_with
 from support.origin import echo_bytes
@@ -75,10 +75,10 @@ def reset_all(proxy):
             connection.reset()
 
 
-def client_hello():
+def client_hello(name="api.test"):
     outgoing = ssl.MemoryBIO()
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_bio(
-        ssl.MemoryBIO(), outgoing, server_hostname="api.test")
+        ssl.MemoryBIO(), outgoing, server_hostname=name)
     with contextlib.suppress(ssl.SSLWantReadError):
         tls.do_handshake()
     return outgoing.read()
@@ -138,6 +138,35 @@ def test_connections_that_are_already_open_cannot_pass_the_memory_limit(postern,
         wait_for(lambda: open_connections(postern) < 200)
 
 
+def test_half_closed_tunnels_are_charged_nothing(postern, origin):
+    ended, done = threading.Semaphore(0), threading.Event()
+
+    def stay_open(connection):
+        connection.read_to_end()
+        ended.release()
+        done.wait()
+
+    origin.listen(7000, stay_open)
+    proxy = postern.serve(policy=ANY, daemon=SMALL)
+    try:
+        for _ in range(80):
+            proxy.tunnel("api.test", 7000).half_close()
+            assert ended.acquire(timeout=PATIENCE)
+        assert proxy.get(origin.url).status == 200
+    finally:
+        done.set()
+
+
+def test_tunnels_that_wait_for_their_origin_are_charged_little(postern, origin, dns):
+    dns.default = "SILENT"
+    postern.serve(allow=["api.test", {"host": "slow.test", "protocol": "tls"}], daemon=SMALL)
+    proxy = create(postern, "busy")
+    for _ in range(80):
+        proxy.tunnel("slow.test").send(client_hello("slow.test"))
+    assert proxy.get(origin.url).status == 200
+    postern.output("session", "end", "busy")  # or the stop would wait for them
+
+
 def test_a_session_leaves_descriptors_for_the_others(postern, origin):
     origin.listen(7000, echo_bytes)
     neighbour = postern.serve(policy=ANY, wrapper=[need("prlimit"), "--nofile=256"])
@@ -153,6 +182,32 @@ def test_a_session_leaves_descriptors_for_the_others(postern, origin):
         assert create(postern, "newcomer").get(origin.url).status == 200
     flooder.close_connections()
     wait_until_served(flooder)
+
+
+def test_stalled_bulk_cannot_take_the_descriptors_that_are_left_for_others(postern, origin):
+    stalled = threading.Semaphore(0)
+
+    def send_until_stalled(connection):
+        connection.socket.settimeout(0.5)
+        with contextlib.suppress(TimeoutError):
+            while True:
+                connection.send(MEBIBYTE)
+        stalled.release()
+        connection.socket.settimeout(None)
+        connection.read_to_end()
+
+    origin.listen(7000, send_until_stalled)
+    neighbour = postern.serve(policy=ANY, daemon={"workers": 1},
+                              wrapper=[need("prlimit"), "--nofile=128"])
+    flooder = create(postern, "flooder")
+    # Each takes two sockets, and a pipe if it may have one.
+    with contextlib.suppress(ConnectionError):
+        while flooder.connect("api.test", 7000)[1].status == 200:
+            pass
+    for _ in origin.connections:
+        assert stalled.acquire(timeout=PATIENCE)
+    for _ in range(3):
+        assert neighbour.https("api.test").get().status == 200
 
 
 def test_when_every_session_floods_load_is_shed_and_the_daemon_recovers(postern, origin):

@@ -4,7 +4,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import PATIENCE, wait_for
+from support import PATIENCE, need, wait_for
 from support.control import HOLD, Control, send
 from support.credentials import SECRET, config_with, lent
 from support.sessions import create
@@ -95,6 +95,17 @@ def test_a_revoked_credential_is_gone_from_every_worker(postern, origin):
         reply = proxy.get(origin.url, {"Authorization": f"Bearer {proxy.env['KEY']}"})
         assert reply.reason == "credential_unavailable"
     assert len(origin.requests) == WORKERS
+
+
+@pytest.mark.parametrize("files", range(37, 46))
+def test_a_worker_that_has_no_room_to_start_ends_no_session(postern, files):
+    # A worker and its session take nine descriptors, so each step of a start fails in one of these.
+    daemon = postern.serve(daemon={"workers": 16}, wrapper=[need("prlimit"), f"--nofile={files}"])
+    for number in range(4):
+        postern.cli("session", "create", f"s{number}", "--listen", "0")
+    assert Control(postern).call("GET", "/v1/metrics").status == 200
+    daemon.process.terminate()
+    assert daemon.process.wait(PATIENCE) == 0
 
 
 @pytest.mark.parametrize("workers", [0, 257, "many"])
