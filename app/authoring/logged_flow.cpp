@@ -91,7 +91,10 @@ Rejudged rejudge_address(const LoggedFlow& flow, const Grant& grant,
   auto addresses = known_addresses(flow.attempt.destination.host, network);
   if (addresses.empty() && flow.address) addresses.push_back(*flow.address);
   const auto is_open = [&](const IpAddress& address) {
-    return check_address(grant, address, {.private_ranges = network.private_ranges}).has_value();
+    return check_address(
+               grant, address,
+               {.private_ranges = network.private_ranges, .closed_ranges = network.closed_ranges})
+        .has_value();
   };
   const bool closed = addresses.empty() ? flow.reason == Reason::private_address
                                         : std::ranges::none_of(addresses, is_open);

@@ -114,7 +114,9 @@ Result<> add_explained_content(const ExplainOptions& options, Attempt& attempt) 
 Verdict<> check_known_addresses(const Grant& grant, const NetworkSettings& network) {
   Verdict<> verdict;
   for (const auto& address : known_addresses(grant.destination().host, network)) {
-    verdict = check_address(grant, address, {.private_ranges = network.private_ranges});
+    verdict = check_address(
+        grant, address,
+        {.private_ranges = network.private_ranges, .closed_ranges = network.closed_ranges});
     if (verdict) break;
   }
   return verdict;

@@ -60,7 +60,7 @@ void read_extra_roots(ConfigReader& reader, const YamlNode& node, const FileRead
 void read_network(ConfigReader& reader, const YamlNode& node, const FileReader& read,
                   Config& config) {
   reader.expect_keys(node, "`network`",
-                     {"hosts", "dns", "private", "grantable", "ca_file", "parent_proxy"});
+                     {"hosts", "dns", "private", "grantable", "closed", "ca_file", "parent_proxy"});
   NetworkSettings& network = config.network;
   read_fixed_hosts(reader, node.find("hosts"), network);
   for (const auto* item : ConfigReader::items(node.find("dns"))) {
@@ -70,6 +70,7 @@ void read_network(ConfigReader& reader, const YamlNode& node, const FileReader& 
   }
   network.private_ranges = reader.parsed_items<Cidr>(node.find("private"));
   network.grantable = reader.parsed_items<Cidr>(node.find("grantable"));
+  network.closed_ranges = reader.parsed_items<Cidr>(node.find("closed"));
   if (const auto* file = node.find("ca_file")) read_extra_roots(reader, *file, read, config);
   if (const auto* parent = node.find("parent_proxy"))
     read_parent_proxy(reader, *parent, read, config);

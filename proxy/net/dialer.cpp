@@ -51,7 +51,9 @@ Verdict<> Dialer::check(const Grant& grant, const IpAddress& address) {
   if (auto listed = refresh_host_addresses(); !listed && host_addresses_.empty()) return listed;
   const auto on_that_port =
       std::ranges::equal_range(own_sockets_, grant.destination().port, {}, &Endpoint::port);
-  return check_address(grant, address, {settings_.private_ranges, host_addresses_, on_that_port});
+  return check_address(
+      grant, address,
+      {settings_.private_ranges, host_addresses_, on_that_port, settings_.closed_ranges});
 }
 
 Verdict<> Dialer::check(const Grant& grant, const Peer& peer) {

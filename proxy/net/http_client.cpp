@@ -127,7 +127,8 @@ Task<Result<std::unique_ptr<Stream>>> HttpClient::reach(const HttpUrl& url) {
     if (!addresses) co_return pass(addresses);
   }
   if (reach_ == Reach::public_addresses) {
-    if (auto checked = check_all_public(*addresses); !checked) co_return pass(checked);
+    if (auto checked = check_all_public(*addresses, network_.closed_ranges); !checked)
+      co_return pass(checked);
   }
   if (parent != nullptr) {
     auto uplink = co_await tunnel_through(*parent, destination, *resolver_, *tls_);

@@ -10,11 +10,13 @@
 
 namespace postern {
 
-Result<> check_all_public(const std::vector<IpAddress>& addresses) {
+Result<> check_all_public(const std::vector<IpAddress>& addresses,
+                          const std::vector<Cidr>& closed_ranges) {
   for (const IpAddress& address : addresses) {
     if (const auto kind = non_public_kind(address)) {
       return fail("it has {}, and only a public one may be reached", *kind);
     }
+    if (leads_into(closed_ranges, address)) return fail("it has an address in `network.closed`");
   }
   ifaddrs* first = nullptr;
   if (::getifaddrs(&first) != 0) return fail_errno("this host's own addresses can't be listed");

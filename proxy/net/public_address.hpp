@@ -6,7 +6,8 @@
 
 namespace postern {
 
-// Fails if any of them is non-public, or is one of this host's own.
-Result<> check_all_public(const std::vector<IpAddress>& addresses);
+// Fails if any of them is non-public, is in a closed range, or is one of this host's own.
+Result<> check_all_public(const std::vector<IpAddress>& addresses,
+                          const std::vector<Cidr>& closed_ranges);
 
 }  // namespace postern

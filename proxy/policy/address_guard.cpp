@@ -85,6 +85,10 @@ std::optional<std::string_view> non_public_kind(const IpAddress& address) {
   return reserved_kind;
 }
 
+bool leads_into(std::span<const Cidr> ranges, const IpAddress& address) {
+  return is_in_any(ranges, address) || is_in_any(ranges, final_address(address));
+}
+
 Refusal closed_address_refusal(const Destination& destination, Protocol protocol,
                                const IpAddress& address, std::string_view kind) {
   Rule rule{.host = pattern_for(destination), .protocol = protocol};
@@ -132,11 +136,13 @@ Verdict<> check_address(const Grant& grant, const IpAddress& address,
                     destination.to_string());
     }
   }
-  if (!kind && !of_this_host) return {};
+  if (!kind && !of_this_host && !leads_into(context.closed_ranges, address)) return {};
   if (is_in_any(grant.addresses(), address)) return {};
   if (destination.host.name() != nullptr && is_in_any(context.private_ranges, address)) return {};
-  return std::unexpected(closed_address_refusal(destination, grant.protocol(), address,
-                                                kind.value_or("an address of Postern's host")));
+  const std::string_view other_kind =
+      of_this_host ? "an address of Postern's host" : "an address in `network.closed`";
+  return std::unexpected(
+      closed_address_refusal(destination, grant.protocol(), address, kind.value_or(other_kind)));
 }
 
 }  // namespace postern

@@ -11,11 +11,15 @@ struct AddressContext {
   std::span<const Cidr> private_ranges;       // `network.private`: for names, not literals
   std::span<const IpAddress> host_addresses;  // of this machine's interfaces
   std::span<const Endpoint> own_sockets;      // Postern's listeners, perhaps on a wildcard address
+  std::span<const Cidr> closed_ranges;        // `network.closed`
 };
 
 // What kind of non-public address this is, such as `a loopback address`; nothing for a public one.
 // An IPv4 address inside a NAT64 or 6to4 one counts as itself.
 std::optional<std::string_view> non_public_kind(const IpAddress& address);
+
+// Also if the address is a NAT64 or 6to4 one that leads there.
+bool leads_into(std::span<const Cidr> ranges, const IpAddress& address);
 
 // The refusal of an address of that kind, with the rule that would open it.
 Refusal closed_address_refusal(const Destination& destination, Protocol protocol,

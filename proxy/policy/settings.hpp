@@ -64,6 +64,7 @@ struct NetworkSettings {
   std::vector<Cidr> grantable;                          // what a session's own rules may open
   std::string extra_roots_pem;                          // trusted for origins, besides the system's
   ParentProxies parent_proxies;
+  std::vector<Cidr> closed_ranges;  // these count as non-public too
 };
 
 }  // namespace postern

@@ -246,3 +246,11 @@ def test_explain_uses_no_network(postern, origins, dns):
 def test_explain_refuses_what_is_not_a_request(postern, arguments):
     result = postern.cli("explain", *arguments)
     assert (result.returncode, result.stdout) == (2, "")
+
+
+def test_explain_knows_the_closed_ranges(postern):
+    config = postern.configure(allow=["in.test", "out.test"], network={
+        "hosts": {"in.test": "9.9.9.9", "out.test": "9.9.8.9"}, "closed": ["9.9.9.0/24"]})
+    closed = postern.cli("explain", "-c", config, "https://in.test/")
+    assert closed.returncode == 1 and "network.closed" in closed.stdout
+    assert postern.cli("explain", "-c", config, "https://out.test/").returncode == 0

@@ -347,6 +347,24 @@ TEST_CASE("A rule for this host's public address does not open it without `addre
   CHECK(check_address(opened, own.front(), {{}, own, {}}).has_value());
 }
 
+TEST_CASE("A closed range is opened only as a non-public one is") {
+  const Judge judge(
+      {.allow = {rule("a.test"), rule("9.9.9.9"), opening(rule("b.test"), "9.9.9.9")}});
+  const std::vector closed{Cidr::parse("9.9.9.0/24").value()};
+  const AddressContext context{.closed_ranges = closed};
+  const auto named = judge.as<Grant>("GET a.test:443 /");
+  CHECK(check_address(named, ip("9.9.8.9"), context).has_value());
+  for (const auto* address : {"9.9.9.9", "64:ff9b::9.9.9.9"}) {
+    const auto refused = check_address(named, ip(address), context);
+    REQUIRE_FALSE(refused.has_value());
+    CHECK(refused.error().detail.contains("network.closed"));
+  }
+  CHECK_FALSE(
+      check_address(judge.as<Grant>("GET 9.9.9.9:443 /"), ip("9.9.9.9"), context).has_value());
+  CHECK(check_address(judge.as<Grant>("GET b.test:443 /"), ip("9.9.9.9"), context).has_value());
+  CHECK(check_address(named, ip("9.9.9.9"), {closed, {}, {}, closed}).has_value());
+}
+
 TEST_CASE("Warnings name the rules that have no effect") {
   const auto warnings = [](const PolicySettings& settings) {
     return join(policy_warnings(settings, {}), "\n");

@@ -21,6 +21,8 @@ spec:
       serviceAccountName: {{ .Release.Name }}
       automountServiceAccountToken: false
       enableServiceLinks: false
+      # The pod's own first process then reaps what a hook or a `command` source leaves behind.
+      shareProcessNamespace: true
       terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
       priorityClassName: {{ .Values.priorityClassName | default (include "postern.fullName" .) | quote }}
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
