@@ -160,11 +160,13 @@ void TerminalRelay::type(std::string_view bytes) {
 }
 
 void TerminalRelay::interrupt() {
-  if (keyboard_) {
-    type("\x03");
-  } else {
-    sandbox_->signal(SIGINT);
-  }
+  if (!keyboard_) return sandbox_->signal(SIGINT);
+  // A typed key takes effect later. The denial could end the client first, and a shell goes on with
+  // its script when a child has not died of the signal.
+  termios modes{};
+  const bool signals =
+      pty_ && ::tcgetattr(pty_->fd.get(), &modes) == 0 && (modes.c_lflag & ISIG) != 0;
+  if (!signals || ::ioctl(pty_->fd.get(), TIOCSIG, SIGINT) != 0) type("\x03");
 }
 
 bool TerminalRelay::command_draws_screen() const {
