@@ -1,5 +1,6 @@
 """The rows about memory. Each takes one run, in a new process."""
 
+import functools
 import math
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -45,7 +46,8 @@ def idle_cost(stage: Stage, name: str, start: Starter, work: Work) -> float:
 
 
 def idle_figure(stage: Stage, kind: str, work: Work, peers: list[str], target: int) -> list[Figure]:
-    starters: dict[str, Starter] = {"Postern": postern}
+    # One session may have only three quarters of the descriptors.
+    starters: dict[str, Starter] = {"Postern": functools.partial(postern, sessions=2)}
     starters |= {name: PEERS[name] for name in peers if stage.options.all_peers}
     return [Figure(f"Idle {kind}, at {stage.options.idle:,}", "KiB",
                    {name: [idle_cost(stage, name, start, work)]
