@@ -117,7 +117,7 @@ Rejudged ruling_from(const Decision& decision, const LoggedFlow& flow,
 
 Rejudged rejudge_tunnel(const LoggedFlow& flow, const Decision& connection, const Policy& policy,
                         const NetworkSettings& network) {
-  const Rejudged mismatch{Ruling::deny, std::string(code_of(Reason::protocol_mismatch))};
+  Rejudged mismatch{Ruling::deny, std::string(code_of(Reason::protocol_mismatch))};
   if (const auto* grant = std::get_if<Grant>(&connection);
       grant != nullptr && grant->protocol() == Protocol::tls && flow.protocol == Protocol::tcp) {
     return flow.was_allowed() ? Rejudged{Ruling::unknown, "the log does not say if it was TLS"}

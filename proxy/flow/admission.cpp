@@ -31,7 +31,6 @@ Task<> turn_away(Intake intake, Flow& flow, Stream& client, Refusal refusal) {
   co_await client.close_gracefully();
 }
 
-// A flow that a rule leaves uninspected.
 // A ClientHello would hold the room of a whole read for as long as the tunnel waits.
 void fit_input(Stream& client) {
   Buffer fitted;
@@ -40,6 +39,7 @@ void fit_input(Stream& client) {
   client.shrink();
 }
 
+// A flow that a rule leaves uninspected.
 class Tunnel {
  public:
   Tunnel(Connection& connection, std::unique_ptr<Stream> client, Destination destination)

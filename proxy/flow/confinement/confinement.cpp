@@ -71,8 +71,7 @@ Result<Confinement> confine_process(const std::filesystem::path& audit_directory
         audit_directory.native(), ::geteuid());
   }
 
-  const Confinement confinement{landlock_version() > 0,
-                                can_make_files_in(absolute) ? absolute : "."};
+  Confinement confinement{landlock_version() > 0, can_make_files_in(absolute) ? absolute : "."};
   if (confinement.has_landlock) {
     if (auto restricted = restrict_with_landlock(leeway); !restricted) return pass(restricted);
   }
