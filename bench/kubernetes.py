@@ -22,6 +22,7 @@ from typing import Any
 from common import (KIB, PATIENCE, Failure, cpu_seconds, exit_with, make_parser, positive,
                     process_tree, resident_kib, scratch_directory)
 
+IP_BIND_ADDRESS_NO_PORT = 24
 TOKEN = "made-up-token-for-the-benchmark"
 PODS = "/api/v1/namespaces/default/pods"
 CONFIG_MAPS = "/api/v1/namespaces/default/configmaps"
@@ -123,7 +124,12 @@ class Pod:
         self.login = base64.b64encode(f"pod:{uid}".encode()).decode()
 
     def send(self, port: int, request: str) -> socket.socket:
-        connection = socket.create_connection(("127.0.0.1", port), PATIENCE, (self.address, 0))
+        connection = socket.socket()
+        connection.settimeout(PATIENCE)
+        # A port that `bind` chose could not be one that lingers, and a quick run would use up all.
+        connection.setsockopt(socket.IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1)
+        connection.bind((self.address, 0))
+        connection.connect(("127.0.0.1", port))
         connection.sendall(f"{request} HTTP/1.1\r\nHost: postern.internal\r\n"
                            f"Proxy-Authorization: Basic {self.login}\r\n\r\n".encode())
         return connection
