@@ -3,6 +3,7 @@
 #include "proxy/wire/masking.hpp"
 
 #include <array>
+#include <map>
 #include <random>
 
 #define ZLIB_CONST
@@ -26,13 +27,15 @@ struct Relayed {
   bool whole = false;
 };
 
-const std::shared_ptr<const Mask>& mask_for(std::size_t index) {
-  static std::array<std::shared_ptr<const Mask>, secrets.size()> masks;
-  if (!masks[index]) {
-    const std::array secret{Secret(secrets[index])};
-    masks[index] = std::make_shared<const Mask>(secret);
-  }
-  return masks[index];
+// An `outdated` one was made for another secret, before this one was known.
+const std::shared_ptr<const Mask>& mask_for(std::size_t index, bool outdated) {
+  static std::map<std::pair<std::size_t, bool>, std::shared_ptr<const Mask>> masks;
+  auto& mask = masks[{index, outdated}];
+  if (mask) return mask;
+  const std::array first{Secret(secrets[outdated ? (index + 1) % secrets.size() : index])};
+  mask = std::make_shared<const Mask>(first);
+  if (outdated) const Mask latest(std::array{Secret(secrets[index])}, mask.get());
+  return mask;
 }
 
 std::string expand(std::string_view text, std::string_view secret) {
@@ -97,7 +100,7 @@ void fuzz(std::string_view input) {
   if (!reader.ok()) return;
   const auto mode = static_cast<Mode>(choice % 4);
   const std::size_t index = choice / 4 % secrets.size();
-  const auto& mask = mask_for(index);
+  const auto& mask = mask_for(index, choice >= 128);
   const auto text = expand(input.substr(2), secrets[index]);
   const auto body = mode == Mode::compressed_here ? zlib_compress(text) : text;
 

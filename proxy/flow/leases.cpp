@@ -62,7 +62,18 @@ void Leases::note_value(Entry& entry, const Secret& value) {
   if (std::ranges::any_of(values, is_same)) return;
   if (values.size() == masked_values_per_credential) values.erase(values.begin());
   values.push_back(value);
-  mask_.reset();
+  renew_mask();
+}
+
+void Leases::renew_mask() {
+  std::vector<Secret> values;
+  for (const auto& [name, entry] : entries_) {
+    for (const Secret& value : entry.recent_values) {
+      const auto parts = entry.holds_aws_keys ? aws_secrets_in(value) : std::vector{value};
+      values.insert(values.end(), parts.begin(), parts.end());
+    }
+  }
+  mask_ = std::make_shared<const Mask>(values, mask_.get());
 }
 
 void Leases::reject(const LeasedCredential& leased) {
@@ -77,21 +88,18 @@ void Leases::drop_cached() {
   for (auto& [name, entry] : entries_) entry.current.reset();
 }
 
-std::shared_ptr<const Mask> Leases::mask_for(const Destination& destination) {
+std::shared_ptr<const Mask> Leases::mask_for(const Destination& destination,
+                                             std::span<const SessionCredential> enabled) {
   const auto went_there = [&](const auto& named) {
     return any_rule_names(named.second.hosts, destination);
   };
-  if (std::ranges::none_of(entries_, went_there)) return nullptr;
-  if (!mask_) {
-    std::vector<Secret> values;
-    for (const auto& [name, entry] : entries_) {
-      for (const Secret& value : entry.recent_values) {
-        const auto parts = entry.holds_aws_keys ? aws_secrets_in(value) : std::vector{value};
-        values.insert(values.end(), parts.begin(), parts.end());
-      }
-    }
-    mask_ = std::make_shared<const Mask>(values);
+  const auto may_go_there = [&](const SessionCredential& credential) {
+    return any_rule_names(credential.scope.hosts, destination);
+  };
+  if (std::ranges::none_of(entries_, went_there) && std::ranges::none_of(enabled, may_go_there)) {
+    return nullptr;
   }
+  if (!mask_) renew_mask();
   return mask_;
 }
 

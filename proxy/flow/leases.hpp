@@ -29,9 +29,10 @@ class Leases {
   // Has the next request for each credential ask the broker again.
   void drop_cached();
 
-  // Covers every value that has lately gone to one of this session's origins. Null if none can
-  // have gone to this one.
-  std::shared_ptr<const Mask> mask_for(const Destination& destination);
+  // Covers every value that has lately gone to one of this session's origins, and those that go
+  // from now on. Null if none has gone to this one, and none of `enabled` may.
+  std::shared_ptr<const Mask> mask_for(const Destination& destination,
+                                       std::span<const SessionCredential> enabled);
 
  private:
   struct Entry {
@@ -42,6 +43,7 @@ class Leases {
     bool holds_aws_keys = false;
   };
   void note_value(Entry& entry, const Secret& value);
+  void renew_mask();
 
   Channel& broker_;
   std::string session_id_;

@@ -161,7 +161,7 @@ class RequestHandler {
       flow_.outcome().lease += (leased_.empty() ? "" : ",") + leased->lease->id;
       leased_.push_back(std::move(*leased));
     }
-    const auto mask = live_.leases.mask_for(route_.destination);
+    const auto mask = live_.leases.mask_for(route_.destination, *live_.session.credentials());
     if (mask) offer_readable_encodings(request_.fields);
 
     for (int tries = 1;; ++tries) {
@@ -182,7 +182,7 @@ class RequestHandler {
     }
   }
 
-  bool is_websocket() const { return flow_.attempt() && flow_.attempt()->websocket; }
+  bool is_websocket() const { return flow_.attempt().value().websocket; }
 
   OriginPool::Security security() const {
     return route_.transport == Transport::tls ? OriginPool::Security::verified

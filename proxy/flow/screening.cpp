@@ -142,7 +142,7 @@ Task<Verdict<>> ScreenedExchange::read_more() {
 
 Verdict<> ScreenedExchange::charge(std::size_t bytes) {
   const auto total = session_bytes_ - charged_ + bytes;
-  if (bytes > charged_ && total > limits::session_held_body_bytes) {
+  if (total > limits::session_held_body_bytes) {
     return refuse(Reason::limit_exceeded, "this session's requests already hold {} MiB of bodies",
                   limits::session_held_body_bytes >> 20U);
   }
@@ -177,7 +177,7 @@ Task<Verdict<std::string_view>> ScreenedExchange::read_screened() {
   if (piece->empty()) {
     std::string().swap(held_);
     replayed_ = 0;
-    if (auto released = charge(action_bytes_); !released) co_return pass(released);
+    session_bytes_ -= std::exchange(charged_, action_bytes_) - action_bytes_;
     if (!ended_) piece = co_await client_.read_body();
     if (piece && piece->empty()) ended_ = true;
   }

@@ -8,7 +8,6 @@
 #include "proxy/core/text.hpp"
 #include "proxy/wire/http2.hpp"
 #include "proxy/wire/inflater.hpp"
-#include "proxy/wire/secret_search.hpp"
 #include "proxy/wire/secret_spellings.hpp"
 
 namespace postern {
@@ -27,7 +26,7 @@ class BodyMasker::State {
 
 namespace {
 
-using SharedSearch = std::shared_ptr<const SecretSearch>;
+using SharedMask = std::shared_ptr<const Mask>;
 
 constexpr std::size_t inflate_room_bytes = 32 * limits::kib;
 // Decodes to 8 MiB at the very most.
@@ -39,60 +38,29 @@ void overwrite(std::string& text, SecretSearch::Match match) {
   std::fill(text.data() + match.begin, text.data() + match.end, '*');
 }
 
-// Text that may hold a secret.
-struct WipedString : std::string {
-  WipedString() = default;
-  WipedString(const WipedString&) = delete;
-  WipedString& operator=(const WipedString&) = delete;
-  ~WipedString() { wipe(*this); }
-};
-
 class PlainBody final : public BodyMasker::State {
  public:
-  explicit PlainBody(SharedSearch search) : search_(std::move(search)) {}
+  explicit PlainBody(SharedMask mask) : text_(std::move(mask)) {}
 
-  Verdict<std::string_view> feed(std::string_view piece) override { return release(piece, false); }
-  Verdict<std::string_view> finish() override { return release({}, true); }
+  Verdict<std::string_view> feed(std::string_view piece) override { return text_.feed(piece); }
+  Verdict<std::string_view> finish() override { return text_.finish(); }
   std::size_t piece_limit() const override { return limits::read_bytes; }
 
  private:
-  std::string_view release(std::string_view piece, bool last) {
-    const bool joined = !held_.empty();
-    const std::string_view text = joined ? output_.assign(held_).append(piece) : piece;
-    const std::size_t free = text.size() - (last ? 0 : search_->open_tail(text));
-    auto matches = search_->find(text);
-    if (held_in_match_ > 0) matches.push_back({0, held_in_match_});
-    held_.assign(text.substr(free));
-    held_in_match_ = 0;
-    if (matches.empty()) return text.substr(0, free);
-
-    if (!joined) output_.assign(piece);
-    for (const auto match : matches) {
-      overwrite(output_, match);
-      if (match.begin <= free && match.end > free) {
-        held_in_match_ = std::max(held_in_match_, match.end - free);
-      }
-    }
-    return std::string_view(output_).substr(0, free);
-  }
-
-  SharedSearch search_;
-  WipedString held_;               // as it came, so that overlapping occurrences are found
-  std::size_t held_in_match_ = 0;  // how much of it ends an occurrence that began before it
-  WipedString output_;
+  TextMasker text_;
 };
 
 // Searches a stream that it does not change.
 class Lookout {
  public:
-  explicit Lookout(const SecretSearch& search) : search_(search) {}
+  explicit Lookout(const Mask& mask) : mask_(mask) {}
 
   bool finds_secret_in(std::string_view piece) {
     if (piece.empty()) return false;
     seen_ += piece.size();
     const std::string_view text = tail_.empty() ? piece : joined_.assign(tail_).append(piece);
-    tail_.assign(text.substr(text.size() - search_.open_tail(text)));
-    return !search_.find(text).empty();
+    tail_.assign(text.substr(text.size() - mask_.open_tail(text)));
+    return !mask_.find(text).empty();
   }
 
   std::uint64_t seen() const { return seen_; }
@@ -100,7 +68,7 @@ class Lookout {
   std::uint64_t cleared() const { return seen_ - tail_.size(); }
 
  private:
-  const SecretSearch& search_;
+  const Mask& mask_;
   std::uint64_t seen_ = 0;
   WipedString tail_;
   WipedString joined_;
@@ -109,8 +77,8 @@ class Lookout {
 // Passes on the longest prefix of the compressed bytes that decodes to cleared text alone.
 class CompressedBody final : public BodyMasker::State {
  public:
-  CompressedBody(SharedSearch search, Inflater::Format format)
-      : search_(std::move(search)), inflater_(format) {}
+  CompressedBody(SharedMask mask, Inflater::Format format)
+      : mask_(std::move(mask)), inflater_(format) {}
 
   Verdict<std::string_view> feed(std::string_view piece) override {
     if (!broken_) {
@@ -181,10 +149,10 @@ class CompressedBody final : public BodyMasker::State {
     return text.substr(0, free);
   }
 
-  SharedSearch search_;
+  SharedMask mask_;
   Inflater inflater_;
-  Lookout wire_{*search_};
-  Lookout decoded_{*search_};
+  Lookout wire_{*mask_};
+  Lookout decoded_{*mask_};
   std::deque<Mark> marks_;  // those within text that is not yet cleared
   std::uint64_t decodes_cleanly_ = 0;
   std::uint64_t released_ = 0;
@@ -197,8 +165,8 @@ class CompressedBody final : public BodyMasker::State {
 // for a whole message before it lets the origin send more, so the end of one is not held back.
 class GrpcBody final : public BodyMasker::State {
  public:
-  GrpcBody(SharedSearch search, std::optional<Inflater::Format> format)
-      : search_(std::move(search)), format_(format) {}
+  GrpcBody(SharedMask mask, std::optional<Inflater::Format> format)
+      : mask_(std::move(mask)), format_(format) {}
 
   Verdict<std::string_view> feed(std::string_view piece) override {
     output_.clear();
@@ -209,12 +177,13 @@ class GrpcBody final : public BodyMasker::State {
       auto taken = in_prefix ? take_prefix(part) : take_message(part);
       if (!taken) return pass(taken);
     }
-    if (left_ == 0 && prefix_.empty()) output_ += plain_.finish().value_or("");
+    if (left_ == 0 && prefix_.empty()) output_ += plain_.finish();
     return output_;
   }
 
   Verdict<std::string_view> finish() override {
-    return compressed_ ? compressed_->finish() : plain_.finish();
+    if (compressed_) return compressed_->finish();
+    return plain_.finish();
   }
   std::size_t piece_limit() const override {
     return format_ ? compressed_piece_bytes : limits::read_bytes;
@@ -230,7 +199,7 @@ class GrpcBody final : public BodyMasker::State {
   }
 
   Verdict<> take_prefix(std::string_view part) {
-    output_ += plain_.feed(part).value_or("");
+    output_ += plain_.feed(part);
     prefix_ += part;
     if (prefix_.size() < prefix_bytes) return {};
     const std::string prefix = std::exchange(prefix_, {});
@@ -241,7 +210,7 @@ class GrpcBody final : public BodyMasker::State {
                     "a gRPC message can't be searched for the credential: only gzip and deflate "
                     "can be read");
     }
-    compressed_ = std::make_unique<CompressedBody>(search_, *format_);
+    compressed_ = std::make_unique<CompressedBody>(mask_, *format_);
     return append(plain_.finish());
   }
 
@@ -254,9 +223,9 @@ class GrpcBody final : public BodyMasker::State {
     return finished;
   }
 
-  SharedSearch search_;
+  SharedMask mask_;
   std::optional<Inflater::Format> format_;
-  PlainBody plain_{search_};
+  TextMasker plain_{mask_};
   std::unique_ptr<CompressedBody> compressed_;  // during a compressed message
   std::string prefix_;
   std::size_t left_ = 0;
@@ -290,13 +259,27 @@ void offer_readable(Fields& fields, std::string_view name, bool compression_allo
 
 }  // namespace
 
-Mask::Mask(std::span<const Secret> secrets)
-    : search_(std::make_unique<SecretSearch>(spellings_of(secrets))) {}
+Mask::Mask(std::span<const Secret> secrets, const Mask* earlier)
+    : own_(std::make_shared<const SecretSearch>(spellings_of(secrets))),
+      latest_(earlier != nullptr ? earlier->latest_ : std::make_shared<Search>()) {
+  *latest_ = own_;
+}
 
-Mask::~Mask() = default;
+std::vector<SecretSearch::Match> Mask::find(std::string_view text) const {
+  auto matches = own_->find(text);
+  if (*latest_ == own_) return matches;
+  const auto more = (*latest_)->find(text);
+  matches.insert(matches.end(), more.begin(), more.end());
+  return matches;
+}
+
+std::size_t Mask::open_tail(std::string_view text) const {
+  const auto open = own_->open_tail(text);
+  return *latest_ == own_ ? open : std::max(open, (*latest_)->open_tail(text));
+}
 
 void Mask::apply(std::string& whole_text) const {
-  for (const auto match : search_->find(whole_text)) overwrite(whole_text, match);
+  for (const auto match : find(whole_text)) overwrite(whole_text, match);
 }
 
 void Mask::apply(Fields& fields) const {
@@ -311,6 +294,26 @@ void Mask::apply(ResponseHead& head) const {
   apply(head.fields);
 }
 
+std::string_view TextMasker::release(std::string_view piece, bool last) {
+  const bool joined = !held_.empty();
+  const std::string_view text = joined ? output_.assign(held_).append(piece) : piece;
+  const std::size_t free = text.size() - (last ? 0 : mask_->open_tail(text));
+  auto matches = mask_->find(text);
+  if (held_in_match_ > 0) matches.push_back({0, held_in_match_});
+  held_.assign(text.substr(free));
+  held_in_match_ = 0;
+  if (matches.empty()) return text.substr(0, free);
+
+  if (!joined) output_.assign(piece);
+  for (const auto match : matches) {
+    overwrite(output_, match);
+    if (match.begin <= free && match.end > free) {
+      held_in_match_ = std::max(held_in_match_, match.end - free);
+    }
+  }
+  return std::string_view(output_).substr(0, free);
+}
+
 void offer_readable_encodings(Fields& request_fields) {
   // A range of a compressed body can't be decoded without what comes before it.
   offer_readable(request_fields, "Accept-Encoding", !request_fields.find("Range"));
@@ -319,16 +322,14 @@ void offer_readable_encodings(Fields& request_fields) {
 }
 
 Verdict<BodyMasker> BodyMasker::open(std::shared_ptr<const Mask> mask, const ResponseHead& head) {
-  const SecretSearch* const patterns = mask->search_.get();
-  SharedSearch search(std::move(mask), patterns);
   auto codings = head.fields.items("Content-Encoding");
   std::erase_if(codings, is_identity);
   if (codings.empty() && is_grpc(head.version, head.fields)) {
     const auto format = format_of(head.fields.find("grpc-encoding").value_or(""));
-    return BodyMasker(std::make_unique<GrpcBody>(std::move(search), format));
+    return BodyMasker(std::make_unique<GrpcBody>(std::move(mask), format));
   }
   if (codings.empty() || !head.framing.has_body()) {
-    return BodyMasker(std::make_unique<PlainBody>(std::move(search)));
+    return BodyMasker(std::make_unique<PlainBody>(std::move(mask)));
   }
   // The coding's name is the origin's text, so it is not repeated.
   const auto format = codings.size() == 1 ? format_of(codings.front()) : std::nullopt;
@@ -344,17 +345,11 @@ Verdict<BodyMasker> BodyMasker::open(std::shared_ptr<const Mask> mask, const Res
                   "a range from the middle of a compressed body can't be searched for the "
                   "credential; ask for the whole body");
   }
-  return BodyMasker(std::make_unique<CompressedBody>(std::move(search), *format));
-}
-
-BodyMasker BodyMasker::for_plain_text(std::shared_ptr<const Mask> mask) {
-  const SecretSearch* const patterns = mask->search_.get();
-  return BodyMasker(std::make_unique<PlainBody>(SharedSearch(std::move(mask), patterns)));
+  return BodyMasker(std::make_unique<CompressedBody>(std::move(mask), *format));
 }
 
 BodyMasker::BodyMasker(std::unique_ptr<State> state) : state_(std::move(state)) {}
 BodyMasker::BodyMasker(BodyMasker&&) noexcept = default;
-BodyMasker& BodyMasker::operator=(BodyMasker&&) noexcept = default;
 BodyMasker::~BodyMasker() = default;
 
 Verdict<std::string_view> BodyMasker::feed(std::string_view piece) {

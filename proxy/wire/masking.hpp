@@ -7,26 +7,56 @@
 #include "proxy/core/reason.hpp"
 #include "proxy/core/secret.hpp"
 #include "proxy/wire/message.hpp"
+#include "proxy/wire/secret_search.hpp"
 
 namespace postern {
-
-class SecretSearch;
 
 // Some secrets in every spelling that is recognised: raw, base64 at any alignment, percent- and
 // JSON-escaped. Costly to make, so it is made once per lease.
 class Mask {
  public:
-  explicit Mask(std::span<const Secret> secrets);
-  ~Mask();
+  // An `earlier` mask, and any before it, cover these secrets too until there is a later one. So a
+  // reply that is already open can't bring back a secret that is sent meanwhile.
+  explicit Mask(std::span<const Secret> secrets, const Mask* earlier = nullptr);
 
   // Overwrites each occurrence with as many asterisks.
   void apply(std::string& whole_text) const;
   void apply(Fields& fields) const;
   void apply(ResponseHead& head) const;
 
+  // As `SecretSearch`'s.
+  std::vector<SecretSearch::Match> find(std::string_view text) const;
+  std::size_t open_tail(std::string_view text) const;
+
  private:
-  friend class BodyMasker;
-  std::unique_ptr<const SecretSearch> search_;
+  using Search = std::shared_ptr<const SecretSearch>;
+  Search own_;
+  std::shared_ptr<Search> latest_;
+};
+
+// Text that may hold a secret.
+struct WipedString : std::string {
+  WipedString() = default;
+  WipedString(const WipedString&) = delete;
+  WipedString& operator=(const WipedString&) = delete;
+  ~WipedString() { wipe(*this); }
+};
+
+// Masks one uncompressed text after another, each ended by `finish`. Otherwise as `BodyMasker`.
+class TextMasker {
+ public:
+  explicit TextMasker(std::shared_ptr<const Mask> mask) : mask_(std::move(mask)) {}
+
+  std::string_view feed(std::string_view piece) { return release(piece, false); }
+  std::string_view finish() { return release({}, true); }
+
+ private:
+  std::string_view release(std::string_view piece, bool last);
+
+  std::shared_ptr<const Mask> mask_;
+  WipedString held_;               // as it came, so that overlapping occurrences are found
+  std::size_t held_in_match_ = 0;  // how much of it ends an occurrence that began before it
+  WipedString output_;
 };
 
 // Makes a request offer only the codings that can be masked: of bodies, gRPC and WebSocket.
@@ -39,10 +69,7 @@ class BodyMasker {
  public:
   // Refuses a reply in a content coding that can't be read.
   static Verdict<BodyMasker> open(std::shared_ptr<const Mask> mask, const ResponseHead& head);
-  // For one text after another, each ended by `finish`.
-  static BodyMasker for_plain_text(std::shared_ptr<const Mask> mask);
   BodyMasker(BodyMasker&&) noexcept;
-  BodyMasker& operator=(BodyMasker&&) noexcept;
   ~BodyMasker();
 
   // The bytes that may go on now, perhaps none. They last until the next call, or as long as
