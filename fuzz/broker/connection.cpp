@@ -2,13 +2,14 @@
 // input is what the client sends, and then steps that each begin with `\n--` and a letter:
 //   c  the client sends the rest          C  and then half-closes
 //   o  the newest origin sends the rest   O  and then half-closes
-// The broker has no CA, so requests go without TLS.
+//   t  the client starts TLS for that name T  and both sides offer HTTP/2
 #include "proxy/flow/connection.hpp"
 
 #include <fcntl.h>
 
-#include "flow/made_up_network.hpp"
-#include "flow/overheard.hpp"
+#include "broker/made_up_authority.hpp"
+#include "broker/made_up_network.hpp"
+#include "broker/overheard.hpp"
 #include "proxy/audit/record_view.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
@@ -28,9 +29,9 @@ constexpr std::string_view placeholder = "postern_placeholder_0123456789abcdefgh
 constexpr std::string_view secret = "sk^7Qw9eRt4^x";
 
 // The last byte of each one's address is its index.
-constexpr auto hosts = std::to_array<std::string_view>({"denied.test", "unlisted.test", "api.test",
-                                                        "read.test", "git.test", "graphql.test",
-                                                        "mcp.test", "tls.test", "tcp.test"});
+constexpr auto hosts = std::to_array<std::string_view>(
+    {"denied.test", "unlisted.test", "api.test", "read.test", "git.test", "graphql.test",
+     "mcp.test", "tls.test", "tcp.test", "impostor.test"});
 constexpr std::uint32_t first_address = 0x7f080000;
 
 Rule rule(std::string_view host, Protocol protocol) {
@@ -54,7 +55,8 @@ OpenSession session_settings() {
                 rule("git.test", {Language::git, {"repo"}, {{"push", {"refs/heads/agent/**"}}}}),
                 rule("graphql.test", {Language::graphql, {}, {{"mutations", {"comment"}}}}),
                 rule("mcp.test", {Language::mcp, {}, {{"tools", {"search"}}}}),
-                rule("tls.test", Protocol::tls), rule("tcp.test:22", Protocol::tcp)},
+                rule("tls.test", Protocol::tls), rule("tcp.test:22", Protocol::tcp),
+                rule("impostor.test", Protocol::http)},
       .deny = {rule("denied.test", Protocol::http), rule("denied.dns.test", Protocol::http),
                rule("api.test", {"DELETE"}, {}), rule("api.test", {}, {"/admin/**"})},
       .credentials = {"api"}};
@@ -79,14 +81,22 @@ std::string_view host_at(const Endpoint& endpoint) {
   return hosts[index];
 }
 
+MadeUpAuthority& authority() {
+  static MadeUpAuthority made;
+  return made;
+}
+
 template <class Message>
-Task<Result<typename Message::Reply>> play_broker(Message /*message*/, Descriptors /*fds*/) {
+Task<Result<typename Message::Reply>> play_broker(Message message, Descriptors /*fds*/) {
   if constexpr (std::is_same_v<Message, LeaseCredential>) {
     co_return Lease{"lease", {Secret(secret)}, wall_now() + std::chrono::hours(1)};
   } else if constexpr (std::is_same_v<Message, OpenAuditStream>) {
     co_return Done{};
+  } else if constexpr (std::is_same_v<Message, IssueLeaf>) {
+    const auto key = x509::parse_public_key(message.public_key_pem);
+    co_return Leaf{x509::to_pem(*authority().issue(message.host, *key)), WallTime::max()};
   } else {
-    co_return fail("this broker has no keys");
+    co_return fail("this broker has no audit key");
   }
 }
 
@@ -107,7 +117,7 @@ struct Process {
     for (std::uint32_t index = 0; index < hosts.size(); ++index) {
       network.hosts[std::string(hosts[index])] = {IpAddress::from_v4(first_address + index)};
     }
-    dialer = std::make_shared<Dialer>(network, "", std::vector<Endpoint>());
+    dialer = std::make_shared<Dialer>(network, authority().root_pem(), std::vector<Endpoint>());
   }
 
   std::string logged() const {
@@ -143,15 +153,17 @@ std::size_t count_allowed(std::string_view log, std::string_view host, const Req
 
 void check_origin(const MadeUpNetwork::Connection& connection, std::string_view log) {
   const auto host = host_at(connection.endpoint);
-  const std::string& bytes = connection.origin.received();
+  const Party& origin = connection.origin;
+  const std::string& bytes = origin.heard();
   ensure(host == "api.test" || !holds(bytes, secret), "a secret goes only to its own origin");
-  if (host == "tcp.test" || bytes.empty()) return;
-  if (host == "tls.test" || bytes.starts_with('\x16')) {
-    const auto hello = parse_client_hello(bytes);
+  if (host == "tcp.test" || origin.socket.received().empty()) return;
+  if (host == "tls.test" || origin.speaks_tls()) {
+    const auto hello = parse_client_hello(origin.socket.received());
     ensure(hello && *hello && (*hello)->server_name == Host::parse(host).value(),
            "TLS names the host that was judged");
-    return;
+    ensure(host != "impostor.test" || bytes.empty(), "nothing goes to the wrong certificate");
   }
+  if (host == "tls.test") return;
   const auto requests = requests_in(bytes);
   for (const RequestHead& request : requests) {
     const auto named = Authority::parse(request.fields.find("host").value_or(""));
@@ -162,28 +174,50 @@ void check_origin(const MadeUpNetwork::Connection& connection, std::string_view 
   }
 }
 
-Task<> converse(Process& process, std::string_view script, FarEnd& client, MadeUpNetwork& network) {
+// Behind a tunnel an origin only listens. Any other answers a handshake.
+bool receive_at(MadeUpNetwork::Connection& connection, bool http2) {
+  Party& origin = connection.origin;
+  if (!origin.socket.receive()) return false;
+  const auto host = host_at(connection.endpoint);
+  if (!origin.speaks_tls() && origin.socket.received().starts_with('\x16') && host != "tls.test" &&
+      host != "tcp.test") {
+    origin.start_tls(authority().origin(host == "impostor.test" ? "api.test" : host, http2));
+  }
+  origin.digest();
+  return true;
+}
+
+void say(Party& sender, char letter, std::string text, bool knows_secret) {
+  if (!knows_secret) std::ranges::replace(text, '^', '_');
+  if (letter != 't' && letter != 'T') {
+    sender.send(text);
+  } else if (!sender.speaks_tls()) {
+    sender.start_tls(authority().client(text, letter == 'T'));
+  }
+  if (letter == 'C' || letter == 'O') sender.socket.finish_sending();
+}
+
+Task<> converse(Process& process, std::string_view script, Party& client, MadeUpNetwork& network) {
+  const bool http2 = script.contains("\n--T");
   const std::function<bool()> receive = [&] {
-    bool any = client.receive();
-    for (auto& connection : network.connections) any = connection.origin.receive() || any;
+    bool any = client.socket.receive();
+    if (any) client.digest();
+    for (auto& connection : network.connections) any = receive_at(connection, http2) || any;
     return any;
   };
   {
     LiveSession live(process.opening, {*process.audit, process.supervisor, process.dialer},
                      process.broker, process.leaves, Ledger::open({}, false).value());
     current_holdings = live.holdings.get();
-    live.connections.spawn(serve_guest_client(live, client.take_other_end()));
+    live.connections.spawn(serve_guest_client(live, client.socket.take_other_end()));
     for (std::size_t steps = 0; steps < most_steps && !script.empty(); ++steps) {
       const auto step = script.substr(0, script.find(step_mark, 1));
       script.remove_prefix(std::min(script.size(), step.size() + step_mark.size()));
       const bool by_origin = step.front() == 'o' || step.front() == 'O';
       if (by_origin && network.connections.empty()) continue;
-      const FarEnd& sender = by_origin ? network.connections.back().origin : client;
-      const bool knows_secret = by_origin && holds(sender.received(), secret);
-      std::string bytes(step.substr(1));
-      if (!knows_secret) std::ranges::replace(bytes, '^', '_');
-      sender.send(bytes);
-      if (step.front() == 'C' || step.front() == 'O') sender.finish_sending();
+      Party& sender = by_origin ? network.connections.back().origin : client;
+      say(sender, step.front(), std::string(step.substr(1)),
+          by_origin && holds(sender.heard(), secret));
       co_await settle(receive);
     }
   }
@@ -210,7 +244,7 @@ void fuzz(std::string_view input) {
            "a denied name is never looked up");
     ensure(count_allowed(process.logged(), name, nullptr) > 0, "the log comes before the look-up");
   };
-  FarEnd client;
+  Party client;
   const auto script = "c" + std::string(input);
   process.loop.run(converse(process, script, client, network));
   MadeUpNetwork::current = nullptr;
@@ -219,7 +253,7 @@ void fuzz(std::string_view input) {
   ensure(::ftruncate(process.log.get(), 0) == 0, "the log can be emptied");
   for (const auto& connection : network.connections) check_origin(connection, log);
   ensure(!log.contains(secret), "a secret is never logged");
-  ensure(!holds(client.received(), secret), "a secret never reaches the client");
+  ensure(!holds(client.heard(), secret), "a secret never reaches the client");
 }
 
 }  // namespace postern

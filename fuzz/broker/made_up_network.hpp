@@ -7,14 +7,14 @@
 
 #include <deque>
 
-#include "net/far_end.hpp"
+#include "broker/party.hpp"
 
 namespace postern {
 
 struct MadeUpNetwork {
   struct Connection {
     Endpoint endpoint;
-    FarEnd origin;
+    Party origin;
   };
 
   // Called before the dialer or the resolver hears back.
@@ -37,7 +37,8 @@ extern "C" int connect(int fd, const sockaddr* address, socklen_t /*length*/) {
   }
   network->on_connect(*endpoint);
   network->connections.push_back({*endpoint, {}});
-  return ::dup2(network->connections.back().origin.take_other_end().get(), fd) == fd ? 0 : -1;
+  return ::dup2(network->connections.back().origin.socket.take_other_end().get(), fd) == fd ? 0
+                                                                                            : -1;
 }
 
 extern "C" void ares_getaddrinfo(ares_channel /*channel*/, const char* name,
