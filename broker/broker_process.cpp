@@ -38,7 +38,9 @@ class Broker {
   Broker(UniqueFd supervisor, UniqueFd proxy)
       : supervisor_(std::move(supervisor), "the supervisor") {
     serve<OpenAuthority>(supervisor_);
-    serve<ConfigureBroker>(supervisor_);
+    supervisor_.serve<ConfigureBroker>([this](ConfigureBroker message, const Descriptors& /*fds*/) {
+      return answer(std::move(message));
+    });
     serve<EnableCredentials>(supervisor_);
     serve<EndLeases>(supervisor_);
     serve<WithdrawCredential>(supervisor_);
@@ -86,8 +88,7 @@ class Broker {
 
   template <class Message>
   Task<Result<typename Message::Reply>> answer_if_ready(Message message) {
-    if (!leases_ && !std::is_same_v<Message, ConfigureBroker>)
-      co_return fail("the broker has no settings yet");
+    if (!leases_) co_return fail("the broker has no settings yet");
     co_return co_await answer(std::move(message));
   }
 

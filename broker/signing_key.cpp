@@ -85,11 +85,12 @@ Secret SigningKey::sign(const json::object& claims, std::string_view key_id) con
   const CPtr<EVP_MD_CTX, EVP_MD_CTX_free> signer(EVP_MD_CTX_new());
   auto size = static_cast<std::size_t>(EVP_PKEY_get_size(key_.get()));
   std::string signature(size, '\0');
-  ensure(
-      signer && EVP_DigestSignInit(signer.get(), nullptr, EVP_sha256(), nullptr, key_.get()) == 1 &&
-          EVP_DigestSign(signer.get(), reinterpret_cast<unsigned char*>(signature.data()), &size,
-                         reinterpret_cast<const unsigned char*>(token.data()), token.size()) == 1,
-      "OpenSSL signs with RSA and P-256");
+  ensure(signer != nullptr, "there is memory for a signature");
+  ensure(EVP_DigestSignInit(signer.get(), nullptr, EVP_sha256(), nullptr, key_.get()) == 1,
+         "OpenSSL has SHA-256");
+  ensure(EVP_DigestSign(signer.get(), reinterpret_cast<unsigned char*>(signature.data()), &size,
+                        reinterpret_cast<const unsigned char*>(token.data()), token.size()) == 1,
+         "OpenSSL signs with RSA and P-256");
   signature.resize(size);
   if (x509::is_p256(*key_)) signature = concatenated_signature(signature);
   token.append(".").append(to_base64url(signature));

@@ -22,6 +22,12 @@ Bio reader_of(std::string_view text) {
   return Bio(BIO_new_mem_buf(text.empty() ? "" : text.data(), static_cast<int>(text.size())));
 }
 
+Bio writer_to(const BIO_METHOD* memory) {
+  Bio writer(BIO_new(memory));
+  ensure(writer != nullptr, "there is memory for PEM");
+  return writer;
+}
+
 std::string_view content_of(const Bio& bio) {
   char* data = nullptr;
   const auto size = BIO_get_mem_data(bio.get(), &data);
@@ -48,21 +54,22 @@ class Draft {
  public:
   Draft(EVP_PKEY& key, Validity validity) {
     const CPtr<BIGNUM, BN_free> serial(BN_new());
-    ensure(certificate_ && serial, "there is memory for a certificate");
-    good_ = X509_set_version(get(), X509_VERSION_3) == 1 &&
-            BN_rand(serial.get(), serial_bits, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) == 1 &&
-            BN_to_ASN1_INTEGER(serial.get(), X509_get_serialNumber(get())) != nullptr &&
-            set_time(X509_getm_notBefore(get()), validity.from) &&
-            set_time(X509_getm_notAfter(get()), validity.until) &&
-            X509_set_pubkey(get(), &key) == 1;
+    ensure(certificate_ != nullptr, "there is memory for a certificate");
+    ensure(serial != nullptr, "there is memory for its serial number");
+    note(X509_set_version(get(), X509_VERSION_3) == 1);
+    note(BN_rand(serial.get(), serial_bits, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) == 1);
+    note(BN_to_ASN1_INTEGER(serial.get(), X509_get_serialNumber(get())) != nullptr);
+    note(set_time(X509_getm_notBefore(get()), validity.from));
+    note(set_time(X509_getm_notAfter(get()), validity.until));
+    note(X509_set_pubkey(get(), &key) == 1);
   }
 
   X509* get() const { return certificate_.get(); }
 
   void add_name(int nid, const std::string& text) {
-    good_ = good_ && X509_NAME_add_entry_by_NID(
-                         X509_get_subject_name(get()), nid, MBSTRING_ASC,
-                         reinterpret_cast<const unsigned char*>(text.c_str()), -1, -1, 0) == 1;
+    const auto* bytes = reinterpret_cast<const unsigned char*>(text.c_str());
+    note(X509_NAME_add_entry_by_NID(X509_get_subject_name(get()), nid, MBSTRING_ASC, bytes, -1, -1,
+                                    0) == 1);
   }
 
   void add_extension(int nid, const std::string& value, X509* issuer = nullptr) {
@@ -70,12 +77,12 @@ class Draft {
     X509V3_set_ctx(&context, issuer, get(), nullptr, nullptr, 0);
     const CPtr<X509_EXTENSION, X509_EXTENSION_free> extension(
         X509V3_EXT_nconf_nid(nullptr, &context, nid, value.c_str()));
-    good_ = good_ && extension && X509_add_ext(get(), extension.get(), -1) == 1;
+    note(extension && X509_add_ext(get(), extension.get(), -1) == 1);
   }
 
   Result<Certificate> sign(const X509& issuer, EVP_PKEY& issuer_key) {
-    if (good_ && X509_set_issuer_name(get(), X509_get_subject_name(&issuer)) == 1 &&
-        X509_sign(get(), &issuer_key, digest_for(issuer_key)) > 0) {
+    note(X509_set_issuer_name(get(), X509_get_subject_name(&issuer)) == 1);
+    if (good_ && X509_sign(get(), &issuer_key, digest_for(issuer_key)) > 0) {
       return std::move(certificate_);
     }
     const char* reason = ERR_reason_error_string(ERR_peek_last_error());
@@ -84,6 +91,8 @@ class Draft {
   }
 
  private:
+  void note(bool worked) { good_ &= worked; }
+
   static const EVP_MD* digest_for(const EVP_PKEY& key) {
     const int curve_bits = EVP_PKEY_is_a(&key, "EC") == 1 ? EVP_PKEY_get_bits(&key) : 0;
     if (curve_bits > 384) return EVP_sha512();
@@ -91,7 +100,7 @@ class Draft {
   }
 
   Certificate certificate_{X509_new()};
-  bool good_ = false;
+  bool good_ = true;
 };
 
 std::string short_key_id(const X509& certificate) {
@@ -140,15 +149,14 @@ std::vector<Certificate> parse_certificates(std::string_view pem) {
 }
 
 std::string to_pem(const X509& certificate) {
-  const Bio writer(BIO_new(BIO_s_mem()));
-  ensure(writer && PEM_write_bio_X509(writer.get(), &certificate) == 1, "a certificate encodes");
+  const Bio writer = writer_to(BIO_s_mem());
+  ensure(PEM_write_bio_X509(writer.get(), &certificate) == 1, "a certificate encodes");
   return std::string(content_of(writer));
 }
 
 Secret private_pem(const EVP_PKEY& key) {
-  const Bio writer(BIO_new(BIO_s_secmem()));
-  ensure(writer && PEM_write_bio_PrivateKey(writer.get(), &key, nullptr, nullptr, 0, nullptr,
-                                            nullptr) == 1,
+  const Bio writer = writer_to(BIO_s_secmem());
+  ensure(PEM_write_bio_PrivateKey(writer.get(), &key, nullptr, nullptr, 0, nullptr, nullptr) == 1,
          "a key encodes");
   return Secret(content_of(writer));
 }

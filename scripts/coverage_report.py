@@ -64,14 +64,16 @@ def lines_of(name: str) -> list[str]:
 
 
 def only_code(name: str, reached: Reached) -> Reached:
-    """Drops `while (true)`, and the declarations that Clang takes for a BOOST_DESCRIBE's body."""
+    """Drops `while (true)`, a `switch` meeting none of its cases, which the compiler's warning rules
+    out, and the declarations that Clang takes for a BOOST_DESCRIBE's body."""
     text = lines_of(name)
     for line in [line for line in reached.lines if text[line].startswith("BOOST_DESCRIBE_")]:
         while reached.lines.get(line) is False:
             del reached.lines[line]
             line += 1
     for branch in list(reached.branches):
-        if text[branch[0]][:branch[3]].endswith("while (true)"):
+        if text[branch[0]][:branch[3]].endswith("while (true)") or (
+                text[branch[0]][:branch[1] - 1].endswith("switch (")):
             del reached.branches[branch]
     return reached
 

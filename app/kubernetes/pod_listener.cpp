@@ -1,7 +1,7 @@
 #include "app/kubernetes/pod_listener.hpp"
 
+#include "proxy/flow/denial.hpp"
 #include "proxy/net/stream.hpp"
-#include "proxy/wire/http1.hpp"
 
 namespace postern {
 namespace {
@@ -26,16 +26,11 @@ std::string no_session_reply(PodCause cause) {
       "Postern, this pod's proxy, has no session for this address.\nno_session: {}\n"
       "If that lasts, tell whoever runs the pod. There is no other way out.\n",
       code_of(cause));
-  ResponseHead head{
-      .status = 403, .phrase = "Forbidden", .framing = {Framing::Kind::length, body.size()}};
+  ResponseHead head{.status = 403, .phrase = "Forbidden"};
   head.fields.add("X-Postern-Reason", "no_session");
   head.fields.add("Proxy-Status", R"(postern; error=http_request_denied; details="no_session")");
-  head.fields.add("Content-Type", "text/plain");
   head.fields.add("Cache-Control", "no-store");
-  head.fields.add("Connection", "close");
-  std::string bytes;
-  write_head(head, bytes);
-  return bytes + body;
+  return closing_text_reply(std::move(head), body);
 }
 
 }  // namespace

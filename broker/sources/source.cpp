@@ -90,15 +90,11 @@ ValueReader::ValueReader() : bytes_(limits::secret_bytes + trimmed_bytes, '\0') 
 
 Result<bool> ValueReader::read_from(int fd) {
   while (size_ < bytes_.size()) {
-    const auto got = ::read(fd, bytes_.data() + size_, bytes_.size() - size_);
+    const auto got = TEMP_FAILURE_RETRY(::read(fd, bytes_.data() + size_, bytes_.size() - size_));
     if (got == 0) return true;
-    if (got > 0) {
-      size_ += static_cast<std::size_t>(got);
-    } else if (errno == EAGAIN) {
-      return false;
-    } else if (errno != EINTR) {
-      return fail("{}", std::generic_category().message(errno));
-    }
+    if (got < 0 && errno == EAGAIN) return false;
+    if (got < 0) return fail("{}", std::generic_category().message(errno));
+    size_ += static_cast<std::size_t>(got);
   }
   return fail("it is longer than {} bytes", limits::secret_bytes);
 }

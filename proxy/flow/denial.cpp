@@ -7,6 +7,7 @@
 #include "proxy/core/shell.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/wire/aws_error.hpp"
+#include "proxy/wire/http1.hpp"
 #include "proxy/wire/http2.hpp"
 
 namespace postern {
@@ -64,6 +65,15 @@ void send_text_reply(ClientExchange& client, ResponseHead head, std::string_view
   client.send_head(std::move(head));
   if (has_body) client.write_body(body);
   client.end_body({});
+}
+
+std::string closing_text_reply(ResponseHead head, std::string_view body) {
+  head.framing = {Framing::Kind::length, body.size()};
+  head.fields.add("Content-Type", "text/plain");
+  head.fields.add("Connection", "close");
+  std::string reply;
+  write_head(head, reply);
+  return reply.append(body);
 }
 
 std::string denial_text(const std::optional<Attempt>& attempt, const Refusal& refusal) {

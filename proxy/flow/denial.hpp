@@ -9,6 +9,9 @@ namespace postern {
 // A whole reply. The body is left out for HEAD.
 void send_text_reply(ClientExchange& client, ResponseHead head, std::string_view body);
 
+// The bytes of a last reply in HTTP/1, for a client whose request is not read.
+std::string closing_text_reply(ResponseHead head, std::string_view body);
+
 // The parts of `deny`'s reply.
 ResponseHead denial_head(const Refusal& refusal);
 std::string denial_text(const std::optional<Attempt>& attempt, const Refusal& refusal);

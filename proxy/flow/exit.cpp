@@ -9,7 +9,6 @@
 #include "proxy/flow/proxy_intake.hpp"
 #include "proxy/flow/synthetic_dns.hpp"
 #include "proxy/net/sockets.hpp"
-#include "proxy/wire/http1.hpp"
 
 namespace postern {
 namespace {
@@ -29,14 +28,7 @@ Result<> check_room_for_client(const LiveSession& live) {
 
 // Without waiting for the request, which would take the descriptor or the memory that is short.
 void turn_away_unread(const UniqueFd& client, const Refusal& refusal) {
-  const std::string body = denial_text(std::nullopt, refusal);
-  ResponseHead head = denial_head(refusal);
-  head.framing = {Framing::Kind::length, body.size()};
-  head.fields.add("Content-Length", std::to_string(body.size()));
-  head.fields.add("Connection", "close");
-  std::string reply;
-  write_head(head, reply);
-  reply += body;
+  const auto reply = closing_text_reply(denial_head(refusal), denial_text(std::nullopt, refusal));
   ::send(client.get(), reply.data(), reply.size(), MSG_NOSIGNAL);
 }
 
@@ -89,10 +81,9 @@ Result<Done> adopt_client(LiveSession& live, const AdoptClient& message, Descrip
   if (!peer || peer->address != message.source) return fail("that client is gone");
   const auto password =
       message.password ? std::make_shared<const Secret>(message.password->secret) : nullptr;
-  Holdings* const callers = std::exchange(current_holdings, live.holdings.get());
+  const OnBehalfOf session(live.holdings.get());
   take_client(live, ExitKind::proxy, std::move(sockets.front()), message.source.to_string(),
               password);
-  current_holdings = callers;
   return Done{};
 }
 

@@ -54,25 +54,29 @@ class Worker {
     if (audit_) co_await audit_->seal();
   }
 
+  enum class Role { first, other };
+
+  template <Role role>
+  static void serve_on_this_thread(UniqueFd supervisor, UniqueFd broker) {
+    const BlockCache cache;
+    Loop loop;
+    Worker worker(std::move(supervisor), std::move(broker));
+    if constexpr (role == Role::first) worker.lead_others();
+    loop.run(worker.run());
+  }
+
+ private:
   void lead_others() {
     supervisor_.serve<StartWorker>([this](StartWorker /*message*/, Descriptors sockets) {
       return start_other(std::move(sockets));
     });
   }
 
- private:
-  static void serve_on_this_thread(UniqueFd supervisor, UniqueFd broker) {
-    const BlockCache cache;
-    Loop loop;
-    Worker worker(std::move(supervisor), std::move(broker));
-    loop.run(worker.run());
-  }
-
   Task<Result<Done>> start_other(Descriptors sockets) {
     if (!audit_) co_return fail("the proxy has no settings yet");
     if (sockets.size() != 2) co_return fail("a worker has two sockets");
-    auto started =
-        others_.start(serve_on_this_thread, std::move(sockets.front()), std::move(sockets.back()));
+    auto started = others_.start(serve_on_this_thread<Role::other>, std::move(sockets.front()),
+                                 std::move(sockets.back()));
     if (!started) co_return pass(started);
     co_return Done{};
   }
@@ -257,11 +261,7 @@ int run_proxy_process(UniqueFd supervisor, UniqueFd broker) {
   ensure(::prctl(PR_SET_DUMPABLE, 0) == 0, "the proxy's memory can be closed to other processes");
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  const BlockCache cache;
-  Loop loop;
-  Worker first(std::move(supervisor), std::move(broker));
-  first.lead_others();
-  loop.run(first.run());
+  Worker::serve_on_this_thread<Worker::Role::first>(std::move(supervisor), std::move(broker));
   return 0;
 }
 

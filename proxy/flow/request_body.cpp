@@ -17,7 +17,7 @@ std::unexpected<Refusal> too_large_to_hold() {
 Task<Verdict<>> RequestBody::hold() {
   RequestHead& request = client_.request();
   if (request.framing.length > limits::held_body_bytes) co_return too_large_to_hold();
-  const bool unread = !is_held_ && request.framing.has_body();
+  const bool unread = request.framing.has_body();
   if (unread && request.fields.has_item("Expect", "100-continue")) {
     request.fields.erase("Expect");
     client_.send_head({.status = 100, .phrase = "Continue"});

@@ -14,7 +14,7 @@ class RequestBody {
   RequestBody& operator=(const RequestBody&) = delete;
   ~RequestBody() { session_bytes_ -= bytes_.size(); }
 
-  // Reads all of it, unless that has been done. Refuses one that is too large.
+  // Reads all of it, which can be done once. Refuses one that is too large.
   Task<Verdict<>> hold();
   bool is_held() const { return is_held_; }
   std::string_view held() const { return bytes_; }

@@ -33,9 +33,8 @@ void work_with_charge(WorkerThreads::Work work, UniqueFd supervisor, UniqueFd br
 }  // namespace
 
 Result<> WorkerThreads::start(Work work, UniqueFd supervisor, UniqueFd broker) {
-  if (!has_room_for_worker(supervisor)) return fail("too many files are open for another worker");
   UniqueFd copy = duplicate_of(supervisor);
-  if (!copy) return fail_errno("cannot start a worker thread");
+  if (!has_room_for_worker(copy)) return fail("too many files are open for another worker");
   try {
     running_.push_back({std::move(copy), std::jthread(work_with_charge, work, std::move(supervisor),
                                                       std::move(broker))});

@@ -44,6 +44,18 @@ class Holdings {
 // Null in a task that is no session's.
 inline thread_local Holdings* current_holdings = nullptr;
 
+// Makes these the current holdings for as long as it lives, which must not be across a wait.
+class OnBehalfOf {
+ public:
+  explicit OnBehalfOf(Holdings* holdings) : before_(std::exchange(current_holdings, holdings)) {}
+  OnBehalfOf(const OnBehalfOf&) = delete;
+  OnBehalfOf& operator=(const OnBehalfOf&) = delete;
+  ~OnBehalfOf() { current_holdings = before_; }
+
+ private:
+  Holdings* before_;
+};
+
 // Counts toward one of the current session's holdings for as long as it lives.
 class Charge {
  public:

@@ -29,6 +29,7 @@ struct Alarm : intrusive::set_base_hook<detail::Unlinking> {
 // Passes of tasks and end-of-turn work before the sockets are looked at again.
 constexpr int passes_per_turn = 16;
 constexpr std::size_t events_per_turn = 256;
+constexpr std::chrono::milliseconds watch_retry_time{20};
 // The kernel reports these whether or not they were asked for.
 constexpr std::uint32_t failure_events = EPOLLERR | EPOLLHUP;
 constexpr std::uint32_t input_events = EPOLLIN | EPOLLRDHUP;
@@ -66,6 +67,15 @@ class Loop::State {
     }
   }
 
+  // Nothing tells when the kernel has room for a watch again, so those it refused try in a while.
+  Signal& room_for_watches() {
+    if (!watch_retry_.is_linked()) {
+      watch_retry_.time = Clock::now() + watch_retry_time;
+      alarms.insert(watch_retry_);
+    }
+    return watch_retry_.rung;
+  }
+
   UniqueFd epoll{::epoll_create1(EPOLL_CLOEXEC)};
   detail::HookList<detail::Waiter> ready;
   detail::HookList<EndOfTurn> end_of_turn;
@@ -76,6 +86,7 @@ class Loop::State {
  private:
   UniqueFd timer_{::timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC)};
   Clock::time_point timer_set_for_ = Clock::time_point::max();
+  Alarm watch_retry_;
 };
 
 namespace {
@@ -186,7 +197,9 @@ Signal& Watch::failed() {
 }
 
 Signal& Watch::wait_for(std::uint32_t events, Signal& signal) {
-  return ask_for(asked_ | events | failure_events) ? signal : loop().turned;
+  if (ask_for(asked_ | events | failure_events)) return signal;
+  const bool is_always_ready = errno == EPERM;
+  return is_always_ready ? loop().turned : loop().room_for_watches();
 }
 
 bool Watch::ask_for(std::uint32_t events) {
@@ -225,10 +238,7 @@ Task<> sleep_until(Clock::time_point time) {
 }
 
 Task<> sleep_for(Clock::duration time) {
-  Alarm alarm;
-  alarm.time = Clock::now() + time;
-  loop().alarms.insert(alarm);
-  co_await alarm.rung;
+  return sleep_until(Clock::now() + time);
 }
 
 Task<> next_turn() {

@@ -29,9 +29,8 @@ std::optional<Pipe> Pipe::borrow() {
   if (::pipe2(fds.data(), O_NONBLOCK | O_CLOEXEC) != 0) return std::nullopt;
   ::fcntl(fds[0], F_SETPIPE_SZ, pipe_bytes);  // a smaller one only takes more calls
   // They count toward the process only, since the pipe may go on to another session.
-  Holdings* const borrower = std::exchange(current_holdings, nullptr);
+  const OnBehalfOf nobody(nullptr);
   auto charges = std::make_unique<std::array<DescriptorCharge, 2>>();
-  current_holdings = borrower;
   return Pipe({UniqueFd(fds[0]), UniqueFd(fds[1]), std::move(charges)});
 }
 

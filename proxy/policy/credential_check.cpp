@@ -30,15 +30,8 @@ bool is_slot_header(const CredentialScope& scope, std::string_view name) {
 
 // Whether the value may be put here.
 bool is_slot(const CredentialScope& scope, const Place& place) {
-  switch (place.kind) {
-    case PlaceKind::query:
-      return !place.doubtful && scope.query == place.name;
-    case PlaceKind::cookie:
-      return is_slot_header(scope, "Cookie");
-    case PlaceKind::header:
-      return is_slot_header(scope, place.name);
-  }
-  return false;
+  if (place.kind == PlaceKind::query) return !place.doubtful && scope.query == place.name;
+  return is_slot_header(scope, place.kind == PlaceKind::cookie ? "Cookie" : place.name);
 }
 
 bool share_slot(const CredentialScope& one, const CredentialScope& other) {

@@ -148,9 +148,8 @@ class Policy::Evaluation {
     return first(list, [](const Rule& /*rule*/) { return true; });
   }
 
-  std::string_view repository() const {
-    return attempt_.content ? attempt_.content->repository : std::string_view();
-  }
+  // Only of an attempt that has content.
+  std::string_view repository() const { return attempt_.content->repository; }
 
   bool covers_head(const Rule& rule) {
     return allows_method(rule, attempt_) &&
@@ -213,7 +212,7 @@ class Policy::Evaluation {
       const Rule& rule = *entry->rule;
       if (entry->list == RuleList::credential || is_request_rule(rule)) return nullptr;
       const bool tunnel = rule.protocol != Protocol::http;
-      if (entry->list == RuleList::deny || (entry->list == RuleList::ask && !tunnel)) continue;
+      if (entry->list != RuleList::allow && !tunnel) continue;
       if (chosen == nullptr || (tunnel && chosen->rule->protocol != Protocol::tls &&
                                 chosen->rule->host.host == rule.host.host)) {
         chosen = entry;
@@ -403,7 +402,7 @@ class Policy::Evaluation {
     const auto language = entry.rule->actions.value().language;
     const auto& content = attempt_.content;
     Refusal cause{Reason::not_allowed, "it was not read as that"};
-    if (content && content->language == language && content->fault) cause = *content->fault;
+    if (content && content->language == language) cause = content->fault.value_or(cause);
     return {
         cause.reason,
         fmt::format("a rule must read this request as {}, but {}", name_of(language), cause.detail),
@@ -411,7 +410,7 @@ class Policy::Evaluation {
   }
 
   Refusal denied_by(const IndexedRule& deny) const {
-    if (deny.rule->actions && action_ != nullptr) {
+    if (deny.rule->actions) {
       return {Reason::denied_by_rule, "a deny rule covers " + described_action(), deny.text};
     }
     return {Reason::denied_by_rule,

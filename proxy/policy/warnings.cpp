@@ -11,8 +11,6 @@
 namespace postern {
 namespace {
 
-// Bounds the work when one host has thousands of rules.
-constexpr std::size_t max_compared_rules = 5'000'000;
 constexpr std::size_t max_policy_warnings = 20;
 
 std::vector<std::uint16_t> allowed_ports(const Rule& rule) {
@@ -89,16 +87,15 @@ std::optional<std::string> conflict_between(const Rule& allow, const IndexedRule
 }
 
 bool spans_public_suffix(const HostPattern& pattern) {
-  const psl_ctx_t* suffixes = psl_builtin();
-  return pattern.wildcard && suffixes != nullptr &&
-         psl_is_public_suffix2(suffixes, pattern.host.to_string().c_str(),
-                               PSL_TYPE_ANY | PSL_TYPE_NO_STAR_RULE) != 0;
+  return pattern.wildcard && psl_is_public_suffix2(psl_builtin(), pattern.host.to_string().c_str(),
+                                                   PSL_TYPE_ANY | PSL_TYPE_NO_STAR_RULE) != 0;
 }
 
 }  // namespace
 
 std::vector<std::string> policy_warnings(const PolicySettings& settings,
-                                         const std::vector<CredentialScope>& enabled) {
+                                         const std::vector<CredentialScope>& enabled,
+                                         std::size_t most_comparisons) {
   RuleIndex index;
   index.add(settings.deny, RuleList::deny);
   index.add(settings.allow, RuleList::allow);
@@ -108,7 +105,7 @@ std::vector<std::string> policy_warnings(const PolicySettings& settings,
   std::vector<std::string> warnings;
   std::size_t compared = 0;
   for (const Rule& allow : settings.allow) {
-    if (warnings.size() >= max_policy_warnings || compared > max_compared_rules) {
+    if (warnings.size() >= max_policy_warnings || compared > most_comparisons) {
       warnings.push_back(
           fmt::format("{}: the rules from here on were not checked for overlaps", allow.source));
       break;

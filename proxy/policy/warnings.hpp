@@ -9,7 +9,9 @@ namespace postern {
 inline constexpr std::string_view preset_source_prefix = "preset ";
 
 // Each starts with the source of the rule that it is about.
+// `most_comparisons` bounds the work when one host has thousands of rules.
 std::vector<std::string> policy_warnings(const PolicySettings& settings,
-                                         const std::vector<CredentialScope>& enabled);
+                                         const std::vector<CredentialScope>& enabled,
+                                         std::size_t most_comparisons = 5'000'000);
 
 }  // namespace postern

@@ -28,8 +28,6 @@ class Http1Parser {
  public:
   // A reply's framing depends on the method that it answers; requests leave that empty.
   explicit Http1Parser(std::string_view answered_method = {});
-  Http1Parser(Http1Parser&&) noexcept;
-  Http1Parser& operator=(Http1Parser&&) noexcept;
   ~Http1Parser();
 
   // `input` is everything received and not yet consumed. It may be empty.

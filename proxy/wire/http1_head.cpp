@@ -64,7 +64,7 @@ class SyntaxReader final : public http::basic_parser<is_request> {
     BeastError error;
     const auto text = section.text;
     const auto used = reader.put(boost::asio::const_buffer(text.data(), text.size()), error);
-    if (error || used != text.size() || !reader.is_header_done()) return malformed(describe(error));
+    if (error || used != text.size()) return malformed(describe(error));
     return reader.syntax_;
   }
 

@@ -141,6 +141,7 @@ class Http1Parser<Head>::State {
     failed,
   };
   static constexpr bool is_request = std::is_same_v<Head, RequestHead>;
+  static constexpr auto most_empty_lines = is_request ? http1::empty_lines_before_request : 0;
 
   // Reads one part. A part that the caller has no use for gives `need_more` and its length.
   Verdict<ParseStep> advance(std::string_view input) {
@@ -188,9 +189,8 @@ class Http1Parser<Head>::State {
   }
 
   Verdict<ParseStep> read_head(std::string_view input) {
-    if (is_request && input.starts_with(line_end) &&
-        empty_lines_ < http1::empty_lines_before_request) {
-      ++empty_lines_;
+    if (empty_lines_left_ > 0 && input.starts_with(line_end)) {
+      --empty_lines_left_;
       lines_ = {};
       return ParseStep{Event::need_more, line_end.size()};
     }
@@ -255,19 +255,13 @@ class Http1Parser<Head>::State {
   http1::Answered answered_;
   Stage stage_ = Stage::head;
   LineFinder lines_;
-  std::size_t empty_lines_ = 0;
+  std::size_t empty_lines_left_ = most_empty_lines;
   std::uint64_t remaining_ = 0;  // of the body or the chunk
 };
 
 template <class Head>
 Http1Parser<Head>::Http1Parser(std::string_view answered_method)
     : state_(std::make_unique<State>(answered_method)) {}
-
-template <class Head>
-Http1Parser<Head>::Http1Parser(Http1Parser&&) noexcept = default;
-
-template <class Head>
-Http1Parser<Head>& Http1Parser<Head>::operator=(Http1Parser&&) noexcept = default;
 
 template <class Head>
 Http1Parser<Head>::~Http1Parser() = default;

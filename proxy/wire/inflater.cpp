@@ -6,6 +6,8 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "proxy/core/ensure.hpp"
+
 namespace postern {
 namespace {
 
@@ -26,7 +28,7 @@ Inflater::~Inflater() {
 Result<> Inflater::start(char first_byte) {
   if (stream_) {
     if (format_ != Format::gzip) return fail("there is more after its end");
-    if (inflateReset(stream_.get()) != Z_OK) return fail("zlib cannot start");
+    ensure(inflateReset(stream_.get()) == Z_OK, "a stream that has ended can start again");
     at_end_ = false;
     return {};
   }
@@ -35,7 +37,7 @@ Result<> Inflater::start(char first_byte) {
   const int deflate_bits = wrapped ? MAX_WBITS : -MAX_WBITS;
   stream_ = std::make_unique<z_stream>();
   const int bits = format_ == Format::gzip ? MAX_WBITS + gzip_wrapper : deflate_bits;
-  if (inflateInit2(stream_.get(), bits) != Z_OK) return fail("zlib cannot start");
+  ensure(inflateInit2(stream_.get(), bits) == Z_OK, "there is memory for zlib");
   return {};
 }
 

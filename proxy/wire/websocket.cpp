@@ -75,7 +75,7 @@ void add_websocket_upgrade(Fields& fields) {
 }
 
 WebSocketMasker::WebSocketMasker(std::shared_ptr<const Mask> mask)
-    : mask_(std::move(mask)), message_(BodyMasker::for_plain_text(mask_)) {}
+    : mask_(std::move(mask)), message_(mask_) {}
 
 Verdict<> WebSocketMasker::feed(std::string_view input, std::string& out) {
   while (!input.empty()) {
@@ -83,15 +83,14 @@ Verdict<> WebSocketMasker::feed(std::string_view input, std::string& out) {
       const auto piece = input.substr(0, std::min<std::uint64_t>(left_, input.size()));
       input.remove_prefix(piece.size());
       left_ -= piece.size();
-      if (auto taken = take_payload(piece, out); !taken) return taken;
+      take_payload(piece, out);
     } else {
       header_ += input.front();
       input.remove_prefix(1);
       if (!is_whole_frame_header(header_)) continue;
       if (auto begun = begin_frame(out); !begun) return begun;
     }
-    if (left_ > 0) continue;
-    if (auto ended = end_frame(out); !ended) return ended;
+    if (left_ == 0) end_frame(out);
   }
   return {};
 }
@@ -117,33 +116,28 @@ Verdict<> WebSocketMasker::begin_frame(std::string& out) {
   return {};
 }
 
-Verdict<> WebSocketMasker::take_payload(std::string_view piece, std::string& out) {
+void WebSocketMasker::take_payload(std::string_view piece, std::string& out) {
   if ((octet_at(header_, 0) & control_bit) != 0) {
     control_ += piece;
-    return {};
+    return;
   }
-  auto cleared = message_.feed(piece);
-  if (!cleared) return pass(cleared);
-  held_ = held_ + piece.size() - cleared->size();
-  if (in_message_ && !cleared->empty()) write_data_header(false, cleared->size(), out);
-  out += *cleared;
-  return {};
+  const auto cleared = message_.feed(piece);
+  held_ = held_ + piece.size() - cleared.size();
+  if (in_message_ && !cleared.empty()) write_data_header(false, cleared.size(), out);
+  out += cleared;
 }
 
-Verdict<> WebSocketMasker::end_frame(std::string& out) {
+void WebSocketMasker::end_frame(std::string& out) {
   if ((octet_at(header_, 0) & control_bit) != 0) {
     mask_->apply(control_);
     out.append(header_).append(control_);
     control_.clear();
   } else if (!in_message_) {
-    auto rest = message_.finish();
-    if (!rest) return pass(rest);
-    out += *rest;
+    out += message_.finish();
     held_ = 0;
   }
   header_.clear();
   in_payload_ = false;
-  return {};
 }
 
 void WebSocketMasker::write_data_header(bool last, std::uint64_t length, std::string& out) {

@@ -27,12 +27,12 @@ class WebSocketMasker {
 
  private:
   Verdict<> begin_frame(std::string& out);
-  Verdict<> take_payload(std::string_view piece, std::string& out);
-  Verdict<> end_frame(std::string& out);
+  void take_payload(std::string_view piece, std::string& out);
+  void end_frame(std::string& out);
   void write_data_header(bool last, std::uint64_t length, std::string& out);
 
   std::shared_ptr<const Mask> mask_;
-  BodyMasker message_;
+  TextMasker message_;
   std::string header_;   // of the frame that is being read
   std::string control_;  // the payload of a control frame
   std::uint64_t left_ = 0;

@@ -15,7 +15,7 @@
 namespace postern {
 namespace {
 
-#ifdef POSTERN_SANITIZER_LEEWAY
+#ifdef POSTERN_SANITIZED
 constexpr Leeway leeway_of_this_build = Leeway::sanitizers;
 #else
 constexpr Leeway leeway_of_this_build = Leeway::none;

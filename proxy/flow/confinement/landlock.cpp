@@ -3,7 +3,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
+#include <span>
 #include <vector>
 
 #include "proxy/core/unique_fd.hpp"
@@ -30,14 +33,25 @@ constexpr std::uint64_t rights_to_log = LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_A
                                         LANDLOCK_ACCESS_FS_WRITE_FILE | landlock_truncate |
                                         LANDLOCK_ACCESS_FS_REMOVE_FILE;
 
+// What each version adds, from the first.
+constexpr auto landlock_additions = std::to_array<LandlockRuleset>({
+    {.handled_files = landlock_first_file_rights},
+    {.handled_files = landlock_refer},
+    {.handled_files = landlock_truncate},
+    {.handled_network = landlock_bind_tcp},
+    {.handled_files = landlock_device_ioctl},
+    {.scoped = landlock_scope_abstract_sockets | landlock_scope_signals},
+});
+
 LandlockRuleset all_that_is_handled_in(int version) {
-  LandlockRuleset ruleset{.handled_files = landlock_first_file_rights};
-  if (version >= 2) ruleset.handled_files |= landlock_refer;
-  if (version >= 3) ruleset.handled_files |= landlock_truncate;
-  if (version >= 4) ruleset.handled_network = landlock_bind_tcp;
-  if (version >= 5) ruleset.handled_files |= landlock_device_ioctl;
-  if (version >= 6) ruleset.scoped = landlock_scope_abstract_sockets | landlock_scope_signals;
-  return ruleset;
+  const auto known = std::min(landlock_additions.size(), static_cast<std::size_t>(version));
+  LandlockRuleset all{};
+  for (const LandlockRuleset& added : std::span(landlock_additions).first(known)) {
+    all.handled_files |= added.handled_files;
+    all.handled_network |= added.handled_network;
+    all.scoped |= added.scoped;
+  }
+  return all;
 }
 
 bool permit_beneath(int ruleset, const std::filesystem::path& path, std::uint64_t rights) {

@@ -9,6 +9,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "proxy/core/c_ptr.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/flow/confinement/layers.hpp"
@@ -56,34 +58,30 @@ class ProxyFilter {
   void add(std::uint32_t action, std::string_view names, Conditions conditions) {
     for (const auto name : split(names, ' ')) {
       const std::string text(name);
-      if (status_ != 0 ||
-          seccomp_syscall_resolve_name_rewrite(SCMP_ARCH_NATIVE, text.c_str()) < 0) {
-        continue;
-      }
+      if (seccomp_syscall_resolve_name_rewrite(SCMP_ARCH_NATIVE, text.c_str()) < 0) continue;
       const int number = seccomp_syscall_resolve_name(text.c_str());
-      status_ =
-          seccomp_rule_add_array(filter_.get(), action, number,
-                                 static_cast<unsigned>(conditions.size()), std::data(conditions));
+      note(seccomp_rule_add_array(filter_.get(), action, number,
+                                  static_cast<unsigned>(conditions.size()), std::data(conditions)));
     }
   }
 
   Result<> load() {
     constexpr std::uint32_t binary_tree = 2;
-    if (status_ == 0)
-      status_ = seccomp_attr_set(filter_.get(), SCMP_FLTATR_CTL_OPTIMIZE, binary_tree);
-    if (status_ == 0) {
-      status_ = seccomp_attr_set(filter_.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
-    }
-    if (status_ == 0) status_ = seccomp_load(filter_.get());
+    note(seccomp_attr_set(filter_.get(), SCMP_FLTATR_CTL_OPTIMIZE, binary_tree));
+    note(seccomp_attr_set(filter_.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS));
+    note(seccomp_load(filter_.get()));
     if (status_ == 0) return {};
     return fail("the proxy cannot confine itself with seccomp: {}",
                 std::generic_category().message(-status_));
   }
 
  private:
+  // libseccomp gives a negative errno, also for a filter that it could not make.
+  void note(int status) { status_ = std::min(status_, status); }
+
   // On ENOSYS a library that tries a newer call, such as `clone3`, falls back to the older one.
   CPtr<void, seccomp_release> filter_{seccomp_init(SCMP_ACT_ERRNO(ENOSYS))};
-  int status_ = filter_ ? 0 : -ENOMEM;
+  int status_ = 0;
 };
 
 // No Unix socket can be made, and those that are handed in are connected or listening already. So
