@@ -3,6 +3,7 @@
 #include "catch.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/policy/credential_aws.hpp"
+#include "proxy/policy/credential_places.hpp"
 
 namespace postern {
 namespace {
@@ -214,6 +215,8 @@ TEST_CASE_METHOD(Sending, "of two credentials that `always` fill one slot, the f
   CHECK(chosen_beside(other) == 2);
   scope.query = "key";
   CHECK(chosen_beside(other) == 1);
+  other.query.reset();
+  CHECK(chosen_beside(other) == 2);
 
   CHECK(send({}, "/a") == "/a?key=REAL%2F1");
   CHECK(send({}, "/a?") == "/a?key=REAL%2F1");
@@ -258,8 +261,50 @@ TEST_CASE_METHOD(Sending, "AWS signs only a request that has one reading") {
         Reason::credential_unavailable);
   CHECK(aws_secrets_in(Secret("one")).front().equals("one"));
   request.fields.erase("Authorization");
+  CHECK_FALSE(aws_signing_needs_body(request));
   CHECK(sign_aws_request(scope, Secret("ID:SECRET"), request, "", {}).error().reason ==
         Reason::credential_misuse);
+}
+
+TEST_CASE_METHOD(Sending, "only a word or a user's name may stand before a placeholder") {
+  const auto passes = [this](const std::string& text) {
+    return send({{"Authorization", text}}).starts_with("/|");
+  };
+  CHECK(passes("my_own-scheme " + stand_in));
+  CHECK_FALSE(passes("a+b " + stand_in));
+  CHECK(passes(basic("somebody.with-a.long.name:" + stand_in)));
+  CHECK_FALSE(passes(basic("somebody~with~a~long~name:" + stand_in)));
+  scope.header = "Cookie";
+  CHECK(send({{"Cookie", "id=" + stand_in + their_key}}) == "foreign_credential");
+}
+
+TEST_CASE_METHOD(Sending, "a cookie's prefix is ignored only where browsers know it") {
+  CHECK(could_mean("__Host-id", "__Host-id"));
+  CHECK_FALSE(could_mean("__Other-session", "session"));
+  CHECK(send({}, "/?=" + their_key) == "/?=" + their_key);
+}
+
+TEST_CASE_METHOD(Sending, "nothing is filled with no value, or with no placeholder to replace") {
+  RequestHead request{.method = "GET", .target = "/"};
+  CHECK(fill_slot({scope, stand_in}, Secret("REAL"), request).error().detail.contains("its slot"));
+  CHECK(fill_slot({scope, stand_in}, Secret(""), request).error().detail.contains("is empty"));
+  CHECK(request.fields.size() == 0);
+  CHECK(CredentialText("other").replace(stand_in, "REAL") == "other");
+}
+
+TEST_CASE_METHOD(Sending, "a signature that is made anew may name further placeholders") {
+  const std::string second = "postern_placeholder_second";
+  CredentialScope signing = scope;
+  signing.aws = AwsScope{{"s3"}, {"r"}};
+  RequestHead request{.method = "GET", .target = "/"};
+  request.fields.add("Authorization",
+                     "AWS4-HMAC-SHA256 Credential=" + stand_in +
+                         "/1/r/s3/aws4_request, SignedHeaders=host, Signature=" + second);
+  request.fields.add("X-Amz-Security-Token", stand_in);
+  const std::vector<SessionCredential> both{{signing, stand_in}, {scope, second}};
+  const auto chosen = check_credentials(both, *Destination::parse(to), transport, request).value();
+  REQUIRE(chosen.size() == 2);
+  CHECK(chosen.back()->scope.aws.has_value());
 }
 
 }  // namespace

@@ -3,60 +3,12 @@
 #include <algorithm>
 
 #include "catch.hpp"
-#include "proxy/core/text.hpp"
-#include "proxy/policy/address_guard.hpp"
-#include "proxy/policy/warnings.hpp"
+#include "policy/judge.hpp"
+#include "proxy/policy/path.hpp"
+#include "proxy/policy/settings_json.hpp"
 
 namespace postern {
 namespace {
-
-using Texts = std::vector<std::string>;
-
-Rule rule(std::string_view host, Texts methods = {}, Texts paths = {}) {
-  return {.host = HostPattern::parse(host).value(),
-          .methods = std::move(methods),
-          .paths = std::move(paths)};
-}
-
-Rule tunnel(std::string_view host, Protocol protocol) {
-  return {.host = HostPattern::parse(host).value(), .protocol = protocol};
-}
-
-Rule opening(Rule base, std::string_view range) {
-  base.addresses.push_back(Cidr::parse(range).value());
-  return base;
-}
-
-// `HOST:PORT` for a connection, or `METHOD HOST:PORT PATH`.
-Attempt attempt(std::string_view text) {
-  const auto words = split(text, ' ');
-  if (words.size() == 1) return {Destination::parse(text).value()};
-  return {Destination::parse(words[1]).value(), std::string(words[0]), std::string(words[2])};
-}
-
-struct Judge {
-  explicit Judge(PolicySettings settings, const std::vector<CredentialScope>& credentials = {})
-      : policy(std::move(settings), credentials) {}
-
-  template <class Kind>
-  Kind as(std::string_view text, Consent consent = Consent::none) const {
-    return std::get<Kind>(policy.decide(attempt(text), answers, consent));
-  }
-
-  // A reason code, `ask`, `inspect`, or a tunnel's protocol.
-  std::string operator()(std::string_view text, Consent consent = Consent::none) const {
-    const auto decision = policy.decide(attempt(text), answers, consent);
-    if (const auto* no = std::get_if<Refusal>(&decision)) return std::string(code_of(no->reason));
-    if (const auto* yes = std::get_if<Grant>(&decision)) {
-      return std::string(yes->protocol() == Protocol::http ? code_of(yes->reason())
-                                                           : name_of(yes->protocol()));
-    }
-    return std::holds_alternative<Ask>(decision) ? "ask" : "inspect";
-  }
-
-  Policy policy;
-  Answers answers;
-};
 
 constexpr auto closed = Unlisted::deny;
 
@@ -157,6 +109,11 @@ TEST_CASE("A path matches an allow under every reading") {
       {"/pub/**", "/pub/..%20/admin", "ambiguous_path"},
       {"/pub/**", "/pub/%c0%ae%c0%ae/admin", "ambiguous_path"},
       {"/pub/**", "/pub/%u002e%u002e/admin", "ambiguous_path"},
+      {"/pub/**", "/pub/%U002e%U002e/admin", "ambiguous_path"},
+      {"/pub/**", "/pub/%e0%80%ae%e0%80%ae/admin", "ambiguous_path"},
+      {"/pub/**", "/pub/a%e0%81%9cb", "ambiguous_path"},
+      {"/**", "*", "ambiguous_path"},
+      {"/@scope", "/@scope", "allowed"},
       {"/pub/**", "/pub/../admin/%2e%2e/pub/x", "ambiguous_path"},
       {"/@scope/**", "/@scope%2f..%2fother", "ambiguous_path"},
   }));
@@ -282,110 +239,72 @@ TEST_CASE("No answer and no learning opens a non-public literal") {
   }
 }
 
-IpAddress ip(std::string_view text) {
-  return IpAddress::parse(text).value();
-}
-
-TEST_CASE("Addresses are classified in binary") {
-  for (const auto address : split(
-           "0.0.0.0 10.255.255.255 100.64.0.0 100.127.255.255 127.9.0.1 168.63.129.16 169.254.0.1 "
-           "172.16.0.0 172.31.255.255 192.0.0.8 192.0.2.1 192.168.0.1 198.18.0.0 198.19.255.255 "
-           "224.0.0.1 255.255.255.255 :: ::1 ::8.8.8.8 ::ffff:10.0.0.1 ::ffff:0:a00:1 "
-           "64:ff9b::7f00:1 64:ff9b:1::808:808 100::1 2001::1 2001:db8::1 2002:a00:1::1 fc00::1 "
-           "fe80::1 fec0::1 ff02::1",
-           ' ')) {
-    CAPTURE(address);
-    CHECK(non_public_kind(ip(address)).has_value());
-  }
-  for (const auto address : split("8.8.8.8 100.63.255.255 100.128.0.0 172.15.255.255 172.32.0.0 "
-                                  "198.17.255.255 198.20.0.0 223.255.255.255 ::ffff:8.8.8.8 "
-                                  "64:ff9b::808:808 2002:808:808::1 2001:4860::1 2606:4700::1",
-                                  ' ')) {
-    CAPTURE(address);
-    CHECK_FALSE(non_public_kind(ip(address)).has_value());
-  }
-}
-
-TEST_CASE("What opens a non-public address") {
-  const Judge judge({.allow = {rule("a.test"), opening(rule("a.test", {"PUT"}), "10.2.0.0/16"),
-                               rule("10.3.0.1:81"), opening(rule("self.test:3128"), "0.0.0.0/0")}});
-  const std::vector ranges{Cidr::parse("10.8.0.0/24").value(), Cidr::parse("9.9.9.0/24").value()};
-  const std::vector own{ip("8.8.4.4"), ip("9.9.9.9")};
-  const std::vector sockets{Endpoint::parse("[::]:3128").value()};
-  const auto opens = [&](std::string_view request, std::string_view address) {
-    return check_address(judge.as<Grant>(request, Consent::once), ip(address),
-                         {ranges, own, sockets})
-        .has_value();
+TEST_CASE("A path whose readings are too many, or too long together, matches nothing") {
+  const auto encoded = [](int times) {
+    std::string text = "/%";
+    while (--times > 0) text += "25";
+    return text + "41";
   };
-  CHECK(opens("GET a.test:443 /", "8.8.8.8"));
-  CHECK(opens("GET a.test:443 /", "10.8.0.5"));
-  CHECK(opens("GET answered.test:443 /", "10.8.0.5"));
-  CHECK(opens("PUT a.test:443 /", "10.2.0.1"));
-  CHECK(opens("GET 10.3.0.1:81 /", "10.3.0.1"));
-  CHECK(opens("GET self.test:3128 /", "10.0.0.1"));
-  CHECK_FALSE(opens("GET a.test:443 /", "10.2.0.1"));
-  CHECK_FALSE(opens("GET a.test:443 /", "10.3.0.1"));
-  CHECK_FALSE(opens("GET a.test:443 /", "8.8.4.4"));
-  CHECK_FALSE(opens("GET a.test:443 /", "64:ff9b::808:404"));
-  CHECK_FALSE(opens("GET 9.9.9.9:443 /", "9.9.9.9"));
-  for (const auto* address : {"127.0.0.1", "127.5.5.5", "0.0.0.0", "8.8.4.4"}) {
-    CAPTURE(address);
-    CHECK_FALSE(opens("GET self.test:3128 /", address));
-  }
+  CHECK_FALSE(PathReadings(encoded(8)).is_unreadable());
+  CHECK(PathReadings(encoded(60)).is_unreadable());
+  CHECK(PathReadings("/" + std::string(60'000, 'a') + encoded(8)).is_unreadable());
 }
 
-// `network.grantable` can't know the host's addresses when it judges a session's literal.
-TEST_CASE("A rule for this host's public address does not open it without `addresses`") {
-  const Judge judge({.allow = {rule("9.9.9.9:81"), opening(rule("9.9.9.9:82"), "9.9.9.9")}});
-  const std::vector own{ip("9.9.9.9")};
-  const auto plain = judge.as<Grant>("GET 9.9.9.9:81 /");
-  CHECK(check_address(plain, own.front(), {}).has_value());
-  const auto refused = check_address(plain, own.front(), {{}, own, {}});
-  REQUIRE_FALSE(refused.has_value());
-  CHECK(refused.error().suggestion.starts_with("{host: 9.9.9.9:81, addresses: [9.9.9.9"));
-  const auto opened = judge.as<Grant>("GET 9.9.9.9:82 /");
-  CHECK(check_address(opened, own.front(), {{}, own, {}}).has_value());
+TEST_CASE("Odd patterns and paths are matched and written as they stand") {
+  CHECK(PathReadings("/a?b").could_match(Texts{"/a"}));
+  CHECK_FALSE(PathReadings("/a").could_match(Texts{"*"}));
+  CHECK(exact_path_pattern("/a%20b%7F") == "/a%20b%7f");
+  CHECK(describe(rule("a.test", {""})) == R"({host: a.test, methods: [""]})");
+  CHECK(allows_websocket(rule("a.test", {"GET", "PATCH"})));
+  CHECK_FALSE(from_json<ParentProxy>(json::value(1)).has_value());
+
+  Rule below_an_address = rule("127.0.0.1");
+  below_an_address.host.wildcard = true;
+  CHECK_FALSE(allows_destination(below_an_address, attempt("a.test:80").destination));
 }
 
-TEST_CASE("A closed range is opened only as a non-public one is") {
-  const Judge judge(
-      {.allow = {rule("a.test"), rule("9.9.9.9"), opening(rule("b.test"), "9.9.9.9")}});
-  const std::vector closed{Cidr::parse("9.9.9.0/24").value()};
-  const AddressContext context{.closed_ranges = closed};
-  const auto named = judge.as<Grant>("GET a.test:443 /");
-  CHECK(check_address(named, ip("9.9.8.9"), context).has_value());
-  for (const auto* address : {"9.9.9.9", "64:ff9b::9.9.9.9"}) {
-    const auto refused = check_address(named, ip(address), context);
-    REQUIRE_FALSE(refused.has_value());
-    CHECK(refused.error().detail.contains("network.closed"));
-  }
-  CHECK_FALSE(
-      check_address(judge.as<Grant>("GET 9.9.9.9:443 /"), ip("9.9.9.9"), context).has_value());
-  CHECK(check_address(judge.as<Grant>("GET b.test:443 /"), ip("9.9.9.9"), context).has_value());
-  CHECK(check_address(named, ip("9.9.9.9"), {closed, {}, {}, closed}).has_value());
+TEST_CASE("A suggestion repeats nothing of a request that no rule should hold") {
+  const Judge judge({.allow = {rule("a.test", {"GET"}, {"/pub/**"})}});
+  CHECK(judge.as<Refusal>("PUT a.test:443 /a/../b").suggestion.empty());
+  CHECK(judge.as<Refusal>(std::string(300, 'A') + " a.test:443 /").suggestion.empty());
 }
 
-TEST_CASE("Warnings name the rules that have no effect") {
-  const auto warnings = [](const PolicySettings& settings) {
-    return join(policy_warnings(settings, {}), "\n");
-  };
-  const Rule narrow = rule("x.a.test", {"GET"}, {"/pub/a/*"});
-  for (const Rule& broad : {rule("x.a.test"), rule("*.a.test"), rule("x.a.test:443"),
-                            rule("x.a.test", {"GET"}, {"/pub/**"})}) {
-    CAPTURE(describe(broad));
-    CHECK(warnings({.allow = {broad, narrow}}).contains("limits nothing"));
+TEST_CASE("A `tls` rule that also limits methods is judged by them") {
+  Rule limited = tunnel("a.test", Protocol::tls);
+  limited.methods = {"GET"};
+  CHECK(Judge({.allow = {limited}})("PUT a.test:443 /") == "not_allowed");
+}
+
+TEST_CASE("Learning does not widen a rule for a non-public literal") {
+  const Judge judge({.unlisted = Unlisted::learn, .allow = {rule("10.0.0.1", {"GET"})}});
+  CHECK(judge("GET 10.0.0.1:80 /") == "allowed");
+  CHECK(judge("PUT 10.0.0.1:80 /") == "not_allowed");
+}
+
+TEST_CASE("An ask rule alone can name a tunnel, and asks about no ambiguous path") {
+  const Judge judge({.ask = {tunnel("db.test:5432", Protocol::tcp), rule("a.test")}});
+  CHECK(judge.as<Ask>("db.test:5432").proposal.protocol == Protocol::tcp);
+  CHECK(judge("GET a.test:443 /a/../b") == "ambiguous_path");
+}
+
+TEST_CASE("A saved read-only answer outlasts a no to more") {
+  Judge judge({});
+  judge.answers.add_saved(rule("a.test:443", {"GET", "HEAD"}));
+  const auto ask = judge.as<Ask>("PUT a.test:443 /");
+  judge.answers.deny(ask);
+  judge.answers.deny(ask);
+  CHECK(judge("GET a.test:443 /") == "approved");
+  CHECK(judge("PUT a.test:443 /") == "prompt_denied");
+}
+
+TEST_CASE("A request is asked about if its own method or its override is") {
+  auto overridden = attempt("POST a.test:443 /x");
+  overridden.method_overrides = {"GET"};
+  CHECK(describe(Judge({}).as<Ask>(overridden).proposal) == "a.test:443");
+  for (const Texts& asked : {Texts{"POST"}, Texts{"POST", "GET"}}) {
+    const Judge judge({.allow = {rule("a.test")}, .ask = {rule("a.test", asked)}});
+    CHECK(judge.as<Ask>(overridden).proposal.methods == Texts{"POST"});
   }
-  for (const Rule& other :
-       {rule("a.test"), rule("x.a.test:81"), rule("x.a.test", {"PUT"}), narrow}) {
-    CAPTURE(describe(other));
-    CHECK(warnings({.allow = {other, narrow}}).empty());
-  }
-  CHECK(warnings({.allow = {narrow}, .deny = {rule("*.a.test")}}).contains("allows nothing"));
-  CHECK(
-      warnings({.allow = {rule("*.a.test")}, .deny = {rule("a.test"), rule("x.a.test")}}).empty());
-  CHECK(warnings({.allow = {tunnel("x.a.test", Protocol::tls)}, .deny = {narrow}})
-            .contains("is inspected"));
-  CHECK(warnings({.allow = {rule("*.github.io")}}).contains("anyone can"));
 }
 
 }  // namespace

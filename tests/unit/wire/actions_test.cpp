@@ -147,6 +147,7 @@ TEST_CASE("A push is read up to its pack, or refused") {
   CHECK(!reader.rejection("no", "why"));
   reader = {};
   CHECK(reader.advance(first + "0000PACK", false).value());
+  CHECK(reader.advance(first + "0000PACK and the rest", true).value());
   CHECK(reader.rejection("no", "why") == "000eunpack ok\n0017ng refs/heads/a no\n0000");
 }
 

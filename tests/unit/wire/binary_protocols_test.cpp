@@ -1,4 +1,4 @@
-// SOCKS5, the TLS ClientHello and DNS.
+// SOCKS5, the TLS ClientHello, DNS and the hello of postern-guest.
 #include <utility>
 #include <vector>
 
@@ -8,6 +8,7 @@
 #include "proxy/wire/byte_reader.hpp"
 #include "proxy/wire/client_hello.hpp"
 #include "proxy/wire/dns.hpp"
+#include "proxy/wire/guest_protocol.hpp"
 #include "wire/socks5_dialogue.hpp"
 
 namespace postern {
@@ -174,6 +175,9 @@ TEST_CASE("a ClientHello that two readers could take differently is refused") {
            {"a repeated extension", records(hello_with(extension(23, "") + extension(23, "")))},
            {"an empty ALPN list", records(hello_with(extension(16, u16(0))))},
            {"an ALPN entry cut short", records(hello_with(extension(16, counted(2, "\2h2\7x"))))},
+           {"bytes after the ALPN list",
+            records(hello_with(extension(16, counted(2, "\2h2") + "x")))},
+           {"a session id cut short", records("\1" + counted(3, std::string(34, 'r') + "\7x"))},
            {"an extension cut short", records(hello_with(u16(23) + u16(9)))},
            {"a name after the extensions", records(hello_ending_in(u16(0) + sni("bad.test")))},
            {"a second hello in the record", records(good + hello_with(sni("bad.test")))},
@@ -258,6 +262,25 @@ TEST_CASE("a DNS query's status says what is wrong with it") {
   }
   CHECK_FALSE(parse_dns_query(dns_header().substr(0, 11)));
   CHECK_FALSE(parse_dns_query(dns_header(0x8180) + good));
+}
+
+TEST_CASE("only class IN gets an address, and only an IPv4 one") {
+  const auto asked = question({"ok", "test"});
+  const auto in_chaos = asked.substr(0, asked.size() - 2) + u16(3);
+  CHECK_FALSE(parse_dns_query(dns_header() + in_chaos).value().wants_ipv4);
+  CHECK(write_dns_reply(parse_dns_query(dns_header() + asked).value(), DnsStatus::ok,
+                        *IpAddress::parse("::1")) == dns_header(0x8580) + asked);
+}
+
+TEST_CASE("the draft that came before ECH counts as ECH") {
+  CHECK(parse_client_hello(records(hello_with(extension(0xffce, "x")))).value().value().has_ech);
+}
+
+TEST_CASE("a guest's hello has an address only for a captured connection") {
+  using namespace guest_protocol;
+  CHECK(parse_hello(write_hello({Service::dns})).has_value());
+  CHECK_FALSE(parse_hello(write_hello({Service::dns, 1, 0})).has_value());
+  CHECK_FALSE(parse_hello(write_hello({Service::proxy, 0, 1})).has_value());
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "catch.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/wire/http1_head.hpp"
 #include "wire/http1_reading.hpp"
 
 namespace postern {
@@ -89,6 +90,7 @@ TEST_CASE("a target is split into scheme, authority and path") {
            {"GET HTTPS://B.test:8443", "https", "B.test:8443", "/"},
            {"GET http://b.test?u=x@c.test/", "http", "b.test", "/?u=x@c.test/"},
            {"GET http://[::1]:81//a", "http", "[::1]:81", "//a"},
+           {"GET http://b\xc3\xbc.test/", "http", "b\xc3\xbc.test", "/"},
            {"GET /http://b.test/", "", "", "/http://b.test/"},
            {"CONNECT b.test:443", "", "b.test:443", ""},
        }) {
@@ -395,6 +397,29 @@ TEST_CASE("a connection's first bytes tell its protocol") {
     INFO(printable(text, 40));
     CHECK(recognise_opening(text) == opening);
   }
+}
+
+TEST_CASE("a chunk extension may quote a tab, but no other control character") {
+  const auto extended = [](const std::string& text) {
+    return chunked("1;" + text + "\r\nx\r\n0\r\n\r\n");
+  };
+  CHECK(accepted<RequestHead>(extended("a~|=\"\t\"")).body == "x");
+  check_refused<RequestHead>(extended("a=\"\x7f\""));
+}
+
+TEST_CASE("a section must be exactly one head") {
+  const auto whole = with_line("GET / HTTP/1.1");
+  for (const auto& text : {whole.substr(0, whole.size() - 2), whole + "more"}) {
+    RequestHead head;
+    const auto read = http1::read_request_head({text, 1}, head);
+    CHECK((!read && read.error().detail == "the head is malformed"));
+  }
+}
+
+TEST_CASE("TE outlasts a Connection that names it, as gRPC needs") {
+  auto fields = fields_of({{"Connection", "TE"}, {"TE", "trailers"}});
+  strip_hop_by_hop(fields);
+  CHECK(fields == fields_of({{"TE", "trailers"}}));
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 
 #include "catch.hpp"
 #include "proxy/core/encoding.hpp"
+#include "proxy/wire/inflater.hpp"
 #include "proxy/wire/websocket.hpp"
 
 namespace postern {
@@ -203,6 +204,8 @@ TEST_CASE("a body that can't be read is refused") {
   range.status = 206;
   range.fields.add("Content-Range", "bytes 10-20/30");
   CHECK(!BodyMasker::open(mask, range));
+  range.fields.set("Content-Range", "bytes 0-20/30");
+  CHECK(BodyMasker::open(mask, range));
 }
 
 TEST_CASE("a request offers only codings that can be read") {
@@ -271,6 +274,46 @@ TEST_CASE("a WebSocket frame of an impossible length is refused") {
     CHECK_FALSE(WebSocketMasker(mask_of(key)).feed(frame, out).has_value());
     CHECK(out.empty());
   }
+}
+
+TEST_CASE("short secrets are masked in whatever order they come") {
+  std::string text = "cd-ab";
+  Mask(std::array{Secret("ab"), Secret("cd")}).apply(text);
+  CHECK(text == "**-**");
+}
+
+TEST_CASE("a mask that is in use covers its own secrets and those of the latest one") {
+  const auto first = mask_of("first-secret");
+  auto masker = BodyMasker::open(first, reply_in("")).value();
+  const Mask second(std::array{Secret("second-secret")}, first.get());
+  const Mask third(std::array{Secret("third-secret")}, &second);
+  CHECK(*masker.feed("first-secret third-") == "************ ");
+  CHECK(*masker.feed("secret\n") == "************\n");
+}
+
+TEST_CASE("only zeros, or another gzip member, may follow a compressed body") {
+  const auto mask = mask_of(key);
+  CHECK(relay(mask, "gzip", compress("one") + std::string(9, '\0'), 4).whole);
+  CHECK_FALSE(relay(mask, "deflate", compress("one", MAX_WBITS) + "more", 4).whole);
+}
+
+TEST_CASE("a body that was compressed with a dictionary is refused") {
+  std::string_view header = "\x78\xbb\x01\x02\x03\x04";
+  std::array<char, 16> room{};
+  const auto step = Inflater(Inflater::Format::deflate).step(header, room);
+  CHECK((!step && step.error().message == "it needs a dictionary"));
+}
+
+TEST_CASE("empty blocks after what could begin a secret are not held without end") {
+  const auto start = compress("text " + key.substr(0, 9), -MAX_WBITS, 6, Z_SYNC_FLUSH);
+  std::string body = start;
+  while (body.size() < 600'000) body.append("\0\0\0\xff\xff", 5);
+  auto masker = BodyMasker::open(mask_of(key), reply_in("deflate")).value();
+  Verdict<std::string_view> fed;
+  for (std::size_t at = 0; fed && at < body.size(); at += masker.piece_limit()) {
+    fed = masker.feed(std::string_view(body).substr(at, masker.piece_limit()));
+  }
+  CHECK((!fed && fed.error().detail.contains("decodes to nothing")));
 }
 
 }  // namespace

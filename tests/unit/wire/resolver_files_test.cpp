@@ -16,7 +16,7 @@ TEST_CASE("the hosts file gives every address of a whole name") {
   const auto files = ResolverFiles::parse(
       "",
       "192.0.2.1\tAPI.test alias # other.test \xff\n2001:db8::1 x api.test\r\nnonsense api.test\n"
-      "192.0.2.2 my.api.test api.test.example api.test\xff\n192.0.2.1 api.test");
+      "192.0.2.2 my.api.test api.test.example api.test\xff api.test\x7f\n192.0.2.1 api.test");
   const auto addresses_of = [&](std::string_view name) {
     std::string text;
     for (const auto& address : files.addresses_of(name)) text += address.to_string() + " ";
@@ -26,7 +26,7 @@ TEST_CASE("the hosts file gives every address of a whole name") {
   CHECK(addresses_of("alias") == "192.0.2.1 ");
   CHECK(addresses_of("other.test").empty());
   CHECK(addresses_of("test").empty());
-  CHECK(files.hosts.find('\xff') == std::string::npos);
+  CHECK(files.hosts.find_first_of("\x7f\xff") == std::string::npos);
 }
 
 }  // namespace postern

@@ -133,5 +133,27 @@ TEST_CASE("an error for S3 is well-formed XML") {
         "<Error><Code>code</Code><Message>&#60;a&#62;&#38;</Message></Error>");
 }
 
+TEST_CASE("a path can't climb above the root, and a tab counts as a space") {
+  RequestHead request{.method = "GET", .target = "/../a"};
+  request.fields.add("X-A", "b\t c");
+  CHECK(sigv4::canonical_request(request, {"x-a"}, sigv4::PathRule::normalised, "")
+            .starts_with("GET\n/a\n\nx-a:b c\n"));
+}
+
+TEST_CASE("S3's other services sign a path as S3 does") {
+  const auto merges_slashes = [](const std::string& service) {
+    const auto signed_at = [&service](const char* target) {
+      RequestHead request{.method = "GET", .authority = "a.test", .target = target};
+      sigv4::sign(request, *sigv4::Keys::parse(Secret("ID:SECRET")), {"r", service}, "",
+                  suite_time);
+      return std::string(*request.fields.find("Authorization"));
+    };
+    return signed_at("/a//b") == signed_at("/a/b");
+  };
+  CHECK(merges_slashes("sqs"));
+  CHECK_FALSE(merges_slashes("s3express"));
+  CHECK_FALSE(merges_slashes("s3-outposts"));
+}
+
 }  // namespace
 }  // namespace postern
