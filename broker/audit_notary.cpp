@@ -8,6 +8,7 @@
 
 #include "proxy/audit/housekeeping.hpp"
 #include "proxy/audit/ledger.hpp"
+#include "proxy/core/ensure.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 
@@ -58,6 +59,8 @@ class AuditNotary::Office {
     changed_.notify_one();
   }
 
+  bool has_work() const { return sync_wanted_ || tidying_wanted_; }
+
   void run(const std::stop_token& stop) {
     sigset_t all;
     ::sigfillset(&all);
@@ -66,8 +69,7 @@ class AuditNotary::Office {
     if (time_since_tidying(notary_.directory_) < overdue_tidying) next_look += first_tidying_delay;
     std::unique_lock lock(mutex_);
     do {
-      changed_.wait_until(lock, stop, next_look,
-                          [this] { return sync_wanted_ || tidying_wanted_; });
+      changed_.wait_until(lock, stop, next_look, [this] { return has_work(); });
       const bool sync = std::exchange(sync_wanted_, false);
       bool tidy = std::exchange(tidying_wanted_, false);
       lock.unlock();
@@ -75,11 +77,11 @@ class AuditNotary::Office {
         warn_of_audit_failure(synced.error());
       if (Clock::now() >= next_look) {
         next_look = Clock::now() + std::chrono::minutes(1);
-        tidy = tidy || time_since_tidying(notary_.directory_) >= tidying_interval;
+        tidy |= time_since_tidying(notary_.directory_) >= tidying_interval;
       }
       if (tidy) tidy_now(stop);
       lock.lock();
-    } while (!stop.stop_requested() || sync_wanted_ || tidying_wanted_);
+    } while (has_work() || !stop.stop_requested());
   }
 
   void tidy_now(const std::stop_token& stop) {
@@ -245,7 +247,7 @@ Result<> AuditNotary::open_own_stream() {
 
 Result<> AuditNotary::sign_own_stream(bool final) {
   auto checkpoint = sign(own_stream_->last(), final, false);
-  if (!checkpoint) return pass(checkpoint);
+  ensure(checkpoint.has_value(), "the broker's own stream is open, and only goes on");
   return own_stream_->write_checkpoint(*checkpoint);
 }
 

@@ -77,7 +77,8 @@ class Draft {
     X509V3_set_ctx(&context, issuer, get(), nullptr, nullptr, 0);
     const CPtr<X509_EXTENSION, X509_EXTENSION_free> extension(
         X509V3_EXT_nconf_nid(nullptr, &context, nid, value.c_str()));
-    note(extension && X509_add_ext(get(), extension.get(), -1) == 1);
+    if (!extension) return note(false);
+    note(X509_add_ext(get(), extension.get(), -1) == 1);
   }
 
   Result<Certificate> sign(const X509& issuer, EVP_PKEY& issuer_key) {

@@ -64,8 +64,8 @@ def lines_of(name: str) -> list[str]:
 
 
 def only_code(name: str, reached: Reached) -> Reached:
-    """Drops `while (true)`, a `switch` meeting none of its cases, which the compiler's warning rules
-    out, and the declarations that Clang takes for a BOOST_DESCRIBE's body."""
+    """Drops `while (true)`, a `switch` meeting none of its cases, which the compiler's warning
+    rules out, and the declarations that Clang takes for a BOOST_DESCRIBE's body."""
     text = lines_of(name)
     for line in [line for line in reached.lines if text[line].startswith("BOOST_DESCRIBE_")]:
         while reached.lines.get(line) is False:

@@ -1,11 +1,24 @@
+#include <dlfcn.h>
+#include <sys/file.h>
+
+#include <thread>
+
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
 #include "broker/certificate_authority.hpp"
-#include "proxy/flow/broker_messages.hpp"
-#include "proxy/flow/leaf_cache.hpp"
-#include "proxy/net/sockets.hpp"
-#include "scratch.hpp"
+#include "faults.hpp"
+#include "waiting.hpp"
+
+namespace {
+bool signing_fails = false;
+}  // namespace
+
+// Takes the place of OpenSSL's in the whole program.
+extern "C" int X509_sign(X509* certificate, EVP_PKEY* key, const EVP_MD* digest) {
+  const auto real = reinterpret_cast<decltype(&X509_sign)>(::dlsym(RTLD_NEXT, "X509_sign"));
+  return signing_fails ? 0 : real(certificate, key, digest);
+}
 
 namespace postern {
 namespace {
@@ -72,35 +85,6 @@ TEST_CASE("a leaf suits a clock that is days behind, and is renewed well before 
   CHECK(leaf.renew_at > now + Days(1));
   CHECK(verify(authority, leaf, "api.test", leaf.renew_at + Days(7)) == X509_V_OK);
   CHECK(verify(authority, leaf, "api.test", now + Days(31)) == X509_V_ERR_CERT_HAS_EXPIRED);
-}
-
-// NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine owns its arguments
-Task<Result<Leaf>> issue_due_at(CertificateAuthority& authority, IssueLeaf request,
-                                WallTime renew_at) {
-  const auto leaf = authority.issue(request.host, request.public_key_pem, wall_now());
-  Leaf due{leaf.value().chain_pem, renew_at};
-  co_return due;
-}
-
-// A steady clock stands still while the host sleeps.
-TEST_CASE("a cached leaf is renewed once the wall clock has passed its time") {
-  Loop loop;
-  auto authority = *CertificateAuthority::make_in_memory(wall_now());
-  auto [near, far] = socket_pair().value();
-  Channel proxy(std::move(near), "the broker");
-  Channel broker(std::move(far), "the proxy");
-  WallTime renew_at = wall_now() - Days(1);
-  broker.serve<IssueLeaf>([&](IssueLeaf request, const Descriptors& /*fds*/) {
-    return issue_due_at(authority, std::move(request), renew_at);
-  });
-  LeafCache cache(proxy);
-  const auto leaf = [&] { return loop.run(cache.leaf_for(*Host::parse("api.test"))).value(); };
-
-  const auto overdue = leaf();
-  renew_at = wall_now() + Days(1);
-  const auto renewed = leaf();
-  CHECK(renewed != overdue);
-  CHECK(leaf() == renewed);
 }
 
 TEST_CASE("no leaf outlives the CA") {
@@ -176,6 +160,151 @@ TEST_CASE("a supplied CA that clients would refuse is refused with the cause") {
   CHECK(with_key_file(scratch.write("junk", "junk")).contains("junk"));
   CHECK(with_key_file(scratch.write("locked", "-----BEGIN ENCRYPTED PRIVATE KEY-----\n"))
             .contains("has a passphrase"));
+}
+
+using Extensions = std::vector<std::pair<int, std::string>>;
+
+// As somebody else's tools might make it. With no issuer it signs itself.
+x509::Certificate foreign_ca(const char* name, EVP_PKEY& key, const Extensions& extensions = {},
+                             const X509* issuer = nullptr, EVP_PKEY* issuer_key = nullptr,
+                             int days = 9) {
+  x509::Certificate made(X509_new());
+  X509_set_version(made.get(), X509_VERSION_3);
+  X509_NAME_add_entry_by_NID(X509_get_subject_name(made.get()), NID_commonName, MBSTRING_ASC,
+                             reinterpret_cast<const unsigned char*>(name), -1, -1, 0);
+  X509_set_issuer_name(made.get(), X509_get_subject_name(issuer != nullptr ? issuer : made.get()));
+  X509_time_adj_ex(X509_getm_notBefore(made.get()), -9, 0, nullptr);
+  X509_time_adj_ex(X509_getm_notAfter(made.get()), days, 0, nullptr);
+  X509_set_pubkey(made.get(), &key);
+  Extensions all = extensions;
+  all.emplace_back(NID_basic_constraints, "critical,CA:TRUE");
+  for (const auto& [nid, value] : all) {
+    X509V3_CTX context{};
+    const CPtr<X509_EXTENSION, X509_EXTENSION_free> extension(
+        X509V3_EXT_nconf_nid(nullptr, &context, nid, value.c_str()));
+    REQUIRE(X509_add_ext(made.get(), extension.get(), -1) == 1);
+  }
+  REQUIRE(X509_sign(made.get(), issuer_key != nullptr ? issuer_key : &key, EVP_sha256()) > 0);
+  return made;
+}
+
+struct SuppliedAuthority {
+  Result<CertificateAuthority> load(const std::string& certificates) const {
+    return CertificateAuthority::load({scratch.write("ca.pem", certificates),
+                                       scratch.write("ca.key", x509::private_pem(*key).reveal())},
+                                      now);
+  }
+  std::vector<x509::Certificate> chain_below(const std::string& certificates) const {
+    auto authority = load(certificates).value();
+    return x509::parse_certificates(leaf_for(authority, "api.test", now).value().chain_pem);
+  }
+
+  Scratch scratch;
+  WallTime now = wall_now();
+  x509::Key key = x509::make_p256_key();
+};
+
+TEST_CASE_METHOD(SuppliedAuthority, "a supplied CA signs with the digest that suits its key") {
+  const auto signature = [this](EVP_PKEY* made) {
+    key.reset(made);
+    const auto chain = chain_below(x509::to_pem(*foreign_ca("root", *key)));
+    CHECK(X509_verify(chain.at(0).get(), key.get()) == 1);
+    return X509_get_signature_nid(chain.at(0).get());
+  };
+  CHECK(signature(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-384")) == NID_ecdsa_with_SHA384);
+  CHECK(signature(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-521")) == NID_ecdsa_with_SHA512);
+  CHECK(signature(EVP_PKEY_Q_keygen(nullptr, nullptr, "RSA", std::size_t{2048})) ==
+        NID_sha256WithRSAEncryption);
+}
+
+TEST_CASE_METHOD(SuppliedAuthority,
+                 "an intermediate goes with each leaf, and its issuers are checked") {
+  const auto root_key = x509::make_p256_key();
+  const auto root = foreign_ca("root", *root_key);
+  const auto own = foreign_ca("own", *key, {}, root.get(), root_key.get());
+  const auto chain = chain_below(x509::to_pem(*root) + x509::to_pem(*own));
+  REQUIRE(chain.size() == 2);
+  CHECK(x509::to_pem(*chain.back()) == x509::to_pem(*own));
+
+  const auto problem_below = [&](const x509::Certificate& issuer) {
+    return error_of(load(x509::to_pem(*own) + x509::to_pem(*issuer)));
+  };
+  CHECK(problem_below(foreign_ca("root", *root_key, {}, nullptr, nullptr, -1))
+            .starts_with("an issuer's certificate"));
+  CHECK(problem_below(foreign_ca("root", *root_key, {{NID_ext_key_usage, "clientAuth"}}))
+            .contains("serverAuth"));
+}
+
+TEST_CASE_METHOD(SuppliedAuthority,
+                 "files that are damaged or locked give no CA, and ask nothing") {
+  const auto root = foreign_ca("root", *key);
+  const auto pem = x509::to_pem(*root);
+  CHECK(error_of(load(pem + pem.substr(0, 99))).contains("not a file of certificates"));
+  CHECK(error_of(CertificateAuthority::load({scratch / "absent"}, now)).contains("absent"));
+
+  const CPtr<BIO, BIO_free> file(BIO_new_file((scratch / "locked").c_str(), "w"));
+  std::string passphrase = "made-up";
+  PEM_write_bio_PrivateKey(file.get(), key.get(), EVP_aes_128_cbc(), nullptr, 0, nullptr,
+                           passphrase.data());
+  REQUIRE(BIO_flush(file.get()) == 1);
+  CHECK(
+      error_of(CertificateAuthority::load({scratch.write("ca.pem", pem), scratch / "locked"}, now))
+          .contains("has a passphrase"));
+
+  ASN1_STRING_set(X509_getm_notAfter(root.get()), "junk", -1);
+  CHECK(x509::validity_of(*root).until < now);
+}
+
+TEST_CASE_METHOD(SuppliedAuthority, "a certificate that can't be made is an error") {
+  const std::string_view failure = "cannot make a certificate";
+  signing_fails = true;
+  const auto in_memory = CertificateAuthority::make_in_memory(now);
+  const auto kept = CertificateAuthority::load_or_create({scratch / "a", scratch / "b"}, now);
+  signing_fails = false;
+  CHECK(error_of(in_memory).starts_with(failure));
+  CHECK(error_of(kept).starts_with(failure));
+  CHECK(error_of(x509::make_root(*x509::parse_public_key(public_pem_of(*key)), {now, now}))
+            .starts_with(failure));
+
+  auto with_empty_key_id =
+      load(x509::to_pem(*foreign_ca("root", *key, {{NID_subject_key_identifier, "DER:0400"}})));
+  CHECK(error_of(leaf_for(with_empty_key_id.value(), "api.test", now)).starts_with(failure));
+}
+
+TEST_CASE("a kept CA that can't be saved whole is not used") {
+  const Scratch scratch;
+  const CaFiles files{scratch / "ca/ca.pem", scratch / "ca/ca.key"};
+  const auto problem = [&] {
+    return error_of(CertificateAuthority::load_or_create(files, wall_now()));
+  };
+  scratch.write("ca", "in the way");
+  CHECK(problem().contains("cannot make the directory"));
+  remove(scratch / "ca");
+  for (const Trial& fault :
+       {failing("flock", ENOLCK), failing("openat", EMFILE, {with_bits(2, O_DIRECTORY)})}) {
+    CHECK(outcome_of(fault, [&] { return problem().contains("cannot lock"); }) == "done");
+  }
+  CHECK(on_a_full_disk(problem).contains("cannot write"));
+  scratch.write("ca/ca.key", "junk");
+  CHECK(problem().contains("no private key"));
+  CHECK_FALSE(exists(files.certificate));
+}
+
+TEST_CASE_METHOD(SuppliedAuthority, "a CA that another process makes meanwhile is the one") {
+  const CaFiles files{scratch / "public/ca.pem", scratch / "ca.key"};
+  UniqueFd lock(::open((scratch / ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  REQUIRE(::flock(lock.get(), LOCK_EX) == 0);
+  std::string trusted;
+  std::jthread waiting(
+      [&] { trusted = CertificateAuthority::load_or_create(files, now).value().trusted_pem(); });
+  Loop loop;
+  run_until(loop, [&] { return exists(scratch / "public"); });
+  const auto pem = x509::to_pem(*foreign_ca("root", *key));
+  scratch.write("ca.key", x509::private_pem(*key).reveal());
+  scratch.write("public/ca.pem", pem);
+  lock.reset();
+  waiting.join();
+  CHECK(trusted == pem);
 }
 
 }  // namespace

@@ -338,5 +338,77 @@ TEST_CASE_METHOD(Table, "a credential that the config drops is no longer lent") 
   CHECK(error_of(leases.settings_of("api")).contains("does not define"));
 }
 
+TEST_CASE_METHOD(Table,
+                 "a withdrawal names the sessions that could still lease, and is logged once") {
+  use(counter());
+  REQUIRE(leases.enable({"two", "second"}, {}));
+  REQUIRE(leases.enable({"three", "third"}, {"api"}));
+  REQUIRE(leases.enable({"three", "third"}, {}));
+  REQUIRE(leases.enable({"one", "first"}, {"api"}, true, {{"api", {.source = counter("true")}}}));
+  const auto losers = leases.withdraw("api");
+  CHECK((losers.size() == 1 && losers.front().id == "one"));
+  const auto after_the_first = logged;
+  leases.withdraw("api");
+  CHECK(logged == after_the_first);
+}
+
+TEST_CASE_METHOD(Table, "a value is not carried over from the operator's source to a tenant's") {
+  use(counter());
+  CHECK(value() == "1");
+  REQUIRE(leases.enable({"one", "first"}, {"api"}, true,
+                        {{"api", {.source = counter(), .of_tenant = true}}}));
+  CHECK(loop.run(leases.revoked("", "other")));
+  CHECK(value() == "2");
+}
+
+TEST_CASE_METHOD(Table, "of two who wait for the last use, one gets it") {
+  REQUIRE(leases.define({{"api", {.source = counter(), .max_uses = 1}}}));
+  REQUIRE(leases.enable({"one", "first"}, {"api"}));
+  std::vector<Result<LeasedValue>> results;
+  Jobs jobs;
+  for (int count = 0; count < 2; ++count) jobs.spawn(lease_into(leases, results));
+  loop.run(jobs.join());
+  CHECK(results.at(0));
+  CHECK(error_of(results.at(1)).contains("used up"));
+}
+
+TEST_CASE_METHOD(Table, "a `ttl` that a reload removes withdraws nothing") {
+  REQUIRE(leases.define({{"api", {.source = counter(), .ttl = 1ms}}}));
+  REQUIRE(leases.enable({"one", "first"}, {"api"}));
+  CHECK(value() == "1");
+  use(counter());
+  now += 1h;
+  loop.run(sleep_for(5ms));
+  CHECK(value() == "1");
+  CHECK(withdrawals.empty());
+}
+
+TEST_CASE_METHOD(Table, "what a proxy says of an unknown session or credential changes nothing") {
+  use(counter());
+  leases.reject("stranger", "api", lease().value().id);
+  CHECK(value() == "1");
+  CHECK(leases.check_hosts("one", "other", "a.test"));
+  CHECK(error_of(loop.run(leases.lease("one", "other"))).contains("not enabled"));
+}
+
+TEST_CASE_METHOD(Table, "allowances that can't be read are not taken for none") {
+  use(counter());
+  create_symlink(scratch / "loop", scratch / "loop");
+  CHECK(error_of(leases.keep_allowances("one", scratch / "loop")).contains("symbolic links"));
+}
+
+TEST_CASE_METHOD(Table, "a `ttl` that runs out during a fetch refuses those who wait") {
+  REQUIRE(leases.define({{"api", {.source = counter(), .ttl = 1h}}}));
+  REQUIRE(leases.enable({"one", "first"}, {"api"}));
+  leases.reject("one", "api", lease().value().id);
+  std::vector<Result<LeasedValue>> results;
+  Jobs jobs;
+  jobs.spawn(lease_into(leases, results));
+  loop.run(next_turn());
+  now += 1h;
+  loop.run(jobs.join());
+  CHECK(error_of(results.at(0)).contains("`ttl`"));
+}
+
 }  // namespace
 }  // namespace postern

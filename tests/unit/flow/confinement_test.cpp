@@ -11,36 +11,21 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include <csignal>
 #include <functional>
 #include <thread>
 
+#include <openssl/crypto.h>
+
+#include "faults.hpp"
 #include "proxy/flow/confinement/layers.hpp"
 #include "proxy/net/sockets.hpp"
-#include "scratch.hpp"
 
 namespace postern {
 namespace {
 
-using Attempt = std::function<bool()>;
-using Attempts = std::vector<std::pair<std::string, Attempt>>;
-
-// What became of the attempt, in a child that did `prepare` first.
-std::string outcome_of(const Attempt& prepare, const Attempt& attempt) {
-  const pid_t child = ::fork();
-  REQUIRE(child >= 0);
-  if (child == 0) {
-    if (!prepare()) ::_exit(2);
-    ::_exit(attempt() ? 0 : 3);
-  }
-  int status = 0;
-  REQUIRE(::waitpid(child, &status, 0) == child);
-  if (status == 0) return "done";
-  return WIFEXITED(status) && WEXITSTATUS(status) == 3 ? "refused"
-                                                       : fmt::format("status {}", status);
-}
+using Attempts = std::vector<std::pair<std::string, Trial>>;
 
 bool opens(const std::filesystem::path& path, int flags) {
   return static_cast<bool>(UniqueFd(::open(path.c_str(), flags | O_CLOEXEC, 0600)));
@@ -50,11 +35,11 @@ bool makes(const std::filesystem::path& path) {
   return opens(path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
 }
 
-struct Host {
-  Host() { std::filesystem::create_directory(audit); }
+struct Machine {
+  Machine() { std::filesystem::create_directory(audit); }
 
   // Each must work without the confinement, or its refusal would show nothing.
-  void check_refused(const Attempt& prepare, const Attempts& attempts) const {
+  void check_refused(const Trial& prepare, const Attempts& attempts) const {
     for (const auto& [name, attempt] : attempts) {
       INFO(name);
       scratch.write("secret", "made up");
@@ -66,11 +51,11 @@ struct Host {
   Scratch scratch;
   std::filesystem::path audit = scratch / "audit";
   std::filesystem::path secret = scratch / "secret";
-  Attempt confine = [this] { return confine_process(audit, Leeway::none).has_value(); };
+  Trial confine = [this] { return confine_process(audit, Leeway::none).has_value(); };
 };
 
 TEST_CASE("seccomp alone keeps the proxy from files, programs, processes and Unix sockets") {
-  const Host host;
+  const Machine host;
   const auto beside_the_log = host.scratch.write("audit/secret", "made up");
   const auto control = listen_unix(host.scratch / "control");
   REQUIRE(control);
@@ -119,7 +104,7 @@ TEST_CASE("seccomp alone keeps the proxy from files, programs, processes and Uni
 }
 
 TEST_CASE("with Landlock the proxy makes and removes files only in the audit directory") {
-  const Host host;
+  const Machine host;
   const Attempts attempts{
       {"make a file", [&] { return makes(host.scratch / "planted"); }},
       {"remove a file", [&] { return ::unlink(host.secret.c_str()) == 0; }},
@@ -145,7 +130,7 @@ TEST_CASE("with Landlock the proxy makes and removes files only in the audit dir
 }
 
 TEST_CASE("a confined proxy can still do its work") {
-  const Host host;
+  const Machine host;
   const Attempts attempts{
       {"keep a log",
        [&] {
@@ -181,12 +166,63 @@ TEST_CASE("a confined proxy can still do its work") {
 }
 
 TEST_CASE("a process with a thread that would escape is not confined") {
-  const Host host;
+  const Machine host;
   const auto start_thread = [] {
     std::thread(::pause).detach();
     return true;
   };
   CHECK(outcome_of(start_thread, host.confine) == "refused");
+}
+
+TEST_CASE("a step of the confinement that fails is an error, and is named") {
+  const Machine host;
+  const auto fails_with = [&](const Trial& fault, std::string_view words) {
+    return outcome_of(
+        fault, [&] { return error_of(confine_process(host.audit, Leeway::none)).contains(words); });
+  };
+  const auto no_seccomp = [] {
+    return failing("prctl", EINVAL, {{0, SCMP_CMP_EQ, PR_SET_SECCOMP, 0}})() &&
+           failing("seccomp", EINVAL)();
+  };
+  const auto no_openssl = [] {
+    OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, nullptr);
+    OPENSSL_cleanup();
+    return true;
+  };
+  CHECK(fails_with(no_openssl, "OpenSSL") == "done");
+  CHECK(fails_with(failing("chdir", ENOENT), "cannot open the audit directory") == "done");
+  CHECK(fails_with(failing("prctl", EINVAL), "no_new_privs") == "done");
+  CHECK(fails_with(no_seccomp, "seccomp") == "done");
+  if (landlock_version() == 0) return;
+  for (const Trial& fault :
+       {failing("landlock_create_ruleset", ENOMEM, {{0, SCMP_CMP_NE, 0, 0}}),
+        failing("openat", ENFILE, {with_bits(2, O_PATH)}), failing("landlock_add_rule", ENOMEM),
+        failing("landlock_restrict_self", E2BIG)}) {
+    CHECK(fails_with(fault, "Landlock") == "done");
+  }
+}
+
+TEST_CASE("a read-only audit directory is left for the log to report") {
+  const Machine host;
+  const auto read_only = [] {
+    return failing("faccessat", EROFS)() && failing("faccessat2", EROFS)();
+  };
+  CHECK(outcome_of(read_only, host.confine) == "done");
+}
+
+TEST_CASE("sanitizers get room for their reports, and no more") {
+  const Machine host;
+  std::filesystem::create_directory(host.scratch / "reports");
+  const auto confine = [&] {
+    ::unsetenv("LSAN_OPTIONS");
+    ::setenv("ASAN_OPTIONS",
+             fmt::format("log_path={}:x=1", (host.scratch / "reports/a").native()).c_str(), 1);
+    return confine_process(host.audit, Leeway::sanitizers).has_value();
+  };
+  CHECK(outcome_of(confine, [&] { return makes(host.scratch / "reports/a.1"); }) == "done");
+  host.check_refused(confine, {{"make a socket pair", [] { return socket_pair().has_value(); }}});
+  if (landlock_version() == 0) return;
+  host.check_refused(confine, {{"read a secret", [&] { return opens(host.secret, O_RDONLY); }}});
 }
 
 }  // namespace

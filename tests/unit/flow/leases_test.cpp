@@ -1,0 +1,79 @@
+#include "proxy/flow/leases.hpp"
+
+#include "catch.hpp"
+#include "policy/judge.hpp"
+#include "proxy/net/sockets.hpp"
+
+namespace postern {
+namespace {
+
+// A broker that lends `made-up-value-A`, then `-B`, and so on.
+struct Lending {
+  Lending() {
+    broker.serve<LeaseCredential>(
+        [this](const LeaseCredential& /*message*/, const Descriptors& /*fds*/) { return lend(); });
+    broker.on<LeaseRejected>([](const LeaseRejected& /*message*/) {});
+  }
+  Task<Result<Lease>> lend() {
+    const std::string letter(1, next_letter++);
+    Lease lease{letter, {Secret("made-up-value-" + letter)}, wall_now() + std::chrono::hours(1)};
+    co_return lease;
+  }
+  LeasedCredential obtain() { return loop.run(leases.obtain(credential)).value(); }
+
+  Loop loop;
+  std::pair<UniqueFd, UniqueFd> ends = socket_pair().value();
+  Channel proxy{std::move(ends.first), "the broker"};
+  Channel broker{std::move(ends.second), "the proxy"};
+  Leases leases{proxy, "one"};
+  SessionCredential credential{{.name = "api", .hosts = {rule("a.test")}}, "placeholder"};
+  char next_letter = 'A';
+};
+
+TEST_CASE_METHOD(Lending, "a reply masks the latest values, and those that it began with") {
+  const auto masked = [](const Mask& mask, std::string text) {
+    mask.apply(text);
+    return text.find_first_not_of('*') == std::string::npos;
+  };
+  const auto destination = attempt("a.test:443").destination;
+  obtain();
+  const auto of_open_reply = leases.mask_for(destination, {});
+  for (std::size_t count = 0; count < masked_values_per_credential; ++count) {
+    leases.drop_cached();
+    obtain();
+  }
+  const auto of_new_reply = leases.mask_for(destination, {});
+  CHECK(masked(*of_open_reply, "made-up-value-Amade-up-value-Bmade-up-value-I"));
+  CHECK(masked(*of_new_reply, "made-up-value-Bmade-up-value-I"));
+  CHECK_FALSE(masked(*of_new_reply, "made-up-value-A"));
+}
+
+TEST_CASE_METHOD(Lending, "a late 401 for an earlier value leaves the current one") {
+  const auto first = obtain();
+  leases.reject(first);
+  CHECK(obtain().lease->id == "B");
+  leases.reject(first);
+  CHECK(obtain().lease->id == "B");
+}
+
+TEST_CASE_METHOD(Lending, "a value joins no request to another peer, or to an unverified one") {
+  const auto listener = listen_tcp({*IpAddress::parse("127.0.0.1"), 0}).value();
+  const auto address = local_endpoint(listener.get()).value().to_string();
+  const auto grant = Judge({.allow = {rule(address)}}).as<Grant>("GET " + address + " /");
+  Dialer dialer({}, "", {});
+  const auto dialled = loop.run(dialer.dial(grant)).value();
+  const auto sent_under = [&](const std::string& host, bool plaintext) {
+    credential.scope.hosts = {rule(host)};
+    credential.scope.plaintext = plaintext;
+    RequestHead request{.method = "GET", .target = "/"};
+    request.fields.add("Authorization", "placeholder");
+    const auto injected = inject(obtain(), dialled.peer, request, "");
+    return fmt::format("{} {}", injected.has_value(), *request.fields.find("Authorization"));
+  };
+  CHECK(sent_under(address, true) == "true made-up-value-A");
+  CHECK(sent_under(address, false) == "false placeholder");
+  CHECK(sent_under("a.test", true) == "false placeholder");
+}
+
+}  // namespace
+}  // namespace postern
