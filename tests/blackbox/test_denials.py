@@ -114,3 +114,10 @@ def test_socks_serves_only_connect(postern, origin, command):
     assert connection.read(2) == b"\x05\x00"
     assert read_socks_reply(connection) == 7
     origin.assert_untouched()
+
+
+def test_a_malformed_client_hello_is_logged(postern, origin):
+    tunnel = postern.serve(allow=["api.test"]).tunnel("api.test")
+    tunnel.send(b"\x16\x03\x01\x00\x00")
+    assert "ClientHello is refused" in postern.record(reason="bad_request")["detail"]
+    origin.assert_untouched()

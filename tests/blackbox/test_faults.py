@@ -5,16 +5,14 @@ import itertools
 import os
 import shutil
 import signal
-import socket
-import struct
-import subprocess
 import threading
 from pathlib import Path
 
 import pytest
-from support import PATIENCE, need, wait_for
+from support import PATIENCE, wait_for
+from support.clocks import Clocks
 from support.credentials import bearer, config_with, lent, serve_with
-from support.host import has_ended, own_etc, replace, roles, with_mounts
+from support.host import has_ended, replace, roles, with_mounts
 from support.origin import stream
 from support.origins import unused_address
 from support.sessions import create, names
@@ -189,46 +187,27 @@ def test_a_tunnel_that_is_reset_says_by_whom(postern, origin, side, reason):
     assert close["reason"] == reason and side in close["detail"]
 
 
-@pytest.mark.slow
-def test_an_origin_that_stalls_before_tls_is_given_up(postern, origin):
-    with socket.create_server((origin.address, 8443)):
-        proxy = postern.serve(allow=["api.test:8443"])
-        client = proxy.https("api.test", 8443)
-        client.socket.settimeout(2 * PATIENCE)
-        assert client.get().reason == "origin_tls_failed"
-
-
 def test_the_wall_clock_may_jump_either_way(postern, origins, pki):
     origin, new = (origins(name, identity=pki.issue(name, days=(-1, 20)))
                    for name in ("api.test", "new.test"))
-    etc, wrapper = own_etc(postern)
-    source = Path(__file__).parent / "support/shifted_clock.cpp"
-    subprocess.run([need("g++"), "-shared", "-fPIC", source, "-o", etc / "clock.so"], check=True)
-    (etc / "ld.so.preload").write_text("/etc/clock.so\n")
-    (etc / "clock-shift").write_bytes(bytes(8))
-    postern.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
-
-    def shift_clock(seconds):
-        with (etc / "clock-shift").open("r+b") as file:
-            file.write(struct.pack("q", seconds))
-
+    clocks = Clocks(postern)
     key, finish = postern.root / "key", threading.Event()
     key.write_text("made-up-first-key")
     origin.route("/stream", stream("first", finish, "last"))
-    proxy = postern.serve(wrapper=wrapper, **config_with(
+    proxy = postern.serve(wrapper=clocks.wrapper, **config_with(
         postern, allow=["api.test", "new.test"], source={"type": "file", "path": key}))
     create(postern, "brief", "--ttl", "1h")
     streaming = proxy.https("api.test")
     streaming.send_request("GET", "/stream")
     head = streaming.read_head()
 
-    shift_clock(10 * DAY)
+    clocks.shift_wall(10 * DAY)
     assert proxy.tunnel("new.test").start_tls("new.test", None).get().status == 200
     assert lent(proxy, origin) == "made-up-first-key"
     assert postern.record("session", session="brief", state="ended")["cause"] == "expired"
 
     # Neither the leaf nor the lease from the future may stay in use until that time comes.
-    shift_clock(0)
+    clocks.shift_wall(0)
     assert proxy.get(new.url).status == 200
     replace(key, "made-up-second-key")
     wait_for(lambda: lent(proxy, origin) == "made-up-second-key")

@@ -9,6 +9,7 @@ import pytest
 from support import need
 from support.control import HOLD, Control
 from support.git import ENVIRONMENT
+from support.wire import chunk
 
 PUSH = {"Content-Type": "application/x-git-receive-pack-request"}
 RECEIVE = "/acme/widget.git/git-receive-pack"
@@ -205,3 +206,30 @@ def test_explain_takes_actions_and_suggests_a_rule_that_works(postern):
     refused = explain(*push)
     assert refused["reason"] == "not_allowed" and refused["actions"] == "push refs/heads/main"
     assert explain("--allow", refused["suggestion"], *push)["decision"] == "allow"
+
+
+def test_a_head_with_a_body_is_no_fetch(postern, origin):
+    client = postern.serve(allow=[rule(**AGENT)]).https("api.test")
+    reply = client.request("HEAD", "/acme/widget.git/info/refs?service=git-upload-pack", body="x")
+    assert reply.reason == "bad_request"
+    origin.assert_untouched()
+
+
+def test_what_cannot_be_read_passes_where_no_rule_needs_it(postern, origin):
+    proxy = postern.serve(allow=["api.test"], policy={"deny": [rule(repos=["acme/secret"])]})
+    client = proxy.https("api.test")
+    for repository, status in (("widget", 200), ("secret", 400)):
+        client.send_request("POST", f"/acme/{repository}.git/git-receive-pack",
+                            PUSH | {"Transfer-Encoding": "chunked"})
+        client.send(chunk(b""))
+        assert client.read_reply().status == status
+    assert [(request.path, request.body) for request in origin.requests] == [(RECEIVE, b"")]
+
+
+@pytest.mark.parametrize("ref, reason", [("agent/a", "bad_request"), ("main", "not_allowed")])
+def test_a_pack_in_broken_chunks_never_arrives_whole(postern, origin, ref, reason):
+    client = postern.serve(allow=[rule(**AGENT)]).https("api.test")
+    client.send_request("POST", RECEIVE, PUSH | {"Transfer-Encoding": "chunked"})
+    client.send(chunk(commands(f"refs/heads/{ref}") + b"PACK") + b"zz\r\n")
+    assert client.read_reply().reason == reason
+    assert not any(request.body for request in origin.requests)

@@ -94,3 +94,10 @@ def test_a_trailers_only_reply_stays_one_block(postern, origins):
     call = client.start("/t.Test/Fail", [("content-type", "application/grpc")], "POST", end=False)
     client.until(lambda: call.headers)
     assert call.headers == block and call.ended and not call.trailers
+
+
+def test_a_spent_budget_is_resource_exhausted(postern, origin):
+    client = connect(postern.serve(allow=["api.test"], policy={"budget": {"upload": "10B"}}))
+    reply = client.post("/a.B/C", "", [("content-type", "application/grpc")])
+    assert (reply.header("grpc-status"), reply.reason) == ("8", "budget_exceeded")
+    origin.assert_untouched()

@@ -58,3 +58,8 @@ def test_asking_for_a_host_is_an_ordinary_question(postern, origin, origins):
         assert proxy.request("POST", f"{SITE}/ask", body=form.encode()).status == status, form
     assert control.get("/v1/questions") == []
     other.assert_untouched()
+
+
+def test_nobody_is_asked_while_learning(postern):
+    proxy = postern.serve(policy={"unlisted": "learn"})
+    assert proxy.request("POST", f"{SITE}/ask?host=a.test&reason=x").text == "learned: a.test:443\n"

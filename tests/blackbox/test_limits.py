@@ -3,18 +3,20 @@
 import base64
 import contextlib
 import re
+import resource
 import ssl
 import threading
 import zlib
 
 import pytest
-from support import PATIENCE, http2, need, wait_for
+from support import PATIENCE, http2, missing, need, wait_for
 from support.control import Control
 from support.credentials import bearer, config_with
 from support.origin import echo_bytes
 from support.product import REPOSITORY
 from support.proxy import socks_request
 from support.sessions import create
+from support.vsock import create_guest
 
 ANY = {"allow": ["*.test", {"host": "api.test:7000", "protocol": "tcp"}], "unlisted": "deny"}
 SMALL = {"workers": 1, "session_memory": "8MiB"}
@@ -184,6 +186,18 @@ def test_a_session_leaves_descriptors_for_the_others(postern, origin):
     wait_until_served(flooder)
 
 
+def test_a_guest_gets_ten_thousand_connections(postern):
+    if resource.getrlimit(resource.RLIMIT_NOFILE)[1] < 16384:
+        missing("this needs a hard limit of 16384 open files")
+    postern.serve()
+    guest = create_guest(postern)
+    for _ in range(10_000):
+        guest.dial()
+    assert guest.dial().read_to_end() == b""
+    assert "10000 connections" in postern.record(reason="limit_exceeded")["detail"]
+    assert guest.connections[-2].get("http://postern.internal/").status == 200
+
+
 def test_stalled_bulk_cannot_take_the_descriptors_that_are_left_for_others(postern, origin):
     stalled = threading.Semaphore(0)
 
@@ -285,6 +299,9 @@ def test_wrong_passwords_are_logged_and_then_their_address_is_refused(postern, o
     wait_for(lambda: by_http("wrong", "127.5.0.1") == 429)
     assert by_http("made-up-password", "127.5.0.1") == 429
     assert not by_socks("made-up-password", "127.5.0.1")
+    bare = base64.b64encode(b"made-up-password").decode()
+    for value in (f"Basic {bare}", "Bearer made-up-password"):
+        assert proxy.get("http://api.test/", {"Proxy-Authorization": value}).status == 407
     origin.assert_untouched()
     assert by_http("made-up-password", "127.5.0.2") == 200
     assert len(postern.audit(source="127.5.0.1", reason="bad_request")) >= 10

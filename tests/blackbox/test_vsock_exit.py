@@ -2,30 +2,17 @@
 
 import os
 import socket
-import struct
 
 from support import missing, wait_for
 from support.control import Control
 from support.namespaces import keep_privileges
-from support.proxy import Proxy
-
-PROXY_HELLO, END = b"\xf0PG\x01\x03" + bytes(6), b"\0\0"
-
-
-def frame(data):
-    return struct.pack("!H", len(data)) + data
-
-
-def unframe(connection):
-    """All that comes before the half-close."""
-    return b"".join(iter(lambda: connection.read(struct.unpack("!H", connection.read(2))[0]), b""))
+from support.vsock import END, PROXY_HELLO, captured, create_guest, frame, unframe
 
 
 def test_the_framing(postern, origin, origins):
     unlisted = origins("unlisted.test")
     postern.serve(policy={"allow": ["api.test"], "no_approver": "hold"})
-    postern.output("session", "create", "vm", "--vsock", "v.sock", "--vsock-port", "52")
-    vsock = Proxy(postern, str(postern.work / "v.sock_52"), session="vm")
+    vsock = create_guest(postern)
 
     with vsock.dial() as guest:
         request = b"GET http://api.test/ HTTP/1.1\r\nHost: api.test\r\nConnection: close\r\n\r\n"
@@ -55,6 +42,23 @@ def test_the_framing(postern, origin, origins):
 
     postern.output("session", "end", "vm")
     assert not (postern.work / "v.sock_52").exists()
+
+
+def test_a_refused_connection_is_logged_whatever_it_says_or_leaves_unsaid(postern, origin):
+    postern.serve(policy={"unlisted": "deny"})
+    vsock = create_guest(postern)
+    vsock.dial().close()
+    empty_http2 = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
+    for port, (address, said, suggestion) in enumerate((
+            (origin.address, b"", f"{origin.address}:1"),
+            (origin.address, empty_http2, f"{origin.address}:2"),
+            (origin.address, b"SSH-2.0-x\r\n", f"{{host: {origin.address}:3, protocol: tcp}}"),
+            ("198.19.0.9", b"GET / HTTP/1.1\r\nHo", None)), 1):
+        captured(vsock, address, port, said).send(END)
+        record = postern.record("tunnel", port=port)
+        assert (record["reason"], record.get("suggestion")) == ("not_allowed", suggestion)
+    assert len(postern.audit("tunnel")) == 4
+    origin.assert_untouched()
 
 
 def test_the_socket_belongs_to_the_jails_user(postern):

@@ -246,3 +246,18 @@ def test_what_cannot_be_masked_does_not_pass(postern, origin, answer):
         assert connection.read_reply().status == 502
     else:
         assert b"hidden" not in connection.read_to_end()
+
+
+def test_a_frame_that_cannot_be_masked_ends_the_socket_after_those_before_it(postern, origin):
+    origin.route("/chat", accept())
+    proxy = serve_with(postern)
+    connection, _ = shake(proxy, bearer(proxy))
+    connection.send(frame(FINAL | TEXT, b"shown") + frame(FINAL, b"hidden"))
+    assert b"hidden" not in connection.read_to_end()
+    assert "out of order" in postern.record("close")["detail"]
+
+
+def test_a_socket_that_the_client_resets_says_so(postern, origin):
+    origin.route("/chat", accept())
+    shake(postern.serve(allow=["api.test"]))[0].reset()
+    assert "the client's connection broke" in postern.record("close")["detail"]

@@ -1,0 +1,102 @@
+"""Each wait ends at its limit. The proxy's clock skips, so that no test has to wait for one."""
+
+import contextlib
+import os
+import signal
+import socket
+
+import pytest
+from support import wait_for
+from support.clocks import Clocks
+from support.host import roles
+from support.origin import echo_bytes
+from support.tls import SteppedClient, records
+from support.vsock import captured, create_guest
+
+MCP = {"host": "api.test:81", "paths": ["/"], "mcp": {"tools": ["read"]}}
+
+
+@pytest.fixture
+def clocks(postern):
+    return Clocks(postern)
+
+
+def serve(postern, clocks, *rules):
+    proxy = postern.serve(allow=list(rules), daemon={"workers": 1}, wrapper=clocks.wrapper)
+
+    def skip(seconds):
+        # By the end of a handshake and a request, the worker has read all that was sent before.
+        assert proxy.get("https://postern.internal/").status == 200
+        clocks.skip(seconds)
+
+    return proxy, skip
+
+
+def details(postern):
+    return "\n".join(record.get("detail", "") for record in postern.audit())
+
+
+def test_a_client_that_stalls_before_its_request_is_refused(postern, clocks, origin):
+    proxy, skip = serve(postern, clocks, "api.test", "api.test:8000", MCP)
+    vsock = create_guest(postern)
+    assert proxy.https("api.test")  # so that no handshake has to wait for its leaf
+    [hello] = records(SteppedClient("api.test", proxy.ca_file).hello)
+    stalls = {"SOCKS handshake took too long": (proxy.dial(), b"\x05\x01"),
+              "hello took too long": (vsock.dial(), b"\xf0P"),
+              "ClientHello took too long": (proxy.tunnel("api.test"), hello[:20]),
+              "did not finish TLS (it took too long)": (proxy.tunnel("api.test"), hello),
+              "this is not HTTP": (proxy.tunnel("api.test", 8000), b""),
+              "no name has that address": (captured(vsock, "198.19.0.9", 80, b"GET / "), b"")}
+    for connection, said in stalls.values():
+        connection.send(said)
+    form, judged = proxy.dial("postern.internal"), proxy.dial("api.test:81")
+    form.send_request("POST", "http://postern.internal/ask", {"Content-Length": 9})
+    judged.send_request("POST", "http://api.test:81/", {"Content-Length": 9})
+
+    skip(61)
+    for cause, (connection, _) in stalls.items():
+        wait_for(lambda: cause in details(postern), cause)
+        connection.read_to_end()
+    assert "did not arrive in time" in form.read_reply().text
+    assert "took more than 60 s" in judged.read_reply().text
+    origin.assert_untouched()
+
+
+def test_an_idle_client_is_let_go_but_a_stream_has_no_limit(postern, clocks, origin):
+    origin.listen(7000, echo_bytes)
+    proxy, skip = serve(postern, clocks, "api.test", {"host": "api.test:7000", "protocol": "tcp"})
+    idle, tunnel = [proxy.dial(), proxy.tunnel("api.test")], proxy.tunnel("api.test", 7000)
+    tunnel.send("ping")
+    assert tunnel.read(4) == b"ping"
+    skip(601)
+    assert [connection.read_to_end() for connection in idle] == [b"", b""]
+    assert postern.record("progress")["bytes_out"] == 4
+    tunnel.send("pong")
+    assert tunnel.read(4) == b"pong"
+    assert not postern.audit(decision="deny")
+
+
+def test_an_origin_that_stalls_before_tls_is_given_up(postern, clocks, origin):
+    with socket.create_server((origin.address, 8443)) as listener:
+        proxy, skip = serve(postern, clocks, "api.test:8443")
+        client = proxy.https("api.test", 8443)
+        client.send_request("GET", "/")
+        with contextlib.closing(listener.accept()[0]):
+            skip(31)
+            assert client.read_reply().reason == "origin_tls_failed"
+
+
+def test_a_stuck_broker_is_not_waited_for_without_end(postern, clocks, origin):
+    proxy, skip = serve(postern, clocks, "api.test")
+    skip(0)  # which fetches the leaf that it needs itself
+    broker = roles(postern, proxy.process)["broker"]
+    os.kill(broker, signal.SIGSTOP)
+    try:
+        client = proxy.tunnel("api.test")
+        client.send(*records(SteppedClient("api.test", proxy.ca_file).hello))
+        skip(31)
+        assert client.read_to_end() == b""
+    finally:
+        os.kill(broker, signal.SIGCONT)
+    assert "did not answer" in postern.record(reason="credential_unavailable")["detail"]
+    origin.assert_untouched()
