@@ -162,6 +162,7 @@ class RequestHandler {
       leased_.push_back(std::move(*leased));
     }
     const auto mask = live_.leases.mask_for(route_.destination, *live_.session.credentials());
+    flow_.outcome().unmasked = !mask;
     if (mask) offer_readable_encodings(request_.fields);
 
     for (int tries = 1;; ++tries) {

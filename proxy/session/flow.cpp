@@ -175,6 +175,16 @@ Verdict<> Flow::still_allowed() const {
   if (outcome_.peer && !session_.dialer()->check(*grant, *outcome_.peer)) {
     return postern::refuse(Reason::revoked, "the policy no longer allows its address");
   }
+  const auto goes_there = [this](const SessionCredential& credential) {
+    return std::ranges::any_of(credential.scope.hosts, [this](const Rule& rule) {
+      return allows_destination(rule, attempt_->destination);
+    });
+  };
+  if (outcome_.unmasked && std::ranges::any_of(*session_.credentials(), goes_there)) {
+    return postern::refuse(Reason::revoked,
+                           "this host now gets a credential, which a reply that is already open "
+                           "could send back unmasked; send the request again");
+  }
   for (const auto& name : notes_.credentials) {
     // A flow that has no lease yet is refused one by the broker.
     const auto withdrawn = session_.withdrawn_credentials_.find(name);

@@ -24,6 +24,7 @@ struct FlowOutcome {
   int status = 0;
   std::string origin_request_id;
   std::string lease;
+  bool unmasked = false;  // its reply is searched for no credential; not logged
 };
 
 class Flow final : public detail::ListHook, private UploadMeter {

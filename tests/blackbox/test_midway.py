@@ -3,13 +3,14 @@
 import gzip
 import os
 import signal
+import ssl
 import threading
 
 import pytest
 from support import PATIENCE, http2, wait_for
 from support.control import HOLD, Control
 from support.credentials import SECRET, bearer, config_with, secret, serve_with
-from support.origin import raw
+from support.origin import raw, stream
 from support.sessions import create, update
 from support.wire import chunk
 
@@ -77,6 +78,25 @@ def test_a_reply_that_is_open_masks_a_value_that_is_first_sent_meanwhile(postern
     assert proxy.get(origin.url, bearer(proxy)).status == 200
     sent.set()
     assert b"".join(listener.pieces(head)).decode() == "Bearer " + "*" * len(SECRET)
+
+
+def test_an_unmasked_reply_is_closed_when_its_host_gets_a_credential(postern, origin, origins):
+    other, go_on = origins("other.test"), threading.Event()
+    config = config_with(postern, allow=["api.test", "other.test"])
+    postern.serve(**config)
+    proxy, replies = create(postern, "s", policy=config["policy"] | {"credentials": []}), []
+    for each in (origin, other):
+        each.route("/", stream(go_on, SECRET))
+        client = proxy.https(each.name)
+        client.send_request("GET", "/")
+        replies.append(client.pieces(client.read_head()))
+    assert update(postern, "s", config["policy"]).returncode == 0
+    go_on.set()
+    with pytest.raises((ConnectionError, ssl.SSLError)):
+        next(replies[0])
+    assert "now gets a credential" in postern.record("close", reason="revoked")["detail"]
+    assert b"".join(replies[1]) == SECRET.encode()
+    assert proxy.get(origin.url, bearer(proxy)).text == "*" * len(SECRET)
 
 
 def test_a_compressed_reply_that_ends_within_a_secret_is_broken(postern, origin):
