@@ -87,8 +87,10 @@ std::optional<std::string> conflict_between(const Rule& allow, const IndexedRule
 }
 
 bool spans_public_suffix(const HostPattern& pattern) {
-  return pattern.wildcard && psl_is_public_suffix2(psl_builtin(), pattern.host.to_string().c_str(),
-                                                   PSL_TYPE_ANY | PSL_TYPE_NO_STAR_RULE) != 0;
+  const psl_ctx_t* suffixes = psl_builtin();
+  return pattern.wildcard && suffixes != nullptr &&
+         psl_is_public_suffix2(suffixes, pattern.host.to_string().c_str(),
+                               PSL_TYPE_ANY | PSL_TYPE_NO_STAR_RULE) != 0;
 }
 
 }  // namespace
