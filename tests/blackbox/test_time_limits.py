@@ -1,4 +1,4 @@
-"""Each wait ends at its limit. The proxy's clock skips, so that no test has to wait for one."""
+"""Waits end at their limits. The proxy's clock skips, so that no test has to wait for one."""
 
 import contextlib
 import os
@@ -6,7 +6,7 @@ import signal
 import socket
 
 import pytest
-from support import wait_for
+from support import PATIENCE, wait_for
 from support.clocks import Clocks
 from support.host import roles
 from support.origin import echo_bytes
@@ -41,24 +41,49 @@ def test_a_client_that_stalls_before_its_request_is_refused(postern, clocks, ori
     vsock = create_guest(postern)
     assert proxy.https("api.test")  # so that no handshake has to wait for its leaf
     [hello] = records(SteppedClient("api.test", proxy.ca_file).hello)
-    stalls = {"SOCKS handshake took too long": (proxy.dial(), b"\x05\x01"),
-              "hello took too long": (vsock.dial(), b"\xf0P"),
-              "ClientHello took too long": (proxy.tunnel("api.test"), hello[:20]),
-              "did not finish TLS (it took too long)": (proxy.tunnel("api.test"), hello),
-              "this is not HTTP": (proxy.tunnel("api.test", 8000), b""),
-              "no name has that address": (captured(vsock, "198.19.0.9", 80, b"GET / "), b"")}
-    for connection, said in stalls.values():
+    stalls = {"this is not HTTP": (5, proxy.tunnel("api.test", 8000), b""),
+              "SOCKS handshake took too long": (30, proxy.dial(), b"\x05\x01"),
+              "guest's hello took too long": (30, vsock.dial(), b"\xf0P"),
+              "ClientHello took too long": (30, proxy.tunnel("api.test"), hello[:20]),
+              "did not finish TLS (it took too long)": (30, proxy.tunnel("api.test"), hello),
+              "no name has that address": (60, captured(vsock, "198.19.0.9", 80, b"GET / "), b""),
+              "rule must read took more than": (60, proxy.dial(), (
+                  b"POST http://api.test:81/ HTTP/1.0\r\nContent-Length: 9\r\n\r\n"))}
+    for _, connection, said in stalls.values():
         connection.send(said)
-    form, judged = proxy.dial("postern.internal"), proxy.dial("api.test:81")
+    form = proxy.dial("postern.internal")
     form.send_request("POST", "http://postern.internal/ask", {"Content-Length": 9})
-    judged.send_request("POST", "http://api.test:81/", {"Content-Length": 9})
 
-    skip(61)
-    for cause, (connection, _) in stalls.items():
-        wait_for(lambda: cause in details(postern), cause)
+    for before, now in ((0, 5), (5, 30), (30, 60)):
+        skip(now - before)
+        due = {cause for cause, (limit, *_) in stalls.items() if limit <= now}
+        wait_for(lambda: all(cause in details(postern) for cause in due), due)
+        assert {cause for cause in stalls if cause in details(postern)} == due
+    for _, connection, _ in stalls.values():
         connection.read_to_end()
     assert "did not arrive in time" in form.read_reply().text
-    assert "took more than 60 s" in judged.read_reply().text
+    origin.assert_untouched()
+
+
+def test_an_idle_origin_is_let_go(postern, clocks, origin):
+    proxy, skip = serve(postern, clocks, "api.test")
+    assert proxy.get(origin.url).status == 200
+    skip(0)
+    assert not origin.connections[0].closed.is_set()
+    skip(30)
+    assert origin.connections[0].closed.wait(PATIENCE / 2)
+
+
+def test_the_pack_of_a_refused_push_is_not_waited_for_without_end(postern, clocks, origin):
+    proxy, skip = serve(postern, clocks, {"host": "api.test", "git": {"repos": ["a"]}})
+    command = f"{'0' * 40} {'a' * 40} refs/heads/main\0report-status"
+    client = proxy.https("api.test")
+    client.send_request("POST", "/a.git/git-receive-pack", {
+        "Content-Type": "application/x-git-receive-pack-request", "Content-Length": 9999})
+    client.send(f"{len(command) + 4:04x}{command}0000PACK")
+    postern.record(reason="not_allowed")
+    skip(600)
+    assert "ng refs/heads/main" in client.read_reply().text
     origin.assert_untouched()
 
 

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <cstdio>
 #include <functional>
 
 #include "proxy/core/c_ptr.hpp"
@@ -61,18 +62,20 @@ auto on_a_full_disk(const auto& work) {
   return result;
 }
 
-// Takes what is written to stderr while it lasts.
+// Takes what is written to `stderr` while it lasts. Sanitizers write to the descriptor, and still
+// show.
 class CapturedErrors {
  public:
   CapturedErrors() {
     std::array<int, 2> ends{};
     REQUIRE(::pipe2(ends.data(), O_NONBLOCK) == 0);
     pipe_ = UniqueFd(ends[0]);
-    ::dup2(UniqueFd(ends[1]).get(), STDERR_FILENO);
+    stderr = ::fdopen(ends[1], "w");
+    std::setvbuf(stderr, nullptr, _IONBF, 0);
   }
   CapturedErrors(const CapturedErrors&) = delete;
   CapturedErrors& operator=(const CapturedErrors&) = delete;
-  ~CapturedErrors() { ::dup2(usual_.get(), STDERR_FILENO); }
+  ~CapturedErrors() { std::fclose(std::exchange(stderr, usual_)); }
 
   const std::string& text() {
     for (char next = 0; ::read(pipe_.get(), &next, 1) == 1;) text_ += next;
@@ -80,7 +83,7 @@ class CapturedErrors {
   }
 
  private:
-  UniqueFd usual_{::dup(STDERR_FILENO)};
+  std::FILE* usual_ = stderr;
   UniqueFd pipe_;
   std::string text_;
 };

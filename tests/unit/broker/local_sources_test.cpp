@@ -4,6 +4,7 @@
 #include "broker/minting.hpp"
 #include "broker/signing_key.hpp"
 #include "faults.hpp"
+#include "proxy/core/text.hpp"
 
 namespace postern {
 namespace {
@@ -74,7 +75,10 @@ TEST_CASE_METHOD(Minting, "a variable or a file that gives nothing says why") {
 
 TEST_CASE_METHOD(Minting, "a command's output is bounded, and needs no end of file") {
   CHECK(fetch(running({"sh", "-c", "head -c 20000 /dev/zero; exec sleep 600"})).contains("longer"));
-  CHECK(fetch(running({"sh", "-c", "(sleep 2 &); echo value"})) == "value");
+  const auto left_running =
+      parse_integer<pid_t>(fetch(running({"sh", "-c", "sleep 60 & echo $!"})));
+  REQUIRE(left_running > 1);
+  ::kill(left_running.value(), SIGKILL);
   CHECK(fetch(running({"postern-absent"})).contains("missing"));
   CHECK(fetch(running({"echo", R"({"AccessKeyId":"I"})"})).contains("no `value`"));
 

@@ -4,7 +4,6 @@
 #include "faults.hpp"
 #include "proxy/flow/worker_threads.hpp"
 #include "proxy/net/sockets.hpp"
-#include "proxy/net/stream.hpp"
 
 namespace postern {
 namespace {
@@ -20,23 +19,21 @@ TEST_CASE("a worker whose thread can't start is an error") {
   CHECK(outcome_of(no_threads, says_so) == "done");
 }
 
-Task<> send_after_a_turn(int socket) {
-  co_await next_turn();
-  std::ignore = write_all(socket, "x");
+Task<> count_wakes(Watch& watch, int& wakes) {
+  for (; true; ++wakes) co_await watch.readable();
 }
 
-TEST_CASE("a socket that epoll has no room for is still read") {
-  const auto is_read = [] {
+TEST_CASE("a socket that epoll has no room for is tried again, but not in every turn") {
+  const auto is_tried = [] {
     Loop loop;
-    auto [near, far] = socket_pair().value();
-    Socket socket(std::move(near));
-    Jobs jobs;
-    jobs.spawn(send_after_a_turn(far.get()));
-    return failing("epoll_ctl", ENOSPC, {{1, SCMP_CMP_EQ, EPOLL_CTL_ADD, 0}})() &&
-           loop.run(within(std::chrono::seconds(30), socket.receive())) &&
-           socket.input().view() == "x";
+    const auto ends = socket_pair().value();
+    Watch watch(ends.first.get());
+    int wakes = 0;
+    if (!failing("epoll_ctl", ENOSPC, {{1, SCMP_CMP_EQ, EPOLL_CTL_ADD, 0}})()) return false;
+    loop.run(within(std::chrono::milliseconds(100), count_wakes(watch, wakes)));
+    return wakes >= 1 && wakes <= 6;
   };
-  CHECK(outcome_of([] { return true; }, is_read) == "done");
+  CHECK(outcome_of([] { return true; }, is_tried) == "done");
 }
 
 }  // namespace
