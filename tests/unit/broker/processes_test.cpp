@@ -228,7 +228,8 @@ TEST_CASE_METHOD(RunningProxy, "DNS ignores junk, and fails for new names once t
   opening.names.pop_back();
   auto server = bind_udp({loopback, 0}).value();
   SocketAddress address(local_endpoint(server.get()).value());
-  REQUIRE(tell(opening, only(std::move(server))) == "no error");
+  const auto opened = tell(opening, only(std::move(server)));
+  REQUIRE(opened == "no error");
 
   const auto client = bind_udp({loopback, 0}).value();
   const auto send = [&](const std::string& bytes) {

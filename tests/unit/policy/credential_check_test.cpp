@@ -288,7 +288,7 @@ TEST_CASE_METHOD(Sending, "nothing is filled with no value, or with no placehold
   RequestHead request{.method = "GET", .target = "/"};
   CHECK(fill_slot({scope, stand_in}, Secret("REAL"), request).error().detail.contains("its slot"));
   CHECK(fill_slot({scope, stand_in}, Secret(""), request).error().detail.contains("is empty"));
-  CHECK(request.fields.size() == 0);
+  CHECK(request.fields.empty());
   CHECK(CredentialText("other").replace(stand_in, "REAL") == "other");
 }
 
