@@ -147,4 +147,19 @@ bool Directory::put(const std::string& name, const Entry& entry) const {
   return false;
 }
 
+std::optional<Entry> Directory::exchange(const std::string& name, const Entry& file) const {
+  const auto draft = fmt::format("{}{}", random_id(12), set_aside_suffix);
+  if (!put(draft, file)) return std::nullopt;
+  std::optional<Entry> displaced;
+  if (::renameat2(fd_.get(), draft.c_str(), fd_.get(), name.c_str(), RENAME_EXCHANGE) == 0) {
+    displaced = read(draft);
+    // Whatever else it was stays set aside.
+    if (displaced->type != EntryType::file) return displaced;
+  } else if (::renameat(fd_.get(), draft.c_str(), fd_.get(), name.c_str()) == 0) {
+    return Entry();
+  }
+  ::unlinkat(fd_.get(), draft.c_str(), 0);
+  return displaced;
+}
+
 }  // namespace postern::view

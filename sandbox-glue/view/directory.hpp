@@ -61,6 +61,9 @@ class Directory {
   std::optional<std::string> set_aside(const std::string& name) const;
   // Puts a file, a link or an empty directory in place of whatever is not a directory.
   bool put(const std::string& name, const Entry& entry) const;
+  // Puts a file, and gives what had the name at that moment: `missing` if the file system can't
+  // tell. Nothing if it fails.
+  std::optional<Entry> exchange(const std::string& name, const Entry& file) const;
 
  private:
   explicit Directory(UniqueFd fd) : fd_(std::move(fd)) {}

@@ -98,46 +98,59 @@ void Repository::repair(const Mounts& mounts, const IsGuarded& is_guarded, bool 
 void Repository::repair_config(const std::string& name, const Mounts& mounts, bool settled,
                                Notes& notes) const {
   const auto& before = entries_.at(name);
-  const auto now = directory_.read(name);
+  auto now = directory_.read(name);
   if (now.type == EntryType::missing || now.same_as(before)) return;
   if (now.type != EntryType::file || before.type == EntryType::link) {
     restore(directory_, name, before, notes);
     return;
   }
+  // Git may write the file again between our reading and our replacing it.
+  constexpr int most_versions = 8;
+  Entry in_place = now;
+  for (int version = 0; version < most_versions; ++version) {
+    Entry repaired = harmless_version(name, now, mounts, settled, notes);
+    if (repaired.same_as(in_place)) return;
+    // The file is replaced in one step, so that git never finds it missing.
+    auto displaced = directory_.exchange(name, repaired);
+    if (!displaced) return restore(directory_, name, before, notes);
+    if (displaced->type != EntryType::file || displaced->same_as(in_place)) return;
+    now = std::move(*displaced);
+    in_place = std::move(repaired);
+  }
+}
+
+Entry Repository::harmless_version(const std::string& name, const Entry& written,
+                                   const Mounts& mounts, bool settled, Notes& notes) const {
+  const auto& before = entries_.at(name);
   const auto place = directory_.location();
   const std::string_view earlier =
       before.type == EntryType::file ? std::string_view(before.content) : std::string_view();
-  auto review = review_git_config(earlier, now.content, settled, [&](const std::string& worktree) {
-    const auto resolved = resolve(place / worktree);
-    return resolved.links.empty() && is_ordinary_workspace_directory(resolved.path, mounts);
-  });
+  auto review =
+      review_git_config(earlier, written.content, settled, [&](const std::string& worktree) {
+        const auto resolved = resolve(place / worktree);
+        return resolved.links.empty() && is_ordinary_workspace_directory(resolved.path, mounts);
+      });
   for (const auto& setting : review.redirected) {
     notes.add(place / name, fmt::format("{} has changed or gone; check it before you push",
                                         printable(setting, 80)));
   }
-  if (review.config == now.content) return;
+  if (review.config == written.content) return written;
 
   // What was undone before may be the user's own edit, so the copies add up.
   constexpr std::size_t most_kept_bytes = std::size_t{256} << 10U;
   const auto copy_name = fmt::format("{}{}", name, set_aside_suffix);
-  Entry copy = now;
+  Entry copy = written;
   if (const auto kept = directory_.read(copy_name); kept.type == EntryType::file) {
     const auto excess = kept.content.size() - std::min(kept.content.size(), most_kept_bytes);
-    copy.content = kept.content.substr(excess) + "\n# A later version:\n" + now.content;
+    copy.content = kept.content.substr(excess) + "\n# A later version:\n" + written.content;
   }
   const bool saved = directory_.put(copy_name, copy);
-  // The file is replaced in one step, so that git never finds it missing.
-  const Entry repaired{
-      .type = EntryType::file, .content = std::move(review.config), .mode = now.mode};
-  if (!directory_.put(name, repaired)) {
-    restore(directory_, name, before, notes);
-    return;
-  }
   const auto what = review.refused.empty() ? std::string("a change that can't be parsed")
                                            : printable(join(review.refused, ", "), 200);
   notes.add(place / name,
             fmt::format("undid {}, which could run code on the host{}", what,
                         saved ? fmt::format(" (see {}{})", name, set_aside_suffix) : ""));
+  return {.type = EntryType::file, .content = std::move(review.config), .mode = written.mode};
 }
 
 void Repository::repair_hooks(Notes& notes) const {

@@ -31,6 +31,9 @@ class Repository {
  private:
   void repair_config(const std::string& name, const Mounts& mounts, bool settled,
                      Notes& notes) const;
+  // Keeps a copy of the config as it was written, if that differs.
+  Entry harmless_version(const std::string& name, const Entry& written, const Mounts& mounts,
+                         bool settled, Notes& notes) const;
   void repair_hooks(Notes& notes) const;
 
   Directory directory_;
