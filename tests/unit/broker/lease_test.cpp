@@ -74,6 +74,7 @@ TEST_CASE_METHOD(Table, "a session leases only what it was given, while it lasts
   CHECK(error_of(leases.enable({"one", "first"}, {"other"})).contains("does not define"));
   CHECK(value() == "1");
   leases.end("one");
+  CHECK(loop.run(leases.revoked("stranger")));
   CHECK(value().contains("not enabled"));
 }
 
