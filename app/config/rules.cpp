@@ -66,7 +66,6 @@ Result<HostPattern> parse_written_host(std::string_view text) {
     return fail("'{}' is not one host; give each its own `- ` line or flag, or write [a, b]",
                 shown);
   }
-  if (text.starts_with('-')) return fail("'{}' is not a host; put a space after the dash", shown);
   if (text.starts_with('.') || text.starts_with("**.")) {
     const auto name = shown.substr(shown.find('.') + 1);
     return fail("'{}' is not a host; write \"*.{}\" for the names below, and {} for itself", shown,
@@ -159,6 +158,12 @@ std::optional<Rule> read_rule(ConfigReader& reader, const YamlNode& node, RuleLi
   }
   auto host = reader.take(*host_node, parse_written_host(reader.text(*host_node)));
   if (!host) return std::nullopt;
+  // A name may begin with a dash, but on its own that is nearly always a slip.
+  if (host_node == &node && host->to_string().starts_with('-')) {
+    reader.error(node, "'{}' is not a host; put a space after the dash, or write {}",
+                 host->to_string(), describe(Rule{*host}));
+    return std::nullopt;
+  }
 
   Rule rule{.host = std::move(*host), .source = reader.source_of(node)};
   if (const auto* protocol = node.find("protocol")) {

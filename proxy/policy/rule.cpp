@@ -24,6 +24,11 @@ std::string as_flow_scalar(std::string_view text) {
   return quoted + '"';
 }
 
+// Whether a host reads as itself, both after `--allow` and as an item of a YAML list.
+bool stands_bare(std::string_view host) {
+  return !host.starts_with('[') && !host.starts_with('-') && host != "null";
+}
+
 void append_flow_list(std::string& line, std::string_view key, std::vector<std::string> items) {
   if (items.empty()) return;
   for (auto& item : items) item = as_flow_scalar(item);
@@ -103,7 +108,7 @@ HostPattern pattern_for(const Destination& destination) {
 std::string describe(const Rule& rule) {
   auto host = rule.host.to_string();
   if (rule.protocol == Protocol::http && !is_request_rule(rule) && rule.addresses.empty() &&
-      !host.starts_with('[')) {
+      stands_bare(host)) {
     return host;
   }
   std::string line = "{host: " + as_flow_scalar(host);

@@ -255,6 +255,8 @@ TEST_CASE("Odd patterns and paths are matched and written as they stand") {
   CHECK_FALSE(PathReadings("/a").could_match(Texts{"*"}));
   CHECK(exact_path_pattern("/a%20b%7F") == "/a%20b%7f");
   CHECK(describe(rule("a.test", {""})) == R"({host: a.test, methods: [""]})");
+  CHECK(describe(rule("-a.test")) == R"({host: "-a.test"})");
+  CHECK(describe(rule("null")) == R"({host: "null"})");
   CHECK(allows_websocket(rule("a.test", {"GET", "PATCH"})));
   CHECK_FALSE(from_json<ParentProxy>(json::value(1)).has_value());
 
