@@ -156,14 +156,14 @@ std::optional<Rule> read_rule(ConfigReader& reader, const YamlNode& node, RuleLi
     reader.error(*host_node,
                  "a rule names one host; write a rule for each, and put an IPv6 address in quotes");
   }
-  auto host = reader.take(*host_node, parse_written_host(reader.text(*host_node)));
-  if (!host) return std::nullopt;
+  const auto written = reader.text(*host_node);
   // A name may begin with a dash, but on its own that is nearly always a slip.
-  if (host_node == &node && host->to_string().starts_with('-')) {
-    reader.error(node, "'{}' is not a host; put a space after the dash, or write {}",
-                 host->to_string(), describe(Rule{*host}));
+  if (host_node == &node && trim(written).starts_with('-')) {
+    reader.error(node, "'{}' is not a host; put a space after the dash", printable(written, 256));
     return std::nullopt;
   }
+  auto host = reader.take(*host_node, parse_written_host(written));
+  if (!host) return std::nullopt;
 
   Rule rule{.host = std::move(*host), .source = reader.source_of(node)};
   if (const auto* protocol = node.find("protocol")) {

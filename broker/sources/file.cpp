@@ -49,9 +49,8 @@ class FileSource final : public Source {
   // Waiting on a pipe or a device would stop the broker for every session.
   Result<UniqueFd> open() const {
     UniqueFd file(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
-    if (!file) return fail_errno("cannot read {}", path_);
     struct stat status{};
-    ::fstat(file.get(), &status);  // which leaves the mode zero if it fails
+    if (!file || ::fstat(file.get(), &status) != 0) return fail_errno("cannot read {}", path_);
     if (!S_ISREG(status.st_mode)) {
       return fail("{} is not a regular file; name one, or use a `command` source", path_);
     }

@@ -156,7 +156,9 @@ Task<Result<UniqueFd>> lock_state_file(const SourceContext& context, std::filesy
   if (!lock) co_return fail_errno("cannot open {}", path.native());
   const auto deadline = Clock::now() + context.time_limit;
   while (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
-    if (Clock::now() > deadline) co_return fail_errno("cannot lock {}", path.native());
+    if (errno != EWOULDBLOCK || Clock::now() > deadline) {
+      co_return fail_errno("cannot lock {}", path.native());
+    }
     co_await sleep_for(Milliseconds(20));
   }
   co_return lock;

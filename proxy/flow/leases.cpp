@@ -7,14 +7,6 @@
 #include "proxy/policy/policy.hpp"
 
 namespace postern {
-namespace {
-
-bool any_rule_names(const std::vector<Rule>& hosts, const Destination& destination) {
-  return std::ranges::any_of(
-      hosts, [&](const Rule& rule) { return allows_destination(rule, destination); });
-}
-
-}  // namespace
 
 Verdict<> inject(const LeasedCredential& leased, const Peer& peer, RequestHead& request,
                  std::string_view held_body) {

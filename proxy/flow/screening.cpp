@@ -177,7 +177,7 @@ Task<Verdict<std::string_view>> ScreenedExchange::read_screened() {
   if (piece->empty()) {
     std::string().swap(held_);
     replayed_ = 0;
-    session_bytes_ -= std::exchange(charged_, action_bytes_) - action_bytes_;
+    std::ignore = charge(action_bytes_);  // less than before, which is never refused
     if (!ended_) piece = co_await client_.read_body();
     if (piece && piece->empty()) ended_ = true;
   }

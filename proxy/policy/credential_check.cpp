@@ -68,10 +68,7 @@ class Inspection {
       : destination_(destination), transport_(transport), request_(request) {
     candidates_.reserve(credentials.size());
     for (const auto& credential : credentials) {
-      const bool own_host = std::ranges::any_of(credential.scope.hosts, [&](const Rule& rule) {
-        return allows_destination(rule, destination);
-      });
-      candidates_.push_back({&credential, own_host});
+      candidates_.push_back({&credential, any_rule_names(credential.scope.hosts, destination)});
     }
   }
 

@@ -71,4 +71,9 @@ bool allows_destination(const Rule& rule, const Destination& destination) {
          name[name.size() - parent.size() - 1] == '.';
 }
 
+bool any_rule_names(const std::vector<Rule>& rules, const Destination& destination) {
+  return std::ranges::any_of(
+      rules, [&](const Rule& rule) { return allows_destination(rule, destination); });
+}
+
 }  // namespace postern

@@ -90,5 +90,6 @@ class Policy {
 bool allows(const Rule& rule, const Attempt& attempt);
 // The same for host and port alone.
 bool allows_destination(const Rule& rule, const Destination& destination);
+bool any_rule_names(const std::vector<Rule>& rules, const Destination& destination);
 
 }  // namespace postern

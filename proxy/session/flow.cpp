@@ -176,9 +176,7 @@ Verdict<> Flow::still_allowed() const {
     return postern::refuse(Reason::revoked, "the policy no longer allows its address");
   }
   const auto goes_there = [this](const SessionCredential& credential) {
-    return std::ranges::any_of(credential.scope.hosts, [this](const Rule& rule) {
-      return allows_destination(rule, attempt_->destination);
-    });
+    return any_rule_names(credential.scope.hosts, attempt_->destination);
   };
   if (outcome_.unmasked && std::ranges::any_of(*session_.credentials(), goes_there)) {
     return postern::refuse(Reason::revoked,

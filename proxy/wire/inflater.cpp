@@ -37,7 +37,7 @@ Result<> Inflater::start(char first_byte) {
   const int deflate_bits = wrapped ? MAX_WBITS : -MAX_WBITS;
   stream_ = std::make_unique<z_stream>();
   const int bits = format_ == Format::gzip ? MAX_WBITS + gzip_wrapper : deflate_bits;
-  ensure(inflateInit2(stream_.get(), bits) == Z_OK, "there is memory for zlib");
+  if (inflateInit2(stream_.get(), bits) != Z_OK) return fail("zlib cannot start");
   return {};
 }
 

@@ -254,3 +254,9 @@ def test_explain_knows_the_closed_ranges(postern):
     closed = postern.cli("explain", "-c", config, "https://in.test/")
     assert closed.returncode == 1 and "network.closed" in closed.stdout
     assert postern.cli("explain", "-c", config, "https://out.test/").returncode == 0
+
+
+@pytest.mark.parametrize("slip", ["-a.test", "-*.a.test"])
+def test_a_dash_before_a_bare_host_is_named_as_the_slip(postern, slip):
+    result = postern.cli("explain", f"--allow={slip}", "a.test")
+    assert result.returncode == 2 and "put a space after the dash" in result.stderr

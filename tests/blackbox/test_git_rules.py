@@ -8,22 +8,15 @@ import random
 import pytest
 from support import need
 from support.control import HOLD, Control
-from support.git import ENVIRONMENT
+from support.git import ENVIRONMENT, PUSH, commands
 from support.wire import chunk
 
-PUSH = {"Content-Type": "application/x-git-receive-pack-request"}
 RECEIVE = "/acme/widget.git/git-receive-pack"
 AGENT = {"repos": ["acme/widget"], "push": ["refs/heads/agent/**"]}
 
 
 def rule(**git):
     return {"host": "api.test", "git": git}
-
-
-def commands(*refs):
-    lines = [f"{'0' * 40} {'a' * 40} {ref}" for ref in refs]
-    lines[0] += "\0report-status"
-    return "".join(f"{len(line) + 4:04x}{line}" for line in lines).encode() + b"0000"
 
 
 @pytest.fixture

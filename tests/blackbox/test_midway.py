@@ -71,7 +71,7 @@ def test_a_reply_that_is_open_masks_a_value_that_is_first_sent_meanwhile(postern
         request.send_chunk(origin.requests[-1].header("Authorization"))
         request.end_stream()
 
-    proxy = postern.serve(**config_with(postern))
+    proxy = serve_with(postern)
     listener = proxy.https("api.test")
     listener.send_request("GET", "/events")
     head = listener.read_head()

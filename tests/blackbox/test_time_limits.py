@@ -8,6 +8,7 @@ import socket
 import pytest
 from support import PATIENCE, wait_for
 from support.clocks import Clocks
+from support.git import PUSH, commands
 from support.host import roles
 from support.origin import echo_bytes
 from support.tls import SteppedClient, records
@@ -76,11 +77,9 @@ def test_an_idle_origin_is_let_go(postern, clocks, origin):
 
 def test_the_pack_of_a_refused_push_is_not_waited_for_without_end(postern, clocks, origin):
     proxy, skip = serve(postern, clocks, {"host": "api.test", "git": {"repos": ["a"]}})
-    command = f"{'0' * 40} {'a' * 40} refs/heads/main\0report-status"
     client = proxy.https("api.test")
-    client.send_request("POST", "/a.git/git-receive-pack", {
-        "Content-Type": "application/x-git-receive-pack-request", "Content-Length": 9999})
-    client.send(f"{len(command) + 4:04x}{command}0000PACK")
+    client.send_request("POST", "/a.git/git-receive-pack", PUSH | {"Content-Length": 9999})
+    client.send(commands("refs/heads/main") + b"PACK")
     postern.record(reason="not_allowed")
     skip(600)
     assert "ng refs/heads/main" in client.read_reply().text

@@ -248,7 +248,7 @@ def test_what_cannot_be_masked_does_not_pass(postern, origin, answer):
         assert b"hidden" not in connection.read_to_end()
 
 
-def test_a_frame_that_cannot_be_masked_ends_the_socket_after_those_before_it(postern, origin):
+def test_a_frame_that_cannot_be_masked_ends_the_socket_even_behind_a_good_one(postern, origin):
     origin.route("/chat", accept())
     proxy = serve_with(postern)
     connection, _ = shake(proxy, bearer(proxy))

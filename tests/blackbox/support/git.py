@@ -11,6 +11,13 @@ ENVIRONMENT = {
     "GIT_AUTHOR_NAME": "Tess", "GIT_AUTHOR_EMAIL": "tess@example.test",
     "GIT_COMMITTER_NAME": "Tess", "GIT_COMMITTER_EMAIL": "tess@example.test",
 }
+PUSH = {"Content-Type": "application/x-git-receive-pack-request"}
+
+
+def commands(*refs):
+    lines = [f"{'0' * 40} {'a' * 40} {ref}" for ref in refs]
+    lines[0] += "\0report-status"
+    return "".join(f"{len(line) + 4:04x}{line}" for line in lines).encode() + b"0000"
 
 
 def git(directory, *arguments, input=None):

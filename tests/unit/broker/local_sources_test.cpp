@@ -131,5 +131,20 @@ TEST_CASE_METHOD(Minting, "the key for Postern's own tokens is never replaced, o
   CHECK(fetch(own_tokens()).starts_with(key.native() + ": it must be a P-256 key"));
 }
 
+TEST_CASE_METHOD(Minting,
+                 "a file that can't be locked or looked at fails at once, with the cause") {
+  const auto is_not_waited_for = [this] {
+    const auto lock =
+        loop.run(within(std::chrono::seconds(0), lock_state_file(context, scratch / "state/key")));
+    return lock && error_of(*lock).contains("No locks available");
+  };
+  CHECK(outcome_of(failing("flock", ENOLCK), is_not_waited_for) == "done");
+
+  const auto source = make_source({"file", {{"path", scratch.write("key", "value")}}}, context);
+  const auto no_status = [] { return failing("fstat", EIO)() && failing("newfstatat", EIO)(); };
+  const auto names_it = [&] { return error_of(source.value()->check()).contains("Input/output"); };
+  CHECK(outcome_of(no_status, names_it) == "done");
+}
+
 }  // namespace
 }  // namespace postern

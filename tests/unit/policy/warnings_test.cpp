@@ -19,32 +19,29 @@ extern "C" const psl_ctx_t* psl_builtin() {
 namespace postern {
 namespace {
 
+std::string warnings_of(const PolicySettings& settings,
+                        const std::vector<CredentialScope>& enabled = {}) {
+  return join(policy_warnings(settings, enabled), "\n");
+}
+
 TEST_CASE("Warnings name the rules that have no effect") {
-  const auto warnings = [](const PolicySettings& settings) {
-    return join(policy_warnings(settings, {}), "\n");
-  };
   const Rule narrow = rule("x.a.test", {"GET"}, {"/pub/a/*"});
   for (const Rule& broad : {rule("x.a.test"), rule("*.a.test"), rule("x.a.test:443"),
                             rule("x.a.test", {"GET"}, {"/pub/**"})}) {
     CAPTURE(describe(broad));
-    CHECK(warnings({.allow = {broad, narrow}}).contains("limits nothing"));
+    CHECK(warnings_of({.allow = {broad, narrow}}).contains("limits nothing"));
   }
   for (const Rule& other :
        {rule("a.test"), rule("x.a.test:81"), rule("x.a.test", {"PUT"}), narrow}) {
     CAPTURE(describe(other));
-    CHECK(warnings({.allow = {other, narrow}}).empty());
+    CHECK(warnings_of({.allow = {other, narrow}}).empty());
   }
-  CHECK(warnings({.allow = {narrow}, .deny = {rule("*.a.test")}}).contains("allows nothing"));
-  CHECK(
-      warnings({.allow = {rule("*.a.test")}, .deny = {rule("a.test"), rule("x.a.test")}}).empty());
-  CHECK(warnings({.allow = {tunnel("x.a.test", Protocol::tls)}, .deny = {narrow}})
+  CHECK(warnings_of({.allow = {narrow}, .deny = {rule("*.a.test")}}).contains("allows nothing"));
+  CHECK(warnings_of({.allow = {rule("*.a.test")}, .deny = {rule("a.test"), rule("x.a.test")}})
+            .empty());
+  CHECK(warnings_of({.allow = {tunnel("x.a.test", Protocol::tls)}, .deny = {narrow}})
             .contains("is inspected"));
-  CHECK(warnings({.allow = {rule("*.github.io")}}).contains("anyone can"));
-}
-
-std::string warnings_of(const PolicySettings& settings,
-                        const std::vector<CredentialScope>& enabled = {}) {
-  return join(policy_warnings(settings, enabled), "\n");
+  CHECK(warnings_of({.allow = {rule("*.github.io")}}).contains("anyone can"));
 }
 
 TEST_CASE("A rule that adds something to a broader one gets no warning") {
