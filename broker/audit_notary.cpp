@@ -10,6 +10,7 @@
 #include "proxy/audit/ledger.hpp"
 #include "proxy/core/ensure.hpp"
 #include "proxy/core/files.hpp"
+#include "proxy/core/log_line.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -26,7 +27,7 @@ constexpr std::chrono::seconds first_tidying_delay{1};
 constexpr std::chrono::hours overdue_tidying{1};
 
 void warn_of_audit_failure(const Error& error) {
-  std::fputs(fmt::format("postern: {}\n", error.message).c_str(), stderr);
+  log_line(error.message);
 }
 
 bool is_plain_name(std::string_view text, std::string_view punctuation) {

@@ -1,7 +1,8 @@
 #include "broker/revoker.hpp"
 
 #include <algorithm>
-#include <cstdio>
+
+#include "proxy/core/log_line.hpp"
 
 namespace postern {
 namespace {
@@ -22,8 +23,7 @@ struct RevocationReport {
   }
 
   void warn(const char* what, const Error& error) const {
-    std::fprintf(stderr, "postern: credential '%s' %s: %s\n", owner.credential.c_str(), what,
-                 error.message.c_str());
+    log_line(fmt::format("credential '{}' {}: {}", owner.credential, what, error.message));
   }
 
   LeaseJournal& journal;

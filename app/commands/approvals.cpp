@@ -1,6 +1,7 @@
 #include "app/commands/reach.hpp"
 #include "app/supervisor/saved_answers.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/policy/answers.hpp"
 
 namespace postern {
 namespace {
@@ -31,18 +32,6 @@ Task<int> list_approvals(const StateDirectory& state, const ApprovalsOptions& op
   if (options.json) co_return print_json(documents);
   if (documents.empty()) co_return report({"there are no saved answers"}, 0);
   co_return print_output(format_table(rows));
-}
-
-// A bare host stands for every answer about it, and with a port for those that cover that port.
-bool names_answer(const Rule& given, const Rule& saved) {
-  if (describe(given) != given.host.to_string()) return describe(given) == describe(saved);
-  if (given.host.host != saved.host.host || given.host.wildcard != saved.host.wildcard) {
-    return false;
-  }
-  if (!given.host.port || saved.host.port) {
-    return !given.host.port || given.host.port == saved.host.port;
-  }
-  return given.host.port == http_port || given.host.port == https_port;
 }
 
 Task<int> tell_live_sessions(const StateDirectory& state) {

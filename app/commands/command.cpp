@@ -11,6 +11,7 @@
 #include "app/usage/completion.hpp"
 #include "app/usage/manual.hpp"
 #include "proxy/core/files.hpp"
+#include "proxy/core/log_line.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -203,8 +204,7 @@ Result<std::filesystem::path> CommonOptions::state_directory() const {
 }
 
 int report(const Error& error, int status) {
-  // With stderr gone there is nobody left to tell.
-  std::ignore = write_all(STDERR_FILENO, fmt::format("postern: {}\n", error.message));
+  log_line(error.message);
   return status;
 }
 

@@ -11,6 +11,7 @@
 
 #include "app/supervisor/internal_commands.hpp"
 #include "broker/broker_process.hpp"
+#include "proxy/core/log_line.hpp"
 #include "proxy/flow/proxy_process.hpp"
 #include "proxy/net/sockets.hpp"
 #include "sandbox-glue/environment.hpp"
@@ -70,6 +71,7 @@ void raise_descriptor_limit() {
 void harden_process() {
   ::prctl(PR_SET_DUMPABLE, 0);
   std::signal(SIGPIPE, SIG_IGN);
+  never_wait_for_stderr();
 }
 
 void forget_variables(const std::vector<std::string>& names) {

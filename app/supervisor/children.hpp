@@ -6,7 +6,8 @@
 
 namespace postern {
 
-// Keeps debuggers, core files and /proc away from this process's memory, and ignores SIGPIPE.
+// Keeps debuggers, core files and /proc away from this process's memory, and keeps a closed or
+// full pipe from stopping it.
 void harden_process();
 
 // To the hard limit.

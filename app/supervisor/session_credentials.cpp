@@ -47,6 +47,9 @@ std::vector<SessionCredential> Sessions::credentials_of(const SupervisedSession&
       credentials.push_back({credential->scope, placeholder});
     }
   }
+  for (CredentialScope& scope : policy_of(session).guards) {
+    credentials.push_back({std::move(scope), "", CredentialStanding::absent});
+  }
   return credentials;
 }
 

@@ -1,9 +1,9 @@
 // The daemon's sessions on disk: `ID.json`, and the `ID.ledger` that the proxy counts in.
 #pragma once
 
-#include "app/supervisor/sealing.hpp"
 #include "app/supervisor/state_directory.hpp"
 #include "app/supervisor/supervised_session.hpp"
+#include "broker/sealing.hpp"
 
 namespace postern {
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "app/config/config.hpp"
-#include "app/supervisor/sealing.hpp"
 #include "app/supervisor/state_directory.hpp"
+#include "broker/sealing.hpp"
 #include "proxy/core/json.hpp"
 
 namespace postern {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <set>
 
+#include "broker/sealing.hpp"
 #include "broker/source_schema.hpp"
 #include "broker/sources/mint.hpp"
 
@@ -17,6 +18,7 @@ struct SourceContext {
   std::set<std::string, std::less<>> secret_variables;              // kept from every child process
   std::chrono::milliseconds time_limit = std::chrono::seconds(30);  // of a command or a lock
   std::shared_ptr<HttpClient> http;  // replaced by a reload, so a call keeps a copy
+  std::optional<Sealer> sealer;
   std::filesystem::path state_directory;
 };
 

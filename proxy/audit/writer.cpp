@@ -14,6 +14,7 @@
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/limits.hpp"
+#include "proxy/core/log_line.hpp"
 #include "proxy/core/time.hpp"
 
 namespace postern {
@@ -126,9 +127,7 @@ AuditWriter::AuditWriter(std::string stream, File file, UniqueFd directory,
       syncer_(std::make_unique<Syncer>(file_.fd, std::move(directory))) {}
 
 AuditWriter::~AuditWriter() {
-  if (auto written = write(); !written) {
-    std::fprintf(stderr, "postern: %s\n", written.error().message.c_str());
-  }
+  if (auto written = write(); !written) log_line(written.error().message);
 }
 
 void AuditWriter::add(Record record, IfUnwritten fate) {

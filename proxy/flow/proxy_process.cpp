@@ -8,6 +8,7 @@
 #include "proxy/core/ensure.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/flow/confinement.hpp"
+#include "proxy/flow/drain.hpp"
 #include "proxy/flow/exit.hpp"
 #include "proxy/flow/worker_threads.hpp"
 #include "proxy/session/upkeep_messages.hpp"
@@ -216,14 +217,7 @@ class Worker {
   }
 
   Task<Result<Done>> answer(DrainProxy /*message*/) {
-    for (auto& [id, live] : sessions_) {
-      live->exits.cancel();
-      live->session.begin_draining();
-    }
-    const auto is_busy = [](const auto& entry) { return entry.second->session.has_flows(); };
-    do {
-      co_await sleep_for(std::chrono::milliseconds(10));
-    } while (has_blocked_sockets() || std::ranges::any_of(sessions_, is_busy));
+    co_await drain_sessions(sessions_);
     co_return Done{};
   }
 
@@ -250,7 +244,7 @@ class Worker {
   std::string_view confinement_;
   std::unique_ptr<AuditLog> audit_;
   std::shared_ptr<Dialer> dialer_;
-  std::map<std::string, std::unique_ptr<LiveSession>> sessions_;
+  LiveSessions sessions_;
   Jobs chores_;
   WorkerThreads others_;  // last, so that the broker hears from them before this one hangs up
 };

@@ -1,4 +1,7 @@
+#include "proxy/policy/answers.hpp"
+
 #include <algorithm>
+#include <functional>
 
 #include "proxy/policy/policy.hpp"
 
@@ -9,10 +12,18 @@ void add_answer_once(std::vector<Rule>& rules, const Rule& rule) {
   if (std::ranges::find(rules, rule) == rules.end()) rules.push_back(rule);
 }
 
+template <class Test>
+void move_answers(std::vector<Rule>& from, const Test& chosen, std::vector<Rule>& to) {
+  const auto moved = std::ranges::stable_partition(from, std::not_fn(chosen));
+  std::ranges::move(moved, std::back_inserter(to));
+  from.erase(moved.begin(), moved.end());
+}
+
 }  // namespace
 
 void Answers::add_saved(Rule rule) {
-  std::erase(approved_hosts_, rule);
+  if (std::ranges::find(own_.set_aside, rule) != own_.set_aside.end()) return;
+  std::erase(own_.hosts, rule);
   saved_.push_back(std::move(rule));
 }
 
@@ -33,12 +44,51 @@ Rule Answers::approve(const Ask& ask, bool read_only) {
       });
     }
   }
-  add_answer_once(ask.ask_rule.empty() ? approved_hosts_ : approved_under_ask_rule_, rule);
+  std::erase(own_.set_aside, rule);
+  add_answer_once(ask.ask_rule.empty() ? own_.hosts : own_.requests, rule);
   return rule;
 }
 
 void Answers::deny(const Ask& ask) {
-  add_answer_once(denied_, ask.proposal);
+  add_answer_once(own_.denied, ask.proposal);
+}
+
+template <class Test>
+std::vector<Rule> Answers::take_back_hosts(const Test& unwanted) {
+  std::vector<Rule> taken;
+  move_answers(saved_, unwanted, taken);
+  for (const Rule& saved : taken) add_answer_once(own_.set_aside, saved);
+  move_answers(own_.hosts, unwanted, taken);
+  return taken;
+}
+
+std::vector<Rule> Answers::forget(const Rule& given) {
+  const auto is_named = [&given](const Rule& answer) { return names_answer(given, answer); };
+  auto taken = take_back_hosts(is_named);
+  move_answers(own_.requests, is_named, taken);
+  move_answers(own_.denied, is_named, taken);
+  return taken;
+}
+
+void Answers::yield_to(const std::vector<Rule>& allow) {
+  take_back_hosts([&allow](const Rule& answer) {
+    const auto is_listed = [&](std::uint16_t port) {
+      return any_rule_names(allow, {answer.host.host, port});
+    };
+    const auto& port = answer.host.port;
+    return port ? is_listed(*port) : is_listed(http_port) || is_listed(https_port);
+  });
+}
+
+bool names_answer(const Rule& given, const Rule& answer) {
+  if (describe(given) != given.host.to_string()) return describe(given) == describe(answer);
+  if (given.host.host != answer.host.host || given.host.wildcard != answer.host.wildcard) {
+    return false;
+  }
+  if (!given.host.port || answer.host.port) {
+    return !given.host.port || given.host.port == answer.host.port;
+  }
+  return given.host.port == http_port || given.host.port == https_port;
 }
 
 }  // namespace postern

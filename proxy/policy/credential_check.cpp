@@ -130,9 +130,10 @@ class Inspection {
     bool fills_slot = false;
     bool signed_anew = false;  // so that nothing of this place goes on
     for (const Candidate& candidate : candidates_) {
-      if (!text.contains(candidate.credential->placeholder)) continue;
+      const std::string& placeholder = candidate.credential->placeholder;
+      if (placeholder.empty() || !text.contains(placeholder)) continue;
       if (auto offered = take_offer(candidate, place); !offered) return offered;
-      placeholders.emplace_back(candidate.credential->placeholder);
+      placeholders.emplace_back(placeholder);
       fills_slot = fills_slot || is_slot(candidate.scope(), place);
       signed_anew = signed_anew || (candidate.scope().aws && is_slot(candidate.scope(), place));
     }
@@ -148,6 +149,12 @@ class Inspection {
       if (!name) name = known_name;
       if (!name && fills_slot) name = "that is a credential's slot";
       if (!name) continue;
+      if (candidate.credential->standing != CredentialStanding::lent) {
+        return refuse(Reason::foreign_credential,
+                      "the {} {} holds a key, and this host is reserved for credential '{}', "
+                      "which this session does not have; send the request without a key",
+                      noun_of(place.kind), *name, scope.name);
+      }
       return refuse(Reason::foreign_credential,
                     "the {} {} holds something other than a placeholder alone, and this host is "
                     "reserved for credential '{}'; send only its placeholder, or set `foreign: "
@@ -181,6 +188,7 @@ class Inspection {
   bool is_added_unasked(const Candidate& candidate) const {
     const CredentialScope& scope = candidate.scope();
     if (!scope.always || candidate.slot_taken) return false;
+    if (candidate.credential->standing == CredentialStanding::absent) return false;
     if (scope.query && !request_.target.starts_with('/')) return false;
     const auto has_same_slot = [&scope](const auto* other) {
       return share_slot(scope, other->scope);

@@ -253,7 +253,7 @@ class Policy::Evaluation {
   }
 
   bool was_denied(const Rule& proposal) const {
-    return std::ranges::any_of(answers_.denied_, [&](const Rule& denied) {
+    return std::ranges::any_of(answers_.own_.denied, [&](const Rule& denied) {
       return denied == proposal || (proposal.actions && !proposal.actions->names.empty() &&
                                     answers_question(denied, proposal, attempt_.method));
     });
@@ -277,7 +277,7 @@ class Policy::Evaluation {
       if (action_ != nullptr) narrow_to_action(proposal);
     }
     if (was_denied(proposal)) return denied_by_answer(ask.text);
-    for (const Rule& answer : answers_.approved_under_ask_rule_) {
+    for (const Rule& answer : answers_.own_.requests) {
       if (answers_question(answer, proposal, attempt_.method))
         return grant(Reason::approved, describe(answer));
     }
@@ -372,10 +372,12 @@ class Policy::Evaluation {
     if (auto closed = closed_literal()) {
       return unlisted_ == Unlisted::deny ? not_listed(closed->suggestion) : *closed;
     }
+    // A yes counts only while the policy would ask.
     const auto applies = [this](const Rule& answer) {
-      return allows_destination(answer, destination_) && covers(answer);
+      return unlisted_ == Unlisted::ask && allows_destination(answer, destination_) &&
+             covers(answer);
     };
-    for (const Rule& answer : answers_.approved_hosts_) {
+    for (const Rule& answer : answers_.own_.hosts) {
       if (applies(answer)) return grant(Reason::approved, describe(answer));
     }
     Rule proposal = host_proposal();

@@ -4,6 +4,7 @@
 #include <memory>
 #include <variant>
 
+#include "proxy/policy/answers.hpp"
 #include "proxy/policy/grant.hpp"
 #include "proxy/policy/settings.hpp"
 #include "proxy/wire/message.hpp"
@@ -27,36 +28,10 @@ Attempt attempt_of(const Destination& destination, const RequestHead& request, b
 std::string describe_actions(const Attempt& attempt, std::size_t limit);
 bool has_same_actions(const Attempt& left, const Attempt& right);
 
-// The policy leaves it to a person.
-struct Ask {
-  Rule proposal;         // exactly what a yes would add; equal proposals share one question
-  std::string ask_rule;  // the ask rule that matched; empty for an unlisted host
-};
-
 // The connection may be taken, and each request on it is to be judged.
 struct Inspect {};
 
 using Decision = std::variant<Grant, Ask, Refusal, Inspect>;
-
-// A session's answers so far.
-class Answers {
- public:
-  // An answer from an earlier session. It never overrides an ask rule.
-  // It takes the place of the same answer of this session, so that forgetting it reaches here too.
-  void add_saved(Rule rule);
-  // Drops what `add_saved` gave. This session's own answers stay.
-  void forget_saved();
-  // `session` or `always`. Gives the rule that was added: the proposal, or its GET and HEAD.
-  Rule approve(const Ask& ask, bool read_only);
-  void deny(const Ask& ask);
-
- private:
-  friend class Policy;
-  std::vector<Rule> saved_;
-  std::vector<Rule> approved_hosts_;
-  std::vector<Rule> approved_under_ask_rule_;
-  std::vector<Rule> denied_;
-};
 
 // Whether this very attempt has been let through with `once`.
 enum class Consent { none, once };

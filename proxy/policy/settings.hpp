@@ -20,18 +20,6 @@ struct Budget {
   std::optional<std::uint64_t> connections;  // open at once
 };
 
-struct PolicySettings {
-  Unlisted unlisted = Unlisted::ask;
-  std::vector<Rule> allow;
-  std::vector<Rule> ask;
-  std::vector<Rule> deny;
-  std::vector<std::string> credentials;  // the names that are enabled
-  NoApprover no_approver = NoApprover::deny;
-  std::chrono::milliseconds prompt_timeout = std::chrono::minutes(2);
-  Budget budget;
-  OnEvasion on_evasion = OnEvasion::alert;
-};
-
 // What requests may be signed for with a credential that is a set of AWS keys.
 struct AwsScope {
   std::vector<std::string> services;
@@ -51,10 +39,32 @@ struct CredentialScope {
   std::optional<AwsScope> aws;             // requests are signed again, in place of a swap
 };
 
+struct PolicySettings {
+  Unlisted unlisted = Unlisted::ask;
+  std::vector<Rule> allow;
+  std::vector<Rule> ask;
+  std::vector<Rule> deny;
+  std::vector<std::string> credentials;  // the names that are enabled
+  NoApprover no_approver = NoApprover::deny;
+  std::chrono::milliseconds prompt_timeout = std::chrono::minutes(2);
+  Budget budget;
+  OnEvasion on_evasion = OnEvasion::alert;
+  // Credentials that have no value. Their hosts take anonymous requests, and nobody's key.
+  std::vector<CredentialScope> guards;
+};
+
+enum class CredentialStanding {
+  lent,
+  absent,   // a request that does not offer its placeholder goes on without it
+  revoked,  // a request that it would join is refused
+};
+
 // A credential as one session has it.
 struct SessionCredential {
   CredentialScope scope;
-  std::string placeholder;
+  std::string placeholder;  // empty if it never had one
+  // Only one that is `lent` has a value, but each keeps other keys off its hosts.
+  CredentialStanding standing = CredentialStanding::lent;
 };
 
 struct NetworkSettings {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proxy/core/json.hpp"
+#include "proxy/policy/answers.hpp"
 #include "proxy/policy/settings.hpp"
 
 namespace postern {
@@ -10,6 +11,7 @@ BOOST_DESCRIBE_ENUM(Protocol, http, tls, tcp)
 BOOST_DESCRIBE_ENUM(Unlisted, ask, deny, learn)
 BOOST_DESCRIBE_ENUM(NoApprover, deny, hold)
 BOOST_DESCRIBE_ENUM(OnEvasion, alert, freeze, end)
+BOOST_DESCRIBE_ENUM(CredentialStanding, lent, absent, revoked)
 BOOST_DESCRIBE_ENUM(Language, git, graphql, mcp)
 BOOST_DESCRIBE_STRUCT(ActionScope, (), (language, repos, names))
 BOOST_DESCRIBE_STRUCT(Rule, (),
@@ -18,12 +20,13 @@ BOOST_DESCRIBE_STRUCT(Budget, (),
                       (upload_bytes, upload_bytes_per_host, requests_per_minute, connections))
 BOOST_DESCRIBE_STRUCT(PolicySettings, (),
                       (unlisted, allow, ask, deny, credentials, no_approver, prompt_timeout, budget,
-                       on_evasion))
+                       on_evasion, guards))
 BOOST_DESCRIBE_STRUCT(AwsScope, (), (services, regions))
 BOOST_DESCRIBE_STRUCT(CredentialScope, (),
                       (name, hosts, header, query, always, plaintext, allow_foreign, foreign_names,
                        aws))
-BOOST_DESCRIBE_STRUCT(SessionCredential, (), (scope, placeholder))
+BOOST_DESCRIBE_STRUCT(SessionCredential, (), (scope, placeholder, standing))
+BOOST_DESCRIBE_STRUCT(OwnAnswers, (), (hosts, requests, denied, set_aside))
 
 template <>
 struct JsonCodec<ParentProxy> {

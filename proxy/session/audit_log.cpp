@@ -1,5 +1,6 @@
 #include "proxy/session/audit_log.hpp"
 
+#include "proxy/core/log_line.hpp"
 #include "proxy/session/notary_messages.hpp"
 
 namespace postern {
@@ -53,11 +54,9 @@ Result<> AuditLog::flush() {
     commits_.front().settled.notify();
   }
   if (failing_ && written) {
-    std::fputs("postern: the audit log can be written again\n", stderr);
+    log_line("the audit log can be written again");
   } else if (!failing_ && !written) {
-    const auto line =
-        fmt::format("postern: {}; traffic is refused until it can\n", written.error().message);
-    std::fputs(line.c_str(), stderr);
+    log_line(written.error().message + "; traffic is refused until it can");
   }
   if (written && !std::exchange(has_unsigned_, true)) written_.notify();
   failing_ = !written;
@@ -102,9 +101,8 @@ Task<> AuditLog::seal() {
   signing_.cancel();
   const auto sealed = co_await within(sealing_time, write_seal());
   if ((sealed && *sealed) || writer_->last().seq == 0) co_return;
-  const auto line = fmt::format("postern: the audit log was not sealed: {}\n",
-                                sealed ? sealed->error().message : "the broker did not answer");
-  std::fputs(line.c_str(), stderr);
+  log_line("the audit log was not sealed: " +
+           (sealed ? sealed->error().message : "the broker did not answer"));
 }
 
 Task<> AuditLog::retry_until_written() {

@@ -1,4 +1,4 @@
-#include "app/supervisor/sealing.hpp"
+#include "broker/sealing.hpp"
 
 #include <openssl/evp.h>
 

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "proxy/flow/connection.hpp"
+
+namespace postern {
+
+using LiveSessions = std::map<std::string, std::unique_ptr<LiveSession>>;  // by id
+
+// Closes every exit and refuses new flows. Finishes once the open flows are over. Sessions may end
+// meanwhile.
+Task<> drain_sessions(LiveSessions& sessions);
+
+}  // namespace postern

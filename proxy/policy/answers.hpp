@@ -1,0 +1,60 @@
+// What people have said to a session's questions.
+#pragma once
+
+#include <vector>
+
+#include "proxy/policy/settings.hpp"
+
+namespace postern {
+
+// The policy leaves it to a person.
+struct Ask {
+  Rule proposal;         // exactly what a yes would add; equal proposals share one question
+  std::string ask_rule;  // the ask rule that matched; empty for an unlisted host
+};
+
+// The answers that are one session's alone. They last as long as it does.
+struct OwnAnswers {
+  std::vector<Rule> hosts;     // yes to an unlisted host
+  std::vector<Rule> requests;  // yes under an ask rule
+  std::vector<Rule> denied;
+  std::vector<Rule> set_aside;  // saved answers that no longer count in this session
+
+  bool operator==(const OwnAnswers&) const = default;
+};
+
+class Answers {
+ public:
+  explicit Answers(OwnAnswers own = {}) : own_(std::move(own)) {}
+  const OwnAnswers& own() const { return own_; }
+
+  // An answer from an earlier session. It never overrides an ask rule.
+  // It takes the place of the same answer of this session, so that forgetting it reaches here too.
+  void add_saved(Rule rule);
+  // Drops what `add_saved` gave. This session's own answers stay.
+  void forget_saved();
+
+  // `session` or `always`. Gives the rule that was added: the proposal, or its GET and HEAD.
+  Rule approve(const Ask& ask, bool read_only);
+  void deny(const Ask& ask);
+
+  // Takes back every answer that `given` names, and gives those.
+  std::vector<Rule> forget(const Rule& given);
+  // Takes back each yes for a host that one of these allow rules names. Such a rule overrides the
+  // answer, so taking the rule away must not bring the answer back.
+  void yield_to(const std::vector<Rule>& allow);
+
+ private:
+  friend class Policy;
+
+  template <class Test>
+  std::vector<Rule> take_back_hosts(const Test& unwanted);
+
+  OwnAnswers own_;
+  std::vector<Rule> saved_;
+};
+
+// A bare host stands for every answer about it, and with a port for those that cover that port.
+bool names_answer(const Rule& given, const Rule& answer);
+
+}  // namespace postern
