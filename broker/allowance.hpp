@@ -1,5 +1,5 @@
 // How much of each credential a session has used. It is kept on disk for a session that outlasts
-// the daemon, so that a restart neither refills it nor undoes a revocation.
+// the daemon, so that a restart does not refill it.
 #pragma once
 
 #include <filesystem>

@@ -20,7 +20,7 @@
 namespace postern {
 namespace {
 
-// The supervisor changes no other session while it waits for one to end.
+// Whoever ends a session waits for this long.
 constexpr std::chrono::seconds session_revocation_wait{2};
 // Within the time that the supervisor and its clients wait.
 constexpr std::chrono::seconds last_revocation_wait{8};
@@ -161,14 +161,9 @@ class Broker {
   }
 
   Task<Result<Withdrawal>> answer(WithdrawCredential message) {
+    for (const auto& id : message.session_ids) leases_->withdraw(id, message.credential);
     Withdrawal withdrawal;
-    for (auto& lessee : leases_->withdraw(message.credential))
-      withdrawal.sessions.push_back(std::move(lessee.name));
-    const auto saved = leases_->save_all();
     withdrawal.failure = co_await revocation_failure("", message.credential);
-    if (!saved)
-      co_return fail("it is withdrawn, but a restart would bring it back: {}",
-                     saved.error().message);
     co_return withdrawal;
   }
 

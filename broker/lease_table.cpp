@@ -153,14 +153,6 @@ Result<> LeaseTable::keep_allowances(const std::string& session_id,
   return {};
 }
 
-Result<> LeaseTable::save_all() const {
-  Result<> all;
-  for (const auto& [id, session] : sessions_) {
-    if (auto saved = session.save(); !saved) all = std::move(saved);
-  }
-  return all;
-}
-
 void LeaseTable::end(const std::string& session_id) {
   const auto session = sessions_.extract(session_id);
   if (!session) return;
@@ -174,23 +166,17 @@ void LeaseTable::end_all() {
   while (!sessions_.empty()) end(sessions_.begin()->first);
 }
 
-std::vector<Lessee> LeaseTable::withdraw(const std::string& credential) {
-  std::vector<Lessee> losers;
-  for (auto& [id, session] : sessions_) {
-    const auto holding = session.holdings.find(credential);
-    if (holding == session.holdings.end()) continue;
-    if (session.own.contains(credential) && session.own.at(credential).definition.of_tenant)
-      continue;
-    if (holding->second.enabled) losers.push_back(session.lessee);
-    const LeaseOwner owner{session.lessee, credential};
-    // With no lease to revoke, nothing else would show that it happened.
-    if (!holding->second.slot && !holding->second.spent) {
-      std::ignore = services_.journal.write(
-          owner.record("revoke", std::nullopt).text("cause", "withdrawn").flag("at_issuer", false));
-    }
-    spend(owner, holding->second, "withdrawn", {"it has been revoked"});
+void LeaseTable::withdraw(const std::string& session_id, const std::string& credential) {
+  const auto session = sessions_.find(session_id);
+  if (session == sessions_.end() || !session->second.holdings.contains(credential)) return;
+  Holding& holding = session->second.holdings.at(credential);
+  const LeaseOwner owner{session->second.lessee, credential};
+  // With no lease to revoke, nothing else would show that it happened.
+  if (!holding.slot && !holding.spent) {
+    std::ignore = services_.journal.write(
+        owner.record("revoke", std::nullopt).text("cause", "withdrawn").flag("at_issuer", false));
   }
-  return losers;
+  spend(owner, holding, "withdrawn", {"it has been revoked"});
 }
 
 Result<LeaseTable::Holding*> LeaseTable::holding_for(const std::string& session_id,

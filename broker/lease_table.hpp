@@ -39,10 +39,8 @@ class LeaseTable {
   void end(const std::string& session_id);
   // Ends every session, for a process that is about to end.
   void end_all();
-  // Takes the credential from every session that has it, for the rest of its life. Gives those.
-  std::vector<Lessee> withdraw(const std::string& credential);
-  // Writes the allowances of every session that has a file for them.
-  Result<> save_all() const;
+  // For the rest of that session's life.
+  void withdraw(const std::string& session_id, const std::string& credential);
 
   // A reload reaches the broker before the proxy, which must not send a new source's value to the
   // old one's hosts.

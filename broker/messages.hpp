@@ -80,18 +80,18 @@ struct EndLeases {
 BOOST_DESCRIBE_STRUCT(EndLeases, (), (session_id))
 
 struct Withdrawal {
-  std::vector<std::string> sessions;   // their names
   std::optional<std::string> failure;  // why a token may still be alive at its issuer
 };
-BOOST_DESCRIBE_STRUCT(Withdrawal, (), (sessions, failure))
+BOOST_DESCRIBE_STRUCT(Withdrawal, (), (failure))
 
-// Takes a credential from every open session.
+// Takes a credential from these sessions, and revokes their leases.
 struct WithdrawCredential {
   static constexpr std::string_view type = "withdraw_credential";
   using Reply = Withdrawal;
   std::string credential;
+  std::vector<std::string> session_ids;
 };
-BOOST_DESCRIBE_STRUCT(WithdrawCredential, (), (credential))
+BOOST_DESCRIBE_STRUCT(WithdrawCredential, (), (credential, session_ids))
 
 struct CredentialTrial {
   std::string scope;

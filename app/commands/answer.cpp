@@ -1,4 +1,5 @@
 #include "app/commands/reach.hpp"
+#include "proxy/core/encoding.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -25,8 +26,11 @@ Task<int> answer_question(const StateDirectory& state, const AnswerOptions& opti
     co_return report(checked.error(), exit_usage);
   const api::Answer document{options.answer, options.read_only};
   std::vector<std::string> failures;
-  for (const ControlClient& client : ControlClient::all(state)) {
-    const auto answered = co_await send_answer(client, options.id, document);
+  const Asking<api::Answered> asking{
+      fmt::format("/v1/questions/{}/answer", percent_encode(options.id)), to_json(document),
+      [](const api::Answered& /*answered*/) { return true; }};
+  const auto replies = co_await ask_each(state, asking);
+  for (const auto& [process, answered] : replies) {
     if (answered) {
       if (options.answer == "always" && !answered->saved_rule) {
         warn("an ask rule covers this request, so the answer holds for this session only");
@@ -36,7 +40,7 @@ Task<int> answer_question(const StateDirectory& state, const AnswerOptions& opti
     const ApiError& error = answered.error();
     if (error.code == ApiError::unreachable) {
       failures.push_back(error.message);
-    } else if (error.code != ApiError::gone && error.code != "no_such_question") {
+    } else if (error.code != "no_such_question") {
       co_return report(error);
     }
   }

@@ -35,11 +35,11 @@ Task<int> list_approvals(const StateDirectory& state, const ApprovalsOptions& op
 }
 
 Task<int> tell_live_sessions(const StateDirectory& state) {
-  const json::value nothing = json::object();
+  const Asking<json::value> asking{"/v1/approvals/reload", json::value(json::object())};
+  const auto replies = co_await ask_each(state, asking);
   std::vector<std::string> failures;
-  for (const ControlClient& client : ControlClient::all(state)) {
-    const auto told = co_await client.post<json::value>("/v1/approvals/reload", nothing);
-    if (!told && told.error().code != ApiError::gone) {
+  for (const auto& [process, told] : replies) {
+    if (!told) {
       failures.push_back("a live session may still use the answer: " + told.error().message);
     }
   }

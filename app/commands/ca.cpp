@@ -8,11 +8,10 @@ namespace {
 
 // The daemon may have been given a config that this command was not.
 Task<std::optional<std::string>> running_daemons_certificate(const StateDirectory& state) {
-  for (const ControlClient& client : ControlClient::all(state)) {
-    const auto health = co_await client.get<api::Health>("/v1/health");
-    if (!health || health->mode != "serve") continue;
-    if (auto ca = co_await client.get<api::Ca>("/v1/ca")) co_return std::move(ca->certificate);
-  }
+  const auto daemon = co_await find_daemon(state);
+  if (!daemon) co_return std::nullopt;
+  auto ca = co_await daemon->get<api::Ca>("/v1/ca");
+  if (ca) co_return std::move(ca->certificate);
   co_return std::nullopt;
 }
 

@@ -13,6 +13,7 @@ namespace {
 
 struct CredentialOptions {
   std::string name;
+  std::string tenant;
   bool json = false;
 };
 
@@ -106,15 +107,11 @@ struct RevocationTally {
   std::vector<std::string> failures;
 };
 
-Task<> revoke_in_process(ControlClient process, std::string name, RevocationTally& tally) {
-  const json::value nothing = json::object();
-  const auto route = fmt::format("/v1/credentials/{}/revoke", percent_encode(name));
-  const auto revoked = co_await process.post<api::CredentialRevoked>(route, nothing);
+void add_to_tally(const ApiResult<api::CredentialRevoked>& revoked, RevocationTally& tally) {
   if (!revoked) {
-    const ApiError& error = revoked.error();
-    if (error.code != ApiError::gone && error.code != "no_such_credential")
-      tally.failures.push_back(error.message);
-    co_return;
+    if (revoked.error().code != "no_such_credential")
+      tally.failures.push_back(revoked.error().message);
+    return;
   }
   tally.known = true;
   tally.sessions.insert(tally.sessions.end(), revoked->sessions.begin(), revoked->sessions.end());
@@ -126,11 +123,13 @@ Task<> revoke_in_process(ControlClient process, std::string name, RevocationTall
 
 Task<int> credential_revoke(const StateDirectory& state, const ConfigChoice& /*choice*/,
                             const CredentialOptions& options) {
+  api::RevocationScope scope;
+  if (!options.tenant.empty()) scope.tenant = options.tenant;
+  const Asking<api::CredentialRevoked> asking{
+      fmt::format("/v1/credentials/{}/revoke", percent_encode(options.name)), to_json(scope)};
+  const auto replies = co_await ask_each(state, asking);
   RevocationTally tally;
-  Jobs calls;  // one slow issuer must not keep the credential alive in other processes
-  for (const ControlClient& process : ControlClient::all(state))
-    calls.spawn(revoke_in_process(process, options.name, tally));
-  co_await calls.join();
+  for (const auto& [process, revoked] : replies) add_to_tally(revoked, tally);
   if (!tally.known && tally.failures.empty()) {
     tally.failures.push_back(fmt::format("no running Postern of {} has a credential '{}'",
                                          state.path().native(), printable(options.name)));
@@ -154,15 +153,17 @@ void add_credential_command(Command& parent, CommonOptions& common) {
   Command credential = parent.subcommand("credential", "Test, revoke and describe credentials");
   const auto add = [&](const char* name, const char* help, decltype(&credential_test) task) {
     Command command = credential.subcommand(name, help);
-    command.argument("NAME", options->name, "The credential's name in the config");
+    command.argument("NAME", options->name, "The credential's name");
     command.flag("--json", options->json, "Print JSON");
     command.action([options, &common, task] {
       return with_state_directory(
           common, [&](const auto& state) { return task(state, common.config, *options); });
     });
+    return command;
   };
   add("test", "Mint a value, show its scope and expiry, and revoke it", credential_test);
-  add("revoke", "Withdraw a credential from every open session", credential_revoke);
+  add("revoke", "Withdraw a credential from every open session", credential_revoke)
+      .option("--tenant", "NAME", options->tenant, "Only from this tenant's sessions");
   add("jwks", "Print the public key of a credential's jwt source", credential_jwks);
   add("discovery", "Print the OpenID discovery document of a credential's jwt source",
       credential_discovery);

@@ -1,10 +1,14 @@
 #include <algorithm>
 
 #include "app/commands/session_create.hpp"
+#include "proxy/core/encoding.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
 namespace {
+
+// For another process to say that it has a session of the same name.
+constexpr std::chrono::milliseconds namesake_patience{250};
 
 struct SessionOptions {
   std::string name;
@@ -28,15 +32,21 @@ using SessionTask = Task<int> (*)(const FoundSession&, const SessionOptions&);
 
 Task<int> with_session(const StateDirectory& state, const SessionOptions& options,
                        SessionTask task) {
-  const auto gathered = co_await gather<api::Session>(state, "/v1/sessions");
+  const Asking<api::Session> asking{
+      .path = "/v1/sessions/" + percent_encode(options.name),
+      .is_enough = [](const api::Session& /*session*/) { return true; },
+      .grace = namesake_patience};
+  const auto replies = co_await ask_each(state, asking);
   std::vector<FoundSession> found;
   std::vector<std::string> ids;
-  for (const auto& [process, session] : gathered.items) {
-    if (session.id != options.name && session.name != options.name) continue;
-    found.push_back({process, session});
-    ids.push_back(session.id);
+  for (const auto& [process, session] : replies) {
+    if (session) {
+      found.push_back({process, *session});
+      ids.push_back(session->id);
+    } else if (session.error().code != "no_such_session") {
+      warn(session.error().message);
+    }
   }
-  for (const auto& failure : gathered.failures) warn(failure);
   if (found.size() == 1) co_return co_await task(found.front(), options);
   const auto name = printable(options.name);
   const std::string cause =
@@ -48,12 +58,17 @@ Task<int> with_session(const StateDirectory& state, const SessionOptions& option
   co_return report({cause}, exit_failure);
 }
 
+// A daemon that has not been restarted since an upgrade may give no `state`.
+std::string state_of(const api::Session& session) {
+  return session.state.value_or(session.frozen == true ? "frozen" : "active");
+}
+
 int print_sessions(const std::vector<api::Session>& sessions) {
   if (sessions.empty()) return report({"there are no sessions"}, 0);
   std::vector<std::vector<std::string>> rows{{"NAME", "ID", "MODE", "PID", "STARTED", "STATE"}};
   for (const auto& session : sessions) {
     rows.push_back({printable(session.name), session.id, session.mode, std::to_string(session.pid),
-                    session.started, session.frozen == true ? "frozen" : "active"});
+                    session.started, state_of(session)});
   }
   return print_output(format_table(rows));
 }
@@ -85,7 +100,7 @@ std::string format_session(const api::Session& session, const api::Policy& polic
   add("process", fmt::format("{} ({})", session.pid, session.mode));
   add("started", session.started);
   for (const auto& [key, value] : session.details) add(key, value);
-  add("state", session.frozen == true ? "frozen" : "active");
+  add("state", state_of(session));
   add("expires", session.expires.value_or(""));
   if (session.labels) {
     for (const auto& [key, value] : *session.labels) add("label", fmt::format("{}={}", key, value));
@@ -114,6 +129,13 @@ std::string format_session(const api::Session& session, const api::Policy& polic
 }
 
 Task<int> session_show(const FoundSession& found, const SessionOptions& options) {
+  if (const auto& failure = found.session.failure) {
+    if (options.json) co_return print_json(to_json(found.session));
+    co_return print_output(format_table({{"name", printable(found.session.name)},
+                                         {"id", found.session.id},
+                                         {"state", state_of(found.session)},
+                                         {"cause", printable(*failure, failure->size())}}));
+  }
   const auto policy = co_await found.process.get<api::Policy>(found.route("policy"));
   if (!policy) co_return report(policy.error());
   const auto usage = co_await found.process.get<api::Usage>(found.route("usage"));
@@ -157,6 +179,24 @@ Task<int> session_allow(const FoundSession& found, const SessionOptions& options
 
 Task<int> session_deny(const FoundSession& found, const SessionOptions& options) {
   return send_rule(found, "deny", options.rule);
+}
+
+Task<int> session_forget(const FoundSession& found, const SessionOptions& options) {
+  const api::RuleToForget document{options.rule};
+  const auto forgotten =
+      co_await found.process.post<api::RulesForgotten>(found.route("forget"), document);
+  if (!forgotten) co_return report(forgotten.error());
+  std::string text;
+  const auto add = [&](std::string_view kind, const std::vector<std::string>& rules) {
+    for (const auto& rule : rules) {
+      text += fmt::format("{}: forgot {} {} (policy {})\n", printable(found.session.name), kind,
+                          printable(rule, rule.size()), forgotten->policy_number);
+    }
+  };
+  add("allow", forgotten->allow);
+  add("deny", forgotten->deny);
+  add("the answer about", forgotten->answers);
+  co_return print_output(text);
 }
 
 Task<int> session_update(const FoundSession& found, const SessionOptions& options) {
@@ -217,6 +257,8 @@ void add_session_command(Command& parent, CommonOptions& common) {
       .argument("RULE", options->rule, "As --allow takes it");
   add("deny", "Add a deny rule to a session, and close what it covers", session_deny)
       .argument("RULE", options->rule, "As --deny takes it");
+  add("forget", "Take back a rule that was added to a session, or an answer", session_forget)
+      .argument("RULE", options->rule, "As it was added; a host names every answer about it");
   add("update", "Replace a session's policy, and close what it no longer allows", session_update)
       .option("--policy", "FILE", options->policy_file, "What stands under 'policy:' in a config");
   add("export", "Print what 'create --from' needs to clone a session elsewhere", session_export);

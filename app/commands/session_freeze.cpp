@@ -5,6 +5,9 @@
 namespace postern {
 namespace {
 
+// The others have been told by then, and act on it when they can.
+constexpr std::chrono::milliseconds freeze_report_patience{250};
+
 struct FreezeOptions {
   std::string verb;
   std::string done;
@@ -24,19 +27,26 @@ Task<int> freeze_or_thaw(const StateDirectory& state, const FreezeOptions& optio
       options.name.empty()
           ? "/v1/" + options.verb
           : fmt::format("/v1/sessions/{}/{}", percent_encode(options.name), options.verb);
+  const auto found_the_name = [&options](const api::SessionNames& /*names*/) {
+    return !options.name.empty();
+  };
+  const Asking<api::SessionNames> asking{route, to_json(selector), found_the_name,
+                                         freeze_report_patience};
+  const auto replies = co_await ask_each(state, asking);
   std::string lines;
   std::vector<std::string> failures;
-  for (const ControlClient& client : ControlClient::all(state)) {
-    const auto changed = co_await client.post<api::SessionNames>(route, selector);
+  for (const auto& [process, changed] : replies) {
     if (changed) {
       for (const auto& name : changed->sessions)
         lines += fmt::format("{}: {}\n", printable(name), options.done);
-    } else if (changed.error().code != ApiError::gone &&
-               changed.error().code != "no_such_session") {
+    } else if (changed.error().code == ApiError::unreachable) {
+      warn(changed.error().message);
+    } else if (changed.error().code != "no_such_session") {
       failures.push_back(changed.error().message);
     }
   }
-  if (lines.empty()) failures.emplace_back("no session matches; 'postern session list' shows them");
+  if (lines.empty() && failures.empty())
+    failures.emplace_back("no session matches; 'postern session list' shows them");
   const int printed = print_output(lines);
   co_return std::max(printed, report_unreached(failures));
 }

@@ -4,7 +4,6 @@
 
 #include "app/control/documents.hpp"
 #include "app/control/replies.hpp"
-#include "broker/messages.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
@@ -15,6 +14,26 @@ namespace postern {
 namespace {
 
 constexpr std::size_t max_unsent_event_bytes = 1024 * limits::kib;
+constexpr std::chrono::seconds event_reading_time{10};
+
+// A filter that is misspelt and ignored would give more than was asked for.
+Result<std::optional<std::string>> read_parameter(const RequestHead& head, std::string_view known) {
+  std::optional<std::string> value;
+  const auto query =
+      std::string_view(head.target).substr(std::min(head.path().size() + 1, head.target.size()));
+  for (const auto pair : split(query, '&')) {
+    if (pair.empty()) continue;
+    const auto equals = std::min(pair.find('='), pair.size());
+    const std::string name = percent_decode(pair.substr(0, equals));
+    if (known.empty() || name != known) {
+      return fail("the parameter '{}' is not known; this route takes {}", printable(name, 80),
+                  known.empty() ? "none" : known);
+    }
+    if (value) return fail("the parameter '{}' is given twice", known);
+    value = percent_decode(pair.substr(std::min(equals + 1, pair.size())));
+  }
+  return value;
+}
 
 // What stands for the pattern's `{...}`, if the path fits.
 std::optional<std::string> match_route(std::string_view pattern, std::string_view path) {
@@ -68,8 +87,8 @@ class EventStream final : public Approver {
       socket_.send(chunk_start(unsent_.size()));
       socket_.send(std::exchange(unsent_, {}));
       socket_.send(chunk_end);
-      const auto drained = co_await socket_.drain();
-      if (!drained) co_return;
+      const auto drained = co_await within(event_reading_time, socket_.drain());
+      if (!drained || !*drained) co_return;
     }
   }
 
@@ -139,6 +158,11 @@ struct ControlApi::Route {
   std::string_view method;
   std::string_view pattern;
   Task<ApiReply> (ControlApi::*handler)(Call);
+  std::string_view parameter;  // of the query; no route takes more than one
+
+  bool takes_failed_session() const {
+    return pattern.ends_with("{session}") || pattern.ends_with("/freeze");
+  }
 };
 
 ControlApi::ControlApi(Sessions& sessions, QuestionBoard& questions,
@@ -156,8 +180,8 @@ Task<ApiReply> ControlApi::handle(const ApiRequest& request) {
       Route{"GET", "/v1/ca", &ControlApi::show_ca},
       Route{"POST", "/v1/ca/rotate", &ControlApi::rotate_ca},
       Route{"GET", "/v1/metrics", &ControlApi::show_metrics},
-      Route{"GET", "/v1/events", &ControlApi::events},
-      Route{"GET", "/v1/sessions", &ControlApi::list_sessions},
+      Route{"GET", "/v1/events", &ControlApi::events, "approver"},
+      Route{"GET", "/v1/sessions", &ControlApi::list_sessions, "tenant"},
       Route{"POST", "/v1/sessions", &ControlApi::create_session},
       Route{"GET", "/v1/sessions/{session}", &ControlApi::show_session},
       Route{"DELETE", "/v1/sessions/{session}", &ControlApi::end_session},
@@ -165,6 +189,7 @@ Task<ApiReply> ControlApi::handle(const ApiRequest& request) {
       Route{"GET", "/v1/sessions/{session}/policy", &ControlApi::show_policy},
       Route{"PUT", "/v1/sessions/{session}/policy", &ControlApi::update_policy},
       Route{"POST", "/v1/sessions/{session}/rules", &ControlApi::add_rule},
+      Route{"POST", "/v1/sessions/{session}/forget", &ControlApi::forget_rule},
       Route{"GET", "/v1/sessions/{session}/usage", &ControlApi::show_usage},
       Route{"GET", "/v1/sessions/{session}/export", &ControlApi::show_export},
       Route{"POST", "/v1/sessions/{session}/freeze", &ControlApi::freeze_or_thaw},
@@ -197,12 +222,24 @@ Task<ApiReply> ControlApi::handle(const ApiRequest& request) {
 }
 
 Task<ApiReply> ControlApi::follow(const Route& route, const ApiRequest& request, std::string name) {
-  Call call{request};
+  auto parameter = read_parameter(request.head, route.parameter);
+  if (!parameter) co_return bad_request(parameter.error());
+  Call call{.request = request, .parameter = std::move(*parameter)};
   if (route.pattern.contains("{session}")) {
     call.session = sessions_.find(name);
     if (call.session == nullptr) call.session = sessions_.find_by_name(name);
     if (call.session == nullptr) {
-      co_return problem(404, "no_such_session", "there is no session " + printable(name));
+      const FailedSession* failed = sessions_.find_failed(name);
+      if (failed == nullptr) {
+        co_return problem(404, "no_such_session", "there is no session " + printable(name));
+      }
+      if (!route.takes_failed_session()) {
+        co_return problem(409, "session_failed",
+                          fmt::format("the session {} has not come back: {}", printable(name),
+                                      failed->cause.message));
+      }
+      call.session = &failed->session;
+      call.failure = &failed->cause;
     }
   } else if (route.pattern.contains("{question}")) {
     call.question = questions_.find(name);
@@ -210,9 +247,6 @@ Task<ApiReply> ControlApi::follow(const Route& route, const ApiRequest& request,
       co_return problem(404, "no_such_question", "there is no open question " + printable(name));
     }
   } else if (route.pattern.contains("{credential}")) {
-    if (!sessions_.config().credentials.contains(name)) {
-      co_return problem(404, "no_such_credential", "there is no credential " + printable(name));
-    }
     call.credential = name;
   }
   auto pending = (this->*route.handler)(call);
@@ -236,25 +270,31 @@ Task<ApiReply> ControlApi::health(Call /*call*/) {
 }
 
 Task<ApiReply> ControlApi::events(Call call) {
-  const RequestHead& head = call.request.head;
-  const auto query = std::string_view(head.target).substr(head.path().size());
-  ApiReply reply{200};
-  if (query.empty() || query == "?approver=false") {
-    reply.stream_as = QuestionBoard::Role::observer;
-  } else if (query == "?approver=true") {
-    reply.stream_as = QuestionBoard::Role::approver;
-  } else {
-    co_return problem(400, "bad_request", "the only parameter is approver=true or approver=false");
+  const std::string approver = call.parameter.value_or("false");
+  if (approver != "true" && approver != "false") {
+    co_return problem(400, "bad_request", "approver: expected true or false");
   }
+  ApiReply reply{200};
+  reply.stream_as =
+      approver == "true" ? QuestionBoard::Role::approver : QuestionBoard::Role::observer;
   co_return reply;
 }
 
 Task<ApiReply> ControlApi::revoke_credential(Call call) {
-  const WithdrawCredential message{call.credential};
-  auto pending = sessions_.broker().call(message);
-  const auto withdrawal = co_await pending;
-  if (!withdrawal) co_return problem(500, "failed", withdrawal.error().message);
-  co_return ok(api::CredentialRevoked{withdrawal->sessions, withdrawal->failure});
+  const auto given =
+      read_document<api::RevocationScope>(call.request.body.empty() ? "{}" : call.request.body);
+  if (!given) co_return bad_request(given.error());
+  if (given->tenant == "") co_return problem(400, "bad_request", "tenant: it is empty");
+  const std::string& name = call.credential;
+  const bool is_known =
+      given->tenant
+          ? sessions_.config_for(*given->tenant).credentials.contains(name)
+          : sessions_.config().credentials.contains(name) || sessions_.tenants().any_has(name);
+  if (!is_known)
+    co_return problem(404, "no_such_credential", "there is no credential " + printable(name));
+  const auto revoked = co_await sessions_.revoke(name, given->tenant);
+  if (!revoked) co_return problem(500, "failed", revoked.error().message);
+  co_return ok(api::CredentialRevoked{revoked->sessions, revoked->issuer_failure});
 }
 
 Task<ApiReply> ControlApi::list_questions(Call /*call*/) {

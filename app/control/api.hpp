@@ -48,6 +48,8 @@ class ControlApi {
     const SupervisedSession* session = nullptr;
     const Question* question = nullptr;
     std::string credential;
+    std::optional<std::string> parameter;  // the value of the one that the route takes
+    const Error* failure = nullptr;        // of a session that has not come back
   };
   struct Route;
   Task<ApiReply> follow(const Route& route, const ApiRequest& request, std::string name);
@@ -68,6 +70,7 @@ class ControlApi {
   Task<ApiReply> show_policy(Call call);
   Task<ApiReply> show_environment(Call call);
   Task<ApiReply> add_rule(Call call);
+  Task<ApiReply> forget_rule(Call call);
   Task<ApiReply> list_tenant_credentials(Call call);
   Task<ApiReply> put_tenant_credential(Call call);
   Task<ApiReply> remove_tenant_credential(Call call);

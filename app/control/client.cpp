@@ -12,6 +12,7 @@ namespace postern {
 namespace {
 
 constexpr std::chrono::seconds reply_time{10};
+constexpr std::chrono::milliseconds suspension_check_time{20};
 
 struct ControlReply {
   int status;
@@ -61,6 +62,11 @@ Task<Result<ControlReply>> read_reply(Socket& socket, std::string_view method) {
   co_return ControlReply{head->status, std::move(*body)};
 }
 
+Task<> peer_suspended(int socket) {
+  co_await sleep_for(suspension_check_time);
+  while (!is_peer_suspended(socket)) co_await sleep_for(suspension_check_time);
+}
+
 void deliver_event(std::string_view block, const ControlClient::EventHandler& handler) {
   std::string_view event;
   std::string_view data;
@@ -94,6 +100,10 @@ ApiError ControlClient::strange_reply(const Error& error) {
 ApiError ControlClient::lost(std::string_view cause) const {
   if (chosen_control_socket() == nullptr && is_dead(socket_))
     return {std::string(ApiError::gone), "that Postern process has ended"};
+  return unreachable(cause);
+}
+
+ApiError ControlClient::unreachable(std::string_view cause) const {
   return {std::string(ApiError::unreachable),
           fmt::format("cannot reach the Postern process at {}: {}", socket_.native(), cause)};
 }
@@ -102,7 +112,8 @@ Task<ApiResult<json::value>> ControlClient::call(std::string method, std::string
                                                  std::string body) const {
   auto socket = send_request(socket_, method, std::move(path), body);
   if (!socket) co_return std::unexpected(lost(socket.error().message));
-  auto reply = co_await within(reply_time, read_reply(**socket, method));
+  auto reply = co_await unless(read_reply(**socket, method),
+                               race(sleep_for(reply_time), peer_suspended((*socket)->fd())));
   if (!reply) co_return std::unexpected(lost("it does not answer; is it suspended?"));
   if (!*reply) co_return std::unexpected(lost(reply->error().message));
   if ((*reply)->status == 200) co_return std::move((*reply)->body);
@@ -131,10 +142,16 @@ Task<ApiError> ControlClient::watch_as_approver(const EventHandler& handler) con
 }
 
 Task<Result<ControlClient>> find_daemon(const StateDirectory& state) {
-  for (const ControlClient& client : ControlClient::all(state)) {
-    const auto health = co_await client.get<api::Health>("/v1/health");
-    if (health && health->mode == "serve") co_return client;
-    if (!health && chosen_control_socket() != nullptr) co_return fail("{}", health.error().message);
+  const auto is_daemon = [](const api::Health& health) { return health.mode == "serve"; };
+  const Asking<api::Health> asking{.path = "/v1/health", .is_enough = is_daemon};
+  const auto replies = co_await ask_each(state, asking);
+  for (const auto& [process, health] : replies) {
+    if (health && is_daemon(*health)) co_return process;
+  }
+  for (const auto& [process, health] : replies) {
+    if (health) continue;
+    if (chosen_control_socket() != nullptr) co_return fail("{}", health.error().message);
+    co_return fail("no daemon answers on {}: {}", state.path().native(), health.error().message);
   }
   co_return fail("no daemon is running on {}; start one with 'postern serve'",
                  state.path().native());

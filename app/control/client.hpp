@@ -5,7 +5,7 @@
 
 #include "app/control/documents.hpp"
 #include "app/supervisor/state_directory.hpp"
-#include "proxy/net/task.hpp"
+#include "proxy/net/loop.hpp"
 
 namespace postern {
 
@@ -47,6 +47,7 @@ class ControlClient {
   Task<ApiResult<Reply>> remove(std::string path) const {
     return decode<Reply>(call("DELETE", std::move(path), {}));
   }
+  ApiError unreachable(std::string_view cause) const;
   // Is an approver of that process until the stream ends.
   Task<ApiError> watch_as_approver(const EventHandler& handler) const;
 
@@ -66,6 +67,57 @@ class ControlClient {
   std::filesystem::path socket_;
 };
 
+// One request for every process of a state directory.
+template <class Reply>
+struct Asking {
+  std::string path;
+  std::optional<json::value> posted;  // none: a GET
+  // After such a reply, the other processes have only `grace` to give theirs.
+  std::function<bool(const Reply&)> is_enough;
+  std::chrono::milliseconds grace{0};
+};
+
+template <class Reply>
+using Replies = std::vector<std::pair<ControlClient, ApiResult<Reply>>>;
+
+namespace detail {
+
+template <class Reply>
+Task<> ask_one(const ControlClient& process, const Asking<Reply>& asking, ApiResult<Reply>& reply,
+               Signal& enough) {
+  auto pending = asking.posted ? process.post<Reply>(asking.path, *asking.posted)
+                               : process.get<Reply>(asking.path);
+  reply = co_await pending;
+  if (reply && asking.is_enough && asking.is_enough(*reply)) enough.notify();
+}
+
+inline Task<> grace_after(Signal& enough, std::chrono::milliseconds grace) {
+  co_await enough;
+  co_await sleep_for(grace);
+}
+
+}  // namespace detail
+
+// Asks all at once, so that one that is stuck keeps no other from acting. Leaves out those that
+// have ended.
+template <class Reply>
+Task<Replies<Reply>> ask_each(const StateDirectory& state, const Asking<Reply>& asking) {
+  Replies<Reply> replies;
+  for (const ControlClient& process : ControlClient::all(state)) {
+    replies.emplace_back(process, std::unexpected(process.unreachable("it does not answer")));
+  }
+  Signal enough;
+  Jobs calls;
+  for (auto& [process, reply] : replies)
+    calls.spawn(detail::ask_one(process, asking, reply, enough));
+  co_await race(calls.join(), detail::grace_after(enough, asking.grace));
+  calls.cancel();
+  std::erase_if(replies, [](const auto& entry) {
+    return !entry.second && entry.second.error().code == ApiError::gone;
+  });
+  co_return replies;
+}
+
 // What the processes of a state directory list under one route.
 template <class Item>
 struct Gathered {
@@ -83,11 +135,12 @@ struct Gathered {
 template <class Item>
 Task<Gathered<Item>> gather(const StateDirectory& state, std::string path) {
   Gathered<Item> gathered;
-  for (const ControlClient& client : ControlClient::all(state)) {
-    auto items = co_await client.get<std::vector<Item>>(path);
+  const Asking<std::vector<Item>> asking{std::move(path)};
+  auto replies = co_await ask_each(state, asking);
+  for (auto& [process, items] : replies) {
     if (items) {
-      for (Item& item : *items) gathered.items.emplace_back(client, std::move(item));
-    } else if (items.error().code != ApiError::gone) {
+      for (Item& item : *items) gathered.items.emplace_back(process, std::move(item));
+    } else {
       gathered.failures.push_back(items.error().message);
     }
   }

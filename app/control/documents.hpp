@@ -48,10 +48,12 @@ struct Session {
   std::optional<std::string> tenant;
   std::optional<ExitPlan> exit;  // without its password
   std::optional<bool> frozen;
+  std::optional<std::string> state;    // `active`, `frozen` or `failed`
+  std::optional<std::string> failure;  // why it has not come back
 };
 BOOST_DESCRIBE_STRUCT(Session, (),
                       (id, name, mode, pid, started, proxy_url, approval_scope, policy_number,
-                       details, labels, expires, tenant, exit, frozen))
+                       details, labels, expires, tenant, exit, frozen, state, failure))
 
 struct NewSession {
   std::string name;
@@ -172,6 +174,19 @@ struct RuleAdded {
 };
 BOOST_DESCRIBE_STRUCT(RuleAdded, (), (rule, policy_number))
 
+struct RuleToForget {
+  std::string rule;
+};
+BOOST_DESCRIBE_STRUCT(RuleToForget, (), (rule))
+
+struct RulesForgotten {
+  std::vector<std::string> allow;
+  std::vector<std::string> deny;
+  std::vector<std::string> answers;
+  std::uint64_t policy_number;
+};
+BOOST_DESCRIBE_STRUCT(RulesForgotten, (), (allow, deny, answers, policy_number))
+
 struct Question {
   std::string id;
   std::string session;
@@ -205,6 +220,11 @@ struct Answered {
   std::optional<std::string> saved_rule;
 };
 BOOST_DESCRIBE_STRUCT(Answered, (), (saved_rule))
+
+struct RevocationScope {
+  std::optional<std::string> tenant;
+};
+BOOST_DESCRIBE_STRUCT(RevocationScope, (), (tenant))
 
 struct CredentialRevoked {
   std::vector<std::string> sessions;

@@ -2,7 +2,19 @@
 
 #include <sys/socket.h>
 
+#include "proxy/core/files.hpp"
+
 namespace postern {
+namespace {
+
+std::optional<ucred> peer_credentials(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return std::nullopt;
+  return peer;
+}
+
+}  // namespace
 
 template <class Head>
 Task<Result<ParseStep>> MessageReader<Head>::next() {
@@ -47,10 +59,14 @@ template class MessageReader<RequestHead>;
 template class MessageReader<ResponseHead>;
 
 std::optional<uid_t> peer_user(int socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  if (::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return std::nullopt;
-  return peer.uid;
+  const auto peer = peer_credentials(socket);
+  return peer ? std::optional(peer->uid) : std::nullopt;
+}
+
+bool is_peer_suspended(int socket) {
+  const auto peer = peer_credentials(socket);
+  return peer &&
+         read_file(fmt::format("/proc/{}/status", peer->pid)).value_or("").contains("\nState:\tT");
 }
 
 }  // namespace postern

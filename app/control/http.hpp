@@ -29,5 +29,7 @@ class MessageReader {
 
 // The user at the other end of a Unix socket.
 std::optional<uid_t> peer_user(int socket);
+// Whether the process there is stopped, as by Ctrl-Z.
+bool is_peer_suspended(int socket);
 
 }  // namespace postern

@@ -99,9 +99,10 @@ Task<Result<std::string>> PrometheusMetrics::render(const NodeStatus* node) {
 
   MetricsText text;
   text.family("build_info", "The release.").sample(1, "version=\"" POSTERN_VERSION "\"");
-  text.family("sessions", "Open sessions.")
+  text.family("sessions", "Sessions that have not ended.")
       .sample(sessions_.by_id().size() - frozen, R"(state="active")")
-      .sample(frozen, R"(state="frozen")");
+      .sample(frozen, R"(state="frozen")")
+      .sample(sessions_.failed().size(), R"(state="failed")");
   text.family("questions", "Open questions.").sample(questions_.open().size());
   add_traffic_metrics(text, *usage);
   if (node != nullptr) add_node_metrics(text, *node);

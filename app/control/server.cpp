@@ -8,6 +8,7 @@
 
 #include "app/control/client.hpp"
 #include "app/control/http.hpp"
+#include "app/supervisor/children.hpp"
 #include "app/supervisor/host_exit.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/limits.hpp"
@@ -109,29 +110,55 @@ ControlServer::ControlServer(UniqueFd socket, std::unique_ptr<ExitKeeper> file, 
     : listener_(std::move(socket)), file_(std::move(file)), audience_(audience), api_(api) {}
 
 Task<> ControlServer::accept_clients() {
-  const std::size_t most = audience_.is_public ? max_public_clients : max_clients;
   while (true) {
     UniqueFd client = co_await listener_.accept();
-    if (jobs_.size() < most) jobs_.spawn(serve(std::move(client)));
+    jobs_.spawn(serve(std::move(client)));
   }
 }
 
+void ControlServer::Waiting::dismiss() {
+  unlink();
+  is_dismissed = true;
+  dismissed.notify();
+}
+
+Task<> ControlServer::Waiting::dismissal() {
+  while (!is_dismissed) co_await dismissed;
+}
+
+// Turning the newcomer away instead would let idle clients block a freeze.
+void ControlServer::wait_in(detail::HookList<Waiting>& queue, Waiting& waiting) {
+  const std::size_t most =
+      std::min(audience_.is_public ? max_public_clients : max_clients, descriptor_ceiling() / 8);
+  waiting.unlink();
+  if (jobs_.size() > most && queue.size() >= most) {
+    queue.front().dismiss();
+  }
+  queue.push_back(waiting);
+}
+
 Task<> ControlServer::serve(UniqueFd client) {
+  Waiting waiting;
+  wait_in(idle_, waiting);
+  co_await race(converse(std::move(client), waiting), waiting.dismissal());
+}
+
+Task<> ControlServer::converse(UniqueFd client, Waiting& waiting) {
   const auto user = peer_user(client.get());
   const bool in_group = audience_.group && peer_has_group(client.get(), *audience_.group);
   Socket socket(std::move(client));
   if (audience_.is_public) {
-    co_await within(public_client_time, serve_request(socket, user.value_or(0)));
+    co_await within(public_client_time, serve_request(socket, user.value_or(0), waiting));
   } else if (user && (*user == ::geteuid() || in_group)) {
     bool open = true;
-    while (open) open = co_await serve_request(socket, *user);
+    while (open) open = co_await serve_request(socket, *user, waiting);
   } else {
     send_reply(socket, problem(403, "forbidden", "this user may not use this socket"), false);
   }
   co_await socket.close_gracefully();
 }
 
-Task<bool> ControlServer::serve_request(Socket& socket, uid_t user) {
+Task<bool> ControlServer::serve_request(Socket& socket, uid_t user, Waiting& waiting) {
   if (socket.input().empty()) {
     const auto received = co_await within(limits::client_idle_time, socket.receive());
     if (!received || *received != Received::data) co_return false;
@@ -143,11 +170,16 @@ Task<bool> ControlServer::serve_request(Socket& socket, uid_t user) {
     send_reply(socket, problem(400, "bad_request", request->error().message), false);
     co_return false;
   }
+  // A change must not be cancelled halfway.
+  if (waiting.is_dismissed) co_return false;
+  waiting.unlink();
   const RequestHead& head = (*request)->head;
   auto pending = audience_.is_public ? api_.handle_public(**request) : api_.handle(**request);
   const ApiReply reply = co_await pending;
+  wait_in(reply.stream_as ? streaming_ : idle_, waiting);
   if (reply.stream_as) {
     co_await api_.stream_events(socket, *reply.stream_as);
+    waiting.dismiss();  // it has left, or takes nothing of what is still to send
     co_return false;
   }
   const bool keep_alive = !audience_.is_public && keeps_alive(head.version, head.fields);

@@ -29,15 +29,29 @@ class ControlServer {
   std::optional<Endpoint> endpoint() const { return local_endpoint(listener_.fd()); }
 
  private:
+  // A client that is waited for, and that gives way when there are too many.
+  struct Waiting : detail::ListHook {
+    bool is_dismissed = false;
+    Signal dismissed;
+
+    void dismiss();
+    Task<> dismissal();
+  };
+
   Task<> accept_clients();
   Task<> serve(UniqueFd client);
+  Task<> converse(UniqueFd client, Waiting& waiting);
   // Says whether the connection may carry another request.
-  Task<bool> serve_request(Socket& socket, uid_t user);
+  Task<bool> serve_request(Socket& socket, uid_t user, Waiting& waiting);
+  void wait_in(detail::HookList<Waiting>& queue, Waiting& waiting);
 
   Listener listener_;
   std::unique_ptr<ExitKeeper> file_;
   Audience audience_;
   ControlApi& api_;
+  // Oldest first. One whose request is being handled is in neither.
+  detail::HookList<Waiting> idle_;
+  detail::HookList<Waiting> streaming_;
   Jobs jobs_;
 };
 

@@ -13,7 +13,8 @@ constexpr std::size_t max_name_bytes = 128;
 constexpr std::size_t max_labels = 64;
 constexpr std::size_t max_label_value_bytes = 256;
 
-api::Session document_of(const SupervisedSession& session, const std::string& mode) {
+api::Session document_of(const SupervisedSession& session, const std::string& mode,
+                         const Error* failure = nullptr) {
   api::Session document{session.id,
                         session.name,
                         mode,
@@ -27,6 +28,11 @@ api::Session document_of(const SupervisedSession& session, const std::string& mo
   if (session.expires) document.expires = format_time(*session.expires);
   if (!session.tenant.empty()) document.tenant = session.tenant;
   document.frozen = session.frozen;
+  document.state = session.frozen ? "frozen" : "active";
+  if (failure != nullptr) {
+    document.state = "failed";
+    document.failure = failure->message;
+  }
   document.exit = session.exit;
   if (document.exit) document.exit->password.reset();
   return document;
@@ -37,6 +43,13 @@ std::vector<api::SourcedRule> document_of(const std::vector<Rule>& rules) {
   documents.reserve(rules.size());
   for (const Rule& rule : rules) documents.push_back({describe(rule), rule.source});
   return documents;
+}
+
+std::vector<std::string> rule_texts(const std::vector<Rule>& rules) {
+  std::vector<std::string> texts;
+  texts.reserve(rules.size());
+  for (const Rule& rule : rules) texts.push_back(describe(rule));
+  return texts;
 }
 
 Result<> check_session_labels(const std::map<std::string, std::string>& labels) {
@@ -133,6 +146,10 @@ Task<ApiReply> ControlApi::create_session(Call call) {
     co_return problem(409, "name_taken",
                       fmt::format("there is a session named {} already", request->name));
   }
+  if (sessions_.find_failed(request->name) != nullptr) {
+    co_return problem(409, "name_taken",
+                      fmt::format("a failed session is named {}; end it first", request->name));
+  }
   const auto opened = co_await sessions_.open(std::move(*request));
   if (!opened) co_return problem(409, "not_created", opened.error().message);
   co_return ok(document_of(sessions_.by_id().at(opened->id), mode_));
@@ -151,17 +168,20 @@ Task<ApiReply> ControlApi::update_policy(Call call) {
   co_return ok(api::PolicyUpdated{*number});
 }
 
-Task<ApiReply> ControlApi::list_sessions(Call /*call*/) {
+Task<ApiReply> ControlApi::list_sessions(Call call) {
+  if (call.parameter == "") co_return problem(400, "bad_request", "tenant: it is empty");
   std::vector<api::Session> documents;
-  documents.reserve(sessions_.by_id().size());
-  for (const auto& [id, session] : sessions_.by_id()) {
-    documents.push_back(document_of(session, mode_));
-  }
+  const auto add = [&](const SupervisedSession& session, const Error* failure) {
+    if (call.parameter && session.tenant != *call.parameter) return;
+    documents.push_back(document_of(session, mode_, failure));
+  };
+  for (const auto& [id, session] : sessions_.by_id()) add(session, nullptr);
+  for (const auto& [id, failed] : sessions_.failed()) add(failed->session, &failed->cause);
   co_return ok(documents);
 }
 
 Task<ApiReply> ControlApi::show_session(Call call) {
-  co_return ok(document_of(*call.session, mode_));
+  co_return ok(document_of(*call.session, mode_, call.failure));
 }
 
 Task<ApiReply> ControlApi::end_session(Call call) {
@@ -213,6 +233,24 @@ Task<ApiReply> ControlApi::add_rule(Call call) {
   const auto number = co_await sessions_.add_rule(call.session->id, list, *rule);
   if (!number) co_return problem(500, "failed", number.error().message);
   co_return ok(api::RuleAdded{describe(*rule), *number});
+}
+
+Task<ApiReply> ControlApi::forget_rule(Call call) {
+  const auto given = read_document<api::RuleToForget>(call.request.body);
+  if (!given) co_return bad_request(given.error());
+  auto rule = parse_rule_for(RuleList::deny, given->rule, "session forget");
+  if (!rule) rule = parse_rule_for(RuleList::allow, given->rule, "session forget");
+  if (!rule) co_return bad_request(rule.error());
+  const auto forgotten = co_await sessions_.forget(call.session->id, *rule);
+  if (!forgotten) co_return problem(500, "failed", forgotten.error().message);
+  if (forgotten->is_empty()) {
+    co_return problem(404, "no_such_rule",
+                      fmt::format("no added rule or answer of this session is {}; a rule of its "
+                                  "policy goes with an update or a reload",
+                                  describe(*rule)));
+  }
+  co_return ok(api::RulesForgotten{rule_texts(forgotten->allow), rule_texts(forgotten->deny),
+                                   rule_texts(forgotten->answers), forgotten->policy_number});
 }
 
 }  // namespace postern

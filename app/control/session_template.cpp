@@ -41,7 +41,7 @@ Task<Result<api::SessionExport>> export_session(Sessions& sessions, std::string 
                               .labels = session->labels,
                               .added_allow = written_rules(session->added_allow),
                               .added_deny = written_rules(session->added_deny),
-                              .placeholders = session->known_placeholders,
+                              .placeholders = session->credentials.placeholders,
                               .names = std::move(*names)};
   if (!session->tenant.empty()) document.tenant = session->tenant;
   if (session->own_policy) document.policy = session->own_policy->written;

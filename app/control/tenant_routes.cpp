@@ -49,7 +49,7 @@ Task<ApiReply> ControlApi::put_tenant_credential(Call call) {
   const auto credential = read_tenant_credential(path->credential, *definition);
   if (!credential) co_return bad_request(credential.error());
   const auto done =
-      co_await sessions_.set_tenant_credential(path->tenant, path->credential, *definition);
+      co_await sessions_.put_tenant_credential(path->tenant, path->credential, *definition);
   if (!done) co_return problem(500, "failed", done.error().message);
   co_return ok(tenant_credential_document(*credential));
 }
@@ -61,8 +61,7 @@ Task<ApiReply> ControlApi::remove_tenant_credential(Call call) {
     co_return problem(404, "no_such_credential",
                       fmt::format("{} has no credential {}", path->tenant, path->credential));
   }
-  const auto done =
-      co_await sessions_.set_tenant_credential(path->tenant, path->credential, std::nullopt);
+  const auto done = co_await sessions_.remove_tenant_credential(path->tenant, path->credential);
   if (!done) co_return problem(500, "failed", done.error().message);
   co_return ok(Done{});
 }

@@ -68,27 +68,29 @@ Task<ApiReply> ControlApi::show_export(Call call) {
 
 Task<ApiReply> ControlApi::freeze_or_thaw(Call call) {
   const bool frozen = call.request.head.path().ends_with("/freeze");
-  std::map<std::string, std::string> chosen;  // names, by id
+  std::vector<std::string> ids;
+  api::SessionNames document;
+  const auto choose = [&](const SupervisedSession& session) {
+    ids.push_back(session.id);
+    document.sessions.push_back(session.name);
+  };
   if (call.session != nullptr) {
-    chosen[call.session->id] = call.session->name;
+    choose(*call.session);
   } else {
     const auto given = read_document<api::LabelSelector>(call.request.body);
     if (!given) co_return bad_request(given.error());
     if (given->labels.empty()) co_return problem(400, "bad_request", "labels: name at least one");
     for (const auto& [id, session] : sessions_.by_id()) {
-      if (std::ranges::includes(session.labels, given->labels)) chosen[id] = session.name;
+      if (std::ranges::includes(session.labels, given->labels)) choose(session);
+    }
+    for (const auto& [id, failed] : sessions_.failed()) {
+      if (frozen && std::ranges::includes(failed->session.labels, given->labels))
+        choose(failed->session);
     }
   }
-  api::SessionNames document;
-  for (const auto& [id, name] : chosen) {
-    const auto done =
-        co_await sessions_.set_frozen(id, frozen, fmt::format("uid {}", call.request.user));
-    if (done) {
-      document.sessions.push_back(name);
-    } else if (sessions_.find(id) != nullptr) {
-      co_return problem(500, "failed", done.error().message);
-    }
-  }
+  const auto done = co_await sessions_.set_frozen(std::move(ids), frozen,
+                                                  fmt::format("uid {}", call.request.user));
+  if (!done) co_return problem(500, "failed", done.error().message);
   std::ranges::sort(document.sessions);
   co_return ok(document);
 }

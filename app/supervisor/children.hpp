@@ -12,6 +12,8 @@ void harden_process();
 
 // To the hard limit.
 void raise_descriptor_limit();
+// The hard limit, which the proxy has too.
+std::size_t descriptor_ceiling();
 
 // Wipes these variables from this process's environment, once the broker has its own copy.
 void forget_variables(const std::vector<std::string>& names);

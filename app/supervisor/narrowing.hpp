@@ -11,6 +11,8 @@ struct CredentialNarrowing {
   std::vector<std::string> repositories;
   std::map<std::string, std::string> permissions;
   std::vector<std::string> scopes;
+
+  bool operator==(const CredentialNarrowing&) const = default;
 };
 
 // From an entry of `credentials:` such as `{name: forge, repositories: [widget]}`.

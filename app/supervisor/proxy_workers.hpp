@@ -14,10 +14,13 @@ class ProxyWorkers {
   // The proxy starts with one worker, and gets up to `most` as sessions need them.
   ProxyWorkers(Channel& first, Channel& broker, std::size_t most);
 
-  // No call of these four may overlap another.
+  std::size_t most() const { return most_; }
+
+  // No call of these two may overlap another, or one that adds own sockets.
   Task<Result<>> configure(ConfigureProxy settings);
   // Gives a new session a worker with none, or else the one with the fewest.
   Task<> place(std::string session_id);
+
   void release(const std::string& session_id);
   void change_own_sockets(const std::vector<Endpoint>& added, const std::vector<Endpoint>& removed);
 

@@ -35,10 +35,10 @@ std::string url_with_password(const SupervisedSession& session) {
 
 Environment placeholder_variables(const SupervisedSession& session, const Config& config) {
   Environment variables;
-  for (const auto& [name, credential] : config.credentials) {
-    const auto placeholder = session.placeholders.find(name);
-    if (placeholder == session.placeholders.end()) continue;
-    for (const auto& variable : credential.env) variables[variable] = placeholder->second;
+  for (const auto& [name, placeholder] : session.credentials.enabled_placeholders()) {
+    const auto credential = config.credentials.find(name);
+    if (credential == config.credentials.end()) continue;
+    for (const auto& variable : credential->second.env) variables[variable] = placeholder;
   }
   return variables;
 }

@@ -1,18 +1,23 @@
-// How sessions begin, come back after a restart, and end.
+// How sessions begin and end.
 #include <sys/utsname.h>
 
-#include "app/commands/command.hpp"
+#include "app/supervisor/children.hpp"
 #include "app/supervisor/saved_answers.hpp"
 #include "app/supervisor/sessions.hpp"
 #include "broker/messages.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/net/sockets.hpp"
+#include "proxy/net/wall_timer.hpp"
 
 namespace postern {
 namespace {
 
 constexpr std::size_t session_id_length = 16;  // 80 random bits
+// A little longer than the broker waits for an issuer.
+constexpr std::chrono::seconds lease_ending_patience{3};
+constexpr std::size_t descriptors_of_the_proxy = 32;
+constexpr std::size_t descriptors_of_a_worker = 8;
 
 std::string node_name() {
   utsname system{};
@@ -21,20 +26,21 @@ std::string node_name() {
 }
 
 SupervisedSession new_session(SessionRequest& request) {
-  SupervisedSession session{.id = random_id(session_id_length),
-                            .name = request.name,
-                            .details = std::move(request.details),
-                            .started = wall_now(),
-                            .proxy_url = request.proxy_url,
-                            .approval_scope = request.approval_scope,
-                            .tenant = request.tenant,
-                            .labels = std::move(request.labels),
-                            .exit = std::move(request.exit),
-                            .opens_any_address = request.opens_any_address,
-                            .keeping = request.keeping,
-                            .added_allow = std::move(request.inherited.added_allow),
-                            .added_deny = std::move(request.inherited.added_deny),
-                            .known_placeholders = std::move(request.inherited.placeholders)};
+  SupervisedSession session{
+      .id = random_id(session_id_length),
+      .name = request.name,
+      .details = std::move(request.details),
+      .started = wall_now(),
+      .proxy_url = request.proxy_url,
+      .approval_scope = request.approval_scope,
+      .tenant = request.tenant,
+      .labels = std::move(request.labels),
+      .exit = std::move(request.exit),
+      .opens_any_address = request.opens_any_address,
+      .keeping = request.keeping,
+      .added_allow = std::move(request.inherited.added_allow),
+      .added_deny = std::move(request.inherited.added_deny),
+      .credentials = {.placeholders = std::move(request.inherited.placeholders)}};
   if (request.ttl) session.expires = session.started + *request.ttl;
   if (!request.tenant.empty()) {
     session.details["tenant"] = request.tenant;
@@ -45,18 +51,9 @@ SupervisedSession new_session(SessionRequest& request) {
   return session;
 }
 
-Task<Result<std::vector<Exit>>> open_planned_exit(SupervisedSession& session, ExitPlan plan,
-                                                  ExitOpening opening) {
-  auto opened = co_await open_exit(std::move(plan), opening);
-  if (!opened) co_return pass(opened);
-  session.exit = std::move(opened->plan);
-  session.proxy_url = std::move(opened->proxy_url);
-  session.keeper = std::move(opened->keeper);
-  for (auto& [key, value] : opened->details) session.details[key] = std::move(value);
-  co_return std::move(opened->sockets);
-}
-
 void note_exits(SupervisedSession& session, const std::vector<Exit>& exits) {
+  session.descriptors = exits.size() + 1;  // and the ledger
+  session.host_listeners.clear();
   for (const Exit& exit : exits) {
     if (exit.settings.password) session.proxy_password = exit.settings.password->secret;
     if (!exit.on_host_network) continue;
@@ -68,6 +65,19 @@ void note_exits(SupervisedSession& session, const std::vector<Exit>& exits) {
 
 }  // namespace
 
+Task<Result<>> Sessions::open_planned_exit(SupervisedSession& session, ExitOpening opening,
+                                           Admission& admission) {
+  if (!session.exit) co_return {};
+  auto opened = co_await open_exit(*session.exit, opening);
+  if (!opened) co_return pass(opened);
+  session.exit = std::move(opened->plan);
+  session.proxy_url = std::move(opened->proxy_url);
+  session.keeper = std::move(opened->keeper);
+  for (auto& [key, value] : opened->details) session.details[key] = std::move(value);
+  admission.exits = std::move(opened->sockets);
+  co_return {};
+}
+
 Task<Result<OpenedSession>> Sessions::open(SessionRequest request) {
   if (closing_) co_return fail("Postern is stopping");
   SupervisedSession session = new_session(request);
@@ -78,18 +88,15 @@ Task<Result<OpenedSession>> Sessions::open(SessionRequest request) {
     if (!policy) co_return pass(policy);
     session.own_policy = std::move(*policy);
   }
-  // Before the turn, so that a slow exit holds up no revocation.
-  if (session.exit) {
-    auto exits = co_await open_planned_exit(session, *session.exit, ExitOpening::first);
-    if (!exits) co_return pass(exits);
-    admission.exits = std::move(*exits);
-  }
+  // Before the turn, so that a slow exit holds up no other session.
+  auto opened_exit = co_await open_planned_exit(session, ExitOpening::first, admission);
+  if (!opened_exit) co_return pass(opened_exit);
   if (session.keeping != Keeping::none) admission.ledger = LedgerFile::fresh;
   const std::string id = session.id;
   auto admitted = co_await admit(session, std::move(admission));
   if (admitted) {
     const SupervisedSession& opened = sessions_.at(id);
-    co_return OpenedSession{id, opened.placeholders, opened.details};
+    co_return OpenedSession{id, opened.credentials.enabled_placeholders(), opened.details};
   }
   if (session.keeper) session.keeper->dismantle();
   if (session.keeping != Keeping::none) std::ignore = store_.remove(id);
@@ -105,26 +112,25 @@ Task<Result<>> Sessions::admit(SupervisedSession& newcomer, Admission admission)
     admission.ledger_file = std::move(*file);
   }
   const Turn turn = co_await take_turn();
-  if (closing_) co_return fail("Postern is stopping");
-  if (find_by_name(newcomer.name) != nullptr) {
-    co_return fail("there is a session named {} already", printable(newcomer.name));
-  }
-  if (!newcomer.approval_scope.empty()) {
-    auto saved = read_saved_answers(state_);
-    if (!saved) co_return pass(saved);
-    newcomer.saved_answers = rules_of_scope(*saved, newcomer.approval_scope);
-  }
-  // Listed first, because the proxy may ask a question before its reply is read.
-  SupervisedSession& session = sessions_.emplace(id, std::move(newcomer)).first->second;
-  proxy_.change_own_sockets(session.host_listeners, {});
+  if (auto room = check_room_for(newcomer); !room) co_return room;
+  // A source that is out of order must not cost a running guest its session.
   const bool resumed = admission.ledger == LedgerFile::resumed;
-  if (auto introduced = co_await introduce(session, std::move(admission)); !introduced) {
-    newcomer = std::move(sessions_.extract(id).mapped());
+  const bool check_sources = !resumed || newcomer.keeping == Keeping::with_serve_flags;
+  auto lending = co_await ask_broker(newcomer, terms_of(newcomer), check_sources);
+  Result<> introduced;
+  if (lending) {
+    co_await proxy_.place(id);
+    take_lending(newcomer, *lending);
+    introduced = co_await introduce(newcomer, std::move(admission));
+  } else {
+    introduced = pass(lending);
+  }
+  if (!introduced) {
     proxy_.release(id);
-    proxy_.change_own_sockets({}, newcomer.host_listeners);
     co_await end_leases(id);
     co_return introduced;
   }
+  SupervisedSession& session = sessions_.at(id);
   session.watchers = std::make_unique<Jobs>();
   if (session.keeper) {
     session.watchers->spawn(end_when(session.keeper->sandbox_gone(), id, EndCause::sandbox_gone));
@@ -136,98 +142,72 @@ Task<Result<>> Sessions::admit(SupervisedSession& newcomer, Admission admission)
   co_return {};
 }
 
-Task<Result<>> Sessions::introduce(SupervisedSession& session, Admission admission) {
-  // A source that is out of order must not cost a running guest its session.
+Result<> Sessions::check_room_for(const SupervisedSession& newcomer) const {
+  if (find_by_name(newcomer.name) != nullptr) {
+    return fail("there is a session named {} already", printable(newcomer.name));
+  }
+  // A quarter is kept for connections, without which no session could do anything or be told why.
+  std::size_t held =
+      descriptors_of_the_proxy + (descriptors_of_a_worker * proxy_.most()) + newcomer.descriptors;
+  for (const auto& [id, session] : sessions_) held += session.descriptors;
+  const std::size_t ceiling = descriptor_ceiling();
+  if (sessions_.empty() || held <= ceiling / 4 * 3) return {};
+  return fail(
+      "the {} open sessions hold their share of the {} files that Postern may have open; end some, "
+      "or raise its hard limit (`ulimit -Hn`, `LimitNOFILE`)",
+      sessions_.size(), ceiling);
+}
+
+// It is listed from the moment that the proxy is told, so that later changes follow that message.
+Task<Result<>> Sessions::introduce(SupervisedSession& newcomer, Admission admission) {
+  const std::string id = newcomer.id;
   const bool resumed = admission.ledger == LedgerFile::resumed;
-  const bool check_sources = !resumed || session.keeping == Keeping::with_serve_flags;
-  if (auto enabled = co_await enable_credentials(session, check_sources); !enabled)
-    co_return enabled;
-  OpenSession message{.id = session.id,
-                      .name = session.name,
-                      .labels = session.labels,
-                      .details = session.details,
-                      .policy = policy_of(session),
-                      .credentials = credentials_of(session),
-                      .saved_answers = session.saved_answers,
+  if (closing_) co_return fail("Postern is stopping");
+  if (resumed && !failed_.contains(id)) co_return no_session(id);
+  if (!newcomer.approval_scope.empty()) {
+    auto saved = read_saved_answers(state_);
+    if (!saved) co_return pass(saved);
+    newcomer.saved_answers = rules_of_scope(*saved, newcomer.approval_scope);
+  }
+  OpenSession message{.id = id,
+                      .name = newcomer.name,
+                      .labels = newcomer.labels,
+                      .details = newcomer.details,
+                      .policy = policy_of(newcomer),
+                      .credentials = newcomer.credentials.for_proxy(),
+                      .saved_answers = newcomer.saved_answers,
                       .ledger = admission.ledger,
-                      .names = std::move(admission.names)};
+                      .names = std::move(admission.names),
+                      .expires = newcomer.expires,
+                      .restraints = newcomer.restraints,
+                      .frozen = newcomer.frozen};
   message.memory_limit = config_.daemon.session_memory.value_or(message.memory_limit);
   Descriptors descriptors;
   for (Exit& exit : admission.exits) {
     message.exits.push_back(std::move(exit.settings));
     descriptors.push_back(std::move(exit.socket));
   }
-  if (admission.ledger_file) {
-    descriptors.push_back(std::move(admission.ledger_file));
-    if (auto saved = store_.save(session, SessionStore::Durability::process); !saved)
-      co_return saved;
+  if (admission.ledger_file) descriptors.push_back(std::move(admission.ledger_file));
+  if (!resumed) {
+    if (auto saved = save_now(newcomer, Durability::process); !saved) co_return saved;
   }
-  co_await proxy_.place(session.id);
-  auto pending = proxy_.of(session.id).call(message, std::move(descriptors));
+  auto stored = failed_.extract(id);
+  proxy_.change_own_sockets(newcomer.host_listeners, {});
+  sessions_.emplace(id, std::move(newcomer));
+  auto pending = proxy_.of(id).call(message, std::move(descriptors));
   auto state = co_await pending;
-  if (!state) co_return pass(state);
-  session.policy_number = state->policy_number;
-  session.frozen = session.frozen || state->frozen;
-  co_return {};
-}
-
-Task<Result<>> Sessions::resume_all(std::optional<SessionRequest> from_flags) {
-  for (const Error& problem : tenants_.load()) warn(problem.message);
-  auto ids = store_.list_ids();
-  if (!ids) co_return pass(ids);
-  for (const std::string& id : *ids) {
-    auto session = store_.load(id, config_);
-    if (session && session->keeping == Keeping::with_serve_flags) {
-      auto taken = co_await resume_with_flags(std::move(*session), from_flags);
-      if (!taken) co_return taken;
-      continue;
-    }
-    Result<> resumed;
-    if (session) {
-      resumed = co_await resume(*session);
-    } else {
-      resumed = pass(session);
-    }
-    if (resumed) continue;
-    // That is no fault of this session's, or of those after it.
-    auto either_stopped = race(proxy_.failure(), broker_.closed());
-    const auto stopped = co_await within(std::chrono::milliseconds(1), std::move(either_stopped));
-    if (stopped) co_return std::unexpected(*stopped);
-    warn(fmt::format("the session {} did not come back: {}; it is kept as {}",
-                     session ? printable(session->name) : id, resumed.error().message,
-                     store_.set_aside(id).native()));
+  if (!sessions_.contains(id)) co_return no_session(id);
+  SupervisedSession& session = sessions_.at(id);
+  if (state) {
+    session.policy_number = state->policy_number;
+    session.frozen = session.frozen || state->frozen;
+    co_return {};
   }
-  if (!from_flags) co_return {};
-  auto opened = co_await open(std::move(*from_flags));
-  if (!opened) co_return pass(opened);
-  co_return {};
-}
-
-// The flags say where it listens now, or that it is no longer wanted.
-Task<Result<>> Sessions::resume_with_flags(SupervisedSession session,
-                                           std::optional<SessionRequest>& from_flags) {
-  if (!from_flags) co_return store_.remove(session.id);
-  session.exit = std::move(from_flags->exit);
-  session.approval_scope = from_flags->approval_scope;
-  from_flags.reset();
-  co_return co_await resume(session);
-}
-
-Task<Result<>> Sessions::resume(SupervisedSession& session) {
-  auto ledger = co_await store_.open_ledger(session.id, LedgerFile::resumed);
-  if (!ledger) co_return pass(ledger);
-  Admission admission{.ledger = LedgerFile::resumed, .ledger_file = std::move(*ledger)};
-  const bool expired = session.expires && *session.expires <= wall_now();
-  if (session.exit) {
-    auto exits = co_await open_planned_exit(session, *session.exit, ExitOpening::after_restart);
-    if (!exits && !expired) co_return pass(exits);
-    // Opened even so, for its keeper to dismantle.
-    if (!expired) admission.exits = std::move(*exits);
-  }
-  const std::string id = session.id;
-  auto admitted = co_await admit(session, std::move(admission));
-  if (admitted && expired) std::ignore = co_await end(id, EndCause::expired);
-  co_return admitted;
+  proxy_.change_own_sockets({}, session.host_listeners);
+  newcomer = std::move(sessions_.extract(id).mapped());
+  failed_.insert(std::move(stored));
+  session_left_.notify();
+  co_return pass(state);
 }
 
 Task<> Sessions::end_when(Task<> due, std::string id, EndCause cause) {
@@ -241,33 +221,39 @@ Task<> Sessions::end_unasked(std::string id, EndCause cause) {
 }
 
 Task<Result<SessionSummary>> Sessions::end(std::string id, EndCause cause) {
+  if (failed_.contains(id)) {
+    if (auto removed = end_failed(id, cause); !removed) co_return pass(removed);
+    co_return SessionSummary();
+  }
+  while (ending_.contains(id)) co_await session_left_;
   if (last_ended_ && last_ended_->first == id) co_return last_ended_->second;
-  // Outside the turn, so that a slow issuer holds up no other session's change.
+  if (!sessions_.contains(id)) co_return no_session(id);
+  const bool may_have_leases = !sessions_.at(id).credentials.placeholders.empty();
   auto summary = co_await dismiss(id, cause);
-  co_await end_leases(std::move(id));
+  const auto patience = may_have_leases ? lease_ending_patience : std::chrono::seconds(0);
+  co_await within(patience, end_leases(std::move(id)));
   co_return summary;
 }
 
 Task<Result<SessionSummary>> Sessions::dismiss(std::string id, EndCause cause) {
-  const Turn turn = co_await take_turn();
-  if (last_ended_ && last_ended_->first == id) co_return last_ended_->second;
   const auto gone = sessions_.extract(id);
-  if (gone.empty()) co_return no_session(id);
   const SupervisedSession& session = gone.mapped();
+  ending_.emplace(id, session.host_listeners);
   const bool is_stored = session.keeping != Keeping::none;
   const bool comes_back = is_stored && cause == EndCause::daemon_stopped;
+  if (comes_back && unsaved_.contains(id)) std::ignore = save_now(session, Durability::power);
+  unsaved_.erase(id);
   const EndSession message{id, boost::describe::enum_to_string(cause, "")};
-  const auto removed = is_stored && !comes_back ? store_.remove(id) : Result<>();
+  auto removed = is_stored && !comes_back ? store_.remove(id) : Result<>();
   auto pending = proxy_.call(message);
   auto summary = co_await pending;
   proxy_.release(id);
-  if (summary) {
-    ended_usage_.add(summary->usage);
-    last_ended_.emplace(id, *summary);
-  }
+  if (summary) last_ended_.emplace(id, *summary);
   proxy_.change_own_sockets({}, session.host_listeners);
+  ending_.erase(id);
+  session_left_.notify();
   if (session.keeper && !comes_back) session.keeper->dismantle();
-  if (is_stored && !comes_back) store_.sync();
+  if (removed && is_stored && !comes_back) removed = store_.sync();
   publish("session_ended", session, {{"cause", json::string_view(message.cause)}});
   if (!removed)
     co_return fail("it has ended, but a restart would bring it back: {}", removed.error().message);
@@ -275,7 +261,7 @@ Task<Result<SessionSummary>> Sessions::dismiss(std::string id, EndCause cause) {
 }
 
 Task<> Sessions::ended(std::string id) {
-  while (sessions_.contains(id)) co_await change_ended_;
+  while (sessions_.contains(id) || ending_.contains(id)) co_await session_left_;
 }
 
 Task<> Sessions::end_leases(std::string id) {
@@ -300,6 +286,7 @@ Task<> Sessions::end_all() {
     std::ignore = co_await dismiss(id, EndCause::daemon_stopped);
     revocations.spawn(end_leases(id));
   }
+  while (!ending_.empty()) co_await session_left_;
   co_await revocations.join();
 }
 

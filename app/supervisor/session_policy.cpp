@@ -48,6 +48,12 @@ Result<std::vector<Rule>> read_written_rules(const std::vector<WrittenRule>& wri
   return rules;
 }
 
+std::optional<CredentialNarrowing> narrowing_in(const std::optional<OwnPolicy>& policy,
+                                                const std::string& credential) {
+  if (!policy || !policy->narrowings.contains(credential)) return std::nullopt;
+  return policy->narrowings.at(credential);
+}
+
 Result<OwnPolicy> read_own_policy(PolicyText written, Config config) {
   if (written.text.size() > own_policy_text_bytes) {
     return fail("a session's policy has at most {} MiB", own_policy_text_bytes >> 20U);

@@ -35,6 +35,9 @@ struct OwnPolicy {
   std::map<std::string, CredentialNarrowing> narrowings;  // by credential
 };
 
+std::optional<CredentialNarrowing> narrowing_in(const std::optional<OwnPolicy>& policy,
+                                                const std::string& credential);
+
 // Refuses what `config` does not let a session have.
 Result<OwnPolicy> read_own_policy(PolicyText written, Config config);
 

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 
 #include <algorithm>
+#include <set>
 
 #include "app/supervisor/stored_format.hpp"
 #include "proxy/core/files.hpp"
@@ -38,11 +39,14 @@ struct SessionFile {
   std::vector<WrittenRule> added_allow;
   std::vector<WrittenRule> added_deny;
   std::optional<std::string> sealed;
+  std::optional<CredentialHistory> credential_history;
+  std::optional<std::vector<std::string>> denied_by_answer;
+  std::optional<std::vector<std::string>> answers_set_aside;
 };
 BOOST_DESCRIBE_STRUCT(SessionFile, (),
                       (version, name, made_by_serve_flags, started, expires, details, labels,
                        tenant, approval_scope, exit, policy, policy_credentials, added_allow,
-                       added_deny, sealed))
+                       added_deny, sealed, credential_history, denied_by_answer, answers_set_aside))
 
 Result<SessionFile> read_session_file(const std::filesystem::path& path) {
   auto text = read_file(path);
@@ -50,6 +54,41 @@ Result<SessionFile> read_session_file(const std::filesystem::path& path) {
   auto document = parse_versioned(*text, session_format_version);
   if (!document) return pass(document);
   return from_json<SessionFile>(*document);
+}
+
+bool is_session_file(const std::filesystem::path& path) {
+  return path.native().ends_with(".json") || path.native().ends_with(".json.frozen");
+}
+
+std::string session_id_of(const std::filesystem::path& path) {
+  const std::string name = path.filename();
+  return name.substr(0, name.find('.'));
+}
+
+std::string session_seal_purpose(const std::string& id) {
+  return "session " + id;
+}
+
+std::vector<std::string> written_answers(const std::vector<Rule>& answers) {
+  std::vector<std::string> written;
+  written.reserve(answers.size());
+  for (const Rule& answer : answers) written.push_back(describe(answer));
+  return written;
+}
+
+// The sandbox chose the path in a question. One that makes no rule is only asked about again.
+std::vector<Rule> read_written_answers(const std::optional<std::vector<std::string>>& written) {
+  std::vector<Rule> answers;
+  for (const auto& text : written.value_or(std::vector<std::string>())) {
+    if (auto rule = parse_rule(text, "answer")) answers.push_back(std::move(*rule));
+  }
+  return answers;
+}
+
+Result<> sync_path(const std::filesystem::path& path) {
+  const UniqueFd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file || ::fsync(file.get()) != 0) return fail_errno("cannot sync {}", path.native());
+  return {};
 }
 
 Result<> restore_policy(const SessionFile& file, Config config, SupervisedSession& session) {
@@ -77,7 +116,9 @@ Result<> replace_in_cache(const std::filesystem::path& path, std::string_view co
   if (file && write_all(file.get(), content) && ::rename(draft.c_str(), path.c_str()) == 0) {
     return {};
   }
-  return fail_errno("cannot write {}", path.native());
+  auto failure = fail_errno("cannot write {}", path.native());
+  ::unlink(draft.c_str());
+  return failure;
 }
 
 }  // namespace
@@ -86,49 +127,68 @@ std::filesystem::path SessionStore::file(const std::string& id, std::string_view
   return directory_ / fmt::format("{}.{}", id, extension);
 }
 
+bool SessionStore::has(const std::string& id, std::string_view extension) const {
+  return ::access(file(id, extension).c_str(), F_OK) == 0;
+}
+
+void SessionStore::try_key(KeyTrial& trial) const {
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(directory_, error), end;
+       !error && entry != end && !trial.fits; entry.increment(error)) {
+    if (!is_session_file(entry->path())) continue;
+    const auto stored = read_session_file(entry->path());
+    if (!stored || !stored->sealed) continue;
+    const auto purpose = session_seal_purpose(session_id_of(entry->path()));
+    trial.note(entry->path(), sealer_.unseal(purpose, *stored->sealed));
+  }
+}
+
 Result<std::vector<std::string>> SessionStore::list_ids() const {
   if (auto made = make_private_directory(directory_); !made) return pass(made);
-  std::vector<std::string> ids;
+  std::set<std::string> ids;
   std::error_code error;
   for (std::filesystem::directory_iterator entry(directory_, error), end; !error && entry != end;
        entry.increment(error)) {
     const auto& path = entry->path();
-    const std::string id = path.stem();
-    if (path.extension() == ".json") ids.push_back(id);
+    const std::string id = session_id_of(path);
+    if (is_session_file(path)) ids.insert(id);
+    // Version 0.1.0 set sessions aside as `ID.json.failed`, for their user to rename back.
     const bool orphan = (path.extension() == ".ledger" || path.extension() == ".allowances") &&
-                        ::access(file(id, "json").c_str(), F_OK) != 0 &&
-                        ::access(file(id, "json.failed").c_str(), F_OK) != 0;
+                        !has(id, "json") && !has(id, "json.frozen") && !has(id, "json.failed");
     if (orphan || path.extension() == ".tmp") ::unlink(path.c_str());
   }
   if (error) return fail("cannot list {}: {}", directory_.native(), error.message());
-  std::ranges::sort(ids);
-  return ids;
+  return std::vector(ids.begin(), ids.end());
 }
 
-Result<SupervisedSession> SessionStore::load(const std::string& id, const Config& config) const {
-  auto stored = read_session_file(file(id, "json"));
-  if (!stored) return pass(stored);
-  SupervisedSession session{
-      .id = id,
-      .name = stored->name,
-      .details = stored->details,
-      .started = stored->started,
-      .approval_scope = stored->approval_scope,
-      .tenant = stored->tenant,
-      .labels = stored->labels,
-      .expires = stored->expires,
-      .exit = stored->exit,
-      .opens_any_address = stored->made_by_serve_flags,
-      .keeping = stored->made_by_serve_flags ? Keeping::with_serve_flags : Keeping::until_ended};
-  if (auto restored = restore_policy(*stored, config, session); !restored) return pass(restored);
-  if (!stored->sealed) return session;
-  auto text = sealer_.unseal("session " + id, *stored->sealed);
-  if (!text) return pass(text);
+Result<> SessionStore::load(SupervisedSession& session, const Config& config) const {
+  session.frozen = has(session.id, "json.frozen");
+  const bool only_marked = session.frozen && !has(session.id, "json");
+  const auto path = file(session.id, only_marked ? "json.frozen" : "json");
+  auto stored = read_session_file(path);
+  if (!stored) return fail("cannot use {}: {}", path.native(), stored.error().message);
+  session.name = stored->name;
+  session.details = stored->details;
+  session.started = stored->started;
+  session.approval_scope = stored->approval_scope;
+  session.tenant = stored->tenant;
+  session.labels = stored->labels;
+  session.expires = stored->expires;
+  session.exit = stored->exit;
+  session.opens_any_address = stored->made_by_serve_flags;
+  session.keeping = stored->made_by_serve_flags ? Keeping::with_serve_flags : Keeping::until_ended;
+  session.credentials.history = stored->credential_history.value_or(CredentialHistory());
+  session.restraints = {.denied = read_written_answers(stored->denied_by_answer),
+                        .set_aside = read_written_answers(stored->answers_set_aside)};
+  if (auto restored = restore_policy(*stored, config, session); !restored) return restored;
+  if (!stored->sealed) return {};
+  auto text = sealer_.unseal(session_seal_purpose(session.id), *stored->sealed);
+  if (!text) return fail("cannot open {}: {}", path.native(), text.error().message);
   auto part = from_json<SealedPart>(parse_json(text->reveal()).value_or(nullptr));
   if (!part) return pass(part);
   if (session.exit) session.exit->password = std::move(part->password);
-  session.known_placeholders = std::move(part->placeholders);
-  return session;
+  session.credentials.placeholders = std::move(part->placeholders);
+  return {};
 }
 
 Result<> SessionStore::save(const SupervisedSession& session, Durability durability) const {
@@ -143,25 +203,39 @@ Result<> SessionStore::save(const SupervisedSession& session, Durability durabil
                      .approval_scope = session.approval_scope,
                      .exit = session.exit,
                      .added_allow = written_rules(session.added_allow),
-                     .added_deny = written_rules(session.added_deny)};
+                     .added_deny = written_rules(session.added_deny),
+                     .credential_history = session.credentials.history,
+                     .denied_by_answer = written_answers(session.restraints.denied),
+                     .answers_set_aside = written_answers(session.restraints.set_aside)};
   if (session.own_policy) {
     stored.policy = session.own_policy->written;
     stored.policy_credentials = session.own_policy->settings.credentials;
   }
-  SealedPart part{.placeholders = session.known_placeholders};
+  SealedPart part{.placeholders = session.credentials.placeholders};
   if (stored.exit) part.password = std::exchange(stored.exit->password, std::nullopt);
   if (part.password || !part.placeholders.empty()) {
-    auto sealed = sealer_.seal("session " + session.id, write_json(to_json(part)));
+    auto sealed = sealer_.seal(session_seal_purpose(session.id), write_json(to_json(part)));
     if (!sealed) return pass(sealed);
     stored.sealed = std::move(*sealed);
   }
   const auto path = file(session.id, "json");
   const auto text = write_json(to_json(stored)) + "\n";
-  return durability == Durability::power ? replace_file(path, text) : replace_in_cache(path, text);
+  auto saved =
+      durability == Durability::power ? replace_file(path, text) : replace_in_cache(path, text);
+  if (saved) ::unlink(file(session.id, "json.frozen").c_str());
+  return saved;
+}
+
+Result<> SessionStore::mark_frozen(const std::string& id) const {
+  const auto path = file(id, "json");
+  if (::rename(path.c_str(), file(id, "json.frozen").c_str()) == 0) return sync();
+  if (errno == ENOENT) return {};
+  return fail_errno("cannot rename {}", path.native());
 }
 
 Result<> SessionStore::remove(const std::string& id) const {
-  for (const auto& path : {file(id, "json"), file(id, "ledger"), file(id, "allowances")}) {
+  for (const auto* extension : {"json", "json.frozen", "ledger", "allowances"}) {
+    const auto path = file(id, extension);
     if (::unlink(path.c_str()) != 0 && errno != ENOENT) {
       return fail_errno("cannot remove {}", path.native());
     }
@@ -169,15 +243,12 @@ Result<> SessionStore::remove(const std::string& id) const {
   return {};
 }
 
-void SessionStore::sync() const {
-  const UniqueFd directory(::open(directory_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (directory) ::fsync(directory.get());
+Result<> SessionStore::sync() const {
+  return sync_path(directory_);
 }
 
-std::filesystem::path SessionStore::set_aside(const std::string& id) const {
-  const auto path = file(id, "json");
-  const auto aside = file(id, "json.failed");
-  return ::rename(path.c_str(), aside.c_str()) == 0 ? aside : path;
+Result<> SessionStore::sync_ledger(const std::string& id) const {
+  return sync_path(file(id, "ledger"));
 }
 
 Task<Result<UniqueFd>> SessionStore::open_ledger(std::string id, LedgerFile kind) const {

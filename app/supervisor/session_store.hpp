@@ -2,6 +2,7 @@
 #pragma once
 
 #include "app/supervisor/state_directory.hpp"
+#include "app/supervisor/stored_format.hpp"
 #include "app/supervisor/supervised_session.hpp"
 #include "broker/sealing.hpp"
 
@@ -17,22 +18,28 @@ class SessionStore {
   SessionStore(const StateDirectory& state, Sealer& sealer)
       : directory_(state.sessions()), sealer_(sealer) {}
 
+  void try_key(KeyTrial& trial) const;
   // Also clears away what a killed daemon left half made.
   Result<std::vector<std::string>> list_ids() const;
-  // With no exit open. Its policy may name what `config` no longer grants.
-  Result<SupervisedSession> load(const std::string& id, const Config& config) const;
+  // Fills in the session with that id, as far as it can be read. No exit is open, and its policy
+  // may name what `config` no longer grants.
+  Result<> load(SupervisedSession& session, const Config& config) const;
   Result<> save(const SupervisedSession& session, Durability durability) const;
+  // Has the session come back frozen, unless it is saved again first. This renames its file to
+  // `ID.json.frozen`, which takes no room.
+  Result<> mark_frozen(const std::string& id) const;
   Result<> remove(const std::string& id) const;
   // Makes removals outlast the kernel.
-  void sync() const;
-  // Keeps a session that did not come back from being tried again. Gives where it went.
-  std::filesystem::path set_aside(const std::string& id) const;
+  Result<> sync() const;
+  // Likewise what the proxy has put into the ledger.
+  Result<> sync_ledger(const std::string& id) const;
 
   // Waits a while for the proxy of a killed daemon to let go of it, and so of the session's exit.
   Task<Result<UniqueFd>> open_ledger(std::string id, LedgerFile kind) const;
 
  private:
   std::filesystem::path file(const std::string& id, std::string_view extension) const;
+  bool has(const std::string& id, std::string_view extension) const;
 
   std::filesystem::path directory_;
   Sealer& sealer_;

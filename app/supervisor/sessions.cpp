@@ -1,20 +1,29 @@
 #include "app/supervisor/sessions.hpp"
 
 #include <algorithm>
-#include <array>
-#include <span>
 
 #include "app/supervisor/broker_setup.hpp"
 #include "app/supervisor/host_files.hpp"
-#include "app/supervisor/saved_answers.hpp"
+#include "app/supervisor/state_check.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
+namespace {
 
-Task<> wall_time_reached(WallTime time) {
-  constexpr std::chrono::milliseconds longest_nap{5000};
-  while (wall_now() < time) co_await sleep_for(std::min(time - wall_now(), longest_nap));
+Task<> note_first_failure(Task<Result<>> task, Result<>& first) {
+  auto done = co_await task;
+  if (first) first = std::move(done);
+}
+
+}  // namespace
+
+Task<Result<>> Sessions::all_at_once(std::vector<Task<Result<>>> tasks) {
+  Result<> first;
+  Jobs running;
+  for (auto& task : tasks) running.spawn(note_first_failure(std::move(task), first));
+  co_await running.join();
+  co_return first;
 }
 
 Sessions::Turn::~Turn() {
@@ -37,9 +46,11 @@ Sessions::Sessions(Config config, const StateDirectory& state, ProxyWorkers& pro
       state_(state),
       proxy_(proxy),
       broker_(broker),
-      sealer_(config_.daemon.sealing_key.value_or(state.sealing_key()),
-              !config_.daemon.sealing_key) {
+      sealer_(sealer_for(config_, state)) {
   proxy.on<EvasionSeen>([this](const EvasionSeen& seen) { react_to(seen); });
+  proxy.on<RestraintsChanged>(
+      [this](RestraintsChanged changed) { keep_restraints(std::move(changed)); });
+  jobs_.spawn(save_until_saved());
   jobs_.spawn(follow_resolver_files([this] { return configure_proxy_in_turn(); }));
 }
 
@@ -53,6 +64,15 @@ const SupervisedSession* Sessions::find_by_name(std::string_view name) const {
     if (session.name == name) return &session;
   }
   return nullptr;
+}
+
+std::vector<std::string> Sessions::ids_where(
+    const std::function<bool(const SupervisedSession&)>& chosen) const {
+  std::vector<std::string> ids;
+  for (const auto& [id, session] : sessions_) {
+    if (chosen(session)) ids.push_back(id);
+  }
+  return ids;
 }
 
 Result<OwnPolicy> Sessions::read_policy(PolicyText policy, const std::string& tenant) const {
@@ -72,8 +92,9 @@ Result<> Sessions::check(const SessionRequest& request) const {
 PolicySettings Sessions::policy_of(const SupervisedSession& session) const {
   PolicySettings policy =
       session.own_policy ? bound_by_config(session.own_policy->settings, config_) : config_.policy;
-  std::erase_if(policy.credentials,
-                [&](const std::string& name) { return find_credential(session, name) == nullptr; });
+  std::erase_if(policy.credentials, [&](const std::string& name) {
+    return !session.credentials.enabled.contains(name);
+  });
   std::ranges::copy_if(session.added_allow, std::back_inserter(policy.allow),
                        [&](const Rule& rule) {
                          return session.opens_any_address || check_grantable(rule, config_.network);
@@ -83,15 +104,22 @@ PolicySettings Sessions::policy_of(const SupervisedSession& session) const {
 }
 
 Task<Result<>> Sessions::configure_proxy() {
+  return configure_proxy_for(config_);
+}
+
+Task<Result<>> Sessions::configure_proxy_for(const Config& config) {
   ConfigureProxy message;
-  message.audit_directory = config_.audit_directory.value_or(state_.audit());
+  message.audit_directory = config.audit_directory.value_or(state_.audit());
   if (auto made = make_private_directory(message.audit_directory); !made) co_return made;
-  message.audit = config_.audit;
-  message.network = config_.network;
+  message.audit = config.audit;
+  message.network = config.network;
   if (auto read = read_host_files(message); !read) co_return read;
   message.own_sockets = other_own_sockets_;
   for (const auto& [id, session] : sessions_) {
     std::ranges::copy(session.host_listeners, std::back_inserter(message.own_sockets));
+  }
+  for (const auto& [id, listeners] : ending_) {
+    std::ranges::copy(listeners, std::back_inserter(message.own_sockets));
   }
   co_return co_await proxy_.configure(std::move(message));
 }
@@ -106,22 +134,24 @@ Task<Result<>> Sessions::reload(Config config) {
   config.audit_directory = config_.audit_directory;
   config.audit = config_.audit;
   config.ca = config_.ca;
-  std::swap(config_, config);
   // What is likeliest to fail comes first, so that a bad config never reaches a session's policy.
-  static constexpr std::array steps{&Sessions::configure_credentials, &Sessions::configure_proxy,
-                                    &Sessions::send_policies};
+  auto lendings = co_await prepare_for(config);
   Result<> applied;
-  std::size_t tried = 0;
-  for (; applied && tried < steps.size(); ++tried) applied = co_await (this->*steps.at(tried))();
-  if (applied) co_return {};
-  std::swap(config_, config);
-  for (const auto step : std::span(steps).first(tried)) {
-    if (auto restored = co_await (this->*step)(); !restored) {
-      co_return fail("{}; and going back failed: {}", applied.error().message,
-                     restored.error().message);
-    }
+  if (lendings) {
+    std::swap(config_, config);
+    applied = co_await follow_config(std::move(*lendings));
+    if (applied) co_return {};
+    std::swap(config_, config);
+  } else {
+    applied = pass(lendings);
   }
-  co_return applied;
+  auto earlier = co_await prepare_for(config_);
+  Result<> restored;
+  if (!earlier) restored = pass(earlier);
+  if (earlier && lendings) restored = co_await follow_config(std::move(*earlier));
+  if (restored) co_return applied;
+  co_return fail("{}; and going back failed: {}", applied.error().message,
+                 restored.error().message);
 }
 
 Task<Result<>> Sessions::configure_proxy_in_turn() {
@@ -129,117 +159,49 @@ Task<Result<>> Sessions::configure_proxy_in_turn() {
   co_return co_await configure_proxy();
 }
 
-Task<Result<>> Sessions::configure_credentials() {
-  auto configured = co_await set_up_broker(broker_, broker_configuration(config_, state_));
+Task<Result<Sessions::Lendings>> Sessions::prepare_for(const Config& config) {
+  auto configured = co_await set_up_broker(broker_, broker_configuration(config, state_));
   if (!configured) co_return pass(configured);
+  Lendings lendings;
+  const auto ids = ids_where([](const SupervisedSession& /*session*/) { return true; });
+  for (const auto& id : ids) {
+    const SupervisedSession* session = find(id);
+    if (session == nullptr) continue;
+    const Terms terms{config, session->own_policy};
+    auto lending = co_await ask_broker(*session, terms, true);
+    if (!lending) co_return pass(lending);
+    lendings.emplace(id, std::move(*lending));
+  }
+  auto told = co_await configure_proxy_for(config);
+  if (!told) co_return pass(told);
+  co_return lendings;
+}
+
+Task<Result<>> Sessions::follow_config(Lendings lendings) {
+  std::set<std::string> changed;
   for (auto& [id, session] : sessions_) {
-    const auto known = session.known_placeholders.size();
-    if (auto enabled = co_await enable_credentials(session); !enabled) co_return enabled;
-    if (session.known_placeholders.size() == known) continue;
-    if (auto stored = store_change(session, SessionStore::Durability::process); !stored)
-      co_return stored;
+    if (take_lending(session, lendings[id])) changed.insert(id);
+  }
+  for (const auto& entry : lendings) {
+    auto sent = co_await send_policy(entry.first);
+    if (!sent) co_return sent;
+    if (changed.contains(entry.first)) std::ignore = store_change(entry.first, Durability::process);
   }
   co_return {};
 }
 
-Task<Result<>> Sessions::send_policies() {
-  for (auto& [id, session] : sessions_) {
-    if (auto sent = co_await send_policy(session); !sent) co_return sent;
-  }
-  co_return {};
-}
-
-Task<Result<>> Sessions::send_policy(SupervisedSession& session) {
-  const UpdatePolicy message{session.id, policy_of(session), credentials_of(session),
-                             session.saved_answers};
+Task<Result<>> Sessions::send_policy(std::string id) {
+  const SupervisedSession* session = find(id);
+  if (session == nullptr) co_return {};
+  const UpdatePolicy message{id, policy_of(*session), session->credentials.for_proxy(),
+                             session->saved_answers};
   auto pending = proxy_.call(message);
   auto updated = co_await pending;
+  if (!sessions_.contains(id)) co_return {};
   if (!updated) co_return pass(updated);
-  session.policy_number = updated->number;
-  publish("policy_updated", session, {{"policy_number", updated->number}});
+  sessions_.at(id).policy_number = updated->number;
+  publish("policy_updated", sessions_.at(id), {{"policy_number", updated->number}});
   co_return {};
-}
-
-Result<> Sessions::store_change(const SupervisedSession& session,
-                                SessionStore::Durability durability) {
-  if (session.keeping == Keeping::none) return {};
-  const auto saved = store_.save(session, durability);
-  if (saved) return {};
-  // A restart must not bring back the policy that it had before.
-  const auto aside = store_.set_aside(session.id);
-  return fail(
-      "the change holds, but the session will not outlast a restart: {}; its earlier state is in "
-      "{}",
-      saved.error().message, aside.native());
-}
-
-Task<Result<std::uint64_t>> Sessions::update(std::string id, PolicyText policy,
-                                             SessionStore::Durability durability) {
-  const Turn turn = co_await take_turn();
-  if (!sessions_.contains(id)) co_return no_session(id);
-  SupervisedSession& session = sessions_.at(id);
-  auto read = read_policy(std::move(policy), session.tenant);
-  if (!read) co_return pass(read);
-  auto earlier = std::exchange(session.own_policy, std::move(*read));
-  if (auto enabled = co_await enable_credentials(session); !enabled) {
-    session.own_policy = std::move(earlier);
-    co_return pass(enabled);
-  }
-  session.added_allow.clear();
-  session.added_deny.clear();
-  if (auto sent = co_await send_policy(session); !sent) co_return pass(sent);
-  if (auto stored = store_change(session, durability); !stored) co_return pass(stored);
-  co_return session.policy_number;
-}
-
-Task<Result<std::uint64_t>> Sessions::add_rule(std::string id, AddedAs list, Rule rule) {
-  const Turn turn = co_await take_turn();
-  if (!sessions_.contains(id)) co_return no_session(id);
-  SupervisedSession& session = sessions_.at(id);
-  auto& rules = list == AddedAs::allow ? session.added_allow : session.added_deny;
-  if (std::ranges::find(rules, rule) != rules.end()) co_return session.policy_number;
-  rules.push_back(std::move(rule));
-  auto sent = check_rules_fit(rules);
-  if (sent) sent = co_await send_policy(session);
-  if (!sent) {
-    rules.pop_back();
-    co_return pass(sent);
-  }
-  if (auto stored = store_change(session, SessionStore::Durability::power); !stored)
-    co_return pass(stored);
-  co_return session.policy_number;
-}
-
-Task<Result<>> Sessions::set_frozen(std::string id, bool frozen, std::string by) {
-  const Turn turn = co_await take_turn();
-  if (!sessions_.contains(id)) co_return no_session(id);
-  SupervisedSession& session = sessions_.at(id);
-  const FreezeSession message{id, frozen, by};
-  auto pending = proxy_.call(message);
-  auto done = co_await pending;
-  if (!done) co_return pass(done);
-  if (std::exchange(session.frozen, frozen) == frozen) co_return {};
-  publish(frozen ? "session_frozen" : "session_thawed", session, {{"by", json::string_view(by)}});
-  co_return {};
-}
-
-void Sessions::react_to(const EvasionSeen& seen) {
-  const auto found = sessions_.find(seen.session_id);
-  if (found == sessions_.end()) return;
-  SupervisedSession& session = found->second;
-  publish("evasion", session,
-          {{"id", to_json(printable(seen.flow_id))},
-           {"reason", to_json(printable(seen.reason))},
-           {"destination", to_json(printable(seen.destination))},
-           {"detail", to_json(printable(seen.detail))},
-           {"action", to_json(seen.action)}});
-  if (seen.action == OnEvasion::alert) return;
-  session.frozen = true;
-  if (seen.action == OnEvasion::end) {
-    jobs_.spawn(end_unasked(session.id, EndCause::evasion));
-  } else {
-    publish("session_frozen", session, {{"by", "on_evasion"}});
-  }
 }
 
 void Sessions::publish(std::string_view event, const SupervisedSession& session,
@@ -253,13 +215,11 @@ void Sessions::publish(std::string_view event, const SupervisedSession& session,
 }
 
 Task<Result<SessionUsage>> Sessions::usage(std::optional<std::string> id) {
-  // In turn, so that a session that is ending is counted once.
-  const Turn turn = co_await take_turn();
   const ReportUsage message{std::move(id)};
   if (message.session_id) co_return co_await proxy_.of(*message.session_id).call(message);
   auto parts = co_await proxy_.call_all(message);
   if (!parts) co_return pass(parts);
-  SessionUsage sum{ended_usage_.decisions, ended_usage_.bytes_out, ended_usage_.bytes_in};
+  SessionUsage sum;
   for (const SessionUsage& part : *parts) sum.add(part);
   co_return sum;
 }
@@ -282,29 +242,6 @@ void Sessions::drop_clients(const std::string& id) {
 
 void Sessions::log_turned_away(const ClientsTurnedAway& message) {
   proxy_.of("").notify(message);
-}
-
-Task<Result<>> Sessions::save(std::string scope, Rule rule) {
-  const Turn turn = co_await take_turn();
-  if (auto saved = save_answer(state_, scope, rule); !saved) co_return saved;
-  co_return co_await send_saved_answers();
-}
-
-Task<Result<>> Sessions::reload_saved_answers() {
-  const Turn turn = co_await take_turn();
-  co_return co_await send_saved_answers();
-}
-
-Task<Result<>> Sessions::send_saved_answers() {
-  auto saved = read_saved_answers(state_);
-  if (!saved) co_return pass(saved);
-  for (auto& [id, session] : sessions_) {
-    auto rules = rules_of_scope(*saved, session.approval_scope);
-    if (rules == session.saved_answers) continue;
-    session.saved_answers = std::move(rules);
-    if (auto sent = co_await send_policy(session); !sent) co_return sent;
-  }
-  co_return {};
 }
 
 }  // namespace postern

@@ -2,6 +2,8 @@
 // in step with both.
 #pragma once
 
+#include <set>
+
 #include "app/supervisor/proxy_workers.hpp"
 #include "app/supervisor/session_events.hpp"
 #include "app/supervisor/session_store.hpp"
@@ -13,12 +15,28 @@ namespace postern {
 enum class EndCause { ended, expired, sandbox_gone, evasion, daemon_stopped };
 BOOST_DESCRIBE_ENUM(EndCause, ended, expired, sandbox_gone, evasion, daemon_stopped)
 
-// The wall clock runs on while the host sleeps, and the loop's does not.
-Task<> wall_time_reached(WallTime time);
+// What `session forget` took back.
+struct Forgotten {
+  std::vector<Rule> allow;
+  std::vector<Rule> deny;
+  std::vector<Rule> answers;
+  std::uint64_t policy_number = 0;
 
-// Changes are made one at a time.
+  bool is_empty() const { return allow.empty() && deny.empty() && answers.empty(); }
+};
+
+struct CredentialRevocation {
+  std::vector<std::string> sessions;          // the names of those that had it enabled
+  std::optional<std::string> issuer_failure;  // why a token may still be alive
+};
+
+// Changes that need the broker take turns. Those that take something away wait for the proxy alone,
+// and for the disk only once they are in effect. So a session may change or end during any wait,
+// and its state must be fit to send at every moment.
 class Sessions {
  public:
+  using Durability = SessionStore::Durability;
+
   Sessions(Config config, const StateDirectory& state, ProxyWorkers& proxy, Channel& broker);
 
   const Config& config() const { return config_; }
@@ -28,10 +46,9 @@ class Sessions {
   const std::map<std::string, SupervisedSession>& by_id() const { return sessions_; }
   const SupervisedSession* find(const std::string& id) const;
   const SupervisedSession* find_by_name(std::string_view name) const;
+  const std::map<std::string, std::shared_ptr<FailedSession>>& failed() const { return failed_; }
+  const FailedSession* find_failed(std::string_view id_or_name) const;
   PolicySettings policy_of(const SupervisedSession& session) const;
-  // Null if the session may not have it.
-  const CredentialConfig* find_credential(const SupervisedSession& session,
-                                          const std::string& name) const;
 
   Task<Result<>> configure_proxy();
   Task<Result<>> reload(Config config);
@@ -46,13 +63,8 @@ class Sessions {
   // Opens the stored sessions, and the one that `serve`'s flags ask for. Only that one must
   // succeed.
   Task<Result<>> resume_all(std::optional<SessionRequest> from_flags);
-  // Gives the number of the new policy.
-  Task<Result<std::uint64_t>> update(
-      std::string id, PolicyText policy,
-      SessionStore::Durability durability = SessionStore::Durability::power);
-  Task<Result<>> set_frozen(std::string id, bool frozen, std::string by);
   // Ending the latest to have ended gives its summary again: `run` ends its session when the
-  // command exits, whether or not `session end` came first.
+  // command exits, whether or not `session end` came first. It ends a failed one too.
   Task<Result<SessionSummary>> end(std::string id, EndCause cause = EndCause::ended);
   // Finishes once that session is no longer open.
   Task<> ended(std::string id);
@@ -61,18 +73,26 @@ class Sessions {
   bool is_closing() const { return closing_; }
   // The stored ones stay stored.
   Task<> end_all();
-  Channel& broker() { return broker_; }
 
-  // Gives the number of the new policy.
+  // These two give the number of the new policy. An update or an allow that fails changes nothing.
+  Task<Result<std::uint64_t>> update(std::string id, PolicyText policy,
+                                     Durability durability = Durability::power);
   Task<Result<std::uint64_t>> add_rule(std::string id, AddedAs list, Rule rule);
+  Task<Result<Forgotten>> forget(std::string id, Rule rule);
+  // A failed session that is frozen comes back so.
+  Task<Result<>> set_frozen(std::vector<std::string> ids, bool frozen, std::string by);
   Task<Result<>> save(std::string scope, Rule rule);
   // Brings every session in line with the file of saved answers.
   Task<Result<>> reload_saved_answers();
 
   const TenantCredentials& tenants() const { return tenants_; }
-  // Registers, replaces or, with no definition, removes it. That tenant's sessions follow.
-  Task<Result<>> set_tenant_credential(std::string tenant, std::string name,
-                                       std::optional<json::value> definition);
+  // That tenant's sessions follow.
+  Task<Result<>> put_tenant_credential(std::string tenant, std::string name,
+                                       json::value definition);
+  Task<Result<>> remove_tenant_credential(std::string tenant, std::string name);
+  // From that tenant's sessions, for their life. With no tenant, it is the config's credential that
+  // goes or, if that has none of the name, every tenant's.
+  Task<Result<CredentialRevocation>> revoke(std::string name, std::optional<std::string> tenant);
 
   // With no id, of every session that this process has had.
   Task<Result<SessionUsage>> usage(std::optional<std::string> id);
@@ -84,7 +104,7 @@ class Sessions {
   void log_turned_away(const ClientsTurnedAway& message);
 
  private:
-  // The right to change sessions. Its holder may keep references to them while it waits.
+  // The right to tell the broker what it may lend, and the proxy its settings.
   class Turn {
    public:
     explicit Turn(Sessions& owner) : owner_(&owner) { owner.changing_ = true; }
@@ -101,31 +121,89 @@ class Sessions {
     LedgerFile ledger = LedgerFile::none;
     UniqueFd ledger_file;
   };
+  // What a session's credentials follow from. These may be ones that it is about to get.
+  struct Terms {
+    const Config& config;
+    const std::optional<OwnPolicy>& own_policy;
+
+    const PolicySettings& settings() const {
+      return own_policy ? own_policy->settings : config.policy;
+    }
+  };
+  // What the broker has agreed to lend to one session.
+  struct Lending {
+    std::map<std::string, std::string> placeholders;  // by credential
+    std::set<std::string> of_tenant;
+  };
+  using Lendings = std::map<std::string, Lending>;  // by session
 
   static std::unexpected<Error> no_session(std::string_view id);
+  // Runs them at once, to their ends. Gives the first failure.
+  static Task<Result<>> all_at_once(std::vector<Task<Result<>>> tasks);
   Task<Turn> take_turn();
+  std::vector<std::string> ids_where(
+      const std::function<bool(const SupervisedSession&)>& chosen) const;
+  void publish(std::string_view event, const SupervisedSession& session, json::object data);
 
+  // sessions.cpp
+  Task<Result<>> configure_proxy_for(const Config& config);
+  Task<Result<>> configure_proxy_in_turn();
+  Task<Result<Lendings>> prepare_for(const Config& config);
+  Task<Result<>> follow_config(Lendings lendings);
+  // A session that has ended is no failure.
+  Task<Result<>> send_policy(std::string id);
+
+  // session_saving.cpp
+  Result<> save_now(const SupervisedSession& session, Durability durability);
+  // For a change that is in effect. What can't be saved now is saved later.
+  Result<> store_change(const std::string& id, Durability durability);
+  Task<> save_until_saved();
+  // Sends the policies at once, and then stores them.
+  Task<Result<>> enforce(std::vector<std::string> ids);
+
+  // session_changes.cpp
+  bool needs_broker(const SupervisedSession& session, const std::optional<OwnPolicy>& policy) const;
+  Result<> replace_policy(SupervisedSession& session, std::optional<OwnPolicy> policy,
+                          const Lending& lending, Durability durability);
+  Task<Result<>> replace_policy_with_broker(std::string id, std::optional<OwnPolicy> policy,
+                                            Durability durability);
+  Task<Result<>> send_frozen(std::string id, bool frozen, std::string by);
+  Result<> store_frozen(const std::string& id);
+  void react_to(const EvasionSeen& seen);
+  void keep_restraints(RestraintsChanged changed);
+
+  // session_credentials.cpp
+  Terms terms_of(const SupervisedSession& session) const { return {config_, session.own_policy}; }
+  // Null if the session may not have it.
+  const CredentialConfig* find_credential(const SupervisedSession& session, Terms terms,
+                                          const std::string& name) const;
+  std::vector<std::string> wanted_credentials(const SupervisedSession& session, Terms terms) const;
+  // In turn. Its arguments need last only until it first waits.
+  Task<Result<Lending>> ask_broker(const SupervisedSession& session, Terms terms,
+                                   bool check_sources);
+  // Enables as much of it as the session may have now. Says whether there is something to store.
+  bool take_lending(SupervisedSession& session, const Lending& lending) const;
+  Task<> bring_broker_in_step(std::vector<std::string> ids);
+  Task<Result<>> renew_credentials(std::string id);
+
+  // session_lifecycle.cpp
+  static Task<Result<>> open_planned_exit(SupervisedSession& session, ExitOpening opening,
+                                          Admission& admission);
   // Takes the newcomer only if it succeeds.
   Task<Result<>> admit(SupervisedSession& newcomer, Admission admission);
-  Task<Result<>> introduce(SupervisedSession& session, Admission admission);
-  Task<Result<>> resume(SupervisedSession& session);
-  Task<Result<>> resume_with_flags(SupervisedSession session,
-                                   std::optional<SessionRequest>& from_flags);
+  Result<> check_room_for(const SupervisedSession& newcomer) const;
+  Task<Result<>> introduce(SupervisedSession& newcomer, Admission admission);
   Task<Result<SessionSummary>> dismiss(std::string id, EndCause cause);
   Task<> end_leases(std::string id);
   Task<> end_when(Task<> due, std::string id, EndCause cause);
   Task<> end_unasked(std::string id, EndCause cause);
 
-  Task<Result<>> configure_proxy_in_turn();
-  Task<Result<>> configure_credentials();
-  Task<Result<>> send_policies();
-  Task<Result<>> enable_credentials(SupervisedSession& session, bool check_sources = true);
-  Task<Result<>> send_policy(SupervisedSession& session);
-  Task<Result<>> send_saved_answers();
-  std::vector<SessionCredential> credentials_of(const SupervisedSession& session) const;
-  Result<> store_change(const SupervisedSession& session, SessionStore::Durability durability);
-  void react_to(const EvasionSeen& seen);
-  void publish(std::string_view event, const SupervisedSession& session, json::object data);
+  // session_return.cpp
+  Result<> read_stored(FailedSession& stored) const;
+  Task<Result<>> resume(std::shared_ptr<FailedSession> stored);
+  Task<> retry_failed();
+  Result<> store_failed(const FailedSession& stored);
+  Result<> end_failed(const std::string& id, EndCause cause);
 
   Config config_;
   const StateDirectory& state_;
@@ -136,12 +214,16 @@ class Sessions {
   TenantCredentials tenants_{state_, sealer_};
   SessionEvents events_;
   std::map<std::string, SupervisedSession> sessions_;
+  std::map<std::string, std::shared_ptr<FailedSession>> failed_;
+  std::map<std::string, std::vector<Endpoint>> ending_;  // to the listeners that may still be open
+  std::set<std::string> unsaved_;
   std::vector<Endpoint> other_own_sockets_;
   std::optional<std::pair<std::string, SessionSummary>> last_ended_;
-  SessionUsage ended_usage_;
   bool closing_ = false;
   bool changing_ = false;
   Signal change_ended_;
+  Signal session_left_;
+  Signal save_failed_;
   Jobs jobs_;
 };
 

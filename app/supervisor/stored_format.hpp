@@ -1,7 +1,10 @@
 // Every JSON document that Postern stores has a `version`.
 #pragma once
 
+#include <filesystem>
+
 #include "proxy/core/json.hpp"
+#include "proxy/core/secret.hpp"
 
 namespace postern {
 
@@ -20,5 +23,17 @@ inline Result<json::value> parse_versioned(std::string_view text, std::uint64_t 
   if (auto checked = check_version(*document, known); !checked) return pass(checked);
   return document;
 }
+
+// Whether the sealing key is the one that the stored secrets were sealed with. One file alone may
+// be damaged, so any that opens speaks for the key.
+struct KeyTrial {
+  bool fits = false;
+  std::optional<Error> misfit;
+
+  void note(const std::filesystem::path& file, const Result<Secret>& opened) {
+    fits = fits || opened.has_value();
+    if (!opened) misfit = fail("cannot open {}: {}", file.native(), opened.error().message).error();
+  }
+};
 
 }  // namespace postern

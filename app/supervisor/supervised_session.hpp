@@ -1,6 +1,7 @@
 // All that the supervisor knows of one open session.
 #pragma once
 
+#include "app/supervisor/held_credentials.hpp"
 #include "app/supervisor/supervisor.hpp"
 
 namespace postern {
@@ -26,14 +27,22 @@ struct SupervisedSession {
   std::vector<Rule> added_allow;
   std::vector<Rule> added_deny;
   std::vector<Rule> saved_answers;
-  std::map<std::string, std::string> placeholders;  // by credential, of the enabled ones
-  // Of every credential that it or its template has had: the sandbox may still hold them.
-  std::map<std::string, std::string> known_placeholders;
+  OwnAnswers restraints;
+  HeldCredentials credentials;
+  std::uint64_t updates_asked = 0;  // so that one that had to wait can't overtake a later one
   std::uint64_t policy_number = 1;
   bool frozen = false;
 
+  std::size_t descriptors = 0;  // that the proxy holds while it is idle
   std::unique_ptr<ExitKeeper> keeper;
   std::unique_ptr<Jobs> watchers;  // for its expiry, and for its sandbox to go
+};
+
+// A stored session that is not open. It is tried again until it is ended.
+struct FailedSession {
+  SupervisedSession session;
+  bool was_read = false;  // if not, little more than its id is known
+  Error cause;
 };
 
 }  // namespace postern

@@ -9,6 +9,7 @@
 #include "app/supervisor/hooks.hpp"
 #include "app/supervisor/question_board.hpp"
 #include "app/supervisor/session_environment.hpp"
+#include "app/supervisor/state_check.hpp"
 #include "proxy/net/sockets.hpp"
 
 namespace postern {
@@ -78,9 +79,6 @@ class Supervisor::State {
   // These come before the sessions, so that an address that is taken disturbs none of them.
   Result<> open_daemon_sockets(ControlApi& routes) {
     const DaemonConfig& settings = sessions.config().daemon;
-    if (settings.sealing_key) {
-      if (auto loaded = Sealer(*settings.sealing_key, false).load_key(); !loaded) return loaded;
-    }
     if (settings.metrics) {
       auto server = ControlServer::start_public(*settings.metrics, routes);
       if (!server) return pass(server);
@@ -154,6 +152,9 @@ Task<Result<std::unique_ptr<Supervisor>>> Supervisor::start(
   if (!directory) co_return pass(directory);
   auto claim = claim_state_directory(*directory, mode);
   if (!claim) co_return pass(claim);
+  if (mode == Mode::serve) {
+    if (auto checked = check_stored_state(config, *directory); !checked) co_return pass(checked);
+  }
   // Its headers may come from variables that are forgotten below.
   auto shipper = AuditShipper::open(config, *directory);
   if (!shipper) co_return pass(shipper);
@@ -195,7 +196,7 @@ const std::string& Supervisor::ca_certificate_pem() const {
 std::optional<OpenedSession> Supervisor::session_named(std::string_view name) const {
   const SupervisedSession* session = state_->sessions.find_by_name(name);
   if (session == nullptr) return std::nullopt;
-  return OpenedSession{session->id, session->placeholders, session->details};
+  return OpenedSession{session->id, session->credentials.enabled_placeholders(), session->details};
 }
 
 std::optional<Endpoint> Supervisor::metrics_endpoint() const {
@@ -208,12 +209,6 @@ std::optional<Endpoint> Supervisor::pod_endpoint() const {
 
 Task<Result<OpenedSession>> Supervisor::open_session(SessionRequest request) {
   return state_->sessions.open(std::move(request));
-}
-
-Task<Result<std::uint64_t>> Supervisor::update_session(std::string id, PolicyText policy) {
-  auto number = co_await state_->sessions.update(std::move(id), std::move(policy));
-  state_->questions.refuse_unattended();
-  co_return number;
 }
 
 Task<Result<SessionSummary>> Supervisor::end_session(std::string id) {

@@ -75,8 +75,6 @@ class Supervisor {
   std::optional<Endpoint> pod_endpoint() const;
 
   Task<Result<OpenedSession>> open_session(SessionRequest request);
-  // Replaces its policy and the rules added to it, or changes nothing. Gives the policy's number.
-  Task<Result<std::uint64_t>> update_session(std::string id, PolicyText policy);
   Task<Result<SessionSummary>> end_session(std::string id);
   // Finishes once the session has ended, which `session end` can bring about at any time.
   Task<> session_ended(std::string id);

@@ -2,7 +2,11 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
+
+#include "app/commands/command.hpp"
 #include "app/config/sections.hpp"
+#include "app/supervisor/steering_variables.hpp"
 #include "app/supervisor/stored_format.hpp"
 #include "broker/source_schema.hpp"
 #include "proxy/core/files.hpp"
@@ -44,9 +48,22 @@ Result<> check_needs_no_host_state(const SourceSettings& source) {
   return {};
 }
 
-}  // namespace
+Result<TenantCredentialFile> read_tenant_file(const std::filesystem::path& path) {
+  auto text = read_file(path);
+  if (!text) return pass(text);
+  auto document = parse_versioned(*text, tenant_format_version);
+  if (!document) return pass(document);
+  return from_json<TenantCredentialFile>(*document);
+}
 
-Result<CredentialConfig> read_tenant_credential(const std::string& name,
+Result<Secret> unseal_tenant_file(Sealer& sealer, const std::filesystem::path& path,
+                                  const TenantCredentialFile& file) {
+  return sealer.unseal(
+      tenant_seal_purpose(path.parent_path().filename().native(), path.stem().native()),
+      file.sealed);
+}
+
+Result<CredentialConfig> read_tenant_definition(const std::string& name,
                                                 const json::value& definition) {
   const auto too_large = fail("a tenant's credential may take {} KiB when written out",
                               tenant_credential_bytes >> 10U);
@@ -65,44 +82,77 @@ Result<CredentialConfig> read_tenant_credential(const std::string& name,
   return std::move(credential);
 }
 
+}  // namespace
+
+Result<CredentialConfig> read_tenant_credential(const std::string& name,
+                                                const json::value& definition) {
+  auto credential = read_tenant_definition(name, definition);
+  if (!credential) return credential;
+  const auto steering = std::ranges::find_if(credential->env, steers_programs);
+  if (steering == credential->env.end()) return credential;
+  return fail(
+      "a tenant's variable can't be named {}, which tells programs what to load or run, or where "
+      "to connect; choose a name such as BILLING_KEY",
+      *steering);
+}
+
+bool TenantCredentials::any_has(const std::string& name) const {
+  return std::ranges::any_of(by_tenant_,
+                             [&name](const auto& tenant) { return tenant.second.contains(name); });
+}
+
 const TenantCredentials::Named& TenantCredentials::of(const std::string& tenant) const {
   static const Named none;
   const auto found = by_tenant_.find(tenant);
   return found == by_tenant_.end() ? none : found->second;
 }
 
-std::vector<Error> TenantCredentials::load() {
-  std::vector<Error> problems;
+Result<std::vector<std::filesystem::path>> TenantCredentials::list_files() const {
+  std::vector<std::filesystem::path> files;
   std::error_code error;
   for (std::filesystem::recursive_directory_iterator entry(directory_, error), end;
        !error && entry != end; entry.increment(error)) {
-    if (entry.depth() != 1 || entry->path().extension() != ".json") continue;
-    if (const auto loaded = load_file(entry->path()); !loaded) {
-      problems.push_back(
-          {fmt::format("cannot use {}: {}", entry->path().native(), loaded.error().message)});
+    if (entry.depth() == 1 && entry->path().extension() == ".json") files.push_back(entry->path());
+  }
+  if (!error || error == std::errc::no_such_file_or_directory) return files;
+  return fail("cannot list {}: {}", directory_.native(), error.message());
+}
+
+void TenantCredentials::try_key(KeyTrial& trial) const {
+  for (const auto& path : list_files().value_or(std::vector<std::filesystem::path>())) {
+    if (trial.fits) return;
+    if (const auto file = read_tenant_file(path))
+      trial.note(path, unseal_tenant_file(sealer_, path, *file));
+  }
+}
+
+Result<> TenantCredentials::load() {
+  auto files = list_files();
+  if (!files) return pass(files);
+  for (const auto& path : *files) {
+    if (const auto loaded = load_file(path); !loaded) {
+      warn(fmt::format("cannot use {}: {}", path.native(), loaded.error().message));
     }
   }
-  if (error && error != std::errc::no_such_file_or_directory) {
-    problems.push_back({fmt::format("cannot list {}: {}", directory_.native(), error.message())});
-  }
-  return problems;
+  return {};
 }
 
 Result<> TenantCredentials::load_file(const std::filesystem::path& path) {
-  const std::string tenant = path.parent_path().filename();
   const std::string name = path.stem();
-  auto text = read_file(path);
-  if (!text) return pass(text);
-  auto document = parse_versioned(*text, tenant_format_version);
-  if (!document) return pass(document);
-  auto file = from_json<TenantCredentialFile>(*document);
+  auto file = read_tenant_file(path);
   if (!file) return pass(file);
-  auto definition = sealer_.unseal(tenant_seal_purpose(tenant, name), file->sealed);
+  auto definition = unseal_tenant_file(sealer_, path, *file);
   if (!definition) return pass(definition);
   auto credential =
-      read_tenant_credential(name, parse_json(definition->reveal()).value_or(nullptr));
+      read_tenant_definition(name, parse_json(definition->reveal()).value_or(nullptr));
   if (!credential) return pass(credential);
-  by_tenant_[tenant].emplace(name, std::move(*credential));
+  std::erase_if(credential->env, [&path](const std::string& variable) {
+    if (!steers_programs(variable)) return false;
+    warn(fmt::format("{}: a tenant's variable can't be named {}, so no session gets it",
+                     path.native(), variable));
+    return true;
+  });
+  by_tenant_[path.parent_path().filename()].emplace(name, std::move(*credential));
   return {};
 }
 

@@ -4,6 +4,7 @@
 
 #include "app/config/config.hpp"
 #include "app/supervisor/state_directory.hpp"
+#include "app/supervisor/stored_format.hpp"
 #include "broker/sealing.hpp"
 #include "proxy/core/json.hpp"
 
@@ -22,14 +23,17 @@ class TenantCredentials {
   TenantCredentials(const StateDirectory& state, Sealer& sealer)
       : directory_(state.tenants()), sealer_(sealer) {}
 
-  // Gives the reasons why any could not be read. Their files stay.
-  std::vector<Error> load();
+  void try_key(KeyTrial& trial) const;
+  // Warns of any that can't be read. Their files stay.
+  Result<> load();
   const Named& of(const std::string& tenant) const;
+  bool any_has(const std::string& name) const;
   // A failure changes nothing.
   Result<> put(const std::string& tenant, const std::string& name, const json::value& definition);
   Result<> remove(const std::string& tenant, const std::string& name);
 
  private:
+  Result<std::vector<std::filesystem::path>> list_files() const;
   Result<> load_file(const std::filesystem::path& path);
 
   std::filesystem::path directory_;

@@ -34,6 +34,7 @@ struct LiveSession {
   std::size_t http2_requests = 0;
   Jobs connections;
   Jobs exits;
+  Jobs expiry;
 };
 
 // How a client named its destination.

@@ -21,6 +21,11 @@ Verdict<> inject(const LeasedCredential& leased, const Peer& peer, RequestHead& 
 }
 
 Task<Verdict<LeasedCredential>> Leases::obtain(const SessionCredential& credential) {
+  if (credential.standing != CredentialStanding::lent) {
+    co_return refuse(Reason::credential_unavailable,
+                     "the credential {} is unavailable: it has been revoked",
+                     credential.scope.name);
+  }
   Entry& entry = entries_[credential.scope.name];
   const auto now = wall_now();
   // A clock that is set back must not prolong a lease.
@@ -86,7 +91,8 @@ std::shared_ptr<const Mask> Leases::mask_for(const Destination& destination,
     return any_rule_names(named.second.hosts, destination);
   };
   const auto may_go_there = [&](const SessionCredential& credential) {
-    return any_rule_names(credential.scope.hosts, destination);
+    return credential.standing == CredentialStanding::lent &&
+           any_rule_names(credential.scope.hosts, destination);
   };
   if (std::ranges::none_of(entries_, went_there) && std::ranges::none_of(enabled, may_go_there)) {
     return nullptr;

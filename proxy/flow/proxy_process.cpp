@@ -11,10 +11,23 @@
 #include "proxy/flow/drain.hpp"
 #include "proxy/flow/exit.hpp"
 #include "proxy/flow/worker_threads.hpp"
+#include "proxy/net/wall_timer.hpp"
 #include "proxy/session/upkeep_messages.hpp"
 
 namespace postern {
 namespace {
+
+// The supervisor ends the session at the same time, unless it is stuck.
+Task<> close_on_expiry(LiveSession& live, WallTime time) {
+  co_await wall_time_reached(time);
+  live.session.end();
+  live.exits.cancel();
+  live.connections.cancel();
+  live.origins.close_idle([](const Peer& /*peer*/) { return true; });
+  live.leases.drop_cached();
+  live.session.note_end_cause("expired");
+  live.session.log_end();
+}
 
 // One thread's share of the sessions. Workers have nothing in common but the process.
 class Worker {
@@ -27,6 +40,7 @@ class Worker {
     serve<EndSession>();
     serve<AnswerQuestion>();
     serve<FreezeSession>();
+    serve<ForgetAnswers>();
     serve<ReportUsage>();
     serve<ListNames>();
     serve<DrainProxy>();
@@ -157,6 +171,7 @@ class Worker {
     for (std::size_t at = 0; at < sockets.size(); ++at) {
       live->exits.spawn(serve_exit(*live, message.exits[at], std::move(sockets[at])));
     }
+    if (message.expires) live->expiry.spawn(close_on_expiry(*live, *message.expires));
     sessions_.emplace(message.id, std::move(live));
     co_return state;
   }
@@ -180,6 +195,7 @@ class Worker {
     if (!live) co_return pass(live);
     SessionSummary summary = (*live)->session.summary();
     summary.usage = (*live)->session.usage();
+    ended_usage_.add(summary.usage);
     (*live)->session.note_end_cause(std::move(message.cause));
     sessions_.erase(message.session_id);
     std::ignore = audit_->flush();  // the log reports its own failure, and tries again
@@ -200,8 +216,17 @@ class Worker {
     co_return Done{};
   }
 
+  Task<Result<std::vector<Rule>>> answer(ForgetAnswers message) {
+    auto live = find(message.session_id);
+    if (!live) co_return pass(live);
+    co_return (*live)->session.forget_answers(message.rule);
+  }
+
   Task<Result<SessionUsage>> answer(ReportUsage message) {
     SessionUsage sum;
+    if (!message.session_id) {
+      sum = {ended_usage_.decisions, ended_usage_.bytes_out, ended_usage_.bytes_in};
+    }
     for (auto& [id, live] : sessions_) {
       if (message.session_id && *message.session_id != id) continue;
       sum.add(live->session.usage());
@@ -245,6 +270,7 @@ class Worker {
   std::unique_ptr<AuditLog> audit_;
   std::shared_ptr<Dialer> dialer_;
   LiveSessions sessions_;
+  SessionUsage ended_usage_;
   Jobs chores_;
   WorkerThreads others_;  // last, so that the broker hears from them before this one hangs up
 };

@@ -13,7 +13,7 @@ struct Ask {
   std::string ask_rule;  // the ask rule that matched; empty for an unlisted host
 };
 
-// The answers that are one session's alone. They last as long as it does.
+// The answers that are one session's alone.
 struct OwnAnswers {
   std::vector<Rule> hosts;     // yes to an unlisted host
   std::vector<Rule> requests;  // yes under an ask rule
@@ -26,7 +26,8 @@ struct OwnAnswers {
 class Answers {
  public:
   explicit Answers(OwnAnswers own = {}) : own_(std::move(own)) {}
-  const OwnAnswers& own() const { return own_; }
+  // Those that hold something back, which a restart must not lose.
+  OwnAnswers restraints() const { return {.denied = own_.denied, .set_aside = own_.set_aside}; }
 
   // An answer from an earlier session. It never overrides an ask rule.
   // It takes the place of the same answer of this session, so that forgetting it reaches here too.

@@ -166,6 +166,10 @@ class Inspection {
 
   Verdict<> take_offer(const Candidate& candidate, const Place& place) {
     const CredentialScope& scope = candidate.scope();
+    if (candidate.own_host && candidate.credential->standing == CredentialStanding::absent) {
+      return refuse(Reason::credential_unavailable, "this session no longer has credential '{}'",
+                    scope.name);
+    }
     if (!covers(candidate)) {
       return refuse(Reason::credential_misuse,
                     "the placeholder of credential '{}' was offered to a {} that it is not for; "

@@ -1,6 +1,7 @@
 #include "proxy/session/audit_quota.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "proxy/session/session.hpp"
 
@@ -9,20 +10,38 @@ namespace {
 
 constexpr std::size_t chain_bytes_per_record = 120;  // `v`, `stream`, `seq` and `prev`
 
+using FractionalSeconds = std::chrono::duration<double>;
+constexpr double quota_period_seconds = 3600;
+
 }  // namespace
 
-AuditQuota::AuditQuota(Session& session, std::optional<std::uint64_t> bytes_an_hour)
-    : session_(session) {
-  if (bytes_an_hour) quota_ = left_ = static_cast<double>(*bytes_an_hour);
+AuditQuota::AuditQuota(Session& session, std::optional<std::uint64_t> bytes_an_hour,
+                       LedgerCounts& ledger)
+    : session_(session), ledger_(ledger) {
+  if (!bytes_an_hour) return;
+  quota_ = static_cast<double>(*bytes_an_hour);
+  const double wait = ledger.audit_quota_whole_at -
+                      FractionalSeconds(refilled_on_the_wall_.time_since_epoch()).count();
+  left_ = *quota_ * std::clamp(1 - (wait / quota_period_seconds), 0.0, 1.0);
+  spent_ = left_ <= *quota_ / 60;
+}
+
+void AuditQuota::set_left(double left) {
+  left_ = left;
+  if (!quota_) return;
+  const double wait = std::clamp(1 - (left_ / *quota_), 0.0, 1.0) * quota_period_seconds;
+  ledger_.audit_quota_whole_at = static_cast<std::uint32_t>(
+      std::ceil(FractionalSeconds(refilled_on_the_wall_.time_since_epoch()).count() + wait));
 }
 
 void AuditQuota::charge(const Record& record) {
-  left_ -= static_cast<double>(record.members().size() + chain_bytes_per_record);
+  set_left(left_ - static_cast<double>(record.members().size() + chain_bytes_per_record));
 }
 
 void AuditQuota::refill() {
   const auto now = Clock::now();
   const std::chrono::duration<double, std::ratio<3600>> hours = now - std::exchange(refilled_, now);
+  refilled_on_the_wall_ = wall_now();
   left_ = std::min(*quota_, left_ + (hours.count() * *quota_));
 }
 
@@ -50,7 +69,7 @@ void AuditQuota::log_refusals() {
   // Were this charged, a small quota would never recover.
   const auto left = left_;
   session_.log(session_.record("quota").number("refused", std::exchange(refused_, 0)));
-  left_ = left;
+  set_left(left);
 }
 
 }  // namespace postern

@@ -3,7 +3,9 @@
 
 #include "proxy/audit/record.hpp"
 #include "proxy/core/reason.hpp"
+#include "proxy/core/time.hpp"
 #include "proxy/net/loop.hpp"
+#include "proxy/session/ledger.hpp"
 
 namespace postern {
 
@@ -11,7 +13,7 @@ class Session;
 
 class AuditQuota {
  public:
-  AuditQuota(Session& session, std::optional<std::uint64_t> bytes_an_hour);
+  AuditQuota(Session& session, std::optional<std::uint64_t> bytes_an_hour, LedgerCounts& ledger);
 
   void charge(const Record& record);
   // While this refuses, no flow may begin, and refusals are only counted.
@@ -22,13 +24,16 @@ class AuditQuota {
 
  private:
   void refill();
+  void set_left(double left);
   Task<> log_refusals_soon();
 
   Session& session_;
+  LedgerCounts& ledger_;
   std::optional<double> quota_;
   double left_ = 0;
   bool spent_ = false;
   Clock::time_point refilled_ = Clock::now();
+  WallTime refilled_on_the_wall_ = wall_now();
   std::uint64_t refused_ = 0;
   Jobs timer_;
 };

@@ -176,7 +176,8 @@ Verdict<> Flow::still_allowed() const {
     return postern::refuse(Reason::revoked, "the policy no longer allows its address");
   }
   const auto goes_there = [this](const SessionCredential& credential) {
-    return any_rule_names(credential.scope.hosts, attempt_->destination);
+    return credential.standing == CredentialStanding::lent &&
+           any_rule_names(credential.scope.hosts, attempt_->destination);
   };
   if (outcome_.unmasked && std::ranges::any_of(*session_.credentials(), goes_there)) {
     return postern::refuse(Reason::revoked,
@@ -191,7 +192,7 @@ Verdict<> Flow::still_allowed() const {
                              withdrawn->second);
     }
     const auto covers = [&](const SessionCredential& credential) {
-      return credential.scope.name == name &&
+      return credential.scope.name == name && credential.standing == CredentialStanding::lent &&
              std::ranges::any_of(credential.scope.hosts,
                                  [this](const Rule& rule) { return allows(rule, *attempt_); });
     };

@@ -9,7 +9,8 @@
 namespace postern {
 namespace {
 
-constexpr auto ledger_format = std::to_array("postern-ledger1");
+constexpr auto ledger_format = std::to_array("postern-ledger2");
+constexpr auto first_ledger_format = std::to_array("postern-ledger1");
 static_assert(sizeof(LedgerCounts) == 16168, "the file's layout is part of its format");
 
 // Written out in full, so that no later store to the mapping needs room on the disk.
@@ -19,6 +20,14 @@ Result<> begin_ledger_file(int file) {
   const auto written = write_all(file, bytes);
   if (!written) return fail("cannot write the session's ledger: {}", written.error().message);
   return {};
+}
+
+// The first format had `frozen` in all of the 64 bits that it now shares with the audit quota.
+void migrate_ledger(LedgerCounts& counts) {
+  if (counts.format != first_ledger_format) return;
+  counts.frozen = (counts.frozen | counts.audit_quota_whole_at) != 0 ? 1 : 0;
+  counts.audit_quota_whole_at = 0;
+  counts.format = ledger_format;
 }
 
 }  // namespace
@@ -38,6 +47,7 @@ Result<Ledger> Ledger::open(UniqueFd file, bool resumed) {
                         file ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, file.get(), 0);
   if (memory == MAP_FAILED) return fail_errno("cannot map the session's ledger");
   Ledger ledger(std::move(file), static_cast<LedgerCounts*>(memory));
+  migrate_ledger(*ledger.counts_);
   if (ledger.file_ && ledger.counts_->format != ledger_format) {
     return fail("the session's ledger in the state directory is damaged, or needs a newer Postern");
   }

@@ -27,7 +27,8 @@ struct LedgerCounts {
   std::array<char, 16> format;
   std::uint64_t policy_number;
   std::uint64_t connection_number;
-  std::uint64_t frozen;
+  std::uint32_t frozen;
+  std::uint32_t audit_quota_whole_at;  // in seconds since the epoch
   std::uint64_t uploaded;
   std::array<Second, 61> seconds;  // by time, modulo their number
   std::array<HostBytes, 977> hosts;

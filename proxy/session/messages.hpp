@@ -84,10 +84,13 @@ struct OpenSession {
   LedgerFile ledger = LedgerFile::none;
   std::vector<Hostname> names;  // that its template had looked up, oldest first
   std::uint64_t memory_limit = limits::session_memory_bytes;
+  std::optional<WallTime> expires;
+  OwnAnswers restraints;  // as the last `RestraintsChanged` had them
+  bool frozen = false;    // whatever its ledger says
 };
 BOOST_DESCRIBE_STRUCT(OpenSession, (),
                       (id, name, labels, details, policy, credentials, saved_answers, exits, ledger,
-                       names, memory_limit))
+                       names, memory_limit, expires, restraints, frozen))
 
 struct PolicyNumber {
   std::uint64_t number;

@@ -5,6 +5,7 @@
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/session/flow.hpp"
+#include "proxy/session/upkeep_messages.hpp"
 
 namespace postern {
 
@@ -19,16 +20,28 @@ std::string logged_path(std::string_view untrusted) {
 }
 
 Session::Session(const OpenSession& opening, SessionServices services, Ledger ledger)
-    : id_(opening.id), name_(opening.name), services_(services), ledger_(std::move(ledger)) {
+    : id_(opening.id),
+      name_(opening.name),
+      services_(services),
+      expires_(opening.expires),
+      ledger_(std::move(ledger)),
+      answers_(opening.restraints),
+      reported_restraints_(opening.restraints) {
   Record started = record("session");
   started.text("state", "started").object("labels", opening.labels);
   for (const auto& [key, value] : opening.details) started.text(key, value);
   if (opening.ledger == LedgerFile::resumed) started.flag("resumed", true);
   log(std::move(started));
   adopt(opening.policy, opening.credentials, opening.saved_answers);
+  if (opening.frozen) set_frozen(true, "restart");
 }
 
 Session::~Session() {
+  log_end();
+}
+
+void Session::log_end() {
+  if (std::exchange(end_logged_, true)) return;
   audit_quota_.log_refusals();
   log(record("session")
           .text("state", "ended")
@@ -47,6 +60,8 @@ void Session::adopt(const PolicySettings& settings, const Credentials& credentia
   spending_.set_budget(settings.budget);
   answers_.forget_saved();
   for (const auto& rule : saved_answers) answers_.add_saved(rule);
+  answers_.yield_to(settings.allow);
+  report_restraints();
 
   log(record("policy")
           .number("policy", ++ledger_.counts().policy_number)
@@ -58,7 +73,18 @@ void Session::adopt(const PolicySettings& settings, const Credentials& credentia
           .text("credentials", join(settings.credentials, ",")));
 }
 
+void Session::report_restraints() {
+  auto restraints = answers_.restraints();
+  if (restraints == reported_restraints_) return;
+  reported_restraints_ = std::move(restraints);
+  supervisor().notify(RestraintsChanged{id_, reported_restraints_});
+}
+
 Decision Session::decide(const Attempt& attempt, Consent consent) const {
+  // A host that wakes from sleep may serve a request before the timer sees the time.
+  if (ended_ || (expires_ && wall_now() >= *expires_)) {
+    return Refusal{Reason::revoked, "this session's `ttl` has run out"};
+  }
   if (is_frozen()) return Refusal{Reason::frozen, "this session is frozen until it is thawed"};
   return policy_->decide(attempt, answers_, consent);
 }
@@ -72,7 +98,15 @@ Result<AnswerOutcome> Session::answer(const AnswerQuestion& message) {
   auto outcome = questions_.answer(message, answers_);
   const bool remembered = message.answer != Answer::once && message.answer != Answer::no_approver;
   if (outcome && remembered) review_flows();
+  report_restraints();
   return outcome;
+}
+
+std::vector<Rule> Session::forget_answers(const Rule& given) {
+  auto forgotten = answers_.forget(given);
+  review_flows();
+  report_restraints();
+  return forgotten;
 }
 
 void Session::review_flows() {

@@ -51,6 +51,7 @@ class Session {
   // These revoke the flows that are no longer allowed.
   void update(const UpdatePolicy& update);
   Result<AnswerOutcome> answer(const AnswerQuestion& message);
+  std::vector<Rule> forget_answers(const Rule& given);
   void review_flows();
   void withdraw_credential(const std::string& name, const std::string& why);
 
@@ -72,11 +73,14 @@ class Session {
   // Marks the flows that are still open as ended by the session's end.
   void end();
   void note_end_cause(std::string cause) { end_cause_ = std::move(cause); }
+  // Only the first call counts.
+  void log_end();
 
  private:
   friend class Flow;
   void adopt(const PolicySettings& settings, const Credentials& credentials,
              const std::vector<Rule>& saved_answers);
+  void report_restraints();
   void count_refusal(std::string destination, const Refusal& refusal);
   // Applies `on_evasion`.
   void react_to(const Refusal& refusal, const std::string& flow_id, const std::string& destination);
@@ -84,15 +88,17 @@ class Session {
   std::string id_;
   std::string name_;
   SessionServices services_;
-  AuditQuota audit_quota_{*this, services_.audit.settings().session_quota};
+  std::optional<WallTime> expires_;
+  Ledger ledger_;
+  AuditQuota audit_quota_{*this, services_.audit.settings().session_quota, ledger_.counts()};
   std::unique_ptr<const Policy> policy_;
   std::shared_ptr<const Credentials> credentials_;
   std::map<std::string, std::string> withdrawn_credentials_;  // to why
   Answers answers_;
+  OwnAnswers reported_restraints_;
   Questions questions_{*this};
   NameTable names_;
   SessionSummary summary_;
-  Ledger ledger_;
   Spending spending_{ledger_.counts()};
   std::list<Hostname> unsaved_names_;
   std::map<Reason, std::uint64_t> decisions_;
@@ -102,6 +108,7 @@ class Session {
   std::string end_cause_;
   bool draining_ = false;
   bool ended_ = false;
+  bool end_logged_ = false;
   // Those that have been allowed.
   boost::intrusive::list<Flow, boost::intrusive::base_hook<detail::ListHook>,
                          boost::intrusive::constant_time_size<false>>

@@ -33,10 +33,19 @@ struct FreezeSession {
 };
 BOOST_DESCRIBE_STRUCT(FreezeSession, (), (session_id, frozen, by))
 
+// Takes back the answers that a rule names, and gives those.
+struct ForgetAnswers {
+  static constexpr std::string_view type = "forget_answers";
+  using Reply = std::vector<Rule>;
+  std::string session_id;
+  Rule rule;
+};
+BOOST_DESCRIBE_STRUCT(ForgetAnswers, (), (session_id, rule))
+
 struct ReportUsage {
   static constexpr std::string_view type = "report_usage";
   using Reply = SessionUsage;
-  std::optional<std::string> session_id;  // none: the sum over those that are open
+  std::optional<std::string> session_id;  // none: the sum over all that the worker has had
 };
 BOOST_DESCRIBE_STRUCT(ReportUsage, (), (session_id))
 
@@ -63,6 +72,14 @@ struct ForgetLeaves {
 BOOST_DESCRIBE_STRUCT(ForgetLeaves, (), ())
 
 // From the proxy.
+
+// The supervisor stores these, since a session that lost them in a restart would get more.
+struct RestraintsChanged {
+  static constexpr std::string_view type = "restraints_changed";
+  std::string session_id;
+  OwnAnswers restraints;
+};
+BOOST_DESCRIBE_STRUCT(RestraintsChanged, (), (session_id, restraints))
 
 // Fronting or credential abuse. Under `on_evasion: freeze` or `end`, the session is frozen already.
 struct EvasionSeen {

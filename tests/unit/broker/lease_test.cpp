@@ -252,7 +252,7 @@ TEST_CASE_METHOD(Table, "`ttl` counts from each session's first use, by the wall
 
 TEST_CASE_METHOD(Table, "a withdrawn credential stays so in its sessions, whatever is reloaded") {
   use(counter());
-  CHECK(leases.withdraw("api").size() == 1);
+  leases.withdraw("one", "api");
   REQUIRE(leases.enable({"one", "first"}, {}));
   use(counter("true"));
   CHECK(value().contains("revoked"));
@@ -309,7 +309,6 @@ TEST_CASE_METHOD(Table, "a use that can't be counted on disk is not granted") {
   REQUIRE(leases.keep_allowances("one", scratch / "kept/uses"));
   scratch.write("kept", "in the way");
   CHECK(value().contains("kept"));
-  CHECK_FALSE(leases.save_all());
   remove(scratch / "kept");
   CHECK(value() == "1");
   CHECK(value().contains("used up"));
@@ -322,7 +321,6 @@ TEST_CASE_METHOD(Table, "a tenant's credential outlasts the config's of the same
   REQUIRE(leases.enable({"one", "first"}, {"api"}, true, own));
   const auto first = lease().value().id;
   REQUIRE(leases.enable({"one", "first"}, {"api"}, true, own));
-  CHECK(leases.withdraw("api").empty());
   REQUIRE(leases.define({}));
   CHECK(value() == "own");
   CHECK(lease()->id == first);
@@ -339,17 +337,14 @@ TEST_CASE_METHOD(Table, "a credential that the config drops is no longer lent") 
   CHECK(error_of(leases.settings_of("api")).contains("does not define"));
 }
 
-TEST_CASE_METHOD(Table,
-                 "a withdrawal names the sessions that could still lease, and is logged once") {
+TEST_CASE_METHOD(Table, "a withdrawal touches only its session, and is logged once") {
   use(counter());
   REQUIRE(leases.enable({"two", "second"}, {}));
   REQUIRE(leases.enable({"three", "third"}, {"api"}));
-  REQUIRE(leases.enable({"three", "third"}, {}));
-  REQUIRE(leases.enable({"one", "first"}, {"api"}, true, {{"api", {.source = counter("true")}}}));
-  const auto losers = leases.withdraw("api");
-  CHECK((losers.size() == 1 && losers.front().id == "one"));
+  for (const auto* id : {"two", "three", "unknown"}) leases.withdraw(id, "api");
+  CHECK(value() == "1");
   const auto after_the_first = logged;
-  leases.withdraw("api");
+  leases.withdraw("three", "api");
   CHECK(logged == after_the_first);
 }
 
