@@ -94,10 +94,7 @@ void ImportBuilder::add_allow(const ImportEntry& entry, const std::string& shown
   if (!paths) return left_out(fmt::format("{}: {}", shown, paths.error().message));
 
   Rule rule{.host = *host, .paths = std::move(*paths)};
-  if (entry.by_access) {
-    rule.methods = {"GET", "HEAD"};
-    changed("a read is any GET or HEAD, even one that has a body");
-  }
+  if (entry.by_access) rule.methods = {"GET", "HEAD"};
   if (!rule.paths.empty()) changed("an allowed path must match in its letter case");
   if (!host->port) {
     changed("a host with no port is allowed on ports 80 and 443, for HTTP and HTTPS only");
@@ -140,7 +137,6 @@ void ImportBuilder::add_guard(const ImportEntry& entry, const std::string& shown
     rule.methods = imported_write_methods();
     write_guarded_.push_back(*host);
     denies_writes_ = denies_writes_ || is_deny;
-    changed("a write is a POST, PUT, PATCH, DELETE or OPTIONS, and not a GET that has a body");
   }
   PolicySettings& policy = result_.draft.policy;
   (is_deny ? policy.deny : policy.ask).push_back(std::move(rule));

@@ -35,7 +35,7 @@ LearnedFlows not_allowed_by(const PolicySettings& settings, LearnedFlows flows,
 }
 
 bool flow_sends_data(const LoggedFlow& flow) {
-  return flow.attempt.websocket || !is_reading_method(flow.attempt.method) ||
+  return flow.attempt.websocket || flow.attempt.body || !is_reading_method(flow.attempt.method) ||
          !std::ranges::all_of(flow.attempt.method_overrides, is_reading_method);
 }
 
@@ -143,6 +143,7 @@ class LearnedRules {
     for (auto& method : methods) add_if_new(rule.methods, std::move(method));
     std::ranges::sort(rule.methods);
     if (attempt.websocket) rule.websocket = true;
+    if (attempt.body) rule.body = true;
   }
 
   std::vector<Rule> rules() const {

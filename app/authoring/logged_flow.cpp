@@ -33,6 +33,8 @@ void read_logged_actions(const RecordView& record, LoggedFlow& flow) {
     rest.remove_prefix(std::min(rest.size(), item.size() + 2));
     if (item.starts_with("method ")) {
       flow.attempt.method_overrides.emplace_back(item.substr(item.find(' ') + 1));
+    } else if (item == body_action) {
+      flow.attempt.body = true;
     } else if (auto action = Action::parse(unescape_logged(item))) {
       content.language = language_of(action->verb);
       content.actions.push_back(std::move(*action));

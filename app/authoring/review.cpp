@@ -205,7 +205,9 @@ class PolicyReview {
   }
 
   void review_sharing(const Rule& rule) {
-    if (const auto domain = shared_domain_in(rule.host)) {
+    // A preset's wildcards lie where only the service has names.
+    if (const auto domain = shared_domain_in(rule.host);
+        domain && !rule.source.starts_with(preset_source_prefix)) {
       add("shared_wildcard", rule,
           fmt::format("may cover strangers' names, since anyone can get one under {}; list those "
                       "you need",

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "proxy/core/text.hpp"
+#include "proxy/policy/method.hpp"
 
 namespace postern {
 namespace {
@@ -92,10 +93,6 @@ std::vector<HostPattern> model_apis_in(const HostPattern& pattern) {
   return found;
 }
 
-bool is_reading_method(std::string_view method) {
-  return method == "GET" || method == "HEAD" || method == "OPTIONS";
-}
-
 bool lets_data_out(const Rule& rule) {
   if (rule.actions && rule.actions->language != Language::mcp) {
     return std::ranges::any_of(rule.actions->names, [](const auto& entry) {
@@ -104,7 +101,7 @@ bool lets_data_out(const Rule& rule) {
       return !names.empty() && (key == "push" || key == "delete" || key == "mutations");
     });
   }
-  return rule.methods.empty() || allows_websocket(rule) ||
+  return rule.methods.empty() || allows_websocket(rule) || rule.body.value_or(false) ||
          !std::ranges::all_of(rule.methods, is_reading_method);
 }
 

@@ -17,7 +17,6 @@ bool is_over_public_suffix(const HostPattern& pattern);
 // The model APIs that the pattern covers.
 std::vector<HostPattern> model_apis_in(const HostPattern& pattern);
 
-bool is_reading_method(std::string_view method);
 // Whether an allow rule lets a body or a stream out, other than a git fetch or a GraphQL query.
 bool lets_data_out(const Rule& rule);
 

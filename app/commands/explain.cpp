@@ -7,8 +7,12 @@
 #include "proxy/core/json.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/address_guard.hpp"
+#include "proxy/policy/guards.hpp"
+#include "proxy/policy/method.hpp"
 #include "proxy/policy/policy.hpp"
 #include "proxy/wire/git.hpp"
+#include "proxy/wire/graphql.hpp"
+#include "proxy/wire/method_override.hpp"
 
 namespace postern {
 namespace {
@@ -17,6 +21,7 @@ struct ExplainOptions {
   std::string first;
   std::string second;
   std::vector<std::string> actions;
+  bool body = false;
   bool as_json = false;
 };
 
@@ -35,6 +40,7 @@ struct Explanation {
   std::string suggestion;
   Protocol protocol = Protocol::http;
   std::vector<std::string> credentials;
+  bool anonymous = false;  // a preset lets no key go there
 };
 
 // The path stays as typed, where a URL library would tidy away what the rules judge.
@@ -72,12 +78,17 @@ Result<ExplainedRequest> parse_explained_request(std::string_view method, std::s
                           scheme};
 }
 
+// With its `?`.
+std::string explained_query(const ExplainOptions& options) {
+  auto url = trim(options.second.empty() ? options.first : options.second);
+  url = url.substr(0, url.find('#'));
+  return std::string(url.substr(std::min(url.find('?'), url.size())));
+}
+
 // Gives the request the content that its URL and `--action` tell of. A git action may come with
 // the repository's own URL.
 Result<> add_explained_content(const ExplainOptions& options, Attempt& attempt) {
-  const std::string_view url = options.second.empty() ? options.first : options.second;
-  const auto query = url.substr(std::min(url.find('?'), url.size()));
-  const auto endpoint = read_git_endpoint(attempt.method, attempt.path + std::string(query));
+  const auto endpoint = read_git_endpoint(attempt.method, attempt.path + explained_query(options));
   Content content{Language::git, endpoint ? endpoint->repository : ""};
   for (const auto& text : options.actions) {
     auto action = Action::parse(text);
@@ -110,6 +121,25 @@ Result<> add_explained_content(const ExplainOptions& options, Attempt& attempt) 
   return {};
 }
 
+// A query can override the method, and can hold a whole GraphQL request.
+void read_explained_query(const ExplainOptions& options, const Policy& policy, Attempt& attempt) {
+  const auto query = explained_query(options);
+  if (attempt.method.empty() || query.empty()) return;
+  const RequestHead head{.method = attempt.method, .target = attempt.path + query};
+  attempt.method_overrides = method_overrides(head);
+  if (attempt.content || attempt.websocket || !is_reading_method(attempt.method) ||
+      policy.language_to_read(attempt) != Language::graphql) {
+    return;
+  }
+  Content content{Language::graphql};
+  if (auto actions = read_graphql_request(head, "")) {
+    content.actions = std::move(*actions);
+  } else {
+    content.fault = std::move(actions.error());
+  }
+  attempt.content = std::make_shared<const Content>(std::move(content));
+}
+
 // What the address guard would say, where the address is known without a look-up.
 Verdict<> check_known_addresses(const Grant& grant, const NetworkSettings& network) {
   Verdict<> verdict;
@@ -123,8 +153,8 @@ Verdict<> check_known_addresses(const Grant& grant, const NetworkSettings& netwo
 }
 
 // As in the proxy: first the connection, then the request on it.
-Decision decide_explained(const ExplainedRequest& request, const Config& config) {
-  const Policy policy(config.policy, enabled_scopes(config, config.policy));
+Decision decide_explained(const ExplainedRequest& request, const Policy& policy,
+                          const Config& config) {
   const Destination& destination = request.attempt.destination;
   const Answers none;
   auto decision = policy.decide({destination}, none);
@@ -156,9 +186,9 @@ std::string source_of_rule(const std::vector<Rule>& rules, const std::string& de
   return found == rules.end() ? "" : found->source;
 }
 
-Explanation explanation_of(const ExplainedRequest& request, const Config& config) {
+Explanation explanation_of(const ExplainedRequest& request, const Decision& decision,
+                           const Config& config) {
   const PolicySettings& policy = config.policy;
-  const Decision decision = decide_explained(request, config);
   if (const auto* refusal = std::get_if<Refusal>(&decision)) {
     Explanation denial{"deny", std::string(code_of(refusal->reason)), refusal->detail,
                        refusal->rule};
@@ -190,12 +220,17 @@ Explanation explanation_of(const ExplainedRequest& request, const Config& config
               .source = source_of_rule(policy.allow, grant.rule()),
               .protocol = grant.protocol()};
   }
+  std::vector<SessionCredential> enabled;
   for (const auto& scope : enabled_scopes(config, policy)) {
+    enabled.push_back({scope});
     const auto covers = [&](const Rule& rule) { return allows(rule, request.attempt); };
     if ((request.scheme == "https" || scope.plaintext) &&
         std::ranges::any_of(scope.hosts, covers)) {
       result.credentials.push_back(scope.name);
     }
+  }
+  for (const auto& guard : guards_beside(policy.guards, enabled)) {
+    if (any_rule_names(guard.hosts, request.attempt.destination)) result.anonymous = true;
   }
   return result;
 }
@@ -217,7 +252,8 @@ std::string explanation_json(const Attempt& attempt, const Explanation& explanat
                             {"websocket", attempt.websocket},
                             {"actions", or_null(describe_actions(attempt, SIZE_MAX))},
                             {"protocol", name_of(explanation.protocol)},
-                            {"credentials", to_json(explanation.credentials)}};
+                            {"credentials", to_json(explanation.credentials)},
+                            {"anonymous", explanation.anonymous}};
   return write_json(object) + "\n";
 }
 
@@ -239,6 +275,7 @@ std::string explanation_text(const Attempt& attempt, const Explanation& explanat
     line("protocol", fmt::format("{}, not inspected", name_of(explanation.protocol)));
   }
   line("credentials", join(explanation.credentials, ", "));
+  if (explanation.anonymous) line("credentials", "none, and a request that has a key is refused");
   if (const auto& rule = explanation.suggestion; !rule.empty()) {
     line("to allow it", fmt::format("--allow {1}{0}{1}", rule, rule.starts_with('{') ? "'" : ""));
   }
@@ -258,7 +295,11 @@ int run_explain(const ExplainOptions& options, const ConfigChoice& choice) {
   }
   const auto config = load_config(choice);
   if (!config) return report(config.error(), exit_usage);
-  const auto explanation = explanation_of(*request, *config);
+  const Policy policy(config->policy, enabled_scopes(*config, config->policy));
+  request->attempt.body = options.body && is_reading_method(request->attempt.method);
+  read_explained_query(options, policy, request->attempt);
+  const auto explanation =
+      explanation_of(*request, decide_explained(*request, policy, *config), *config);
   const int status =
       print_output(options.as_json ? explanation_json(request->attempt, explanation)
                                    : explanation_text(request->attempt, explanation));
@@ -273,6 +314,8 @@ void add_explain_command(Command& parent, CommonOptions& common) {
   common.add_policy_flags(command);
   command.option("--action", "ACTION", options->actions,
                  "What a git, GraphQL or MCP request does: 'push refs/heads/main', 'tool search'");
+  command.flag("--body", options->body,
+               "The request has a body, though it is a GET, HEAD or OPTIONS");
   command.flag("--json", options->as_json, "Print JSON");
   command.optional_argument("METHOD", options->first, "GET if only a URL is given");
   command.optional_argument("URL", options->second,

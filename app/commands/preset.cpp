@@ -47,7 +47,7 @@ int show_preset(const PresetOptions& options) {
     return print_output(write_json(document) + "\n");
   }
   std::string text(preset->text);
-  if (text.contains("\nregistries:") || text.contains("\npresets:")) {
+  if (text.contains("\nregistries:") || text.contains("\npresets:") || text.contains("\napi:")) {
     text += "\n# All of its rules, on this machine:\n";
     for (const auto& line : allow) text += fmt::format("#   allow {}\n", line);
     for (const auto& line : deny) text += fmt::format("#   deny {}\n", line);

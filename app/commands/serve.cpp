@@ -97,9 +97,11 @@ class Daemon {
   }
 
   Result<Config> read_again() const {
-    auto config = load_config(choice_);
-    if (!config) return config;
     const Config& current = supervisor_->config();
+    ConfigChoice choice = choice_;
+    choice.withheld = current.withheld;
+    auto config = load_config(choice);
+    if (!config) return config;
     // Going on without the file would drop its deny rules.
     if (current.path && !config->path) return fail("{} is gone", current.path->native());
     for (const auto& warning : config->warnings) warn(warning);

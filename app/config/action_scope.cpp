@@ -115,6 +115,8 @@ std::optional<ActionScope> read_action_scope(ConfigReader& reader, const YamlNod
       reader.error(*node, "`{0}` needs the endpoint's path; add it, as in `paths: [/{0}]`", key);
     } else if (rule.find("websocket") != nullptr) {
       reader.error(*node, "`{}` can't be judged within a WebSocket; remove `websocket`", key);
+    } else if (rule.find("body") != nullptr) {
+      reader.error(*node, "`{}` takes a body only in a POST; remove `body`", key);
     } else if (const auto* protocol = rule.find("protocol");
                protocol != nullptr && !equals_ignoring_case(protocol->text, "http")) {
       reader.error(*node, "`{}` is judged only in HTTP that is inspected; remove `protocol`", key);

@@ -54,6 +54,9 @@ Result<Config> with_flags_and_warnings(Config config, const PolicyFlags& flags) 
   for (auto& warning : policy_warnings(config.policy, enabled_scopes(config, config.policy))) {
     config.warnings.push_back(std::move(warning));
   }
+  for (const auto& name : config.secret_variables) {
+    if (!environment_value(name).empty()) config.withheld.try_emplace(name);
+  }
   return config;
 }
 
@@ -91,6 +94,11 @@ Result<std::filesystem::path> chosen_config_file(const ConfigChoice& choice) {
 
 }  // namespace
 
+std::string_view environment_value(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  return value != nullptr ? value : "";
+}
+
 std::filesystem::path config_directory() {
   if (const char* base = std::getenv("XDG_CONFIG_HOME"); base != nullptr && *base == '/') {
     return std::filesystem::path(base) / "postern";
@@ -102,9 +110,10 @@ std::filesystem::path config_directory() {
 }
 
 Result<Config> parse_config(std::string_view text, const std::filesystem::path& path,
-                            const PolicyFlags& flags, const FileReader& read) {
+                            const PolicyFlags& flags, const FileReader& read,
+                            WithheldVariables withheld) {
   auto reader = ConfigReader::for_file(path);
-  Config config{.path = tidy_absolute_path(path)};
+  Config config{.path = tidy_absolute_path(path), .withheld = std::move(withheld)};
   read_config_sections(reader, reader.parse(text), read, config);
   if (auto sections = reader.finish(); !sections) return pass(sections);
   config.warnings = reader.warnings();
@@ -114,11 +123,12 @@ Result<Config> parse_config(std::string_view text, const std::filesystem::path& 
 Result<Config> load_config(const ConfigChoice& choice) {
   auto file = chosen_config_file(choice);
   if (!file) return pass(file);
-  if (file->empty()) return with_flags_and_warnings({}, choice.flags);
+  if (file->empty()) return with_flags_and_warnings({.withheld = choice.withheld}, choice.flags);
   auto text = read_file(*file);
   if (!text) return pass(text);
-  return parse_config(*text, *file, choice.flags,
-                      [](const std::filesystem::path& path) { return read_file(path); });
+  return parse_config(
+      *text, *file, choice.flags, [](const std::filesystem::path& path) { return read_file(path); },
+      choice.withheld);
 }
 
 }  // namespace postern

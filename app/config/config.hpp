@@ -6,6 +6,7 @@
 
 #include "broker/source_settings.hpp"
 #include "proxy/audit/settings.hpp"
+#include "proxy/core/secret.hpp"
 #include "proxy/policy/settings.hpp"
 
 namespace postern {
@@ -98,6 +99,10 @@ enum class ConfigAuthor {
   tenant,   // its sources hold their values, and use nothing of this host's
 };
 
+// The secret variables that had a value, which a daemon takes out of its environment as it starts.
+// Only the values that the config holds anyway are kept; the broker has the others.
+using WithheldVariables = std::map<std::string, Secret>;
+
 struct Config {
   std::optional<std::filesystem::path> path;  // none if there is no file
   PolicySettings policy;
@@ -122,6 +127,7 @@ struct Config {
   std::vector<std::filesystem::path> trusted_files;
   // The variables that sources read.
   std::vector<std::string> secret_variables;
+  WithheldVariables withheld;
   std::vector<std::string> warnings;
   ConfigAuthor author = ConfigAuthor::owner;  // of the text that is being read
 };
@@ -139,6 +145,7 @@ struct ConfigChoice {
   std::string file;     // `--config`
   std::string profile;  // `--profile`
   PolicyFlags flags;
+  WithheldVariables withheld;  // for a reload, those of the config in use
 };
 
 // Reads the chosen file, else the default one if it exists. An error names file, line, cause and
@@ -149,7 +156,8 @@ using FileReader = std::function<Result<std::string>(const std::filesystem::path
 
 // What `load_config` does with the text of the file at `path`. `read` gets `network.ca_file`.
 Result<Config> parse_config(std::string_view text, const std::filesystem::path& path,
-                            const PolicyFlags& flags, const FileReader& read);
+                            const PolicyFlags& flags, const FileReader& read,
+                            WithheldVariables withheld = {});
 
 // A session's own policy: what stands under `policy:`, as YAML or JSON. The result includes the
 // config's `deny` and `ask` rules, which bind every session. It may name only the config's
@@ -168,6 +176,9 @@ Result<> check_grantable(const Rule& rule, const NetworkSettings& network);
 
 // The scopes of the credentials that `policy` names, as `Policy` takes them.
 std::vector<CredentialScope> enabled_scopes(const Config& config, const PolicySettings& policy);
+
+// Empty if it is not set.
+std::string_view environment_value(const std::string& name);
 
 // `500ms`, `90s`, `2m`, `1h30m`, `7d`.
 Result<std::chrono::milliseconds> parse_duration(std::string_view text);

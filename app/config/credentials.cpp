@@ -124,6 +124,8 @@ void read_allowance(ConfigReader& reader, const YamlNode& node, CredentialConfig
   }
 }
 
+}  // namespace
+
 CredentialConfig read_credential(ConfigReader& reader, const YamlNode& node, Config& config) {
   if (node.key.empty() || percent_encode(node.key) != node.key) {
     reader.error_at(node.key_line,
@@ -165,8 +167,6 @@ CredentialConfig read_credential(ConfigReader& reader, const YamlNode& node, Con
   }
   return credential;
 }
-
-}  // namespace
 
 void read_credentials(ConfigReader& reader, const YamlNode* node, Config& config) {
   for (const auto* entry :

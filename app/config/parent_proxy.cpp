@@ -40,8 +40,10 @@ Secret read_parent_password(ConfigReader& reader, const YamlNode& node, const Fi
   if (reader.failed()) return {};
   std::string text;
   if (source.type == "env") {
-    const char* value = std::getenv(source.values.at("name").c_str());
-    text = value != nullptr ? value : "";
+    const std::string& name = source.values.at("name");
+    if (const auto value = environment_value(name); !value.empty())
+      config.withheld[name] = Secret(value);
+    if (config.withheld.contains(name)) text = config.withheld.at(name).reveal();
   } else if (source.type == "file") {
     text = reader.take(node, read(source.values.at("path"))).value_or("");
   } else {

@@ -1,10 +1,8 @@
 #include "app/config/presets.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <tuple>
 
-#include "app/config/registries.hpp"
 #include "app/config/sections.hpp"
 #include "broker/sources/json_field.hpp"
 #include "proxy/core/encoding.hpp"
@@ -26,7 +24,7 @@ void add_missing(std::vector<T>& list, const std::vector<T>& more) {
   }
 }
 
-// The rules under `registries`, which have no host, for one registry.
+// The rules under `registries` or `api`, which have no host, for one place.
 std::vector<Rule> rules_at_registry(ConfigReader& reader, const YamlNode* node, RuleList list,
                                     const Registry& registry) {
   std::vector<Rule> rules;
@@ -36,6 +34,7 @@ std::vector<Rule> rules_at_registry(ConfigReader& reader, const YamlNode* node, 
         {.kind = YamlNode::Kind::scalar, .line = item->line, .key = "host", .text = registry.host});
     auto rule = read_rule(reader, placed, list);
     if (!rule) continue;
+    if (rule->paths.empty() && !registry.path.empty()) rule->paths = {"/**"};
     for (auto& path : rule->paths) path.insert(0, registry.path);
     rules.push_back(std::move(*rule));
   }
@@ -59,6 +58,83 @@ Result<> read_preset_registries(ConfigReader& reader, const YamlNode& node, Pres
   return {};
 }
 
+Result<> locate_preset_api(ConfigReader& reader, const YamlNode& node, Preset& preset) {
+  const auto* url = reader.required(node, "url", "https://api.example.com");
+  const auto* variable = reader.required(node, "variable", "EXAMPLE_BASE_URL");
+  if (reader.failed()) return reader.finish();
+  const auto usual = reader.take(*url, parse_base_url(url->text));
+  if (!usual) return reader.finish();
+  preset.api = {*usual, *usual};
+  const auto chosen = trim(environment_value(variable->text));
+  if (chosen.empty()) return {};
+  const auto base = parse_base_url(chosen);
+  if (!base) {
+    return fail("preset {}: {} {}; mend or unset it", preset.name, variable->text,
+                base.error().message);
+  }
+  if (*base == *usual) return {};
+  preset.api = {*usual, *base, chosen.starts_with("http:")};
+  preset.sandbox.env.push_back(fmt::format("{}={}", variable->text, chosen));
+  return {};
+}
+
+// A preset that includes another may add rules to that one's API.
+Result<> read_preset_api(ConfigReader& reader, const YamlNode& node, Preset& preset) {
+  reader.expect_keys(node, "`api`", {"url", "variable", "allow", "deny"});
+  if (!preset.api) {
+    if (auto located = locate_preset_api(reader, node, preset); !located) return located;
+  }
+  const auto& [usual, base, plaintext] = preset.api.value();
+  add_missing(preset.allow, rules_at_registry(reader, node.find("allow"), RuleList::allow, base));
+  for (const Registry& place : {usual, base}) {
+    add_missing(preset.deny, rules_at_registry(reader, node.find("deny"), RuleList::deny, place));
+  }
+  return {};
+}
+
+// A key for the API goes to the user's gateway, if there is one, and then nowhere else.
+void bind_to_api(const Preset& preset, CredentialScope& scope) {
+  if (!preset.api || preset.api->base == preset.api->usual) return;
+  const Registry& base = preset.api->base;
+  Rule first = scope.hosts.front();
+  if (first.host.to_string() != preset.api->usual.host) return;
+  first.host = HostPattern::parse(base.host).value();
+  if (!base.path.empty()) first.paths = {base.path + "/**"};
+  scope.hosts = {std::move(first)};
+  scope.plaintext = preset.api->plaintext;
+}
+
+CredentialConfig read_preset_credential(ConfigReader& reader, YamlNode node, const YamlNode& source,
+                                        Config& config) {
+  *std::ranges::find(node.children, "source", &YamlNode::key) = source;
+  return read_credential(reader, node, config);
+}
+
+void add_preset_credential(ConfigReader& reader, const YamlNode& node, Preset& preset) {
+  Config unused;
+  // Only its scope matters here, and a file's path could not be read without a home.
+  YamlNode source = reader.parse("{type: env, name: UNUSED}");
+  source.key = "source";
+  CredentialScope guard = read_preset_credential(reader, node, source, unused).scope;
+  if (reader.failed()) return;
+  CredentialScope bound = guard;
+  bind_to_api(preset, bound);
+  add_missing(guard.hosts, bound.hosts);
+  preset.guards.push_back(std::move(guard));
+  preset.credentials.push_back(node);
+}
+
+void read_preset_servers(ConfigReader& reader, const YamlNode* node, Preset& preset) {
+  for (const auto* entry : reader.entries(node, "EXAMPLE_HOST: example.com")) {
+    auto value = trim(environment_value(entry->key));
+    if (value.starts_with("https://")) value.remove_prefix(value.find("//") + 2);
+    if (value.ends_with('/')) value.remove_suffix(1);
+    if (!value.empty() && !equals_ignoring_case(value, reader.text(*entry))) {
+      preset.other_server = entry->key;
+    }
+  }
+}
+
 Result<> read_preset_into(std::string_view name, Preset& preset) {
   if (auto known = check_preset_name(name); !known) return known;
   const auto files = preset_files();
@@ -66,21 +142,25 @@ Result<> read_preset_into(std::string_view name, Preset& preset) {
   auto reader = reader_of_preset(name);
   const YamlNode root = reader.parse(file.text);
   reader.expect_keys(root, "a preset",
-                     {"description", "needs", "presets", "allow", "deny", "registries",
-                      "credentials", "env", "first_files"});
+                     {"description", "needs", "presets", "allow", "deny", "registries", "api",
+                      "servers", "credentials", "env", "first_files"});
   for (const auto& included : read_preset_names(reader, root.find("presets"))) {
     if (auto read = read_preset_into(included, preset); !read) return read;
   }
   preset.text = file.text;
   preset.description = description_of(file);
   if (const auto* needs = root.find("needs")) preset.needs = reader.text(*needs);
+  if (const auto* api = root.find("api")) {
+    if (auto read = read_preset_api(reader, *api, preset); !read) return read;
+  }
+  read_preset_servers(reader, root.find("servers"), preset);
   add_missing(preset.allow, read_rules(reader, root.find("allow"), RuleList::allow));
   add_missing(preset.deny, read_rules(reader, root.find("deny"), RuleList::deny));
   if (const auto* registries = root.find("registries")) {
     if (auto read = read_preset_registries(reader, *registries, preset); !read) return read;
   }
   for (const auto* entry : reader.entries(root.find("credentials"), "llm: {hosts: ...}")) {
-    preset.credentials.push_back(*entry);
+    add_preset_credential(reader, *entry, preset);
   }
   for (const auto* entry : reader.entries(root.find("env"), "NAME: value")) {
     preset.sandbox.env.push_back(entry->key + "=" + reader.text(*entry));
@@ -91,14 +171,14 @@ Result<> read_preset_into(std::string_view name, Preset& preset) {
   return reader.finish();
 }
 
-bool source_has_value(const YamlNode& node) {
+bool source_has_value(const YamlNode& node, const WithheldVariables& withheld) {
   auto reader = reader_of_preset("");
   Config unused;
   const auto source = read_source(reader, node, unused);
   if (reader.failed()) return false;
   if (source.type == "env") {
-    const char* value = std::getenv(source.values.at("name").c_str());
-    return value != nullptr && *value != '\0';
+    const std::string& name = source.values.at("name");
+    return withheld.contains(name) || !environment_value(name).empty();
   }
   auto text = read_file(source.values.at("path"));
   if (!text) return false;
@@ -127,15 +207,14 @@ Result<> fill_from_login_file(CredentialConfig& credential) {
 
 // Defines the credential with that source and enables it, unless one that is enabled already fills
 // its variable or file.
-Result<> define_preset_credential(const Preset& preset, YamlNode node, const YamlNode& source,
-                                  Config& config) {
-  YamlNode& place = *std::ranges::find(node.children, "source", &YamlNode::key);
-  place = source;
-  const std::string name = node.key;
-  const YamlNode section{.kind = YamlNode::Kind::map, .children = {std::move(node)}};
+Result<> define_preset_credential(const Preset& preset, const YamlNode& node,
+                                  const YamlNode& source, Config& config) {
+  const std::string& name = node.key;
   auto reader = reader_of_preset(preset.name);
-  read_credentials(reader, &section, config);
+  auto credential = read_preset_credential(reader, node, source, config);
   if (auto read = reader.finish(); !read) return read;
+  bind_to_api(preset, credential.scope);
+  config.credentials.emplace(name, std::move(credential));
   if (enable_credential(name, config, config.policy)) {
     return fill_from_login_file(config.credentials.at(name));
   }
@@ -143,7 +222,17 @@ Result<> define_preset_credential(const Preset& preset, YamlNode node, const Yam
   return {};
 }
 
-// Whether some credential reserves a host of the preset, and so keeps other people's keys off it.
+void add_preset_rules(const Preset& preset, PolicySettings& policy) {
+  add_missing(policy.allow, preset.allow);
+  add_missing(policy.deny, preset.deny);
+  for (const CredentialScope& guard : preset.guards) {
+    if (std::ranges::count(policy.guards, guard.name, &CredentialScope::name) == 0) {
+      policy.guards.push_back(guard);
+    }
+  }
+}
+
+// Whether some credential is for a host of the preset.
 bool has_credential_for(const Preset& preset, const Config& config, const PolicySettings& policy) {
   return std::ranges::any_of(enabled_scopes(config, policy), [&](const CredentialScope& scope) {
     const auto host = [](const Rule& rule) { return rule.host.host; };
@@ -164,9 +253,18 @@ Result<> add_preset_credentials(const Preset& preset, Config& config) {
   for (const YamlNode& node : preset.credentials) {
     if (enable_if_defined(node.key, config, config.policy)) continue;
     const auto sources = ConfigReader::items(node.find("source"));
-    const auto usable =
-        std::ranges::find_if(sources, [](const auto* source) { return source_has_value(*source); });
+    const auto usable = std::ranges::find_if(sources, [&config](const auto* source) {
+      return source_has_value(*source, config.withheld);
+    });
     if (usable == sources.end()) continue;
+    if (!preset.other_server.empty()) {
+      add_missing(config.warnings,
+                  {fmt::format("{} names another server, so your token may be that one's and is "
+                               "not used; if it is for "
+                               "this service, unset the variable or define the credential '{}'",
+                               preset.other_server, node.key)});
+      continue;
+    }
     if (auto done = define_preset_credential(preset, node, **usable, config); !done) return done;
   }
   return {};
@@ -177,6 +275,12 @@ Result<> demand_preset_credential(const Preset& preset, Config& config) {
   if (preset.needs.empty() || has_credential_for(preset, config, config.policy)) return {};
   config.warnings.push_back(fmt::format("preset {} needs {}", preset.name, preset.needs));
   const YamlNode& node = preset.credentials.front();
+  if (config.credentials.contains(node.key)) {
+    return fail(
+        "preset {} has no key: the credential '{}' is for none of its hosts, or another has its "
+        "variable; `postern preset show {}` lists the hosts",
+        preset.name, node.key, preset.name);
+  }
   return define_preset_credential(preset, node, *ConfigReader::items(node.find("source")).front(),
                                   config);
 }
@@ -232,8 +336,7 @@ Result<> apply_presets(Config& config) {
   for (const auto& name : names) {
     auto preset = load_preset(name);
     if (!preset) return pass(preset);
-    add_missing(config.policy.allow, preset->allow);
-    add_missing(config.policy.deny, preset->deny);
+    add_preset_rules(*preset, config.policy);
     add_missing(config.trusted_files, preset->settings_files);
     add_missing(config.sandbox.files, preset->sandbox.files);
     add_missing(config.sandbox.first_files, preset->sandbox.first_files);
@@ -254,8 +357,7 @@ Result<> apply_session_presets(const std::vector<std::string>& names, const Conf
   for (const auto& name : names) {
     auto preset = load_preset(name);
     if (!preset) return pass(preset);
-    add_missing(policy.allow, preset->allow);
-    add_missing(policy.deny, preset->deny);
+    add_preset_rules(*preset, policy);
     for (const YamlNode& node : preset->credentials) enable_if_defined(node.key, config, policy);
     if (!preset->needs.empty() && !has_credential_for(*preset, config, policy)) {
       return fail(

@@ -3,6 +3,7 @@
 
 #include "app/config/config.hpp"
 #include "app/config/reader.hpp"
+#include "app/config/registries.hpp"
 
 namespace postern {
 
@@ -10,6 +11,13 @@ namespace postern {
 struct PresetFile {
   std::string_view name;
   std::string_view text;
+};
+
+// Where the user's clients send a preset's API requests.
+struct PresetApi {
+  Registry usual;
+  Registry base;           // a gateway or a mirror, if the user's variable names one
+  bool plaintext = false;  // the variable says http
 };
 
 // A preset as it is on this machine, with those that it includes.
@@ -23,6 +31,9 @@ struct Preset {
   std::string needs;                  // what to set, if it must not be used without a credential
   SandboxConfig sandbox;
   std::vector<std::filesystem::path> settings_files;  // where its hosts came from
+  std::optional<PresetApi> api;
+  std::vector<CredentialScope> guards;  // of its credentials, whether or not they have values
+  std::string other_server;  // a variable which says that the user's token is for another service
 };
 
 // By name.
@@ -38,7 +49,8 @@ std::vector<std::string> read_preset_names(ConfigReader& reader, const YamlNode*
 
 // Adds what `config.presets` names: rules, credentials and settings for the sandbox.
 Result<> apply_presets(Config& config);
-// Adds the rules to a session's own policy, and enables those credentials that the config has.
+// Adds the rules and guards to a session's own policy, and enables the credentials that the config
+// has.
 Result<> apply_session_presets(const std::vector<std::string>& names, const Config& config,
                                PolicySettings& policy);
 

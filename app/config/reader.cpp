@@ -111,7 +111,9 @@ ConfigReader ConfigReader::for_flag(std::string_view name) {
 }
 
 YamlNode ConfigReader::parse(std::string_view text) {
-  auto root = parse_yaml(text);
+  // A file is the owner's, and may be of any length. Other texts can come from a tenant.
+  constexpr std::size_t mib = std::size_t{1} << 20U;
+  auto root = parse_yaml(text, directory_.empty() ? 16 * mib : (64 * mib) + (64 * text.size()));
   if (root) return std::move(*root);
   error_at(root.error().line, root.error().message);
   return {};

@@ -130,6 +130,20 @@ void add_apt_repository(std::string_view url, ClientSettings& settings) {
 
 }  // namespace
 
+Result<Registry> parse_base_url(std::string_view url) {
+  if (plain_registry_url(url) != url) {
+    return fail("is not an http or https URL, or has a login, a query or a blank");
+  }
+  Registry registry = registry_at(url);
+  auto authority = Authority::parse(registry.host);
+  if (!authority) return fail("has no valid host");
+  if (!check_path_pattern(registry.path + "/")) return fail("has an ambiguous path");
+  if (authority->port == (url.starts_with("https") ? https_port : http_port))
+    authority->port.reset();
+  registry.host = HostPattern{authority->host, false, authority->port}.to_string();
+  return registry;
+}
+
 Result<ClientSettings> npm_settings() {
   // With `--json`, npm leaves out a URL that has a login. Here it masks only the password.
   auto output = ask_client({"npm", "config", "list", "--long", "--no-json", "--global",
@@ -159,6 +173,10 @@ Result<ClientSettings> npm_settings() {
           printable(key, 80));
     }
     settings.registries.push_back(registry_at(*url));
+    // Yarn 1 knows the public registry by this name.
+    if (settings.registries.back().host == "registry.npmjs.org") {
+      settings.registries.push_back({"registry.yarnpkg.com", ""});
+    }
     npmrc += fmt::format("{}={}\n", key, *url);
   }
   if (npmrc.empty()) return fail("npm names no registry; see `npm config get registry`");

@@ -128,6 +128,11 @@ void check_rule_fits(ConfigReader& reader, const YamlNode& node, const Rule& rul
                  "a deny or ask rule on GET or POST already covers WebSockets; to refuse them "
                  "alone, put `websocket: false` on the allow rule");
   }
+  if (rule.body && (list == RuleList::deny || list == RuleList::ask)) {
+    reader.error(*node.find("body"),
+                 "a deny or ask rule on POST already covers a GET with a body; to refuse those "
+                 "alone, put `body: false` on the allow rule");
+  }
   if (rule.protocol == Protocol::http) return;
   const YamlNode& protocol = *node.find("protocol");
   if (list == RuleList::deny) {
@@ -135,9 +140,10 @@ void check_rule_fits(ConfigReader& reader, const YamlNode& node, const Rule& rul
   } else if (list == RuleList::credential) {
     reader.error(protocol, "a credential's hosts are always inspected; remove `protocol`");
   } else if (is_request_rule(rule)) {
+    const auto* unseen = rule.body ? "bodies" : "`methods` and `paths`";
     reader.error(protocol,
                  "`protocol: {}` is not inspected, so {} can't be seen; remove them or `protocol`",
-                 name_of(rule.protocol), rule.websocket ? "WebSockets" : "`methods` and `paths`");
+                 name_of(rule.protocol), rule.websocket ? "WebSockets" : unseen);
   }
 }
 
@@ -147,8 +153,8 @@ std::optional<Rule> read_rule(ConfigReader& reader, const YamlNode& node, RuleLi
   const YamlNode* host_node = &node;
   if (node.kind == YamlNode::Kind::map) {
     reader.expect_keys(node, "a rule",
-                       {"host", "protocol", "methods", "paths", "websocket", "git", "graphql",
-                        "mcp", "addresses"});
+                       {"host", "protocol", "methods", "paths", "websocket", "body", "git",
+                        "graphql", "mcp", "addresses"});
     host_node = reader.required(node, "host", "example.com");
   }
   if (reader.failed()) return std::nullopt;
@@ -175,6 +181,7 @@ std::optional<Rule> read_rule(ConfigReader& reader, const YamlNode& node, RuleLi
   rule.methods = read_methods(reader, node.find("methods"));
   rule.paths = read_paths(reader, node.find("paths"));
   if (const auto* websocket = node.find("websocket")) rule.websocket = reader.boolean(*websocket);
+  if (const auto* body = node.find("body")) rule.body = reader.boolean(*body);
   rule.actions = read_action_scope(reader, node, list);
   rule.addresses = reader.parsed_items<Cidr>(node.find("addresses"));
   check_rule_fits(reader, node, rule, list);

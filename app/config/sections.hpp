@@ -27,6 +27,7 @@ Result<std::uint64_t> parse_size(std::string_view text);
 Budget read_budget(ConfigReader& reader, const YamlNode& node);
 
 // credentials.cpp
+CredentialConfig read_credential(ConfigReader& reader, const YamlNode& node, Config& config);
 void read_credentials(ConfigReader& reader, const YamlNode* node, Config& config);
 
 // sources.cpp. Notes in `config` the files and variables that the source depends on.

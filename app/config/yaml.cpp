@@ -4,9 +4,10 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <istream>
 #include <map>
 #include <optional>
-#include <sstream>
+#include <streambuf>
 
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
@@ -20,7 +21,7 @@ namespace {
 using YamlKind = YamlNode::Kind;
 
 constexpr std::size_t max_yaml_depth = 32;
-constexpr std::size_t max_yaml_alias_bytes = std::size_t{64} << 20U;
+constexpr std::size_t max_yaml_marks_ahead = 100'000;
 constexpr int max_yaml_documents = 8;
 // A private-use character takes the place of a leading `*` while the library reads the text.
 constexpr std::string_view star_stand_in = "\xee\x80\x80";
@@ -68,10 +69,62 @@ std::string as_utf8(std::string_view text) {
   return unread == 0 ? converted : given;
 }
 
+// The library holds back all that follows a bracket which could begin a key. None can after `---`,
+// so with that it reads JSON as it goes.
+std::string with_start_marked(std::string text) {
+  const auto first = text.find_first_not_of(" \n");
+  if (first != std::string::npos && text[first] == '{')
+    text.insert(text.rfind('\n', first) + 1, "--- ");
+  return text;
+}
+
+[[noreturn]] void stop_yaml(int line, const std::string& message) {
+  YAML::Mark mark;
+  mark.line = line - 1;
+  throw YAML::RepresentationException(mark, message);
+}
+
+// Hands the text to the library in pieces. Each mark that the library has read and not yet reported
+// costs it hundreds of bytes, so this stops it from reading far ahead.
+class YamlFeed final : public std::streambuf {
+ public:
+  explicit YamlFeed(std::string text) : text_(std::move(text)) {}
+
+  void note_progress(int line) {
+    marks_ahead_ = 0;
+    line_ = line;
+  }
+
+ protected:
+  int_type underflow() override {
+    const auto piece = std::string_view(text_).substr(given_, 4096);
+    if (piece.empty()) return traits_type::eof();
+    for (const char c : piece) {
+      if (std::string_view("[]{},:?&*!\"'").contains(c)) ++marks_ahead_;
+    }
+    if (marks_ahead_ > max_yaml_marks_ahead) {
+      stop_yaml(line_,
+                "what starts here is too long or too deeply nested for brackets; write each item "
+                "on a `- ` line");
+    }
+    char* start = &text_[given_];
+    given_ += piece.size();
+    setg(text_.data(), start, text_.data() + given_);
+    return traits_type::to_int_type(*start);
+  }
+
+ private:
+  std::string text_;
+  std::size_t given_ = 0;
+  std::size_t marks_ahead_ = 0;
+  int line_ = 1;
+};
+
 // Builds the tree from the library's events, and throws as the library does.
 class YamlTreeBuilder final : public YAML::EventHandler {
  public:
-  explicit YamlTreeBuilder(bool stars_hidden) : stars_hidden_(stars_hidden) {}
+  YamlTreeBuilder(YamlFeed& feed, bool stars_hidden, std::size_t most_bytes)
+      : feed_(feed), stars_hidden_(stars_hidden), most_bytes_(most_bytes) {}
 
   YamlNode take_root() { return std::move(root_); }
   int last_line() const { return last_line_; }
@@ -85,7 +138,7 @@ class YamlTreeBuilder final : public YAML::EventHandler {
 
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     const auto found = anchors_.find(anchor);
-    if (found == anchors_.end()) stop(mark.line + 1, "an alias stands inside its own anchor");
+    if (found == anchors_.end()) stop_yaml(mark.line + 1, "an alias stands inside its own anchor");
     charge(found->second, open_.size());
     add(found->second, YAML::NullAnchor);
   }
@@ -121,31 +174,26 @@ class YamlTreeBuilder final : public YAML::EventHandler {
     std::vector<YamlNode> merged;
   };
 
-  [[noreturn]] static void stop(int line, const std::string& message) {
-    YAML::Mark mark;
-    mark.line = line - 1;
-    throw YAML::RepresentationException(mark, message);
-  }
-
   static void check_tag(const YAML::Mark& mark, const std::string& tag) {
     if (tag.empty() || tag == "?" || tag == "!" || tag.starts_with("tag:yaml.org,")) return;
-    stop(mark.line + 1, fmt::format("'{}' is a YAML tag, and Postern has none; remove it, or put "
-                                    "the value in quotes",
-                                    printable(tag, 80)));
+    stop_yaml(mark.line + 1,
+              fmt::format("'{}' is a YAML tag, and Postern has none; remove it, or put "
+                          "the value in quotes",
+                          printable(tag, 80)));
   }
 
   // Aliases of aliases can make a small file enormous.
   void charge(const YamlNode& copied, std::size_t depth) {
-    alias_bytes_ += sizeof(YamlNode) + copied.text.size() + copied.key.size();
-    if (alias_bytes_ > max_yaml_alias_bytes || depth > max_yaml_depth) {
-      stop(copied.line, "the aliases expand to too much; write the values out");
+    bytes_ += sizeof(YamlNode) + copied.text.size() + copied.key.size();
+    if (bytes_ > most_bytes_ || depth > max_yaml_depth) {
+      stop_yaml(copied.line, "the aliases expand to too much; write the values out");
     }
     for (const auto& child : copied.children) charge(child, depth + 1);
   }
 
   void open(YamlKind kind, const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor) {
     check_tag(mark, tag);
-    if (open_.size() >= max_yaml_depth) stop(mark.line + 1, "this is nested too deeply");
+    if (open_.size() >= max_yaml_depth) stop_yaml(mark.line + 1, "this is nested too deeply");
     open_.push_back({{.kind = kind, .line = mark.line + 1}, anchor});
   }
 
@@ -153,7 +201,7 @@ class YamlTreeBuilder final : public YAML::EventHandler {
     Open done = std::move(open_.back());
     open_.pop_back();
     for (auto& other : done.merged) {
-      if (other.kind != YamlKind::map) stop(other.line, "`<<` takes the alias of a map");
+      if (other.kind != YamlKind::map) stop_yaml(other.line, "`<<` takes the alias of a map");
       for (auto& entry : other.children) {
         if (done.key_lines.emplace(entry.key, entry.key_line).second) {
           done.node.children.push_back(std::move(entry));
@@ -165,9 +213,16 @@ class YamlTreeBuilder final : public YAML::EventHandler {
 
   void add(YamlNode node, YAML::anchor_t anchor) {
     last_line_ = std::max(last_line_, node.line);
+    feed_.note_progress(last_line_);
     if (anchor != YAML::NullAnchor) {
       charge(node, open_.size());
       anchors_[anchor] = node;
+    }
+    // A key's own node is not kept.
+    if (open_.empty() || open_.back().node.kind == YamlKind::list || open_.back().key) {
+      bytes_ += sizeof(YamlNode);
+      if (bytes_ > most_bytes_)
+        stop_yaml(node.line, "there are too many values by here; use fewer");
     }
     if (open_.empty()) {
       add_document(std::move(node));
@@ -183,18 +238,19 @@ class YamlTreeBuilder final : public YAML::EventHandler {
   void add_document(YamlNode node) {
     if (node.kind == YamlKind::empty) return;
     if (root_.kind != YamlKind::empty) {
-      stop(node.line, "a second document starts here; remove the `---` or the stray text");
+      stop_yaml(node.line, "a second document starts here; remove the `---` or the stray text");
     }
     root_ = std::move(node);
   }
 
   static void add_key(Open& parent, YamlNode key) {
     if (key.kind != YamlKind::scalar) {
-      stop(key.line, "a key must be a word; put a value that has brackets or braces in quotes");
+      stop_yaml(key.line,
+                "a key must be a word; put a value that has brackets or braces in quotes");
     }
     if (const auto [first, added] = parent.key_lines.emplace(key.text, key.line); !added) {
-      stop(key.line, fmt::format("the key '{}' is given twice, first on line {}; join the two",
-                                 printable(key.text, 80), first->second));
+      stop_yaml(key.line, fmt::format("the key '{}' is given twice, first on line {}; join the two",
+                                      printable(key.text, 80), first->second));
     }
     parent.key = std::move(key);
   }
@@ -216,12 +272,14 @@ class YamlTreeBuilder final : public YAML::EventHandler {
     }
   }
 
+  YamlFeed& feed_;
   bool stars_hidden_;
+  std::size_t most_bytes_;
   int last_line_ = 1;
   YamlNode root_;
   std::vector<Open> open_;
   std::map<YAML::anchor_t, YamlNode> anchors_;
-  std::size_t alias_bytes_ = 0;
+  std::size_t bytes_ = 0;
 };
 
 int line_at(std::string_view text, std::size_t offset) {
@@ -257,7 +315,7 @@ const YamlNode* YamlNode::find(std::string_view name) const {
   return found == children.end() ? nullptr : &*found;
 }
 
-std::expected<YamlNode, YamlError> parse_yaml(std::string_view text) {
+std::expected<YamlNode, YamlError> parse_yaml(std::string_view text, std::size_t most_bytes) {
   const auto source = with_all_replaced(with_all_replaced(as_utf8(text), "\r\n", "\n"), "\r", "\n");
   // The library takes some control characters for the end of the input.
   const auto control = std::ranges::find_if(
@@ -270,9 +328,10 @@ std::expected<YamlNode, YamlError> parse_yaml(std::string_view text) {
   const bool hide_stars =
       !source.contains(star_stand_in) && !source.contains("\\ue000") && !source.contains("\\uE000");
   // The library lets an unclosed quotation swallow the rest of a text that ends in a line end.
-  std::istringstream stream((hide_stars ? with_stars_hidden(source) : source) +
-                            (source.ends_with('\n') ? "#" : "\n#"));
-  YamlTreeBuilder builder(hide_stars);
+  YamlFeed feed(with_start_marked(hide_stars ? with_stars_hidden(source) : source) +
+                (source.ends_with('\n') ? "#" : "\n#"));
+  std::istream stream(&feed);
+  YamlTreeBuilder builder(feed, hide_stars, most_bytes);
   try {
     YAML::Parser parser(stream);
     // The library finds empty documents without end in a stray comma.

@@ -30,7 +30,8 @@ struct YamlError {
 };
 
 // One document, with aliases and `<<` expanded and no key given twice. A value that starts with
-// `*.`, `**` or `*/` needs no quotes, though YAML would take it for an alias.
-std::expected<YamlNode, YamlError> parse_yaml(std::string_view text);
+// `*.`, `**` or `*/` needs no quotes, though YAML would take it for an alias. The tree
+// takes about `most_bytes` at most.
+std::expected<YamlNode, YamlError> parse_yaml(std::string_view text, std::size_t most_bytes);
 
 }  // namespace postern

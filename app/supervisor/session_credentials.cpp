@@ -2,6 +2,7 @@
 #include "app/supervisor/sessions.hpp"
 #include "broker/messages.hpp"
 #include "proxy/policy/credential_check.hpp"
+#include "proxy/policy/guards.hpp"
 
 namespace postern {
 namespace {
@@ -47,7 +48,7 @@ std::vector<SessionCredential> Sessions::credentials_of(const SupervisedSession&
       credentials.push_back({credential->scope, placeholder});
     }
   }
-  for (CredentialScope& scope : policy_of(session).guards) {
+  for (CredentialScope& scope : guards_beside(policy_of(session).guards, credentials)) {
     credentials.push_back({std::move(scope), "", CredentialStanding::absent});
   }
   return credentials;

@@ -1,7 +1,12 @@
-description: The Anthropic API, with ANTHROPIC_API_KEY
+description: Messages and models of the Anthropic API, with ANTHROPIC_API_KEY
 needs: ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN
-allow:
-  - {host: api.anthropic.com, paths: [/v1/**]}
+api:
+  url: https://api.anthropic.com
+  variable: ANTHROPIC_BASE_URL
+  # These paths start at the URL, or at the one in the variable.
+  allow:
+    - {methods: [POST], paths: [/v1/messages, /v1/messages/count_tokens]}
+    - {methods: [GET], paths: [/v1/models, /v1/models/*]}
 deny:
   - host: api.anthropic.com
     paths: [/v1/organizations/**, /v1/oauth/token, /api/oauth/claude_cli/create_api_key]

@@ -3,7 +3,19 @@ needs: ANTHROPIC_API_KEY, CLAUDE_CODE_OAUTH_TOKEN (from `claude setup-token`), o
 presets: [anthropic]
 allow:
   # Settings, limits, the account, and WebFetch's check of a host.
-  - {host: api.anthropic.com, methods: [GET, HEAD], paths: [/api/**]}
+  - host: api.anthropic.com
+    methods: [GET, HEAD]
+    paths:
+      - /api/hello
+      - /api/claude_cli/bootstrap
+      - /api/claude_code/settings
+      - /api/claude_code/policy_limits
+      - /api/claude_code/organizations/metrics_enabled
+      - /api/claude_code_penguin_mode
+      - /api/oauth/claude_cli/roles
+      - /api/oauth/profile
+      - /api/oauth/usage
+      - /api/web/domain_info
   - {host: api.anthropic.com, methods: [POST], paths: [/api/oauth/validate]}
   - {host: platform.claude.com, methods: [GET, HEAD], paths: [/v1/oauth/hello]}
 deny:

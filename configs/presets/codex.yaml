@@ -2,14 +2,24 @@ description: Codex, with an API key or a ChatGPT subscription
 needs: OPENAI_API_KEY, or a login to Codex
 presets: [openai]
 allow:
-  - {host: chatgpt.com, paths: [/backend-api/codex/**]}
-  # The account, its limits and its settings, but not its conversations.
-  - {host: chatgpt.com, methods: [GET], paths: [/backend-api/wham/**]}
+  # With a limit on the method, its zstd bodies would be refused, since they can't be searched.
+  - {host: chatgpt.com, paths: [/backend-api/codex/responses, /backend-api/codex/responses/compact]}
+  - host: chatgpt.com
+    methods: [POST]
+    paths: [/backend-api/codex/images/generations, /backend-api/codex/images/edits]
+  # The models, and the account with its limits and settings, but not its tasks.
+  - host: chatgpt.com
+    methods: [GET]
+    paths:
+      - /backend-api/codex/models
+      - /backend-api/wham/accounts/check
+      - /backend-api/wham/config/bundle
+      - /backend-api/wham/settings/user
+      - /backend-api/wham/usage
 deny:
   - {host: chatgpt.com, paths: [/api/auth/**]}
 credentials:
-  # Both fill one file, so the first that has a value is used. Both cover both hosts, which keeps
-  # other people's keys off each.
+  # Both fill one file, so the first that has a value is used.
   codex-chatgpt:
     hosts: [chatgpt.com, api.openai.com]
     file:

@@ -1,7 +1,18 @@
-description: The Gemini API, with GEMINI_API_KEY
+description: Inference and models of the Gemini API, with GEMINI_API_KEY
 needs: GEMINI_API_KEY or GOOGLE_API_KEY
-allow:
-  - generativelanguage.googleapis.com
+api:
+  url: https://generativelanguage.googleapis.com
+  variable: GOOGLE_GEMINI_BASE_URL
+  # These paths start at the URL, or at the one in the variable.
+  allow:
+    - methods: [POST]
+      paths:
+        - /v1*/models/*:generateContent
+        - /v1*/models/*:streamGenerateContent
+        - /v1*/models/*:countTokens
+        - /v1*/models/*:embedContent
+        - /v1*/models/*:batchEmbedContents
+    - {methods: [GET], paths: [/v1*/models, /v1*/models/*]}
 deny:
   - {host: generativelanguage.googleapis.com, paths: [/*/auth_tokens/**, /*/authTokens*]}
 credentials:

@@ -4,3 +4,4 @@ allow:
   - {host: repo1.maven.org, methods: [GET, HEAD]}
   - {host: plugins.gradle.org, methods: [GET, HEAD], paths: [/m2/**]}
   - {host: plugins-artifacts.gradle.org, methods: [GET, HEAD]}
+  - {host: services.gradle.org, methods: [GET, HEAD], paths: [/distributions/**]}

@@ -5,6 +5,9 @@ registries:
   allow:
     - {methods: [GET, HEAD], paths: [/**]}
     - methods: [POST]
-      paths: [/-/npm/v1/security/advisories/bulk, /-/npm/v1/security/audits/quick]
+      paths:
+        - /-/npm/v1/security/advisories/bulk
+        - /-/npm/v1/security/audits
+        - /-/npm/v1/security/audits/quick
   deny:
     - paths: [/-/user/**, /-/v1/login, /-/v1/done/**, /-/npm/v1/tokens/**, /-/npm/v1/oidc/**]

@@ -1,7 +1,26 @@
-description: The OpenAI API, with OPENAI_API_KEY
+description: Inference and models of the OpenAI API, with OPENAI_API_KEY
 needs: OPENAI_API_KEY
-allow:
-  - {host: api.openai.com, paths: [/v1/**]}
+api:
+  url: https://api.openai.com/v1
+  variable: OPENAI_BASE_URL
+  # These paths start at the URL, or at the one in the variable.
+  allow:
+    - {methods: [POST], paths: [/responses], websocket: true}
+    - methods: [POST]
+      paths:
+        - /responses/compact
+        - /responses/input_tokens
+        - /chat/completions
+        - /completions
+        - /embeddings
+        - /moderations
+        - /images/generations
+        - /images/edits
+        - /images/variations
+        - /audio/speech
+        - /audio/transcriptions
+        - /audio/translations
+    - {methods: [GET], paths: [/models, /models/*]}
 deny:
   - auth.openai.com
   - host: api.openai.com

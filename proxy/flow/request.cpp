@@ -119,7 +119,7 @@ class RequestHandler {
       if (auto fit = check_signed_body(); !fit) co_return pass(fit);
     }
     flow_.announce_upload(bytes_in_head(request_), request_.framing);
-    auto guarded = client_.guard_form(live_.session, flow_.attempt().value(), body_.held());
+    auto guarded = client_.guard_method(live_.session, flow_.attempt().value(), body_.held());
     if (!guarded) co_return pass(guarded);
     auto opened = co_await flow_.open(**grant);
     if (!opened) co_return pass(opened);

@@ -25,6 +25,7 @@ void send_refusal_as(ClientExchange& client, const Refusal& refusal, bool as_suc
 
 bool depends_on_method(const Session& session, const Attempt& attempt) {
   static constexpr std::array methods{"DELETE", "PUT", "PATCH", "GET"};
+  if (!session.policy().tells_methods_apart(attempt.destination)) return false;
   Attempt other = attempt;
   for (const auto* method : methods) {
     other.method = method;
@@ -33,25 +34,58 @@ bool depends_on_method(const Session& session, const Attempt& attempt) {
   return false;
 }
 
-std::unexpected<Refusal> overridden_by_form() {
-  return refuse(Reason::not_allowed,
-                "a rule limits the method here, and a form field overrides it; send the method "
-                "itself");
+std::unexpected<Refusal> body_too_slow() {
+  return refuse(Reason::limit_exceeded, "the body that a rule must read took more than {} s",
+                limits::judged_body_time.count());
+}
+
+// Whether the request would fare better if its body turned out to be empty.
+bool is_hindered_by_body(const Session& session, const Attempt& attempt) {
+  if (!attempt.body || std::holds_alternative<Grant>(session.decide(attempt))) return false;
+  Attempt bodiless = attempt;
+  bodiless.body = false;
+  return !std::holds_alternative<Refusal>(session.decide(bodiless));
 }
 
 }  // namespace
 
 Task<Verdict<>> ScreenedExchange::read_content(const Session& session, Flow& flow) {
   const Attempt& attempt = flow.attempt().value();
-  const auto language = session.policy().language_to_read(attempt);
-  if (!language) co_return {};
-  ended_ = !request().framing.has_body();
-  Content content{*language};
-  auto actions = co_await within(limits::judged_body_time, read_actions(attempt, content));
-  if (!actions) {
-    co_return refuse(Reason::limit_exceeded, "the body that a rule must read took more than {} s",
-                     limits::judged_body_time.count());
+  const Framing framing = request().framing;
+  if (framing.kind == Framing::Kind::streamed && is_hindered_by_body(session, attempt)) {
+    auto read = co_await within(limits::judged_body_time, read_more());
+    if (!read) co_return body_too_slow();
+    if (!*read) co_return *read;
+    if (ended_) {
+      request().framing = {};
+      request().fields.erase("Transfer-Encoding");
+      flow.note_empty_body();
+    }
   }
+  if (const auto language = session.policy().language_to_read(attempt)) {
+    co_return co_await read_as(*language, flow);
+  }
+  if (!is_worth_searching_first(session, attempt)) co_return {};
+  auto read = co_await within(limits::judged_body_time, read_whole());
+  if (!read) co_return body_too_slow();
+  co_return *read;
+}
+
+// A short body is held, so that an override in it is refused before the origin is dialled.
+bool ScreenedExchange::is_worth_searching_first(const Session& session, const Attempt& attempt) {
+  const RequestHead& head = request();
+  return head.framing.kind == Framing::Kind::length &&
+         head.framing.length <= limits::searched_first_bytes && !head.fields.find("Expect") &&
+         BodyOverrideSearch::for_request(head) && depends_on_method(session, attempt) &&
+         !std::holds_alternative<Refusal>(session.decide(attempt));
+}
+
+Task<Verdict<>> ScreenedExchange::read_as(Language language, Flow& flow) {
+  const Attempt& attempt = flow.attempt().value();
+  ended_ = !request().framing.has_body();
+  Content content{language};
+  auto actions = co_await within(limits::judged_body_time, read_actions(attempt, content));
+  if (!actions) co_return body_too_slow();
   if (broken_) co_return pass(*actions);
   if (*actions) {
     content.actions = std::move(**actions);
@@ -151,23 +185,18 @@ Verdict<> ScreenedExchange::charge(std::size_t bytes) {
   return {};
 }
 
-Verdict<> ScreenedExchange::guard_form(const Session& session, const Attempt& attempt,
-                                       std::string_view taken) {
-  if (attempt.content && !attempt.content->actions.empty() && ended_) return {};
-  auto search = FormOverrideSearch::for_request(request());
-  if (!search || !depends_on_method(session, attempt)) return {};
-  const Fields& fields = request().fields;
-  if (fields.find("content-type") && fields.find("content-encoding")) {
-    return refuse(Reason::bad_request,
-                  "a rule limits the method here, and a compressed form could override it");
-  }
-  if (search->finds(taken)) return overridden_by_form();
-  form_ = std::move(search);
-  return {};
+Verdict<> ScreenedExchange::guard_method(const Session& session, const Attempt& attempt,
+                                         std::string_view taken) {
+  auto search = BodyOverrideSearch::for_request(request());
+  if (!search) return {};
+  auto clean = search->search(ended_ && taken.empty() ? std::string_view(held_) : taken);
+  if ((clean && ended_) || !depends_on_method(session, attempt)) return {};
+  if (clean) search_ = std::move(search);
+  return clean;
 }
 
 Task<Verdict<std::string_view>> ScreenedExchange::read_body() {
-  if (held_.empty() && !ended_ && !form_) return client_.read_body();
+  if (held_.empty() && !ended_ && !search_) return client_.read_body();
   return read_screened();
 }
 
@@ -181,7 +210,9 @@ Task<Verdict<std::string_view>> ScreenedExchange::read_screened() {
     if (!ended_) piece = co_await client_.read_body();
     if (piece && piece->empty()) ended_ = true;
   }
-  if (piece && form_ && form_->finds(*piece)) co_return overridden_by_form();
+  if (piece && search_) {
+    if (auto clean = search_->search(*piece); !clean) co_return pass(clean);
+  }
   co_return piece;
 }
 
@@ -205,8 +236,8 @@ Task<> ScreenedExchange::turn_down(Flow& flow, Refusal refusal, std::string_view
                               graphql_errors(body, code, message));
   }
   if (content->language == Language::mcp) {
-    const auto errors = json_rpc_errors(body, code, message);
-    co_return send_refusal_as(*this, refusal, errors.has_ids, "application/json", errors.text);
+    const auto errors = json_rpc_errors(body, code, message, content->fault);
+    co_return send_refusal_as(*this, refusal, errors.is_reply, "application/json", errors.text);
   }
   if (is_lfs_batch_) {
     json::object error;

@@ -16,12 +16,12 @@ class ScreenedExchange final : public ClientExchange {
       : client_(client), session_bytes_(session_bytes) {}
   ~ScreenedExchange() override { session_bytes_ -= charged_; }
 
-  // Gives the flow's attempt its content, if a rule judges that. Content that can't be read is the
-  // policy's to refuse: this fails only if the body can't be received or held.
+  // Reads as much of the body as the rules need, and tells the flow. Content that can't be read is
+  // the policy's to refuse: this fails only if the body can't be received or held.
   Task<Verdict<>> read_content(const Session& session, Flow& flow);
-  // If another method would not be allowed, has the body stop short of a `_method` form field.
+  // If another method would not be allowed, has the body stop short of a `_method` field.
   // `taken`, here and below, is what has been read of the body already, to be signed.
-  Verdict<> guard_form(const Session& session, const Attempt& attempt, std::string_view taken);
+  Verdict<> guard_method(const Session& session, const Attempt& attempt, std::string_view taken);
   // As `deny`, in the form that this kind of client shows to its user.
   Task<> turn_down(Flow& flow, Refusal refusal, std::string_view taken);
 
@@ -43,6 +43,8 @@ class ScreenedExchange final : public ClientExchange {
  private:
   using Actions = Verdict<std::vector<Action>>;
 
+  bool is_worth_searching_first(const Session& session, const Attempt& attempt);
+  Task<Verdict<>> read_as(Language language, Flow& flow);
   Task<Actions> read_actions(const Attempt& attempt, Content& content);
   Task<Actions> read_git(Content& content);
   Task<Verdict<>> read_whole();
@@ -61,7 +63,7 @@ class ScreenedExchange final : public ClientExchange {
   bool broken_ = false;  // the body can't be passed on
   bool is_lfs_batch_ = false;
   std::unique_ptr<PushReader> push_;
-  std::optional<FormOverrideSearch> form_;
+  std::optional<BodyOverrideSearch> search_;
 };
 
 }  // namespace postern

@@ -28,7 +28,7 @@ constexpr auto scope_key_table = std::to_array<ScopeKey>({{Verb::fetch, "fetch"}
 constexpr auto mcp_upkeep_methods = std::to_array<std::string_view>(
     {"initialize", "server/discover", "ping", "logging/setLevel", "subscriptions/listen",
      "tools/list", "prompts/list", "resources/list", "resources/templates/list", "tasks/get",
-     "tasks/result", "tasks/list", "tasks/cancel"});
+     "tasks/result", "tasks/list", "tasks/update", "tasks/cancel"});
 
 // Empty for a verb that no key names.
 std::string scope_key_of(Verb verb) {

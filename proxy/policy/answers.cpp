@@ -1,7 +1,6 @@
 #include "proxy/policy/answers.hpp"
 
 #include <algorithm>
-#include <functional>
 
 #include "proxy/policy/policy.hpp"
 
@@ -14,9 +13,8 @@ void add_answer_once(std::vector<Rule>& rules, const Rule& rule) {
 
 template <class Test>
 void move_answers(std::vector<Rule>& from, const Test& chosen, std::vector<Rule>& to) {
-  const auto moved = std::ranges::stable_partition(from, std::not_fn(chosen));
-  std::ranges::move(moved, std::back_inserter(to));
-  from.erase(moved.begin(), moved.end());
+  std::ranges::copy_if(from, std::back_inserter(to), chosen);
+  std::erase_if(from, chosen);
 }
 
 }  // namespace
@@ -37,6 +35,7 @@ Rule Answers::approve(const Ask& ask, bool read_only) {
     rule.protocol = Protocol::http;
     rule.methods = {"GET", "HEAD"};
     rule.websocket.reset();
+    rule.body.reset();
     // GraphQL can be asked to write with GET.
     if (rule.actions) {
       std::erase_if(rule.actions->names, [](const auto& entry) {

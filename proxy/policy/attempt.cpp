@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "proxy/core/text.hpp"
+#include "proxy/policy/method.hpp"
 #include "proxy/policy/policy.hpp"
 #include "proxy/wire/method_override.hpp"
 #include "proxy/wire/websocket.hpp"
@@ -13,13 +14,15 @@ Attempt attempt_of(const Destination& destination, const RequestHead& request, b
           .path = std::string(request.path()),
           .websocket = is_websocket_handshake(request),
           .plaintext = plaintext,
-          .method_overrides = method_overrides(request)};
+          .method_overrides = method_overrides(request),
+          .body = is_reading_method(request.method) && request.framing.has_body()};
 }
 
 std::string describe_actions(const Attempt& attempt, std::size_t limit) {
   std::vector<std::string> items;
   items.reserve(attempt.method_overrides.size());
   for (const auto& method : attempt.method_overrides) items.push_back("method " + method);
+  if (attempt.body) items.emplace_back(body_action);
   if (attempt.content) {
     for (const Action& action : attempt.content->actions) {
       items.push_back(printable(action.to_string()));
@@ -36,7 +39,7 @@ std::string describe_actions(const Attempt& attempt, std::size_t limit) {
 }
 
 bool has_same_actions(const Attempt& left, const Attempt& right) {
-  if (left.method_overrides != right.method_overrides) return false;
+  if (left.method_overrides != right.method_overrides || left.body != right.body) return false;
   if (!left.content || !right.content) return left.content == right.content;
   return left.content->actions == right.content->actions;
 }

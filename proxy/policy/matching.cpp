@@ -18,12 +18,13 @@ bool could_list_method(const Rule& rule, std::string_view method) {
 }
 
 bool allows_method(const Rule& rule, const Attempt& attempt) {
-  return attempt.websocket ? allows_websocket(rule) : lists_method(rule, attempt.method);
+  if (attempt.websocket) return allows_websocket(rule);
+  return lists_method(rule, attempt.method) && (!attempt.body || allows_body(rule));
 }
 
 bool catches_method(const Rule& rule, const Attempt& attempt) {
   return could_list_method(rule, attempt.method) ||
-         (attempt.websocket && could_list_method(rule, "POST"));
+         ((attempt.websocket || attempt.body) && could_list_method(rule, "POST"));
 }
 
 bool answers_question(const Rule& answer, const Rule& proposal, std::string_view method) {
@@ -32,7 +33,8 @@ bool answers_question(const Rule& answer, const Rule& proposal, std::string_view
                                 : answer.actions == proposal.actions;
   return answer.host == proposal.host && answer.protocol == proposal.protocol &&
          answer.paths == proposal.paths && same_actions &&
-         (allows_websocket(answer) || !allows_websocket(proposal)) && lists_method(answer, method);
+         (allows_websocket(answer) || !allows_websocket(proposal)) &&
+         (allows_body(answer) || !proposal.body.value_or(false)) && lists_method(answer, method);
 }
 
 bool could_speak(const Rule& rule, const PathReadings& path) {

@@ -12,7 +12,7 @@ bool could_list_method(const Rule& rule, std::string_view method);
 
 // As an allow rule must.
 bool allows_method(const Rule& rule, const Attempt& attempt);
-// As an ask or a deny rule does. A WebSocket opens with GET, and can then upload as POST does.
+// As an ask or a deny rule does. A WebSocket, and a GET with a body, upload as POST does.
 bool catches_method(const Rule& rule, const Attempt& attempt);
 
 // Whether an answer was given to this very question, or to one that includes it.

@@ -15,4 +15,10 @@ inline bool is_listable_method(std::string_view method) {
          });
 }
 
+// Whether it only reads, so that a body means nothing to it.
+inline bool is_reading_method(std::string_view method) {
+  return equals_ignoring_case(method, "GET") || equals_ignoring_case(method, "HEAD") ||
+         equals_ignoring_case(method, "OPTIONS");
+}
+
 }  // namespace postern

@@ -5,6 +5,7 @@
 
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/policy/glob.hpp"
 
 namespace postern {
 namespace {
@@ -144,51 +145,6 @@ bool hides_ascii(std::string_view reading) {
          reading.contains("%25u00") || reading.contains("%25U00");
 }
 
-bool same_letter(char left, char right, LetterCase letters) {
-  return left == right || (letters == LetterCase::any && to_lower(left) == to_lower(right));
-}
-
-// Follows every place in the pattern at once, so no path can make it backtrack.
-bool wildcards_match(std::string_view pattern, std::string_view path, LetterCase letters) {
-  const auto crosses = [&](std::size_t at) { return pattern.substr(at).starts_with("**"); };
-  std::string live(pattern.size() + 1, 0);
-  const auto skip_empty_wildcards = [&] {
-    for (std::size_t at = 0; at < pattern.size(); ++at) {
-      if (live[at] == 0) continue;
-      if (pattern[at] == '*') live[at + 1] = 1;
-      if (pattern.substr(at).starts_with("/**/")) live[at + 3] = 1;
-    }
-  };
-  live[0] = 1;
-  skip_empty_wildcards();
-  for (const char c : path) {
-    bool any_live = false;
-    live.back() = 0;
-    for (std::size_t at = pattern.size(); at-- > 0;) {
-      if (live[at] == 0) continue;
-      live[at] = 0;
-      const bool star = pattern[at] == '*';
-      if (star ? c != '/' || crosses(at) : same_letter(pattern[at], c, letters)) {
-        live[star ? at : at + 1] = 1;
-        any_live = true;
-      }
-    }
-    if (!any_live) return false;
-    skip_empty_wildcards();
-  }
-  return live.back() != 0;
-}
-
-bool path_glob_matches(std::string_view pattern, std::string_view path, LetterCase letters) {
-  const auto same = [letters](char left, char right) { return same_letter(left, right, letters); };
-  const auto star = pattern.find('*');
-  if (star == std::string_view::npos) return std::ranges::equal(pattern, path, same);
-  if (!std::ranges::equal(pattern.substr(0, star), path.substr(0, star), same)) return false;
-  if (pattern.substr(star) == "**") return true;
-  const auto start = star == 0 ? 0 : star - 1;  // `/**/` is one unit
-  return wildcards_match(pattern.substr(start), path.substr(start), letters);
-}
-
 enum class PatternReadings { literal, all };
 
 template <class Test>
@@ -216,6 +172,7 @@ PathReadings::PathReadings(std::string_view path) : path_(path) {
   if (!has_one_reading(path) || path.contains('*')) {
     readings_.push_back(normal_spelling(with_stars_and_nuls_escaped(path)));
     unreadable_ = !add_other_readings(readings_);
+    for (const auto& reading : readings_) packages_.push_back(with_npm_scope_split(reading));
   }
   for (std::size_t index = 0; index < count() && !unreadable_; ++index) {
     unreadable_ = !at(index).starts_with('/') || climbs(at(index)) || hides_ascii(at(index));
@@ -229,12 +186,11 @@ std::string_view PathReadings::at(std::size_t index) const {
 // The path as it stands must match a pattern as it stands. What an origin makes of the path may
 // match what it would make of the pattern, so that `/a%2fb` can be allowed.
 bool PathReadings::reading_matches(std::size_t index, std::span<const std::string> patterns) const {
-  const auto reading = at(index);
-  const auto package = with_npm_scope_split(reading);
   const auto which = index == 0 ? PatternReadings::literal : PatternReadings::all;
+  const bool has_package = index < packages_.size() && packages_[index];
   return any_pattern(patterns, which, [&](std::string_view pattern) {
-    return path_glob_matches(pattern, reading, LetterCase::exact) ||
-           (package && path_glob_matches(pattern, *package, LetterCase::exact));
+    return glob_matches(pattern, at(index)) ||
+           (has_package && glob_matches(pattern, packages_[index].value()));
   });
 }
 
@@ -254,24 +210,25 @@ bool PathReadings::sometimes_matches(std::span<const std::string> patterns) cons
 }
 
 bool PathReadings::could_match(std::span<const std::string> patterns) const {
-  for (std::size_t index = 0; index < count(); ++index) {
-    const auto reading = at(index);
-    const auto bare = reading.substr(0, reading.size() - (reading.ends_with('/') ? 1 : 0));
-    const auto test = [&](std::string_view pattern) {
-      if (path_glob_matches(pattern, reading, LetterCase::any)) return true;
-      if (bare != reading) return path_glob_matches(pattern, bare, LetterCase::any);
-      // With a slash added, the path would match if the pattern's last segment can be empty.
-      const auto last = pattern.find_last_not_of('*');
-      return last != std::string_view::npos && pattern[last] == '/' &&
-             path_glob_matches(pattern.substr(0, last), bare, LetterCase::any);
-    };
-    if (any_pattern(patterns, PatternReadings::all, test)) return true;
-  }
-  return false;
+  for (auto index = lowered_.size(); index < count(); ++index)
+    lowered_.push_back(to_lower(at(index)));
+  return any_pattern(patterns, PatternReadings::all, [this](std::string_view written) {
+    const std::string pattern = to_lower(written);
+    // With a slash added, a path would match if the pattern's last segment can be empty.
+    const auto last = pattern.find_last_not_of('*');
+    const bool may_end_bare = last != std::string::npos && pattern[last] == '/';
+    return std::ranges::any_of(lowered_, [&](std::string_view reading) {
+      if (glob_matches(pattern, reading)) return true;
+      if (reading.ends_with('/'))
+        return glob_matches(pattern, reading.substr(0, reading.size() - 1));
+      return may_end_bare && glob_matches(std::string_view(pattern).substr(0, last), reading);
+    });
+  });
 }
 
 bool glob_matches(std::string_view pattern, std::string_view text, LetterCase letters) {
-  return path_glob_matches(pattern, text, letters);
+  return letters == LetterCase::exact ? glob_matches(pattern, text)
+                                      : glob_matches(to_lower(pattern), to_lower(text));
 }
 
 std::string exact_path_pattern(std::string_view path) {

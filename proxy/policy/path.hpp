@@ -1,6 +1,7 @@
 // Matches a request's path against patterns, under each way that an origin might read it.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,7 +13,7 @@ namespace postern {
 
 // Origins differ in whether they decode `%2f` (once or more), take `\` for `/`, drop `;parameters`,
 // merge `//` and `/./`, and stop at `#`, `?` or NUL. The readings are the results of those steps in
-// every order. A path that none of them changes costs no allocation.
+// every order.
 class PathReadings {
  public:
   // `path` must outlive this.
@@ -37,6 +38,8 @@ class PathReadings {
 
   std::string_view path_;
   std::vector<std::string> readings_;  // the literal one first; empty if `path_` is the only one
+  std::vector<std::optional<std::string>> packages_;  // what npm's registries make of each
+  mutable std::vector<std::string> lowered_;          // made when first needed, for all rules
   bool unreadable_ = false;
 };
 

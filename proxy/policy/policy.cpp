@@ -1,6 +1,7 @@
 #include "proxy/policy/policy.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
@@ -41,8 +42,10 @@ class Policy::Index {
  public:
   Index(PolicySettings given, const std::vector<CredentialScope>& enabled)
       : settings(std::move(given)) {
-    for (const auto& scope : enabled) {
-      credential_hosts.insert(credential_hosts.end(), scope.hosts.begin(), scope.hosts.end());
+    for (const auto* scopes : {&enabled, &std::as_const(settings.guards)}) {
+      for (const auto& scope : *scopes) {
+        credential_hosts.insert(credential_hosts.end(), scope.hosts.begin(), scope.hosts.end());
+      }
     }
     rules.add(settings.deny, RuleList::deny);
     rules.add(settings.ask, RuleList::ask);
@@ -151,9 +154,27 @@ class Policy::Evaluation {
   // Only of an attempt that has content.
   std::string_view repository() const { return attempt_.content->repository; }
 
-  bool covers_head(const Rule& rule) {
+  // GraphQL can be asked to write with GET. What was not read as GraphQL, where a rule says that it
+  // is spoken, could be such a write.
+  bool could_write_by_reading() {
+    const auto& content = attempt_.content;
+    if (!content || attempt_.websocket || !is_reading_method(attempt_.method)) return false;
+    if (content->language == Language::graphql) {
+      return content->fault || (action_ != nullptr && action_->verb == Verb::mutation);
+    }
+    return first(RuleList::allow, [this](const Rule& rule) {
+             return rule.actions && rule.actions->language == Language::graphql &&
+                    could_speak(rule, path());
+           }) != nullptr;
+  }
+
+  bool covers_method(const Rule& rule) {
     return allows_method(rule, attempt_) &&
-           (rule.protocol != Protocol::tls || !attempt_.plaintext) &&
+           (rule.actions || lists_method(rule, "POST") || !could_write_by_reading());
+  }
+
+  bool covers_head(const Rule& rule) {
+    return covers_method(rule) && (rule.protocol != Protocol::tls || !attempt_.plaintext) &&
            (rule.paths.empty() || path().always_matches(rule.paths));
   }
 
@@ -274,6 +295,7 @@ class Policy::Evaluation {
       proposal.methods = {attempt_.method};
       proposal.paths = {exact_path_pattern(attempt_.path)};
       if (attempt_.websocket) proposal.websocket = true;
+      if (attempt_.body) proposal.body = true;
       if (action_ != nullptr) narrow_to_action(proposal);
     }
     if (was_denied(proposal)) return denied_by_answer(ask.text);
@@ -288,6 +310,7 @@ class Policy::Evaluation {
   // One git command takes several requests, so its repository stands for method and path.
   void narrow_to_action(Rule& rule) const {
     rule.actions = exact_scope(repository(), *action_);
+    rule.body.reset();
     if (rule.actions->language != Language::git) return;
     rule.methods.clear();
     rule.paths.clear();
@@ -334,7 +357,7 @@ class Policy::Evaluation {
       if (auto refusal = outside_of_scope()) return *refusal;
     }
     const auto* doubtful = first(RuleList::allow, [this](const Rule& rule) {
-      return allows_method(rule, attempt_) && !(rule.actions && covers_head(rule)) &&
+      return covers_method(rule) && !(rule.actions && covers_head(rule)) &&
              (path().is_unreadable() || path().sometimes_matches(rule.paths));
     });
     if (doubtful != nullptr && path().is_unreadable()) return ambiguous_under(*doubtful);
@@ -345,9 +368,10 @@ class Policy::Evaluation {
       return refusal;
     }
     const auto* with_method =
-        first(RuleList::allow, [this](const Rule& rule) { return allows_method(rule, attempt_); });
+        first(RuleList::allow, [this](const Rule& rule) { return covers_method(rule); });
     const auto& nearest = with_method != nullptr ? *with_method : narrow;
     const auto* excluded = attempt_.websocket ? "for a WebSocket" : "for this method";
+    if (attempt_.body) excluded = "for this method with a body";
     return Refusal{Reason::not_allowed,
                    fmt::format("{} is allowed, but not {}", destination_.to_string(),
                                with_method != nullptr ? "for this path" : excluded),
@@ -360,6 +384,7 @@ class Policy::Evaluation {
               .methods = {attempt_.method},
               .addresses = narrow.addresses};
     if (attempt_.websocket) rule.websocket = true;
+    if (attempt_.body) rule.body = true;
     if (!may_be_quoted(attempt_.method) || !is_listable_method(attempt_.method)) return "";
     if (!narrow.paths.empty()) {
       rule.paths = {exact_path_pattern(attempt_.path)};
@@ -490,6 +515,16 @@ std::optional<Language> Policy::language_to_read(const Attempt& attempt) const {
   if (!index_->reads_content) return std::nullopt;
   const Answers none;
   return Evaluation(*index_, attempt, none, Consent::none).language_to_read();
+}
+
+bool Policy::tells_methods_apart(const Destination& destination) const {
+  bool listed = false;
+  for (const auto* entry : index_->rules.find(destination.host)) {
+    if (!entry->has_port(destination.port)) continue;
+    if (entry->list == RuleList::ask || !entry->rule->methods.empty()) return true;
+    listed = listed || entry->list == RuleList::allow;
+  }
+  return !listed;
 }
 
 const PolicySettings& Policy::settings() const {

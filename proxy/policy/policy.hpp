@@ -20,11 +20,15 @@ struct Attempt {
   bool plaintext = false;                     // it would go out without TLS
   std::vector<std::string> method_overrides;  // it is judged under each of these as well
   std::shared_ptr<const Content> content;     // if `Policy::language_to_read` called for it
+  bool body = false;                          // it has one, though its method only reads
 };
 
+// How a question and the log say that `Attempt::body` is set.
+inline constexpr std::string_view body_action = "body";
+
 Attempt attempt_of(const Destination& destination, const RequestHead& request, bool plaintext);
-// `push refs/heads/a, delete refs/heads/b`, or `method DELETE` for an override, in printable ASCII.
-// What does not fit in `limit` bytes becomes `and 7 more`.
+// `push refs/heads/a, delete refs/heads/b`, `method DELETE` for an override, or `body`, in
+// printable ASCII. What does not fit in `limit` bytes becomes `and 7 more`.
 std::string describe_actions(const Attempt& attempt, std::size_t limit);
 bool has_same_actions(const Attempt& left, const Attempt& right);
 
@@ -39,7 +43,7 @@ enum class Consent { none, once };
 // An immutable snapshot, indexed so that the number of rules hardly matters.
 class Policy {
  public:
-  // The hosts of the enabled credentials are always inspected.
+  // The hosts of the enabled credentials, and of the guards, are always inspected.
   Policy(PolicySettings settings, const std::vector<CredentialScope>& enabled);
   ~Policy();
 
@@ -51,6 +55,9 @@ class Policy {
   // The language in which a rule needs this request read, if one does. Without that content, such a
   // rule allows nothing, and under ask or deny it refuses.
   std::optional<Language> language_to_read(const Attempt& attempt) const;
+
+  // False if every method gets the same decision there, whatever has been answered.
+  bool tells_methods_apart(const Destination& destination) const;
 
   const PolicySettings& settings() const;
 

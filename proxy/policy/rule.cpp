@@ -53,6 +53,14 @@ void append_scope(std::string& line, const ActionScope& scope) {
   line += fmt::format(", {}: {{{}}}", name_of(scope.language), keys.empty() ? "" : keys.substr(2));
 }
 
+bool names_method(const Rule& rule, std::string_view method) {
+  return std::ranges::find(rule.methods, method) != rule.methods.end();
+}
+
+bool names_an_upload(const Rule& rule) {
+  return names_method(rule, "POST") || names_method(rule, "PUT") || names_method(rule, "PATCH");
+}
+
 }  // namespace
 
 Result<HostPattern> HostPattern::parse(std::string_view text) {
@@ -79,17 +87,18 @@ std::string HostPattern::to_string() const {
 
 bool is_request_rule(const Rule& rule) {
   return !rule.methods.empty() || !rule.paths.empty() || rule.websocket.has_value() ||
-         rule.actions.has_value();
+         rule.actions.has_value() || rule.body.has_value();
 }
 
 bool allows_websocket(const Rule& rule) {
   if (rule.actions) return false;
   if (rule.websocket) return *rule.websocket;
-  const auto lists = [&rule](std::string_view method) {
-    return std::ranges::find(rule.methods, method) != rule.methods.end();
-  };
-  return rule.methods.empty() ||
-         (lists("GET") && (lists("POST") || lists("PUT") || lists("PATCH")));
+  return rule.methods.empty() || (names_method(rule, "GET") && names_an_upload(rule));
+}
+
+bool allows_body(const Rule& rule) {
+  // The reader of each language refuses such a body itself.
+  return rule.body.value_or(rule.actions || rule.methods.empty() || names_an_upload(rule));
 }
 
 std::string_view name_of(Protocol protocol) {
@@ -117,6 +126,7 @@ std::string describe(const Rule& rule) {
   append_flow_list(line, "methods", rule.methods);
   append_flow_list(line, "paths", rule.paths);
   if (rule.websocket) line += fmt::format(", websocket: {}", *rule.websocket);
+  if (rule.body) line += fmt::format(", body: {}", *rule.body);
   if (rule.actions) append_scope(line, *rule.actions);
   std::vector<std::string> ranges;
   ranges.reserve(rule.addresses.size());

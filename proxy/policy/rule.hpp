@@ -37,6 +37,8 @@ struct Rule {
   // Whether it allows WebSockets. Unless it says, it does if it allows both GET and an upload.
   std::optional<bool> websocket;
   std::optional<ActionScope> actions;  // its `git`, `graphql` or `mcp` key
+  // Whether a GET, HEAD or OPTIONS may have a body. Unless it says, one may if it allows an upload.
+  std::optional<bool> body;
 
   bool operator==(const Rule&) const = default;
 };
@@ -46,6 +48,8 @@ bool is_request_rule(const Rule& rule);
 
 // Whether an allow rule covers a WebSocket, host and path aside.
 bool allows_websocket(const Rule& rule);
+// The same for a body on a method that only reads.
+bool allows_body(const Rule& rule);
 
 // `http`, `tls` or `tcp`.
 std::string_view name_of(Protocol protocol);

@@ -49,7 +49,8 @@ struct PolicySettings {
   std::chrono::milliseconds prompt_timeout = std::chrono::minutes(2);
   Budget budget;
   OnEvasion on_evasion = OnEvasion::alert;
-  // Credentials that have no value. Their hosts take anonymous requests, and nobody's key.
+  // The credentials of its presets. Those of their hosts for which a session has no credential take
+  // anonymous requests, and nobody's key.
   std::vector<CredentialScope> guards;
 };
 

@@ -15,7 +15,7 @@ BOOST_DESCRIBE_ENUM(CredentialStanding, lent, absent, revoked)
 BOOST_DESCRIBE_ENUM(Language, git, graphql, mcp)
 BOOST_DESCRIBE_STRUCT(ActionScope, (), (language, repos, names))
 BOOST_DESCRIBE_STRUCT(Rule, (),
-                      (host, protocol, methods, paths, addresses, source, websocket, actions))
+                      (host, protocol, methods, paths, addresses, source, websocket, actions, body))
 BOOST_DESCRIBE_STRUCT(Budget, (),
                       (upload_bytes, upload_bytes_per_host, requests_per_minute, connections))
 BOOST_DESCRIBE_STRUCT(PolicySettings, (),

@@ -35,6 +35,7 @@ bool includes_requests(const Rule& broad, const Rule& narrow) {
   if (broad.actions && broad.actions != narrow.actions) return false;
   return includes_all(broad.methods, narrow.methods, std::equal_to<>()) &&
          (allows_websocket(broad) || !allows_websocket(narrow)) &&
+         (allows_body(broad) || !allows_body(narrow) || narrow.actions) &&
          (every_path || includes_all(broad.paths, narrow.paths, includes_pattern));
 }
 

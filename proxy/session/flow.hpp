@@ -41,6 +41,7 @@ class Flow final : public detail::ListHook, private UploadMeter {
   void set_content(std::shared_ptr<const Content> content) {
     attempt_.value().content = std::move(content);
   }
+  void note_empty_body() { attempt_.value().body = false; }
   FlowNotes& notes() { return notes_; }
   FlowOutcome& outcome() { return outcome_; }
 

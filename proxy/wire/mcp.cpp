@@ -14,6 +14,8 @@ namespace {
 constexpr std::string_view tool_call_method = "tools/call";
 // Outside the range that JSON-RPC and MCP reserve.
 constexpr int refused_call_code = -31403;
+constexpr int header_mismatch_code = -32020;
+constexpr std::string_view header_mismatch = "its Mcp-Method or Mcp-Name differs from its body";
 
 std::span<const json::value> json_rpc_messages(const json::value& body) {
   if (const auto* batch = body.if_array()) return {batch->data(), batch->size()};
@@ -62,6 +64,21 @@ Verdict<Action> read_mcp_message(const json::value& message) {
   return Action{Verb::tool, std::move(*tool)};
 }
 
+// `subscriptions/listen` can do the work of `resources/subscribe`.
+Verdict<bool> listens_to_resources(const json::object& message) {
+  const json::value* value = message.if_contains("params");
+  for (const auto* key : {"notifications", "resourceSubscriptions"}) {
+    if (value == nullptr || value->is_null()) return false;
+    if (!value->is_object())
+      return refuse(Reason::bad_request, "its `{}` is not in an object", key);
+    auto member = sole_member(value->get_object(), key);
+    if (!member) return pass(member);
+    value = *member;
+  }
+  return value != nullptr && !value->is_null() &&
+         !(value->is_array() && value->get_array().empty());
+}
+
 bool mcp_field_agrees(const Fields& fields, std::string_view name, std::string_view wanted) {
   const auto value = fields.find(name);
   return !value ||
@@ -80,6 +97,7 @@ bool mcp_fields_agree(const Fields& fields, const Action& action) {
 
 Verdict<std::vector<Action>> read_mcp_request(const RequestHead& head, std::string_view body) {
   std::vector<Action> actions;
+  bool subscribes = false;
   if (head.method == "POST") {
     if (auto plain = check_plain_body(head.fields, "application/json"); !plain) return pass(plain);
     auto parsed = parse_unambiguous_json(body);
@@ -91,6 +109,12 @@ Verdict<std::vector<Action>> read_mcp_request(const RequestHead& head, std::stri
     for (const auto& message : messages) {
       auto action = read_mcp_message(message);
       if (!action) return pass(action);
+      if (action->verb == Verb::request &&
+          equals_ignoring_case(action->name, "subscriptions/listen")) {
+        auto listens = listens_to_resources(message.get_object());
+        if (!listens) return pass(listens);
+        subscribes = subscribes || *listens;
+      }
       actions.push_back(std::move(*action));
     }
   } else if (!body.empty()) {
@@ -100,19 +124,21 @@ Verdict<std::vector<Action>> read_mcp_request(const RequestHead& head, std::stri
   }
   const auto agrees = [&head](const Action& one) { return mcp_fields_agree(head.fields, one); };
   if (!std::ranges::all_of(actions, agrees)) {
-    return refuse(Reason::bad_request, "its Mcp-Method or Mcp-Name differs from its body");
+    return refuse(Reason::bad_request, "{}", header_mismatch);
   }
+  if (subscribes) actions.push_back({Verb::request, "resources/subscribe"});
   return distinct_actions(std::move(actions));
 }
 
 JsonRpcErrors json_rpc_errors(std::string_view body, std::string_view code,
-                              std::string_view message) {
+                              std::string_view message, const std::optional<Refusal>& fault) {
+  const bool mismatched = fault && fault->detail == header_mismatch;
   const auto error_for = [&](const json::value& id) {
     json::object reply;
     reply["jsonrpc"] = "2.0";
     reply["id"] = id;
     auto& error = reply["error"].emplace_object();
-    error["code"] = refused_call_code;
+    error["code"] = mismatched ? header_mismatch_code : refused_call_code;
     error["message"] = message;
     error["data"].emplace_object()["reason"] = code;
     return reply;
@@ -128,7 +154,7 @@ JsonRpcErrors json_rpc_errors(std::string_view body, std::string_view code,
     }
   }
   if (errors.empty()) return {write_json(error_for(json::value())), false};
-  return {parsed->is_array() ? write_json(errors) : write_json(errors.front()), true};
+  return {parsed->is_array() ? write_json(errors) : write_json(errors.front()), !mismatched};
 }
 
 }  // namespace postern

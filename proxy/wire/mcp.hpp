@@ -11,11 +11,13 @@ Verdict<std::vector<Action>> read_mcp_request(const RequestHead& head, std::stri
 
 struct JsonRpcErrors {
   std::string text;
-  bool has_ids;  // otherwise no call waits for it, and only the HTTP status can tell the client
+  // Whether it goes with status 200. It doesn't if no call waits for it, or the headers are at
+  // fault.
+  bool is_reply;
 };
 
-// An error for each call in `body`.
+// An error for each call in `body`. `fault` is why that could not be read, if it could not.
 JsonRpcErrors json_rpc_errors(std::string_view body, std::string_view code,
-                              std::string_view message);
+                              std::string_view message, const std::optional<Refusal>& fault = {});
 
 }  // namespace postern

@@ -1,9 +1,11 @@
 #include "proxy/wire/method_override.hpp"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "proxy/core/encoding.hpp"
-#include "proxy/core/limits.hpp"
+#include "proxy/core/json.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -29,6 +31,11 @@ bool is_override_parameter(std::string_view encoded) {
   name = name.substr(0, name.find_first_of(std::string_view("[]\0", 3)));
   return name == "_method" || name == ".method" || name == "_httpmethod" || name == "$httpmethod" ||
          is_override_field(name);
+}
+
+std::unexpected<Refusal> unsearchable(std::string_view why) {
+  return refuse(Reason::bad_request,
+                "a rule limits the method here, and the body, which could override it, {}", why);
 }
 
 }  // namespace
@@ -63,23 +70,105 @@ std::vector<std::string> method_overrides(const RequestHead& head) {
   return methods;
 }
 
-std::optional<FormOverrideSearch> FormOverrideSearch::for_request(const RequestHead& head) {
+std::optional<BodyOverrideSearch> BodyOverrideSearch::for_request(const RequestHead& head) {
   if (!equals_ignoring_case(head.method, "POST") || !head.framing.has_body()) return std::nullopt;
   std::string types;
   for (const auto item : head.fields.items("content-type")) types += to_lower(item);
-  const bool multipart = types.contains("multipart/");
+  BodyOverrideSearch made;
+  made.multipart_ = types.contains("multipart/");
   // Rack reads a body as an encoded form if it has no type, or parts without a boundary.
-  const bool encoded = types.empty() || types.contains("x-www-form-urlencoded") ||
-                       (multipart && !types.contains("boundary="));
-  if (!encoded && !multipart) return std::nullopt;
-  return FormOverrideSearch(encoded, multipart);
+  made.encoded_ = types.empty() || types.contains("x-www-form-urlencoded") ||
+                  (made.multipart_ && !types.contains("boundary="));
+  // Laravel looks for these anywhere in the field.
+  if (types.contains("/json") || types.contains("+json")) made.json_ = JsonKeys{};
+  if (!made.encoded_ && !made.multipart_ && !made.json_) return std::nullopt;
+  // What decodes a body goes by its type.
+  if (!types.empty()) made.expect_coding(head.fields);
+  std::erase_if(types, [](char c) { return !is_alnum(c); });
+  if (types.contains("utf16") || types.contains("utf32") || types.contains("utf7")) {
+    made.obstacle_ = "is not UTF-8";
+  }
+  return made;
 }
 
-bool FormOverrideSearch::finds(std::string_view piece) {
-  return (encoded_ && finds_encoded(piece)) || (multipart_ && finds_part(piece));
+void BodyOverrideSearch::expect_coding(const Fields& fields) {
+  for (const auto item : fields.items("content-encoding")) {
+    const auto coding = to_lower(item);
+    if (coding == "identity") continue;
+    const bool gzip = coding == "gzip" || coding == "x-gzip";
+    // An origin that ignores the coding could find a field among the compressed bytes of a form.
+    if (encoded_ || multipart_) {
+      obstacle_ = "is a compressed form";
+    } else if (inflater_ || (!gzip && coding != "deflate")) {
+      obstacle_ = "is compressed with something other than gzip or deflate";
+    } else {
+      inflater_ =
+          std::make_unique<Inflater>(gzip ? Inflater::Format::gzip : Inflater::Format::deflate);
+    }
+  }
 }
 
-bool FormOverrideSearch::finds_encoded(std::string_view piece) {
+Verdict<> BodyOverrideSearch::search(std::string_view piece) {
+  if (!obstacle_.empty()) return unsearchable(obstacle_);
+  if (!inflater_) return search_decoded(piece);
+  inflatable_ += piece.size() * limits::inflation;
+  std::array<char, 8 * limits::kib> room{};
+  for (bool caught_up = true; !piece.empty() || !caught_up;) {
+    const auto step = inflater_->step(piece, room);
+    if (!step) return unsearchable("does not decode as its Content-Encoding says");
+    if (step->output.size() > inflatable_) return unsearchable("is compressed too densely");
+    inflatable_ -= step->output.size();
+    if (auto clean = search_decoded(step->output); !clean) return clean;
+    caught_up = step->caught_up;
+  }
+  return {};
+}
+
+Verdict<> BodyOverrideSearch::search_decoded(std::string_view piece) {
+  if ((encoded_ && finds_encoded(piece)) || (multipart_ && finds_part(piece)) ||
+      (json_ && json_->finds(piece))) {
+    return refuse(Reason::not_allowed,
+                  "a rule limits the method here, and `_method` in the body overrides it; send the "
+                  "method itself");
+  }
+  return {};
+}
+
+bool BodyOverrideSearch::JsonKeys::finds(std::string_view piece) {
+  for (const char c : piece) {
+    if (quoted) {
+      if (ends_override(c)) return true;
+    } else if (c == '"') {
+      quoted = true;
+    } else if (c == '{' || c == '[') {
+      if (depth++ == 0) in_object = c == '{';
+      at_key = depth == 1 && in_object;
+    } else if (c == '}' || c == ']') {
+      if (depth > 0) --depth;
+      at_key = false;
+    } else if (c == ',') {
+      at_key = depth == 1 && in_object;
+    }
+  }
+  return false;
+}
+
+// Takes one byte of a string.
+bool BodyOverrideSearch::JsonKeys::ends_override(char c) {
+  if (c != '"' || escaped) {
+    escaped = !escaped && c == '\\';
+    if (at_key && key.size() < max_override_name_bytes) key += c;
+    return false;
+  }
+  quoted = false;
+  if (!std::exchange(at_key, false)) return false;
+  const std::string written = std::exchange(key, {});
+  if (!written.contains('\\')) return equals_ignoring_case(written, "_method");
+  const auto name = parse_json('"' + written + '"');
+  return name && name->is_string() && equals_ignoring_case(name->get_string().subview(), "_method");
+}
+
+bool BodyOverrideSearch::finds_encoded(std::string_view piece) {
   for (const char c : piece) {
     if (c == '&' || c == ';') {
       name_ = "";
@@ -94,7 +183,7 @@ bool FormOverrideSearch::finds_encoded(std::string_view piece) {
   return false;
 }
 
-bool FormOverrideSearch::finds_part(std::string_view piece) {
+bool BodyOverrideSearch::finds_part(std::string_view piece) {
   constexpr std::string_view wanted = "name=_method";
   for (const char c : piece) {
     if (c == '"' || c == '\'' || c == '\\' || c == ' ' || c == '\t') continue;

@@ -63,6 +63,18 @@ def test_claude(postern, claude, anthropic, login):
     assert (postern.work / "note").exists() and SECRET not in str(anthropic.outputs)
 
 
+@pytest.mark.parametrize("login", ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"])
+def test_claude_through_a_gateway(postern, claude, anthropic, origin, login):
+    origin.route("/*", lambda request: request.reply("{}", 404))
+    origin.route("/team/v1/messages", messages_api(LOOK, []))
+    result = postern.run("claude", "-p", "Look around", "--allowedTools", "Bash", flags=claude,
+                         env={login: SECRET, "ANTHROPIC_BASE_URL": origin.url + "/team"})
+    assert (result.returncode, result.stdout.strip()) == (0, DONE), result.stderr
+    assert "blocked" not in result.stderr
+    assert any(SECRET.encode() in request.head for request in origin.requests)
+    assert not any(SECRET.encode() in request.head for request in anthropic.requests)
+
+
 @pytest.mark.parametrize("login, flags", [("ANTHROPIC_API_KEY", []),
                                           ("CLAUDE_CODE_OAUTH_TOKEN", ["--fresh"])])
 def test_claude_on_a_terminal_asks_for_no_login(postern, claude, anthropic, login, flags):
@@ -138,3 +150,19 @@ def test_codex_with_its_own_sandbox_nested(postern, origins, login):
     assert "postern_placeholder" in outputs[0] and SECRET not in outputs[0]
     assert "network net:" in outputs[0] and outer not in outputs[0]
     assert (postern.work / "note").exists()
+
+
+def test_codex_through_a_gateway(postern, origins, origin):
+    need("node")
+    postern.env["PATH"] += f":{need_npm('@openai/codex')}/.bin"
+    provider = origins("api.openai.com", aliases=["chatgpt.com"])
+    origin.route("/*", lambda request: request.reply("{}", 404))
+    origin.route("/v1/responses", responses_api("true", []))
+    result = postern.run(
+        "codex", "exec", "-c", f"openai_base_url={origin.url}/v1", "--skip-git-repo-check",
+        "Look around", flags=["--preset", "codex"],
+        env={"OPENAI_API_KEY": SECRET, "OPENAI_BASE_URL": origin.url + "/v1"})
+    assert (result.returncode, result.stdout.strip()) == (0, DONE), result.stderr
+    assert "postern: blocked" not in result.stderr
+    assert origin.requests[-1].header("Authorization") == f"Bearer {SECRET}"
+    assert not any(SECRET.encode() in request.head for request in provider.requests)

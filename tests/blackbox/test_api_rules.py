@@ -84,8 +84,9 @@ def call(name, id=1):
 
 
 def gh(proxy, host, *arguments):
+    token = proxy.env.get("GH_TOKEN", "made-up")
     return proxy.client(need("gh"), "pr", *arguments, "-R", f"{host}/acme/widget", env={
-        "GH_TOKEN": "made-up", "GH_ENTERPRISE_TOKEN": "made-up", "GH_NO_UPDATE_NOTIFIER": "1"})
+        "GH_TOKEN": token, "GH_ENTERPRISE_TOKEN": token, "GH_NO_UPDATE_NOTIFIER": "1"})
 
 
 def test_gh_views_and_comments_but_cannot_merge(postern, origin, backend):
@@ -107,11 +108,72 @@ def test_gh_views_and_comments_but_cannot_merge(postern, origin, backend):
 def test_gh_only_reads_under_the_preset_github_read(postern, origins, backend):
     github = origins("api.github.com")  # on loopback
     github.route("/graphql", backend.relay)
-    proxy = postern.serve(policy={"presets": ["github-read"]})
+    proxy = postern.serve(policy={"presets": ["github-read"]}, env={"GH_TOKEN": "made-up-token"})
     assert "Oil the hinges" in gh(proxy, "github.com", "view", "1").stdout
     merged = gh(proxy, "github.com", "merge", "1", "--merge")
     assert "no rule allows `mutation mergePullRequest`" in merged.stderr
     assert backend.ran == []
+
+
+def test_gh_merges_under_the_preset_github_but_grants_nothing(postern, origins, backend):
+    github = origins("api.github.com")  # on loopback
+    github.route("/graphql", backend.relay)
+    proxy = postern.serve(policy={"presets": ["github"]}, env={"GH_TOKEN": "made-up-token"})
+    for mutation in ("updateTeamsRepository", "inviteEnterpriseAdmin", "inventedTomorrow"):
+        body = json.dumps({"query": f"mutation{{{mutation}}}"})
+        assert proxy.request("POST", github.url + "/graphql", JSON, body).reason == "not_allowed"
+    github.assert_untouched()
+    assert gh(proxy, "github.com", "comment", "1", "--body", "Fine").returncode == 0
+    assert gh(proxy, "github.com", "merge", "1", "--merge").returncode == 0
+    assert backend.ran == ["addComment", "mergePullRequest"]
+
+
+def test_a_rule_for_gets_lets_no_mutation_through(postern, origin):
+    proxy = postern.serve(allow=[{"host": "api.test", "methods": ["GET", "HEAD"]},
+                                 graphql(mutations=["add"])])
+    merge = "?query=" + quote("mutation{merge}")
+    for method, target, reason in [
+        ("GET", "/api/graphql" + merge, "not_allowed"),
+        ("GET", "/api/GraphQL/" + merge, "not_allowed"),
+        ("GET", "/api/x/../graphql" + merge, "ambiguous_path"),
+        ("GET", f"/api/graphql{merge}&query=%7Ba%7D", "bad_request"),
+        ("GET", "/api/graphql?documentId=1", "bad_request"),
+        ("HEAD", "/api/graphql" + merge, "bad_request"),
+    ]:
+        assert proxy.request(method, origin.url + target).reason == reason, target
+        explained = postern.cli("explain", "-c", postern.config_file, method, origin.url + target)
+        assert reason in explained.stdout, target
+    origin.assert_untouched()
+    for target in ("/api/graphql", "/api/graphql?query=%7Ba%7D", "/other" + merge,
+                   "/api/graphql?query=" + quote("mutation{add}")):
+        assert proxy.get(origin.url + target).text == origin.greeting, target
+
+
+def test_mcp_headers_that_differ_from_the_body_get_400(postern, origin):
+    proxy = postern.serve(allow=[mcp(tools=["get"])])
+    for headers in ({"Mcp-Method": "ping"}, {"Mcp-Method": "tools/call", "Mcp-Name": "erase"}):
+        reply = proxy.request("POST", origin.url + "/mcp", JSON | headers, json.dumps(call("get")))
+        assert (reply.status, reply.json()["id"], reply.json()["error"]["code"]) == (400, 1, -32020)
+    origin.assert_untouched()
+
+
+def test_listening_to_resources_is_subscribing(postern, origins, origin):
+    other = origins("other.test")
+    proxy = postern.serve(allow=[mcp(), mcp("other.test", requests=["resources/subscribe"])])
+
+    def send(server, method, **parameters):
+        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": parameters})
+        return proxy.request("POST", server.url + "/mcp", JSON | {"Mcp-Method": method}, body)
+
+    listen, resources = "subscriptions/listen", {"resourceSubscriptions": ["notes://all"]}
+    assert "`request resources/subscribe`" in send(origin, listen, notifications=resources).text
+    assert send(origin, listen, Notifications=resources).reason == "bad_request"
+    assert send(origin, listen, notifications=[resources]).reason == "bad_request"
+    origin.assert_untouched()
+    assert send(other, listen, notifications=resources).text == other.greeting
+    lists = {"toolsListChanged": True, "resourceSubscriptions": []}
+    assert send(origin, listen, notifications=lists).text == origin.greeting
+    assert send(origin, "tasks/update", taskId="a").text == origin.greeting
 
 
 @pytest.mark.parametrize("policy, reason", [

@@ -8,6 +8,7 @@ import tarfile
 import pytest
 from support import need
 from support.product import REPOSITORY
+from support.sessions import create
 
 FILES = sorted((REPOSITORY / "configs/presets").glob("*.yaml"))
 FIXED = [file.stem for file in FILES if file.stem not in ("npm", "apt")]
@@ -29,6 +30,17 @@ POST huggingface.co/api/models/acme/model/paths-info/main
 POST api.anthropic.com/v1/messages
 POST api.openai.com/v1/responses
 POST generativelanguage.googleapis.com/v1beta/models/m:generateContent
+POST huggingface.co/api/datasets/acme/set/paths-info/refs%2Fconvert%2Fparquet
+GET huggingface.co/datasets/acme/set/resolve/main/a/b.parquet
+GET hf.co/acme/model/resolve/main/config.json
+GET cdn-lfs.hf.co/a
+GET us.aws.cdn.hf.co/a
+GET one.us.gcp.cdn.hf.co/a
+GET results-receiver.actions.githubusercontent.com/rest/runs/1/logs
+GET media.githubusercontent.com/media/acme/widget/main/a.bin
+GET services.gradle.org/distributions/gradle-9.0-bin.zip
+GET api.anthropic.com/api/claude_code/settings
+GET chatgpt.com/backend-api/wham/usage
 """
 NOT_ALLOWED = """
 PUT crates.io/api/v1/crates/new
@@ -38,6 +50,48 @@ POST github.com/acme/widget.git/info/lfs/locks
 POST api.github.com/gists
 POST huggingface.co/api/models/acme/model/commit/main
 POST cas-server.xethub.hf.co/v1/xorbs/default/0
+POST huggingface.co/api/models/acme/paths-info/discussions
+GET huggingface.co/api/invented
+GET api.github.com/invented
+POST api.anthropic.com/v1/tunnels
+POST api.anthropic.com/v1/code/triggers
+POST api.anthropic.com/v1/invented
+GET api.anthropic.com/api/oauth/organizations/1/invented
+POST api.openai.com/v1/webhook_endpoints
+GET api.openai.com/v1/chat/completions
+GET api.openai.com/v1/responses
+GET api.openai.com/v1/responses/resp_1
+POST api.openai.com/v1/alpha/search
+GET chatgpt.com/backend-api/wham/tasks/list
+POST chatgpt.com/backend-api/codex/invented
+POST generativelanguage.googleapis.com/v1beta/webhooks
+POST generativelanguage.googleapis.com/v1beta/models/m:invented
+"""
+# What each of these presets adds to the one that it includes.
+ADDED = {
+    "anthropic-files": "POST api.anthropic.com/v1/files\nGET api.anthropic.com/v1/files/1/content",
+    "anthropic-batches": "GET api.anthropic.com/v1/messages/batches/1/results",
+    "openai-files": "DELETE api.openai.com/v1/files/1\nPOST api.openai.com/v1/uploads/1/parts",
+    "openai-batches": "POST api.openai.com/v1/batches",
+    "gemini-files": "POST generativelanguage.googleapis.com/upload/v1beta/files",
+    "gemini-batches": "POST generativelanguage.googleapis.com/v1beta/models/m:batchGenerateContent",
+    "github": """
+POST api.github.com/repos/acme/widget/pulls
+PUT api.github.com/repos/acme/widget/pulls/1/merge
+PATCH api.github.com/repos/acme/widget/issues/1
+POST uploads.github.com/repos/acme/widget/releases/1/assets
+"""}
+LASTING_ACCESS = """
+POST api.github.com/repos/acme/widget/hooks
+POST api.github.com/orgs/acme/hooks
+PUT api.github.com/repos/acme/widget/collaborators/stranger
+POST api.github.com/repos/acme/widget/transfer
+POST api.github.com/orgs/acme/invitations
+POST api.github.com/user/codespaces
+PATCH api.github.com/repos/acme/widget
+PUT api.github.com/repos/acme/widget/actions/secrets/A
+POST api.github.com/repos/acme/widget/invented
+POST uploads.github.com/invented
 """
 DENIED = """
 POST upload.pypi.org/legacy/
@@ -88,7 +142,7 @@ def test_what_they_allow_and_refuse(postern, origins):
     hosts = sorted({url.split("/")[0] for table in (ALLOWED, NOT_ALLOWED, DENIED)
                     for _, url in requests_of(table)})
     origin = origins(hosts[0], aliases=hosts[1:])
-    names = [name for name in FIXED if name != "github"]
+    names = [name for name in FIXED if name not in ADDED]
     proxy = postern.serve(policy={"presets": names, "unlisted": "deny"}, env=KEYS)
     for table, reason in ((NOT_ALLOWED, "not_allowed"), (DENIED, "denied_by_rule")):
         for method, url in requests_of(table):
@@ -108,6 +162,38 @@ def test_what_they_allow_and_refuse(postern, origins):
         assert "postern_placeholder" in proxy.env[variable]
         assert proxy.get(f"https://{url}", {header: proxy.env[variable]}).status == 200
         assert origin.requests[-1].header(header) == KEYS[source or variable]
+
+
+@pytest.mark.parametrize("name", ADDED)
+def test_what_a_wider_preset_adds(postern, origins, name):
+    requests = requests_of(ADDED[name])
+    hosts = sorted({url.split("/")[0] for _, url in requests})
+    origin = origins(hosts[0], aliases=hosts[1:])
+    narrow = "github-read" if name == "github" else name.split("-")[0]
+    proxy = postern.serve(policy={"presets": [name], "unlisted": "deny"}, env=KEYS)
+    session = create(postern, "narrow", policy={"presets": [narrow], "unlisted": "deny"})
+    for method, url in requests:
+        assert session.request(method, f"https://{url}").reason == "not_allowed", url
+    origin.assert_untouched()
+    for method, url in requests:
+        assert proxy.request(method, f"https://{url}").status == 200, url
+
+
+def test_github_grants_no_lasting_access(postern, origins):
+    origin = origins("api.github.com", aliases=["uploads.github.com"])
+    proxy = postern.serve(policy={"presets": ["github"]}, env=KEYS)
+    for method, url in requests_of(LASTING_ACCESS):
+        assert proxy.request(method, f"https://{url}").reason == "not_allowed", url
+    origin.assert_untouched()
+
+
+def test_git_clones_from_hugging_face_and_cannot_push(postern, origins):
+    repository = origins.git(origins("huggingface.co"), "acme/model.git")
+    result = postern.run(
+        "sh", "-c", f"git clone -q {repository.url} && git -C model push origin main:new",
+        flags=["--preset", "huggingface"])
+    assert (postern.work / "model/README").exists() and "not_allowed" in result.stderr
+    assert "new" not in repository.git("branch")
 
 
 def test_an_api_preset_does_not_start_without_its_key(postern):

@@ -93,11 +93,29 @@ TEST_CASE("A read-only answer keeps a fetch, and answers no question that lacks 
 }
 
 TEST_CASE("A saved answer with actions lets a connection in, and covers only those") {
-  Judge judge({.unlisted = Unlisted::deny});
+  Judge judge({});
   judge.answers.add_saved(scoped({Language::git, {"r"}}));
   CHECK(judge("a.test:443") == "inspect");
   CHECK(judge(in_repository("r", {{Verb::fetch}})) == "approved");
-  CHECK(judge("GET a.test:443 /") == "not_allowed");
+  CHECK(judge("GET a.test:443 /") == "ask");
+}
+
+TEST_CASE("A rule for GETs covers nothing that could be a mutation") {
+  Rule graphql = scoped({Language::graphql});
+  graphql.paths = {"/graphql/**"};
+  const Judge judge({.allow = {rule("a.test", {"GET"}), scoped({Language::git}), graphql}});
+  const auto get = [&judge](std::string_view path, Content content) {
+    Attempt made = posting(path, std::move(content));
+    made.method = "GET";
+    return judge(made);
+  };
+  const Refusal torn{Reason::bad_request, "it is torn"};
+  CHECK(get("/graphql/", {Language::graphql, "", {{Verb::query, "a"}}}) == "allowed");
+  CHECK(get("/graphql/", {Language::graphql}) == "allowed");
+  CHECK(get("/graphql/", {Language::graphql, "", {{Verb::mutation, "a"}}}) == "not_allowed");
+  CHECK(get("/graphql/", {Language::graphql, "", {}, torn}) == "bad_request");
+  CHECK(get("/graphql/info/refs", {Language::git, "", {}, torn}) == "bad_request");
+  CHECK(get("/other/info/refs", {Language::git, "", {}, torn}) == "allowed");
 }
 
 TEST_CASE("A request that was read does not do the same as one that was not") {

@@ -1,6 +1,11 @@
 // The parts of which rules are made: methods, paths, hosts, action scopes and parent proxies.
+#include <random>
+
 #include "catch.hpp"
+#include "policy/plain_glob.hpp"
 #include "proxy/core/limits.hpp"
+#include "proxy/policy/glob.hpp"
+#include "proxy/policy/guards.hpp"
 #include "proxy/policy/method.hpp"
 #include "proxy/policy/path.hpp"
 #include "proxy/policy/policy.hpp"
@@ -31,6 +36,34 @@ TEST_CASE("A rule lists real methods only") {
     CAPTURE(method);
     CHECK_FALSE(is_listable_method(method));
   }
+}
+
+TEST_CASE("No short cut changes what a glob matches") {
+  const std::vector<std::string> parts{"a", "b", "ab", "/", "/", "*", "**", "/**/"};
+  std::seed_seq seed{1};
+  std::mt19937 random(seed);
+  int matches = 0;
+  for (int round = 0; round < 20'000; ++round) {
+    std::string pattern;
+    std::string text;
+    for (auto left = random() % 8; left > 0; --left) pattern += parts[random() % parts.size()];
+    for (auto left = random() % 12; left > 0; --left) text += parts[random() % 5];
+    const bool expected = plain_glob_matches(pattern, text);
+    if (glob_matches(pattern, text) != expected) FAIL(pattern << " against " << text);
+    if (expected) ++matches;
+  }
+  CHECK(matches > 1000);
+}
+
+TEST_CASE("A guard keeps the ports that no credential names") {
+  const auto hosts_beside = [](std::string_view host) {
+    const std::vector<SessionCredential> own{{{"own", {{HostPattern::parse(host).value()}}}}};
+    const auto guards = guards_beside({{"guard", {rule_for()}}}, own);
+    return guards.empty() ? "" : describe(guards.front().hosts.front());
+  };
+  CHECK(hosts_beside("b.test") == "a.test");
+  CHECK(hosts_beside("a.test:80") == "a.test:443");
+  CHECK(hosts_beside("*.test").empty());
 }
 
 TEST_CASE("A pattern that could never match says what to write") {

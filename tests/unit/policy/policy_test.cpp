@@ -289,6 +289,31 @@ TEST_CASE("An ask rule alone can name a tunnel, and asks about no ambiguous path
   CHECK(judge("GET a.test:443 /a/../b") == "ambiguous_path");
 }
 
+TEST_CASE("A yes to an unlisted host counts only while the policy would ask") {
+  for (const auto& [mode, expected] :
+       {std::pair(Unlisted::ask, "approved"), std::pair(closed, "not_allowed"),
+        std::pair(Unlisted::learn, "learned")}) {
+    Judge judge({.unlisted = mode});
+    judge.answers.add_saved(rule("a.test:443"));
+    judge.answers.approve({rule("b.test:443"), ""}, false);
+    CHECK(judge("GET a.test:443 /") == expected);
+    CHECK(judge("GET b.test:443 /") == expected);
+  }
+}
+
+TEST_CASE("Under an ask rule, a yes to a GET is no yes to its body") {
+  Judge judge({.ask = {rule("a.test")}});
+  auto upload = attempt("GET a.test:443 /x");
+  judge.answers.approve(judge.as<Ask>(upload), false);
+  upload.body = true;
+  const auto ask = judge.as<Ask>(upload);
+  CHECK(describe(ask.proposal) == "{host: a.test:443, methods: [GET], paths: [/x], body: true}");
+  judge.answers.approve(ask, true);
+  CHECK(judge(upload) == "ask");
+  judge.answers.approve(ask, false);
+  CHECK(judge(upload) == "approved");
+}
+
 TEST_CASE("A saved read-only answer outlasts a no to more") {
   Judge judge({});
   judge.answers.add_saved(rule("a.test:443", {"GET", "HEAD"}));

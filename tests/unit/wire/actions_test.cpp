@@ -319,14 +319,14 @@ TEST_CASE("A batch that can't be answered call by call gets one error") {
        {"["s, "[1]"s, R"([{"method":"a","id":[]}])"s, long_batch(R"({"method":"a","id":1})")}) {
     CAPTURE(body);
     const auto errors = json_rpc_errors(body, "code", "why");
-    CHECK_FALSE(errors.has_ids);
+    CHECK_FALSE(errors.is_reply);
     CHECK(errors.text.starts_with(R"({"jsonrpc":"2.0","id":null,)"));
   }
   CHECK(graphql_errors("[", "code", "why").starts_with(R"({"errors":)"));
   CHECK(graphql_errors(long_batch("{}"), "code", "why").starts_with(R"({"errors":)"));
 }
 
-TEST_CASE("Method overrides are found in fields, queries and forms") {
+TEST_CASE("Method overrides are found in fields, queries, forms and JSON") {
   CHECK(join(method_overrides(post("x_http_method_override", "put, Post")), " ") == "PUT");
   const Cases targets{{"/?a=1&%5fMethod=d%65lete", "DELETE"},
                       {"/?a;.method=PUT&$httpMethod=PATCH", "PUT PATCH"},
@@ -338,7 +338,7 @@ TEST_CASE("Method overrides are found in fields, queries and forms") {
     return join(method_overrides({.method = "POST", .target = target}), " ");
   });
   const auto finds = [](const char* type, std::string_view body) {
-    return FormOverrideSearch::for_request(post("Content-Type", type)).value().finds(body);
+    return !BodyOverrideSearch::for_request(post("Content-Type", type)).value().search(body);
   };
   CHECK(finds("application/x-www-form-urlencoded", "a=1&%5Fmethod="));
   CHECK(!finds("application/x-www-form-urlencoded", "a=_method=1&payment_method=2"));
@@ -347,7 +347,15 @@ TEST_CASE("Method overrides are found in fields, queries and forms") {
   CHECK(finds("multipart/form-data", "%20_method=PUT"));
   CHECK(finds("multipart/form-data; boundary=b", "nname=\t'\\_method'\r\n"));
   CHECK(!finds("multipart/form-data; boundary=b", "name=_method_a; name=_method.a\r\n"));
-  CHECK(!FormOverrideSearch::for_request(post()));
+  CHECK(!BodyOverrideSearch::for_request(post("Content-Type", "text/plain")));
+  for (const auto* body : {R"({"_method")", R"( {"a":{"b":[1,"]"]},"c":"\\", "\u005fMethod":)"}) {
+    CHECK(finds("application/vnd.api+json", body));
+  }
+  for (const auto* body : {R"({"a":"_method"})", R"({"a":{"b":1,"_method":2}})", R"([1,"_method"])",
+                           R"({"a":"\",\"_method\""})", R"({"_methods":1,"\u005":2})"}) {
+    CHECK_FALSE(finds("application/json", body));
+  }
+  CHECK(finds("application/json; charset=UTF-16LE", ""));
 }
 
 }  // namespace
