@@ -25,7 +25,8 @@ struct OwnAnswers {
 
 class Answers {
  public:
-  explicit Answers(OwnAnswers own = {}) : own_(std::move(own)) {}
+  Answers() = default;
+  explicit Answers(OwnAnswers own) : own_(std::move(own)) {}
   const OwnAnswers& own() const { return own_; }
 
   // An answer from an earlier session. It never overrides an ask rule.
