@@ -70,13 +70,17 @@ bool preset_suits(const Preset& preset, const LearnedFlows& flows,
 }
 
 // Each round takes the preset that covers most of what is left, and of equals the smallest.
-std::vector<Preset> choose_presets(LearnedFlows left, const std::set<std::string>& credentials,
+std::vector<Preset> choose_presets(LearnedFlows left, const LearnedFlows& barred,
+                                   const std::set<std::string>& credentials,
                                    const NetworkSettings& network) {
   std::vector<Preset> suitable;
   for (const auto& file : preset_files()) {
     // One fails to load if its package manager is not installed.
     auto preset = load_preset(file.name);
-    if (preset && preset_suits(*preset, left, credentials)) suitable.push_back(std::move(*preset));
+    if (!preset || !preset_suits(*preset, left, credentials)) continue;
+    const PolicySettings alone{
+        .unlisted = Unlisted::deny, .allow = preset->allow, .deny = preset->deny};
+    if (not_allowed_by(alone, barred, network) == barred) suitable.push_back(std::move(*preset));
   }
   std::ranges::sort(suitable, {}, [](const Preset& preset) {
     return std::pair(preset.allow.size(), preset.name);
@@ -101,7 +105,10 @@ std::vector<Preset> choose_presets(LearnedFlows left, const std::set<std::string
 // Rules by a key that orders them and says which flows share one.
 class LearnedRules {
  public:
-  explicit LearnedRules(const NetworkSettings& network) : network_(network) {}
+  LearnedRules(const NetworkSettings& network, const LearnedFlows& barred) : network_(network) {
+    for (const auto* flow : barred)
+      barred_hosts_.insert(pattern_for(flow->attempt.destination).to_string());
+  }
 
   void add_actions(const LoggedFlow& flow) {
     const Content& content = *flow.attempt.content;
@@ -136,8 +143,13 @@ class LearnedRules {
     const bool prepares = only_prepares_push(attempt);
     // A rule for the probe would allow every push.
     if (prepares && attempt.path.ends_with("/git-receive-pack")) return;
-    const auto path = prepares ? exact_path_pattern(attempt.path) : owner_path(flow);
-    const std::string_view kind = prepares ? "prepares" : "writes";
+    const bool exact =
+        prepares || barred_hosts_.contains(pattern_for(attempt.destination).to_string());
+    const auto path = exact ? exact_path_pattern(attempt.path) : owner_path(flow);
+    if (exact && (flow.path_is_cut || !check_path_pattern(path.value()))) return;
+    const auto kind =
+        exact ? fmt::format("only {} {} {}", join(methods, ","), attempt.websocket, attempt.body)
+              : "writes";
     Rule& rule = rule_for(flow, path ? kind : "");
     if (path) add_if_new(rule.paths, *path);
     for (auto& method : methods) add_if_new(rule.methods, std::move(method));
@@ -197,12 +209,13 @@ class LearnedRules {
   const NetworkSettings& network_;
   std::map<std::string, Rule> rules_;
   std::vector<HostPattern> read_hosts_;  // those with a `git`, `graphql` or `mcp` rule
+  std::set<std::string> barred_hosts_;
 };
 
 // The wildcard that could stand for this rule, if one is safe.
 std::optional<HostPattern> wildcard_for(const Rule& rule) {
-  if (rule.host.host.name() == nullptr || rule.actions || lets_data_out(rule) ||
-      !rule.addresses.empty() || !rule.source.empty()) {
+  if (rule.host.host.name() == nullptr || rule.actions || !rule.paths.empty() ||
+      lets_data_out(rule) || !rule.addresses.empty() || !rule.source.empty()) {
     return std::nullopt;
   }
   const auto name = rule.host.host.to_string();
@@ -217,20 +230,21 @@ std::optional<HostPattern> wildcard_for(const Rule& rule) {
 }
 
 // Many names side by side that were only read are a site's shards, and the next run meets others.
-std::vector<Rule> with_shards_merged(const std::vector<Rule>& rules) {
+std::vector<Rule> with_shards_merged(const std::vector<Rule>& rules, const LearnedFlows& barred) {
   std::map<std::string, std::size_t> siblings;
-  std::vector<HostPattern> tunnels;
+  std::vector<HostPattern> apart;  // that no wildcard may cover
+  for (const auto* flow : barred) apart.push_back(pattern_for(flow->attempt.destination));
   for (const Rule& rule : rules) {
     if (const auto wildcard = wildcard_for(rule)) ++siblings[wildcard->to_string()];
-    if (rule.protocol != Protocol::http) tunnels.push_back(rule.host);
+    // A rule with methods would have a tunnel inspected.
+    if (rule.protocol != Protocol::http) apart.push_back(rule.host);
   }
   std::vector<Rule> merged;
   for (const Rule& rule : rules) {
     const auto wildcard = wildcard_for(rule);
     const auto count = wildcard ? siblings[wildcard->to_string()] : 0;
-    // A rule with methods would have those tunnels inspected.
     const auto is_below = [&](const HostPattern& host) { return covers_names(*wildcard, host); };
-    if (count < least_names_for_wildcard || std::ranges::any_of(tunnels, is_below)) {
+    if (count < least_names_for_wildcard || std::ranges::any_of(apart, is_below)) {
       merged.push_back(rule);
       continue;
     }
@@ -253,6 +267,13 @@ std::string learned_flow_name(const Attempt& attempt) {
 
 void Learner::add(LoggedFlow flow) {
   const Attempt& attempt = flow.attempt;
+  auto key =
+      fmt::format("{}{} {} {} {} {} {}", learned_flow_name(attempt), attempt.path,
+                  attempt.websocket, describe_actions(attempt, SIZE_MAX), name_of(flow.protocol),
+                  code_of(flow.reason), flow.address ? flow.address->to_string() : "");
+  if (flow.reason == Reason::not_allowed || flow.reason == Reason::denied_by_rule) {
+    ruled_out_.try_emplace(key, flow);
+  }
   if (!flow.was_allowed()) {
     if (refused_.size() >= most_listed_refusals) return;
     refused_.insert(fmt::format("Refused as {}, and left out: {}{}{}", code_of(flow.reason),
@@ -263,20 +284,41 @@ void Learner::add(LoggedFlow flow) {
   for (const auto& name : flow.credentials) {
     if (percent_encode(name) == name) credentials_.insert(name);
   }
-  auto key =
-      fmt::format("{}{} {} {} {} {} {}", learned_flow_name(attempt), attempt.path,
-                  attempt.websocket, describe_actions(attempt, SIZE_MAX), name_of(flow.protocol),
-                  code_of(flow.reason), flow.address ? flow.address->to_string() : "");
   allowed_.try_emplace(std::move(key), std::move(flow));
 }
 
-PolicyDraft Learner::draft(const NetworkSettings& network) const {
+PolicyDraft Learner::draft(const NetworkSettings& network, const PolicySettings& kept) const {
+  LearnedFlows barred;
+  // Dropping a preset can bring rules that are wider in another way, hence the rounds.
+  while (true) {
+    PolicySettings whole{.unlisted = Unlisted::deny, .ask = kept.ask, .deny = kept.deny};
+    PolicyDraft draft = draft_around(barred, network, whole);
+    const Policy policy(std::move(whole), {});
+    const std::set<const LoggedFlow*> known(barred.begin(), barred.end());
+    std::set<std::string> comments;
+    for (const auto& [key, flow] : ruled_out_) {
+      const auto ruling = rejudge(flow, policy, network).ruling;
+      if (ruling != Ruling::allow && ruling != Ruling::inspect) continue;
+      if (!known.contains(&flow)) barred.push_back(&flow);
+      if (ruling == Ruling::allow)
+        comments.insert("Was refused, but is allowed now: " + learned_flow_name(flow.attempt));
+    }
+    if (barred.size() > known.size()) continue;
+    std::ranges::copy(comments, std::back_inserter(draft.comments));
+    draft.policy.ask = kept.ask;
+    draft.policy.deny = kept.deny;
+    return draft;
+  }
+}
+
+PolicyDraft Learner::draft_around(const LearnedFlows& barred, const NetworkSettings& network,
+                                  PolicySettings& whole) const {
   LearnedFlows flows;
   for (const auto& entry : allowed_) flows.push_back(&entry.second);
   PolicyDraft draft;
   PolicySettings from_presets{.unlisted = Unlisted::deny};
   auto own_credentials = credentials_;
-  for (const Preset& preset : choose_presets(flows, credentials_, network)) {
+  for (const Preset& preset : choose_presets(flows, barred, credentials_, network)) {
     draft.presets.push_back(preset.name);
     std::ranges::copy(preset.allow, std::back_inserter(from_presets.allow));
     std::ranges::copy(preset.deny, std::back_inserter(from_presets.deny));
@@ -286,18 +328,22 @@ PolicyDraft Learner::draft(const NetworkSettings& network) const {
   draft.policy.credentials.assign(own_credentials.begin(), own_credentials.end());
 
   const auto still_refused = [&](const std::vector<Rule>& rules) {
-    PolicySettings whole = from_presets;
-    std::ranges::copy(rules, std::back_inserter(whole.allow));
-    return not_allowed_by(whole, flows, network);
+    PolicySettings settings = from_presets;
+    std::ranges::copy(rules, std::back_inserter(settings.allow));
+    return not_allowed_by(settings, flows, network);
   };
-  LearnedRules learned(network);
+  LearnedRules learned(network, barred);
   for (const auto* flow : still_refused({})) {
     if (flow->attempt.content && !flow->actions_are_cut && !flow->path_is_cut) {
       learned.add_actions(*flow);
     }
   }
   for (const auto* flow : still_refused(learned.rules())) learned.add_plain(*flow);
-  draft.policy.allow = with_shards_merged(learned.rules());
+  draft.policy.allow = with_shards_merged(learned.rules(), barred);
+
+  whole.allow = from_presets.allow;
+  std::ranges::copy(draft.policy.allow, std::back_inserter(whole.allow));
+  std::ranges::copy(from_presets.deny, std::back_inserter(whole.deny));
 
   auto comments = refused_;
   for (const auto* flow : still_refused(draft.policy.allow)) {

@@ -49,15 +49,14 @@ int run_learn(const LearnOptions& options, const CommonOptions& common) {
     }
   }
   if (learner.is_empty()) warn("nothing tried to go out, so this policy allows nothing");
-  auto draft = learner.draft(config->network);
-  for (const auto& comment : draft.comments) warn(printable(comment));
   // The log does not hold these, and a draft that replaces the config's policy must not lose them.
-  for (const auto& [from, to] : {std::pair(&config->policy.ask, &draft.policy.ask),
-                                 std::pair(&config->policy.deny, &draft.policy.deny)}) {
-    for (const Rule& rule : *from) {
-      if (!rule.source.starts_with(preset_source_prefix)) to->push_back(rule);
-    }
+  PolicySettings kept{.ask = config->policy.ask, .deny = config->policy.deny};
+  for (auto* rules : {&kept.ask, &kept.deny}) {
+    std::erase_if(*rules,
+                  [](const Rule& rule) { return rule.source.starts_with(preset_source_prefix); });
   }
+  const auto draft = learner.draft(config->network, kept);
+  for (const auto& comment : draft.comments) warn(printable(comment));
   return print_output(draft_as_yaml(draft, options.bare));
 }
 

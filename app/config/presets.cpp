@@ -359,7 +359,11 @@ Result<> apply_session_presets(const std::vector<std::string>& names, const Conf
     if (!preset) return pass(preset);
     add_preset_rules(*preset, policy);
     for (const YamlNode& node : preset->credentials) enable_if_defined(node.key, config, policy);
-    if (!preset->needs.empty() && !has_credential_for(*preset, config, policy)) {
+    // A stored policy is read with only the names of its credentials, and was checked when it came.
+    const bool is_stored = std::ranges::any_of(policy.credentials, [&config](const auto& enabled) {
+      return config.credentials.at(enabled).source.type.empty();
+    });
+    if (!preset->needs.empty() && !is_stored && !has_credential_for(*preset, config, policy)) {
       return fail(
           "preset {0} needs a credential, and a session's policy cannot define one; start the "
           "daemon with --preset {0}, or define the credential '{1}' in its config",

@@ -158,3 +158,25 @@ def test_no_learned_rule_voids_a_protocol_rule(postern, origin, origins):
                                "{host: tools.test, paths: [/mcp], mcp: {tools: [search]}}",
                                "{host: tools.test, methods: [POST], paths: [/token]}"]
     assert "Was allowed, but may be refused now: POST api.test:443" in draft
+
+
+def test_a_draft_does_not_allow_what_a_rule_refused(postern, origin, origins):
+    shards = [f"n{number}.cdn.example.org" for number in range(6)]
+    origins("pypi.org", aliases=shards)
+    proxy = postern.serve(policy={"unlisted": "deny", "allow": [
+        {"host": "api.test", "paths": ["/mine/**"]}, {"host": "pypi.org", "paths": ["/simple/a/"]},
+        *shards[:5]]})
+    for method, url in [("POST", "api.test/mine/a"), ("GET", "pypi.org/simple/a/"),
+                        *(("GET", name) for name in shards[:5])]:
+        assert proxy.request(method, f"https://{url}").status == 200
+    for method, url in [("POST", "api.test/theirs"), ("GET", "pypi.org/simple/b/"),
+                        ("GET", shards[5])]:
+        assert proxy.request(method, f"https://{url}").reason == "not_allowed"
+    proxy.stop()
+
+    draft = postern.output("learn", "-c", postern.config_file)
+    assert "presets" not in draft and rules_in(draft) == [
+        "{host: api.test, methods: [POST], paths: [/mine/a]}",
+        *(f"{{host: {name}, methods: [GET]}}" for name in shards[:5]),
+        "{host: pypi.org, methods: [GET], paths: [/simple/a/]}"]
+    assert replay(postern, draft, "-c", postern.config_file) == (0, set())

@@ -79,7 +79,8 @@ def test_a_reload_keeps_a_token_from_the_environment(postern, forge):
 
 
 def test_a_reload_keeps_a_parent_proxys_password_from_the_environment(postern, origin):
-    parent = {"url": f"http://me@{origin.address}:3128", "password": {"type": "env", "name": "WORD"}}
+    parent = {"url": f"http://me@{origin.address}:3128",
+              "password": {"type": "env", "name": "WORD"}}
     heads = []
     origin.listen(3128, lambda connection: heads.append(connection.read_some()))
     proxy = postern.serve(allow=["far.test"], network={"parent_proxy": parent}, env={"WORD": "up"})
@@ -158,3 +159,16 @@ def test_another_servers_token_stays_off_github(postern, forge, variable, value)
     assert_anonymous_only(proxy, forge)
     postern.env |= {"GH_TOKEN": KEY, variable: "https://github.com/"}
     assert postern.json("check", "--preset", "github")["credentials"] == ["github"]
+
+
+def test_a_session_with_a_model_preset_comes_back(postern, origins):
+    api = origins("api.openai.com")
+    options = {"policy": {"presets": ["openai"]}, "env": {"OPENAI_API_KEY": KEY}}
+    daemon = postern.serve(**options)
+    session = create(postern, "own", policy={"presets": ["openai"]})
+    ours = bearer(session.env["OPENAI_API_KEY"])
+    restart(postern, daemon, **options)
+    assert session.get(api.url + "/v1/models", bearer(THEIRS)).reason == "foreign_credential"
+    api.assert_untouched()
+    assert session.get(api.url + "/v1/models", ours).status == 200
+    assert api.requests[0].header("Authorization") == f"Bearer {KEY}"
