@@ -5,8 +5,8 @@ info:
   license: {name: Apache-2.0, identifier: Apache-2.0}
   description: >-
     JSON over HTTP/1.1 on a Unix socket, whose peer's credentials are checked. Within /v1, replies
-    may gain fields, and there may be new routes, events and error codes. Unknown keys in a request
-    are refused.
+    may gain fields, and there may be new routes, events and error codes. Unknown keys and query
+    parameters in a request are refused.
 servers:
   - url: http://postern
 
@@ -80,9 +80,11 @@ paths:
   /v1/sessions:
     get:
       operationId: listSessions
+      parameters:
+        - {name: tenant, in: query, description: Only this tenant's, schema: {type: string}}
       responses:
         "200":
-          description: The open sessions.
+          description: The open sessions, and those that have failed to come back.
           content:
             application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Session"}}}
         default: {$ref: "#/components/responses/Problem"}
@@ -133,7 +135,7 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
     put:
       operationId: updatePolicy
-      description: Replaces the policy and the rules added to it, or changes nothing.
+      description: Replaces the policy and the allow rules added to it, or changes nothing.
       requestBody:
         required: true
         content:
@@ -177,6 +179,34 @@ paths:
                 type: object
                 required: [rule, policy_number]
                 properties: {rule: {type: string}, policy_number: {type: integer}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{session}/forget:
+    parameters: [{$ref: "#/components/parameters/session"}]
+    post:
+      operationId: forgetRule
+      description: Takes back a rule that was added, and the answers that it names.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [rule]
+              additionalProperties: false
+              properties: {rule: {type: string}}
+      responses:
+        "200":
+          description: What was taken back. The flows that it allowed are closed.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [allow, deny, answers, policy_number]
+                properties:
+                  allow: {type: array, items: {type: string}}
+                  deny: {type: array, items: {type: string}}
+                  answers: {type: array, items: {type: string}}
+                  policy_number: {type: integer}
         default: {$ref: "#/components/responses/Problem"}
   /v1/sessions/{session}/usage:
     parameters: [{$ref: "#/components/parameters/session"}]
@@ -292,7 +322,19 @@ paths:
     parameters: [{name: credential, in: path, required: true, schema: {type: string}}]
     post:
       operationId: revokeCredential
-      description: Withdraws one of the config's credentials from every open session.
+      description: >-
+        Withdraws the config's credential of that name from every session or, if it has none, every
+        tenant's.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                tenant:
+                  type: [string, "null"]
+                  description: Only from this tenant's sessions, whoever's the credential is.
       responses:
         "200":
           description: The sessions that lost it.
@@ -437,6 +479,8 @@ components:
         tenant: {type: [string, "null"]}
         exit: {oneOf: [{$ref: "#/components/schemas/Exit"}, {type: "null"}]}
         frozen: {type: boolean}
+        state: {enum: [active, frozen, failed]}
+        failure: {type: [string, "null"], description: Why a failed session has not come back}
     Policy:
       type: object
       required: [number, unlisted, no_approver, prompt_timeout_ms, allow, ask, deny, saved_answers, credentials]

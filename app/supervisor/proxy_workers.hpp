@@ -14,7 +14,7 @@ class ProxyWorkers {
   // The proxy starts with one worker, and gets up to `most` as sessions need them.
   ProxyWorkers(Channel& first, Channel& broker, std::size_t most);
 
-  std::size_t most() const { return most_; }
+  std::size_t count() const { return workers_.size(); }
 
   // No call of these two may overlap another, or one that adds own sockets.
   Task<Result<>> configure(ConfigureProxy settings);

@@ -6,6 +6,7 @@
 #include "broker/messages.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/credential_check.hpp"
+#include "proxy/policy/guards.hpp"
 
 namespace postern {
 namespace {
@@ -92,7 +93,6 @@ bool Sessions::take_lending(SupervisedSession& session, const Lending& lending) 
   const auto known = held.placeholders.size();
   for (const auto& name : lending.of_tenant) held.history.marks[name].of_tenant = true;
   const Terms terms = terms_of(session);
-  for (const auto& scope : terms.settings().guards) held.guard(scope);
   held.enabled.clear();
   for (const auto& name : wanted_credentials(session, terms)) {
     // One that is revoked has its placeholder, and the broker is not asked for it.
@@ -106,6 +106,9 @@ bool Sessions::take_lending(SupervisedSession& session, const Lending& lending) 
     warn(fmt::format("the session {} does not get the credential '{}': {}", printable(session.name),
                      printable(name), enabled.error().message));
   }
+  std::vector<SessionCredential> real;
+  for (const auto& [name, scope] : held.enabled) real.push_back({scope});
+  for (const auto& scope : guards_beside(terms.settings().guards, real)) held.guard(scope);
   return held.history != history || held.placeholders.size() != known;
 }
 

@@ -17,7 +17,7 @@ constexpr std::size_t session_id_length = 16;  // 80 random bits
 // A little longer than the broker waits for an issuer.
 constexpr std::chrono::seconds lease_ending_patience{3};
 constexpr std::size_t descriptors_of_the_proxy = 32;
-constexpr std::size_t descriptors_of_a_worker = 8;
+constexpr std::size_t descriptors_of_a_worker = 7;
 
 std::string node_name() {
   utsname system{};
@@ -148,7 +148,7 @@ Result<> Sessions::check_room_for(const SupervisedSession& newcomer) const {
   }
   // A quarter is kept for connections, without which no session could do anything or be told why.
   std::size_t held =
-      descriptors_of_the_proxy + (descriptors_of_a_worker * proxy_.most()) + newcomer.descriptors;
+      descriptors_of_the_proxy + (descriptors_of_a_worker * proxy_.count()) + newcomer.descriptors;
   for (const auto& [id, session] : sessions_) held += session.descriptors;
   const std::size_t ceiling = descriptor_ceiling();
   if (sessions_.empty() || held <= ceiling / 4 * 3) return {};

@@ -35,6 +35,7 @@ Rule Answers::approve(const Ask& ask, bool read_only) {
     rule.protocol = Protocol::http;
     rule.methods = {"GET", "HEAD"};
     rule.websocket.reset();
+    rule.body.reset();
     // GraphQL can be asked to write with GET.
     if (rule.actions) {
       std::erase_if(rule.actions->names, [](const auto& entry) {

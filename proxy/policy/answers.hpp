@@ -25,7 +25,8 @@ struct OwnAnswers {
 
 class Answers {
  public:
-  explicit Answers(OwnAnswers own = {}) : own_(std::move(own)) {}
+  Answers() = default;
+  explicit Answers(OwnAnswers own) : own_(std::move(own)) {}
   // Those that hold something back, which a restart must not lose.
   OwnAnswers restraints() const { return {.denied = own_.denied, .set_aside = own_.set_aside}; }
 

@@ -88,6 +88,9 @@ def test_every_operation_and_event_is_as_described(postern, origin, described):
     call("GET", "/v1/sessions/{session}", status=404, session="absent")
     call("PUT", "/v1/sessions/{session}/policy", {"policy": "credentials: [api]"})
     call("POST", "/v1/sessions/{session}/rules", {"list": "deny", "rule": "other.test"})
+    call("POST", "/v1/sessions/{session}/rules", {"list": "allow", "rule": "more.test"})
+    call("POST", "/v1/sessions/{session}/forget", {"rule": "more.test"})
+    call("POST", "/v1/sessions/{session}/forget", {"rule": "more.test"}, status=404)
     exported = call("GET", "/v1/sessions/{session}/export").json()
     call("POST", "/v1/sessions", {"name": "b", "exit": listener, "from": exported})
     for verb in ("freeze", "thaw"):
@@ -101,7 +104,7 @@ def test_every_operation_and_event_is_as_described(postern, origin, described):
     call("POST", "/v1/questions/{question}/answer", {"answer": "always"}, question=question)
     assert held.read_reply().status == 200
     assert held.get(headers={"Host": "hidden.test"}).reason == "fronting_host"
-    call("POST", "/v1/credentials/{credential}/revoke", credential="api")
+    call("POST", "/v1/credentials/{credential}/revoke", {}, credential="api")
     owned = "/v1/tenants/{tenant}/credentials"
     credential = {"hosts": ["api.test"], "source": {"type": "value", "value": "made-up-key"}}
     call("PUT", owned + "/{name}", credential, tenant="red", name="api")

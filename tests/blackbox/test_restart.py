@@ -129,9 +129,9 @@ def test_a_stricter_config_binds_the_sessions_that_come_back(postern, origin, or
     restart(postern, daemon)
     assert session.get(inner.url).status == 403
     inner.assert_untouched()
+    assert session.get(origin.url, headers).reason == "credential_unavailable"
+    origin.assert_untouched()
     assert session.get(origin.url).status == 200
-    session.get(origin.url, headers)
-    assert SECRET not in str([request.head for request in origin.requests])
 
 
 def test_a_broken_source_costs_no_session(postern, origin):
@@ -159,8 +159,11 @@ def test_a_session_that_cannot_be_read_stays_closed_and_is_kept(postern, origin,
     daemon.stop()
     damage(file)
     assert cause in postern.serve().log.read_text()
-    assert names(postern) == ["b", "default"] and whole.get(origin.url).status == 200
-    assert file.with_suffix(".json.failed").exists() and not (postern.root / "a.sock").exists()
+    [failed] = [each for each in postern.json("session", "list") if each["state"] == "failed"]
+    assert failed["id"] == file.stem and whole.get(origin.url).status == 200
+    assert file.exists() and not (postern.root / "a.sock").exists()
+    postern.output("session", "end", file.stem)
+    assert names(postern) == ["b", "default"] and not list(file.parent.glob(file.stem + "*"))
 
 
 def test_sigterm_lets_open_flows_finish_and_takes_no_new_one(postern, origin):

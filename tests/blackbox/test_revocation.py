@@ -13,10 +13,10 @@ from support.origin import echo_bytes, stream
 class Download:
     """A reply that has begun, and that goes on when the test says so."""
 
-    def __init__(self, origin, connection, path="/download"):
+    def __init__(self, origin, connection, path="/download", headers=()):
         self._go_on = threading.Event()
         origin.route(path, stream("first", self._go_on, "second"))
-        connection.send_request("GET", path)
+        connection.send_request("GET", path, headers)
         self._connection = connection
 
     def begun(self):

@@ -1,6 +1,7 @@
 """Tenants' credentials, those that the config shares, and narrowing either."""
 
 import base64
+import hashlib
 import json
 
 import pytest
@@ -71,8 +72,8 @@ def test_replacing_and_removing_reach_open_sessions(postern, origin):
     assert [Control(postern).call("DELETE", route).status for _ in range(2)] == [200, 404]
     assert running.read_to_end() == b""
     before = len(origin.requests)
-    session.get(origin.url, bearer(session))
-    assert "made-up" not in str([request.head for request in origin.requests[before:]])
+    assert session.get(origin.url, bearer(session)).reason == "credential_unavailable"
+    assert len(origin.requests) == before
     assert not list(postern.state.glob("tenants/*/*"))
 
 
@@ -170,3 +171,42 @@ def test_a_restart_gives_no_spent_credential_back(postern, origin, how):
     restart(postern, daemon, **config)
     assert session.get(origin.url, bearer(session)).reason == "credential_unavailable"
     assert len(origin.requests) == 1
+
+
+@pytest.mark.parametrize("variable, status", [
+    *((name, 400) for name in ("LD_PRELOAD", "BASH_ENV", "PATH", "path", "NODE_OPTIONS", "PS1",
+                               "GIT_SSH_COMMAND", "https_proxy", "PYTHONSTARTUP", "SSL_CERT_FILE")),
+    *((name, 200) for name in ("BILLING", "AWS_ACCESS_KEY_ID", "NODE_AUTH_TOKEN", "GIT_TOKEN"))])
+def test_a_tenants_variable_cannot_steer_programs(postern, variable, status):
+    postern.serve()
+    reply = Control(postern).call("PUT", "/v1/tenants/red/credentials/api", {
+        "hosts": ["api.test"], "env": ["KEY", variable], "source": value("made-up-key")})
+    assert reply.status == status and variable in reply.text
+    assert len(Control(postern).get("/v1/tenants/red/credentials")) == (status == 200)
+
+
+def test_a_stored_credential_with_such_a_variable_works_without_it(postern, origin):
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+    daemon = postern.serve()
+    register(postern, "red", value("made-up-key"))
+    definition = {"hosts": ["api.test"], "env": ["KEY", "BASH_ENV"], "source": value("made-up-key")}
+    key, nonce = hashlib.sha256((postern.state / "sealing.key").read_bytes()).digest(), bytes(12)
+    sealed = AESGCM(key).encrypt(nonce, json.dumps(definition).encode(), b"credential red/api")
+    (postern.state / "tenants/red/api.json").write_text(json.dumps({
+        "version": 1, "sealed": base64.b64encode(nonce + sealed[-16:] + sealed[:-16]).decode()}))
+    assert "BASH_ENV" in restart(postern, daemon).log.read_text()
+    session = create(postern, "a", "--tenant", "red", policy=POLICY)
+    assert "BASH_ENV" not in session.env and sent_key(session, origin) == "made-up-key"
+
+
+def test_sessions_are_listed_by_tenant_and_other_parameters_are_refused(postern):
+    postern.serve()
+    for tenant in ("red", "blue"):
+        create(postern, tenant, "--tenant", tenant)
+    control = Control(postern)
+    assert [each["name"] for each in control.get("/v1/sessions?tenant=r%65d")] == ["red"]
+    for query in ("tennant=red", "tenant=", "tenant=red&tenant=blue", "tenant=red&x"):
+        assert control.call("GET", "/v1/sessions?" + query).status == 400
+    assert control.call("DELETE", "/v1/sessions/red?dry_run=true").status == 400
+    assert len(control.get("/v1/sessions?")) == 3

@@ -1,10 +1,12 @@
 """A daemon on a made-up host, and what the kernel says of its processes."""
 
+import contextlib
 import os
 import shutil
+import signal
 from pathlib import Path
 
-from . import need
+from . import need, wait_for
 from .proxy import Proxy
 
 
@@ -35,8 +37,22 @@ def roles(postern, process):
             "proxy": names["postern-proxy"]}
 
 
+def process_state(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+
+
+@contextlib.contextmanager
+def stopped(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        wait_for(lambda: process_state(pid) == "T", "the process to stop")
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
 def has_ended(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
+        return process_state(pid) == "Z"
     except OSError:
         return True

@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from . import PATH, PATIENCE
+from . import PATH, PATIENCE, wait_for
 from .wire import Connection, to_bytes
 
 
@@ -69,6 +69,14 @@ class Proxy:
                 if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == pid:
                     children.append(int(stat.parent.name))
         return [pid, *children]
+
+    def reload(self, **config):
+        """Has the daemon take this config, and waits until it has."""
+        before = self.log.read_text().count("reloaded")
+        self._postern.configure(**config)
+        self.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: self.log.read_text().count("reloaded") > before, "the reload")
+        assert "not reloaded" not in self.log.read_text()
 
     def stop(self):
         """The second signal cuts the drain short."""
