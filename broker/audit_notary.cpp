@@ -111,7 +111,7 @@ AuditNotary::AuditNotary() = default;
 
 AuditNotary::~AuditNotary() {
   if (!own_stream_) return;
-  auto sealed = own_stream_->write();
+  auto sealed = write_own_stream();
   if (sealed) sealed = sign_own_stream(true);
   if (sealed) sealed = seal(own_stream_->last(), false);
   if (!sealed) warn_of_audit_failure(sealed.error());
@@ -137,6 +137,7 @@ Task<Result<Done>> AuditNotary::answer(OpenAuditStream message) {
   // The supervisor configures both processes at once.
   while (directory_.empty()) co_await changed_;
   if (auto opened = open(message.stream, message.file, true); !opened) co_return pass(opened);
+  if (auto replaced = find_unsealed({message.replaces}, true)) (*replaced)->sealed = true;
   co_return Done{};
 }
 
@@ -239,11 +240,19 @@ Result<> AuditNotary::open_own_stream() {
   if (!writer) return pass(writer);
   auto opened = open((*writer)->last().stream, (*writer)->file_name(), false);
   if (opened) {
+    if (own_stream_) (*writer)->take_over_from(*own_stream_);
     own_stream_ = std::move(*writer);
   } else {
     (*writer)->remove_if_unused();
   }
   return opened;
+}
+
+Result<> AuditNotary::write_own_stream() {
+  auto written = own_stream_->write();
+  if (written || !own_stream_->was_removed()) return written;
+  if (auto opened = open_own_stream(); !opened) return opened;
+  return own_stream_->write();
 }
 
 Result<> AuditNotary::sign_own_stream(bool final) {
@@ -255,7 +264,7 @@ Result<> AuditNotary::sign_own_stream(bool final) {
 Result<> AuditNotary::write(Record record) {
   if (auto opened = own_stream_ ? Result<>() : open_own_stream(); !opened) return opened;
   own_stream_->add(std::move(record));
-  if (auto written = own_stream_->write(); !written) return written;
+  if (auto written = write_own_stream(); !written) return written;
   // The record is in the log either way, and the next checkpoint covers it too.
   std::ignore = sign_own_stream(false);
   return {};

@@ -51,6 +51,7 @@ class AuditNotary {
   Result<> seal(const ChainPoint& point, bool of_proxy);
   Task<> proxy_streams_sealed();
   Result<> open_own_stream();
+  Result<> write_own_stream();
   Result<> sign_own_stream(bool final);
 
   std::filesystem::path directory_;

@@ -1,7 +1,10 @@
 #include "proxy/audit/writer.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
 
+#include <algorithm>
 #include <atomic>
 #include <condition_variable>
 #include <csignal>
@@ -31,6 +34,19 @@ void append_chained_line(const Record& record, ChainPoint& link, std::string& li
                      R"(,"prev":")", link.hash, R"("})"});
   link.hash = to_hex(sha256(std::string_view(lines).substr(start)));
   lines += '\n';
+}
+
+// Some file systems give no sizes, and some keep their last blocks for root.
+Result<> check_room_for(int file) {
+  struct statfs disk{};
+  if (::fstatfs(file, &disk) != 0 || disk.f_blocks == 0) return {};
+  if ((::geteuid() == 0 ? disk.f_bfree : disk.f_bavail) > 0) return {};
+  return fail("{}", std::generic_category().message(ENOSPC));
+}
+
+bool has_no_name(int file) {
+  struct stat status{};
+  return ::fstat(file, &status) == 0 && status.st_nlink == 0;
 }
 
 }  // namespace
@@ -105,7 +121,7 @@ Result<AuditWriter::File> AuditWriter::create_file(const std::filesystem::path& 
   UniqueFd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0640));
   if (!file) return fail_errno("cannot make the audit file {}", path.native());
   mark_as_being_written(file.get());
-  return File{std::move(path), std::make_shared<const UniqueFd>(std::move(file)), now};
+  return File{std::move(path), std::make_shared<const UniqueFd>(std::move(file)), now, first_seq};
 }
 
 Result<std::unique_ptr<AuditWriter>> AuditWriter::open(const std::filesystem::path& directory,
@@ -134,6 +150,14 @@ void AuditWriter::add(Record record, IfUnwritten fate) {
   pending_.push_back({std::move(record), fate});
 }
 
+void AuditWriter::take_over_from(AuditWriter& removed) {
+  add(Record("gap")
+          .number("lost", removed.last_.seq + 1 - removed.file_.first_seq)
+          .text("removed_file", removed.file_name()));
+  std::ranges::move(std::exchange(removed.pending_, {}), std::back_inserter(pending_));
+  lost_ = std::exchange(removed.lost_, 0);
+}
+
 Result<> AuditWriter::write() {
   if (!has_unwritten()) return {};
   rotate_if_due();
@@ -154,7 +178,8 @@ Result<> AuditWriter::write() {
 
 Result<> AuditWriter::write_checkpoint(const Checkpoint& checkpoint) {
   const auto lag = last_.seq - checkpoint.point.seq;
-  if (lag + 1 >= checkpoint_reach || (checkpoint.final && lag > 0)) {
+  if (checkpoint.point.stream != last_.stream || lag + 1 >= checkpoint_reach ||
+      (checkpoint.final && lag > 0)) {
     return fail("the audit log has gone on too far since its checkpoint was asked for");
   }
   if (auto written = write_alone(checkpoint.record()); !written || !checkpoint.final)
@@ -169,7 +194,7 @@ Result<> AuditWriter::write_checkpoint(const Checkpoint& checkpoint) {
 
 // If it can't be done now, the old file grows until it can.
 void AuditWriter::rotate_if_due() {
-  if (file_.size == 0 ||
+  if (file_.size == 0 || was_removed() ||
       (file_.size < rotate_size_ && wall_now() < file_.begun + longest_file_life))
     return;
   auto next = create_file(file_.path.parent_path(), last_.stream, last_.seq + 2);
@@ -191,22 +216,38 @@ Result<> AuditWriter::write_alone(const Record& record) {
   return appended;
 }
 
+Result<> AuditWriter::check() {
+  return unless_removed(was_removed() ? Result<>() : check_room_for(file_.fd->get()));
+}
+
 Result<> AuditWriter::append_to_file(std::string_view lines) {
-  const auto cannot_write = [this](std::string_view cause) {
-    return fail("cannot write the audit log {}: {}", file_.path.native(), cause);
-  };
+  return unless_removed(was_removed() ? Result<>() : write_lines(lines));
+}
+
+// The kernel takes writes to a deleted file. Closing it gives its room back to the disk.
+Result<> AuditWriter::unless_removed(Result<> outcome) {
+  if (!was_removed() && has_no_name(file_.fd->get())) {
+    syncer_.reset();
+    file_.fd.reset();
+  }
+  if (was_removed()) outcome = fail("it has been removed");
+  if (outcome) return {};
+  return fail("cannot write the audit log {}: {}", file_.path.native(), outcome.error().message);
+}
+
+Result<> AuditWriter::write_lines(std::string_view lines) {
   const auto cut_back = [this] {
     file_.torn = ::ftruncate(file_.fd->get(), static_cast<off_t>(file_.size)) != 0;
   };
   if (file_.torn) cut_back();
-  if (file_.torn) return cannot_write(fail_errno("it ends in half a record").error().message);
+  if (file_.torn) return fail_errno("it ends in half a record");
   if (const int error = syncer_->take_error(); error != 0) {
     syncer_->mark_dirty();
-    return cannot_write(std::generic_category().message(error));
+    return fail("{}", std::generic_category().message(error));
   }
   if (auto written = write_all(file_.fd->get(), lines); !written) {
     cut_back();
-    return cannot_write(written.error().message);
+    return written;
   }
   file_.size += lines.size();
   syncer_->mark_dirty();

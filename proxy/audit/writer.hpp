@@ -32,6 +32,12 @@ class AuditWriter {
   // Writes all that was added, or none of it. It reaches the disk within a second.
   Result<> write();
   bool has_unwritten() const { return !pending_.empty() || lost_ > 0; }
+  // Fails if its file has been deleted or its disk is full, without waiting for a write to show it.
+  Result<> check();
+  // Its file was found deleted. No write succeeds from then on.
+  bool was_removed() const { return !file_.fd; }
+  // Says in a `gap` record what went with that file, and takes over what is unwritten.
+  void take_over_from(AuditWriter& removed);
   // Goes in ahead of whatever is unwritten. A final one is on the disk when this returns.
   Result<> write_checkpoint(const Checkpoint& checkpoint);
 
@@ -51,6 +57,7 @@ class AuditWriter {
     std::filesystem::path path;
     std::shared_ptr<const UniqueFd> fd;
     WallTime begun;
+    std::uint64_t first_seq;
     std::size_t size = 0;
     bool torn = false;  // bytes of a failed write lie past `size`
   };
@@ -62,6 +69,8 @@ class AuditWriter {
   void rotate_if_due();
   Result<> write_alone(const Record& record);
   Result<> append_to_file(std::string_view lines);
+  Result<> write_lines(std::string_view lines);
+  Result<> unless_removed(Result<> outcome);
   void set_aside_unwritten();
 
   ChainPoint last_;

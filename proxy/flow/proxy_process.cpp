@@ -124,6 +124,9 @@ class Worker {
       auto opened = co_await AuditLog::open(confined->audit_directory, message.audit, broker_);
       if (!opened) co_return pass(opened);
       audit_ = std::move(*opened);
+      audit_->on_failure([this] {
+        for (auto& [id, live] : sessions_) live->session.review_flows();
+      });
     }
     dialer_ =
         std::make_shared<Dialer>(message.network, std::move(message.system_roots_pem),

@@ -7,27 +7,45 @@ namespace postern {
 namespace {
 
 constexpr std::chrono::seconds sealing_time{5};
+constexpr std::chrono::seconds audit_watch_interval{1};
+
+std::unexpected<Refusal> refuse_unlogged() {
+  return refuse(Reason::audit_unavailable,
+                "the audit log can't be written, and nothing may leave unlogged");
+}
+
+Task<Result<std::unique_ptr<AuditWriter>>> open_listed_stream(std::filesystem::path directory,
+                                                              std::uint64_t rotate_size,
+                                                              Channel& broker,
+                                                              std::string replaces) {
+  auto writer = AuditWriter::open(directory, rotate_size);
+  if (!writer) co_return pass(writer);
+  const OpenAuditStream opening{(*writer)->last().stream, (*writer)->file_name(),
+                                std::move(replaces)};
+  auto listed = co_await broker.call(opening);
+  if (listed) co_return std::move(writer);
+  (*writer)->remove_if_unused();
+  co_return pass(listed);
+}
 
 }  // namespace
 
 Task<Result<std::unique_ptr<AuditLog>>> AuditLog::open(std::filesystem::path directory,
                                                        AuditSettings settings, Channel& broker) {
-  auto writer = AuditWriter::open(directory, settings.rotate_size);
+  auto writer = co_await open_listed_stream(directory, settings.rotate_size, broker, "");
   if (!writer) co_return pass(writer);
-  const OpenAuditStream opening{(*writer)->last().stream, (*writer)->file_name()};
-  auto listed = co_await broker.call(opening);
-  if (listed) co_return std::make_unique<AuditLog>(std::move(*writer), settings, broker);
-  (*writer)->remove_if_unused();
-  co_return pass(listed);
+  co_return std::make_unique<AuditLog>(std::move(directory), std::move(*writer), settings, broker);
 }
 
-AuditLog::AuditLog(std::unique_ptr<AuditWriter> writer, const AuditSettings& settings,
-                   Channel& broker)
-    : writer_(std::move(writer)),
+AuditLog::AuditLog(std::filesystem::path directory, std::unique_ptr<AuditWriter> writer,
+                   const AuditSettings& settings, Channel& broker)
+    : directory_(std::move(directory)),
+      writer_(std::move(writer)),
       settings_(settings),
       broker_(broker),
       signed_file_(writer_->file_name()) {
-  signing_.spawn(keep_signed());
+  chores_.spawn(keep_signed());
+  chores_.spawn(keep_watch());
 }
 
 void AuditLog::add(Record record) {
@@ -36,14 +54,19 @@ void AuditLog::add(Record record) {
 }
 
 Task<Verdict<>> AuditLog::commit(Record record) {
+  if (failing_ && !writer_->check()) co_return refuse_unlogged();
   Commit commit;
   commits_.push_back(commit);
   writer_->add(std::move(record), IfUnwritten::drop);
   flusher_.schedule();
   while (!commit.written) co_await commit.settled;
   if (*commit.written) co_return {};
-  co_return refuse(Reason::audit_unavailable,
-                   "the audit log can't be written, and nothing may leave unlogged");
+  co_return refuse_unlogged();
+}
+
+Verdict<> AuditLog::check() const {
+  if (failing_) return refuse_unlogged();
+  return {};
 }
 
 Result<> AuditLog::flush() {
@@ -53,15 +76,17 @@ Result<> AuditLog::flush() {
     commits_.front().written = written.has_value();
     commits_.front().settled.notify();
   }
-  if (failing_ && written) {
-    log_line("the audit log can be written again");
-  } else if (!failing_ && !written) {
-    log_line(written.error().message + "; traffic is refused until it can");
-  }
   if (written && !std::exchange(has_unsigned_, true)) written_.notify();
-  failing_ = !written;
-  if (failing_ && retry_.size() == 0) retry_.spawn(retry_until_written());
+  // A few records may still fit into the last block on a full disk.
+  note_outcome(written && failing_ ? writer_->check() : written);
   return written;
+}
+
+void AuditLog::note_outcome(const Result<>& written) {
+  if (std::exchange(failing_, !written) == !written) return;
+  if (written) return log_line("the audit log can be written again");
+  log_line(written.error().message + "; no traffic passes until it can be written");
+  on_failure_();
 }
 
 // One that fails is asked for again. The cause is a full disk or a dead broker, and each of those
@@ -85,7 +110,9 @@ Task<Result<>> AuditLog::write_checkpoint(bool final) {
 }
 
 Task<Result<>> AuditLog::write_seal() {
-  if (auto flushed = flush(); !flushed) co_return flushed;
+  auto flushed = flush();
+  if (writer_->was_removed()) flushed = co_await replace_removed_stream();
+  if (!flushed) co_return flushed;
   if (writer_->last().seq > 0) {
     auto written = co_await write_checkpoint(true);
     if (!written) co_return written;
@@ -98,18 +125,41 @@ Task<Result<>> AuditLog::write_seal() {
 }
 
 Task<> AuditLog::seal() {
-  signing_.cancel();
+  chores_.cancel();
   const auto sealed = co_await within(sealing_time, write_seal());
   if ((sealed && *sealed) || writer_->last().seq == 0) co_return;
   log_line("the audit log was not sealed: " +
            (sealed ? sealed->error().message : "the broker did not answer"));
 }
 
-Task<> AuditLog::retry_until_written() {
-  while (failing_) {
-    co_await sleep_for(std::chrono::seconds(1));
-    flusher_.schedule();
+// An open flow may go on for long without a record, so a failed write is not waited for.
+Task<> AuditLog::keep_watch() {
+  for (bool reported = false;;) {
+    co_await sleep_for(audit_watch_interval);
+    if (auto usable = writer_->check(); !usable) note_outcome(usable);
+    if (failing_) {
+      flusher_.schedule();
+      on_failure_();  // for a flow whose record took the last of the room
+    }
+    if (!writer_->was_removed()) continue;
+    const auto replaced = co_await replace_removed_stream();
+    // The proxy is confined to the directory that it started with, and can't use a new one.
+    if (writer_->was_removed() && !reported) {
+      log_line(replaced.error().message + "; if the directory was removed, restart Postern");
+    }
+    reported = writer_->was_removed();
   }
+}
+
+// A new stream, since the rest of the old one could not be verified.
+Task<Result<>> AuditLog::replace_removed_stream() {
+  auto fresh = co_await open_listed_stream(directory_, settings_.rotate_size, broker_,
+                                           writer_->last().stream);
+  if (!fresh) co_return pass(fresh);
+  (*fresh)->take_over_from(*writer_);
+  writer_ = std::move(*fresh);
+  signed_file_ = writer_->file_name();
+  co_return flush();
 }
 
 }  // namespace postern

@@ -13,7 +13,8 @@ class AuditLog {
   // Makes a stream, and has the broker list it and sign its checkpoints.
   static Task<Result<std::unique_ptr<AuditLog>>> open(std::filesystem::path directory,
                                                       AuditSettings settings, Channel& broker);
-  AuditLog(std::unique_ptr<AuditWriter> writer, const AuditSettings& settings, Channel& broker);
+  AuditLog(std::filesystem::path directory, std::unique_ptr<AuditWriter> writer,
+           const AuditSettings& settings, Channel& broker);
   // Ends the stream with a final checkpoint. Nothing may be added from then on.
   Task<> seal();
 
@@ -26,16 +27,24 @@ class AuditLog {
   // Writes what has been added, now.
   Result<> flush();
 
+  // Refuses while the log can't be written. Meanwhile no flow may go on.
+  Verdict<> check() const;
+  // Called when `check` begins to refuse, and each second from then on.
+  void on_failure(std::function<void()> listener) { on_failure_ = std::move(listener); }
+
  private:
   struct Commit : detail::ListHook {
     std::optional<bool> written;
     Signal settled;
   };
-  Task<> retry_until_written();
+  void note_outcome(const Result<>& written);
+  Task<> keep_watch();
+  Task<Result<>> replace_removed_stream();
   Task<> keep_signed();
   Task<Result<>> write_checkpoint(bool final);
   Task<Result<>> write_seal();
 
+  std::filesystem::path directory_;
   std::unique_ptr<AuditWriter> writer_;
   AuditSettings settings_;
   Channel& broker_;
@@ -45,8 +54,8 @@ class AuditLog {
   detail::HookList<Commit> commits_;
   EndOfTurn flusher_{[this] { std::ignore = flush(); }};
   bool failing_ = false;
-  Jobs retry_;
-  Jobs signing_;
+  std::function<void()> on_failure_ = [] {};
+  Jobs chores_;
 };
 
 }  // namespace postern

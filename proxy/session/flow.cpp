@@ -166,6 +166,7 @@ Verdict<> Flow::reached(const Peer& peer) {
 }
 
 Verdict<> Flow::still_allowed() const {
+  if (auto logged = session_.services_.audit.check(); !logged) return logged;
   if (session_.is_frozen()) return postern::refuse(Reason::frozen, "this session was frozen");
   const auto decision = session_.decide(*attempt_, consent_);
   const auto* grant = std::get_if<Grant>(&decision);

@@ -12,8 +12,9 @@ struct OpenAuditStream {
   using Reply = Done;
   std::string stream;
   std::string file;
+  std::string replaces;  // a stream whose file was removed, and that will never be sealed
 };
-BOOST_DESCRIBE_STRUCT(OpenAuditStream, (), (stream, file))
+BOOST_DESCRIBE_STRUCT(OpenAuditStream, (), (stream, file, replaces))
 
 // Refused unless this proxy opened the stream, and the point lies past all that were signed.
 struct SignCheckpoint {

@@ -21,7 +21,7 @@ namespace {
 // By name, since architectures differ in which of them they have.
 constexpr std::string_view calls_on_descriptors =
     "read readv pread64 write writev pwrite64 lseek _llseek close fstat fstat64 newfstatat "
-    "fstatat64 statx fsync fdatasync ftruncate ftruncate64 flock pipe2 splice";
+    "fstatat64 statx fstatfs fstatfs64 fsync fdatasync ftruncate ftruncate64 flock pipe2 splice";
 constexpr std::string_view calls_on_sockets =
     "accept4 bind connect shutdown getsockname getpeername getsockopt setsockopt recv recvfrom "
     "recvmsg recvmmsg send sendto sendmsg sendmmsg";
@@ -39,7 +39,7 @@ constexpr std::string_view calls_about_itself =
 constexpr std::string_view calls_that_remove = "unlink unlinkat";
 constexpr std::string_view calls_of_sanitizers =
     "open openat mmap mprotect clone fork vfork execve wait4 ptrace prctl prlimit64 getrlimit "
-    "getdents64 readlink readlinkat access faccessat stat lstat statfs fstatfs getcwd getppid pipe "
+    "getdents64 readlink readlinkat access faccessat stat lstat statfs getcwd getppid pipe "
     "dup dup2 dup3 close_range fcntl arch_prctl set_tid_address mkdir mkdirat";
 
 // The kernel ignores the upper half of an `int`, so the filter must too.
@@ -101,7 +101,7 @@ void allow_network_sockets(ProxyFilter& filter) {
   filter.allow("socket", {argument_is(0, AF_NETLINK), argument_is(2, NETLINK_ROUTE)});
   // On this error `if_nametoindex` tries another family.
   filter.add(SCMP_ACT_ERRNO(EAFNOSUPPORT), "socket", {argument_is(0, AF_UNIX)});
-  for (const int request : {FIONBIO, FIONREAD, SIOCOUTQ, SIOCGIFINDEX, SIOCGIFNAME}) {
+  for (const int request : {FIONBIO, FIONREAD, SIOCOUTQ, SIOCOUTQNSD, SIOCGIFINDEX, SIOCGIFNAME}) {
     filter.allow("ioctl", {argument_is(1, static_cast<scmp_datum_t>(request))});
   }
 }
