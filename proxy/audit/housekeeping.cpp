@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "proxy/audit/ledger.hpp"
 #include "proxy/audit/log_files.hpp"
@@ -32,10 +33,11 @@ bool has_ended(const LedgerStream& known, const LogFile& last, WallTime now) {
 }
 
 // Oldest first. A stream loses only its beginning, so what is left can be verified.
-struct RetentionPlan {
-  std::vector<LedgerEntry> entries;
-  std::vector<const LogFile*> files;
+struct Removal {
+  LedgerEntry entry;
+  const LogFile* file;  // null if the stream has none left
 };
+using RetentionPlan = std::vector<Removal>;
 
 RetentionPlan plan_retention(const LogStreams& streams, const LedgerFacts& facts,
                              const AuditSettings& settings) {
@@ -43,8 +45,8 @@ RetentionPlan plan_retention(const LogStreams& streams, const LedgerFacts& facts
   const auto too_old = [&](WallTime time) {
     return settings.max_age && time + *settings.max_age < now;
   };
-  RetentionPlan plan;
-  std::multimap<WallTime, std::pair<const LogFile*, LedgerEntry>> candidates;
+  RetentionPlan fileless;
+  std::multimap<WallTime, Removal> candidates;
   std::uint64_t size = 0;
   for (const auto& [name, known] : facts.streams) {
     const auto found = streams.find(name);
@@ -52,7 +54,7 @@ RetentionPlan plan_retention(const LogStreams& streams, const LedgerFacts& facts
     if (found == streams.end()) {
       const bool was_empty = known.sealed && known.last_known->seq == 0;
       if (!known.removed && (was_empty || too_old(known.last_heard_of)))
-        plan.entries.push_back(removal);
+        fileless.push_back({removal, nullptr});
       continue;
     }
     const auto& files = found->second;
@@ -63,44 +65,55 @@ RetentionPlan plan_retention(const LogStreams& streams, const LedgerFacts& facts
       if (at + 1 < files.size()) {
         const LogFile& next = files[at + 1];
         const LedgerEntry pruning{LedgerEvent::pruned, {name, next.first_seq - 1}, next.name};
-        candidates.emplace(time, std::pair(&files[at], pruning));
+        candidates.emplace(time, Removal{pruning, &files[at]});
       } else if (has_ended(known, files[at], now)) {
         // The signed time counts too, so backdating a file does not get it removed.
         removal.time = std::max(std::min(time, now), known.last_heard_of);
-        candidates.emplace(std::max(time, removal.time), std::pair(&files[at], removal));
+        candidates.emplace(std::max(time, removal.time), Removal{removal, &files[at]});
       }
     }
   }
+  RetentionPlan plan;
   for (const auto& [time, candidate] : candidates) {
     if (!too_old(time) && size <= settings.max_size.value_or(size)) break;
-    size -= candidate.first->size;
-    plan.files.push_back(candidate.first);
-    plan.entries.push_back(candidate.second);
+    size -= candidate.file->size;
+    plan.push_back(candidate);
   }
+  // Last, since they take room and give none back.
+  plan.insert(plan.end(), fileless.begin(), fileless.end());
   return plan;
 }
 
-Result<> carry_out(const RetentionPlan& plan, const AuditLedger& ledger, Housekeeping& done) {
-  // In small lots, so that a full disk needs little room before it gets some back.
-  constexpr std::size_t lot = 16;
-  const auto fileless = plan.entries.size() - plan.files.size();
-  for (std::size_t start = 0; start < plan.entries.size();) {
-    const auto end = start == 0 ? std::min(lot, plan.entries.size()) : plan.entries.size();
-    const auto first = plan.entries.begin();
-    if (auto noted = ledger.append(
-            {first + static_cast<std::ptrdiff_t>(start), first + static_cast<std::ptrdiff_t>(end)});
-        !noted) {
-      return noted;
+Result<> sign_removals(std::span<const Removal> lot, const AuditLedger& ledger) {
+  std::vector<LedgerEntry> entries;
+  std::ranges::transform(lot, std::back_inserter(entries), &Removal::entry);
+  if (auto noted = ledger.append(entries); !noted) return noted;
+  return ledger.sync();
+}
+
+Result<> remove_log_files(std::span<const Removal> lot, Housekeeping& done) {
+  for (const Removal& removal : lot) {
+    if (removal.file == nullptr) continue;
+    if (::unlink(removal.file->path.c_str()) != 0)
+      return fail_errno("cannot remove {}", removal.file->path.native());
+    ++done.files_removed;
+    done.bytes_removed += removal.file->size;
+  }
+  return {};
+}
+
+// In lots that grow, so that on a full disk each makes the room for the next.
+Result<> carry_out(std::span<const Removal> plan, const AuditLedger& ledger, Housekeeping& done) {
+  for (std::size_t most = 1; !plan.empty(); most *= 2) {
+    const auto lot = plan.first(std::min(most, plan.size()));
+    plan = plan.subspan(lot.size());
+    // A ledger has no spare room if it was copied, and then the files must go first.
+    std::size_t gone = 0;
+    for (; gone < lot.size() && !ledger.has_room_for(lot.size()); ++gone) {
+      if (auto removed = remove_log_files(lot.subspan(gone, 1), done); !removed) return removed;
     }
-    if (auto synced = ledger.sync(); !synced) return synced;
-    for (; start < end; ++start) {
-      if (start < fileless) continue;
-      const LogFile& file = *plan.files[start - fileless];
-      if (::unlink(file.path.c_str()) != 0)
-        return fail_errno("cannot remove {}", file.path.native());
-      ++done.files_removed;
-      done.bytes_removed += file.size;
-    }
+    if (auto noted = sign_removals(lot, ledger); !noted) return noted;
+    if (auto removed = remove_log_files(lot.subspan(gone), done); !removed) return removed;
   }
   return {};
 }
@@ -207,8 +220,13 @@ Result<Housekeeping> tidy_audit_directory(const std::filesystem::path& directory
   const AuditLedger ledger(directory, std::move(*key));
   const auto plan = plan_retention(*streams, *facts, settings);
   if (auto removed = carry_out(plan, ledger, done); !removed) return pass(removed);
+  // It may have lacked the room that there is now. Files that are gone are passed over.
+  if (!compressed && done.files_removed > 0)
+    compressed = compress_closed_files(*streams, *facts, lock.get(), stop, done);
   if (!facts->streams.empty()) {
-    if (auto compacted = ledger.compact(); !compacted) return pass(compacted);
+    auto compacted = ledger.compact();
+    ledger.keep_room();
+    if (!compacted) return pass(compacted);
   }
   stamp_as_tidied(lock.get());
   if (!compressed) return pass(compressed);

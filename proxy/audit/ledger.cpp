@@ -22,10 +22,24 @@ constexpr std::string_view ledger_signature_start = R"(,"signature":")";
 constexpr std::string_view ledger_signing_prefix = "postern-ledger 1 ";
 constexpr std::chrono::seconds ledger_lock_patience{5};
 constexpr std::size_t ledger_tail_bytes = 2048;  // several lines
+constexpr std::size_t ledger_line_bytes = 400;   // of retention's, at most
+constexpr std::size_t ledger_spare_bytes = std::size_t{16} << 10U;
 
 const std::string& ledger_start_hash() {
   static const std::string zeros(64, '0');
   return zeros;
+}
+
+// Has the disk set room aside past the file's end. False if it is full: one that can't set room
+// aside at all shows that at the write.
+bool reserve_past_end(int file, std::size_t bytes) {
+  const auto end = ::lseek(file, 0, SEEK_END);
+  return ::fallocate(file, FALLOC_FL_KEEP_SIZE, end, static_cast<off_t>(bytes)) == 0 ||
+         (errno != ENOSPC && errno != EDQUOT);
+}
+
+bool is_removal(const LedgerEntry& entry) {
+  return entry.event == LedgerEvent::pruned || entry.event == LedgerEvent::removed;
 }
 
 bool is_signed_ledger_line(std::string_view line, const AuditPublicKeys& keys,
@@ -239,13 +253,25 @@ Result<> AuditLedger::append(const std::vector<LedgerEntry>& entries) const {
     const bool genuine = is_signed_ledger_line(last, key_.public_key(), key_.id());
     prev = genuine ? to_hex(sha256(last)) : "broken";
   }
-  if (!write_all(file->get(), write_ledger_lines(entries, std::move(prev), key_))) {
+  const auto lines = write_ledger_lines(entries, std::move(prev), key_);
+  const auto spare = std::ranges::all_of(entries, is_removal) ? 0 : ledger_spare_bytes;
+  if (!reserve_past_end(file->get(), lines.size() + spare)) return cannot_write();
+  if (!write_all(file->get(), lines)) {
     auto failure = cannot_write();
     // If this fails too, the next append cuts the torn line.
     std::ignore = ::ftruncate(file->get(), size);
     return failure;
   }
   return {};
+}
+
+void AuditLedger::keep_room() const {
+  if (const auto file = lock()) reserve_past_end(file->get(), ledger_spare_bytes);
+}
+
+bool AuditLedger::has_room_for(std::size_t entries) const {
+  const auto file = lock();
+  return !file || reserve_past_end(file->get(), entries * ledger_line_bytes);
 }
 
 Result<> AuditLedger::sync() const {

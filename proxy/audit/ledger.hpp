@@ -56,7 +56,12 @@ class AuditLedger {
  public:
   AuditLedger(const std::filesystem::path& directory, AuditKey key);
 
+  // The file keeps room on the disk past its end, which only retention's entries may use up.
   Result<> append(const std::vector<LedgerEntry>& entries) const;
+  // Sets that room aside again, if the disk has it.
+  void keep_room() const;
+  // Whether an entry is not ruled out by a full disk.
+  bool has_room_for(std::size_t entries) const;
   Result<> sync() const;
   // Drops the entries that no longer say anything. A ledger with a fault stays as it is.
   Result<> compact() const;
