@@ -46,7 +46,7 @@ Task<> echo(ClientExchange& client, const Verdict<>& read) {
 
 Task<> serve(UniqueFd fd) {
   Socket socket(std::move(fd));
-  std::ignore = co_await serve_http2(socket, echo);
+  std::ignore = co_await serve_http2(socket, echo, forever());
 }
 
 Task<> converse(std::string_view input) {

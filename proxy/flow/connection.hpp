@@ -32,6 +32,9 @@ struct LiveSession {
   PasswordGuesses password_guesses;
   std::size_t held_body_bytes = 0;
   std::size_t http2_requests = 0;
+  bool draining = false;
+  Signal drain_began;
+  std::size_t parting_connections = 0;  // that a drain waits for
   Jobs connections;
   Jobs exits;
 };

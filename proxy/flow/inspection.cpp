@@ -26,22 +26,16 @@ Task<bool> serve_http1_request(Connection& connection, Stream& stream, const Rou
   co_return co_await client.conclude();
 }
 
-Task<> serve_http2_request(Connection& connection, ClientExchange& client, const Verdict<>& read,
-                           const Route& route) {
-  struct Counted {
-    explicit Counted(std::size_t& counter) : count(++counter) {}
-    ~Counted() { --count; }
-    std::size_t& count;
-  };
-  const Counted requests(connection.live().http2_requests);
-  if (read && requests.count <= limits::http2_requests) {
-    co_await handle_request(connection, client, route);
-    co_return;
-  }
-  Flow flow = connection.begin_request(Attempt{route.destination});
-  if (!read) co_return deny(flow, client, read.error());
-  deny(flow, client, {Reason::limit_exceeded, "this session has too many requests under way"});
-}
+class Counted {
+ public:
+  explicit Counted(std::size_t& count) : count_(++count) {}
+  Counted(const Counted&) = delete;
+  Counted& operator=(const Counted&) = delete;
+  ~Counted() { --count_; }
+
+ private:
+  std::size_t& count_;
+};
 
 class Inspection {
  public:
@@ -75,11 +69,33 @@ class Inspection {
  private:
   Task<> serve_streams() {
     Http2Handler handler = [this](ClientExchange& client, const Verdict<>& read) {
-      return serve_http2_request(connection_, client, read, route_);
+      return serve_stream(client, read);
     };
-    const auto served = co_await serve_http2(*stream_, std::move(handler));
+    const auto served = co_await serve_http2(*stream_, std::move(handler), await_drain());
     if (!served) log_refusal(served.error());
     if (refusal_ && connection_.flows() == 0) log_refusal(*refusal_);
+  }
+
+  Task<> serve_stream(ClientExchange& client, const Verdict<>& read) {
+    const Counted here(open_streams_);
+    const Counted in_session(connection_.live().http2_requests);
+    if (read && connection_.live().http2_requests <= limits::http2_requests) {
+      co_await handle_request(connection_, client, route_);
+      co_return;
+    }
+    Flow flow = connection_.begin_request(Attempt{route_.destination});
+    if (!read) co_return deny(flow, client, read.error());
+    deny(flow, client, {Reason::limit_exceeded, "this session has too many requests under way"});
+  }
+
+  // An HTTP/2 client sends while it reads. A socket that has been closed answers that with a reset,
+  // which destroys the rest of the reply, so a connection in use must be closed in order.
+  Task<> await_drain() {
+    LiveSession& live = connection_.live();
+    while (!live.draining) co_await live.drain_began;
+    if (open_streams_ > 0 || stream_->socket().has_undelivered()) {
+      parting_.emplace(live.parting_connections);
+    }
   }
 
   bool on_web_port() const {
@@ -153,6 +169,8 @@ class Inspection {
   std::unique_ptr<Stream> stream_;
   Route route_;
   std::unique_ptr<Refusal> refusal_;
+  std::size_t open_streams_ = 0;
+  std::optional<Counted> parting_;
   bool logged_ = false;
 };
 

@@ -86,7 +86,8 @@ class RequestHandler {
     if (flow_.outcome().status == 401) {
       for (const auto& leased : leased_) live_.leases.reject(leased);
     }
-    if (carried || forwarder_.reply_ended()) co_return;
+    if (forwarder_.reply_ended()) co_return co_await see_reply_off();
+    if (carried) co_return;
     if (!forwarder_.reply_begun()) co_return deny(flow_, client_, carried.error());
     break_off(flow_, client_, carried.error(), forwarder_.cut());
   }
@@ -210,6 +211,15 @@ class RequestHandler {
     live_.origins.close_idle(
         [this](const Peer& idle) { return idle.destination() == route_.destination; });
     co_return true;
+  }
+
+  // The flow lasts until the last byte has left, so that a drain waits for it, and the log tells of
+  // a reply that was cut short.
+  Task<> see_reply_off() {
+    const bool sent = co_await unless(client_.reply_sent(), flow_.revoked());
+    if (sent) co_return;
+    flow_.refuse(flow_.why_revoked());
+    client_.abort(Cut::reset);
   }
 
   // A client that has gone is no failure.

@@ -33,6 +33,7 @@ class ScreenedExchange final : public ClientExchange {
   void write_body(std::string_view piece) override { client_.write_body(piece); }
   void end_body(const Fields& trailers) override { client_.end_body(trailers); }
   Task<Result<>> drain() override { return client_.drain(); }
+  Task<> reply_sent() override { return client_.reply_sent(); }
   void abort(Cut cut) override { client_.abort(cut); }
   Stream* switch_protocols(const ResponseHead& head) override {
     return client_.switch_protocols(head);

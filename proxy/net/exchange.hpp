@@ -42,6 +42,8 @@ class ClientExchange : public Exchange {
   virtual RequestHead& request() = 0;
   // Any number of interim heads, then the final one, then the body and `end_body`.
   virtual void send_head(ResponseHead head) = 0;
+  // After `end_body`: finishes once the kernel has the reply's last byte, or the client has gone.
+  virtual Task<> reply_sent() = 0;
   virtual void abort(Cut cut) = 0;
   // Sends a 101 and gives the connection, which only HTTP/1 can. `end_body` closes it.
   virtual Stream* switch_protocols(const ResponseHead& /*head*/) { return nullptr; }

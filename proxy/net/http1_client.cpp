@@ -59,6 +59,10 @@ void Http1ClientExchange::end_body(const Fields& trailers) {
   replied_ = true;
 }
 
+Task<> Http1ClientExchange::reply_sent() {
+  co_await stream_.flush();
+}
+
 void Http1ClientExchange::abort(Cut cut) {
   cut_ = closing_ends_reply_ ? Cut::reset : cut;
 }

@@ -27,6 +27,7 @@ class Http1ClientExchange final : public ClientExchange {
   void write_body(std::string_view piece) override;
   void end_body(const Fields& trailers) override;
   Task<Result<>> drain() override { return stream_.drain(); }
+  Task<> reply_sent() override;
   void abort(Cut cut) override;
   Stream* switch_protocols(const ResponseHead& head) override;
   Task<> gone() override { return stream_.socket().broken(); }

@@ -35,6 +35,7 @@ class Http2ClientExchange final : public ClientExchange, public Http2Stream {
     send_end(trailers);
   }
   Task<Result<>> drain() override { return await_room(); }
+  Task<> reply_sent() override { return await_end_sent(); }
 
   void abort(Cut cut) override {
     if (cut == Cut::reset) return reset(NGHTTP2_INTERNAL_ERROR);
@@ -64,6 +65,10 @@ class Http2Client final : public Http2Connection {
       : Http2Connection(stream, Role::server), handler_(std::move(handler)) {}
 
   Jobs& requests() { return requests_; }
+  Task<> retire_after(Task<> last_call) {
+    co_await last_call;
+    retire();
+  }
 
  private:
   Http2Stream* accept_stream() override {
@@ -81,8 +86,10 @@ class Http2Client final : public Http2Connection {
 
 }  // namespace
 
-Task<Verdict<>> serve_http2(Stream& stream, Http2Handler handler) {
+Task<Verdict<>> serve_http2(Stream& stream, Http2Handler handler, Task<> last_call) {
   Http2Client client(stream, std::move(handler));
+  auto retiring = client.retire_after(std::move(last_call));
+  retiring.start();
   auto served = co_await client.run(limits::client_idle_time);
   co_await client.requests().join();
   co_return served;

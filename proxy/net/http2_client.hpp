@@ -12,6 +12,9 @@ using Http2Handler = std::function<Task<>(ClientExchange& client, const Verdict<
 
 // Serves a client that speaks HTTP/2, each stream in a task of its own, until the connection ends.
 // Fails if the client broke the protocol or a limit.
-Task<Verdict<>> serve_http2(Stream& stream, Http2Handler handler);
+//
+// Once `last_call` has finished, a GOAWAY follows the last open stream. It comes no sooner because
+// some clients, such as Python's h2, give up their open streams when they get one.
+Task<Verdict<>> serve_http2(Stream& stream, Http2Handler handler, Task<> last_call);
 
 }  // namespace postern

@@ -37,6 +37,7 @@ class Http2Stream {
   void send_piece(std::string_view piece);
   void send_end(const Fields& trailers);
   Task<Result<>> await_room();
+  Task<> await_end_sent();
 
   void reset(std::uint32_t code);
   // Resets once what has been written is sent.

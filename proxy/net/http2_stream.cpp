@@ -124,6 +124,11 @@ Task<Result<>> Http2Stream::await_room() {
   co_return {};
 }
 
+Task<> Http2Stream::await_end_sent() {
+  while (!closed_ && !sent_end_) co_await closure_;
+  if (sent_end_) co_await unless(connection_.stream_.flush(), connection_.await_end());
+}
+
 void Http2Stream::resume() {
   if (std::exchange(deferred_, false)) nghttp2_session_resume_data(session(), id_);
   connection_.flusher_.schedule();

@@ -1,6 +1,8 @@
 #include "proxy/net/stream.hpp"
 
+#include <linux/sockios.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "proxy/core/limits.hpp"
@@ -47,28 +49,36 @@ Task<Result<Received>> Stream::receive() {
   }
 }
 
-Task<Result<>> Stream::wait_for_backlog(std::size_t limit) {
+Task<Result<>> Stream::drain() {
   Socket& bottom = socket();
-  while (bottom.send_error_ == 0 && bottom.output_.size() > limit) co_await bottom.output_shrank_;
+  while (bottom.send_error_ == 0 && bottom.output_.size() > limits::backlog_bytes) {
+    co_await bottom.output_shrank_;
+  }
   if (bottom.send_error_ != 0) co_return socket_error(bottom.send_error_);
   co_return {};
 }
 
-Task<Result<>> Stream::drain() {
-  return wait_for_backlog(limits::backlog_bytes);
-}
-
 Task<Result<>> Stream::flush() {
   push();
-  return wait_for_backlog(0);
+  Socket& bottom = socket();
+  const std::uint64_t end = bottom.written_ + bottom.output_.size();
+  while (bottom.send_error_ == 0 && bottom.written_ < end) co_await bottom.output_shrank_;
+  if (bottom.send_error_ != 0) co_return socket_error(bottom.send_error_);
+  co_return {};
 }
 
 Task<> Stream::close_gracefully() {
   finish_sending();
-  const auto flushed = co_await within(limits::client_idle_time, flush());
+  const auto deadline = Clock::now() + limits::client_idle_time;
+  const auto flushed = co_await unless(flush(), sleep_until(deadline));
+  if (!flushed || !*flushed) co_return;
   Stream* lowest = socket().framing_;
   if (lowest == nullptr) lowest = &socket();
-  if (flushed && *flushed) co_await within(limits::linger_time, discard_input(*lowest));
+  for (bool last = false; !last;) {
+    last = !socket().has_undelivered() || Clock::now() >= deadline;
+    const bool ended = co_await within(limits::linger_time, discard_input(*lowest));
+    last = last || ended;
+  }
 }
 
 Socket::Socket(UniqueFd fd) : fd_(std::move(fd)), watch_(fd_.get()) {}
@@ -113,7 +123,9 @@ void Socket::finish_sending() {
 
 void Socket::push() {
   if (blocked_) return;
-  output_.consume(write_some(output_.view()));
+  const auto written = write_some(output_.view());
+  output_.consume(written);
+  written_ += written;
   output_.release_if_empty();
   output_shrank_.notify();
   if (!output_.empty()) {
@@ -168,6 +180,12 @@ Task<> Socket::hung_up() const {
   do {
     co_await sleep_for(std::chrono::milliseconds(200));
   } while (::poll(&state, 1, 0) <= 0 && (framing_ == nullptr || !framing_->end_has_arrived()));
+}
+
+// A Unix socket has no such count, since what it is given is with the peer at once.
+bool Socket::has_undelivered() const {
+  int unsent = 0;
+  return ::ioctl(fd(), SIOCOUTQNSD, &unsent) == 0 && unsent > 0;
 }
 
 bool Socket::has_news() const {

@@ -36,7 +36,7 @@ class Stream {
   virtual void send(std::string_view bytes) = 0;
   // Waits while the backlog is over its limit.
   Task<Result<>> drain();
-  // Waits until the kernel has everything.
+  // Waits until the kernel has all that was queued before the call.
   Task<Result<>> flush();
   // Half-closes once the queue is sent.
   virtual void finish_sending() = 0;
@@ -53,7 +53,6 @@ class Stream {
   virtual Socket& socket() = 0;
 
  private:
-  Task<Result<>> wait_for_backlog(std::size_t limit);
   Buffer input_;
 };
 
@@ -80,6 +79,8 @@ class Socket final : public Stream {
   // Finishes soon after the peer has stopped sending, however much of its input is unread.
   Task<> hung_up() const;
   std::size_t backlog() const { return output_.size(); }
+  // Whether the kernel holds bytes that the peer has had no room for. A reset would lose them.
+  bool has_undelivered() const;
   // From now on the peer marks its half-close in those frames.
   void set_framing(FramedStream& framing) { framing_ = &framing; }
 
@@ -98,6 +99,7 @@ class Socket final : public Stream {
   std::optional<Task<>> backlog_sender_;
   Signal output_shrank_;
   FramedStream* framing_ = nullptr;
+  std::uint64_t written_ = 0;
   int send_error_ = 0;
   bool finishing_ = false;
   bool blocked_ = false;
