@@ -105,6 +105,7 @@ class Broker {
         }
       });
       leases_->context().state_directory = message.state_directory;
+      leases_->context().sealer.emplace(message.sealing_key, message.may_create_sealing_key);
     }
     std::map<std::string, CredentialDefinition> definitions;
     for (const auto& credential : message.credentials) {

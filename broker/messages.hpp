@@ -46,10 +46,13 @@ struct ConfigureBroker {
   std::string state_directory;
   std::string audit_directory;
   AuditSettings audit;
+  std::string sealing_key;
+  bool may_create_sealing_key = false;
 };
 BOOST_DESCRIBE_STRUCT(ConfigureBroker, (),
                       (ca, credentials, secret_variables, network, system_root_files,
-                       state_directory, audit_directory, audit))
+                       state_directory, audit_directory, audit, sealing_key,
+                       may_create_sealing_key))
 
 struct Placeholders {
   std::map<std::string, std::string> by_credential;

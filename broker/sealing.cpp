@@ -47,8 +47,14 @@ Result<> Sealer::load_key() {
   if (may_create_ && std::filesystem::symlink_status(key_file_, ignored).type() ==
                          std::filesystem::file_type::not_found) {
     std::string fresh = random_bytes(sealing_key_bytes);
-    if (auto saved = replace_file(key_file_, Secret::take(fresh).reveal()); !saved) return saved;
+    if (auto saved = create_file_once(key_file_, Secret::take(fresh).reveal()); !saved)
+      return saved;
   }
+  return read_key();
+}
+
+Result<> Sealer::read_key() {
+  if (key_) return {};
   auto content = read_file(key_file_, limits::secret_bytes);
   if (!content) return fail("the sealing key: {}", content.error().message);
   const Secret material = Secret::take(*content);
@@ -72,7 +78,7 @@ Result<std::string> Sealer::seal(std::string_view purpose, std::string_view secr
 }
 
 Result<Secret> Sealer::unseal(std::string_view purpose, std::string_view sealed) {
-  if (auto loaded = load_key(); !loaded) return pass(loaded);
+  if (auto loaded = read_key(); !loaded) return pass(loaded);
   const std::string bytes = from_base64(sealed).value_or("");
   if (key_ && bytes.size() >= seal_nonce_bytes + seal_tag_bytes) {
     std::string tag = bytes.substr(seal_nonce_bytes, seal_tag_bytes);

@@ -12,7 +12,9 @@ namespace postern {
 // AES-256-GCM. What was sealed for one `purpose` opens for no other.
 class Sealer {
  public:
-  // The key is read at first use, and with `may_create` made if the file is missing.
+  // The key is read at first use. With `may_create`, a missing one is made by `seal` and
+  // `load_key`. Never by `unseal`: a new key would open nothing, and stand in the way of the right
+  // one.
   Sealer(std::filesystem::path key_file, bool may_create)
       : key_file_(std::move(key_file)), may_create_(may_create) {}
 
@@ -22,6 +24,8 @@ class Sealer {
   Result<> load_key();
 
  private:
+  Result<> read_key();
+
   std::filesystem::path key_file_;
   bool may_create_;
   std::optional<Secret> key_;

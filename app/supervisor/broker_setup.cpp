@@ -33,6 +33,8 @@ ConfigureBroker broker_configuration(const Config& config, const StateDirectory&
   message.state_directory = state.path();
   message.audit_directory = config.audit_directory.value_or(state.audit());
   message.audit = config.audit;
+  message.sealing_key = config.daemon.sealing_key.value_or(state.sealing_key());
+  message.may_create_sealing_key = !config.daemon.sealing_key;
   return message;
 }
 

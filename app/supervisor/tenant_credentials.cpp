@@ -36,7 +36,8 @@ Result<> check_needs_no_host_state(const SourceSettings& source) {
   }
   if (has_key(source, "refresh_token")) {
     return fail(
-        "a tenant's source can't have a `refresh_token`, whose successors are kept unsealed");
+        "a tenant's source can't have a `refresh_token`, whose successors would outlast it on this "
+        "host");
   }
   for (const auto& [key, inner] : source.secrets) {
     if (auto checked = check_needs_no_host_state(inner); !checked) return checked;

@@ -1,5 +1,6 @@
 // The newest refresh token that descends from the one in the config. Issuers that rotate them
-// punish a second use, so it lives in the state directory, and one process at a time uses it.
+// punish a second use, so it is kept in the state directory, sealed, and one process at a time uses
+// it.
 #pragma once
 
 #include "broker/sources/source.hpp"
@@ -10,7 +11,7 @@ namespace postern {
 class RefreshChain {
  public:
   // Waits for its turn. It fails, with the token unspent, if a successor could not be saved.
-  static Task<Result<RefreshChain>> open(const SourceContext& context, std::string token_url,
+  static Task<Result<RefreshChain>> open(SourceContext& context, std::string token_url,
                                          Secret first);
 
   const Secret& newest() const { return newest_; }
@@ -18,11 +19,14 @@ class RefreshChain {
   Result<> advance(Secret successor);
 
  private:
-  RefreshChain(UniqueFd lock, std::filesystem::path path)
-      : lock_(std::move(lock)), path_(std::move(path)) {}
+  RefreshChain(UniqueFd lock, std::filesystem::path path, Sealer& sealer)
+      : lock_(std::move(lock)), path_(std::move(path)), sealer_(&sealer) {}
+
+  Result<> save() const;
 
   UniqueFd lock_;
   std::filesystem::path path_;
+  Sealer* sealer_;
   Secret newest_;
 };
 

@@ -121,15 +121,7 @@ Result<> AuditKey::create(const std::filesystem::path& key_directory) {
   std::string seed = random_bytes(ed25519_key_bytes);
   std::string text = fmt::format("{}{}\n", private_key_format, to_base64(seed));
   wipe(seed);
-  const auto path = key_directory / private_key_name;
-  const auto draft = fmt::format("{}.{}.new", path.native(), random_id(8));
-  auto made = replace_file(draft, Secret::take(text).reveal());
-  // Unlike a rename, a link leaves the key of whoever came first.
-  if (made && ::link(draft.c_str(), path.c_str()) != 0 && errno != EEXIST) {
-    made = fail_errno("cannot write {}", path.native());
-  }
-  ::unlink(draft.c_str());
-  return made;
+  return create_file_once(key_directory / private_key_name, Secret::take(text).reveal());
 }
 
 Result<AuditKey> AuditKey::load_or_create(const std::filesystem::path& key_directory) {
@@ -153,7 +145,6 @@ Result<AuditKey> AuditKey::load_or_create(const std::filesystem::path& key_direc
   }
   auto key = from_seed(Secret::take(seed).reveal());
   if (!key) return key;
-  // Syncing the directory for this file also keeps the link above.
   const auto public_path = key_directory / (key->id_ + ".pem");
   if (::access(public_path.c_str(), F_OK) != 0) {
     auto written = replace_file(public_path, audit_key_pem(key->key_.get()), 0644);

@@ -45,12 +45,16 @@ Result<std::string> read_file(const std::filesystem::path& path, std::size_t lim
   return content;
 }
 
-Result<> replace_file(const std::filesystem::path& path, std::string_view content, mode_t mode) {
+namespace {
+
+// Writes a draft, and has `publish` give it its name.
+Result<> publish_file(const std::filesystem::path& path, std::string_view content, mode_t mode,
+                      bool (*publish)(const char* draft, const char* name)) {
   const std::string draft = fmt::format("{}.{}.tmp", path.native(), random_id(8));
   const UniqueFd file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
   if (!file) return fail_errno("cannot write {}", path.native());
   if (!write_all(file.get(), content) || ::fsync(file.get()) != 0 ||
-      ::rename(draft.c_str(), path.c_str()) != 0) {
+      !publish(draft.c_str(), path.c_str())) {
     auto failure = fail_errno("cannot write {}", path.native());
     ::unlink(draft.c_str());
     return failure;
@@ -61,6 +65,20 @@ Result<> replace_file(const std::filesystem::path& path, std::string_view conten
     return fail_errno("cannot sync {}", parent.native());
   }
   return {};
+}
+
+}  // namespace
+
+Result<> replace_file(const std::filesystem::path& path, std::string_view content, mode_t mode) {
+  return publish_file(path, content, mode, [](const char* draft, const char* name) {
+    return ::rename(draft, name) == 0;
+  });
+}
+
+Result<> create_file_once(const std::filesystem::path& path, std::string_view content) {
+  return publish_file(path, content, 0600, [](const char* draft, const char* name) {
+    return (::link(draft, name) == 0 || errno == EEXIST) && ::unlink(draft) == 0;
+  });
 }
 
 Result<> make_private_directory(const std::filesystem::path& path) {

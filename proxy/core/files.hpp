@@ -23,6 +23,8 @@ Result<std::string> read_file(const std::filesystem::path& path,
 // is replaced, not followed.
 Result<> replace_file(const std::filesystem::path& path, std::string_view content,
                       mode_t mode = 0600);
+// The same, unless there is a file already. Of two processes that race, the first one's stays.
+Result<> create_file_once(const std::filesystem::path& path, std::string_view content);
 // Makes the directory and its missing parents, with mode 0700.
 Result<> make_private_directory(const std::filesystem::path& path);
 

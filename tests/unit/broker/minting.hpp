@@ -30,6 +30,7 @@ struct Minting {
   SourceContext context{
       .http = std::make_shared<HttpClient>(NetworkSettings(),
                                            std::vector<std::string>{scratch.write("roots", "")}),
+      .sealer = Sealer(scratch / "sealing.key", true),
       .state_directory = scratch / "state"};
   Lessee lessee{"id", "name"};
   Mint mint;
