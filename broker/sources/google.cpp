@@ -9,6 +9,8 @@ namespace postern {
 namespace {
 
 constexpr std::int64_t google_assertion_life = 3600;
+// Also the only audience that Google takes, at its private and regional endpoints too.
+constexpr const char* google_token_url = "https://oauth2.googleapis.com/token";
 
 class GoogleSource final : public Source {
  public:
@@ -31,7 +33,7 @@ class GoogleSource final : public Source {
     const auto key = SigningKey::parse(Secret(json_text(file, "private_key")));
     if (!key) return fail("the `private_key` of `key`: {}", key.error().message);
     auto endpoint = text("token_url", json_text(file, "token_uri"));
-    if (endpoint.empty()) endpoint = "https://oauth2.googleapis.com/token";
+    if (endpoint.empty()) endpoint = google_token_url;
     auto url = HttpUrl::parse(endpoint);
     if (!url || !(url->tls || url->is_loopback() || text("plaintext") == "true")) {
       return fail("the `token_uri` of `key` is not an https URL");
@@ -40,7 +42,7 @@ class GoogleSource final : public Source {
     const auto now = epoch_seconds(wall_now());
     json::object claims{{"iss", account},
                         {"scope", scope_},
-                        {"aud", endpoint},
+                        {"aud", google_token_url},
                         {"iat", now},
                         {"exp", now + google_assertion_life}};
     if (has("subject")) claims["sub"] = text("subject");

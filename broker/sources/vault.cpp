@@ -25,10 +25,20 @@ std::optional<WallTime> vault_expiry(const json::value& lease) {
   return seconds == "0" ? std::nullopt : expiry_after(seconds);
 }
 
+// Vault leases the keys of AWS's STS as it does any others, but revoking such a lease does nothing.
+bool holds_sts_keys(const json::value& reply) {
+  const json::value& data = json_member(reply, "data");
+  return !json_text(data, "security_token").empty() || !json_text(data, "session_token").empty();
+}
+
 struct VaultLogin {
   Secret token;
   bool ours = false;  // we logged in, so it is ours to renew and revoke
   std::optional<WallTime> expires;
+  // Null unless they are limited. With its last use, Vault revokes the token and its leases.
+  std::shared_ptr<std::int64_t> uses_left;
+
+  bool is_spent() const { return uses_left && *uses_left <= 0; }
 };
 
 class VaultSource final : public Source {
@@ -40,22 +50,24 @@ class VaultSource final : public Source {
     if (!login) co_return pass(login);
     json::value body;
     if (has("parameters")) body = parse_json(text("parameters")).value();
-    auto reply = co_await request(mint, login->token, secret_path(), body);
+    auto reply = co_await request(mint, *login, secret_path(), body);
     if (!reply) co_return pass(reply);
     if (reply->status == 404) {
       co_return fail("{} has no secret at {}{}", reply->issuer, secret_path().substr(1),
                      has("mount") ? "" : "; for KV version 2, name its `mount` apart from `path`");
     }
     if (!reply->succeeded()) co_return reply->refusal(mint);
-    if (!json_text(reply->json, "lease_id").empty()) co_return accept_lease(mint, *login, *reply);
+    const bool leased = !json_text(reply->json, "lease_id").empty();
+    if (leased && !holds_sts_keys(reply->json)) co_return accept_lease(mint, *login, *reply);
 
     // Nothing depends on the login any more. If it can't be ended now, it ends with the lease.
     if (login->ours) {
-      const auto ended = co_await log_out(mint, login->token);
+      const auto ended = co_await log_out(mint, *login);
       if (ended) mint.revocations.pop_back();
     }
     auto fetched = read_fields(*reply);
-    if (fetched) fetched->fresh_for = stored_secret_life;
+    if (fetched && leased) fetched->expires = vault_expiry(reply->json);
+    if (fetched && !fetched->expires) fetched->fresh_for = stored_secret_life;
     co_return fetched;
   }
 
@@ -66,17 +78,23 @@ class VaultSource final : public Source {
   }
 
   // A GET if the body is null.
-  Task<Result<IssuerReply>> request(Mint& mint, const Secret& token, const std::string& path,
+  Task<Result<IssuerReply>> request(Mint& mint, const VaultLogin& login, std::string path,
                                     const json::value& body) const {
     HttpCall call{body.is_null() ? "GET" : "POST", url_at(settings(), "url").below("/v1" + path)};
     call.fields.add("X-Vault-Request", "true");
-    if (!token.empty()) call.fields.add("X-Vault-Token", token.reveal());
+    if (!login.token.empty()) call.fields.add("X-Vault-Token", login.token.reveal());
     if (has("namespace")) call.fields.add("X-Vault-Namespace", text("namespace"));
     if (!body.is_null()) {
       call.fields.add("Content-Type", "application/json");
       call.body = write_json(body);
     }
-    return call_issuer(context(), mint, std::move(call));
+    auto reply = co_await call_issuer(context(), mint, std::move(call));
+    // A request that the token's policy denies takes a use too.
+    if (login.uses_left && reply &&
+        (reply->succeeded() || reply->status == 403 || reply->status == 404)) {
+      --*login.uses_left;
+    }
+    co_return reply;
   }
 
   Task<Result<VaultLogin>> log_in(Mint& mint) {
@@ -93,7 +111,8 @@ class VaultSource final : public Source {
     }
     const auto path =
         "/auth" + vault_path(text("auth_mount", has("jwt") ? "jwt" : "approle")) + "/login";
-    auto reply = co_await request(mint, *token, path, proof);
+    const VaultLogin nobody;
+    auto reply = co_await request(mint, nobody, path, proof);
     if (!reply) co_return pass(reply);
     if (!reply->succeeded()) co_return reply->refusal(mint);
     co_return accept_login(mint, *reply);
@@ -104,17 +123,21 @@ class VaultSource final : public Source {
     const Secret token = mint.secrets.emplace_back(json_text(auth, "client_token"));
     if (token.empty()) return reply.lacks("client_token");
     // A batch token can be neither renewed nor revoked.
-    const bool ours = json_text(auth, "token_type") != "batch";
-    if (ours) {
-      mint.revocations.emplace_back(
-          [this, alive = shared_from_this(), token](Mint& own) { return log_out(own, token); });
+    VaultLogin login{token, json_text(auth, "token_type") != "batch", vault_expiry(auth)};
+    if (const auto uses = parse_integer<std::int64_t>(json_text(auth, "num_uses")); uses > 0) {
+      login.uses_left = std::make_shared<std::int64_t>(uses.value());
     }
-    return VaultLogin{token, ours, vault_expiry(auth)};
+    if (login.ours) {
+      mint.revocations.emplace_back(
+          [this, alive = shared_from_this(), login](Mint& own) { return log_out(own, login); });
+    }
+    return login;
   }
 
-  Task<Result<>> log_out(Mint& mint, Secret token) const {
+  Task<Result<>> log_out(Mint& mint, VaultLogin login) const {
+    if (login.is_spent()) co_return {};
     const json::value nothing = json::object();
-    auto reply = co_await request(mint, token, "/auth/token/revoke-self", nothing);
+    auto reply = co_await request(mint, login, "/auth/token/revoke-self", nothing);
     if (!reply) co_return pass(reply);
     if (!reply->succeeded()) co_return reply->refusal(mint);
     co_return {};
@@ -144,7 +167,8 @@ class VaultSource final : public Source {
     if (!fetched->expires) return reply.lacks("lease_duration");
     // A lease dies with the token that made it.
     fetched->expires = std::min(*fetched->expires, login.expires.value_or(WallTime::max()));
-    if (json_member(reply.json, "renewable") == json::value(true)) {
+    // A renewal could take the last use, and so end the lease while its value is being sent.
+    if (json_member(reply.json, "renewable") == json::value(true) && !login.uses_left) {
       fetched->renew = [this, alive = shared_from_this(), login, id](Mint& own) {
         return renew(own, login, id);
       };
@@ -155,13 +179,13 @@ class VaultSource final : public Source {
   Task<Result<WallTime>> renew(Mint& mint, VaultLogin login, std::string id) const {
     json::value body = json::object();
     if (login.ours && login.expires) {
-      auto longer = co_await request(mint, login.token, "/auth/token/renew-self", body);
+      auto longer = co_await request(mint, login, "/auth/token/renew-self", body);
       if (!longer) co_return pass(longer);
       login.expires = vault_expiry(json_member(longer->json, "auth"));
       if (!longer->succeeded() || !login.expires) co_return longer->refusal(mint);
     }
     body.get_object()["lease_id"] = id;
-    auto reply = co_await request(mint, login.token, "/sys/leases/renew", body);
+    auto reply = co_await request(mint, login, "/sys/leases/renew", body);
     if (!reply) co_return pass(reply);
     const auto expires = vault_expiry(reply->json);
     if (!reply->succeeded() || !expires) co_return reply->refusal(mint);
@@ -170,7 +194,7 @@ class VaultSource final : public Source {
 
   Task<Result<>> revoke(Mint& mint, VaultLogin login, std::string id) const {
     const json::value body = json::object{{"lease_id", id}, {"sync", true}};
-    auto reply = co_await request(mint, login.token, "/sys/leases/revoke", body);
+    auto reply = co_await request(mint, login, "/sys/leases/revoke", body);
     if (!reply) co_return pass(reply);
     // The default policy does not allow this, but logging out ends the lease as well.
     const bool ends_with_login = login.ours && reply->status == 403;

@@ -53,6 +53,9 @@ Task<Result<HttpReply>> read_call_reply(Stream& stream, const HttpCall& call) {
     if (!received) co_return pass(received);
     if (*received != Received::end) continue;
     if (!parser.finish()) co_return fail("it closed the connection before its reply was whole");
+    if (!stream.ended_cleanly()) {
+      co_return fail("its reply has no length, and ended without TLS's closing alert");
+    }
     co_return reply;
   }
 }

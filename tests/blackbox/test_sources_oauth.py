@@ -5,7 +5,7 @@ import contextlib
 import json
 
 import pytest
-from support.credentials import credential, lent, secret, serve_with
+from support.credentials import bearer, credential, lent, secret, serve_with
 from support.issuers import CLIENT_SECRET, TokenServer, new_key, pyjwt
 from support.servers import OidcProvider
 
@@ -60,7 +60,8 @@ def test_a_rotating_refresh_token_is_shared_by_processes_and_never_used_twice(
     assert provider.introspect(lent(proxy, origin))["active"]
     saved, = postern.state.glob("refresh-tokens/*.json")
     assert saved.stat().st_mode & 0o777 == 0o600
-    assert provider.introspect(json.loads(saved.read_text())["refresh_token"])["active"]
+    assert json.loads(saved.read_text()).keys() == {"version", "sealed"}
+    assert postern.cli(*command).returncode == 0
 
 
 def test_a_refresh_token_is_not_spent_if_its_successor_cannot_be_saved(postern, provider):
@@ -134,6 +135,27 @@ def test_a_reply_may_be_a_form_with_no_expiry(postern, origins, origin):
     assert mint["scope"] == "x y" and mint["expires"] > mint["time"]
 
 
+@pytest.mark.parametrize("whole", [True, False])
+def test_a_reply_with_no_length_needs_the_closing_alert_of_tls(postern, origins, origin, whole):
+    def answer(request):
+        request.send("HTTP/1.1 200 OK\r\nContent-Type: application/x-www-form-urlencoded\r\n\r\n"
+                     "access_token=made-up-tok")
+        if whole:
+            request.send("en")
+            request.connection.socket.unwrap()
+        request.hang_up()
+
+    issuer = TokenServer(origins, postern)
+    issuer.answer = answer
+    proxy = serve_with(postern, source=issuer.source)
+    if whole:
+        assert lent(proxy, origin) == "made-up-token"
+    else:
+        assert proxy.get(origin.url, bearer(proxy)).reason == "credential_unavailable"
+        assert "closing alert" in postern.record("credential", outcome="failed")["detail"]
+        origin.assert_untouched()
+
+
 def test_a_google_key_file(postern, origins, origin):
     issuer, (key, pem) = TokenServer(origins, postern), new_key()
     (postern.home / "key.json").write_text(json.dumps({
@@ -145,7 +167,8 @@ def test_a_google_key_file(postern, origins, origin):
     form, = issuer.forms
     assert form["grant_type"] == "urn:ietf:params:oauth:grant-type:jwt-bearer"
     claims = pyjwt().decode(form["assertion"], key.public_key(), ["RS256"],
-                            audience="https://id.test/token", issuer="agent@project.test")
+                            audience="https://oauth2.googleapis.com/token",
+                            issuer="agent@project.test")
     assert (claims["scope"], claims["exp"] - claims["iat"]) == ("one two", 3600)
     assert pyjwt().get_unverified_header(form["assertion"])["kid"] == "key-1"
 

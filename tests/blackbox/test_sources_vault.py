@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from datetime import datetime, timedelta, timezone
 
 import pytest
 from support import wait_for
@@ -79,6 +80,67 @@ def test_a_dynamic_secret_is_renewed_and_revoked(postern, origin, vault, databas
     assert proxy.record("credential", action="revoke")["outcome"] == "ok"
     assert logins(vault) == 0
     wait_for(lambda: not database.accepts(*pair.split(":")), "the database user to go")
+
+
+def approle(postern, vault, name, **role):
+    vault(f"auth/approle/role/{name}", **{"token_policies": "agent", "token_ttl": 600} | role)
+    secret_id = vault(f"auth/approle/role/{name}/secret-id", "POST")["data"]["secret_id"]
+    return {"type": "vault", "url": vault.url, "secret_id": secret(postern, "ID", secret_id),
+            "role_id": vault(f"auth/approle/role/{name}/role-id")["data"]["role_id"]}
+
+
+@pytest.mark.parametrize("uses, path, field", [
+    (1, "secret/data/app", "key"), (2, "secret/data/app", "key"),
+    (2, "db/creds/long", ["username", "password"]), (3, "db/creds/long", ["username", "password"])])
+def test_a_login_whose_uses_are_spent_counts_as_revoked(
+        postern, origin, vault, database, uses, path, field):
+    source = approle(postern, vault, "counted", token_num_uses=uses)
+    proxy = serve_with(postern, source=source | {"path": path, "field": field})
+    value = lent(proxy, origin)
+    proxy.stop()
+    assert proxy.record("credential", action="revoke")["outcome"] == "ok"
+    assert "could not be revoked" not in proxy.log.read_text()
+    wait_for(lambda: logins(vault) == 0, "the login to go")
+    if path.startswith("db/"):
+        wait_for(lambda: not database.accepts(*value.split(":")), "the database user to go")
+
+
+def test_a_login_that_may_not_revoke_itself_is_still_a_failure(postern, origin, vault):
+    source = approle(postern, vault, "bare", token_num_uses=9, token_no_default_policy=True)
+    proxy = serve_with(postern, source=source | {"path": "secret/data/app", "field": "key"})
+    lent(proxy, origin)
+    proxy.stop()
+    assert proxy.record("credential", action="revoke")["outcome"] == "failed"
+    assert logins(vault) == 1
+    vault("sys/leases/revoke-prefix/auth/approle", sync=True)
+
+
+STS_REPLY = """<AssumeRoleResponse><AssumeRoleResult><Credentials>
+<AccessKeyId>ASIAMADEUPKEYID00001</AccessKeyId><SecretAccessKey>made-up-secret</SecretAccessKey>
+<SessionToken>made-up-token</SessionToken><Expiration>%s</Expiration></Credentials>
+<AssumedRoleUser><Arn>arn:aws:sts::123456789012:assumed-role/agent/a</Arn>
+<AssumedRoleId>A:a</AssumedRoleId></AssumedRoleUser></AssumeRoleResult></AssumeRoleResponse>"""
+
+
+def test_keys_from_sts_are_not_said_to_be_revoked(postern, origin, origins, vault):
+    sts, expiry = origins("sts.test"), datetime.now(timezone.utc) + timedelta(hours=1)
+    sts.route("*", lambda request: request.reply(STS_REPLY % f"{expiry:%Y-%m-%dT%H:%M:%SZ}"))
+    vault("sys/mounts/aws", type="aws")
+    vault("aws/config/root", access_key="made-up", secret_key="made-up", region="us-east-1",
+          sts_region="us-east-1", sts_endpoint=f"http://{sts.address}",
+          iam_endpoint=f"http://{sts.address}")
+    vault("aws/roles/agent", credential_type="assumed_role",
+          role_arns="arn:aws:iam::123456789012:role/agent")
+    vault("sys/policies/acl/aws", policy='path "aws/sts/agent" {capabilities=["read"]}')
+    source = approle(postern, vault, "aws", token_policies="aws") | {
+        "path": "aws/sts/agent", "field": ["access_key", "secret_key", "security_token"]}
+    proxy = serve_with(postern, source=source)
+    assert lent(proxy, origin) == "ASIAMADEUPKEYID00001:made-up-secret:made-up-token"
+    assert logins(vault) == 0
+    proxy.stop()
+    ended = proxy.record("credential", action="revoke")
+    assert ended["at_issuer"] is False
+    assert abs(datetime.fromisoformat(ended["expires"]) - expiry) < timedelta(minutes=1)
 
 
 def test_a_lease_at_its_longest_is_replaced(postern, origin, database):
