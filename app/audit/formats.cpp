@@ -38,21 +38,23 @@ struct OcsfType {
   int activity;
 };
 
+constexpr int ocsf_other = 99;
+
 OcsfType ocsf_type(const RecordView& record) {
   constexpr int network = 4001;
-  constexpr int other = 99;
   constexpr auto methods = std::to_array<std::string_view>(
       {"CONNECT", "DELETE", "GET", "HEAD", "OPTIONS", "POST", "PUT", "TRACE", "PATCH"});
   const auto event = record.event();
   if (event == "request" && record.has("method")) {
     const auto* method = std::ranges::find(methods, record.text("method"));
-    return {4002, method == methods.end() ? other : static_cast<int>(method - methods.begin()) + 1};
+    return {4002,
+            method == methods.end() ? ocsf_other : static_cast<int>(method - methods.begin()) + 1};
   }
   if (record.is_decision()) return {network, record.text("decision") == "allow" ? 1 : 5};
   if (event == "close") return {network, record.has("reason") ? 4 : 2};
   if (event == "progress") return {network, 6};
   if (event == "dns") return {4003, 1};
-  return {0, other};
+  return {0, ocsf_other};
 }
 
 int ocsf_severity(const RecordView& record) {
@@ -116,8 +118,11 @@ void add_ocsf_outcome(const RecordView& record, json::object& event) {
     json::object url{{"hostname", record.text("host")},
                      {"port", record.number("port")},
                      {"path", record.text("path")}};
-    event["http_request"] =
-        json::object{{"http_method", record.text("method")}, {"url", std::move(url)}};
+    json::object request;
+    request["url"] = std::move(url);
+    // OCSF has a closed list of methods. Any other is in `activity_name`.
+    if (ocsf_type(record).activity != ocsf_other) request["http_method"] = record.text("method");
+    event["http_request"] = std::move(request);
   }
 }
 
@@ -155,7 +160,7 @@ json::object ocsf_event(const RecordView& record, const RecordView* decision,
                      {"severity_id", ocsf_severity(record)},
                      {"time", record.time().time_since_epoch().count()},
                      {"metadata", ocsf_metadata(record, session)}};
-  if (activity == 99) {
+  if (activity == ocsf_other) {
     event["activity_name"] = class_uid == 0 ? std::string(record.event()) : record.text("method");
   }
   if (class_uid != 0) add_ocsf_endpoints(record, decision ? *decision : record, session, event);

@@ -29,9 +29,8 @@ std::string otlp_time(WallTime time) {
 
 void OtlpBatch::add(const RecordView& record, const std::map<std::string, std::string>& labels) {
   json::array attributes;
-  attributes.push_back(
-      otlp_attribute("log.record.uid",
-                     otlp_text(fmt::format("{}.{}", record.text("stream"), record.number("seq")))));
+  last_uid_ = fmt::format("{}.{}", record.text("stream"), record.number("seq"));
+  attributes.push_back(otlp_attribute("log.record.uid", otlp_text(last_uid_)));
   for (const auto& [key, json] : record.members()) {
     if (key == "v" || key == "time" || key == "prev" || key == "labels") continue;
     attributes.push_back(otlp_attribute(fmt::format("postern.{}", key), otlp_value(json)));

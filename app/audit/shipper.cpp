@@ -23,8 +23,8 @@ using namespace std::chrono_literals;
 constexpr std::size_t largest_otlp_batch = std::size_t{1} << 20U;
 constexpr std::chrono::milliseconds shipping_interval = 1s;
 constexpr std::chrono::milliseconds longest_shipping_backoff = 30s;
-// OTLP forbids retrying most statuses, and dropping would lose records: they wait for a mended
-// collector.
+// A refusal that is not about the records, such as a 401, would lose the whole log if they were
+// dropped. They wait for a mended collector.
 constexpr std::chrono::milliseconds pause_after_refusal = 10min;
 constexpr std::chrono::seconds last_shipping_time{2};
 // The broker may log a revocation after its session's end.
@@ -55,14 +55,16 @@ std::chrono::milliseconds delay_asked_by_collector(const Fields& fields) {
   return std::clamp(delay, 0ms, pause_after_refusal);
 }
 
-void warn_of_partial_success(std::string_view body) {
+bool rejects_some_records(std::string_view body) {
   const auto reply = parse_json(body);
-  if (!reply) return;
+  if (!reply) return false;
   json::error_code error;
   const auto* count = reply->find_pointer("/partialSuccess/rejectedLogRecords", error);
-  if (count == nullptr || *count == "0" || *count == 0) return;
-  warn(fmt::format("the OTLP collector rejected some records, which stay in the audit log: {}",
-                   printable(body, 300)));
+  return count != nullptr && *count != "0" && *count != 0;
+}
+
+bool may_pass(int status) {
+  return status == 429 || status == 502 || status == 503 || status == 504;
 }
 
 }  // namespace
@@ -163,12 +165,13 @@ Task<Result<std::uint64_t>> AuditShipper::ship() {
 Task<Result<std::uint64_t>> AuditShipper::ship_under_lock() {
   if (auto resumed = resume(); !resumed) co_return pass(resumed);
   std::uint64_t count = 0;
+  narrowing_ = false;
   for (auto batch = next_batch(); batch.records() > 0; batch = next_batch()) {
-    auto taken = co_await send(batch);
-    if (!taken) co_return pass(taken);
-    if (*taken) count += batch.records();
-    if (!*taken) reader_.reset();
-    if (auto moved = *taken ? save_cursor() : resume(); !moved) co_return pass(moved);
+    auto fate = co_await send(batch);
+    if (!fate) co_return pass(fate);
+    if (*fate == Fate::taken) count += batch.records();
+    if (*fate == Fate::to_be_split) reader_.reset();
+    if (auto moved = reader_ ? save_cursor() : resume(); !moved) co_return pass(moved);
   }
   co_return count;
 }
@@ -216,25 +219,70 @@ OtlpBatch AuditShipper::next_batch() {
   return batch;
 }
 
-Task<Result<bool>> AuditShipper::send(const OtlpBatch& batch) {
+Task<Result<HttpReply>> AuditShipper::post(const OtlpBatch& batch) {
   utsname system{};
   ::uname(&system);
   HttpCall call = call_;
   call.body = batch.request(system.nodename);
-  auto reply = co_await client_.send(std::move(call));
+  return client_.send(std::move(call));
+}
+
+Task<Result<AuditShipper::Fate>> AuditShipper::send(const OtlpBatch& batch) {
+  auto reply = co_await post(batch);
   if (!reply) co_return pass(reply);
   const int status = reply->head.status;
   if (status / 100 == 2) {
-    warn_of_partial_success(reply->body);
-    co_return true;
+    if (rejects_some_records(reply->body)) {
+      warn("the OTLP collector rejected some records, which stay in the audit log: " +
+           describe(*reply));
+    }
+    if (!narrowing_) batch_records_ = std::min(2 * batch_records_, most_batch_records);
+    co_return Fate::taken;
   }
-  if (status == 413 && batch.records() > 1) {
-    batch_records_ = batch.records() / 2;
-    co_return false;
+  if (status != 400 && status != 413) co_return wait_after(*reply);
+  narrowing_ = batch.records() > 1;
+  if (!narrowing_) co_return co_await skip_if_to_blame(batch, *reply);
+  batch_records_ = batch.records() / 2;
+  co_return Fate::to_be_split;
+}
+
+// A collector that says the same to a request with no records refuses everything.
+Task<Result<AuditShipper::Fate>> AuditShipper::skip_if_to_blame(const OtlpBatch& batch,
+                                                                const HttpReply& refusal) {
+  const OtlpBatch nothing;
+  auto reply = co_await post(nothing);
+  if (!reply) co_return pass(reply);
+  const int status = reply->head.status;
+  if (status == refusal.head.status || may_pass(status)) co_return wait_after(*reply);
+  warn(fmt::format("record {} is not shipped, and stays in the audit log: {}",
+                   printable(batch.last_uid()), describe(refusal)));
+  co_return Fate::skipped;
+}
+
+std::unexpected<Error> AuditShipper::wait_after(const HttpReply& refusal) {
+  asked_delay_ = may_pass(refusal.head.status) ? delay_asked_by_collector(refusal.head.fields)
+                                               : pause_after_refusal;
+  return fail("{}", describe(refusal));
+}
+
+// With the collector's own words, less any header's value that they repeat.
+std::string AuditShipper::describe(const HttpReply& reply) const {
+  constexpr std::size_t shortest_secret = 8;
+  const auto status = parse_json(reply.body).value_or(nullptr);
+  json::error_code error;
+  const auto* message = status.find_pointer("/message", error);
+  std::string words = reply.body;
+  if (message != nullptr && message->is_string()) words = message->get_string().subview();
+  for (const auto& field : call_.fields) {
+    const std::string_view value = field.value;
+    const auto secret = value.substr(value.rfind(' ') + 1);
+    if (secret.size() < shortest_secret || field.name == "Content-Type") continue;
+    for (auto at = words.find(secret); at != std::string::npos; at = words.find(secret, at)) {
+      words.replace(at, secret.size(), "***");
+    }
   }
-  const bool passing = status == 429 || status == 502 || status == 503 || status == 504;
-  asked_delay_ = passing ? delay_asked_by_collector(reply->head.fields) : pause_after_refusal;
-  co_return fail("{} answered {}", call_.url.authority(), status);
+  return fmt::format("{} answered {}{}{}", call_.url.authority(), reply.head.status,
+                     words.empty() ? "" : ": ", printable(trim(words), 300));
 }
 
 Result<> AuditShipper::save_cursor() {

@@ -50,8 +50,16 @@ class AuditShipper {
   Task<Result<std::uint64_t>> ship_under_lock();
   Result<> resume();
   OtlpBatch next_batch();
-  // False: the batch was too large, and the next will be smaller.
-  Task<Result<bool>> send(const OtlpBatch& batch);
+  enum class Fate {
+    taken,
+    to_be_split,  // the next batch will be smaller
+    skipped,      // it is one record, which the collector will never take
+  };
+  Task<Result<Fate>> send(const OtlpBatch& batch);
+  Task<Result<Fate>> skip_if_to_blame(const OtlpBatch& batch, const HttpReply& refusal);
+  Task<Result<HttpReply>> post(const OtlpBatch& batch);
+  std::unexpected<Error> wait_after(const HttpReply& refusal);
+  std::string describe(const HttpReply& reply) const;
   Result<> save_cursor();
 
   StateDirectory state_;
@@ -63,7 +71,9 @@ class AuditShipper {
   ShippingCursor cursor_;
   std::optional<AuditReader> reader_;
   WallTime latest_record_;
-  std::size_t batch_records_ = 512;
+  static constexpr std::size_t most_batch_records = 512;
+  std::size_t batch_records_ = most_batch_records;
+  bool narrowing_ = false;  // batches stay small until the cause of a refusal is found
   std::chrono::milliseconds asked_delay_{};
   bool sending_ = false;
   Jobs loop_;

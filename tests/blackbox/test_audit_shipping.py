@@ -125,6 +125,32 @@ def test_batches_shrink_to_what_the_collector_takes(postern, collector):
     assert len(collector.batches) > 2 and collector.lines == logged(postern)
 
 
+@pytest.mark.parametrize("status", [400, 413])
+def test_a_record_that_the_collector_refuses_is_skipped_and_named(postern, collector, status):
+    stream = Stream(postern.state / "audit", "build")
+    for number in range(300):
+        stream.request(number, "a.test", path="/poison" if number in (7, 8, 299) else "/")
+    refuse = answer(status, body='{"code":3,"message":"line too long"}')
+    collector.refuse = lambda request: b"/poison" in request.body and refuse(request)
+    result = ship(postern)
+    assert (result.returncode, result.stdout) == (0, "Shipped 598 records.\n")
+    assert collector.lines == [line for line in logged(postern) if "/poison" not in line]
+    assert f"record {stream.name}.16 is not shipped" in result.stderr
+    assert result.stderr.count(f"answered {status}: line too long") == 3
+    asked = len(collector.origin.requests)
+    assert asked < 70
+    assert ship(postern).stdout == "Shipped 0 records.\n"
+    assert len(collector.origin.requests) == asked
+
+
+def test_the_collectors_words_are_shown_without_the_secret(postern, collector):
+    Stream(postern.state / "audit", "build")
+    collector.refuse = answer(401, body="unknown token made-up-token\x1b[0m")
+    headers = {"Authorization": "Bearer made-up-token"}
+    result = ship(postern, {"otlp": OTLP["otlp"] | {"headers": headers}})
+    assert "answered 401: unknown token ***\\x1b[0m" in result.stderr
+
+
 def test_a_partial_success_is_reported_and_not_sent_again(postern, collector):
     Stream(postern.state / "audit", "build")
     collector.refuse = answer(200, body='{"partialSuccess":{"rejectedLogRecords":"1"}}')
