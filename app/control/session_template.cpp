@@ -53,7 +53,7 @@ Result<> inherit_from(const json::value& exported, SessionRequest& request) {
   auto document = from_json<api::SessionExport>(exported);
   if (!document) return pass(document);
   if (auto checked = check_placeholders(document->placeholders); !checked) return checked;
-  if (document->names.size() > limits::synthetic_names) return fail("it has too many names");
+  if (document->names.size() > limits::listed_synthetic_names) return fail("it has too many names");
   request.details["template"] = printable(document->name, 128);
   request.inherited.placeholders = std::move(document->placeholders);
   request.inherited.names = std::move(document->names);

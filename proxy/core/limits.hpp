@@ -63,6 +63,8 @@ inline constexpr int wrong_passwords = 10;                            // at once
 inline constexpr std::chrono::seconds wrong_password_time{5};         // for each one after that
 inline constexpr std::size_t guessing_addresses = 1024;
 inline constexpr std::size_t synthetic_names = 16'384;
+inline constexpr std::size_t wildcard_synthetic_names = 20'480;  // of those that a rule covers
+inline constexpr std::size_t listed_synthetic_names = 24'576;    // of those that a rule names
 inline constexpr std::size_t open_questions = 8;
 inline constexpr std::size_t questions_per_minute = 30;
 inline constexpr std::size_t held_requests = 512;

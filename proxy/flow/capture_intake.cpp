@@ -37,11 +37,14 @@ Task<> serve_captured_stream(LiveSession& live, std::unique_ptr<Stream> client,
   Destination destination{Host(original->address), original->port};
   if (NameTable::is_synthetic(original->address) &&
       live.session.names().find(original->address) == nullptr) {
-    // A resumed guest may remember an answer that another session gave.
+    // The address is the shared one, or a resumed guest remembers what another session answered.
     auto name = co_await peek_name(*client);
     if (!name || name->name() == nullptr) {
+      const bool shared = original->address == NameTable::shared_address();
       connection.begin_tunnel(destination)
-          .refuse({Reason::not_allowed, "no name has that address; look the name up again"});
+          .refuse({Reason::not_allowed,
+                   shared ? "too many names were looked up, so this one needs a rule that names it"
+                          : "no name has that address; look the name up again"});
       client->socket().reset_on_close();
       co_return;
     }

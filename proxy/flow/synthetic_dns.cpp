@@ -3,25 +3,57 @@
 #include <array>
 
 #include "proxy/core/limits.hpp"
+#include "proxy/core/log_line.hpp"
 #include "proxy/net/sockets.hpp"
 #include "proxy/wire/dns.hpp"
 
 namespace postern {
 namespace {
 
+// The last of the table is kept for names that the policy lists, since a protocol with no SNI or
+// Host needs an address of its own. A wildcard covers any number of them, and so gets only a part.
+std::size_t room_for(Session& session, const Hostname& name) {
+  std::size_t room = limits::synthetic_names;
+  if (session.names().size() < room) return room;
+  const PolicySettings& policy = session.policy().settings();
+  const std::string_view text = name.to_string();
+  for (const auto* rules : {&policy.allow, &policy.ask}) {
+    for (const Rule& rule : *rules) {
+      const Hostname* listed = rule.host.host.name();
+      if (listed == nullptr) continue;
+      if (!rule.host.wildcard && *listed == name) return limits::listed_synthetic_names;
+      if (rule.host.wildcard && rule.protocol == Protocol::tcp &&
+          text.ends_with("." + listed->to_string())) {
+        room = limits::wildcard_synthetic_names;
+      }
+    }
+  }
+  return room;
+}
+
+IpAddress address_for(Session& session, const Hostname& name) {
+  const auto entry = session.enter_name(name, room_for(session, name));
+  const IpAddress address = entry ? entry->address : NameTable::shared_address();
+  if (entry ? !entry->is_new : !session.names().note_overflow()) return address;
+  Record record = session.record("dns");
+  record.text("host", name.to_string()).text("synthetic_address", address.to_string());
+  if (!entry) {
+    record.flag("table_full", true);
+    log_line(fmt::format(
+        "session '{}' has looked up {} names, and no more can be stored; others now share one "
+        "address, and are told apart by SNI or Host",
+        session.name(), session.names().size()));
+  }
+  session.log(std::move(record));
+  return address;
+}
+
 // Empty if the message deserves no reply.
 std::string answer_query(Session& session, std::string_view message) {
   const auto query = parse_dns_query(message);
   if (!query) return {};
   if (!query->name || !query->wants_ipv4) return write_dns_reply(*query, query->status);
-  const auto entry = session.enter_name(*query->name);
-  if (!entry) return write_dns_reply(*query, DnsStatus::server_failure);
-  if (entry->is_new) {
-    session.log(session.record("dns")
-                    .text("host", query->name->to_string())
-                    .text("synthetic_address", entry->address.to_string()));
-  }
-  return write_dns_reply(*query, DnsStatus::ok, entry->address);
+  return write_dns_reply(*query, DnsStatus::ok, address_for(session, *query->name));
 }
 
 void answer_datagram(Session& session, int socket) {

@@ -1,22 +1,26 @@
 #include "proxy/session/name_table.hpp"
 
 #include "proxy/core/crypto.hpp"
-#include "proxy/core/limits.hpp"
 
 namespace postern {
 namespace {
 
-// The first 256 addresses of the range are left for the sandbox's own interfaces.
+// No name gets one of the first 256 addresses of the range to itself.
 constexpr std::uint32_t first_synthetic = (198U << 24U | 18U << 16U) + 256;
 constexpr std::uint32_t synthetic_count = (1U << 17U) - 256 - 1;
 
 }  // namespace
 
 bool NameTable::is_synthetic(const IpAddress& address) {
-  return address.is_v4() && address.v4() - first_synthetic < synthetic_count;
+  return address == shared_address() ||
+         (address.is_v4() && address.v4() - first_synthetic < synthetic_count);
 }
 
-std::optional<NameTable::Entry> NameTable::enter(const Hostname& name) {
+IpAddress NameTable::shared_address() {
+  return IpAddress::from_v4(first_synthetic - 2);
+}
+
+std::optional<NameTable::Entry> NameTable::enter(const Hostname& name, std::size_t room) {
   std::uint32_t offset = 0;
   for (const char byte : sha256(name.to_string()).substr(0, sizeof offset)) {
     offset = offset << 8U | static_cast<unsigned char>(byte);
@@ -26,7 +30,7 @@ std::optional<NameTable::Entry> NameTable::enter(const Hostname& name) {
     const auto* holder = find(address);
     if (holder != nullptr && *holder == name) return Entry{address, false};
     if (holder != nullptr) continue;
-    if (names_.size() == limits::synthetic_names) return std::nullopt;
+    if (names_.size() >= room) return std::nullopt;
     names_.emplace(address, name);
     order_.push_back(address);
     return Entry{address, true};

@@ -2,10 +2,12 @@
 
 #include <map>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "proxy/core/address.hpp"
 #include "proxy/core/hostname.hpp"
+#include "proxy/core/limits.hpp"
 
 namespace postern {
 
@@ -19,9 +21,15 @@ class NameTable {
   };
 
   static bool is_synthetic(const IpAddress& address);
+  // For all the names that find no room. A connection to it must give its name by SNI or Host.
+  static IpAddress shared_address();
 
-  // Nothing if the name is new and the table is full.
-  std::optional<Entry> enter(const Hostname& name);
+  // Nothing if the name is new, and the table has `room` names already.
+  std::optional<Entry> enter(const Hostname& name,
+                             std::size_t room = limits::listed_synthetic_names);
+  std::size_t size() const { return names_.size(); }
+  // True the first time.
+  bool note_overflow() { return !std::exchange(overflowed_, true); }
   const Hostname* find(const IpAddress& address) const;
   // Entering these in order into an empty table gives each the same address.
   std::vector<Hostname> in_order_of_entry() const;
@@ -29,6 +37,7 @@ class NameTable {
  private:
   std::vector<IpAddress> order_;
   std::map<IpAddress, Hostname> names_;
+  bool overflowed_ = false;
 };
 
 }  // namespace postern

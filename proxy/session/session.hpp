@@ -38,9 +38,9 @@ class Session {
   const std::shared_ptr<const Credentials>& credentials() const { return credentials_; }
   const std::shared_ptr<Dialer>& dialer() const { return services_.dialer; }
   Channel& supervisor() { return services_.supervisor; }
-  const NameTable& names() const { return names_; }
+  NameTable& names() { return names_; }
   // As `NameTable::enter`, and kept for a restart.
-  std::optional<NameTable::Entry> enter_name(const Hostname& name);
+  std::optional<NameTable::Entry> enter_name(const Hostname& name, std::size_t room);
   Result<> restore_names(const std::vector<Hostname>& inherited);
   Spending& spending() { return spending_; }
   SessionUsage usage();

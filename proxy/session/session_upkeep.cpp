@@ -28,8 +28,8 @@ void SessionUsage::add(const SessionUsage& other) {
   requests_in_last_minute += other.requests_in_last_minute;
 }
 
-std::optional<NameTable::Entry> Session::enter_name(const Hostname& name) {
-  const auto entry = names_.enter(name);
+std::optional<NameTable::Entry> Session::enter_name(const Hostname& name, std::size_t room) {
+  const auto entry = names_.enter(name, room);
   if (entry && entry->is_new) unsaved_names_.push_back(name);
   // No address is given out that a restart would forget.
   while (!unsaved_names_.empty()) {
@@ -47,7 +47,8 @@ Result<> Session::restore_names(const std::vector<Hostname>& inherited) {
   if (!saved) return pass(saved);
   for (const Hostname& name : *saved) names_.enter(name);
   for (const Hostname& name : inherited) {
-    if (!enter_name(name)) return fail("cannot keep the template's names");
+    if (!enter_name(name, limits::listed_synthetic_names))
+      return fail("cannot keep the template's names");
   }
   return {};
 }

@@ -217,10 +217,10 @@ TEST_CASE_METHOD(RunningProxy, "an exit that needs an address serves no client t
   }
 }
 
-TEST_CASE_METHOD(RunningProxy, "DNS ignores junk, and fails for new names once the table is full") {
+TEST_CASE_METHOD(RunningProxy, "DNS ignores junk, and still answers once the table is full") {
   configure();
   OpenSession opening{.id = "over", .exits = {{ExitKind::dns_udp}}};
-  for (std::size_t number = 0; number <= limits::synthetic_names; ++number) {
+  for (std::size_t number = 0; number <= limits::listed_synthetic_names; ++number) {
     opening.names.push_back(Hostname::parse(fmt::format("n{}", number)).value());
   }
   CHECK(tell(opening, only(bind_udp({loopback, 0}).value())).contains("template's names"));
@@ -247,7 +247,7 @@ TEST_CASE_METHOD(RunningProxy, "DNS ignores junk, and fails for new names once t
   send("junk");
   CHECK(status_for("n1") == 0);
   CHECK(status_for("a!") == 3);
-  CHECK(status_for("zz") == 2);
+  CHECK(status_for("zz") == 0);
 }
 
 }  // namespace

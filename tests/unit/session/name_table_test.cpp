@@ -36,8 +36,10 @@ TEST_CASE("a full table has given no address twice, and still answers for what i
     }
   }
   CHECK(given.size() == limits::synthetic_names);
-  CHECK_FALSE(table.enter(numbered_name(limits::synthetic_names)));
-  CHECK(table.enter(numbered_name(0)));
+  CHECK_FALSE(given.contains(NameTable::shared_address()));
+  CHECK_FALSE(table.enter(numbered_name(limits::synthetic_names), limits::synthetic_names));
+  CHECK(table.enter(numbered_name(0), limits::synthetic_names));
+  CHECK(table.enter(numbered_name(limits::synthetic_names), limits::listed_synthetic_names));
 }
 
 }  // namespace
