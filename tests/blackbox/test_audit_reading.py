@@ -1,9 +1,12 @@
 """`audit tail`, `query`, `report` and `export`, and the index behind them."""
 
+import contextlib
 import csv
 import io
 import json
 import re
+import shutil
+import sqlite3
 import subprocess
 
 import pytest
@@ -220,3 +223,22 @@ def test_ocsf_has_what_each_class_requires(postern, log):
     close = json.loads(postern.output(*export, "--event", "close", "--since", stamp(3600)))
     assert close["dst_endpoint"] == {"hostname": "api.example.com", "port": 443, "ip": "192.0.2.1"}
     assert close["traffic"]["bytes_out"] == 5000
+
+
+def test_ocsf_has_only_the_methods_of_its_list(postern):
+    stream = Stream(postern.state / "audit", "build")
+    for at, method in enumerate(("PATCH", "PROPFIND", "get")):
+        stream.request(at, "a.test", method=method)
+    lines = postern.output("audit", "export", "--format", "ocsf", "--event", "request").splitlines()
+    assert [(event["http_request"].get("http_method"), event.get("activity_name"))
+            for event in map(json.loads, lines)] == [
+        ("PATCH", None), (None, "PROPFIND"), (None, "get")]
+
+
+def test_an_index_that_was_copied_is_not_believed(postern, log):
+    everything = postern.json("audit", "query")
+    with contextlib.closing(sqlite3.connect(postern.state / "audit/index.sqlite")) as index, index:
+        index.execute("DELETE FROM records WHERE path IS NOT NULL")
+    assert len(postern.json("audit", "query")) < len(everything)
+    copy = shutil.copytree(postern.state / "audit", postern.root / "copy")
+    assert postern.json("audit", "query", "--dir", copy) == everything

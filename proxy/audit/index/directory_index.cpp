@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <tuple>
@@ -24,6 +25,17 @@ constexpr std::uint64_t usual_compression_ratio = 7;
 
 std::int64_t modified_ms(const LogFile& file) {
   return file.modified.time_since_epoch().count();
+}
+
+// Differs in a copy of the file, by what its sender can neither foresee nor set.
+std::int64_t birthmark_of(const std::filesystem::path& path) {
+  struct statx status{};
+  ::statx(AT_FDCWD, path.c_str(), 0, STATX_INO | STATX_BTIME, &status);
+  const auto digest = sha256(
+      fmt::format("{} {} {}", status.stx_ino, status.stx_btime.tv_sec, status.stx_btime.tv_nsec));
+  std::int64_t mark = 0;
+  for (const char byte : digest.substr(0, 4)) mark = mark * 256 + static_cast<unsigned char>(byte);
+  return mark / 2;  // SQLite has 31 bits for it
 }
 
 }  // namespace
@@ -66,7 +78,13 @@ void DirectoryIndex::connect(const std::filesystem::path& path) {
   database_->execute(
       "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -65536;"
       "PRAGMA journal_size_limit = 4194304");
-  if (database_->integer("PRAGMA user_version") != audit_schema::version) clear();
+  // An index that came with a copy of the log may have been forged to hide records.
+  const auto birthmark = birthmark_of(path);
+  if (database_->integer("PRAGMA user_version") != audit_schema::version ||
+      database_->integer("PRAGMA application_id") != birthmark) {
+    clear();
+    database_->execute(fmt::format("PRAGMA application_id = {}", birthmark));
+  }
 }
 
 void DirectoryIndex::remove_index_files() const {
