@@ -6,6 +6,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <mutex>
 #include <thread>
@@ -96,7 +97,7 @@ void log_line(std::string_view message) {
     LogQueue::of_process().add(line);
   } else {
     // With stderr gone there is nobody left to tell.
-    std::ignore = write_all(STDERR_FILENO, line);
+    std::ignore = write_all(::fileno(stderr), line);
   }
 }
 
