@@ -108,7 +108,7 @@ struct Process {
     broker_itself.serve<SignCheckpoint>(play_broker<SignCheckpoint>);
     broker_itself.serve<IssueLeaf>(play_broker<IssueLeaf>);
     broker_itself.on<LeaseRejected>([](const LeaseRejected& /*message*/) {});
-    const ScratchDirectory directory;
+    static const ScratchDirectory directory;  // nothing passes once the log is removed
     audit = loop.run(AuditLog::open(directory.path(), {.rotate_size = UINT64_MAX}, broker)).value();
     log.reset(
         ::open(std::filesystem::directory_iterator(directory.path())->path().c_str(), O_RDWR));
