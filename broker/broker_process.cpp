@@ -210,7 +210,8 @@ class Broker {
     if (!meant) co_return pass(meant);
     auto leased = co_await leases_->lease(message.session_id, message.credential);
     if (!leased) co_return pass(leased);
-    co_return Lease{std::move(leased->id), {std::move(leased->value)}, leased->ask_again_at};
+    co_return Lease{
+        std::move(leased->id), {std::move(leased->value)}, leased->ask_again_at, leased->ttl_ends};
   }
 
   AuditNotary notary_;  // first, since leases write records as they go

@@ -16,6 +16,7 @@ struct LeasedValue {
   std::string scope;
   std::optional<WallTime> expires;
   bool revocable = false;
+  std::optional<WallTime> ttl_ends;
 };
 
 // What all slots share. It outlives them.

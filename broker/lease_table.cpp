@@ -225,8 +225,11 @@ Task<Result<LeasedValue>> LeaseTable::lease(std::string session_id, std::string 
     co_return pass(counted);
 
   const CredentialDefinition& definition = credential_for(session_id, credential)->definition;
-  if (definition.ttl)
-    leased->ask_again_at = std::min(leased->ask_again_at, *(*holding)->first_use + *definition.ttl);
+  if (definition.ttl) {
+    const WallTime ttl_ends = *(*holding)->first_use + *definition.ttl;
+    leased->ttl_ends = ttl_ends;
+    leased->ask_again_at = std::min(leased->ask_again_at, ttl_ends);
+  }
   if (definition.max_uses) leased->ask_again_at = {};
   co_return leased;
 }

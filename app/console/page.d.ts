@@ -24,7 +24,7 @@ interface LoggedSession extends Totals {
   id: string; name: string; started: number; ended: number | null; live: boolean;
   labels: Record<string, string>; details: Record<string, string>;
 }
-interface LiveSessions { sessions: { id: string; frozen: boolean | null }[]; failures: string[] }
+interface LiveSessions { sessions: { id: string; state: string }[]; failures: string[] }
 interface SourcedRule { rule: string; source: string }
 interface Policy {
   number: number; unlisted: string; no_approver: string; on_evasion: string | null;

@@ -283,7 +283,7 @@ Task<> PodSessions::hinder(Pod pod, std::shared_ptr<Tracked> tracked, Hindrance 
     const PolicyText nothing{"unlisted: deny", code_of(hindrance.cause)};
     const auto closed = co_await sessions_.update(id, nothing, pod_policy_durability);
     if (!closed && sessions_.find(id) != nullptr) warn(closed.error().message);
-    // No policy takes back what a person's answer has allowed.
+    // The update may have failed.
     sessions_.drop_clients(id);
   }
   const std::string detail = printable(hindrance.detail, 900);

@@ -25,9 +25,10 @@ inline constexpr std::size_t masked_values_per_credential = 8;
 struct Lease {
   std::string id;
   SecretInTransit value;
-  WallTime ask_again_at;  // the proxy may keep using the value until then
+  WallTime ask_again_at;             // the proxy may keep using the value until then
+  std::optional<WallTime> ttl_ends;  // the proxy then closes its flows, even if the broker is stuck
 };
-BOOST_DESCRIBE_STRUCT(Lease, (), (id, value, ask_again_at))
+BOOST_DESCRIBE_STRUCT(Lease, (), (id, value, ask_again_at, ttl_ends))
 
 // An error's text goes to the sandbox and the log.
 struct LeaseCredential {

@@ -17,7 +17,7 @@ struct LiveSession {
       : holdings(Holdings::open(opening.memory_limit)),
         session(opening, services, std::move(ledger)),
         leaves(shared_leaves),
-        leases(broker, opening.id) {}
+        leases(broker, opening.id, [this] { session.review_flows(); }) {}
   LiveSession(const LiveSession&) = delete;
   LiveSession& operator=(const LiveSession&) = delete;
   ~LiveSession() { session.end(); }

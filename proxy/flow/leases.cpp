@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "proxy/net/wall_timer.hpp"
 #include "proxy/policy/credential_aws.hpp"
 #include "proxy/policy/credential_check.hpp"
 #include "proxy/policy/policy.hpp"
@@ -50,7 +51,16 @@ Task<Verdict<LeasedCredential>> Leases::obtain(const SessionCredential& credenti
   }
   entry.holds_aws_keys = entry.holds_aws_keys || credential.scope.aws;
   note_value(entry, lease->value.secret);
+  if (lease->ttl_ends && std::exchange(entry.ttl_ends, lease->ttl_ends) != lease->ttl_ends) {
+    ttl_timers_.spawn(await_ttl_end(*lease->ttl_ends));
+  }
   co_return LeasedCredential{&credential, std::move(lease)};
+}
+
+Task<> Leases::await_ttl_end(WallTime time) {
+  co_await next_turn();  // the flow that asked notes the time first
+  co_await wall_time_reached(time);
+  on_ttl_end_();
 }
 
 void Leases::note_value(Entry& entry, const Secret& value) {

@@ -19,8 +19,8 @@ Verdict<> inject(const LeasedCredential& leased, const Peer& peer, RequestHead& 
 
 class Leases {
  public:
-  Leases(Channel& broker, std::string session_id)
-      : broker_(broker), session_id_(std::move(session_id)) {}
+  Leases(Channel& broker, std::string session_id, std::function<void()> on_ttl_end)
+      : broker_(broker), session_id_(std::move(session_id)), on_ttl_end_(std::move(on_ttl_end)) {}
 
   // `credential` must outlive the result.
   Task<Verdict<LeasedCredential>> obtain(const SessionCredential& credential);
@@ -41,15 +41,19 @@ class Leases {
     std::vector<Secret> recent_values;
     std::vector<Rule> hosts;
     bool holds_aws_keys = false;
+    std::optional<WallTime> ttl_ends;
   };
+  Task<> await_ttl_end(WallTime time);
   void note_value(Entry& entry, const Secret& value);
   void renew_mask();
 
   Channel& broker_;
   std::string session_id_;
+  std::function<void()> on_ttl_end_;
   std::map<std::string, Entry> entries_;
   std::shared_ptr<const Mask> mask_;
   std::uint64_t drops_ = 0;
+  Jobs ttl_timers_;
 };
 
 }  // namespace postern

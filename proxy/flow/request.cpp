@@ -160,6 +160,8 @@ class RequestHandler {
       auto leased = co_await live_.leases.obtain(*credential);
       if (!leased) co_return pass(leased);
       flow_.outcome().lease += (leased_.empty() ? "" : ",") + leased->lease->id;
+      flow_.outcome().lease_ends =
+          std::min(flow_.outcome().lease_ends, leased->lease->ttl_ends.value_or(WallTime::max()));
       leased_.push_back(std::move(*leased));
     }
     const auto mask = live_.leases.mask_for(route_.destination, *live_.session.credentials());

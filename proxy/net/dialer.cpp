@@ -60,6 +60,18 @@ Verdict<> Dialer::check(const Grant& grant, const Peer& peer) {
   return peer.via_parent() ? Verdict<>() : check(grant, peer.address());
 }
 
+bool Dialer::reaches_all_of(const Grant& grant, const Reach& earlier) const {
+  const auto has_all = [](const std::vector<Cidr>& ranges, const std::vector<Cidr>& wanted) {
+    return ranges == wanted || std::ranges::all_of(wanted, [&ranges](const Cidr& range) {
+             return std::ranges::find(ranges, range) != ranges.end();
+           });
+  };
+  const NetworkSettings& before = earlier.dialer->settings_;
+  return has_all(grant.addresses(), earlier.granted) &&
+         has_all(settings_.private_ranges, before.private_ranges) &&
+         has_all(before.closed_ranges, settings_.closed_ranges);
+}
+
 Verdict<> Dialer::keep_permitted(const Grant& grant, std::vector<IpAddress>& addresses) {
   Verdict<> last_refusal;
   std::erase_if(addresses, [&](const IpAddress& address) {

@@ -49,6 +49,13 @@ class Dialer {
   Verdict<> check_known_addresses(const Grant& grant);
   // Whether the grant permits a connection that is open.
   Verdict<> check(const Grant& grant, const Peer& peer);
+  // What a dial that is under way goes by.
+  struct Reach {
+    std::shared_ptr<const Dialer> dialer;
+    std::vector<Cidr> granted;
+  };
+  // Whether the grant permits whichever address that dial may come to.
+  bool reaches_all_of(const Grant& grant, const Reach& earlier) const;
 
   // The grant and the dialer must outlive these.
   Task<Verdict<Dialled>> dial(const Grant& grant);

@@ -88,6 +88,7 @@ Task<Verdict<>> Flow::open(const Grant& grant) {
   // It counts as open from here on: the record may be written even if this wait is cancelled.
   stage_ = Stage::open;
   protocol_ = grant.protocol();
+  reach_ = {session_.dialer(), grant.addresses()};
   opened_at_ = Clock::now();
   session_.flows_.push_back(*this);
   Record decision = decision_record(grant.reason(), grant.rule());
@@ -160,6 +161,7 @@ Task<> Flow::revoked() {
 
 Verdict<> Flow::reached(const Peer& peer) {
   outcome_.peer = peer;
+  reach_ = {};
   if (reviewed_) review();
   if (revocation_) return std::unexpected(*revocation_);
   return {};
@@ -173,7 +175,10 @@ Verdict<> Flow::still_allowed() const {
   if (grant == nullptr || grant->protocol() != protocol_) {
     return postern::refuse(Reason::revoked, "the policy no longer allows it");
   }
-  if (outcome_.peer && !session_.dialer()->check(*grant, *outcome_.peer)) {
+  const bool keeps_address = outcome_.peer
+                                 ? session_.dialer()->check(*grant, *outcome_.peer).has_value()
+                                 : session_.dialer()->reaches_all_of(*grant, reach_);
+  if (!keeps_address) {
     return postern::refuse(Reason::revoked, "the policy no longer allows its address");
   }
   const auto goes_there = [this](const SessionCredential& credential) {
@@ -184,6 +189,9 @@ Verdict<> Flow::still_allowed() const {
     return postern::refuse(Reason::revoked,
                            "this host now gets a credential, which a reply that is already open "
                            "could send back unmasked; send the request again");
+  }
+  if (wall_now() >= outcome_.lease_ends) {
+    return postern::refuse(Reason::revoked, "its credential's `ttl` has run out for this session");
   }
   for (const auto& name : notes_.credentials) {
     // A flow that has no lease yet is refused one by the broker.

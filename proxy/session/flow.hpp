@@ -24,7 +24,8 @@ struct FlowOutcome {
   int status = 0;
   std::string origin_request_id;
   std::string lease;
-  bool unmasked = false;  // its reply is searched for no credential; not logged
+  bool unmasked = false;                  // its reply is searched for no credential; not logged
+  WallTime lease_ends = WallTime::max();  // by a credential's `ttl`; not logged
 };
 
 class Flow final : public detail::ListHook, private UploadMeter {
@@ -83,6 +84,7 @@ class Flow final : public detail::ListHook, private UploadMeter {
   Stage stage_ = Stage::undecided;
   Consent consent_ = Consent::none;
   Protocol protocol_ = Protocol::http;
+  Dialer::Reach reach_;  // until it has a peer
   bool reviewed_ = false;
   Clock::time_point opened_at_;
   std::uint64_t bytes_at_last_progress_ = 0;

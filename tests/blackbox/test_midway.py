@@ -18,22 +18,24 @@ CHUNKED = {"Transfer-Encoding": "chunked"}
 
 
 @pytest.mark.parametrize("protocol, change", [("tcp", "host"), ("tcp", "address"),
-                                              ("http", "address")])
+                                              ("http", "address"), ("http", "network")])
 def test_a_rule_that_narrows_during_the_look_up_holds(postern, origins, dns, protocol, change):
     origin, answered = origins("api.test", via=None, private=False), threading.Event()
     dns.records["api.test"] = lambda kind: answered.wait(PATIENCE) and [origin.address]
     rule = {"host": "api.test:80", "protocol": protocol}
-    proxy = postern.serve(allow=[rule | {"addresses": [origin.address]}])
+    proxy = (postern.serve(allow=[rule], network={"private": [origin.address]})
+             if change == "network" else
+             postern.serve(allow=[rule | {"addresses": [origin.address]}]))
     client = proxy.dial("api.test:80")
     client.send_request(*(("CONNECT", "api.test:80") if protocol == "tcp" else
                           ("GET", "http://api.test/")))
     wait_for(lambda: dns.queries, "the look-up")
-    postern.configure(allow=[rule] if change == "address" else [])
+    postern.configure(allow=[] if change == "host" else [rule])
     proxy.process.send_signal(signal.SIGHUP)
     wait_for(lambda: "reloaded" in proxy.log.read_text(), "the reload")
     answered.set()
     assert client.read_reply().reason == "revoked"
-    assert all(each.closed.wait(PATIENCE) for each in origin.connections) and not origin.requests
+    origin.assert_untouched()
 
 
 @pytest.mark.parametrize("kind, reason", [("bearer", "foreign_credential"), ("aws", "revoked")])

@@ -38,6 +38,14 @@ def test_a_session_expires_while_its_supervisor_is_stopped(postern, origin):
     assert len(postern.audit("session", session="a", state="ended")) == 1
 
 
+def test_a_credential_expires_while_the_broker_is_stopped(postern, origin):
+    daemon = postern.serve(**config_with(postern, ttl="3s"))
+    running = Download(origin, daemon.https("api.test"), headers=bearer(daemon)).begun()
+    with stopped(roles(postern, daemon.process)["broker"]):
+        running.assert_cut()
+        assert "`ttl` has run out" in postern.record("close")["detail"]
+
+
 def test_a_full_stderr_holds_up_nothing(postern, origin):
     reader, writer = os.pipe()
     process = postern.start("serve", "-c", postern.configure(allow=["api.test"]), stderr=writer)

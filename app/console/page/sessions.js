@@ -19,7 +19,8 @@ async function getLiveSessions({about, signal}) {
  * @param {LiveSessions} live
  */
 function statePill(session, live) {
-  if (live.sessions.some(({id, frozen}) => frozen && id === session.id)) return pill("asked", "frozen");
+  const state = live.sessions.find(({id}) => id === session.id)?.state;
+  if (state === "frozen" || state === "failed") return pill("asked", state);
   if (session.live) return pill("allowed", "running");
   return pill("", session.ended === null ? "no end logged" : "ended");
 }

@@ -25,7 +25,7 @@ struct Lending {
   std::pair<UniqueFd, UniqueFd> ends = socket_pair().value();
   Channel proxy{std::move(ends.first), "the broker"};
   Channel broker{std::move(ends.second), "the proxy"};
-  Leases leases{proxy, "one"};
+  Leases leases{proxy, "one", [] {}};
   SessionCredential credential{{.name = "api", .hosts = {rule("a.test")}}, "placeholder"};
   char next_letter = 'A';
 };
