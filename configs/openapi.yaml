@@ -530,6 +530,7 @@ components:
         added_deny: {$ref: "#/components/schemas/Rules"}
         placeholders: {$ref: "#/components/schemas/Strings"}
         names: {type: array, items: {type: string}, description: In the order of their look-up}
+        credential_history: {type: [object, "null"], description: The hosts that stay guarded}
     TenantCredential:
       type: object
       required: [name, source_type, hosts, env]

@@ -3,6 +3,7 @@
 #include "app/commands/exit_flags.hpp"
 #include "app/supervisor/supervisor.hpp"
 #include "app/supervisor/systemd.hpp"
+#include "proxy/net/off_loop.hpp"
 #include "proxy/net/process.hpp"
 
 namespace postern {
@@ -85,23 +86,33 @@ class Daemon {
 
   // Finishes when it is told to end.
   Task<> obey_signals() {
+    // The next signal is obeyed even while a reload waits for the broker.
+    Jobs reloads;
     while (true) {
       const int number = co_await signals_.next();
       if (number != SIGHUP) co_return;
       warn_unless(manager_.reloading());
-      const auto reloaded = co_await supervisor_->reload(read_again());
-      announce(reloaded ? "reloaded the config"
-                        : "the config was not reloaded, and nothing has changed: " +
-                              reloaded.error().message);
+      auto config = co_await read_again();
+      reloads.spawn(reload(keep_what_needs_a_restart(std::move(config))));
     }
   }
 
-  Result<Config> read_again() const {
-    const Config& current = supervisor_->config();
+  Task<> reload(Result<Config> config) {
+    const auto reloaded = co_await supervisor_->reload(std::move(config));
+    announce(reloaded ? "reloaded the config"
+                      : "the config was not reloaded, and nothing has changed: " +
+                            reloaded.error().message);
+  }
+
+  Task<Result<Config>> read_again() const {
     ConfigChoice choice = choice_;
-    choice.withheld = current.withheld;
-    auto config = load_config(choice);
+    choice.withheld = supervisor_->config().withheld;
+    return off_loop<Config>([choice = std::move(choice)] { return load_config(choice); });
+  }
+
+  Result<Config> keep_what_needs_a_restart(Result<Config> config) const {
     if (!config) return config;
+    const Config& current = supervisor_->config();
     // Going on without the file would drop its deny rules.
     if (current.path && !config->path) return fail("{} is gone", current.path->native());
     for (const auto& warning : config->warnings) warn(warning);

@@ -39,16 +39,24 @@ Task<int> with_session(const StateDirectory& state, const SessionOptions& option
   const auto replies = co_await ask_each(state, asking);
   std::vector<FoundSession> found;
   std::vector<std::string> ids;
+  bool some_did_not_say = false;
   for (const auto& [process, session] : replies) {
     if (session) {
       found.push_back({process, *session});
       ids.push_back(session->id);
     } else if (session.error().code != "no_such_session") {
       warn(session.error().message);
+      some_did_not_say = true;
     }
   }
   if (found.size() == 1) co_return co_await task(found.front(), options);
   const auto name = printable(options.name);
+  if (found.empty() && some_did_not_say) {
+    co_return report({fmt::format("nothing was done: '{}' may be that process's session; resume or "
+                                  "kill it",
+                                  name)},
+                     exit_failure);
+  }
   const std::string cause =
       found.empty()
           ? fmt::format("there is no session '{}' in {}; 'postern session list' shows them", name,

@@ -34,6 +34,7 @@ Task<int> freeze_or_thaw(const StateDirectory& state, const FreezeOptions& optio
                                          freeze_report_patience};
   const auto replies = co_await ask_each(state, asking);
   std::string lines;
+  std::string no_match = "no session matches; 'postern session list' shows them";
   std::vector<std::string> failures;
   for (const auto& [process, changed] : replies) {
     if (changed) {
@@ -41,12 +42,15 @@ Task<int> freeze_or_thaw(const StateDirectory& state, const FreezeOptions& optio
         lines += fmt::format("{}: {}\n", printable(name), options.done);
     } else if (changed.error().code == ApiError::unreachable) {
       warn(changed.error().message);
+      no_match =
+          options.verb == "freeze"
+              ? "no session has been frozen yet; that process freezes its own when it goes on"
+              : "no session was thawed";
     } else if (changed.error().code != "no_such_session") {
       failures.push_back(changed.error().message);
     }
   }
-  if (lines.empty() && failures.empty())
-    failures.emplace_back("no session matches; 'postern session list' shows them");
+  if (lines.empty() && failures.empty()) failures.push_back(no_match);
   const int printed = print_output(lines);
   co_return std::max(printed, report_unreached(failures));
 }

@@ -60,13 +60,20 @@ Result<> read_preset_registries(ConfigReader& reader, const YamlNode& node, Pres
 
 Result<> locate_preset_api(ConfigReader& reader, const YamlNode& node, Preset& preset) {
   const auto* url = reader.required(node, "url", "https://api.example.com");
-  const auto* variable = reader.required(node, "variable", "EXAMPLE_BASE_URL");
+  const auto* names = reader.required(node, "variable", "EXAMPLE_BASE_URL");
   if (reader.failed()) return reader.finish();
   const auto usual = reader.take(*url, parse_base_url(url->text));
   if (!usual) return reader.finish();
   preset.api = {*usual, *usual};
-  const auto chosen = trim(environment_value(variable->text));
-  if (chosen.empty()) return {};
+  const auto variables = ConfigReader::items(names);
+  const auto set = std::ranges::find_if(
+      variables, [](const auto* name) { return !trim(environment_value(name->text)).empty(); });
+  if (set == variables.end()) return {};
+  const YamlNode* variable = *set;
+  std::string chosen(trim(environment_value(variable->text)));
+  // `--host-port` leads to the host's loopback by its address.
+  constexpr std::string_view by_name = "http://localhost:";
+  if (chosen.starts_with(by_name)) chosen.replace(0, by_name.size(), "http://127.0.0.1:");
   const auto base = parse_base_url(chosen);
   if (!base) {
     return fail("preset {}: {} {}; mend or unset it", preset.name, variable->text,
@@ -74,7 +81,9 @@ Result<> locate_preset_api(ConfigReader& reader, const YamlNode& node, Preset& p
   }
   if (*base == *usual) return {};
   preset.api = {*usual, *base, chosen.starts_with("http:")};
-  preset.sandbox.env.push_back(fmt::format("{}={}", variable->text, chosen));
+  for (const auto* name : variables) {
+    preset.sandbox.env.push_back(fmt::format("{}={}", name->text, chosen));
+  }
   return {};
 }
 
@@ -143,7 +152,7 @@ Result<> read_preset_into(std::string_view name, Preset& preset) {
   const YamlNode root = reader.parse(file.text);
   reader.expect_keys(root, "a preset",
                      {"description", "needs", "presets", "allow", "deny", "registries", "api",
-                      "servers", "credentials", "env", "first_files"});
+                      "servers", "allow_with_token", "credentials", "env", "first_files"});
   for (const auto& included : read_preset_names(reader, root.find("presets"))) {
     if (auto read = read_preset_into(included, preset); !read) return read;
   }
@@ -155,6 +164,9 @@ Result<> read_preset_into(std::string_view name, Preset& preset) {
   }
   read_preset_servers(reader, root.find("servers"), preset);
   add_missing(preset.allow, read_rules(reader, root.find("allow"), RuleList::allow));
+  const auto with_token = read_rules(reader, root.find("allow_with_token"), RuleList::allow);
+  add_missing(preset.allow, with_token);
+  add_missing(preset.only_with_token, with_token);
   add_missing(preset.deny, read_rules(reader, root.find("deny"), RuleList::deny));
   if (const auto* registries = root.find("registries")) {
     if (auto read = read_preset_registries(reader, *registries, preset); !read) return read;
@@ -239,6 +251,17 @@ bool has_credential_for(const Preset& preset, const Config& config, const Policy
     return std::ranges::find_first_of(scope.hosts, preset.allow, {}, host, host) !=
            scope.hosts.end();
   });
+}
+
+void drop_what_needs_a_token(const Preset& preset, const Config& config, PolicySettings& policy) {
+  const auto is_enabled = [&policy](const YamlNode& credential) {
+    return std::ranges::count(policy.credentials, credential.key) > 0;
+  };
+  if (std::ranges::any_of(preset.credentials, is_enabled) ||
+      has_credential_for(preset, config, policy)) {
+    return;
+  }
+  for (const Rule& rule : preset.only_with_token) std::erase(policy.allow, rule);
 }
 
 // Gives whether the config has a credential of that name.
@@ -346,6 +369,7 @@ Result<> apply_presets(Config& config) {
   }
   for (const Preset& preset : presets) {
     if (auto demanded = demand_preset_credential(preset, config); !demanded) return demanded;
+    drop_what_needs_a_token(preset, config, config.policy);
   }
   // Later entries win, and those are the user's own.
   config.sandbox.env.insert(config.sandbox.env.begin(), variables.begin(), variables.end());
@@ -359,6 +383,7 @@ Result<> apply_session_presets(const std::vector<std::string>& names, const Conf
     if (!preset) return pass(preset);
     add_preset_rules(*preset, policy);
     for (const YamlNode& node : preset->credentials) enable_if_defined(node.key, config, policy);
+    drop_what_needs_a_token(*preset, config, policy);
     // A stored policy is read with only the names of its credentials, and was checked when it came.
     const bool is_stored = std::ranges::any_of(policy.credentials, [&config](const auto& enabled) {
       return config.credentials.at(enabled).source.type.empty();

@@ -26,6 +26,7 @@ struct Preset {
   std::string_view text;
   std::string description;
   std::vector<Rule> allow;
+  std::vector<Rule> only_with_token;  // of those: no guard can tell whose key they carry
   std::vector<Rule> deny;
   std::vector<YamlNode> credentials;  // as under `credentials:`, but `source` may list several
   std::string needs;                  // what to set, if it must not be used without a credential

@@ -2,10 +2,13 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <algorithm>
 #include <array>
+#include <csignal>
+#include <mutex>
 
 #include "proxy/core/files.hpp"
 #include "proxy/core/json.hpp"
@@ -16,6 +19,8 @@
 
 namespace postern {
 namespace {
+
+constexpr timeval client_patience{.tv_sec = 30};
 
 // A directory that holds the home is no workspace: `run` refuses it, and daemons start there.
 bool lies_in_workspace(const std::filesystem::path& path, const Environment& host) {
@@ -66,7 +71,7 @@ std::vector<char*> as_c_strings(std::vector<std::string>& strings) {
   return pointers;
 }
 
-// What the program prints. It runs in `/`. The config is read before there is an event loop.
+// What the program prints. It runs in `/`.
 Result<std::string> ask_client(std::vector<std::string> argv, const Environment& environment) {
   const auto program = find_program(argv.front(), environment.at("PATH"));
   if (!program || lies_in_workspace(*program, environment)) {
@@ -75,10 +80,16 @@ Result<std::string> ask_client(std::vector<std::string> argv, const Environment&
         "install it, or allow the hosts with rules",
         argv.front());
   }
+  // Many sessions' policies may be read at once.
+  static std::mutex one_at_a_time;
+  const std::scoped_lock turn(one_at_a_time);
   std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return fail_errno("cannot make a pipe");
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    return fail_errno("cannot make a socket pair");
+  }
   UniqueFd output(ends[0]);
   UniqueFd input(ends[1]);
+  ::setsockopt(output.get(), SOL_SOCKET, SO_RCVTIMEO, &client_patience, sizeof client_patience);
   auto variables = to_assignments(environment);
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
@@ -95,10 +106,10 @@ Result<std::string> ask_client(std::vector<std::string> argv, const Environment&
   }
   input = UniqueFd();
   auto text = read_all(output.get());
-  output = UniqueFd();
+  if (!text) ::kill(pid, SIGKILL);
   int status = 0;
   if (::waitpid(pid, &status, 0) != pid || status != 0) {
-    return fail("`{}` failed; run it to see why", join(argv, " "));
+    return fail("`{}` failed or hung; run it to see why", join(argv, " "));
   }
   return text;
 }

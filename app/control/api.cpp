@@ -160,6 +160,7 @@ struct ControlApi::Route {
   Task<ApiReply> (ControlApi::*handler)(Call);
   std::string_view parameter;  // of the query; no route takes more than one
 
+  bool opens_at_once() const { return pattern.ends_with("/thaw") || pattern.ends_with("/answer"); }
   bool takes_failed_session() const {
     return pattern.ends_with("{session}") || pattern.ends_with("/freeze");
   }
@@ -222,6 +223,8 @@ Task<ApiReply> ControlApi::handle(const ApiRequest& request) {
 }
 
 Task<ApiReply> ControlApi::follow(const Route& route, const ApiRequest& request, std::string name) {
+  // Its client has reported a failure.
+  if (request.abandoned && route.opens_at_once()) co_return problem(409, "failed", "nobody waits");
   auto parameter = read_parameter(request.head, route.parameter);
   if (!parameter) co_return bad_request(parameter.error());
   Call call{.request = request, .parameter = std::move(*parameter)};

@@ -14,6 +14,7 @@ struct ApiRequest {
   RequestHead head;
   std::string body;
   uid_t user;
+  bool abandoned = false;  // its client has given up, as it does on a suspended process
 };
 
 struct ApiReply {

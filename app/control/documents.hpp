@@ -3,6 +3,7 @@
 #pragma once
 
 #include "app/supervisor/exit_plan.hpp"
+#include "app/supervisor/held_credentials.hpp"
 #include "app/supervisor/session_policy.hpp"
 #include "proxy/core/json.hpp"
 
@@ -92,10 +93,11 @@ struct SessionExport {
   std::vector<WrittenRule> added_deny;
   std::map<std::string, std::string> placeholders;
   std::vector<Hostname> names;
+  std::optional<CredentialHistory> credential_history;
 };
 BOOST_DESCRIBE_STRUCT(SessionExport, (),
                       (version, name, tenant, labels, policy, added_allow, added_deny, placeholders,
-                       names))
+                       names, credential_history))
 
 struct Usage {
   std::uint64_t upload_bytes;

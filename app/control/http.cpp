@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "proxy/core/files.hpp"
+#include "proxy/net/process.hpp"
 
 namespace postern {
 namespace {
@@ -65,8 +66,7 @@ std::optional<uid_t> peer_user(int socket) {
 
 bool is_peer_suspended(int socket) {
   const auto peer = peer_credentials(socket);
-  return peer &&
-         read_file(fmt::format("/proc/{}/status", peer->pid)).value_or("").contains("\nState:\tT");
+  return peer && is_suspended(peer->pid);
 }
 
 }  // namespace postern

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <poll.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -39,7 +40,8 @@ Task<Result<ApiRequest>> read_request(Socket& socket, uid_t user, std::size_t bo
   if (!head) co_return pass(head);
   auto body = co_await reader.body(body_limit);
   if (!body) co_return pass(body);
-  co_return ApiRequest{std::move(*head), std::move(*body), user};
+  pollfd hang_up{.fd = socket.fd()};
+  co_return ApiRequest{std::move(*head), std::move(*body), user, ::poll(&hang_up, 1, 0) > 0};
 }
 
 Result<gid_t> find_group(const std::string& name) {

@@ -139,8 +139,8 @@ Task<ApiReply> ControlApi::create_session(Call call) {
   }
   auto request = session_request_of(std::move(*given));
   if (!request) co_return bad_request(request.error());
-  if (const auto checked = sessions_.check(*request); !checked)
-    co_return bad_request(checked.error());
+  const auto prepared = co_await sessions_.prepare(*request);
+  if (!prepared) co_return bad_request(prepared.error());
   if (sessions_.find_by_name(request->name) != nullptr ||
       sessions_.find(request->name) != nullptr) {
     co_return problem(409, "name_taken",
@@ -160,9 +160,10 @@ Task<ApiReply> ControlApi::update_policy(Call call) {
   if (!given) co_return bad_request(given.error());
   auto policy = policy_text_of(given->policy, given->policy_source);
   if (!policy) co_return bad_request(policy.error());
-  if (const auto read = sessions_.read_policy(*policy, call.session->tenant); !read)
-    co_return bad_request(read.error());
-  const auto number = co_await sessions_.update(call.session->id, std::move(*policy));
+  const std::string id = call.session->id;
+  auto read = co_await sessions_.read_policy(std::move(*policy), call.session->tenant);
+  if (!read) co_return bad_request(read.error());
+  const auto number = co_await sessions_.update(id, std::move(*read));
   if (!number) co_return problem(409, "not_updated", number.error().message);
   questions_.refuse_unattended();
   co_return ok(api::PolicyUpdated{*number});

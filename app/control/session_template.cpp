@@ -42,7 +42,8 @@ Task<Result<api::SessionExport>> export_session(Sessions& sessions, std::string 
                               .added_allow = written_rules(session->added_allow),
                               .added_deny = written_rules(session->added_deny),
                               .placeholders = session->credentials.placeholders,
-                              .names = std::move(*names)};
+                              .names = std::move(*names),
+                              .credential_history = session->credentials.history};
   if (!session->tenant.empty()) document.tenant = session->tenant;
   if (session->own_policy) document.policy = session->own_policy->written;
   co_return document;
@@ -59,15 +60,21 @@ Result<> inherit_from(const json::value& exported, SessionRequest& request) {
   request.inherited.names = std::move(document->names);
   request.labels.merge(document->labels);
   if (request.tenant.empty()) request.tenant = document->tenant.value_or("");
+  auto history = document->credential_history.value_or(CredentialHistory());
+  if (!guards_fit(history.guards)) return fail("it guards too many hosts");
+  // A clone has leases of its own, like any session that starts after a revocation.
+  for (auto& [name, marks] : history.marks) marks.revoked = false;
+  if (request.tenant != document->tenant) history.marks.clear();
+  request.inherited.credential_history = std::move(history);
+  auto deny = read_written_rules(document->added_deny, AddedAs::deny);
+  if (!deny) return pass(deny);
+  request.inherited.added_deny = std::move(*deny);
   if (request.policy) return {};
 
   auto allow = read_written_rules(document->added_allow, AddedAs::allow);
   if (!allow) return pass(allow);
-  auto deny = read_written_rules(document->added_deny, AddedAs::deny);
-  if (!deny) return pass(deny);
   request.policy = std::move(document->policy);
   request.inherited.added_allow = std::move(*allow);
-  request.inherited.added_deny = std::move(*deny);
   return {};
 }
 

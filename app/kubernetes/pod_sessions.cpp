@@ -221,18 +221,21 @@ Task<> PodSessions::bring_in_step(Pod pod) {
 }
 
 Task<> PodSessions::apply(Pod pod, std::shared_ptr<Tracked> tracked, kubernetes::ConfigMap map) {
-  const PolicyText policy{*map.policy, policy_source_of(pod)};
-  const PolicyVersion version{policy.source, map.policy_digest};
+  const PolicyText text{*map.policy, policy_source_of(pod)};
+  const PolicyVersion version{text.source, map.policy_digest};
   const bool is_news = !tracked->session_id.empty() || tracked->hindrance;
+  auto policy = co_await sessions_.read_policy(text, pod.tenant);
   Result<> applied;
-  if (tracked->session_id.empty()) {
-    auto id = co_await open_session(pod, policy);
+  if (!policy) {
+    applied = pass(policy);
+  } else if (tracked->session_id.empty()) {
+    auto id = co_await open_session(pod, *policy);
     if (id) tracked->session_id = std::move(*id);
     if (!id) applied = pass(id);
     // If the pod has gone meanwhile, the next round ends the session.
     tracked_[pod.uid] = tracked;
   } else {
-    auto number = co_await sessions_.update(tracked->session_id, policy, pod_policy_durability);
+    auto number = co_await sessions_.update(tracked->session_id, *policy, pod_policy_durability);
     if (!number) applied = pass(number);
   }
   if (sessions_.is_closing() || ended_.contains(pod.uid) || !tracked_.contains(pod.uid)) co_return;
@@ -252,8 +255,8 @@ Task<> PodSessions::apply(Pod pod, std::shared_ptr<Tracked> tracked, kubernetes:
   tracked->retry_at = Clock::now() + pod_retry_time;
   // Other failures tell of the operator's files and sources, which are not the tenant's business.
   Hindrance hindrance{PodCause::session_failed, "Postern's own log says why"};
-  if (auto read = sessions_.read_policy(policy, pod.tenant); !read) {
-    hindrance = {PodCause::policy_invalid, std::move(read.error().message)};
+  if (!policy) {
+    hindrance = {PodCause::policy_invalid, std::move(policy.error().message)};
   } else if (tracked->hindrance != hindrance) {
     warn(fmt::format("the session of the pod {}/{} failed: {}", pod.tenant, pod.name,
                      applied.error().message));
@@ -261,9 +264,9 @@ Task<> PodSessions::apply(Pod pod, std::shared_ptr<Tracked> tracked, kubernetes:
   co_await hinder(std::move(pod), tracked, std::move(hindrance));
 }
 
-Task<Result<std::string>> PodSessions::open_session(Pod pod, PolicyText policy) {
+Task<Result<std::string>> PodSessions::open_session(Pod pod, OwnPolicy policy) {
   SessionRequest request = session_request_for(pod, node_);
-  request.policy = std::move(policy);
+  request.read_policy = std::move(policy);
   // A pod that replaces one of its name.
   const auto* namesake = sessions_.find_by_name(request.name);
   const auto earlier = namesake != nullptr ? pod_of(*namesake) : std::nullopt;
@@ -281,7 +284,9 @@ Task<> PodSessions::hinder(Pod pod, std::shared_ptr<Tracked> tracked, Hindrance 
   if (!was_hindered && !tracked->session_id.empty()) {
     const std::string id = tracked->session_id;
     const PolicyText nothing{"unlisted: deny", code_of(hindrance.cause)};
-    const auto closed = co_await sessions_.update(id, nothing, pod_policy_durability);
+    auto policy = co_await sessions_.read_policy(nothing, pod.tenant);
+    Result<std::uint64_t> closed = fail("its policy could not be emptied");
+    if (policy) closed = co_await sessions_.update(id, std::move(*policy), pod_policy_durability);
     if (!closed && sessions_.find(id) != nullptr) warn(closed.error().message);
     // The update may have failed.
     sessions_.drop_clients(id);

@@ -65,7 +65,7 @@ class PodSessions {
   Task<> work_arrived();
   Task<> bring_in_step(Pod pod);
   Task<> apply(Pod pod, std::shared_ptr<Tracked> tracked, kubernetes::ConfigMap map);
-  Task<Result<std::string>> open_session(Pod pod, PolicyText policy);
+  Task<Result<std::string>> open_session(Pod pod, OwnPolicy policy);
   Task<> hinder(Pod pod, std::shared_ptr<Tracked> tracked, Hindrance hindrance);
 
   Sessions& sessions_;

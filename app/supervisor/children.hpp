@@ -26,6 +26,7 @@ class ChildProcess {
   ChildProcess(std::unique_ptr<Child> child, UniqueFd socket, std::string name);
 
   Channel& channel() { return channel_; }
+  pid_t pid() const { return child_->pid(); }
   // Finishes when it has died, or has broken the rules of its channel.
   Task<Error> failure();
   // Tells it to end.

@@ -29,6 +29,8 @@ CredentialScope scope_of_guard(const HostGuard& guard) {
   return scope;
 }
 
+}  // namespace
+
 bool guards_fit(const std::vector<HostGuard>& guards) {
   std::size_t hosts = 0;
   std::size_t bytes = 0;
@@ -40,8 +42,6 @@ bool guards_fit(const std::vector<HostGuard>& guards) {
   return guards.size() <= most_host_guards && hosts <= most_guarded_hosts &&
          bytes <= most_host_guard_bytes;
 }
-
-}  // namespace
 
 CredentialMarks HeldCredentials::marks_of(const std::string& name) const {
   const auto found = history.marks.find(name);

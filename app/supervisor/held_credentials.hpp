@@ -20,6 +20,8 @@ struct HostGuard {
 BOOST_DESCRIBE_STRUCT(HostGuard, (),
                       (credential, hosts, header, query, allow_foreign, foreign_names))
 
+bool guards_fit(const std::vector<HostGuard>& guards);
+
 // Neither is ever undone.
 struct CredentialMarks {
   bool of_tenant = false;  // so the config's credential of that name is not for this session

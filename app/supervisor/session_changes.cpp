@@ -17,19 +17,29 @@ std::vector<Rule> take_out_rule(std::vector<Rule>& rules, const Rule& given) {
   return taken;
 }
 
+std::unexpected<Error> overtaken() {
+  return fail("a later update has taken its place");
+}
+
 }  // namespace
 
-Task<Result<std::uint64_t>> Sessions::update(std::string id, PolicyText policy,
+Task<Result<std::uint64_t>> Sessions::update(std::string id, OwnPolicy policy,
                                              Durability durability) {
   if (!sessions_.contains(id)) co_return no_session(id);
   SupervisedSession& session = sessions_.at(id);
-  auto read = read_policy(std::move(policy), session.tenant);
-  if (!read) co_return pass(read);
-  std::optional<OwnPolicy> wanted = std::move(*read);
-  ++session.updates_asked;
+  if (policy.arrival < session.latest_update) co_return overtaken();
+  session.latest_update = policy.arrival;
+  std::optional<OwnPolicy> wanted = std::move(policy);
   Result<> done;
   if (needs_broker(session, wanted)) {
-    done = co_await replace_policy_with_broker(id, std::move(wanted), durability);
+    Precaution precaution;
+    precaution.concerns = [&id](const SupervisedSession& each) { return each.id == id; };
+    precaution.take = [&](const SupervisedSession& each, auto& settings, auto& held) {
+      if (each.latest_update == wanted.value().arrival)
+        narrow_to({config_, wanted}, each, settings, held);
+    };
+    done = co_await with_precaution(std::move(precaution),
+                                    replace_policy_with_broker(id, wanted, durability));
   } else {
     const Lending present{session.credentials.enabled_placeholders()};
     done = replace_policy(session, std::move(wanted), present, durability);
@@ -67,10 +77,10 @@ Result<> Sessions::replace_policy(SupervisedSession& session, std::optional<OwnP
 
 Task<Result<>> Sessions::replace_policy_with_broker(std::string id, std::optional<OwnPolicy> policy,
                                                     Durability durability) {
-  const auto asked = sessions_.at(id).updates_asked;
+  const auto arrival = policy.value().arrival;
   const auto check_still_wanted = [&]() -> Result<> {
     if (!sessions_.contains(id)) return no_session(id);
-    if (sessions_.at(id).updates_asked != asked) return fail("a later update has taken its place");
+    if (sessions_.at(id).latest_update != arrival) return overtaken();
     return {};
   };
   const Turn turn = co_await take_turn();
@@ -117,8 +127,9 @@ Task<Result<Forgotten>> Sessions::forget(std::string id, Rule rule) {
   auto answers = co_await pending;
   if (!answers) co_return pass(answers);
   if (!sessions_.contains(id)) co_return no_session(id);
-  Forgotten forgotten{take_out_rule(sessions_.at(id).added_allow, rule),
-                      take_out_rule(sessions_.at(id).added_deny, rule), std::move(*answers)};
+  Forgotten forgotten{take_out_rule(sessions_.at(id).added_allow, rule), {}, std::move(*answers)};
+  // Whoever takes back an allow must not open the host by it.
+  if (forgotten.allow.empty()) forgotten.deny = take_out_rule(sessions_.at(id).added_deny, rule);
   if (forgotten.is_empty()) co_return forgotten;
   auto done = co_await send_policy(id);
   if (done) done = store_change(id, Durability::power);

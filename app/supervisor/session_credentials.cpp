@@ -134,13 +134,29 @@ Task<Result<>> Sessions::renew_credentials(std::string id) {
 
 Task<Result<>> Sessions::put_tenant_credential(std::string tenant, std::string name,
                                                json::value definition) {
+  Precaution precaution;
+  precaution.concerns = [&](const SupervisedSession& session) {
+    return names_credential(session, tenant, name);
+  };
+  precaution.take = [&name](const auto& /*session*/, auto& /*policy*/, HeldCredentials& held) {
+    held.history.marks[name].revoked = true;
+  };
+  co_return co_await with_precaution(std::move(precaution),
+                                     put_in_turn(tenant, name, std::move(definition)));
+}
+
+bool Sessions::names_credential(const SupervisedSession& session, const std::string& tenant,
+                                const std::string& name) const {
+  return session.tenant == tenant &&
+         std::ranges::count(terms_of(session).settings().credentials, name) > 0;
+}
+
+Task<Result<>> Sessions::put_in_turn(std::string tenant, std::string name, json::value definition) {
   const Turn turn = co_await take_turn();
   auto changed = tenants_.put(tenant, name, definition);
   if (!changed) co_return changed;
-  const auto ids = ids_where([&](const SupervisedSession& session) {
-    return session.tenant == tenant &&
-           std::ranges::count(terms_of(session).settings().credentials, name) > 0;
-  });
+  const auto ids = ids_where(
+      [&](const SupervisedSession& session) { return names_credential(session, tenant, name); });
   // One session's failure must not leave the others with what was replaced.
   for (const auto& id : ids) {
     if (!sessions_.contains(id)) continue;

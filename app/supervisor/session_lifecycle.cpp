@@ -40,7 +40,8 @@ SupervisedSession new_session(SessionRequest& request) {
       .keeping = request.keeping,
       .added_allow = std::move(request.inherited.added_allow),
       .added_deny = std::move(request.inherited.added_deny),
-      .credentials = {.placeholders = std::move(request.inherited.placeholders)}};
+      .credentials = {.placeholders = std::move(request.inherited.placeholders),
+                      .history = std::move(request.inherited.credential_history)}};
   if (request.ttl) session.expires = session.started + *request.ttl;
   if (!request.tenant.empty()) {
     session.details["tenant"] = request.tenant;
@@ -80,14 +81,14 @@ Task<Result<>> Sessions::open_planned_exit(SupervisedSession& session, ExitOpeni
 
 Task<Result<OpenedSession>> Sessions::open(SessionRequest request) {
   if (closing_) co_return fail("Postern is stopping");
+  if (request.policy && !request.read_policy) {
+    auto prepared = co_await prepare(request);
+    if (!prepared) co_return pass(prepared);
+  }
   SupervisedSession session = new_session(request);
   Admission admission{.exits = std::move(request.exits),
                       .names = std::move(request.inherited.names)};
-  if (request.policy) {
-    auto policy = read_policy(std::move(*request.policy), session.tenant);
-    if (!policy) co_return pass(policy);
-    session.own_policy = std::move(*policy);
-  }
+  session.own_policy = std::move(request.read_policy);
   // Before the turn, so that a slow exit holds up no other session.
   auto opened_exit = co_await open_planned_exit(session, ExitOpening::first, admission);
   if (!opened_exit) co_return pass(opened_exit);

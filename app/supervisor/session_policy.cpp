@@ -1,6 +1,7 @@
 #include "app/supervisor/session_policy.hpp"
 
 #include <algorithm>
+#include <mutex>
 
 #include "app/config/sections.hpp"
 #include "proxy/core/text.hpp"
@@ -9,8 +10,9 @@
 namespace postern {
 namespace {
 
-// Every session waits while a policy is read.
 constexpr std::size_t own_policy_text_bytes = std::size_t{1} << 20U;
+// Longer ones are read one at a time, which bounds the memory that they take.
+constexpr std::size_t short_policy_bytes = std::size_t{16} << 10U;
 // All of a session's lists must fit into one message, or no reload could reach the proxy.
 constexpr std::size_t own_rule_list_bytes = std::size_t{4} << 20U;
 
@@ -58,6 +60,9 @@ Result<OwnPolicy> read_own_policy(PolicyText written, Config config) {
   if (written.text.size() > own_policy_text_bytes) {
     return fail("a session's policy has at most {} MiB", own_policy_text_bytes >> 20U);
   }
+  static std::mutex long_policies;
+  std::unique_lock turn(long_policies, std::defer_lock);
+  if (written.text.size() > short_policy_bytes) turn.lock();
   config.policy = {};
   config.author = ConfigAuthor::session;
   auto settings = parse_policy(written.text, written.source, config);

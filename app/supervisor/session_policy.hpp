@@ -33,6 +33,7 @@ struct OwnPolicy {
   PolicyText written;
   PolicySettings settings;                                // with nothing of the config's in it
   std::map<std::string, CredentialNarrowing> narrowings;  // by credential
+  std::uint64_t arrival = 0;  // so that an update that had to wait can't overtake a later one
 };
 
 std::optional<CredentialNarrowing> narrowing_in(const std::optional<OwnPolicy>& policy,

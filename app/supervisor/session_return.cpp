@@ -2,6 +2,7 @@
 #include "app/commands/command.hpp"
 #include "app/supervisor/sessions.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/net/off_loop.hpp"
 
 namespace postern {
 namespace {
@@ -18,13 +19,24 @@ const FailedSession* Sessions::find_failed(std::string_view id_or_name) const {
   return nullptr;
 }
 
-Result<> Sessions::read_stored(FailedSession& stored) const {
-  if (stored.was_read) return {};
-  const bool frozen = stored.session.frozen;
-  auto loaded = store_.load(stored.session, config_);
-  stored.session.frozen = stored.session.frozen || frozen;
-  stored.was_read = loaded.has_value();
-  return loaded;
+// Its policy may have to ask npm, which must hold up no other session.
+Task<Result<>> Sessions::read_again(FailedSession& stored) const {
+  if (stored.was_read) co_return {};
+  std::function<Result<SupervisedSession>()> reading =
+      [id = stored.session.id, state = state_, sealer = sealer_,
+       config = config_]() mutable -> Result<SupervisedSession> {
+    SupervisedSession session{.id = id};
+    if (auto loaded = SessionStore(state, sealer).load(session, config); !loaded)
+      return pass(loaded);
+    return session;
+  };
+  auto read = co_await off_loop(std::move(reading));
+  if (!read) co_return pass(read);
+  if (!failed_.contains(read->id)) co_return no_session(read->id);
+  read->frozen = read->frozen || stored.session.frozen;
+  stored.session = std::move(*read);
+  stored.was_read = true;
+  co_return {};
 }
 
 Task<Result<>> Sessions::resume_all(std::optional<SessionRequest> from_flags) {
@@ -34,7 +46,8 @@ Task<Result<>> Sessions::resume_all(std::optional<SessionRequest> from_flags) {
   for (const std::string& id : *ids) {
     const auto stored = std::make_shared<FailedSession>();
     stored->session.id = stored->session.name = id;
-    Result<> resumed = read_stored(*stored);
+    Result<> resumed = store_.load(stored->session, config_);
+    stored->was_read = resumed.has_value();
     // The flags say where it listens now, or that it is no longer wanted.
     const bool of_flags = stored->session.keeping == Keeping::with_serve_flags;
     if (of_flags && !from_flags) {
@@ -109,7 +122,7 @@ Task<> Sessions::retry_failed() {
       const std::shared_ptr<FailedSession>& stored = entry.second;
       if (closing_) co_return;
       if (!failed_.contains(entry.first)) continue;
-      Result<> resumed = read_stored(*stored);
+      Result<> resumed = co_await read_again(*stored);
       if (resumed && stored->session.keeping == Keeping::with_serve_flags) {
         resumed = fail("it is the session of --listen, which comes back only at a start");
       }

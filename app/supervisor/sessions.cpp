@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "app/supervisor/broker_setup.hpp"
 #include "app/supervisor/host_files.hpp"
 #include "app/supervisor/state_check.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/net/off_loop.hpp"
 
 namespace postern {
 namespace {
@@ -41,11 +41,13 @@ std::unexpected<Error> Sessions::no_session(std::string_view id) {
   return fail("the session {} has ended", printable(id));
 }
 
-Sessions::Sessions(Config config, const StateDirectory& state, ProxyWorkers& proxy, Channel& broker)
+Sessions::Sessions(Config config, const StateDirectory& state, ProxyWorkers& proxy, Channel& broker,
+                   pid_t broker_pid)
     : config_(std::move(config)),
       state_(state),
       proxy_(proxy),
       broker_(broker),
+      broker_pid_(broker_pid),
       sealer_(sealer_for(config_, state)) {
   proxy.on<EvasionSeen>([this](const EvasionSeen& seen) { react_to(seen); });
   proxy.on<RestraintsChanged>(
@@ -75,30 +77,43 @@ std::vector<std::string> Sessions::ids_where(
   return ids;
 }
 
-Result<OwnPolicy> Sessions::read_policy(PolicyText policy, const std::string& tenant) const {
-  return read_own_policy(std::move(policy), config_for(tenant));
+Task<Result<OwnPolicy>> Sessions::read_policy(PolicyText policy, std::string tenant) {
+  const auto arrival = ++policies_asked_;
+  std::function<Result<OwnPolicy>()> reading = [text = std::move(policy),
+                                                config = config_for(tenant)]() mutable {
+    return read_own_policy(std::move(text), std::move(config));
+  };
+  auto read = co_await off_loop(std::move(reading));
+  if (read) read->arrival = arrival;
+  co_return read;
 }
 
-Result<> Sessions::check(const SessionRequest& request) const {
+Task<Result<>> Sessions::prepare(SessionRequest& request) {
   if (request.exit) {
-    if (auto checked = check_exit_plan(*request.exit); !checked) return checked;
+    if (auto checked = check_exit_plan(*request.exit); !checked) co_return checked;
   }
-  if (request.policy) {
-    if (auto policy = read_policy(*request.policy, request.tenant); !policy) return pass(policy);
-  }
-  return {};
+  if (!request.policy) co_return {};
+  auto policy = co_await read_policy(*request.policy, request.tenant);
+  if (!policy) co_return pass(policy);
+  request.read_policy = std::move(*policy);
+  co_return {};
 }
 
 PolicySettings Sessions::policy_of(const SupervisedSession& session) const {
-  PolicySettings policy =
-      session.own_policy ? bound_by_config(session.own_policy->settings, config_) : config_.policy;
+  return policy_under(session, terms_of(session));
+}
+
+PolicySettings Sessions::policy_under(const SupervisedSession& session, Terms terms) const {
+  PolicySettings policy = terms.own_policy
+                              ? bound_by_config(terms.own_policy->settings, terms.config)
+                              : terms.config.policy;
   std::erase_if(policy.credentials, [&](const std::string& name) {
     return !session.credentials.enabled.contains(name);
   });
-  std::ranges::copy_if(session.added_allow, std::back_inserter(policy.allow),
-                       [&](const Rule& rule) {
-                         return session.opens_any_address || check_grantable(rule, config_.network);
-                       });
+  std::ranges::copy_if(
+      session.added_allow, std::back_inserter(policy.allow), [&](const Rule& rule) {
+        return session.opens_any_address || check_grantable(rule, terms.config.network);
+      });
   std::ranges::copy(session.added_deny, std::back_inserter(policy.deny));
   return policy;
 }
@@ -129,72 +144,20 @@ void Sessions::add_own_socket(const Endpoint& endpoint) {
   proxy_.change_own_sockets({endpoint}, {});
 }
 
-Task<Result<>> Sessions::reload(Config config) {
-  const Turn turn = co_await take_turn();
-  config.audit_directory = config_.audit_directory;
-  config.audit = config_.audit;
-  config.ca = config_.ca;
-  // What is likeliest to fail comes first, so that a bad config never reaches a session's policy.
-  auto lendings = co_await prepare_for(config);
-  Result<> applied;
-  if (lendings) {
-    std::swap(config_, config);
-    applied = co_await follow_config(std::move(*lendings));
-    if (applied) co_return {};
-    std::swap(config_, config);
-  } else {
-    applied = pass(lendings);
-  }
-  auto earlier = co_await prepare_for(config_);
-  Result<> restored;
-  if (!earlier) restored = pass(earlier);
-  if (earlier && lendings) restored = co_await follow_config(std::move(*earlier));
-  if (restored) co_return applied;
-  co_return fail("{}; and going back failed: {}", applied.error().message,
-                 restored.error().message);
-}
-
 Task<Result<>> Sessions::configure_proxy_in_turn() {
   const Turn turn = co_await take_turn();
   co_return co_await configure_proxy();
 }
 
-Task<Result<Sessions::Lendings>> Sessions::prepare_for(const Config& config) {
-  auto configured = co_await set_up_broker(broker_, broker_configuration(config, state_));
-  if (!configured) co_return pass(configured);
-  Lendings lendings;
-  const auto ids = ids_where([](const SupervisedSession& /*session*/) { return true; });
-  for (const auto& id : ids) {
-    const SupervisedSession* session = find(id);
-    if (session == nullptr) continue;
-    const Terms terms{config, session->own_policy};
-    auto lending = co_await ask_broker(*session, terms, true);
-    if (!lending) co_return pass(lending);
-    lendings.emplace(id, std::move(*lending));
-  }
-  auto told = co_await configure_proxy_for(config);
-  if (!told) co_return pass(told);
-  co_return lendings;
-}
-
-Task<Result<>> Sessions::follow_config(Lendings lendings) {
-  std::set<std::string> changed;
-  for (auto& [id, session] : sessions_) {
-    if (take_lending(session, lendings[id])) changed.insert(id);
-  }
-  for (const auto& entry : lendings) {
-    auto sent = co_await send_policy(entry.first);
-    if (!sent) co_return sent;
-    if (changed.contains(entry.first)) std::ignore = store_change(entry.first, Durability::process);
-  }
-  co_return {};
-}
-
 Task<Result<>> Sessions::send_policy(std::string id) {
   const SupervisedSession* session = find(id);
   if (session == nullptr) co_return {};
-  const UpdatePolicy message{id, policy_of(*session), session->credentials.for_proxy(),
-                             session->saved_answers};
+  PolicySettings policy = policy_of(*session);
+  HeldCredentials held = session->credentials;
+  for (const Precaution& precaution : precautions_) {
+    if (precaution.concerns(*session)) precaution.take(*session, policy, held);
+  }
+  const UpdatePolicy message{id, std::move(policy), held.for_proxy(), session->saved_answers};
   auto pending = proxy_.call(message);
   auto updated = co_await pending;
   if (!sessions_.contains(id)) co_return {};

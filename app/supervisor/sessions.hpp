@@ -37,7 +37,8 @@ class Sessions {
  public:
   using Durability = SessionStore::Durability;
 
-  Sessions(Config config, const StateDirectory& state, ProxyWorkers& proxy, Channel& broker);
+  Sessions(Config config, const StateDirectory& state, ProxyWorkers& proxy, Channel& broker,
+           pid_t broker_pid);
 
   const Config& config() const { return config_; }
   // With only the credentials that this tenant's sessions may name.
@@ -55,9 +56,10 @@ class Sessions {
   // For a listener on the host that is no session's, and that no sandbox may reach either.
   void add_own_socket(const Endpoint& endpoint);
 
-  // These say what is wrong with a request itself, which `open` and `update` would refuse too.
-  Result<> check(const SessionRequest& request) const;
-  Result<OwnPolicy> read_policy(PolicyText policy, const std::string& tenant) const;
+  // Other sessions do not wait for it, though it may be long or have to ask npm.
+  Task<Result<OwnPolicy>> read_policy(PolicyText policy, std::string tenant);
+  // Says what is wrong with the request itself, and reads its policy for `open`.
+  Task<Result<>> prepare(SessionRequest& request);
 
   Task<Result<OpenedSession>> open(SessionRequest request);
   // Opens the stored sessions, and the one that `serve`'s flags ask for. Only that one must
@@ -75,7 +77,7 @@ class Sessions {
   Task<> end_all();
 
   // These two give the number of the new policy. An update or an allow that fails changes nothing.
-  Task<Result<std::uint64_t>> update(std::string id, PolicyText policy,
+  Task<Result<std::uint64_t>> update(std::string id, OwnPolicy policy,
                                      Durability durability = Durability::power);
   Task<Result<std::uint64_t>> add_rule(std::string id, AddedAs list, Rule rule);
   Task<Result<Forgotten>> forget(std::string id, Rule rule);
@@ -136,6 +138,11 @@ class Sessions {
     std::set<std::string> of_tenant;
   };
   using Lendings = std::map<std::string, Lending>;  // by session
+  // What a change that needs the broker takes from sessions ahead of itself, if the broker stalls.
+  struct Precaution : detail::ListHook {
+    std::function<bool(const SupervisedSession&)> concerns;
+    std::function<void(const SupervisedSession&, PolicySettings&, HeldCredentials&)> take;
+  };
 
   static std::unexpected<Error> no_session(std::string_view id);
   // Runs them at once, to their ends. Gives the first failure.
@@ -148,10 +155,23 @@ class Sessions {
   // sessions.cpp
   Task<Result<>> configure_proxy_for(const Config& config);
   Task<Result<>> configure_proxy_in_turn();
-  Task<Result<Lendings>> prepare_for(const Config& config);
-  Task<Result<>> follow_config(Lendings lendings);
   // A session that has ended is no failure.
   Task<Result<>> send_policy(std::string id);
+
+  PolicySettings policy_under(const SupervisedSession& session, Terms terms) const;
+
+  // session_reload.cpp
+  Task<Result<>> reload_in_turn(Config config);
+  Task<Result<Lendings>> prepare_for(const Config& config);
+  Task<Result<>> follow_config(Lendings lendings);
+
+  // session_precautions.cpp
+  Task<Result<>> with_precaution(Precaution precaution, Task<Result<>> change);
+  Task<> take_when_broker_stalls(Precaution& precaution);
+  Task<> send_policies(const Precaution& precaution);
+  // Leaves only what those terms would give too.
+  void narrow_to(Terms terms, const SupervisedSession& session, PolicySettings& policy,
+                 HeldCredentials& held) const;
 
   // session_saving.cpp
   Result<> save_now(const SupervisedSession& session, Durability durability);
@@ -185,6 +205,9 @@ class Sessions {
   bool take_lending(SupervisedSession& session, const Lending& lending) const;
   Task<> bring_broker_in_step(std::vector<std::string> ids);
   Task<Result<>> renew_credentials(std::string id);
+  Task<Result<>> put_in_turn(std::string tenant, std::string name, json::value definition);
+  bool names_credential(const SupervisedSession& session, const std::string& tenant,
+                        const std::string& name) const;
 
   // session_lifecycle.cpp
   static Task<Result<>> open_planned_exit(SupervisedSession& session, ExitOpening opening,
@@ -199,7 +222,7 @@ class Sessions {
   Task<> end_unasked(std::string id, EndCause cause);
 
   // session_return.cpp
-  Result<> read_stored(FailedSession& stored) const;
+  Task<Result<>> read_again(FailedSession& stored) const;
   Task<Result<>> resume(std::shared_ptr<FailedSession> stored);
   Task<> retry_failed();
   Result<> store_failed(const FailedSession& stored);
@@ -209,6 +232,7 @@ class Sessions {
   const StateDirectory& state_;
   ProxyWorkers& proxy_;
   Channel& broker_;
+  pid_t broker_pid_;
   Sealer sealer_;
   SessionStore store_{state_, sealer_};
   TenantCredentials tenants_{state_, sealer_};
@@ -219,6 +243,10 @@ class Sessions {
   std::set<std::string> unsaved_;
   std::vector<Endpoint> other_own_sockets_;
   std::optional<std::pair<std::string, SessionSummary>> last_ended_;
+  detail::HookList<Precaution> precautions_;
+  std::uint64_t policies_asked_ = 0;
+  std::uint64_t reloads_asked_ = 0;
+  std::uint64_t latest_reload_ = 0;
   bool closing_ = false;
   bool changing_ = false;
   Signal change_ended_;

@@ -29,7 +29,7 @@ struct SupervisedSession {
   std::vector<Rule> saved_answers;
   OwnAnswers restraints;
   HeldCredentials credentials;
-  std::uint64_t updates_asked = 0;  // so that one that had to wait can't overtake a later one
+  std::uint64_t latest_update = 0;  // its `arrival`
   std::uint64_t policy_number = 1;
   bool frozen = false;
 

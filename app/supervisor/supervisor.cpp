@@ -43,7 +43,7 @@ class Supervisor::State {
         proxy(std::move(proxy_process)),
         broker(std::move(broker_process)),
         workers(proxy->channel(), broker->channel(), most_workers(config, mode)),
-        sessions(std::move(config), directory, workers, broker->channel()),
+        sessions(std::move(config), directory, workers, broker->channel(), broker->pid()),
         questions(sessions, workers) {}
 
   Task<Result<>> configure_broker(Mode mode) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "app/supervisor/exit_plan.hpp"
+#include "app/supervisor/held_credentials.hpp"
 #include "app/supervisor/session_policy.hpp"
 
 namespace postern {
@@ -20,6 +21,7 @@ struct Inheritance {
   std::vector<Hostname> names;
   std::vector<Rule> added_allow;
   std::vector<Rule> added_deny;
+  CredentialHistory credential_history;
 };
 
 struct SessionRequest {
@@ -37,6 +39,7 @@ struct SessionRequest {
   bool opens_any_address = true;
   Keeping keeping = Keeping::none;
   Inheritance inherited;
+  std::optional<OwnPolicy> read_policy;  // `policy`, once it has been read
 };
 
 struct OpenedSession {

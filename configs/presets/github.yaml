@@ -53,6 +53,7 @@ allow:
         resolveReviewThread, unresolveReviewThread,
         addProjectV2ItemById, updateProjectV2ItemFieldValue, addDiscussionComment]
   - {host: uploads.github.com, methods: [POST], paths: [/repos/*/*/releases/*/assets]}
-  # Git LFS stores objects here, and then has them verified.
+allow_with_token:
+  # Git LFS stores objects here, and then has them verified, with keys that GitHub hands out.
   - {host: github-cloud.s3.amazonaws.com, methods: [GET, HEAD, PUT]}
   - {host: lfs.github.com, methods: [POST]}

@@ -27,6 +27,13 @@ api:
         - /api/models/*/*/paths-info/*
         - /api/models/*/*/paths-info/refs%2f*%2f*
         - /api/datasets/*/paths-info/main
+        # A commit's id has one of these digits, and no endpoint's name has.
+        - /api/datasets/*/paths-info/*0*
+        - /api/datasets/*/paths-info/*5*
+        - /api/datasets/*/paths-info/*6*
+        - /api/datasets/*/paths-info/*7*
+        - /api/datasets/*/paths-info/*8*
+        - /api/datasets/*/paths-info/*9*
         - /api/datasets/*/*/paths-info/*
         - /api/datasets/*/*/paths-info/refs%2f*%2f*
         - /api/spaces/*/*/paths-info/*

@@ -2,7 +2,7 @@ description: Inference and models of the OpenAI API, with OPENAI_API_KEY
 needs: OPENAI_API_KEY
 api:
   url: https://api.openai.com/v1
-  variable: OPENAI_BASE_URL
+  variable: [OPENAI_BASE_URL, OPENAI_API_BASE]
   # These paths start at the URL, or at the one in the variable.
   allow:
     - {methods: [POST], paths: [/responses], websocket: true}

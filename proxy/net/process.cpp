@@ -9,6 +9,7 @@
 #include <csignal>
 
 #include "proxy/core/ensure.hpp"
+#include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -119,6 +120,10 @@ bool Child::reap(int options) {
   if (reaped < 0) status = SIGKILL;
   status_ = WIFEXITED(status) ? WEXITSTATUS(status) : signalled + WTERMSIG(status);
   return true;
+}
+
+bool is_suspended(pid_t pid) {
+  return read_file(fmt::format("/proc/{}/status", pid)).value_or("").contains("\nState:\tT");
 }
 
 std::optional<std::filesystem::path> find_program(std::string_view name,

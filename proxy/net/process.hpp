@@ -46,6 +46,9 @@ class Child {
   std::optional<int> status_;
 };
 
+// As by Ctrl-Z.
+bool is_suspended(pid_t pid);
+
 // Looks for an executable as a shell does, but never in a relative directory.
 std::optional<std::filesystem::path> find_program(std::string_view name,
                                                   std::string_view search_path);

@@ -361,7 +361,10 @@ class Policy::Evaluation {
              (path().is_unreadable() || path().sometimes_matches(rule.paths));
     });
     if (doubtful != nullptr && path().is_unreadable()) return ambiguous_under(*doubtful);
-    if (unlisted_ == Unlisted::learn && !closed_literal()) return grant(Reason::learned, "");
+    if (unlisted_ == Unlisted::learn && !closed_literal()) {
+      if (was_denied(host_proposal())) return denied_by_answer("");
+      return grant(Reason::learned, "");
+    }
     if (doubtful != nullptr) {
       auto refusal = ambiguous_under(*doubtful);
       refusal.suggestion = widening_of(*doubtful->rule);

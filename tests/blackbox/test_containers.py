@@ -98,7 +98,8 @@ def test_a_restart_takes_the_same_namespace_and_no_other(postern, containers, or
     wired.output(f"{need('ip')} link add eth0 type veth peer name eth1")
     log = serve_with_credential(postern).log.read_text()
     assert "another has taken its place" in log and "another way out" in log
-    assert {each["name"] for each in postern.json("session", "list")} == {"default", "kept"}
+    assert {each["name"]: each["state"] for each in postern.json("session", "list")} == {
+        "default": "active", "kept": "active", "replaced": "failed", "wired": "failed"}
     assert kept.output(with_own_resolver(postern, f"{SET_UP}; {FETCH}")) == origin.greeting
     kept.stop()
     postern.record("session", session="kept", state="ended")

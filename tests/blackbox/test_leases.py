@@ -168,7 +168,7 @@ def test_credential_revoke_reaches_every_session_and_open_stream(postern, origin
     proxy.record("close", reason="revoked")
 
     proxy.process.send_signal(signal.SIGHUP)
-    proxy.record("policy", policy=2)
+    proxy.record("policy", policy=3)
     reply = proxy.get(origin.url, bearer(proxy))
     assert reply.reason == "credential_unavailable" and "revoked" in reply.text
     assert "revoked" in run.communicate("\n", PATIENCE)[0]

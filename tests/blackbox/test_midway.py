@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import json
 import signal
 import ssl
 import threading
@@ -44,10 +45,14 @@ def test_a_credential_that_is_enabled_during_a_question_counts(postern, origin, 
     credential = {"aws": aws} if kind == "aws" else {"env": "AWS_ACCESS_KEY_ID"}
     postern.serve(policy=HOLD | {"credentials": ["api"]}, credentials={"api": credential | {
         "hosts": ["api.test"], "source": secret(postern, "KEYS", "ID:made-up-secret")}})
-    proxy = create(postern, "s")
-    value = (f"AWS4-HMAC-SHA256 Credential={proxy.env['AWS_ACCESS_KEY_ID']}/20260301/us-east-1/s3/"
+    placeholder = create(postern, "template").env["AWS_ACCESS_KEY_ID"]
+    # A sandbox with the placeholder, whose session does not guard the host yet.
+    exported = json.loads(postern.output("session", "export", "template"))
+    del exported["credential_history"]
+    (postern.root / "export.json").write_text(json.dumps(exported))
+    proxy = create(postern, "s", "--from", postern.root / "export.json", policy=HOLD)
+    value = (f"AWS4-HMAC-SHA256 Credential={placeholder}/20260301/us-east-1/s3/"
              "aws4_request, SignedHeaders=host, Signature=00")
-    assert update(postern, "s", HOLD | {"credentials": []}).returncode == 0
     client = proxy.https("api.test")
     client.send_request("PUT", "/", {"Authorization": value}, "body")
     question = Control(postern).question()

@@ -1,6 +1,8 @@
 """Where a preset's key goes, and whose keys its hosts take. Every name leads to loopback."""
 
+import http.server
 import json
+import threading
 
 import pytest
 from support.sessions import create
@@ -40,6 +42,13 @@ def test_with_no_token_only_anonymous_requests_pass(postern, forge):
         assert explained["anonymous"] == anonymous
         assert explained["credentials"] == ([] if anonymous else ["github"])
     assert "has a key is refused" in postern.output("explain", "--preset", "github", URLS[0])
+
+
+def test_with_no_token_nothing_is_uploaded_to_githubs_storage(postern):
+    for method, host in (("POST", "lfs.github.com"), ("PUT", "github-cloud.s3.amazonaws.com")):
+        for env, status in (({}, 1), ({"GH_TOKEN": KEY}, 0)):
+            assert postern.cli("explain", "--preset", "github", method, f"https://{host}/a",
+                               env=env).returncode == status
 
 
 def test_so_it_is_for_a_sessions_own_presets_and_after_a_restart(postern, forge):
@@ -96,6 +105,8 @@ def test_a_reload_keeps_a_parent_proxys_password_from_the_environment(postern, o
      "api.anthropic.com", "/v1/models"),
     ("openai", "OPENAI_BASE_URL", "OPENAI_API_KEY", "Authorization", "api.openai.com/v1",
      "/models"),
+    ("openai", "OPENAI_API_BASE", "OPENAI_API_KEY", "Authorization", "api.openai.com/v1",
+     "/models"),
     ("gemini", "GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY", "x-goog-api-key",
      "generativelanguage.googleapis.com", "/v1beta/models"),
     ("huggingface", "HF_ENDPOINT", "HF_TOKEN", "Authorization", "huggingface.co", "/api/whoami-v2"),
@@ -134,6 +145,24 @@ def test_the_sandbox_is_told_of_a_gateway_without_tls(postern, origin):
         flags=["--preset", "anthropic"],
         env={"ANTHROPIC_BASE_URL": "http://api.test:4000", "ANTHROPIC_API_KEY": KEY})
     assert result.stdout == origin.greeting and origin.requests[0].header("x-api-key") == KEY
+
+
+def test_a_gateway_on_localhost_gets_the_key_through_its_host_port(postern):
+    seen = []
+
+    class Gateway(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            seen.append(self.headers["x-api-key"])
+            self.send_error(404)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Gateway) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        postern.run(
+            "sh", "-c", 'curl -sS -H "x-api-key: $ANTHROPIC_API_KEY" $ANTHROPIC_BASE_URL/v1/models',
+            flags=["--preset", "anthropic", "--host-port", server.server_port],
+            env={"ANTHROPIC_BASE_URL": f"http://localhost:{server.server_port}",
+                 "ANTHROPIC_API_KEY": KEY})
+    assert seen == [KEY]
 
 
 @pytest.mark.parametrize("value", [

@@ -27,6 +27,7 @@ GET github.com/acme/widget.git/info/refs?service=git-upload-pack
 GET api.github.com/repos/acme/widget/keys
 GET huggingface.co/acme/model/resolve/main/config.json
 POST huggingface.co/api/models/acme/model/paths-info/main
+POST huggingface.co/api/datasets/imdb/paths-info/e6281661ce1c48d982bc483cf8a173c1bbeb5d31
 POST api.anthropic.com/v1/messages
 POST api.openai.com/v1/responses
 POST generativelanguage.googleapis.com/v1beta/models/m:generateContent

@@ -11,7 +11,7 @@ import subprocess
 import pytest
 from support import PATIENCE, need, wait_for
 from support.control import Control
-from support.credentials import bearer, config_with
+from support.credentials import SECRET, bearer, config_with
 from support.host import roles, stopped
 from support.proxy import Proxy
 from support.sessions import create, names, update
@@ -82,7 +82,7 @@ def test_a_suspended_run_holds_up_no_command_for_the_daemon(postern, origin):
             assert session.get(origin.url).reason == reason
         postern.output("session", "end", "a", timeout=9)
         postern.output("session", "create", "b", "--listen", "0", timeout=9)
-    assert refuses_connections(session) and len(origin.requests) == 2
+    assert not os.path.exists(session.address) and len(origin.requests) == 2
     run.communicate(b"\n", PATIENCE)
     assert daemon.get(origin.url).status == 200
 
@@ -93,6 +93,10 @@ TAKING = {
     "deny": ("POST", "/v1/sessions/a/rules", {"list": "deny", "rule": "api.test"}),
     "forget": ("POST", "/v1/sessions/a/forget", {"rule": "api.test"}),
     "update": ("PUT", "/v1/sessions/a/policy", {"policy": {"unlisted": "deny"}}),
+    "update with a credential": ("PUT", "/v1/sessions/a/policy",
+                                 {"policy": {"credentials": ["api", "other"]}}),
+    "replace": ("PUT", "/v1/tenants/red/credentials/api",
+                {"hosts": ["other.test"], "env": "KEY", "source": value("made-up-next")}),
     "end": ("DELETE", "/v1/sessions/a", None),
     "remove": ("DELETE", "/v1/tenants/red/credentials/api", None),
     "revoke": ("POST", "/v1/credentials/api/revoke", None)}
@@ -101,13 +105,16 @@ TAKING = {
 @pytest.mark.parametrize("how", TAKING)
 def test_a_stopped_broker_and_a_waiting_reload_hold_up_no_revocation(postern, origin, how):
     daemon = postern.serve()
-    register(postern, "red", value("made-up-key"))
+    register(postern, "red", value(SECRET))
+    assert Control(postern).call("PUT", "/v1/tenants/red/credentials/other", {
+        "hosts": ["other.test"], "env": "OTHER_KEY", "source": value("made-up-other")}).status == 200
     session = create(postern, "a", "--tenant", "red", "--label", "team=red",
                      policy={"credentials": ["api"]})
     postern.output("session", "allow", "a", "api.test")
     headers, control, idle = bearer(session), Control(postern), session.https("api.test")
     running = Download(origin, session.https("api.test"), headers=headers).begun()
-    with stopped(roles(postern, daemon.process)["broker"]), control.dial() as call:
+    call = control.dial()
+    with stopped(roles(postern, daemon.process)["broker"]):
         daemon.process.send_signal(signal.SIGHUP)
         assert control.call("GET", "/v1/metrics").status == 200
         method, route, document = TAKING[how]
@@ -116,11 +123,79 @@ def test_a_stopped_broker_and_a_waiting_reload_hold_up_no_revocation(postern, or
         with contextlib.suppress(Closed, ConnectionError):
             assert idle.get("/", headers).status != 200
         assert len(origin.requests) == 1 and "reloaded" not in daemon.log.read_text()
-        if how != "revoke":  # which waits to say what became of the token
-            assert call.read_reply().status == 200
+        needs_broker = how in ("revoke", "replace", "update with a credential")
+        assert needs_broker or call.read_reply().status == 200
+    assert not needs_broker or call.read_reply().status == 200
     wait_for(lambda: "reloaded the config" in daemon.log.read_text(), "the reload")
     assert how == "end" or session.get(origin.url, headers).status != 200
     assert len(origin.requests) == 1
+
+
+@pytest.mark.parametrize("policy", [{"allow": ["api.test"], "deny": ["api.test"]}, {},
+                                    {"allow": ["api.test"], "credentials": []}])
+def test_a_reload_takes_away_while_the_broker_is_stopped(postern, origin, policy):
+    config = config_with(postern)
+    daemon = postern.serve(**config)
+    running = Download(origin, daemon.https("api.test"), headers=bearer(daemon)).begun()
+    with stopped(roles(postern, daemon.process)["broker"]):
+        daemon.process.send_signal(signal.SIGHUP)
+        daemon.record("policy", policy=2)
+        postern.configure(**config | {"policy": {"credentials": ["api"]} | policy})
+        daemon.process.send_signal(signal.SIGHUP)
+        running.assert_cut()
+    wait_for(lambda: daemon.log.read_text().count("reloaded the config") == 2, "both reloads")
+    assert daemon.get(origin.url, bearer(daemon)).status != 200 and len(origin.requests) == 1
+
+
+def test_a_reload_that_waits_and_fails_gives_back_what_it_took(postern, origin):
+    daemon = postern.serve(allow=["api.test"])
+    running = download(daemon, origin)
+    with stopped(roles(postern, daemon.process)["broker"]):
+        postern.configure(**config_with(postern, allow=[], source={"type": "env", "name": "UNSET"}))
+        daemon.process.send_signal(signal.SIGHUP)
+        running.assert_cut()
+    wait_for(lambda: "not reloaded" in daemon.log.read_text(), "the failure")
+    assert daemon.get(origin.url).status == 200
+
+
+@pytest.mark.parametrize("asked_by", ["create", "update", "reload"])
+def test_an_npm_that_hangs_holds_up_no_freeze(postern, origin, asked_by):
+    gate, npm = postern.root / "gate", postern.root / "bin/npm"
+    os.mkfifo(gate)
+    npm.parent.mkdir()
+    npm.write_text(f"#!/bin/sh\nread line <{gate}\necho 'registry = \"https://api.test/\"'\n")
+    npm.chmod(0o755)
+    daemon = postern.serve(allow=["api.test"], env={"PATH": f"{npm.parent}:/usr/bin:/bin"})
+    policy = {"presets": ["npm"]}
+    with Control(postern).dial() as call:
+        if asked_by == "create":
+            call.send_request("POST", "/v1/sessions", body=json.dumps(
+                {"name": "a", "exit": {"type": "listen", "address": "0"}, "policy": policy}))
+        elif asked_by == "update":
+            call.send_request("PUT", "/v1/sessions/default/policy",
+                              body=json.dumps({"policy": policy}))
+        else:
+            postern.configure(policy=policy)
+            daemon.process.send_signal(signal.SIGHUP)
+        with gate.open("w"):
+            postern.output("session", "freeze", "default")
+            assert daemon.get(origin.url).reason == "frozen"
+        assert asked_by == "reload" or call.read_reply().status == 200
+    origin.assert_untouched()
+
+
+def test_commands_for_a_suspended_daemon_say_what_became_of_them(postern, origin):
+    daemon = postern.serve(allow=["api.test"])
+    with stopped(daemon.process.pid):
+        for words, outcome in [(["deny", "default", "api.test"], "nothing was done"),
+                               (["freeze", "default"], "when it goes on"),
+                               (["thaw", "default"], "no session was thawed")]:
+            result = postern.cli("session", *words)
+            assert result.returncode == 1 and outcome in result.stderr
+    daemon.record("session", state="frozen")
+    assert postern.json("session", "list")[0]["state"] == "frozen"
+    assert daemon.get(origin.url).reason == "frozen"
+    origin.assert_untouched()
 
 
 def test_an_update_that_waits_does_not_undo_a_later_one(postern, origin):
@@ -148,7 +223,7 @@ def test_a_crowd_of_control_clients_keeps_out_no_freeze(postern, origin, sent):
             with contextlib.suppress(ConnectionError):
                 connection.send(sent)
         postern.output("session", "freeze", "default")
-        assert crowd[0].read_to_end() == b""
+        assert (b"event: ready" in crowd[0].read_to_end()) == ("events" in sent)
     assert daemon.get(origin.url).reason == "frozen"
     origin.assert_untouched()
 

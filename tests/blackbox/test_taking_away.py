@@ -82,6 +82,7 @@ def test_a_removed_tenants_credential_is_not_replaced_by_the_operators(postern, 
     assert_guarded(session, origin, bearer(session))
     restart(postern, daemon, **config)
     assert_guarded(session, origin, bearer(session))
+    assert_guarded(create(postern, "clone", "--from", "a"), origin, bearer(session))
     assert sent_key(create(postern, "b", "--tenant", "red", policy=POLICY), origin) == SECRET
     register(postern, "red", value(OWN_KEY))
     assert sent_key(session, origin) == OWN_KEY
@@ -148,6 +149,25 @@ def test_a_deny_stays_until_it_is_forgotten(postern, origin):
     origin.assert_untouched()
     assert "forgot deny api.test" in postern.output("session", "forget", "default", "api.test")
     assert restart(postern, daemon).get(origin.url).status == 200
+
+
+def test_forgetting_an_allow_leaves_a_deny_of_the_same_rule(postern, origin):
+    daemon = postern.serve(allow=["api.test"])
+    for verb in ("allow", "deny", "forget"):
+        postern.output("session", verb, "default", "api.test")
+    clone = create(postern, "clone", "--from", "default", policy={"allow": ["api.test"]})
+    assert daemon.get(origin.url).reason == clone.get(origin.url).reason == "denied_by_rule"
+    origin.assert_untouched()
+    postern.output("session", "forget", "default", "api.test")
+    assert daemon.get(origin.url).status == 200
+
+
+def test_a_no_holds_while_a_session_learns(postern, origin):
+    daemon = postern.serve(policy=HOLD)
+    answer(postern, daemon, "deny")
+    update(postern, "default", {"unlisted": "learn", "allow": [{"host": "api.test", "paths": ["/a"]}]})
+    assert daemon.get(origin.url + "/b").reason == "prompt_denied"
+    origin.assert_untouched()
 
 
 @pytest.mark.parametrize("given", ["allow", "session", "always"])
@@ -225,6 +245,7 @@ class Walk:
             self.post("thaw")
             self.put_policy(unlisted="ask", allow=[])
             host = self.dice.choice(HOSTS)
+            self.post("forget", {"rule": host})
             self.post("forget", {"rule": host})
             if host in self.denied:
                 return
