@@ -35,8 +35,9 @@ Task<Result<std::uint64_t>> Sessions::update(std::string id, OwnPolicy policy,
     Precaution precaution;
     precaution.concerns = [&id](const SupervisedSession& each) { return each.id == id; };
     precaution.take = [&](const SupervisedSession& each, auto& settings, auto& held) {
-      if (each.latest_update == wanted.value().arrival)
-        narrow_to({config_, wanted}, each, settings, held);
+      if (each.latest_update != wanted.value().arrival) return;
+      for (const Rule& added : each.added_allow) std::erase(settings.allow, added);
+      narrow_to({config_, wanted}, each, settings, held);
     };
     done = co_await with_precaution(std::move(precaution),
                                     replace_policy_with_broker(id, wanted, durability));

@@ -6,6 +6,7 @@ import json
 import os
 import select
 import signal
+import ssl
 import subprocess
 
 import pytest
@@ -120,7 +121,7 @@ def test_a_stopped_broker_and_a_waiting_reload_hold_up_no_revocation(postern, or
         method, route, document = TAKING[how]
         call.send_request(method, route, body=document and json.dumps(document))
         running.assert_cut()
-        with contextlib.suppress(Closed, ConnectionError):
+        with contextlib.suppress(Closed, ConnectionError, ssl.SSLEOFError):
             assert idle.get("/", headers).status != 200
         assert len(origin.requests) == 1 and "reloaded" not in daemon.log.read_text()
         needs_broker = how in ("revoke", "replace", "update with a credential")

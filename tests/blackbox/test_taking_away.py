@@ -247,7 +247,7 @@ class Walk:
             host = self.dice.choice(HOSTS)
             self.post("forget", {"rule": host})
             self.post("forget", {"rule": host})
-            if host in self.denied:
+            if host in self.denied or self.policy["allow"] or self.policy["unlisted"] != "ask":
                 return
             held = send(self.session, host)
             route = f"/v1/questions/{self.control.question()['id']}/answer"
@@ -268,8 +268,9 @@ class Walk:
     def forget_an_allow(self):
         host = self.dice.choice(HOSTS)
         added = self.control.get("/v1/sessions/a/policy")["deny"]
-        if host not in [each["rule"] for each in added]:
-            self.post("forget", {"rule": host})
+        if host in [each["rule"] for each in added]:
+            self.post("rules", {"list": "allow", "rule": host})  # or the deny would go
+        self.post("forget", {"rule": host})
 
     def steps(self):
         host = self.dice.choice(HOSTS)
