@@ -84,7 +84,7 @@ def stream(*steps, headers=()):
         for step in steps:
             if not isinstance(step, threading.Event):
                 request.send_chunk(step)
-            elif not step.wait(PATIENCE):
+            elif not step.wait(2 * PATIENCE):  # a client that waits for a cut gives up first
                 return request.hang_up()
         request.end_stream()
 
