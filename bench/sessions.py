@@ -5,12 +5,15 @@ All traffic stays on loopback. Exits 1 if a figure misses its target.
 """
 
 import contextlib
+import os
+import signal
 import socket
 import statistics
 import threading
 import time
 from collections.abc import Callable
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from common import (KIB, PATIENCE, exit_with, make_parser, positive, process_tree, resident_kib,
@@ -78,6 +81,23 @@ def measure_cut(daemon: Daemon, cause: Callable[[Any], float], **fields: object)
     return max(closed) - began
 
 
+def measure_stuck_cut(daemon: Daemon, cause: Callable[[Any], float], ttl: str) -> float:
+    """The same while the broker is stopped, and a reload waits for it."""
+    broker, = (pid for pid in process_tree(daemon.pid)
+               if Path(f"/proc/{pid}/comm").read_text() == "postern-broker\n")
+
+    def stuck_cause(session: Any) -> float:
+        os.kill(broker, signal.SIGSTOP)
+        os.kill(daemon.pid, signal.SIGHUP)
+        time.sleep(0.03)
+        return cause(session)
+
+    try:
+        return measure_cut(daemon, stuck_cause, ttl=ttl)
+    finally:
+        os.kill(broker, signal.SIGCONT)
+
+
 def measure_cuts(daemon: Daemon, count: int) -> bool:
     def by_call(method: str, part: str, document: object = None) -> Callable[[Any], float]:
         def cause(session: Any) -> float:
@@ -99,6 +119,8 @@ def measure_cuts(daemon: Daemon, count: int) -> bool:
             ("expiry", expiry, "300ms")]:
         seconds = [measure_cut(daemon, cause, ttl=ttl) for _ in range(count)]
         met &= report_times(f"close a flow after {what}", seconds, 100, 100)
+        seconds = [measure_stuck_cut(daemon, cause, ttl) for _ in range(1 + count // 10)]
+        met &= report_times("  with the broker stopped in a reload", seconds, 100, 100)
     return met
 
 
