@@ -256,7 +256,7 @@ Task<> PodSessions::apply(Pod pod, std::shared_ptr<Tracked> tracked, kubernetes:
   // Other failures tell of the operator's files and sources, which are not the tenant's business.
   Hindrance hindrance{PodCause::session_failed, "Postern's own log says why"};
   if (!policy) {
-    hindrance = {PodCause::policy_invalid, std::move(policy.error().message)};
+    hindrance = {PodCause::policy_invalid, std::move(applied.error().message)};
   } else if (tracked->hindrance != hindrance) {
     warn(fmt::format("the session of the pod {}/{} failed: {}", pod.tenant, pod.name,
                      applied.error().message));

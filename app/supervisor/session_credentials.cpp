@@ -107,6 +107,7 @@ bool Sessions::take_lending(SupervisedSession& session, const Lending& lending) 
                      printable(name), enabled.error().message));
   }
   std::vector<SessionCredential> real;
+  real.reserve(held.enabled.size());
   for (const auto& [name, scope] : held.enabled) real.push_back({scope});
   for (const auto& scope : guards_beside(terms.settings().guards, real)) held.guard(scope);
   return held.history != history || held.placeholders.size() != known;

@@ -108,7 +108,7 @@ def test_a_stopped_broker_and_a_waiting_reload_hold_up_no_revocation(postern, or
     daemon = postern.serve()
     register(postern, "red", value(SECRET))
     assert Control(postern).call("PUT", "/v1/tenants/red/credentials/other", {
-        "hosts": ["other.test"], "env": "OTHER_KEY", "source": value("made-up-other")}).status == 200
+        "hosts": ["other.test"], "env": "OTHER_KEY", "source": value("made-up")}).status == 200
     session = create(postern, "a", "--tenant", "red", "--label", "team=red",
                      policy={"credentials": ["api"]})
     postern.output("session", "allow", "a", "api.test")

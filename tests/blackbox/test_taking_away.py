@@ -165,7 +165,8 @@ def test_forgetting_an_allow_leaves_a_deny_of_the_same_rule(postern, origin):
 def test_a_no_holds_while_a_session_learns(postern, origin):
     daemon = postern.serve(policy=HOLD)
     answer(postern, daemon, "deny")
-    update(postern, "default", {"unlisted": "learn", "allow": [{"host": "api.test", "paths": ["/a"]}]})
+    update(postern, "default",
+           {"unlisted": "learn", "allow": [{"host": "api.test", "paths": ["/a"]}]})
     assert daemon.get(origin.url + "/b").reason == "prompt_denied"
     origin.assert_untouched()
 
