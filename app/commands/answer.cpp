@@ -1,5 +1,4 @@
 #include "app/commands/reach.hpp"
-#include "proxy/core/encoding.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -26,9 +25,8 @@ Task<int> answer_question(const StateDirectory& state, const AnswerOptions& opti
     co_return report(checked.error(), exit_usage);
   const api::Answer document{options.answer, options.read_only};
   std::vector<std::string> failures;
-  const Asking<api::Answered> asking{
-      fmt::format("/v1/questions/{}/answer", percent_encode(options.id)), to_json(document),
-      [](const api::Answered& /*answered*/) { return true; }};
+  const Asking<api::Answered> asking{answer_route(options.id), to_json(document),
+                                     [](const api::Answered& /*answered*/) { return true; }};
   const auto replies = co_await ask_each(state, asking);
   for (const auto& [process, answered] : replies) {
     if (answered) {

@@ -21,21 +21,14 @@ int list_presets(bool as_json) {
   return print_output(as_json ? write_json(objects) + "\n" : format_table(rows));
 }
 
-std::vector<std::string> preset_rule_lines(const std::vector<Rule>& rules) {
-  std::vector<std::string> lines;
-  lines.reserve(rules.size());
-  for (const Rule& rule : rules) lines.push_back(describe(rule));
-  return lines;
-}
-
 int show_preset(const PresetOptions& options) {
   if (const auto known = check_preset_name(options.name); !known) {
     return report(known.error(), exit_usage);
   }
   const auto preset = load_preset(options.name);
   if (!preset) return report(preset.error(), exit_failure);
-  const auto allow = preset_rule_lines(preset->allow);
-  const auto deny = preset_rule_lines(preset->deny);
+  const auto allow = describe_each(preset->allow);
+  const auto deny = describe_each(preset->deny);
   if (options.as_json) {
     json::array credentials;
     for (const auto& node : preset->credentials) credentials.emplace_back(node.key);

@@ -1,7 +1,5 @@
 #include "app/commands/reach.hpp"
 
-#include "proxy/core/encoding.hpp"
-
 namespace postern {
 
 int with_state_directory(const CommonOptions& common,
@@ -40,7 +38,7 @@ std::string describe(const api::Question& question) {
 
 Task<ApiResult<api::Answered>> send_answer(ControlClient client, std::string question_id,
                                            api::Answer answer) {
-  const auto route = fmt::format("/v1/questions/{}/answer", percent_encode(question_id));
+  const auto route = answer_route(question_id);
   co_return co_await client.post<api::Answered>(route, answer);
 }
 

@@ -94,7 +94,7 @@ Task<ConsoleResult> LiveRoutes::answer(std::string question_id, std::string body
   std::optional<ControlClient> process;
   if (const auto questions = questions_.lock()) process = questions->process_of(question_id);
   if (!process) co_return console_problem(404, "that question is no longer open");
-  const auto route = fmt::format("/v1/questions/{}/answer", percent_encode(question_id));
+  const auto route = answer_route(question_id);
   auto answered = co_await process->post<json::value>(route, *document);
   if (answered) co_return std::move(*answered);
   const int status = answered.error().code == "bad_request" ? 400 : 409;

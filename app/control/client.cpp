@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "app/control/http.hpp"
+#include "proxy/core/encoding.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/net/sockets.hpp"
@@ -139,6 +140,10 @@ Task<ApiError> ControlClient::watch_as_approver(const EventHandler& handler) con
       text.erase(0, end + 2);
     }
   }
+}
+
+std::string answer_route(std::string_view question_id) {
+  return fmt::format("/v1/questions/{}/answer", percent_encode(question_id));
 }
 
 Task<Result<ControlClient>> find_daemon(const StateDirectory& state) {

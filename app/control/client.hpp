@@ -147,6 +147,8 @@ Task<Gathered<Item>> gather(const StateDirectory& state, std::string path) {
   co_return gathered;
 }
 
+std::string answer_route(std::string_view question_id);
+
 Task<Result<ControlClient>> find_daemon(const StateDirectory& state);
 
 // Removes the sockets of processes that were killed.

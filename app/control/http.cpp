@@ -6,7 +6,6 @@
 #include "proxy/net/process.hpp"
 
 namespace postern {
-namespace {
 
 std::optional<ucred> peer_credentials(int socket) {
   ucred peer{};
@@ -14,8 +13,6 @@ std::optional<ucred> peer_credentials(int socket) {
   if (::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return std::nullopt;
   return peer;
 }
-
-}  // namespace
 
 template <class Head>
 Task<Result<ParseStep>> MessageReader<Head>::next() {

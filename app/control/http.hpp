@@ -1,6 +1,8 @@
 // Reading HTTP/1.1 messages from a control socket, for both of its ends.
 #pragma once
 
+#include <sys/socket.h>
+
 #include "proxy/net/stream.hpp"
 #include "proxy/wire/http1.hpp"
 
@@ -27,6 +29,7 @@ class MessageReader {
   Http1Parser<Head> parser_;
 };
 
+std::optional<ucred> peer_credentials(int socket);
 // The user at the other end of a Unix socket.
 std::optional<uid_t> peer_user(int socket);
 // Whether the process there is stopped, as by Ctrl-Z.

@@ -52,11 +52,10 @@ Result<gid_t> find_group(const std::string& name) {
 
 // As they were when the peer connected.
 bool peer_has_group(int socket, gid_t wanted) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  if (::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return false;
-  if (peer.gid == wanted) return true;
-  size = 0;
+  const auto peer = peer_credentials(socket);
+  if (!peer) return false;
+  if (peer->gid == wanted) return true;
+  socklen_t size = 0;
   ::getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, nullptr, &size);
   std::vector<gid_t> groups(size / sizeof(gid_t));
   return ::getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &size) == 0 &&

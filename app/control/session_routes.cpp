@@ -45,13 +45,6 @@ std::vector<api::SourcedRule> document_of(const std::vector<Rule>& rules) {
   return documents;
 }
 
-std::vector<std::string> rule_texts(const std::vector<Rule>& rules) {
-  std::vector<std::string> texts;
-  texts.reserve(rules.size());
-  for (const Rule& rule : rules) texts.push_back(describe(rule));
-  return texts;
-}
-
 Result<> check_session_labels(const std::map<std::string, std::string>& labels) {
   if (labels.size() > max_labels) return fail("a session has at most {} labels", max_labels);
   for (const auto& [key, value] : labels) {
@@ -72,7 +65,9 @@ Result<PolicyText> policy_text_of(const json::value& policy,
   return fail("policy: expected an object, or a string of YAML");
 }
 
-Result<SessionRequest> session_request_of(api::NewSession given) {
+// Its policy is left in `policy`, still to be read.
+Result<SessionRequest> session_request_of(api::NewSession given,
+                                          std::optional<PolicyText>& policy) {
   SessionRequest request{.name = std::move(given.name),
                          .exit = std::move(given.exit),
                          .opens_any_address = false,
@@ -93,18 +88,21 @@ Result<SessionRequest> session_request_of(api::NewSession given) {
     request.ttl = *ttl;
   }
   if (given.policy) {
-    auto policy = policy_text_of(*given.policy, given.policy_source);
-    if (!policy) return pass(policy);
-    request.policy = std::move(*policy);
+    auto text = policy_text_of(*given.policy, given.policy_source);
+    if (!text) return pass(text);
+    policy = std::move(*text);
   }
   if (given.from) {
-    if (auto taken = inherit_from(*given.from, request); !taken)
+    if (auto taken = inherit_from(*given.from, request, policy); !taken)
       return fail("the template: {}", taken.error().message);
   }
   if (auto labels = check_session_labels(request.labels); !labels) return pass(labels);
   if (!request.tenant.empty()) {
     if (auto tenant = check_plain_name("a tenant's name", request.tenant, "._-"); !tenant)
       return pass(tenant);
+  }
+  if (request.exit) {
+    if (auto checked = check_exit_plan(*request.exit); !checked) return pass(checked);
   }
   return request;
 }
@@ -137,10 +135,14 @@ Task<ApiReply> ControlApi::create_session(Call call) {
     if (!exported) co_return problem(409, "not_created", exported.error().message);
     given->from = to_json(*exported);
   }
-  auto request = session_request_of(std::move(*given));
+  std::optional<PolicyText> policy;
+  auto request = session_request_of(std::move(*given), policy);
   if (!request) co_return bad_request(request.error());
-  const auto prepared = co_await sessions_.prepare(*request);
-  if (!prepared) co_return bad_request(prepared.error());
+  if (policy) {
+    auto read = co_await sessions_.read_policy(std::move(*policy), request->tenant);
+    if (!read) co_return bad_request(read.error());
+    request->policy = std::move(*read);
+  }
   if (sessions_.find_by_name(request->name) != nullptr ||
       sessions_.find(request->name) != nullptr) {
     co_return problem(409, "name_taken",
@@ -250,8 +252,8 @@ Task<ApiReply> ControlApi::forget_rule(Call call) {
                                   "policy goes with an update or a reload",
                                   describe(*rule)));
   }
-  co_return ok(api::RulesForgotten{rule_texts(forgotten->allow), rule_texts(forgotten->deny),
-                                   rule_texts(forgotten->answers), forgotten->policy_number});
+  co_return ok(api::RulesForgotten{describe_each(forgotten->allow), describe_each(forgotten->deny),
+                                   describe_each(forgotten->answers), forgotten->policy_number});
 }
 
 }  // namespace postern

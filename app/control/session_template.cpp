@@ -49,7 +49,8 @@ Task<Result<api::SessionExport>> export_session(Sessions& sessions, std::string 
   co_return document;
 }
 
-Result<> inherit_from(const json::value& exported, SessionRequest& request) {
+Result<> inherit_from(const json::value& exported, SessionRequest& request,
+                      std::optional<PolicyText>& policy) {
   if (auto known = check_version(exported, export_format_version); !known) return known;
   auto document = from_json<api::SessionExport>(exported);
   if (!document) return pass(document);
@@ -69,11 +70,11 @@ Result<> inherit_from(const json::value& exported, SessionRequest& request) {
   auto deny = read_written_rules(document->added_deny, AddedAs::deny);
   if (!deny) return pass(deny);
   request.inherited.added_deny = std::move(*deny);
-  if (request.policy) return {};
+  if (policy) return {};
 
   auto allow = read_written_rules(document->added_allow, AddedAs::allow);
   if (!allow) return pass(allow);
-  request.policy = std::move(document->policy);
+  policy = std::move(document->policy);
   request.inherited.added_allow = std::move(*allow);
   return {};
 }

@@ -7,7 +7,8 @@
 namespace postern {
 
 Task<Result<api::SessionExport>> export_session(Sessions& sessions, std::string id);
-// The request keeps its own policy, tenant and labels where it has them.
-Result<> inherit_from(const json::value& exported, SessionRequest& request);
+// Its own policy, tenant and labels stay where it has them.
+Result<> inherit_from(const json::value& exported, SessionRequest& request,
+                      std::optional<PolicyText>& policy);
 
 }  // namespace postern

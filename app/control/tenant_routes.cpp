@@ -23,9 +23,8 @@ Result<TenantPath> read_tenant_path(const ApiRequest& request) {
 }
 
 api::TenantCredential tenant_credential_document(const CredentialConfig& credential) {
-  api::TenantCredential document{credential.scope.name, credential.source.type, {}, credential.env};
-  for (const Rule& rule : credential.scope.hosts) document.hosts.push_back(describe(rule));
-  return document;
+  return {credential.scope.name, credential.source.type, describe_each(credential.scope.hosts),
+          credential.env};
 }
 
 }  // namespace

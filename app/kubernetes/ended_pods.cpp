@@ -21,8 +21,7 @@ Result<EndedPods> EndedPods::load(std::filesystem::path file) {
   if (::access(ended.file_.c_str(), F_OK) != 0 && errno == ENOENT) return ended;
   auto text = read_file(ended.file_);
   if (!text) return pass(text);
-  auto document = parse_versioned(*text, EndedPodsFile().version);
-  const auto stored = document ? from_json<EndedPodsFile>(*document) : pass(document);
+  const auto stored = parse_versioned<EndedPodsFile>(*text, EndedPodsFile().version);
   if (!stored) return fail("cannot use {}: {}", ended.file_.native(), stored.error().message);
   ended.uids_.insert(stored->uids.begin(), stored->uids.end());
   return ended;

@@ -266,7 +266,7 @@ Task<> PodSessions::apply(Pod pod, std::shared_ptr<Tracked> tracked, kubernetes:
 
 Task<Result<std::string>> PodSessions::open_session(Pod pod, OwnPolicy policy) {
   SessionRequest request = session_request_for(pod, node_);
-  request.read_policy = std::move(policy);
+  request.policy = std::move(policy);
   // A pod that replaces one of its name.
   const auto* namesake = sessions_.find_by_name(request.name);
   const auto earlier = namesake != nullptr ? pod_of(*namesake) : std::nullopt;

@@ -20,8 +20,7 @@ Result<CaGenerations> read_ca_generations(const StateDirectory& state) {
   if (::access(path.c_str(), F_OK) != 0 && errno == ENOENT) return CaGenerations();
   auto text = read_file(path);
   if (!text) return pass(text);
-  auto document = parse_versioned(*text, CaGenerations().version);
-  auto generations = document ? from_json<CaGenerations>(*document) : pass(document);
+  auto generations = parse_versioned<CaGenerations>(*text, CaGenerations().version);
   if (!generations) return fail("cannot use {}: {}", path.native(), generations.error().message);
   return generations;
 }

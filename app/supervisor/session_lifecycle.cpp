@@ -81,14 +81,10 @@ Task<Result<>> Sessions::open_planned_exit(SupervisedSession& session, ExitOpeni
 
 Task<Result<OpenedSession>> Sessions::open(SessionRequest request) {
   if (closing_) co_return fail("Postern is stopping");
-  if (request.policy && !request.read_policy) {
-    auto prepared = co_await prepare(request);
-    if (!prepared) co_return pass(prepared);
-  }
   SupervisedSession session = new_session(request);
   Admission admission{.exits = std::move(request.exits),
                       .names = std::move(request.inherited.names)};
-  session.own_policy = std::move(request.read_policy);
+  session.own_policy = std::move(request.policy);
   // Before the turn, so that a slow exit holds up no other session.
   auto opened_exit = co_await open_planned_exit(session, ExitOpening::first, admission);
   if (!opened_exit) co_return pass(opened_exit);

@@ -48,14 +48,6 @@ BOOST_DESCRIBE_STRUCT(SessionFile, (),
                        tenant, approval_scope, exit, policy, policy_credentials, added_allow,
                        added_deny, sealed, credential_history, denied_by_answer, answers_set_aside))
 
-Result<SessionFile> read_session_file(const std::filesystem::path& path) {
-  auto text = read_file(path);
-  if (!text) return pass(text);
-  auto document = parse_versioned(*text, session_format_version);
-  if (!document) return pass(document);
-  return from_json<SessionFile>(*document);
-}
-
 bool is_session_file(const std::filesystem::path& path) {
   return path.native().ends_with(".json") || path.native().ends_with(".json.frozen");
 }
@@ -69,13 +61,6 @@ std::string session_seal_purpose(const std::string& id) {
   return "session " + id;
 }
 
-std::vector<std::string> written_answers(const std::vector<Rule>& answers) {
-  std::vector<std::string> written;
-  written.reserve(answers.size());
-  for (const Rule& answer : answers) written.push_back(describe(answer));
-  return written;
-}
-
 // The sandbox chose the path in a question. One that makes no rule is only asked about again.
 std::vector<Rule> read_written_answers(const std::optional<std::vector<std::string>>& written) {
   std::vector<Rule> answers;
@@ -83,12 +68,6 @@ std::vector<Rule> read_written_answers(const std::optional<std::vector<std::stri
     if (auto rule = parse_rule(text, "answer")) answers.push_back(std::move(*rule));
   }
   return answers;
-}
-
-Result<> sync_path(const std::filesystem::path& path) {
-  const UniqueFd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file || ::fsync(file.get()) != 0) return fail_errno("cannot sync {}", path.native());
-  return {};
 }
 
 Result<> restore_policy(const SessionFile& file, Config config, SupervisedSession& session) {
@@ -136,7 +115,7 @@ void SessionStore::try_key(KeyTrial& trial) const {
   for (std::filesystem::directory_iterator entry(directory_, error), end;
        !error && entry != end && !trial.fits; entry.increment(error)) {
     if (!is_session_file(entry->path())) continue;
-    const auto stored = read_session_file(entry->path());
+    const auto stored = read_versioned<SessionFile>(entry->path(), session_format_version);
     if (!stored || !stored->sealed) continue;
     const auto purpose = session_seal_purpose(session_id_of(entry->path()));
     trial.note(entry->path(), sealer_.unseal(purpose, *stored->sealed));
@@ -165,7 +144,7 @@ Result<> SessionStore::load(SupervisedSession& session, const Config& config) co
   session.frozen = has(session.id, "json.frozen");
   const bool only_marked = session.frozen && !has(session.id, "json");
   const auto path = file(session.id, only_marked ? "json.frozen" : "json");
-  auto stored = read_session_file(path);
+  auto stored = read_versioned<SessionFile>(path, session_format_version);
   if (!stored) return fail("cannot use {}: {}", path.native(), stored.error().message);
   session.name = stored->name;
   session.details = stored->details;
@@ -205,8 +184,8 @@ Result<> SessionStore::save(const SupervisedSession& session, Durability durabil
                      .added_allow = written_rules(session.added_allow),
                      .added_deny = written_rules(session.added_deny),
                      .credential_history = session.credentials.history,
-                     .denied_by_answer = written_answers(session.restraints.denied),
-                     .answers_set_aside = written_answers(session.restraints.set_aside)};
+                     .denied_by_answer = describe_each(session.restraints.denied),
+                     .answers_set_aside = describe_each(session.restraints.set_aside)};
   if (session.own_policy) {
     stored.policy = session.own_policy->written;
     stored.policy_credentials = session.own_policy->settings.credentials;

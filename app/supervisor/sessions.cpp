@@ -88,17 +88,6 @@ Task<Result<OwnPolicy>> Sessions::read_policy(PolicyText policy, std::string ten
   co_return read;
 }
 
-Task<Result<>> Sessions::prepare(SessionRequest& request) {
-  if (request.exit) {
-    if (auto checked = check_exit_plan(*request.exit); !checked) co_return checked;
-  }
-  if (!request.policy) co_return {};
-  auto policy = co_await read_policy(*request.policy, request.tenant);
-  if (!policy) co_return pass(policy);
-  request.read_policy = std::move(*policy);
-  co_return {};
-}
-
 PolicySettings Sessions::policy_of(const SupervisedSession& session) const {
   return policy_under(session, terms_of(session));
 }

@@ -58,8 +58,6 @@ class Sessions {
 
   // Other sessions do not wait for it, though it may be long or have to ask npm.
   Task<Result<OwnPolicy>> read_policy(PolicyText policy, std::string tenant);
-  // Says what is wrong with the request itself, and reads its policy for `open`.
-  Task<Result<>> prepare(SessionRequest& request);
 
   Task<Result<OpenedSession>> open(SessionRequest request);
   // Opens the stored sessions, and the one that `serve`'s flags ask for. Only that one must

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "proxy/core/files.hpp"
 #include "proxy/core/json.hpp"
 #include "proxy/core/secret.hpp"
 
@@ -17,11 +18,19 @@ inline Result<> check_version(const json::value& document, std::uint64_t known) 
   return fail("it has format version {}, and this Postern reads version {}", *version, known);
 }
 
-inline Result<json::value> parse_versioned(std::string_view text, std::uint64_t known) {
+template <class Document>
+Result<Document> parse_versioned(std::string_view text, std::uint64_t known) {
   auto document = parse_json(text);
-  if (!document) return document;
+  if (!document) return pass(document);
   if (auto checked = check_version(*document, known); !checked) return pass(checked);
-  return document;
+  return from_json<Document>(*document);
+}
+
+template <class Document>
+Result<Document> read_versioned(const std::filesystem::path& path, std::uint64_t known) {
+  auto text = read_file(path);
+  if (!text) return pass(text);
+  return parse_versioned<Document>(*text, known);
 }
 
 // Whether the sealing key is the one that the stored secrets were sealed with. One file alone may

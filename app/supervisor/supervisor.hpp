@@ -31,7 +31,7 @@ struct SessionRequest {
   std::string proxy_url;       // how the sandbox reaches its `proxy` exit
   std::string approval_scope;  // whose saved answers it uses and adds to; empty: nobody's
   std::optional<ExitPlan> exit;
-  std::optional<PolicyText> policy;  // none: the config's
+  std::optional<OwnPolicy> policy;  // none: the config's
   std::map<std::string, std::string> labels;
   std::optional<std::chrono::milliseconds> ttl;
   std::string tenant;  // empty: the operator's own
@@ -39,7 +39,6 @@ struct SessionRequest {
   bool opens_any_address = true;
   Keeping keeping = Keeping::none;
   Inheritance inherited;
-  std::optional<OwnPolicy> read_policy;  // `policy`, once it has been read
 };
 
 struct OpenedSession {

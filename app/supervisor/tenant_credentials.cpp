@@ -1,6 +1,6 @@
 #include "app/supervisor/tenant_credentials.hpp"
 
-#include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -47,14 +47,6 @@ Result<> check_needs_no_host_state(const SourceSettings& source) {
     if (auto checked = check_needs_no_host_state(inner); !checked) return checked;
   }
   return {};
-}
-
-Result<TenantCredentialFile> read_tenant_file(const std::filesystem::path& path) {
-  auto text = read_file(path);
-  if (!text) return pass(text);
-  auto document = parse_versioned(*text, tenant_format_version);
-  if (!document) return pass(document);
-  return from_json<TenantCredentialFile>(*document);
 }
 
 Result<Secret> unseal_tenant_file(Sealer& sealer, const std::filesystem::path& path,
@@ -122,7 +114,7 @@ Result<std::vector<std::filesystem::path>> TenantCredentials::list_files() const
 void TenantCredentials::try_key(KeyTrial& trial) const {
   for (const auto& path : list_files().value_or(std::vector<std::filesystem::path>())) {
     if (trial.fits) return;
-    if (const auto file = read_tenant_file(path))
+    if (const auto file = read_versioned<TenantCredentialFile>(path, tenant_format_version))
       trial.note(path, unseal_tenant_file(sealer_, path, *file));
   }
 }
@@ -140,7 +132,7 @@ Result<> TenantCredentials::load() {
 
 Result<> TenantCredentials::load_file(const std::filesystem::path& path) {
   const std::string name = path.stem();
-  auto file = read_tenant_file(path);
+  auto file = read_versioned<TenantCredentialFile>(path, tenant_format_version);
   if (!file) return pass(file);
   auto definition = unseal_tenant_file(sealer_, path, *file);
   if (!definition) return pass(definition);
@@ -178,8 +170,7 @@ Result<> TenantCredentials::remove(const std::string& tenant, const std::string&
   const auto path = directory_ / tenant / (name + ".json");
   if (::unlink(path.c_str()) != 0 && errno != ENOENT)
     return fail_errno("cannot remove {}", path.native());
-  const UniqueFd directory(::open(path.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (directory) ::fsync(directory.get());
+  std::ignore = sync_path(path.parent_path());
   by_tenant_[tenant].erase(name);
   if (by_tenant_[tenant].empty()) by_tenant_.erase(tenant);
   return {};

@@ -45,6 +45,12 @@ Result<std::string> read_file(const std::filesystem::path& path, std::size_t lim
   return content;
 }
 
+Result<> sync_path(const std::filesystem::path& path) {
+  const UniqueFd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file || ::fsync(file.get()) != 0) return fail_errno("cannot sync {}", path.native());
+  return {};
+}
+
 namespace {
 
 // Writes a draft, and has `publish` give it its name.
@@ -59,12 +65,7 @@ Result<> publish_file(const std::filesystem::path& path, std::string_view conten
     ::unlink(draft.c_str());
     return failure;
   }
-  const auto parent = path.has_parent_path() ? path.parent_path() : ".";
-  const UniqueFd directory(::open(parent.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (!directory || ::fsync(directory.get()) != 0) {
-    return fail_errno("cannot sync {}", parent.native());
-  }
-  return {};
+  return sync_path(path.has_parent_path() ? path.parent_path() : ".");
 }
 
 }  // namespace

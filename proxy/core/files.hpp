@@ -19,6 +19,8 @@ Result<> write_all(int fd, std::string_view bytes);
 
 Result<std::string> read_file(const std::filesystem::path& path,
                               std::size_t limit = default_file_limit);
+// Has a file, or the names in a directory, outlast the kernel.
+Result<> sync_path(const std::filesystem::path& path);
 // After a crash the file holds the old content or the new, never a mix. A symbolic link at `path`
 // is replaced, not followed.
 Result<> replace_file(const std::filesystem::path& path, std::string_view content,

@@ -58,7 +58,6 @@ Task<Verdict<LeasedCredential>> Leases::obtain(const SessionCredential& credenti
 }
 
 Task<> Leases::await_ttl_end(WallTime time) {
-  co_await next_turn();  // the flow that asked notes the time first
   co_await wall_time_reached(time);
   on_ttl_end_();
 }

@@ -275,10 +275,7 @@ Verdict<> check_fit(const CredentialScope& scope, std::string_view secret) {
 }  // namespace
 
 std::string describe_hosts(const CredentialScope& scope) {
-  std::vector<std::string> rules;
-  rules.reserve(scope.hosts.size());
-  for (const Rule& rule : scope.hosts) rules.push_back(describe(rule));
-  return join(rules, ", ");
+  return join(describe_each(scope.hosts), ", ");
 }
 
 Verdict<Chosen> check_credentials(std::span<const SessionCredential> credentials,

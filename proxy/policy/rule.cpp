@@ -135,4 +135,11 @@ std::string describe(const Rule& rule) {
   return line + '}';
 }
 
+std::vector<std::string> describe_each(const std::vector<Rule>& rules) {
+  std::vector<std::string> texts;
+  texts.reserve(rules.size());
+  for (const Rule& rule : rules) texts.push_back(describe(rule));
+  return texts;
+}
+
 }  // namespace postern

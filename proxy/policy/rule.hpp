@@ -60,5 +60,6 @@ HostPattern pattern_for(const Destination& destination);
 // One line that a config's list and `--allow` both take: `example.com`, or
 // `{host: example.com, methods: [GET]}`.
 std::string describe(const Rule& rule);
+std::vector<std::string> describe_each(const std::vector<Rule>& rules);
 
 }  // namespace postern
