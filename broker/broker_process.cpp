@@ -5,17 +5,17 @@
 
 #include <csignal>
 
-#include "broker/audit_notary.hpp"
-#include "broker/authority_messages.hpp"
+#include "broker/audit/notary.hpp"
 #include "broker/certificate_authority.hpp"
 #include "broker/lease_table.hpp"
-#include "broker/messages.hpp"
 #include "broker/sources/jwt.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/ensure.hpp"
-#include "proxy/flow/broker_messages.hpp"
-#include "proxy/net/http_client.hpp"
-#include "proxy/wire/sigv4.hpp"
+#include "proxy/ipc/authority_messages.hpp"
+#include "proxy/ipc/broker_messages.hpp"
+#include "proxy/ipc/lease_messages.hpp"
+#include "proxy/net/http/http_client.hpp"
+#include "proxy/wire/secrets/sigv4.hpp"
 
 namespace postern {
 namespace {

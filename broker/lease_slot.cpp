@@ -5,7 +5,7 @@
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/utf8.hpp"
-#include "proxy/flow/broker_messages.hpp"
+#include "proxy/ipc/lease_messages.hpp"
 
 namespace postern {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/lease_journal.hpp"
-#include "proxy/net/loop.hpp"
+#include "proxy/io/loop.hpp"
 
 namespace postern {
 

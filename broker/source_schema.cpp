@@ -6,7 +6,7 @@
 #include "broker/sources/source.hpp"
 #include "proxy/core/json.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/net/http_client.hpp"
+#include "proxy/net/http/http_client.hpp"
 
 namespace postern {
 namespace {

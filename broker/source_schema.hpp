@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <span>
 
-#include "broker/source_settings.hpp"
 #include "proxy/core/result.hpp"
+#include "proxy/ipc/source_settings.hpp"
 
 namespace postern {
 

@@ -7,7 +7,7 @@
 #include <openssl/x509.h>
 
 #include "proxy/core/c_ptr.hpp"
-#include "proxy/core/destination.hpp"
+#include "proxy/core/names/destination.hpp"
 #include "proxy/core/secret.hpp"
 #include "proxy/core/time.hpp"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "proxy/core/address.hpp"
+#include "proxy/core/names/address.hpp"
 #include "proxy/core/reason.hpp"
 #include "proxy/core/text.hpp"
 

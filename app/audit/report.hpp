@@ -1,7 +1,7 @@
 // A session's story, from the audit log.
 #pragma once
 
-#include "proxy/audit/index.hpp"
+#include "app/audit/index/index.hpp"
 #include "proxy/core/json.hpp"
 
 namespace postern::story {

@@ -13,7 +13,7 @@
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 #include "sandbox-glue/environment.hpp"
-#include "sandbox-glue/trust.hpp"
+#include "sandbox-glue/trust/trust.hpp"
 
 namespace postern {
 namespace {

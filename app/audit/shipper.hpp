@@ -5,11 +5,11 @@
 #pragma once
 
 #include "app/audit/otlp.hpp"
+#include "app/audit/reader.hpp"
 #include "app/config/config.hpp"
 #include "app/supervisor/state_directory.hpp"
-#include "proxy/audit/reader.hpp"
 #include "proxy/core/json.hpp"
-#include "proxy/net/http_client.hpp"
+#include "proxy/net/http/http_client.hpp"
 
 namespace postern {
 

@@ -6,7 +6,7 @@
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/address_guard.hpp"
-#include "proxy/wire/git.hpp"
+#include "proxy/wire/content/git.hpp"
 
 namespace postern {
 namespace {

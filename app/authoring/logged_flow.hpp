@@ -1,7 +1,7 @@
 // Flows from the audit log, and what a policy would decide about them.
 #pragma once
 
-#include "proxy/audit/index.hpp"
+#include "app/audit/index/index.hpp"
 #include "proxy/policy/policy.hpp"
 
 namespace postern {

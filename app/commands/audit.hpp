@@ -1,9 +1,9 @@
 // What the commands that read the audit log share.
 #pragma once
 
+#include "app/audit/index/index.hpp"
 #include "app/commands/command.hpp"
-#include "proxy/audit/index.hpp"
-#include "proxy/audit/keys.hpp"
+#include "broker/audit/keys.hpp"
 
 namespace postern {
 

@@ -4,10 +4,10 @@
 
 #include "app/audit/output.hpp"
 #include "app/audit/shipper.hpp"
+#include "app/audit/verify/verify.hpp"
 #include "app/commands/audit.hpp"
 #include "app/commands/reach.hpp"
-#include "proxy/audit/housekeeping.hpp"
-#include "proxy/audit/verify.hpp"
+#include "broker/audit/housekeeping.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 

@@ -1,7 +1,7 @@
 #include "app/commands/reach.hpp"
 #include "app/supervisor/broker_setup.hpp"
 #include "app/supervisor/children.hpp"
-#include "proxy/net/sockets.hpp"
+#include "proxy/io/sockets.hpp"
 
 namespace postern {
 namespace {

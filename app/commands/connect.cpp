@@ -13,8 +13,8 @@
 #include "proxy/core/c_ptr.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/net/sockets.hpp"
-#include "proxy/net/uplink.hpp"
+#include "proxy/io/sockets.hpp"
+#include "proxy/net/dial/uplink.hpp"
 #include "sandbox-glue/launch/init.hpp"
 #include "sandbox-glue/network/sandbox_network.hpp"
 

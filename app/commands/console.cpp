@@ -6,7 +6,7 @@
 #include "app/commands/audit.hpp"
 #include "app/console/server.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/net/process.hpp"
+#include "proxy/io/process.hpp"
 #include "proxy/policy/console_address.hpp"
 
 namespace postern {

@@ -6,7 +6,7 @@
 #include "app/supervisor/children.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/net/sockets.hpp"
+#include "proxy/io/sockets.hpp"
 
 namespace postern {
 namespace {

@@ -2,9 +2,9 @@
 #include "app/supervisor/state_directory.hpp"
 #include "proxy/core/json.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/flow/confinement.hpp"
+#include "proxy/process/confinement.hpp"
 #include "sandbox-glue/launch/sandbox.hpp"
-#include "sandbox-glue/trust.hpp"
+#include "sandbox-glue/trust/trust.hpp"
 
 namespace postern {
 namespace {

@@ -7,12 +7,12 @@
 #include "proxy/core/json.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/address_guard.hpp"
-#include "proxy/policy/guards.hpp"
+#include "proxy/policy/credentials/guards.hpp"
 #include "proxy/policy/method.hpp"
 #include "proxy/policy/policy.hpp"
-#include "proxy/wire/git.hpp"
-#include "proxy/wire/graphql.hpp"
-#include "proxy/wire/method_override.hpp"
+#include "proxy/wire/content/git.hpp"
+#include "proxy/wire/content/graphql.hpp"
+#include "proxy/wire/content/method_override.hpp"
 
 namespace postern {
 namespace {

@@ -1,4 +1,4 @@
-#include "sandbox-glue/home.hpp"
+#include "sandbox-glue/view/home.hpp"
 
 #include <cstdio>
 

@@ -7,7 +7,7 @@
 #include "app/commands/reach.hpp"
 #include "app/control/question_feed.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/net/process.hpp"
+#include "proxy/io/process.hpp"
 
 namespace postern {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "app/commands/command.hpp"
 #include "app/control/client.hpp"
-#include "proxy/net/loop.hpp"
+#include "proxy/io/loop.hpp"
 
 namespace postern {
 

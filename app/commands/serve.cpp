@@ -3,8 +3,8 @@
 #include "app/commands/exit_flags.hpp"
 #include "app/supervisor/supervisor.hpp"
 #include "app/supervisor/systemd.hpp"
-#include "proxy/net/off_loop.hpp"
-#include "proxy/net/process.hpp"
+#include "proxy/io/off_loop.hpp"
+#include "proxy/io/process.hpp"
 
 namespace postern {
 namespace {

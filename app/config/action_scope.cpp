@@ -3,7 +3,7 @@
 
 #include "app/config/sections.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/wire/git.hpp"
+#include "proxy/wire/content/git.hpp"
 
 namespace postern {
 namespace {

@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <functional>
 
-#include "broker/source_settings.hpp"
 #include "proxy/audit/settings.hpp"
 #include "proxy/core/secret.hpp"
+#include "proxy/ipc/source_settings.hpp"
 #include "proxy/policy/settings.hpp"
 
 namespace postern {

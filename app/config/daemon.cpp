@@ -3,7 +3,7 @@
 
 #include "app/config/sections.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/net/http_client.hpp"
+#include "proxy/net/http/http_client.hpp"
 
 namespace postern {
 namespace {

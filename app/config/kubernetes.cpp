@@ -1,5 +1,5 @@
 #include "app/config/sections.hpp"
-#include "proxy/net/http_client.hpp"
+#include "proxy/net/http/http_client.hpp"
 #include "sandbox-glue/environment.hpp"
 
 namespace postern {

@@ -13,7 +13,7 @@
 #include "proxy/core/files.hpp"
 #include "proxy/core/json.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/net/process.hpp"
+#include "proxy/io/process.hpp"
 #include "proxy/policy/path.hpp"
 #include "sandbox-glue/environment.hpp"
 

@@ -9,7 +9,7 @@
 #include "broker/source_schema.hpp"
 #include "proxy/core/json.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/net/process.hpp"
+#include "proxy/io/process.hpp"
 
 namespace postern {
 namespace {

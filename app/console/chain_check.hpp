@@ -4,7 +4,7 @@
 #include <mutex>
 #include <thread>
 
-#include "proxy/audit/verify.hpp"
+#include "app/audit/verify/verify.hpp"
 
 namespace postern {
 

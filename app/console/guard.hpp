@@ -2,7 +2,7 @@
 #pragma once
 
 #include "app/console/route.hpp"
-#include "proxy/wire/message.hpp"
+#include "proxy/wire/http/message.hpp"
 
 namespace postern {
 

@@ -5,7 +5,7 @@
 
 #include "app/console/route.hpp"
 #include "app/supervisor/state_directory.hpp"
-#include "proxy/net/stream.hpp"
+#include "proxy/io/stream.hpp"
 
 namespace postern {
 

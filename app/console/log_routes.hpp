@@ -1,8 +1,8 @@
 // The routes that read the audit log.
 #pragma once
 
+#include "app/audit/index/index.hpp"
 #include "app/console/route.hpp"
-#include "proxy/audit/index.hpp"
 
 namespace postern {
 

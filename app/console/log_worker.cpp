@@ -5,7 +5,7 @@
 #include <atomic>
 
 #include "proxy/core/unique_fd.hpp"
-#include "proxy/net/loop.hpp"
+#include "proxy/io/loop.hpp"
 
 namespace postern {
 

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "app/console/log_routes.hpp"
-#include "proxy/net/task.hpp"
+#include "proxy/io/task.hpp"
 
 namespace postern {
 

@@ -4,8 +4,8 @@
 #include "app/console/chain_check.hpp"
 #include "app/console/live_routes.hpp"
 #include "app/console/log_worker.hpp"
-#include "proxy/net/sockets.hpp"
-#include "proxy/wire/message.hpp"
+#include "proxy/io/sockets.hpp"
+#include "proxy/wire/http/message.hpp"
 
 namespace postern {
 

@@ -8,7 +8,7 @@
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/session/stated_reason.hpp"
-#include "proxy/wire/http1.hpp"
+#include "proxy/wire/http/http1.hpp"
 
 namespace postern {
 namespace {

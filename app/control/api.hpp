@@ -5,8 +5,8 @@
 #include "app/supervisor/ca_rotation.hpp"
 #include "app/supervisor/question_board.hpp"
 #include "app/supervisor/session_environment.hpp"
-#include "proxy/net/stream.hpp"
-#include "proxy/wire/message.hpp"
+#include "proxy/io/stream.hpp"
+#include "proxy/wire/http/message.hpp"
 
 namespace postern {
 

@@ -5,7 +5,7 @@
 
 #include "app/control/documents.hpp"
 #include "app/supervisor/state_directory.hpp"
-#include "proxy/net/loop.hpp"
+#include "proxy/io/loop.hpp"
 
 namespace postern {
 

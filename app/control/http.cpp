@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include "proxy/core/files.hpp"
-#include "proxy/net/process.hpp"
+#include "proxy/io/process.hpp"
 
 namespace postern {
 

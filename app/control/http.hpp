@@ -3,8 +3,8 @@
 
 #include <sys/socket.h>
 
-#include "proxy/net/stream.hpp"
-#include "proxy/wire/http1.hpp"
+#include "proxy/io/stream.hpp"
+#include "proxy/wire/http/http1.hpp"
 
 namespace postern {
 

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "app/control/client.hpp"
-#include "proxy/net/loop.hpp"
+#include "proxy/io/loop.hpp"
 
 namespace postern {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "app/control/api.hpp"
-#include "proxy/net/sockets.hpp"
+#include "proxy/io/sockets.hpp"
 
 namespace postern {
 

@@ -1,7 +1,7 @@
 #include "app/kubernetes/pod_listener.hpp"
 
 #include "proxy/flow/denial.hpp"
-#include "proxy/net/stream.hpp"
+#include "proxy/io/stream.hpp"
 
 namespace postern {
 namespace {

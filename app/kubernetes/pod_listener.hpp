@@ -3,7 +3,7 @@
 #pragma once
 
 #include "app/kubernetes/turn_away_log.hpp"
-#include "proxy/net/sockets.hpp"
+#include "proxy/io/sockets.hpp"
 
 namespace postern {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "proxy/session/messages.hpp"
+#include "proxy/ipc/session_messages.hpp"
 
 namespace postern {
 

@@ -10,10 +10,10 @@
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/net/sockets.hpp"
+#include "proxy/io/sockets.hpp"
 #include "sandbox-glue/launch/job_control.hpp"
 #include "sandbox-glue/network/ports.hpp"
-#include "sandbox-glue/view.hpp"
+#include "sandbox-glue/view/view.hpp"
 
 namespace postern {
 namespace {

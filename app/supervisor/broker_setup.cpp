@@ -3,9 +3,9 @@
 #include "app/supervisor/ca_rotation.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/policy/credential_check.hpp"
+#include "proxy/policy/credentials/check.hpp"
 #include "sandbox-glue/environment.hpp"
-#include "sandbox-glue/trust.hpp"
+#include "sandbox-glue/trust/trust.hpp"
 
 namespace postern {
 namespace {

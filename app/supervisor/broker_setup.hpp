@@ -3,7 +3,7 @@
 
 #include "app/config/config.hpp"
 #include "app/supervisor/state_directory.hpp"
-#include "broker/messages.hpp"
+#include "proxy/ipc/broker_messages.hpp"
 
 namespace postern {
 

@@ -4,7 +4,7 @@
 #include "app/supervisor/stored_format.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/files.hpp"
-#include "proxy/net/wall_timer.hpp"
+#include "proxy/io/wall_timer.hpp"
 
 namespace postern {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "app/supervisor/session_environment.hpp"
-#include "broker/authority_messages.hpp"
+#include "proxy/ipc/authority_messages.hpp"
 
 namespace postern {
 

@@ -12,8 +12,8 @@
 #include "app/supervisor/internal_commands.hpp"
 #include "broker/broker_process.hpp"
 #include "proxy/core/log_line.hpp"
-#include "proxy/flow/proxy_process.hpp"
-#include "proxy/net/sockets.hpp"
+#include "proxy/io/sockets.hpp"
+#include "proxy/process/proxy_process.hpp"
 #include "sandbox-glue/environment.hpp"
 
 namespace postern {

@@ -1,8 +1,8 @@
 // The proxy and the broker, as the supervisor sees them.
 #pragma once
 
-#include "proxy/net/channel.hpp"
-#include "proxy/net/process.hpp"
+#include "proxy/io/channel.hpp"
+#include "proxy/io/process.hpp"
 
 namespace postern {
 

@@ -1,7 +1,7 @@
 // A session's exit as plain data, and the one place that turns it into sockets.
 #pragma once
 
-#include "proxy/session/messages.hpp"
+#include "proxy/ipc/session_messages.hpp"
 
 namespace postern {
 

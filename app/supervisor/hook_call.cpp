@@ -10,10 +10,10 @@
 #include "proxy/core/files.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/net/http_client.hpp"
-#include "proxy/net/process.hpp"
+#include "proxy/io/process.hpp"
+#include "proxy/net/http/http_client.hpp"
 #include "sandbox-glue/environment.hpp"
-#include "sandbox-glue/trust.hpp"
+#include "sandbox-glue/trust/trust.hpp"
 
 namespace postern {
 namespace {

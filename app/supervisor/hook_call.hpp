@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/config/config.hpp"
-#include "proxy/net/task.hpp"
+#include "proxy/io/task.hpp"
 
 namespace postern {
 

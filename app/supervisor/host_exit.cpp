@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "proxy/core/text.hpp"
-#include "proxy/net/sockets.hpp"
+#include "proxy/io/sockets.hpp"
 
 namespace postern {
 namespace {

@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 
 #include "proxy/core/files.hpp"
-#include "proxy/net/tls_context.hpp"
-#include "sandbox-glue/trust.hpp"
+#include "proxy/net/tls/context.hpp"
+#include "sandbox-glue/trust/trust.hpp"
 
 namespace postern {
 namespace {

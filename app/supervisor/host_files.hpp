@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "proxy/session/messages.hpp"
+#include "proxy/ipc/session_messages.hpp"
 
 namespace postern {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "app/config/reader.hpp"
-#include "broker/source_settings.hpp"
+#include "proxy/ipc/source_settings.hpp"
 
 namespace postern {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "app/commands/command.hpp"
-#include "broker/messages.hpp"
-#include "proxy/net/sockets.hpp"
+#include "proxy/io/sockets.hpp"
+#include "proxy/ipc/broker_messages.hpp"
 
 namespace postern {
 

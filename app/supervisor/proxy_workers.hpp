@@ -2,7 +2,7 @@
 // session stays on one for life.
 #pragma once
 
-#include "proxy/session/upkeep_messages.hpp"
+#include "proxy/ipc/upkeep_messages.hpp"
 
 namespace postern {
 

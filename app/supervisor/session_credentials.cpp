@@ -3,10 +3,10 @@
 
 #include "app/commands/command.hpp"
 #include "app/supervisor/sessions.hpp"
-#include "broker/messages.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/policy/credential_check.hpp"
-#include "proxy/policy/guards.hpp"
+#include "proxy/ipc/broker_messages.hpp"
+#include "proxy/policy/credentials/check.hpp"
+#include "proxy/policy/credentials/guards.hpp"
 
 namespace postern {
 namespace {

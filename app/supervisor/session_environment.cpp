@@ -9,9 +9,9 @@
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/files.hpp"
 #include "sandbox-glue/network/sandbox_network.hpp"
-#include "sandbox-glue/trust.hpp"
-#include "sandbox-glue/view/java_store.hpp"
-#include "sandbox-glue/view/nss_store.hpp"
+#include "sandbox-glue/trust/java_store.hpp"
+#include "sandbox-glue/trust/nss_store.hpp"
+#include "sandbox-glue/trust/trust.hpp"
 
 namespace postern {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "app/supervisor/sessions.hpp"
-#include "proxy/flow/sandbox_setup.hpp"
+#include "proxy/flow/site/sandbox_setup.hpp"
 #include "sandbox-glue/environment.hpp"
 
 namespace postern {

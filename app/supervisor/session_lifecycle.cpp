@@ -4,11 +4,11 @@
 #include "app/supervisor/children.hpp"
 #include "app/supervisor/saved_answers.hpp"
 #include "app/supervisor/sessions.hpp"
-#include "broker/messages.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/net/sockets.hpp"
-#include "proxy/net/wall_timer.hpp"
+#include "proxy/io/sockets.hpp"
+#include "proxy/io/wall_timer.hpp"
+#include "proxy/ipc/broker_messages.hpp"
 
 namespace postern {
 namespace {

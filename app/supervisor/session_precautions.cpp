@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "app/supervisor/sessions.hpp"
-#include "proxy/net/process.hpp"
+#include "proxy/io/process.hpp"
 
 namespace postern {
 namespace {

@@ -2,7 +2,7 @@
 #include "app/commands/command.hpp"
 #include "app/supervisor/sessions.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/net/off_loop.hpp"
+#include "proxy/io/off_loop.hpp"
 
 namespace postern {
 namespace {

@@ -6,7 +6,7 @@
 #include "app/supervisor/state_check.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/net/off_loop.hpp"
+#include "proxy/io/off_loop.hpp"
 
 namespace postern {
 namespace {

@@ -8,7 +8,7 @@
 #include "app/supervisor/session_events.hpp"
 #include "app/supervisor/session_store.hpp"
 #include "app/supervisor/tenant_credentials.hpp"
-#include "proxy/session/shared_listener_messages.hpp"
+#include "proxy/ipc/shared_listener_messages.hpp"
 
 namespace postern {
 

@@ -10,7 +10,7 @@
 #include "app/supervisor/question_board.hpp"
 #include "app/supervisor/session_environment.hpp"
 #include "app/supervisor/state_check.hpp"
-#include "proxy/net/sockets.hpp"
+#include "proxy/io/sockets.hpp"
 
 namespace postern {
 namespace {

@@ -8,7 +8,7 @@
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/wire/sigv4.hpp"
+#include "proxy/wire/secrets/sigv4.hpp"
 
 namespace postern {
 namespace {

@@ -7,8 +7,8 @@
 #include <cstdlib>
 
 #include "broker/sources/issuer.hpp"
-#include "proxy/net/process.hpp"
-#include "proxy/wire/sigv4.hpp"
+#include "proxy/io/process.hpp"
+#include "proxy/wire/secrets/sigv4.hpp"
 
 namespace postern {
 namespace {

@@ -9,7 +9,7 @@
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/policy/credential_places.hpp"
+#include "proxy/policy/credentials/places.hpp"
 
 namespace postern {
 namespace {

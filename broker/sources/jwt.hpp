@@ -1,7 +1,7 @@
 #pragma once
 
-#include "broker/messages.hpp"
 #include "broker/sources/source.hpp"
+#include "proxy/ipc/broker_messages.hpp"
 
 namespace postern {
 

@@ -7,7 +7,7 @@
 #include "proxy/core/result.hpp"
 #include "proxy/core/secret.hpp"
 #include "proxy/core/time.hpp"
-#include "proxy/net/task.hpp"
+#include "proxy/io/task.hpp"
 
 namespace postern {
 

@@ -6,7 +6,7 @@
 
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/wire/masking.hpp"
+#include "proxy/wire/secrets/masking.hpp"
 
 namespace postern {
 namespace {

@@ -1,8 +1,9 @@
 // Each line of the input is a message to a real broker, from a proxy that has been taken over.
+#include "proxy/ipc/broker_messages.hpp"
+
 #include <thread>
 
 #include "broker/broker_process.hpp"
-#include "broker/messages.hpp"
 #include "net/far_end.hpp"
 #include "proxy/audit/checkpoint.hpp"
 #include "proxy/core/files.hpp"

@@ -6,7 +6,7 @@
 
 #include "proxy/core/c_ptr.hpp"
 #include "proxy/wire/byte_reader.hpp"
-#include "proxy/wire/http2.hpp"
+#include "proxy/wire/http/http2.hpp"
 #include "wire/http1_reading.hpp"
 
 namespace postern {

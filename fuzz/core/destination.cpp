@@ -1,5 +1,5 @@
 // Host names, addresses, ranges and destinations: each has one spelling, which parses to itself.
-#include "proxy/core/destination.hpp"
+#include "proxy/core/names/destination.hpp"
 
 #include <arpa/inet.h>
 

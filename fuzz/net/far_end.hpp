@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "proxy/core/ensure.hpp"
-#include "proxy/net/sockets.hpp"
+#include "proxy/io/sockets.hpp"
 
 namespace postern {
 

@@ -1,6 +1,6 @@
 // The input is what an HTTP/2 client sends after its preface. Each request is answered with itself.
 #include "net/far_end.hpp"
-#include "proxy/net/http2_client.hpp"
+#include "proxy/net/http/http2_client.hpp"
 #include "target.hpp"
 #include "wire/http1_properties.hpp"
 

@@ -1,11 +1,10 @@
 // Input: a byte of switches, then a target and `name:value` fields, one to a line. Byte 1 stands
 // for the placeholder.
-#include "proxy/policy/credential_check.hpp"
-
 #include <bitset>
 
 #include "proxy/core/text.hpp"
-#include "proxy/policy/credential_places.hpp"
+#include "proxy/policy/credentials/check.hpp"
+#include "proxy/policy/credentials/places.hpp"
 #include "target.hpp"
 
 namespace postern {

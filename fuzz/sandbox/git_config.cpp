@@ -1,7 +1,7 @@
 // Whatever a sandbox writes into git's config, one review leaves nothing for a second to refuse.
-#include "sandbox-glue/view/git_config.hpp"
+#include "sandbox-glue/workspace/git_config.hpp"
 
-#include "sandbox-glue/view/git_review.hpp"
+#include "sandbox-glue/workspace/git_review.hpp"
 #include "target.hpp"
 
 void postern::fuzz(std::string_view input) {

@@ -1,4 +1,4 @@
-#include "sandbox-glue/view/git_layout.hpp"
+#include "sandbox-glue/workspace/git_layout.hpp"
 #include "target.hpp"
 
 void postern::fuzz(std::string_view input) {

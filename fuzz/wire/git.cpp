@@ -1,5 +1,5 @@
 // The input is tried as a request's target, as the body of a push, and as an LFS batch.
-#include "proxy/wire/git.hpp"
+#include "proxy/wire/content/git.hpp"
 
 #include "target.hpp"
 

@@ -1,5 +1,5 @@
 // The input is tried as a document, as a JSON body, and as a URL's query.
-#include "proxy/wire/graphql.hpp"
+#include "proxy/wire/content/graphql.hpp"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 // Input: a mode, a seed for the cuts, then a body in which byte 1 stands for the secret, byte 2 for
 // its first half and byte 3 for its second.
-#include "proxy/wire/masking.hpp"
+#include "proxy/wire/secrets/masking.hpp"
 
 #include <array>
 #include <map>
@@ -10,7 +10,7 @@
 #include <zlib.h>
 
 #include "proxy/wire/byte_reader.hpp"
-#include "proxy/wire/inflater.hpp"
+#include "proxy/wire/http/inflater.hpp"
 #include "target.hpp"
 
 namespace postern {

@@ -1,5 +1,5 @@
 // The input is the body of a POST.
-#include "proxy/wire/mcp.hpp"
+#include "proxy/wire/content/mcp.hpp"
 
 #include "proxy/core/json.hpp"
 #include "target.hpp"

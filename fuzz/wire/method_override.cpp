@@ -1,5 +1,5 @@
 // The input is tried as a query, as a field's value, as both kinds of form, and as JSON.
-#include "proxy/wire/method_override.hpp"
+#include "proxy/wire/content/method_override.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "proxy/wire/http1.hpp"
+#include "proxy/wire/http/http1.hpp"
 #include "target.hpp"
 
 void postern::fuzz(std::string_view input) {

@@ -1,5 +1,5 @@
 // Input: an Authorization value, a target, then `name:value` fields, one to a line.
-#include "proxy/wire/sigv4.hpp"
+#include "proxy/wire/secrets/sigv4.hpp"
 
 #include <span>
 

@@ -1,5 +1,5 @@
 // Input: the size of the pieces, then a server's frames.
-#include "proxy/wire/websocket.hpp"
+#include "proxy/wire/http/websocket.hpp"
 
 #include <array>
 #include <vector>

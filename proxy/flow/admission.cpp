@@ -2,11 +2,11 @@
 
 #include "proxy/core/limits.hpp"
 #include "proxy/flow/denial.hpp"
-#include "proxy/flow/inspection.hpp"
-#include "proxy/flow/internal_site.hpp"
+#include "proxy/flow/http/inspection.hpp"
+#include "proxy/flow/http/request.hpp"
 #include "proxy/flow/peek.hpp"
-#include "proxy/flow/request.hpp"
-#include "proxy/net/http1_client.hpp"
+#include "proxy/flow/site/site.hpp"
+#include "proxy/net/http/http1_client.hpp"
 #include "proxy/wire/socks5.hpp"
 
 namespace postern {

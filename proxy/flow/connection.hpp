@@ -1,10 +1,10 @@
 // What the way of a request has to hand.
 #pragma once
 
-#include "proxy/flow/leaf_cache.hpp"
+#include "proxy/flow/http/leaf_cache.hpp"
 #include "proxy/flow/leases.hpp"
-#include "proxy/flow/sandbox_setup.hpp"
-#include "proxy/net/origin_pool.hpp"
+#include "proxy/flow/site/sandbox_setup.hpp"
+#include "proxy/net/http/origin_pool.hpp"
 #include "proxy/session/flow.hpp"
 #include "proxy/session/password_guesses.hpp"
 

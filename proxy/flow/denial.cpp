@@ -6,9 +6,9 @@
 
 #include "proxy/core/shell.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/wire/aws_error.hpp"
-#include "proxy/wire/http1.hpp"
-#include "proxy/wire/http2.hpp"
+#include "proxy/wire/http/http1.hpp"
+#include "proxy/wire/http/http2.hpp"
+#include "proxy/wire/secrets/aws_error.hpp"
 
 namespace postern {
 namespace {

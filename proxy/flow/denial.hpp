@@ -1,7 +1,7 @@
 // Replies of Postern's own.
 #pragma once
 
-#include "proxy/net/exchange.hpp"
+#include "proxy/net/http/exchange.hpp"
 #include "proxy/session/flow.hpp"
 
 namespace postern {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "proxy/net/wall_timer.hpp"
-#include "proxy/policy/credential_aws.hpp"
-#include "proxy/policy/credential_check.hpp"
+#include "proxy/io/wall_timer.hpp"
+#include "proxy/policy/credentials/aws.hpp"
+#include "proxy/policy/credentials/check.hpp"
 #include "proxy/policy/policy.hpp"
 
 namespace postern {

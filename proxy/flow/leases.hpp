@@ -1,9 +1,9 @@
 // The real values of one session's credentials, for as long as the broker lends them.
 #pragma once
 
-#include "proxy/flow/broker_messages.hpp"
-#include "proxy/net/dialer.hpp"
-#include "proxy/wire/masking.hpp"
+#include "proxy/ipc/lease_messages.hpp"
+#include "proxy/net/dial/dialer.hpp"
+#include "proxy/wire/secrets/masking.hpp"
 
 namespace postern {
 

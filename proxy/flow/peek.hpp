@@ -1,9 +1,9 @@
 // Looks at the start of a stream without consuming it.
 #pragma once
 
-#include "proxy/net/stream.hpp"
+#include "proxy/io/stream.hpp"
 #include "proxy/wire/client_hello.hpp"
-#include "proxy/wire/http1.hpp"
+#include "proxy/wire/http/http1.hpp"
 
 namespace postern {
 

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "proxy/wire/actions.hpp"
+#include "proxy/wire/content/actions.hpp"
 
 namespace postern {
 

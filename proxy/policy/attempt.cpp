@@ -3,8 +3,8 @@
 #include "proxy/core/text.hpp"
 #include "proxy/policy/method.hpp"
 #include "proxy/policy/policy.hpp"
-#include "proxy/wire/method_override.hpp"
-#include "proxy/wire/websocket.hpp"
+#include "proxy/wire/content/method_override.hpp"
+#include "proxy/wire/http/websocket.hpp"
 
 namespace postern {
 

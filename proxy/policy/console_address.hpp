@@ -1,6 +1,6 @@
 #pragma once
 
-#include "proxy/core/address.hpp"
+#include "proxy/core/names/address.hpp"
 
 namespace postern {
 

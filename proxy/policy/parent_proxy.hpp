@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "proxy/core/destination.hpp"
+#include "proxy/core/names/destination.hpp"
 #include "proxy/core/secret.hpp"
 
 namespace postern {

@@ -7,7 +7,7 @@
 #include "proxy/policy/answers.hpp"
 #include "proxy/policy/grant.hpp"
 #include "proxy/policy/settings.hpp"
-#include "proxy/wire/message.hpp"
+#include "proxy/wire/http/message.hpp"
 
 namespace postern {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "proxy/core/destination.hpp"
+#include "proxy/core/names/destination.hpp"
 #include "proxy/policy/action_scope.hpp"
 
 namespace postern {

@@ -1,7 +1,7 @@
 #include "proxy/session/audit_log.hpp"
 
 #include "proxy/core/log_line.hpp"
-#include "proxy/session/notary_messages.hpp"
+#include "proxy/ipc/notary_messages.hpp"
 
 namespace postern {
 namespace {

@@ -3,7 +3,7 @@
 #include "proxy/audit/settings.hpp"
 #include "proxy/audit/writer.hpp"
 #include "proxy/core/reason.hpp"
-#include "proxy/net/channel.hpp"
+#include "proxy/io/channel.hpp"
 
 namespace postern {
 

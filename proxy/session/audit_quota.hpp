@@ -4,7 +4,7 @@
 #include "proxy/audit/record.hpp"
 #include "proxy/core/reason.hpp"
 #include "proxy/core/time.hpp"
-#include "proxy/net/loop.hpp"
+#include "proxy/io/loop.hpp"
 #include "proxy/session/ledger.hpp"
 
 namespace postern {

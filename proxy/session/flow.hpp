@@ -1,9 +1,9 @@
 // One request or tunnel, from its decision to its close. This is the one place that logs either.
 #pragma once
 
-#include "proxy/net/relay.hpp"
+#include "proxy/io/relay.hpp"
 #include "proxy/session/session.hpp"
-#include "proxy/wire/message.hpp"
+#include "proxy/wire/http/message.hpp"
 
 namespace postern {
 

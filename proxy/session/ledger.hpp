@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "proxy/core/hostname.hpp"
+#include "proxy/core/names/hostname.hpp"
 #include "proxy/core/unique_fd.hpp"
 
 namespace postern {

@@ -5,9 +5,9 @@
 #include <utility>
 #include <vector>
 
-#include "proxy/core/address.hpp"
-#include "proxy/core/hostname.hpp"
 #include "proxy/core/limits.hpp"
+#include "proxy/core/names/address.hpp"
+#include "proxy/core/names/hostname.hpp"
 
 namespace postern {
 

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "proxy/core/reason.hpp"
-#include "proxy/net/loop.hpp"
+#include "proxy/io/loop.hpp"
 
 namespace postern {
 

@@ -3,8 +3,8 @@
 
 #include <list>
 
+#include "proxy/ipc/session_messages.hpp"
 #include "proxy/policy/policy.hpp"
-#include "proxy/session/messages.hpp"
 
 namespace postern {
 

@@ -4,8 +4,8 @@
 
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/ipc/upkeep_messages.hpp"
 #include "proxy/session/flow.hpp"
-#include "proxy/session/upkeep_messages.hpp"
 
 namespace postern {
 

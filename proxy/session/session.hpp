@@ -1,8 +1,8 @@
 // One sandbox: its policy, its answers, and its open flows.
 #pragma once
 
-#include "proxy/net/dialer.hpp"
-#include "proxy/net/relay.hpp"
+#include "proxy/io/relay.hpp"
+#include "proxy/net/dial/dialer.hpp"
 #include "proxy/session/audit_log.hpp"
 #include "proxy/session/audit_quota.hpp"
 #include "proxy/session/name_table.hpp"

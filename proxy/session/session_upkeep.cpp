@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "proxy/core/text.hpp"
+#include "proxy/ipc/upkeep_messages.hpp"
 #include "proxy/session/flow.hpp"
-#include "proxy/session/upkeep_messages.hpp"
 
 namespace postern {
 namespace {

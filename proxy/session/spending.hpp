@@ -1,7 +1,7 @@
 // Holds one session to its budget.
 #pragma once
 
-#include "proxy/core/destination.hpp"
+#include "proxy/core/names/destination.hpp"
 #include "proxy/core/reason.hpp"
 #include "proxy/policy/settings.hpp"
 #include "proxy/session/ledger.hpp"

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "proxy/core/destination.hpp"
+#include "proxy/core/names/destination.hpp"
 #include "proxy/core/reason.hpp"
 
 namespace postern {

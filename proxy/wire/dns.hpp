@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "proxy/core/address.hpp"
-#include "proxy/core/hostname.hpp"
+#include "proxy/core/names/address.hpp"
+#include "proxy/core/names/hostname.hpp"
 
 namespace postern {
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "proxy/core/address.hpp"
+#include "proxy/core/names/address.hpp"
 
 namespace postern {
 

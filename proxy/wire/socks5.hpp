@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "proxy/core/destination.hpp"
+#include "proxy/core/names/destination.hpp"
 #include "proxy/core/reason.hpp"
 #include "proxy/core/secret.hpp"
 

@@ -5,7 +5,7 @@
 #include "proxy/core/files.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/net/connector.hpp"
+#include "proxy/net/dial/connector.hpp"
 #include "sandbox-glue/kubernetes/objects.hpp"
 
 namespace postern::kubernetes {

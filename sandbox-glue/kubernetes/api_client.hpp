@@ -4,8 +4,8 @@
 
 #include <filesystem>
 
-#include "proxy/net/http1_io.hpp"
-#include "proxy/net/http_client.hpp"
+#include "proxy/net/http/http1_io.hpp"
+#include "proxy/net/http/http_client.hpp"
 
 namespace postern::kubernetes {
 

@@ -2,8 +2,8 @@
 // list or an event unreadable.
 #pragma once
 
-#include "proxy/core/address.hpp"
 #include "proxy/core/json.hpp"
+#include "proxy/core/names/address.hpp"
 
 namespace postern::kubernetes {
 

@@ -13,7 +13,7 @@
 
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/net/sockets.hpp"
+#include "proxy/io/sockets.hpp"
 #include "sandbox-glue/launch/syscall_filter.hpp"
 
 namespace postern {

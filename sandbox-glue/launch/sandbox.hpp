@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "proxy/net/process.hpp"
+#include "proxy/io/process.hpp"
 #include "sandbox-glue/launch/init.hpp"
 #include "sandbox-glue/network/sandbox_network.hpp"
 

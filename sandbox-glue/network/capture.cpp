@@ -2,7 +2,7 @@
 
 #include <netinet/in.h>
 
-#include "proxy/net/sockets.hpp"
+#include "proxy/io/sockets.hpp"
 
 namespace postern {
 

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "proxy/core/address.hpp"
+#include "proxy/core/names/address.hpp"
 #include "sandbox-glue/network/routing.hpp"
 
 namespace postern {

@@ -16,7 +16,7 @@
 
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/net/sockets.hpp"
+#include "proxy/io/sockets.hpp"
 #include "sandbox-glue/network/interfaces.hpp"
 #include "sandbox-glue/network/namespace_job.hpp"
 #include "sandbox-glue/network/sandbox_network.hpp"

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "proxy/net/task.hpp"
+#include "proxy/io/task.hpp"
 #include "sandbox-glue/network/tap.hpp"
 
 namespace postern {

@@ -5,7 +5,7 @@
 #include <array>
 #include <csignal>
 
-#include "proxy/net/sockets.hpp"
+#include "proxy/io/sockets.hpp"
 
 namespace postern {
 namespace {

@@ -7,8 +7,8 @@
 #include <iterator>
 
 #include "proxy/core/limits.hpp"
-#include "proxy/net/relay.hpp"
-#include "proxy/net/sockets.hpp"
+#include "proxy/io/relay.hpp"
+#include "proxy/io/sockets.hpp"
 
 namespace postern {
 namespace {

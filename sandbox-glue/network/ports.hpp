@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <deque>
 
-#include "proxy/net/loop.hpp"
+#include "proxy/io/loop.hpp"
 #include "sandbox-glue/network/sandbox_network.hpp"
 
 namespace postern {

@@ -7,7 +7,7 @@
 
 #include <tuple>
 
-#include "proxy/net/sockets.hpp"
+#include "proxy/io/sockets.hpp"
 #include "sandbox-glue/launch/cures.hpp"
 
 namespace postern {

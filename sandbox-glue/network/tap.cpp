@@ -12,7 +12,7 @@
 
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/net/sockets.hpp"
+#include "proxy/io/sockets.hpp"
 #include "sandbox-glue/network/nftables.hpp"
 
 namespace postern {

@@ -1,7 +1,7 @@
 // A virtual machine's tap device, in the caller's network namespace.
 #pragma once
 
-#include "proxy/core/address.hpp"
+#include "proxy/core/names/address.hpp"
 #include "sandbox-glue/network/capture.hpp"
 
 namespace postern {

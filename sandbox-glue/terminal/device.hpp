@@ -7,7 +7,7 @@
 #include <string>
 
 #include "proxy/core/unique_fd.hpp"
-#include "proxy/net/loop.hpp"
+#include "proxy/io/loop.hpp"
 
 namespace postern {
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "sandbox-glue/environment.hpp"
-#include "sandbox-glue/view/git_config.hpp"
 #include "sandbox-glue/view/mounts.hpp"
+#include "sandbox-glue/workspace/git_config.hpp"
 
 namespace postern::view {
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "sandbox-glue/view/git_layout.hpp"
+#include "sandbox-glue/workspace/git_layout.hpp"
 
 namespace postern::view {
 namespace {

@@ -1,8 +1,8 @@
 // The host's directories that the user gives to the sandbox.
 #pragma once
 
-#include "sandbox-glue/view.hpp"
 #include "sandbox-glue/view/mounts.hpp"
+#include "sandbox-glue/view/view.hpp"
 
 namespace postern::view {
 

@@ -7,11 +7,11 @@
 #include <climits>
 #include <set>
 
-#include "proxy/net/process.hpp"
-#include "sandbox-glue/trust.hpp"
+#include "proxy/io/process.hpp"
+#include "sandbox-glue/trust/java_store.hpp"
+#include "sandbox-glue/trust/nss_store.hpp"
+#include "sandbox-glue/trust/trust.hpp"
 #include "sandbox-glue/view/directory.hpp"
-#include "sandbox-glue/view/java_store.hpp"
-#include "sandbox-glue/view/nss_store.hpp"
 
 namespace postern::view {
 namespace {

@@ -1,8 +1,8 @@
 // The parts of the view that come from the operating system.
 #pragma once
 
-#include "sandbox-glue/view.hpp"
 #include "sandbox-glue/view/mounts.hpp"
+#include "sandbox-glue/view/view.hpp"
 
 namespace postern::view {
 

@@ -6,7 +6,7 @@
 
 #include "proxy/core/text.hpp"
 #include "sandbox-glue/view/directory.hpp"
-#include "sandbox-glue/view/secrets.hpp"
+#include "sandbox-glue/workspace/secrets.hpp"
 
 namespace postern::view {
 namespace {

@@ -1,4 +1,4 @@
-"""What the proxy process gives up. tests/unit/flow/confinement_test.cpp tries each thing."""
+"""What the proxy process gives up. tests/unit/process/confinement_test.cpp tries each thing."""
 
 import json
 import os

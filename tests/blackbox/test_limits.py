@@ -135,7 +135,9 @@ def test_connections_that_are_already_open_cannot_pass_the_memory_limit(postern,
     connections = [flooder.tunnel("api.test", 80) for _ in range(400)]
     with served_throughout(neighbour, origin):
         for connection in connections:
-            connection.send("GET / HTTP/1.1\r\nX: " + "y" * 60000)
+            # The cut can come before a head's last piece is sent.
+            with contextlib.suppress(ConnectionError):
+                connection.send("GET / HTTP/1.1\r\nX: " + "y" * 60000)
         # Their heads alone would take 23 MiB.
         wait_for(lambda: open_connections(postern) < 200)
 

@@ -17,7 +17,8 @@ endif()
 
 # One program per layer, unit_NAME, from the directory of that name.
 add_custom_target(unit_tests)
-foreach(layer core wire policy audit net session flow broker sandbox app)
+file(GLOB layers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+foreach(layer ${layers})
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   if(sources)
     add_executable(unit_${layer} EXCLUDE_FROM_ALL ${sources})

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "catch.hpp"
-#include "proxy/net/loop.hpp"
+#include "proxy/io/loop.hpp"
 
 namespace postern {
 

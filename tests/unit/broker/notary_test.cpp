@@ -1,10 +1,11 @@
-#include "broker/audit_notary.hpp"
+#include "broker/audit/notary.hpp"
+
+#include "broker/audit/housekeeping.hpp"
+#include "broker/audit/keys.hpp"
 #include "broker/skipping_clock.hpp"
 #include "faults.hpp"
-#include "proxy/audit/housekeeping.hpp"
-#include "proxy/audit/keys.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/net/sockets.hpp"
+#include "proxy/io/sockets.hpp"
 #include "waiting.hpp"
 
 namespace postern {

@@ -3,9 +3,9 @@
 
 #include <deque>
 
-#include "broker/source_settings.hpp"
-#include "proxy/net/http1_client.hpp"
-#include "proxy/net/sockets.hpp"
+#include "proxy/io/sockets.hpp"
+#include "proxy/ipc/source_settings.hpp"
+#include "proxy/net/http/http1_client.hpp"
 
 namespace postern {
 

@@ -1,5 +1,5 @@
 // Host names, addresses, ranges and destinations. These are values only: nothing is dialled.
-#include "proxy/core/destination.hpp"
+#include "proxy/core/names/destination.hpp"
 
 #include <tuple>
 #include <utility>

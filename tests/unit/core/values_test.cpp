@@ -6,10 +6,10 @@
 
 #include "catch.hpp"
 #include "proxy/core/crypto.hpp"
-#include "proxy/core/destination.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/json.hpp"
+#include "proxy/core/names/destination.hpp"
 #include "proxy/core/reason.hpp"
 #include "proxy/core/secret.hpp"
 #include "proxy/core/text.hpp"

@@ -1,10 +1,10 @@
 // A request's body and its forwarding, against an origin that does what no real one can be made to.
 #include "catch.hpp"
 #include "proxy/core/limits.hpp"
-#include "proxy/flow/forwarder.hpp"
-#include "proxy/net/http1_client.hpp"
-#include "proxy/net/sockets.hpp"
-#include "proxy/wire/websocket.hpp"
+#include "proxy/flow/http/forwarder.hpp"
+#include "proxy/io/sockets.hpp"
+#include "proxy/net/http/http1_client.hpp"
+#include "proxy/wire/http/websocket.hpp"
 
 namespace postern {
 namespace {

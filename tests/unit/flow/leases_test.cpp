@@ -2,7 +2,7 @@
 
 #include "catch.hpp"
 #include "policy/judge.hpp"
-#include "proxy/net/sockets.hpp"
+#include "proxy/io/sockets.hpp"
 
 namespace postern {
 namespace {

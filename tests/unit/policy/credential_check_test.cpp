@@ -1,9 +1,8 @@
-#include "proxy/policy/credential_check.hpp"
-
 #include "catch.hpp"
 #include "proxy/core/encoding.hpp"
-#include "proxy/policy/credential_aws.hpp"
-#include "proxy/policy/credential_places.hpp"
+#include "proxy/policy/credentials/aws.hpp"
+#include "proxy/policy/credentials/check.hpp"
+#include "proxy/policy/credentials/places.hpp"
 
 namespace postern {
 namespace {

@@ -1,4 +1,4 @@
-#include "sandbox-glue/view/repository.hpp"
+#include "sandbox-glue/workspace/repository.hpp"
 
 #include <sys/syscall.h>
 #include <unistd.h>

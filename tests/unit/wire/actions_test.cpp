@@ -1,10 +1,10 @@
 #include "catch.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/wire/git.hpp"
-#include "proxy/wire/graphql.hpp"
-#include "proxy/wire/mcp.hpp"
-#include "proxy/wire/method_override.hpp"
+#include "proxy/wire/content/git.hpp"
+#include "proxy/wire/content/graphql.hpp"
+#include "proxy/wire/content/mcp.hpp"
+#include "proxy/wire/content/method_override.hpp"
 
 namespace postern {
 namespace {

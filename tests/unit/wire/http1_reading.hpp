@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "proxy/core/ensure.hpp"
-#include "proxy/wire/http1.hpp"
+#include "proxy/wire/http/http1.hpp"
 
 namespace postern {
 

@@ -1,4 +1,4 @@
-#include "proxy/wire/http1.hpp"
+#include "proxy/wire/http/http1.hpp"
 
 #include <utility>
 #include <vector>
@@ -6,7 +6,7 @@
 #include "catch.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/wire/http1_head.hpp"
+#include "proxy/wire/http/http1_head.hpp"
 #include "wire/http1_reading.hpp"
 
 namespace postern {

@@ -1,5 +1,5 @@
 // These checks stand behind nghttp2's own, which differ from release to release.
-#include "proxy/wire/http2.hpp"
+#include "proxy/wire/http/http2.hpp"
 
 #include <span>
 

@@ -1,4 +1,4 @@
-#include "proxy/wire/masking.hpp"
+#include "proxy/wire/secrets/masking.hpp"
 
 #include <dlfcn.h>
 
@@ -11,8 +11,8 @@
 
 #include "catch.hpp"
 #include "proxy/core/encoding.hpp"
-#include "proxy/wire/inflater.hpp"
-#include "proxy/wire/websocket.hpp"
+#include "proxy/wire/http/inflater.hpp"
+#include "proxy/wire/http/websocket.hpp"
 
 namespace {
 bool zlib_has_memory = true;

@@ -1,4 +1,4 @@
-#include "proxy/wire/sigv4.hpp"
+#include "proxy/wire/secrets/sigv4.hpp"
 
 #include <cstdlib>
 #include <set>
@@ -10,7 +10,7 @@
 #include "proxy/core/files.hpp"
 #include "proxy/core/json.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/wire/aws_error.hpp"
+#include "proxy/wire/secrets/aws_error.hpp"
 
 namespace postern {
 namespace {

@@ -1,4 +1,4 @@
-#include "proxy/wire/websocket.hpp"
+#include "proxy/wire/http/websocket.hpp"
 
 #include <openssl/evp.h>
 

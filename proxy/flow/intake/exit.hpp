@@ -1,0 +1,13 @@
+#pragma once
+
+#include "proxy/flow/connection.hpp"
+#include "proxy/ipc/shared_listener_messages.hpp"
+
+namespace postern {
+
+// Serves one of a session's sockets until it is cancelled. Its connections may outlive it.
+Task<> serve_exit(LiveSession& live, ExitSettings settings, UniqueFd socket);
+// Serves a proxy client that the supervisor has accepted.
+Result<Done> adopt_client(LiveSession& live, const AdoptClient& message, Descriptors sockets);
+
+}  // namespace postern

@@ -1,0 +1,119 @@
+#include "proxy/flow/intake/synthetic_dns.hpp"
+
+#include <array>
+
+#include "proxy/core/limits.hpp"
+#include "proxy/core/log_line.hpp"
+#include "proxy/io/sockets.hpp"
+#include "proxy/wire/dns.hpp"
+
+namespace postern {
+namespace {
+
+// The last of the table is kept for names that the policy lists, since a protocol with no SNI or
+// Host needs an address of its own. A wildcard covers any number of them, and so gets only a part.
+std::size_t room_for(Session& session, const Hostname& name) {
+  std::size_t room = limits::synthetic_names;
+  if (session.names().size() < room) return room;
+  const PolicySettings& policy = session.policy().settings();
+  const std::string_view text = name.to_string();
+  for (const auto* rules : {&policy.allow, &policy.ask}) {
+    for (const Rule& rule : *rules) {
+      const Hostname* listed = rule.host.host.name();
+      if (listed == nullptr) continue;
+      if (!rule.host.wildcard && *listed == name) return limits::listed_synthetic_names;
+      if (rule.host.wildcard && rule.protocol == Protocol::tcp &&
+          text.ends_with("." + listed->to_string())) {
+        room = limits::wildcard_synthetic_names;
+      }
+    }
+  }
+  return room;
+}
+
+IpAddress address_for(Session& session, const Hostname& name) {
+  const auto entry = session.enter_name(name, room_for(session, name));
+  const IpAddress address = entry ? entry->address : NameTable::shared_address();
+  if (entry ? !entry->is_new : !session.names().note_overflow()) return address;
+  Record record = session.record("dns");
+  record.text("host", name.to_string()).text("synthetic_address", address.to_string());
+  if (!entry) {
+    record.flag("table_full", true);
+    log_line(fmt::format(
+        "session '{}' has looked up {} names, and no more can be stored; others now share one "
+        "address, and are told apart by SNI or Host",
+        session.name(), session.names().size()));
+  }
+  session.log(std::move(record));
+  return address;
+}
+
+// Empty if the message deserves no reply.
+std::string answer_query(Session& session, std::string_view message) {
+  const auto query = parse_dns_query(message);
+  if (!query) return {};
+  if (!query->name || !query->wants_ipv4) return write_dns_reply(*query, query->status);
+  return write_dns_reply(*query, DnsStatus::ok, address_for(session, *query->name));
+}
+
+void answer_datagram(Session& session, int socket) {
+  std::array<char, limits::dns_message_bytes> message{};
+  SocketAddress sender;
+  const auto got =
+      ::recvfrom(socket, message.data(), message.size(), 0, sender.get(), &sender.length);
+  if (got <= 0) return;
+  const auto reply = answer_query(session, {message.data(), static_cast<std::size_t>(got)});
+  if (!reply.empty()) ::sendto(socket, reply.data(), reply.size(), 0, sender.get(), sender.length);
+}
+
+Task<bool> receive_at_least(Stream& stream, std::size_t count) {
+  while (stream.input().size() < count) {
+    const auto received = co_await stream.receive();
+    if (received != Received::data) co_return false;
+  }
+  co_return true;
+}
+
+Task<bool> answer_framed_query(Session& session, Stream& client) {
+  bool arrived = co_await receive_at_least(client, 2);
+  if (!arrived) co_return false;
+  const auto prefix = client.input().view();
+  const auto length = std::size_t{static_cast<unsigned char>(prefix[0])} << 8U |
+                      static_cast<unsigned char>(prefix[1]);
+  if (length > limits::dns_message_bytes) co_return false;
+  arrived = co_await receive_at_least(client, 2 + length);
+  if (!arrived) co_return false;
+  const auto reply = answer_query(session, client.input().view().substr(2, length));
+  if (reply.empty()) co_return false;
+  client.input().consume(2 + length);
+  client.send(std::string{static_cast<char>(reply.size() >> 8U), static_cast<char>(reply.size())});
+  client.send(reply);
+  const auto drained = co_await client.drain();
+  co_return drained.has_value();
+}
+
+}  // namespace
+
+Task<> serve_dns_datagrams(Session& session, UniqueFd socket) {
+  Watch watch(socket.get());
+  while (true) {
+    co_await watch.readable();
+    answer_datagram(session, socket.get());
+  }
+}
+
+Task<> serve_dns_client(Session& session, UniqueFd socket) {
+  Socket client(std::move(socket));
+  co_await serve_dns_stream(session, client);
+}
+
+Task<> serve_dns_stream(Session& session, Stream& client) {
+  while (true) {
+    const auto more = co_await within(limits::head_time, answer_framed_query(session, client));
+    if (more != true) break;
+    co_await next_turn();
+  }
+  co_await client.close_gracefully();
+}
+
+}  // namespace postern

@@ -1,0 +1,156 @@
+#include "proxy/flow/site/policy_pages.hpp"
+
+#include <algorithm>
+
+#include "proxy/core/encoding.hpp"
+#include "proxy/core/limits.hpp"
+#include "proxy/core/text.hpp"
+#include "proxy/session/stated_reason.hpp"
+
+namespace postern {
+namespace {
+
+constexpr std::size_t ask_form_bytes = 4096;
+constexpr std::string_view ask_usage =
+    "curl http://postern.internal/ask -d host=example.com -d 'reason=why the task needs it'";
+
+struct HostWish {
+  Destination destination;
+  std::string reason;
+};
+
+InternalReply internal_json_reply(const json::value& value) {
+  return {write_json(value) + "\n", "application/json"};
+}
+
+std::string ask_form_field(std::string_view form, std::string_view name) {
+  for (const auto pair : split(form, '&')) {
+    if (!pair.starts_with(name) || !pair.substr(name.size()).starts_with('=')) continue;
+    std::string value(pair.substr(name.size() + 1));
+    std::ranges::replace(value, '+', ' ');
+    return std::string(trim(percent_decode(value)));
+  }
+  return "";
+}
+
+Result<HostWish> parse_host_wish(std::string_view form) {
+  const auto host = ask_form_field(form, "host");
+  auto reason = ask_form_field(form, "reason");
+  if (host.empty() || reason.empty()) return fail("give a `host` and a `reason`");
+  if (reason.size() > stated_reason_bytes) {
+    return fail("the reason is over {} bytes", stated_reason_bytes);
+  }
+  if (to_lower(host + reason).contains("postern_placeholder")) {
+    return fail("a question must not hold a credential's placeholder");
+  }
+  auto authority = Authority::parse(host);
+  if (!authority) return fail("`host` takes NAME or NAME:PORT: {}", authority.error().message);
+  Destination destination{std::move(authority->host), authority->port.value_or(https_port)};
+  if (is_internal_site(destination)) return fail("this site needs no rule");
+  return HostWish{std::move(destination), std::move(reason)};
+}
+
+// The query and the body, as one form.
+Task<Result<HostWish>> read_host_wish(ClientExchange& client) {
+  const std::string target = client.request().target;
+  std::string form = target.contains('?') ? target.substr(target.find('?') + 1) + "&" : "";
+  while (form.size() <= ask_form_bytes) {
+    const auto piece = co_await client.read_body();
+    if (!piece) co_return fail("the form could not be read");
+    if (piece->empty()) co_return parse_host_wish(form);
+    form += *piece;
+  }
+  co_return fail("the form is over {} bytes", ask_form_bytes);
+}
+
+InternalReply reply_to_refused_wish(const Refusal& refusal) {
+  return {.body = fmt::format("{}: {}\n", code_of(refusal.reason), printable(refusal.detail)),
+          .status = http_status_of(refusal.reason)};
+}
+
+// How things stand for the next request. Nothing if the host is unlisted and could be asked for.
+std::optional<InternalReply> standing_of_wish(const Session& session, const Destination& wished) {
+  auto decision = session.decide({wished});
+  if (std::holds_alternative<Inspect>(decision)) decision = session.decide({wished, "GET", "/"});
+  if (const auto* refusal = std::get_if<Refusal>(&decision)) return reply_to_refused_wish(*refusal);
+  if (const auto* grant = std::get_if<Grant>(&decision)) {
+    return InternalReply{fmt::format("{}: {}\n", code_of(grant->reason()),
+                                     grant->rule().empty() ? wished.to_string() : grant->rule())};
+  }
+  const auto& rule = std::get<Ask>(decision).ask_rule;
+  if (rule.empty()) return std::nullopt;
+  return InternalReply{
+      .body = fmt::format("ask: the rule {} asks about each request, so send that.\n", rule),
+      .status = 409};
+}
+
+}  // namespace
+
+Task<InternalReply> rules_page(InternalRequest request) {
+  const Session& session = request.connection.session();
+  const PolicySettings& settings = session.policy().settings();
+  const char* unlisted = boost::describe::enum_to_string(settings.unlisted, "");
+  json::object document;
+  document["unlisted"] = unlisted;
+  std::string text = fmt::format(
+      "# Deny beats ask, and ask beats allow. Answers to questions are not listed.\nunlisted: {}\n",
+      unlisted);
+  const auto add = [&](std::string_view key, const std::vector<Rule>& rules) {
+    json::array lines;
+    text += fmt::format("{}:{}\n", key, rules.empty() ? " []" : "");
+    for (const Rule& rule : rules) {
+      lines.emplace_back(describe(rule));
+      text += fmt::format("  - {}\n", describe(rule));
+    }
+    document[key] = std::move(lines);
+  };
+  add("allow", settings.allow);
+  add("ask", settings.ask);
+  add("deny", settings.deny);
+  if (request.parameter("json")) co_return internal_json_reply(document);
+  if (settings.unlisted == Unlisted::ask)
+    text += fmt::format("# For another host: {}\n", ask_usage);
+  co_return InternalReply{std::move(text)};
+}
+
+Task<InternalReply> denials_page(InternalRequest request) {
+  auto denials = request.connection.session().summary().blocked;
+  std::ranges::reverse(denials);
+  if (request.parameter("json")) co_return internal_json_reply(to_json(denials));
+  InternalReply reply{denials.empty() ? "Nothing has been refused.\n" : ""};
+  for (const Blocked& denial : denials) {
+    reply.body += fmt::format("{} {} ({}x): {}\n",
+                              denial.destination.empty() ? "(no host)" : denial.destination,
+                              denial.reason, denial.count, denial.detail);
+    if (!denial.suggestion.empty()) reply.body += fmt::format("  needs: {}\n", denial.suggestion);
+  }
+  co_return reply;
+}
+
+Task<InternalReply> ask_page(InternalRequest request) {
+  auto read = co_await within(limits::handshake_time, read_host_wish(request.client));
+  Result<HostWish> wish = fail("the form did not arrive in time");
+  if (read) wish = std::move(*read);
+  if (!wish) {
+    co_return InternalReply{.body = fmt::format("bad_request: {}\nAsk like this: {}\n",
+                                                wish.error().message, ask_usage),
+                            .status = 400};
+  }
+  const Session& session = request.connection.session();
+  if (auto known = standing_of_wish(session, wish->destination)) co_return std::move(*known);
+
+  // This flow is never opened, so its grant leads nowhere.
+  Flow flow = request.connection.begin_request(
+      Attempt{wish->destination, "GET", path_stating(wish->reason)});
+  const auto answered = co_await unless(flow.authorize(), request.client.lost_interest());
+  if (!answered) co_return reply_to_refused_wish({Reason::prompt_timeout, "the client left"});
+  if (!*answered) co_return reply_to_refused_wish(answered->error());
+  if (auto known = standing_of_wish(session, wish->destination)) co_return std::move(*known);
+  co_return InternalReply{
+      .body =
+          "ask: the answer was `once`, which covers no later request. Send the request, and "
+          "it will be asked about.\n",
+      .status = 409};
+}
+
+}  // namespace postern

@@ -1,0 +1,98 @@
+#include "proxy/flow/site/setup_pages.hpp"
+
+#include "proxy/core/shell.hpp"
+
+namespace postern {
+namespace {
+
+using SetupRenderer = InternalReply (*)(const SandboxSetup&, const SandboxSetup::Variables&);
+
+std::string as_shell_exports(const SandboxSetup::Variables& variables) {
+  std::string text;
+  for (const auto& [name, value] : variables) {
+    text += fmt::format("export {}={}\n", name, shell_word(value));
+  }
+  return text;
+}
+
+InternalReply render_ca(const SandboxSetup& setup, const SandboxSetup::Variables& /*asked*/) {
+  return {setup.ca_pem, "application/x-pem-file"};
+}
+
+InternalReply render_exports(const SandboxSetup& /*setup*/, const SandboxSetup::Variables& asked) {
+  return {as_shell_exports(asked)};
+}
+
+InternalReply render_object(const SandboxSetup& /*setup*/, const SandboxSetup::Variables& asked) {
+  return {write_json(to_json(asked)) + "\n", "application/json"};
+}
+
+InternalReply render_list(const SandboxSetup& /*setup*/, const SandboxSetup::Variables& asked) {
+  InternalReply reply;
+  for (const auto& [name, value] : asked) reply.body += fmt::format("{}={}\n", name, value);
+  return reply;
+}
+
+// It runs in the caller's shell, so it must not exit, and sets nothing unless the files are there.
+InternalReply render_script(const SandboxSetup& setup, const SandboxSetup::Variables& asked) {
+  constexpr std::string_view script = R"(postern_dir=${{POSTERN_TRUST_DIR:-{0}}}
+if (
+  umask 022 && mkdir -p "$postern_dir" && cd "$postern_dir" &&
+  printf %s {1} >ca.pem &&
+  for roots in /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt \
+      /etc/ssl/ca-bundle.pem /etc/ssl/cert.pem /dev/null; do
+    if [ -r "$roots" ]; then break; fi
+  done &&
+  {{ cat "$roots" && echo && cat ca.pem; }} >bundle.pem
+); then
+{2}unset postern_dir
+else
+  echo "postern: cannot write to $postern_dir; set POSTERN_TRUST_DIR to another directory" >&2
+  false
+fi
+)";
+  std::string exports = as_shell_exports(asked);
+  for (const auto& [name, path] : setup.trust) {
+    exports += fmt::format("export {}=\"$postern_dir{}\"\n", name, path.substr(path.rfind('/')));
+  }
+  return {fmt::format(script, guest_trust_directory, shell_word(setup.ca_pem), exports)};
+}
+
+Task<InternalReply> setup_page(InternalRequest request, SetupRenderer render) {
+  LiveSession& live = request.connection.live();
+  auto setup = co_await live.setup.get(live.session);
+  InternalReply reply{.status = 503};
+  if (setup) {
+    auto asked = setup->placeholders;
+    if (request.parameter("trust")) asked.insert(setup->trust.begin(), setup->trust.end());
+    if (request.parameter("proxy")) asked.insert(setup->proxy.begin(), setup->proxy.end());
+    reply = render(*setup, asked);
+  } else {
+    reply.body = setup.error().message + "\n";
+  }
+  co_return reply;
+}
+
+}  // namespace
+
+Task<InternalReply> ca_certificate_page(InternalRequest request) {
+  return setup_page(request, render_ca);
+}
+
+Task<InternalReply> shell_env_page(InternalRequest request) {
+  return setup_page(request, render_exports);
+}
+
+Task<InternalReply> json_env_page(InternalRequest request) {
+  return setup_page(request, render_object);
+}
+
+Task<InternalReply> list_env_page(InternalRequest request) {
+  return setup_page(request, render_list);
+}
+
+Task<InternalReply> setup_script_page(InternalRequest request) {
+  return setup_page(request, render_script);
+}
+
+}  // namespace postern

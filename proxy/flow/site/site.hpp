@@ -1,0 +1,30 @@
+// `http://postern.internal/`, which the proxy answers itself on every port. No rule applies to it,
+// it is never dialled or asked about, and as nothing leaves, its requests are not logged.
+#pragma once
+
+#include "proxy/flow/http/request.hpp"
+
+namespace postern {
+
+inline constexpr std::string_view internal_site_name = "postern.internal";
+
+bool is_internal_site(const Destination& destination);
+
+// What a page is given. The pages are listed in internal_site.cpp.
+struct InternalRequest {
+  Connection& connection;
+  ClientExchange& client;
+
+  // Still percent-encoded, and empty for a bare `?name`.
+  std::optional<std::string_view> parameter(std::string_view name) const;
+};
+
+struct InternalReply {
+  std::string body;
+  std::string_view content_type = "text/plain";
+  int status = 200;
+};
+
+Task<> serve_internal_site(Connection& connection, ClientExchange& client, const Route& route);
+
+}  // namespace postern

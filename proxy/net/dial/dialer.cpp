@@ -1,0 +1,170 @@
+#include "proxy/net/dial/dialer.hpp"
+
+#include <ifaddrs.h>
+
+#include <algorithm>
+
+#include "proxy/core/c_ptr.hpp"
+#include "proxy/core/limits.hpp"
+#include "proxy/io/sockets.hpp"
+#include "proxy/net/dial/connector.hpp"
+#include "proxy/net/dial/uplink.hpp"
+#include "proxy/policy/address_guard.hpp"
+
+namespace postern {
+
+Dialer::Dialer(const NetworkSettings& settings, std::string system_roots_pem,
+               std::vector<Endpoint> own_sockets, ResolverFiles resolver_files)
+    : resolver_(settings, std::move(resolver_files)),
+      tls_(std::move(system_roots_pem.append("\n").append(settings.extra_roots_pem))),
+      settings_(settings),
+      own_sockets_(std::move(own_sockets)) {
+  std::ranges::sort(own_sockets_, {}, &Endpoint::port);
+}
+
+void Dialer::change_own_sockets(const std::vector<Endpoint>& added,
+                                const std::vector<Endpoint>& removed) {
+  change_endpoints(own_sockets_, added, removed);
+  std::ranges::sort(own_sockets_, {}, &Endpoint::port);
+}
+
+Verdict<> Dialer::refresh_host_addresses() {
+  const auto now = Clock::now();
+  if (now < host_addresses_expire_) return {};
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) {
+    return refuse(Reason::connect_failed, "{}",
+                  fail_errno("this host's own addresses can't be listed").error().message);
+  }
+  const CPtr<ifaddrs, ::freeifaddrs> interfaces(first);
+  host_addresses_.clear();
+  for (const auto* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    const auto own = entry->ifa_addr != nullptr ? endpoint_of(entry->ifa_addr) : std::nullopt;
+    if (own) host_addresses_.push_back(own->address);
+  }
+  host_addresses_expire_ = now + std::chrono::seconds(1);
+  return {};
+}
+
+Verdict<> Dialer::check(const Grant& grant, const IpAddress& address) {
+  // An earlier list will do for a connection that is already open.
+  if (auto listed = refresh_host_addresses(); !listed && host_addresses_.empty()) return listed;
+  const auto on_that_port =
+      std::ranges::equal_range(own_sockets_, grant.destination().port, {}, &Endpoint::port);
+  return check_address(
+      grant, address,
+      {settings_.private_ranges, host_addresses_, on_that_port, settings_.closed_ranges});
+}
+
+Verdict<> Dialer::check(const Grant& grant, const Peer& peer) {
+  return peer.via_parent() ? Verdict<>() : check(grant, peer.address());
+}
+
+bool Dialer::reaches_all_of(const Grant& grant, const Reach& earlier) const {
+  const auto has_all = [](const std::vector<Cidr>& ranges, const std::vector<Cidr>& wanted) {
+    return ranges == wanted || std::ranges::all_of(wanted, [&ranges](const Cidr& range) {
+             return std::ranges::find(ranges, range) != ranges.end();
+           });
+  };
+  const NetworkSettings& before = earlier.dialer->settings_;
+  return has_all(grant.addresses(), earlier.granted) &&
+         has_all(settings_.private_ranges, before.private_ranges) &&
+         has_all(before.closed_ranges, settings_.closed_ranges);
+}
+
+Verdict<> Dialer::keep_permitted(const Grant& grant, std::vector<IpAddress>& addresses) {
+  Verdict<> last_refusal;
+  std::erase_if(addresses, [&](const IpAddress& address) {
+    auto checked = check(grant, address);
+    const bool refused = !checked;
+    if (refused) last_refusal = std::move(checked);
+    return refused;
+  });
+  if (addresses.empty()) return last_refusal;
+  return {};
+}
+
+Verdict<> Dialer::check_known_addresses(const Grant& grant) {
+  auto known = resolver_.known_addresses(grant.destination().host);
+  if (!known) return {};
+  return keep_permitted(grant, *known);
+}
+
+Task<Verdict<Dialled>> Dialer::dial(const Grant& grant) {
+  const auto* parent = parent_for(settings_, grant.destination(), Cargo::other);
+  return parent != nullptr ? dial_by_parent(grant, *parent, true) : dial_directly(grant);
+}
+
+Task<Verdict<Dialled>> Dialer::dial_plain_http(const Grant& grant) {
+  const auto* parent = parent_for(settings_, grant.destination(), Cargo::plain_http);
+  if (parent == nullptr) return dial_directly(grant);
+  // Most HTTP proxies refuse CONNECT to port 80.
+  return dial_by_parent(grant, *parent, parent->kind == ParentProxy::Kind::socks5);
+}
+
+// The parent looks the name up, and may take any of its addresses. Where this host can look it up
+// too, every one must be permitted. Where it can't, the parent's own rules are the guard.
+Task<Verdict<>> Dialer::check_for_parent(const Grant& grant) {
+  const Host& host = grant.destination().host;
+  const auto found = co_await within(limits::parent_lookup_time, resolver_.resolve(host));
+  if (!found || !*found) co_return {};
+  if (auto listed = refresh_host_addresses(); !listed) co_return listed;
+  for (const auto& address : **found) {
+    if (auto checked = check(grant, address); !checked) co_return checked;
+  }
+  co_return {};
+}
+
+Task<Verdict<Dialled>> Dialer::dial_by_parent(const Grant& grant, const ParentProxy& parent,
+                                              bool tunnel) {
+  auto checked = co_await check_for_parent(grant);
+  if (!checked) co_return pass(checked);
+  const Destination& destination = grant.destination();
+  auto connecting = tunnel ? tunnel_through(parent, destination, resolver_, tls_)
+                           : connect_to_parent(parent, resolver_, tls_);
+  auto uplink = co_await connecting;
+  if (!uplink) {
+    co_return refuse(Reason::connect_failed, "cannot connect to {}: {}", destination.to_string(),
+                     uplink.error().message);
+  }
+  Dialled dialled{std::move(uplink->stream), Peer(destination, uplink->parent_address)};
+  dialled.peer.via_parent_ = true;
+  if (!tunnel) dialled.proxy_authorization = proxy_authorization(parent);
+  co_return dialled;
+}
+
+Task<Verdict<Dialled>> Dialer::dial_directly(const Grant& grant) {
+  const Destination& destination = grant.destination();
+  auto addresses = co_await resolver_.resolve(destination.host);
+  if (!addresses) {
+    co_return refuse(Reason::dns_failed, "{} can't be looked up: {}", destination.host.to_string(),
+                     addresses.error().message);
+  }
+  if (auto listed = refresh_host_addresses(); !listed) co_return pass(listed);
+  if (auto permitted = keep_permitted(grant, *addresses); !permitted) co_return pass(permitted);
+  auto connected = co_await connect_any(std::move(*addresses), destination.port);
+  if (!connected) {
+    co_return refuse(Reason::connect_failed, "cannot connect to {}: {}", destination.to_string(),
+                     connected.error().message);
+  }
+  co_return Dialled{std::move(connected->socket), Peer(destination, connected->address)};
+}
+
+Task<Verdict<Dialled>> Dialer::dial_verified(const Grant& grant, Alpn offer) {
+  auto dialled = co_await dial(grant);
+  if (!dialled) co_return dialled;
+  const Destination& destination = grant.destination();
+  auto secured = co_await within(limits::handshake_time,
+                                 tls_.connect(std::move(dialled->stream), destination.host, offer));
+  if (!secured || !*secured) {
+    co_return refuse(Reason::origin_tls_failed, "TLS with {} failed: {}", destination.to_string(),
+                     secured ? secured->error().message : "the handshake took too long");
+  }
+  dialled->speaks_http2 = (**secured)->alpn() == "h2";
+  dialled->ignored_alpn = (**secured)->alpn().empty();
+  dialled->stream = std::move(**secured);
+  dialled->peer.verified_ = true;
+  co_return dialled;
+}
+
+}  // namespace postern

@@ -1,0 +1,228 @@
+#include "proxy/net/dial/resolver.hpp"
+
+#include <ares.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <mutex>
+
+#include "proxy/core/c_ptr.hpp"
+#include "proxy/core/crypto.hpp"
+#include "proxy/core/limits.hpp"
+#include "proxy/core/text.hpp"
+#include "proxy/io/sockets.hpp"
+
+namespace postern {
+namespace {
+
+using Addresses = std::vector<IpAddress>;
+
+constexpr std::chrono::milliseconds dns_retry_check_time{200};
+// A laptop's resolvers change with its network, so an idle channel reads them again after this.
+constexpr std::chrono::seconds dns_settings_life{5};
+
+struct Lookup {
+  std::optional<Result<Addresses>> result;
+  Signal finished;
+};
+
+Result<Addresses> addresses_in(const ares_addrinfo* answer) {
+  Addresses addresses;
+  for (const auto* node = answer->nodes; node != nullptr; node = node->ai_next) {
+    const auto endpoint = endpoint_of(node->ai_addr);
+    if (endpoint && std::ranges::count(addresses, endpoint->address) == 0) {
+      addresses.push_back(endpoint->address);
+    }
+  }
+  if (addresses.empty()) return fail("it has no address");
+  return addresses;
+}
+
+// c-ares 1.18 keys its query ids from `rand` if it can't open /dev/urandom, as the proxy can't.
+void seed_query_ids() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    alignas(std::int32_t) static std::array<char, 256> state;
+    ::initstate(1, state.data(), state.size());
+    constexpr std::size_t header = sizeof(std::int32_t);
+    std::ranges::copy(random_bytes(state.size() - header), state.begin() + header);
+  });
+}
+
+std::vector<std::string> servers_to_ask(const NetworkSettings& settings,
+                                        const ResolverFiles& files) {
+  std::vector<std::string> servers;
+  servers.reserve(settings.dns.size());
+  for (const auto& server : settings.dns) servers.push_back(server.to_string());
+  if (!servers.empty()) return servers;
+  for (const auto& server : files.servers) {
+    const auto zone = std::min(server.find('%'), server.size());
+    const auto address = IpAddress::parse(std::string_view(server).substr(0, zone));
+    if (address) servers.push_back(Endpoint{*address, 53}.to_string() + server.substr(zone));
+  }
+  return servers;
+}
+
+int use_servers(ares_channel channel, std::vector<std::string> servers) {
+  if (servers.empty()) return ARES_SUCCESS;
+  const int status = ares_set_servers_ports_csv(channel, join(servers, ",").c_str());
+  // An older c-ares can't use one that names its interface.
+  const auto has_zone = [](const std::string& server) { return server.contains('%'); };
+  if (status == ARES_SUCCESS || std::erase_if(servers, has_zone) == 0) return status;
+  return use_servers(channel, std::move(servers));
+}
+
+}  // namespace
+
+class Resolver::Dns {
+ public:
+  explicit Dns(std::vector<std::string> servers) : servers_(std::move(servers)) {
+    seed_query_ids();
+  }
+  ~Dns() { channel_.reset(); }
+
+  Task<Result<Addresses>> look_up(std::string name) {
+    if (auto opened = open(); !opened) co_return pass(opened);
+    const auto under_way = open_queries_.find(name);
+    auto lookup = under_way != open_queries_.end() ? under_way->second : ask(name);
+    if (!lookup) co_return fail("too many other names are waiting for the resolver");
+    while (!lookup->result) co_await lookup->finished;
+    co_return *lookup->result;
+  }
+
+ private:
+  // c-ares calls back exactly once, perhaps after the caller has gone.
+  struct Query {
+    Dns& dns;
+    std::string name;
+    Charge charge{&Holdings::lookups, 1};
+  };
+  struct DnsSocket {
+    std::optional<Watch> watch;  // none once c-ares has closed it
+    bool wants_writing = false;
+    bool has_writer = false;
+  };
+
+  // Null past the limits. A query can't be withdrawn, so it counts even when its caller has gone.
+  std::shared_ptr<Lookup> ask(const std::string& name) {
+    if (open_queries_.size() >= limits::all_open_lookups ||
+        (current_holdings != nullptr && current_holdings->lookups >= limits::open_lookups)) {
+      return nullptr;
+    }
+    auto lookup = open_queries_[name] = std::make_shared<Lookup>();
+    const ares_addrinfo_hints hints{
+        .ai_flags = ARES_AI_NOSORT, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
+    ares_getaddrinfo(channel_.get(), name.c_str(), nullptr, &hints, on_answer,
+                     new Query{*this, name});
+    if (!std::exchange(is_retrying_, true)) jobs_.spawn(retry_while_open());
+    return lookup;
+  }
+
+  Task<> retry_while_open() {
+    while (!open_queries_.empty()) {
+      co_await sleep_for(dns_retry_check_time);
+      if (channel_) ares_process_fd(channel_.get(), ARES_SOCKET_BAD, ARES_SOCKET_BAD);
+    }
+    is_retrying_ = false;
+  }
+
+  Result<> open() {
+    if (channel_ && (!open_queries_.empty() || Clock::now() < opened_at_ + dns_settings_life))
+      return {};
+    channel_.reset();
+    ares_options options{};
+    options.flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES;
+    options.timeout = 2000;
+    options.tries = 3;
+    options.sock_state_cb = on_socket_state;
+    options.sock_state_cb_data = this;
+    ares_channel made = nullptr;
+    int status = ares_init_options(&made, &options,
+                                   ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES |
+                                       ARES_OPT_DOMAINS | ARES_OPT_SOCK_STATE_CB);
+    CPtr<ares_channeldata, ares_destroy> channel(made);
+    if (status == ARES_SUCCESS) status = use_servers(made, servers_);
+    if (status != ARES_SUCCESS) return fail("the resolver can't start: {}", ares_strerror(status));
+    channel_ = std::move(channel);
+    opened_at_ = Clock::now();
+    return {};
+  }
+
+  static void on_answer(void* argument, int status, int /*timeouts*/, ares_addrinfo* found) {
+    const std::unique_ptr<Query> query(static_cast<Query*>(argument));
+    const CPtr<ares_addrinfo, ares_freeaddrinfo> answer(found);
+    const auto lookup = query->dns.open_queries_.extract(query->name).mapped();
+    if (status == ARES_SUCCESS) {
+      lookup->result = addresses_in(found);
+    } else {
+      lookup->result = fail("{}", to_lower(ares_strerror(status)));
+    }
+    lookup->finished.notify();
+  }
+
+  static void on_socket_state(void* argument, ares_socket_t fd, int readable, int writable) {
+    Dns& dns = *static_cast<Dns*>(argument);
+    auto& socket = dns.sockets_[fd];
+    if (readable == 0 && writable == 0) {
+      if (socket) socket->watch.reset();
+      dns.sockets_.erase(fd);
+      return;
+    }
+    if (!socket) {
+      socket = std::make_shared<DnsSocket>();
+      socket->watch.emplace(fd);
+      dns.jobs_.spawn(dns.read_answers(fd, socket));
+    }
+    socket->wants_writing = writable != 0;
+    if (socket->wants_writing && !std::exchange(socket->has_writer, true)) {
+      dns.jobs_.spawn(dns.write_queries(fd, socket));
+    }
+  }
+
+  Task<> read_answers(int fd, std::shared_ptr<DnsSocket> socket) {
+    while (socket->watch) {
+      co_await socket->watch->readable();
+      if (socket->watch) ares_process_fd(channel_.get(), fd, ARES_SOCKET_BAD);
+    }
+  }
+
+  Task<> write_queries(int fd, std::shared_ptr<DnsSocket> socket) {
+    while (socket->watch && socket->wants_writing) {
+      co_await socket->watch->writable();
+      if (socket->watch) ares_process_fd(channel_.get(), ARES_SOCKET_BAD, fd);
+    }
+    socket->has_writer = false;
+  }
+
+  std::vector<std::string> servers_;
+  std::map<int, std::shared_ptr<DnsSocket>> sockets_;
+  std::map<std::string, std::shared_ptr<Lookup>> open_queries_;  // by name
+  bool is_retrying_ = false;
+  Clock::time_point opened_at_;
+  Jobs jobs_;
+  CPtr<ares_channeldata, ares_destroy> channel_;
+};
+
+Resolver::Resolver(const NetworkSettings& settings, ResolverFiles files)
+    : fixed_(settings.hosts),
+      files_(std::move(files)),
+      dns_(std::make_unique<Dns>(servers_to_ask(settings, files_))) {}
+
+Resolver::~Resolver() = default;
+
+std::optional<Addresses> Resolver::known_addresses(const Host& host) const {
+  if (const auto* literal = host.address()) return Addresses{*literal};
+  const auto fixed = fixed_.find(host.name()->to_string());
+  if (fixed == fixed_.end() || fixed->second.empty()) return std::nullopt;
+  return fixed->second;
+}
+
+Task<Result<Addresses>> Resolver::resolve(Host host) {
+  if (auto known = known_addresses(host)) co_return std::move(*known);
+  if (auto listed = files_.addresses_of(host.to_string()); !listed.empty()) co_return listed;
+  auto found = co_await within(limits::lookup_time, dns_->look_up(host.to_string()));
+  if (!found) co_return fail("the resolver did not answer");
+  co_return std::move(*found);
+}
+
+}  // namespace postern

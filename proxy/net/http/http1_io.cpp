@@ -1,0 +1,60 @@
+#include "proxy/net/http/http1_io.hpp"
+
+namespace postern {
+
+// Gives the data of a `data` event, and nothing for the others.
+template <class Head>
+Task<Verdict<std::string_view>> Http1Reader<Head>::next_event() {
+  while (true) {
+    auto step = parser_.next(stream_.input().view());
+    if (!step) co_return pass(step);
+    stream_.input().consume(step->consumed);
+    finished_ = step->event == ParseStep::Event::end;
+    if (finished_) stream_.shrink();  // the other direction may go on for hours
+    if (step->event != ParseStep::Event::need_more) co_return step->data;
+
+    const auto received = co_await stream_.receive();
+    if (!received) {
+      was_reset_ = true;
+      co_return refuse(Reason::bad_request, "the connection broke: {}", received.error().message);
+    }
+    if (*received == Received::end) {
+      if (auto whole = parser_.finish(); !whole) co_return pass(whole);
+      if (!stream_.ended_cleanly()) {
+        co_return refuse(Reason::bad_request, "the connection closed without TLS's closing alert");
+      }
+    }
+  }
+}
+
+template <class Head>
+Task<Verdict<Head>> Http1Reader<Head>::read_head() {
+  auto event = co_await next_event();
+  if (!event) co_return pass(event);
+  Head head = parser_.take_head();
+  finished_ = !head.framing.has_body();
+  if (finished_) stream_.shrink();
+  co_return head;
+}
+
+template <class Head>
+Task<Verdict<std::string_view>> Http1Reader<Head>::read_body() {
+  return next_event();
+}
+
+template class Http1Reader<RequestHead>;
+template class Http1Reader<ResponseHead>;
+
+void write_http1_body(Stream& stream, const Framing& framing, std::string_view piece) {
+  if (piece.empty() || !framing.has_body()) return;
+  const bool chunked = framing.kind == Framing::Kind::streamed;
+  if (chunked) stream.send(chunk_start(piece.size()));
+  stream.send(piece);
+  if (chunked) stream.send(chunk_end);
+}
+
+void end_http1_body(Stream& stream, const Framing& framing, const Fields& trailers) {
+  if (framing.kind == Framing::Kind::streamed) stream.send(last_chunk(trailers));
+}
+
+}  // namespace postern

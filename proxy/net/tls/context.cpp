@@ -1,0 +1,179 @@
+#include "proxy/net/tls/context.hpp"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+
+#include "proxy/core/crypto.hpp"
+#include "proxy/core/ensure.hpp"
+#include "proxy/core/files.hpp"
+#include "proxy/net/tls/roots.hpp"
+
+namespace postern {
+namespace {
+
+using ContextPtr = CPtr<SSL_CTX, SSL_CTX_free>;
+using CertificatePtr = CPtr<X509, X509_free>;
+
+const unsigned char* as_octets(std::string_view text) {
+  return reinterpret_cast<const unsigned char*>(text.data());
+}
+
+// In the order of preference, each after its length.
+const std::string_view& protocol_list(Alpn alpn) {
+  static constexpr std::string_view http1 = "\x08http/1.1\x08http/1.0";
+  static constexpr std::string_view either = "\x02h2\x08http/1.1\x08http/1.0";
+  return alpn == Alpn::http1 ? http1 : either;
+}
+
+ContextPtr make_tls_context(const SSL_METHOD* method) {
+  ContextPtr context(SSL_CTX_new(method));
+  ensure(context != nullptr, "OpenSSL can be set up");
+  SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
+  SSL_CTX_set_options(context.get(), SSL_OP_NO_RENEGOTIATION | SSL_OP_CIPHER_SERVER_PREFERENCE);
+  SSL_CTX_set_mode(context.get(), SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
+  SSL_CTX_set_session_cache_mode(context.get(), SSL_SESS_CACHE_OFF);
+  SSL_CTX_set_ciphersuites(
+      context.get(), "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
+  return context;
+}
+
+int verify_with_roots(X509_STORE_CTX* verification, void* roots) {
+  X509_STORE* store = X509_STORE_CTX_get0_store(verification);
+  const auto* chain = X509_STORE_CTX_get0_untrusted(verification);
+  for (int at = 0; at < sk_X509_num(chain); ++at) {
+    static_cast<Roots*>(roots)->supply(sk_X509_value(chain, at), store);
+  }
+  return X509_verify_cert(verification) == 1 ? 1 : 0;
+}
+
+bool expect_host(SSL* ssl, const Host& host) {
+  const std::string text = host.to_string();
+  if (host.address() != nullptr) {
+    return X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), text.c_str()) == 1;
+  }
+  SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+  return SSL_set_tlsext_host_name(ssl, text.c_str()) == 1 && SSL_set1_host(ssl, text.c_str()) == 1;
+}
+
+int select_protocol(SSL* ssl, const unsigned char** chosen, unsigned char* chosen_length,
+                    const unsigned char* offered, unsigned offered_length, void* /*unused*/) {
+  const auto& accepted = *static_cast<const std::string_view*>(SSL_get_app_data(ssl));
+  const int outcome =
+      SSL_select_next_proto(const_cast<unsigned char**>(chosen), chosen_length, as_octets(accepted),
+                            static_cast<unsigned>(accepted.size()), offered, offered_length);
+  // With no match the handshake goes on, so that the refusal can name the rule that is needed.
+  return outcome == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_NOACK;
+}
+
+}  // namespace
+
+Result<std::string> read_system_roots(const std::vector<std::string>& files) {
+  if (files.empty()) return read_file(X509_get_default_cert_file()).value_or("");
+  std::string pem;
+  for (const auto& file : files) {
+    auto text = read_file(file);
+    if (!text) return text;
+    pem.append(*text).append("\n");
+  }
+  return pem;
+}
+
+class ClientTls::State {
+ public:
+  explicit State(std::string roots_pem) : roots_(std::move(roots_pem)) {}
+
+  SSL_CTX* context() {
+    if (!context_) {
+      context_ = make_tls_context(TLS_client_method());
+      SSL_CTX_set_verify(context_.get(), SSL_VERIFY_PEER, nullptr);
+      SSL_CTX_set_cert_verify_callback(context_.get(), verify_with_roots, &roots_);
+      X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context_.get()), X509_V_FLAG_PARTIAL_CHAIN);
+    }
+    return context_.get();
+  }
+
+ private:
+  Roots roots_;
+  ContextPtr context_;
+};
+
+ClientTls::ClientTls(std::string roots_pem)
+    : state_(std::make_unique<State>(std::move(roots_pem))) {}
+
+ClientTls::~ClientTls() = default;
+
+Task<Result<std::unique_ptr<TlsStream>>> ClientTls::connect(std::unique_ptr<Stream> lower,
+                                                            Host host, Alpn offer) {
+  SslPtr ssl(SSL_new(state_->context()));
+  auto protocols = protocol_list(offer);
+  protocols.remove_suffix(std::string_view("\x08http/1.0").size());
+  if (!ssl || !expect_host(ssl.get(), host) ||
+      SSL_set_alpn_protos(ssl.get(), as_octets(protocols),
+                          static_cast<unsigned>(protocols.size())) != 0) {
+    ERR_clear_error();
+    co_return fail("TLS cannot be set up for that name");
+  }
+  SSL_set_connect_state(ssl.get());
+  auto stream = std::make_unique<TlsStream>(std::move(lower), std::move(ssl));
+  auto shaken = co_await stream->handshake();
+  if (!shaken) co_return pass(shaken);
+  co_return std::move(stream);
+}
+
+class CertificateChain {
+ public:
+  std::vector<CertificatePtr> certificates;
+};
+
+struct ServerTls::State {
+  ContextPtr context = make_tls_context(TLS_server_method());
+  CPtr<EVP_PKEY, EVP_PKEY_free> key{EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256")};
+};
+
+ServerTls::ServerTls() : state_(std::make_unique<State>()) {
+  ensure(state_->key != nullptr, "OpenSSL can make a key");
+  SSL_CTX_set_num_tickets(state_->context.get(), 1);
+  SSL_CTX_set_alpn_select_cb(state_->context.get(), select_protocol, nullptr);
+}
+
+ServerTls::~ServerTls() = default;
+
+std::string ServerTls::public_key_pem() const {
+  const CPtr<BIO, BIO_free> out(BIO_new(BIO_s_mem()));
+  ensure(PEM_write_bio_PUBKEY(out.get(), state_->key.get()) == 1, "a public key can be written");
+  char* text = nullptr;
+  const auto length = BIO_get_mem_data(out.get(), &text);
+  return {text, static_cast<std::size_t>(length)};
+}
+
+Result<std::shared_ptr<const CertificateChain>> ServerTls::parse_chain(std::string_view pem) {
+  const CPtr<BIO, BIO_free> in(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())));
+  auto chain = std::make_shared<CertificateChain>();
+  while (X509* certificate = PEM_read_bio_X509(in.get(), nullptr, nullptr, nullptr)) {
+    chain->certificates.emplace_back(certificate);
+  }
+  ERR_clear_error();
+  if (chain->certificates.empty()) return fail("the leaf certificate can't be read");
+  return chain;
+}
+
+std::unique_ptr<TlsStream> ServerTls::accept(std::unique_ptr<Stream> lower,
+                                             const CertificateChain& chain, std::string_view scope,
+                                             Alpn accepted) {
+  SslPtr ssl(SSL_new(state_->context.get()));
+  ensure(ssl != nullptr, "there is memory for TLS");
+  // If one of these fails there is no certificate, and the handshake says so.
+  SSL_use_cert_and_key(ssl.get(), chain.certificates.front().get(), state_->key.get(), nullptr, 1);
+  for (std::size_t at = 1; at < chain.certificates.size(); ++at) {
+    SSL_add1_chain_cert(ssl.get(), chain.certificates[at].get());
+  }
+  const std::string digest = sha256(scope);
+  SSL_set_session_id_context(ssl.get(), as_octets(digest), static_cast<unsigned>(digest.size()));
+  SSL_set_app_data(ssl.get(), const_cast<std::string_view*>(&protocol_list(accepted)));
+  SSL_set_accept_state(ssl.get());
+  return std::make_unique<TlsStream>(std::move(lower), std::move(ssl));
+}
+
+}  // namespace postern

@@ -1,0 +1,53 @@
+// The TLS settings of each side. They belong to one thread.
+#pragma once
+
+#include <vector>
+
+#include "proxy/core/names/destination.hpp"
+#include "proxy/net/tls/stream.hpp"
+
+namespace postern {
+
+// The protocols that one side offers or accepts.
+enum class Alpn { http1, http1_or_http2 };
+
+// The PEM text of `files`, or with none of OpenSSL's default bundle.
+Result<std::string> read_system_roots(const std::vector<std::string>& files);
+
+// Toward origins.
+class ClientTls {
+ public:
+  explicit ClientTls(std::string roots_pem);
+  ~ClientTls();
+
+  // Succeeds only if the peer's certificate is valid for `host`. Has no time limit of its own.
+  Task<Result<std::unique_ptr<TlsStream>>> connect(std::unique_ptr<Stream> lower, Host host,
+                                                   Alpn offer);
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+// A leaf for the key of a `ServerTls`, with its intermediates.
+class CertificateChain;
+
+// Toward sandboxes. All leaves share one key, which never leaves this object.
+class ServerTls {
+ public:
+  ServerTls();
+  ~ServerTls();
+
+  std::string public_key_pem() const;
+  static Result<std::shared_ptr<const CertificateChain>> parse_chain(std::string_view pem);
+
+  // The handshake is still to be done. A ticket resumes only under the `scope` that it came from.
+  std::unique_ptr<TlsStream> accept(std::unique_ptr<Stream> lower, const CertificateChain& chain,
+                                    std::string_view scope, Alpn accepted);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace postern

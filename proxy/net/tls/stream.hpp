@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+
+#include <openssl/types.h>
+
+#include "proxy/io/stream.hpp"
+
+namespace postern {
+
+struct SslDeleter {
+  void operator()(SSL* ssl) const;
+};
+using SslPtr = std::unique_ptr<SSL, SslDeleter>;
+
+// TLS over another stream, starting with whatever that has already received.
+class TlsStream final : public Stream {
+ public:
+  // `ssl` comes from a `ClientTls` or a `ServerTls`.
+  TlsStream(std::unique_ptr<Stream> lower, SslPtr ssl);
+
+  Task<Result<>> handshake();
+  // Empty if none was agreed.
+  std::string_view alpn() const;
+
+  Result<Received> receive_now() override;
+  void send(std::string_view bytes) override;
+  void finish_sending() override;
+  bool ended_cleanly() const override { return notified_; }
+  void push() override;
+  void shrink() override;
+  Socket& socket() override { return lower_->socket(); }
+
+ private:
+  bool decrypt();
+  void encrypt(std::string_view bytes);
+  void encrypt_gathered();
+  Error describe_failure() const;
+
+  std::unique_ptr<Stream> lower_;
+  SslPtr ssl_;
+  Buffer gathered_;  // small writes share one record
+  EndOfTurn pusher_{[this] { push(); }};
+  std::optional<Error> failure_;
+  bool notified_ = false;
+};
+
+}  // namespace postern

@@ -1,0 +1,27 @@
+// Finds the credentials in a request, before anything is leased or sent.
+#pragma once
+
+#include <span>
+
+#include "proxy/core/reason.hpp"
+#include "proxy/core/secret.hpp"
+#include "proxy/policy/settings.hpp"
+#include "proxy/wire/http/message.hpp"
+
+namespace postern {
+
+enum class Transport { plain, tls };
+
+std::string describe_hosts(const CredentialScope& scope);
+
+// The credentials that are to join this request, usually none or one. Refuses with
+// `foreign_credential` or `credential_misuse`.
+Verdict<std::vector<const SessionCredential*>> check_credentials(
+    std::span<const SessionCredential> credentials, const Destination& destination,
+    Transport transport, const RequestHead& request);
+
+// Puts the value into the slot of a credential that `check_credentials` chose. Fails with
+// `credential_unavailable` if the value can't stand there.
+Verdict<> fill_slot(const SessionCredential& credential, const Secret& value, RequestHead& request);
+
+}  // namespace postern

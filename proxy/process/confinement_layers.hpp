@@ -1,0 +1,13 @@
+#pragma once
+
+#include "proxy/process/confinement.hpp"
+
+namespace postern {
+
+// Leaves the making, writing and removing of files in the working directory, and nothing else.
+Result<> restrict_with_landlock(Leeway leeway);
+
+// Leaves the system calls that a proxy makes. The rest fail.
+Result<> restrict_system_calls(Leeway leeway);
+
+}  // namespace postern

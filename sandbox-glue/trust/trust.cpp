@@ -1,0 +1,103 @@
+#include "sandbox-glue/trust/trust.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <openssl/evp.h>
+
+#include "proxy/core/c_ptr.hpp"
+#include "proxy/core/files.hpp"
+
+namespace postern {
+namespace {
+
+// Empty if it is not base64.
+std::string der_of_pem_body(std::string_view body) {
+  const CPtr<EVP_ENCODE_CTX, EVP_ENCODE_CTX_free> decoder(EVP_ENCODE_CTX_new());
+  if (!decoder) return {};
+  std::string der(body.size(), '\0');
+  int size = 0;
+  EVP_DecodeInit(decoder.get());
+  const int status = EVP_DecodeUpdate(decoder.get(), reinterpret_cast<unsigned char*>(der.data()),
+                                      &size, reinterpret_cast<const unsigned char*>(body.data()),
+                                      static_cast<int>(body.size()));
+  int rest = 0;
+  if (status < 0 ||
+      EVP_DecodeFinal(decoder.get(), reinterpret_cast<unsigned char*>(der.data()) + size, &rest) <
+          0) {
+    return {};
+  }
+  der.resize(static_cast<std::size_t>(size) + static_cast<std::size_t>(rest));
+  return der;
+}
+
+}  // namespace
+
+std::vector<std::filesystem::path> distribution_bundles() {
+  constexpr std::array usual_places{
+      "/etc/ssl/certs/ca-certificates.crt",                 // Debian, Ubuntu, Arch, NixOS
+      "/etc/pki/tls/certs/ca-bundle.crt",                   // Fedora, RHEL
+      "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  // newer Fedora
+      "/etc/ssl/ca-bundle.pem",                             // openSUSE
+      "/etc/ssl/cert.pem",                                  // Alpine
+  };
+  std::vector<std::filesystem::path> bundles;
+  for (const char* place : usual_places) {
+    std::error_code missing;
+    auto path = std::filesystem::canonical(place, missing);
+    if (!missing && std::ranges::find(bundles, path) == bundles.end()) {
+      bundles.push_back(std::move(path));
+    }
+  }
+  return bundles;
+}
+
+std::optional<std::filesystem::path> system_roots_file(const Environment& host) {
+  if (auto named = value_of(host, "SSL_CERT_FILE"); !named.empty()) return named;
+  const auto bundles = distribution_bundles();
+  if (bundles.empty()) return std::nullopt;
+  return bundles.front();
+}
+
+Result<std::string> merged_bundle(const Environment& host, std::string_view ca_pem) {
+  std::string bundle;
+  if (const auto file = system_roots_file(host)) {
+    const auto roots = read_file(*file);
+    if (!roots) {
+      return fail("{} (the system's root certificates; SSL_CERT_FILE chooses the file)",
+                  roots.error().message);
+    }
+    bundle = certificates_in(*roots);
+  }
+  return bundle + certificates_in(ca_pem);
+}
+
+std::string certificates_in(std::string_view pem) {
+  constexpr std::string_view begin = "-----BEGIN CERTIFICATE-----";
+  constexpr std::string_view end = "-----END CERTIFICATE-----";
+  std::string certificates;
+  certificates.reserve(pem.size() + 1);
+  for (auto start = pem.find(begin); start != pem.npos; start = pem.find(begin)) {
+    pem.remove_prefix(start);
+    // A block that is cut short must not swallow the key that follows it.
+    const auto marker = std::min(pem.find("-----", begin.size()), pem.size());
+    if (pem.substr(marker).starts_with(end)) {
+      certificates.append(pem.substr(0, marker + end.size())).push_back('\n');
+    }
+    pem.remove_prefix(marker);
+  }
+  return certificates;
+}
+
+std::vector<std::string> der_certificates_in(std::string_view pem) {
+  constexpr std::string_view begin = "-----BEGIN CERTIFICATE-----";
+  std::vector<std::string> certificates;
+  for (auto start = pem.find(begin); start != pem.npos; start = pem.find(begin)) {
+    pem.remove_prefix(start + begin.size());
+    auto der = der_of_pem_body(pem.substr(0, pem.find('-')));
+    if (!der.empty()) certificates.push_back(std::move(der));
+  }
+  return certificates;
+}
+
+}  // namespace postern

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <memory>
+
+#include "sandbox-glue/workspace/guard.hpp"
+
+namespace postern::view {
+
+// A process that makes the guard's last check if this one is killed. Destroying this dismisses it.
+class Janitor {
+ public:
+  static Result<std::unique_ptr<Janitor>> start(Guard& guard);
+  Janitor(pid_t pid, UniqueFd lifeline) : pid_(pid), lifeline_(std::move(lifeline)) {}
+  Janitor(const Janitor&) = delete;
+  Janitor& operator=(const Janitor&) = delete;
+  ~Janitor();
+
+ private:
+  pid_t pid_;
+  UniqueFd lifeline_;
+};
+
+}  // namespace postern::view

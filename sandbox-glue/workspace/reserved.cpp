@@ -1,0 +1,94 @@
+#include "sandbox-glue/workspace/reserved.hpp"
+
+#include "proxy/core/files.hpp"
+
+namespace postern::view {
+namespace {
+
+enum class Reserve { unreadable, unchangeable };
+
+struct ReservedPath {
+  Path path;
+  std::string_view role;
+  Reserve as;
+  bool is_directory = false;
+};
+
+std::vector<ReservedPath> reserved_paths(const ViewRequest& request) {
+  std::vector<ReservedPath> paths;
+  if (request.config_file) paths.push_back({*request.config_file, "config", Reserve::unchangeable});
+  if (!request.config_directory.empty()) {
+    // Another profile may be a link into the workspace.
+    for (const auto& entry : list(request.config_directory)) {
+      const auto path = request.config_directory / entry.name;
+      if (entry.type == EntryType::link) paths.push_back({path, "config", Reserve::unchangeable});
+    }
+    paths.push_back({request.config_directory, "config directory", Reserve::unchangeable, true});
+  }
+  for (const auto& file : request.trusted_files) {
+    paths.push_back({file, "file", Reserve::unchangeable});
+  }
+  for (const auto& file : request.secret_files) {
+    paths.push_back({file, "secret file", Reserve::unreadable});
+  }
+  if (request.audit_directory) {
+    paths.push_back({*request.audit_directory, "audit directory", Reserve::unreadable, true});
+  }
+  paths.push_back({request.state_directory, "state directory", Reserve::unreadable, true});
+  return paths;
+}
+
+Result<> reserve_path(Mounts& mounts, Tripwire& tripwire, const ReservedPath& reserved,
+                      const std::vector<Path>& granted) {
+  const auto resolved = resolve(reserved.path);
+  const auto& place = resolved.path;
+  if (const auto* link = mounts.replaceable_link(resolved)) {
+    return fail(
+        "the {} {} is reached through the symbolic link {}, which the sandbox could point "
+        "elsewhere; name it by its real path, {}",
+        reserved.role, shown(reserved.path), shown(link->place), shown(place));
+  }
+  for (const auto& wanted : granted) {
+    const bool clashes = reserved.as == Reserve::unreadable || mounts.is_writable(wanted);
+    if (clashes && contains(place, wanted)) {
+      return fail("the sandbox can't be given {}: Postern keeps the {} {} from it", shown(wanted),
+                  reserved.role, shown(place));
+    }
+  }
+  const bool writable = mounts.is_writable(place);
+  if (writable && !resolved.exists) {
+    if (!reserved.is_directory) {
+      return fail("the {} {} does not exist, and the sandbox could create it; create it first",
+                  reserved.role, shown(place));
+    }
+    if (auto made = make_private_directory(place); !made) return made;
+  }
+  if (reserved.as == Reserve::unreadable) {
+    if (mounts.shows(place)) tripwire.add(place, Tripwire::Stake::secret);
+    mounts.mask(place);
+  } else if (writable) {
+    tripwire.add(place, Tripwire::Stake::trusted);
+    mounts.add(place, MountKind::read_only);
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<> reserve_own_files(Mounts& mounts, Tripwire& tripwire, const ViewRequest& request,
+                           const std::vector<Path>& granted) {
+  for (const auto& reserved : reserved_paths(request)) {
+    if (auto done = reserve_path(mounts, tripwire, reserved, granted); !done) return done;
+  }
+  return {};
+}
+
+void reserve_own_binary(Mounts& mounts, Guard& guard) {
+  std::error_code error;
+  const auto self = std::filesystem::read_symlink("/proc/self/exe", error);
+  if (error || !is_file(self) || !mounts.is_writable(self)) return;
+  guard.expect_unreplaced(self);
+  mounts.add(self, MountKind::read_only);
+}
+
+}  // namespace postern::view

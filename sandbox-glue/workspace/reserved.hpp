@@ -1,0 +1,18 @@
+#pragma once
+
+#include "sandbox-glue/view/view.hpp"
+#include "sandbox-glue/workspace/guard.hpp"
+#include "sandbox-glue/workspace/tripwire.hpp"
+
+namespace postern::view {
+
+// Puts Postern's own files out of reach, wherever they lie: the state, the audit log and secret
+// files are masked, and the config and trusted files are read-only. Fails where that can't hold.
+// `granted` is what the user asked to have in view.
+Result<> reserve_own_files(Mounts& mounts, Tripwire& tripwire, const ViewRequest& request,
+                           const std::vector<Path>& granted);
+
+// Makes this very program read-only if it lies where the sandbox can write: the next run starts it.
+void reserve_own_binary(Mounts& mounts, Guard& guard);
+
+}  // namespace postern::view

@@ -1,0 +1,72 @@
+#include "sandbox-glue/workspace/secrets.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "proxy/core/text.hpp"
+
+namespace postern::view {
+namespace {
+
+bool is_dotenv_name(std::string_view name) {
+  constexpr std::array samples{".example", ".sample", ".template", ".dist", ".defaults"};
+  return (name.starts_with(".env.") || name.ends_with(".env")) &&
+         std::ranges::none_of(samples, [&](const char* end) { return name.ends_with(end); });
+}
+
+bool is_secret_store_name(std::string_view name) {
+  constexpr auto names = std::to_array<std::string_view>(
+      {".netrc", ".git-credentials", ".pgpass", "credentials.json", "master.key", "kubeconfig"});
+  return std::ranges::find(names, name) != names.end() || is_dotenv_name(name) ||
+         name.ends_with(".p12") || name.ends_with(".pfx") || name.ends_with(".tfstate");
+}
+
+bool is_key_name(std::string_view name) {
+  return name.ends_with(".pem") || name.ends_with(".key") ||
+         (name.starts_with("id_") && name.find('.') == name.npos) ||
+         (name.starts_with("service") && name.ends_with(".json"));
+}
+
+bool is_package_settings_name(std::string_view name) {
+  return name == ".npmrc" || name == ".pypirc" || name == ".yarnrc.yml" || name == "pip.conf";
+}
+
+}  // namespace
+
+bool has_url_with_secret(std::string_view text) {
+  constexpr std::size_t shortest_token = 20;
+  for (auto start = text.find("://"); start != text.npos; start = text.find("://")) {
+    text.remove_prefix(start + 3);
+    const auto authority = text.substr(0, text.find_first_of("/ \t\n"));
+    const auto at = authority.rfind('@');
+    if (at != authority.npos && (authority.find(':') < at || at >= shortest_token)) return true;
+  }
+  return false;
+}
+
+bool holds_credential(std::string_view settings) {
+  constexpr std::array words{"_auth", "token", "password", "secret", "api_key", "extraheader"};
+  return std::ranges::any_of(split(settings, '\n'), [&](std::string_view raw) {
+    const auto line = to_lower(trim(raw));
+    const auto separator = line.find('=') == line.npos ? line.find(':') : line.find('=');
+    if (separator == line.npos || line.find("${") != line.npos) return false;
+    if (has_url_with_secret(line)) return true;
+    return !line.starts_with('#') && !line.starts_with(';') &&
+           std::ranges::any_of(words,
+                               [&](const char* word) { return line.find(word) < separator; });
+  });
+}
+
+bool may_be_secret(std::string_view name) {
+  return is_secret_store_name(name) || is_key_name(name) || is_package_settings_name(name);
+}
+
+bool is_likely_secret(const Path& file) {
+  const auto name = file.filename().native();
+  if (is_secret_store_name(name)) return true;
+  const auto content = small_file(file);
+  return is_key_name(name) ? content.find("PRIVATE KEY-----") != std::string::npos
+                           : holds_credential(content);
+}
+
+}  // namespace postern::view

@@ -1,0 +1,85 @@
+#include "sandbox-glue/workspace/tripwire.hpp"
+
+#include <fcntl.h>
+#include <sys/inotify.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "proxy/core/unique_fd.hpp"
+#include "proxy/io/loop.hpp"
+
+namespace postern::view {
+namespace {
+
+Task<> until_directory_changes(Watch& watch) {
+  co_await watch.readable();
+}
+
+}  // namespace
+
+std::optional<Tripwire::Identity> Tripwire::identity_at(const Path& place) {
+  struct statx status{};
+  if (::statx(AT_FDCWD, place.c_str(), AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME, &status) !=
+      0) {
+    return std::nullopt;
+  }
+  return Identity{status.stx_ino, status.stx_btime.tv_sec, status.stx_btime.tv_nsec};
+}
+
+void Tripwire::add(const Path& place, Stake stake) {
+  // A directory's mount covers what lies in it, whatever becomes of that.
+  std::erase_if(wires_, [&](const auto& wire) {
+    return contains(place, wire.first) && (stake != Stake::trusted || wire.second.stake == stake) &&
+           (wire.first != place || wire.second.stake == Stake::trusted);
+  });
+  if (const auto identity = identity_at(place)) wires_.emplace(place, Wire{stake, *identity});
+}
+
+std::optional<Error> Tripwire::breach() const {
+  for (const auto& [place, wire] : wires_) {
+    const auto now = identity_at(place);
+    if (now == wire.before || (!now && wire.stake == Stake::hidden)) continue;
+    return Error{
+        fmt::format("{} was replaced or removed from outside, and for a moment the "
+                    "command could {} what took its place",
+                    shown(place), wire.stake == Stake::trusted ? "change" : "read")};
+  }
+  return std::nullopt;
+}
+
+// Whether every directory that holds a wire is being watched.
+bool Tripwire::observe(int changes) const {
+  std::set<Path> parents;
+  for (const auto& wire : wires_) parents.insert(wire.first.parent_path());
+  constexpr std::uint32_t events = IN_CREATE | IN_DELETE | IN_MOVE | IN_MOVE_SELF | IN_ONLYDIR;
+  return std::ranges::all_of(parents, [changes](const Path& parent) {
+    return ::inotify_add_watch(changes, parent.c_str(), events) >= 0;
+  });
+}
+
+Task<Error> Tripwire::watch() const {
+  if (wires_.empty()) co_await forever();
+  const UniqueFd changes(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
+  std::optional<Watch> readiness;
+  if (changes && observe(changes.get())) readiness.emplace(changes.get());
+  // For a directory further up that is renamed, and for where inotify has run out.
+  const Clock::duration regular_check = std::chrono::milliseconds(readiness ? 250 : 20);
+  std::array<char, 16384> events{};
+  while (true) {
+    const auto began = Clock::now();
+    if (auto found = breach()) co_return std::move(*found);
+    // However busy the directories are, this takes no more than a fifth of the loop's time.
+    co_await sleep_for(4 * (Clock::now() - began));
+    if (!readiness) {
+      co_await sleep_for(regular_check);
+    } else if (::read(changes.get(), events.data(), events.size()) <= 0) {
+      co_await within(regular_check, until_directory_changes(*readiness));
+    }
+  }
+}
+
+}  // namespace postern::view
