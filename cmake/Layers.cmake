@@ -11,10 +11,16 @@ function(postern_layer name directory)
 
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${directory}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$|/sandbox-glue/guest/")
-  add_library(postern_${name} STATIC ${sources})
-  target_include_directories(postern_${name} PUBLIC ${include_root})
-  target_link_libraries(postern_${name} PUBLIC ${layer_USES})
-  # The sources are sorted, so a directory's files mostly share a batch and its heavy headers.
-  set_target_properties(postern_${name} PROPERTIES UNITY_BUILD ${POSTERN_UNITY}
-                                                   UNITY_BUILD_BATCH_SIZE 16)
+  if(sources)
+    add_library(postern_${name} STATIC ${sources})
+    set(visibility PUBLIC)
+    # The sources are sorted, so a directory's files mostly share a batch and its heavy headers.
+    set_target_properties(postern_${name} PROPERTIES UNITY_BUILD ${POSTERN_UNITY}
+                                                     UNITY_BUILD_BATCH_SIZE 16)
+  else()
+    add_library(postern_${name} INTERFACE)
+    set(visibility INTERFACE)
+  endif()
+  target_include_directories(postern_${name} ${visibility} ${include_root})
+  target_link_libraries(postern_${name} ${visibility} ${layer_USES})
 endfunction()

@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "app/audit/reader.hpp"
+#include "app/audit/verify/verify.hpp"
 #include "broker/audit/ledger.hpp"
 #include "proxy/audit/writer.hpp"
 #include "proxy/core/crypto.hpp"
