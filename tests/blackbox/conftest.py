@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from support import isolation, wait_for
-from support.dns import DnsServer
-from support.origins import Origins
-from support.pki import Authority
 from support.product import Postern, find_binary
+from support.services.dns import DnsServer
+from support.services.origins import Origins
+from support.services.pki import Authority
 
 
 @pytest.fixture(scope="session", autouse=True)

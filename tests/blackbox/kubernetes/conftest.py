@@ -5,10 +5,10 @@ import os
 import pytest
 
 from support import missing
-from support.kube_api import ApiServer
-from support.kube_cluster import Cluster, install_chart
-from support.kube_policies import HOST
-from support.origin import echo_bytes
+from support.kubernetes.kube_api import ApiServer
+from support.kubernetes.kube_cluster import Cluster, install_chart
+from support.kubernetes.kube_policies import HOST
+from support.services.origin import echo_bytes
 
 
 @pytest.fixture(scope="module")

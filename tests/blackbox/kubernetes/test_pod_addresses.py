@@ -6,11 +6,11 @@ import socket
 import pytest
 
 from support import wait_for
-from support.kube_cluster import NO_TENANT, SERVICE, TENANT, helm_arguments
-from support.kube_policies import (ADDRESS_ALONE, HOST, POLICY, WITH_KEY, echoes, load_yaml,
-                                   open_tunnel)
+from support.kubernetes.kube_cluster import NO_TENANT, SERVICE, TENANT, helm_arguments
+from support.kubernetes.kube_policies import (
+    ADDRESS_ALONE, HOST, POLICY, WITH_KEY, echoes, load_yaml, open_tunnel)
+from support.protocols.wire import Connection
 from support.proxy import Proxy
-from support.wire import Connection
 
 pytestmark = [pytest.mark.xdist_group("kubernetes"), pytest.mark.timeout(240)]
 

@@ -8,13 +8,14 @@ from pathlib import Path
 import pytest
 
 from support import need, wait_for
-from support.issuers import TokenServer
-from support.kube_cluster import (CHART, EXAMPLES, KEY, NO_TENANT, OTHER_TENANT, SERVICE, TENANT,
-                                  helm_arguments, publish_files, write_volume)
-from support.kube_policies import HOST, POLICY, WITH_KEY, echoes, load_yaml, open_tunnel
-from support.kube_runtime import ContainerNode
-from support.otlp import Collector, plain
+from support.kubernetes.kube_cluster import (
+    CHART, EXAMPLES, KEY, NO_TENANT, OTHER_TENANT, SERVICE, TENANT, helm_arguments, publish_files,
+    write_volume)
+from support.kubernetes.kube_policies import HOST, POLICY, WITH_KEY, echoes, load_yaml, open_tunnel
+from support.kubernetes.kube_runtime import ContainerNode
 from support.proxy import Proxy
+from support.services.issuers import TokenServer
+from support.services.otlp import Collector, plain
 
 pytestmark = [pytest.mark.xdist_group("kubernetes"), pytest.mark.timeout(240)]
 

@@ -4,7 +4,7 @@ import json
 import socket
 
 from . import wait_for
-from .wire import Connection
+from .protocols.wire import Connection
 
 HOLD = {"no_approver": "hold"}
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from . import PATH, PATIENCE, wait_for
-from .wire import Connection, to_bytes
+from .protocols.wire import Connection, to_bytes
 
 
 def authority(host, port=None):

@@ -1,0 +1,1 @@
+"""Writing, reading, shipping and verifying the audit log."""

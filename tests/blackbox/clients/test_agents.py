@@ -1,0 +1,168 @@
+"""The real Claude Code and Codex under their presets, against stand-in APIs with made-up keys."""
+
+import json
+import platform
+import re
+
+import pytest
+from support import need, need_npm, wait_for
+from support.services.models import DONE, messages_api, responses_api
+from support.terminal import Terminal
+
+SECRET = "made-up-secret-0123456789abcdef"
+DOWN = "\x1b[B"
+ARCHITECTURE = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine())
+# What the agent's shell can find of the secret, and of the sandbox that it is in.
+LOOK = ("env; cat ~/.codex/auth.json ~/.claude/.credentials.json; echo written >note; "
+        "echo network $(readlink /proc/self/ns/net)")
+
+
+def write_json(path, document):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps(document))
+
+
+def choice_after(terminal, key):
+    """The selected line once the screen is still. Claude Code undoes a key that comes too soon."""
+    terminal.type(key)
+    while terminal.read(1):
+        pass
+    return re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", terminal.text.rpartition("❯")[2]).strip()[:3]
+
+
+@pytest.fixture
+def claude(postern):
+    """Flags for `run`. The binary is taken from its own package, which needs no install script."""
+    package = f"@anthropic-ai/claude-code-linux-{ARCHITECTURE}"
+    postern.env["PATH"] += f":{need_npm(package) / package}"
+    return ["--preset", "claude"]
+
+
+@pytest.fixture
+def anthropic(origins):
+    api = origins("api.anthropic.com", aliases=["platform.claude.com"])
+    api.outputs = []
+    api.route("/*", lambda request: request.reply("{}", 404))
+    api.route("/v1/messages", messages_api(LOOK, api.outputs))
+    return api
+
+
+@pytest.mark.parametrize("login", ["ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "file"])
+def test_claude(postern, claude, anthropic, login):
+    if login == "file":
+        write_json(postern.home / ".claude/.credentials.json",
+                   {"claudeAiOauth": {"accessToken": SECRET, "refreshToken": SECRET + "-refresh"}})
+    else:
+        postern.env[login] = SECRET
+    result = postern.run("claude", "-p", "Look around", "--allowedTools", "Bash", flags=claude)
+    assert (result.returncode, result.stdout.strip()) == (0, DONE), result.stderr
+    assert "blocked" not in result.stderr
+    header, value = (("x-api-key", SECRET) if login == "ANTHROPIC_API_KEY"
+                     else ("Authorization", f"Bearer {SECRET}"))
+    assert {r.header(header) for r in anthropic.requests if r.path == "/v1/messages"} == {value}
+    assert (postern.work / "note").exists() and SECRET not in str(anthropic.outputs)
+
+
+@pytest.mark.parametrize("login", ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"])
+def test_claude_through_a_gateway(postern, claude, anthropic, origin, login):
+    origin.route("/*", lambda request: request.reply("{}", 404))
+    origin.route("/team/v1/messages", messages_api(LOOK, []))
+    result = postern.run("claude", "-p", "Look around", "--allowedTools", "Bash", flags=claude,
+                         env={login: SECRET, "ANTHROPIC_BASE_URL": origin.url + "/team"})
+    assert (result.returncode, result.stdout.strip()) == (0, DONE), result.stderr
+    assert "blocked" not in result.stderr
+    assert any(SECRET.encode() in request.head for request in origin.requests)
+    assert not any(SECRET.encode() in request.head for request in anthropic.requests)
+
+
+@pytest.mark.parametrize("login, flags", [("ANTHROPIC_API_KEY", []),
+                                          ("CLAUDE_CODE_OAUTH_TOKEN", ["--fresh"])])
+def test_claude_on_a_terminal_asks_for_no_login(postern, claude, anthropic, login, flags):
+    postern.env[login] = SECRET
+    terminal = Terminal(50, 120).start(
+        postern, "run", "-c", postern.configure(), *claude, *flags, "--", "claude", "Look around")
+    terminal.expect("trust")
+    wait_for(lambda: "Yes" in choice_after(terminal, DOWN), "the choice to trust the folder")
+    terminal.type("\r")
+    terminal.expect("readlink")  # of the command that the API replied with
+    terminal.close()
+    assert all(SECRET.encode() in r.head for r in anthropic.requests if r.path == "/v1/messages")
+
+
+def test_the_recipe_turns_off_claudes_own_sandbox(postern, claude, anthropic):
+    write_json(postern.work / ".claude/settings.json", {"sandbox": {"enabled": True}})
+    result = postern.run(
+        "sh", "-c", 'readlink /proc/self/ns/net; exec "$@"', "sh", "claude", "-p", "Look around",
+        "--allowedTools", "Bash", "--settings", '{"sandbox": {"enabled": false}}',
+        flags=claude, env={"ANTHROPIC_API_KEY": SECRET})
+    network, said = result.stdout.splitlines()
+    assert said == DONE and f"network {network}" in anthropic.outputs[0], anthropic.outputs
+
+
+def test_postern_behind_claudes_own_sandbox(postern, claude, origins, anthropic, origin):
+    need("socat")
+    denied = origins("denied.test")
+    anthropic.route("/v1/messages", messages_api(
+        f"curl -sS {origin.url}; curl -sS {denied.url}", anthropic.outputs))
+    proxy = postern.serve(allow=["api.test"], policy={"unlisted": "deny"})
+    settings = {"sandbox": {"enabled": True, "allowUnsandboxedCommands": False, "network": {
+        "httpProxyPort": proxy.port, "socksProxyPort": proxy.port}}}
+    unset = {name: "" for name in proxy.env if "proxy" in name.lower()}
+    result = proxy.client(
+        "claude", "-p", "Fetch", "--allowedTools", "Bash", "--settings", json.dumps(settings),
+        env=unset | {"PATH": postern.env["PATH"], "ANTHROPIC_API_KEY": SECRET,
+                     "ANTHROPIC_BASE_URL": f"http://{anthropic.address}",
+                     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"})
+    assert result.stdout.strip() == DONE, result.stderr
+    assert origin.greeting.strip() in anthropic.outputs[0], anthropic.outputs
+    assert proxy.record(host="denied.test")["reason"] == "not_allowed"
+    denied.assert_untouched()
+
+
+@pytest.mark.parametrize("login", ["OPENAI_API_KEY", "subscription"])
+def test_codex_with_its_own_sandbox_nested(postern, origins, login):
+    need("node")
+    modules = need_npm("@openai/codex")
+    postern.env["PATH"] += f":{modules}/.bin"
+    api, outputs = origins("api.openai.com", aliases=["chatgpt.com"]), []
+    api.route("/*", lambda request: request.reply("{}", 404))
+    path = "/v1/responses"
+    if login == "subscription":
+        path = "/backend-api/codex/responses"
+        write_json(postern.home / ".codex/auth.json", {"OPENAI_API_KEY": None, "tokens": {
+            "access_token": SECRET, "refresh_token": SECRET + "-refresh",
+            "account_id": "account-1"}})
+        accounts = {"accounts": [{"id": "account-1", "account_routing_override": "NO_CONSTRAINT",
+                                  "workspace_backend_origin": "https://chatgpt.com"}]}
+        api.route("/backend-api/wham/accounts/check", lambda r: r.reply(json.dumps(accounts)))
+    else:
+        postern.env[login] = SECRET
+    api.route(path, responses_api(LOOK, outputs))
+    result = postern.run(
+        "sh", "-c", 'readlink /proc/self/ns/net; exec "$@"', "sh", "codex", "exec",
+        "--skip-git-repo-check", "--sandbox", "workspace-write",
+        "--disable", "enable_request_compression", "Look around", flags=["--preset", "codex"])
+    outer, said = result.stdout.splitlines()
+    assert (result.returncode, said) == (0, DONE), result.stderr
+    assert "postern: blocked" not in result.stderr
+    assert {r.header("Authorization") for r in api.requests if r.path == path} == {
+        f"Bearer {SECRET}"}
+    assert "postern_placeholder" in outputs[0] and SECRET not in outputs[0]
+    assert "network net:" in outputs[0] and outer not in outputs[0]
+    assert (postern.work / "note").exists()
+
+
+def test_codex_through_a_gateway(postern, origins, origin):
+    need("node")
+    postern.env["PATH"] += f":{need_npm('@openai/codex')}/.bin"
+    provider = origins("api.openai.com", aliases=["chatgpt.com"])
+    origin.route("/*", lambda request: request.reply("{}", 404))
+    origin.route("/v1/responses", responses_api("true", []))
+    result = postern.run(
+        "codex", "exec", "-c", f"openai_base_url={origin.url}/v1", "--skip-git-repo-check",
+        "Look around", flags=["--preset", "codex"],
+        env={"OPENAI_API_KEY": SECRET, "OPENAI_BASE_URL": origin.url + "/v1"})
+    assert (result.returncode, result.stdout.strip()) == (0, DONE), result.stderr
+    assert "postern: blocked" not in result.stderr
+    assert origin.requests[-1].header("Authorization") == f"Bearer {SECRET}"
+    assert not any(SECRET.encode() in request.head for request in provider.requests)

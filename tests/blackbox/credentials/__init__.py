@@ -1,0 +1,1 @@
+"""Placeholders, leases and the sources of secrets."""

@@ -1,0 +1,1 @@
+"""The daemon's processes, its control socket and its faults."""

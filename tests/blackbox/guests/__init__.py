@@ -1,0 +1,1 @@
+"""Virtual machines and containers that Postern did not start."""

@@ -1,0 +1,1 @@
+"""Budgets, and the bounds on size, number and time."""

@@ -1,0 +1,1 @@
+"""What is allowed, refused or asked about, and what follows a change."""

@@ -1,0 +1,1 @@
+"""The manual, the demo, the packages, the benchmarks and this harness."""

@@ -1,0 +1,1 @@
+"""What passes through, protocol by protocol."""

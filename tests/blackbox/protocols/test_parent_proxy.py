@@ -1,0 +1,158 @@
+"""Allowed traffic leaves through a parent: tinyproxy, the same behind TLS, or microsocks."""
+
+import socket
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+from support import need, wait_for
+from support.services.origin import echo_bytes
+from support.services.origins import unused_address
+
+PASSWORD = "made-up-parent-password"
+SCHEMES = ["http", "https", "socks5"]
+
+
+def listens(address, port):
+    with socket.socket() as probe:
+        return probe.connect_ex((address, port)) == 0
+
+
+@pytest.fixture
+def far(origins):
+    """An origin whose name only the parent can look up."""
+    return origins("far.test", via=None, private=False)
+
+
+@pytest.fixture
+def parent(scratch, pki, far):
+    address, started = unused_address(), []
+    hosts, log = scratch / "parent-hosts", scratch / "parent.log"
+    hosts.write_text(f"{far.address} far.test\n")
+
+    def start(port, *command):
+        need("/usr/share/doc/libnss-wrapper", "libnss-wrapper")
+        with log.open("ab") as output:
+            started.append(subprocess.Popen(
+                command, stdout=output, stderr=output,
+                env={"LD_PRELOAD": "libnss_wrapper.so", "NSS_WRAPPER_HOSTS": str(hosts)}))
+        wait_for(lambda: listens(address, port))
+
+    def url(scheme, login=f"me:{PASSWORD}@"):
+        if scheme == "socks5":
+            start(1080, need("microsocks"), "-i", address, "-u", "me", "-P", PASSWORD)
+            return f"socks5://{login}{address}"
+        config = scratch / "tinyproxy.conf"
+        config.write_text(f"Listen {address}\nPort 3128\nTimeout 30\nBasicAuth me {PASSWORD}\n"
+                          "ConnectPort 443\nConnectPort 5432\n")
+        start(3128, need("tinyproxy", "tinyproxy-bin"), "-d", "-c", config)
+        if scheme == "http":
+            return f"http://{login}{address}:3128"
+        identity = pki.issue(address)
+        start(443, need("socat"),
+              f"OPENSSL-LISTEN:443,bind={address},fork,verify=0,cert={identity.certificate_file},"
+              f"key={identity.key_file}", f"TCP:{address}:3128")
+        return f"https://{login}{address}"
+
+    yield SimpleNamespace(url=url, address=address, log=log)
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_http_https_and_tunnels_go_through_the_parent(postern, parent, far, scheme):
+    far.listen(5432, echo_bytes)
+    proxy = postern.serve(allow=["far.test", {"host": "far.test:5432", "protocol": "tcp"}],
+                          network={"parent_proxy": parent.url(scheme)})
+    for url in ("http://far.test/", "https://far.test/"):
+        assert proxy.get(url).text == far.greeting
+    tunnel = proxy.tunnel("far.test", 5432)
+    tunnel.send("ping")
+    assert tunnel.read(4) == b"ping"
+    assert [request.header("Proxy-Authorization") for request in far.requests] == [None, None]
+    assert proxy.record("close")["parent_proxy"] == parent.address
+    assert PASSWORD not in str(proxy.audit())
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_a_wrong_password_is_named_and_nothing_goes_around_the_parent(
+        postern, parent, far, dns, origins, scheme):
+    dns.records["far.test"] = [far.address]
+    origins.private.append(f"{far.address}/32")
+    proxy = postern.serve(allow=["far.test"],
+                          network={"parent_proxy": parent.url(scheme, "me:wrong@")})
+    reply = proxy.get("https://far.test/")
+    assert reply.reason == "connect_failed" and "parent proxy" in reply.text
+    assert proxy.get("http://far.test/").status in (401, 502)
+    far.assert_untouched()
+
+
+def test_the_parent_never_hears_of_a_refused_name(postern, parent, far):
+    proxy = postern.serve(policy={"unlisted": "deny"}, network={"parent_proxy": parent.url("http")})
+    assert {proxy.get(f"{s}://far.test/").reason for s in ("http", "https")} == {"not_allowed"}
+    assert "far.test" not in parent.log.read_text()
+    far.assert_untouched()
+
+
+def test_a_name_that_is_private_here_is_not_handed_to_the_parent(postern, parent, far, dns):
+    dns.records["far.test"] = [far.address]
+    proxy = postern.serve(allow=["far.test", "localhost"],
+                          network={"parent_proxy": parent.url("http")})
+    for url in ("http://far.test/", "https://far.test/", "http://localhost/"):
+        assert proxy.get(url).reason == "private_address", url
+    far.assert_untouched()
+
+
+def test_exceptions_and_fixed_hosts_are_dialled_directly(postern, origins):
+    excepted, fixed = origins("a.corp.test", via="dns"), origins("fixed.test")
+    other = origins("notcorp.test", via="dns")
+    proxy = postern.serve(allow=["*.test"], network={"parent_proxy": {
+        "url": f"http://{unused_address()}:3128", "except": ["corp.test"]}})
+    for origin in (excepted, fixed):
+        assert proxy.get(origin.url).text == origin.greeting
+    assert proxy.get(other.url).reason == "connect_failed"
+    other.assert_untouched()
+
+
+def test_the_password_can_come_from_a_variable(postern, parent, far):
+    settings = {"url": parent.url("http", "me@"), "password": {"type": "env", "name": "LOGIN"}}
+    proxy = postern.serve(allow=["far.test"], network={"parent_proxy": settings},
+                          env={"LOGIN": PASSWORD})
+    assert proxy.get(far.url).text == far.greeting
+
+
+def test_run_takes_the_hosts_proxy_and_keeps_its_password_outside(postern, parent, far):
+    env = {"HTTPS_PROXY": parent.url("http"), "no_proxy": "localhost, <local>,.corp.test"}
+    result = postern.run("sh", "-c", f"{need('curl')} -sS {far.url}; env", env=env,
+                         allow=["far.test"])
+    assert result.stdout.startswith(far.greeting) and PASSWORD not in result.stdout
+    assert postern.run("env", flags=["--env", "HTTPS_PROXY"], env=env).returncode == 125
+
+
+def test_the_config_can_turn_the_hosts_proxy_off(postern, origins):
+    origin = origins("api.test", via="dns")
+    result = postern.run(need("curl"), "-sS", origin.url, allow=["api.test"],
+                         env={"https_proxy": f"http://{unused_address()}:3128"},
+                         network={"parent_proxy": "none"})
+    assert result.stdout == origin.greeting
+
+
+@pytest.mark.parametrize("url", [f"ftp://me:{PASSWORD}@proxy.test", f"http://me:{PASSWORD}"])
+def test_a_bad_url_is_refused_without_being_repeated(postern, url):
+    checked = postern.cli("check", "-c", postern.configure(network={"parent_proxy": url}))
+    ran = postern.run("true", env={"https_proxy": url})
+    assert (checked.returncode, ran.returncode) == (2, 125)
+    for result in (checked, ran):
+        assert "proxy's URL" in result.stderr and PASSWORD not in result.stderr
+
+
+def test_a_credentials_issuer_is_reached_through_the_parent(postern, parent, far):
+    far.route("/token", lambda request: request.reply('{"access_token": "made-up-token"}'))
+    postern.env["CLIENT"] = "made-up-secret"
+    source = {"type": "oauth2", "token_url": "https://far.test/token", "client_id": "agent",
+              "client_secret": {"type": "env", "name": "CLIENT"}}
+    config = postern.configure(network={"parent_proxy": parent.url("http")}, credentials={
+        "api": {"hosts": ["far.test"], "env": "KEY", "source": source}})
+    postern.output("credential", "test", "api", "-c", config)
+    assert [request.path for request in far.requests] == ["/token"]

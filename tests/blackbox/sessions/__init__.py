@@ -1,0 +1,1 @@
+"""The daemon's sessions and tenants, and what is stored of them."""

@@ -1,0 +1,1 @@
+"""Virtual machines, containers and their links to the host."""

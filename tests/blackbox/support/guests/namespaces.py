@@ -1,0 +1,79 @@
+"""Network namespaces for containers and guests, and a daemon that may enter them."""
+
+import contextlib
+import fcntl
+import os
+import signal
+import socket
+import struct
+import subprocess
+
+from .. import PATH, PATIENCE, need
+
+SIOCSIFADDR, SIOCSIFNETMASK = 0x8916, 0x891c
+SECRET = "made-up-secret-51d0c7aa"
+
+
+class Container:
+    """What `podman run --network none` makes: a process in new user and network namespaces."""
+
+    def __init__(self, postern):
+        self._postern = postern
+        self._process = subprocess.Popen(
+            [*postern.launcher(), need("unshare"), "--map-root-user", "--net",
+             "sh", "-c", "echo ready; exec cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert self._process.stdout.readline() == b"ready\n"
+        self.pid = self._process.pid
+        self.netns = f"/proc/{self.pid}/ns/net"
+
+    def enter(self):
+        """What goes in front of a command to run it as the container's root."""
+        return [*self._postern.launcher(), need("nsenter", "util-linux"), f"--target={self.pid}",
+                "--user", "--net", "--preserve-credentials"]
+
+    def run(self, script):
+        files = self._postern.root / f"container-{self.pid}"
+        return subprocess.run(
+            [*self.enter(), "sh", "-c", script], capture_output=True, text=True, input="",
+            env={"PATH": PATH, "POSTERN_TRUST_DIR": str(files)}, cwd="/", timeout=2 * PATIENCE)
+
+    def output(self, script):
+        result = self.run(script)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    def stop(self):
+        if self._process.returncode is None:
+            self._process.communicate()
+
+
+def keep_privileges(postern):
+    """Runs the product as the tests' own user: root, if that is who they run as."""
+    postern.launcher = lambda: []
+
+
+def serve_with_credential(postern, allow=("api.test",), **options):
+    """A daemon whose sessions get API_KEY for api.test, and are refused what is not listed."""
+    postern.env["REAL"] = SECRET
+    source = {"type": "env", "name": "REAL"}
+    return postern.serve(
+        credentials={"api": {"hosts": ["api.test"], "env": "API_KEY", "source": source}},
+        policy={"unlisted": "deny", "credentials": ["api"], "allow": list(allow)}, **options)
+
+
+def kill_daemon(daemon):
+    for pid in reversed(daemon.pids()):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    daemon.process.wait(PATIENCE)
+
+
+def origin_off_loopback(origins, name):
+    """An origin at an address that a sandbox would route outwards. It is on the test's own `lo`."""
+    address = "192.0.2.77"
+    # Not with `ip`, which under an ordinary user would lose the capability at exec.
+    with socket.socket() as control:
+        for request, value in ((SIOCSIFADDR, address), (SIOCSIFNETMASK, "255.255.255.255")):
+            fcntl.ioctl(control, request, struct.pack(
+                "16sH2x4s16x", b"lo:77", socket.AF_INET, socket.inet_aton(value)))
+    return origins(name, address=address)

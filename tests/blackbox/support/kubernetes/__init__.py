@@ -1,0 +1,1 @@
+"""A cluster made of a real API server and network namespaces."""

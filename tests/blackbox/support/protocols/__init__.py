@@ -1,0 +1,1 @@
+"""Protocols byte by byte, valid or not."""

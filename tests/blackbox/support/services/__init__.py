@@ -1,0 +1,1 @@
+"""What Postern reaches: origins, a resolver, issuers and collectors."""
