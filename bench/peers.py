@@ -2,9 +2,9 @@
 """Measures Postern beside HAProxy, nginx and Squid, on loopback in a network namespace of its own.
 
 With no ROW it runs them all. It exits 1 if a target is missed, and 2 if a reply was wrong or a row
-could not run. docs/performance.md gives the method.
+could not run. docs/reference/performance.md gives the method.
 
-`./dev bench --publish JSON` puts a run's table and chart into docs/performance.md.
+`./dev bench --publish JSON` puts a run's table and chart into docs/reference/performance.md.
 `./dev bench audit`, `sessions`, `console`, `flood` and `soak` each have their own --help.
 """
 

@@ -15,7 +15,7 @@ from figures import Figure, rounded
 from stage import find
 
 VERSION = 1
-MANUAL = CHECKOUT / "docs/performance.md"
+MANUAL = CHECKOUT / "docs/reference/performance.md"
 VERSION_FLAGS = {"haproxy": "-v", "nginx": "-v", "squid": "-v", "mitmdump": "--version",
                  "openssl": "version", "bwrap": "--version", "git": "--version", "npm": "-v"}
 

@@ -27,5 +27,5 @@ install(FILES packaging/systemd/config.yaml packaging/systemd/namespaces.conf
 install(FILES packaging/apparmor/usr.bin.postern DESTINATION ${data}/postern/apparmor)
 
 install(DIRECTORY configs/ DESTINATION ${data}/postern PATTERN presets EXCLUDE)
-install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES README.md CHANGELOG.md SECURITY.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})

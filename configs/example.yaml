@@ -1,4 +1,4 @@
-# Copy this to ~/.config/postern/config.yaml and run `postern check`. docs/config.md has every key.
+# Copy to ~/.config/postern/config.yaml and run `postern check`. Keys: docs/reference/config.md.
 version: 1
 
 policy:

@@ -1,4 +1,4 @@
-// Who may use the console. docs/console.md gives the reasons.
+// Who may use the console. docs/guides/console.md gives the reasons.
 #pragma once
 
 #include "app/console/route.hpp"

@@ -1,5 +1,5 @@
-// The JSON of the control API, as docs/control-api.md promises it. These are kept apart from the
-// messages between Postern's own processes, which may change with any release.
+// The JSON of the control API, as docs/reference/control-api.md promises it. These are kept apart
+// from the messages between Postern's own processes, which may change with any release.
 #pragma once
 
 #include "app/supervisor/exit_plan.hpp"

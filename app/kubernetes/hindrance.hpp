@@ -1,4 +1,4 @@
-// Why a connection, or a pod, gets nothing. docs/kubernetes.md explains each.
+// Why a connection, or a pod, gets nothing. docs/reference/kubernetes.md explains each.
 #pragma once
 
 #include <string>

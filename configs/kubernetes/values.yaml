@@ -1,4 +1,4 @@
-# Values for the chart in configs/helm/postern. docs/kubernetes.md uses them.
+# Values for the chart in configs/helm/postern. docs/guides/kubernetes.md uses them.
 image:
   repository: registry.example.com/postern
 service:

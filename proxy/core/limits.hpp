@@ -1,5 +1,5 @@
 // Every size, count and time that bounds what a sandbox or an origin can make the proxy hold.
-// docs/limits.md has each of them, and a test keeps the two alike.
+// docs/reference/limits.md has each of them, and a test keeps the two alike.
 #pragma once
 
 #include <chrono>

@@ -1,5 +1,5 @@
-// What the proxy process gives up before it reads a sandbox's first byte. docs/security.md lists
-// it.
+// What the proxy process gives up before it reads a sandbox's first byte.
+// docs/reference/security.md lists it.
 #pragma once
 
 #include <filesystem>

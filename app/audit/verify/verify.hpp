@@ -1,4 +1,4 @@
-// Whether an audit directory is as Postern wrote it. docs/audit.md says what that proves.
+// Whether an audit directory is as Postern wrote it: see docs/guides/audit-integrity.md.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,4 @@
-# docs/kubernetes.md explains these.
+# docs/guides/kubernetes.md explains these.
 
 image:
   # Required: where you pushed the image that the Containerfile builds.

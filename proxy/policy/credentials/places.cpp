@@ -11,7 +11,7 @@ namespace {
 
 using Visitor = std::function<bool(const Place&)>;
 
-// docs/credentials.md lists the same names.
+// docs/reference/credentials.md lists the same names.
 constexpr std::string_view names_anywhere[] = {
     "authorization",
     "x-authorization",

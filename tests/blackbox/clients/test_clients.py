@@ -193,7 +193,7 @@ def test_node_fetch(behind, origin):
 
 def test_each_test_that_the_matrix_names_exists():
     here = Path(__file__).parents[1]
-    named = set(re.findall(r"`(test_\w+)`", (here / "../../docs/clients.md").read_text()))
+    named = set(re.findall(r"`(test_\w+)`", (here / "../../docs/reference/clients.md").read_text()))
     defined = {name for file in here.glob("*/test_*.py")
                for name in re.findall(r"^def (test_\w+)", file.read_text(), re.MULTILINE)}
     assert named and named <= defined

@@ -194,7 +194,8 @@ def test_the_example_and_the_documented_configs_are_valid(postern):
     postern.env |= {"LLM_API_KEY": "made-up-key-3f9a61c2", "PROXY_PASSWORD": "made-up-password"}
     for example in (EXAMPLE, REPOSITORY / "configs/firecracker/postern.yaml"):
         assert postern.json("check", "-c", example)["warnings"] == []
-    blocks = re.findall(r"```yaml\n(.*?)```", (REPOSITORY / "docs/config.md").read_text(), re.S)
+    page = (REPOSITORY / "docs/reference/config.md").read_text()
+    blocks = re.findall(r"```yaml\n(.*?)```", page, re.S)
     assert blocks
     for block in blocks:
         assert postern.json("check", "-c", save(postern, block))["valid"]

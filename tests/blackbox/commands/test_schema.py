@@ -97,7 +97,7 @@ def as_config(document):
 def test_every_config_in_the_docs_and_in_configs_fits_it(problems):
     need_module("yaml", "python3-yaml")
     import yaml
-    texts = [(path, block) for path in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
+    texts = [(path, block) for path in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/**/*.md")]
              for block in re.findall(r"```yaml\n(.*?)```", path.read_text(), re.S)]
     texts += [(path, path.read_text()) for path in REPOSITORY.glob("configs/**/*.yaml")
               if not {"presets", "helm", "kubernetes"} & set(path.relative_to(REPOSITORY).parts)]

@@ -1,4 +1,4 @@
-"""The control API, as docs/control-api.md describes it."""
+"""The control API, as docs/reference/control-api.md describes it."""
 
 import os
 import re
@@ -29,7 +29,7 @@ def test_another_user_is_refused(postern):
 
 def test_every_documented_route_exists(postern):
     postern.serve()
-    text = (REPOSITORY / "docs/control-api.md").read_text()
+    text = (REPOSITORY / "docs/reference/control-api.md").read_text()
     routes = re.findall(r"^\| `([A-Z]+) (/v1/\S+)`", text, re.MULTILINE)
     assert len(routes) >= 12
     for method, route in routes:

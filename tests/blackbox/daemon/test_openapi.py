@@ -60,7 +60,7 @@ def described():
 
 def test_the_file_the_code_and_the_manual_have_the_same_routes(described):
     code = (REPOSITORY / "app/control/api.cpp").read_text()
-    manual = (REPOSITORY / "docs/control-api.md").read_text()
+    manual = (REPOSITORY / "docs/reference/control-api.md").read_text()
     assert set(re.findall(r'Route\{"([A-Z]+)",\s+"(\S+)"', code)) == set(described.operations)
     assert set(re.findall(r"^\| `([A-Z]+) (/v1/\S+)`", manual, re.M)) == set(described.operations)
 

@@ -320,5 +320,5 @@ def test_the_manual_has_every_limit_with_its_value():
 
     units = {"": 1, "bytes": 1, "KiB": 1 << 10, "MiB": 1 << 20, "ms": 1, "s": 1000, "min": 60_000}
     rows = re.findall(r"^\|[^|]+\| ([\d,]+) ?(\w*) \|.*\| `(\w+)` \|$",
-                      (REPOSITORY / "docs/limits.md").read_text(), re.MULTILINE)
+                      (REPOSITORY / "docs/reference/limits.md").read_text(), re.MULTILINE)
     assert values == {name: int(count.replace(",", "")) * units[unit] for count, unit, name in rows}

@@ -68,7 +68,7 @@ def check_deb(postern, deb, root):
     assert "-dev" not in depends
     assert "root/root" in output("dpkg-deb", "--contents", deb)
     for name in ("share/bash-completion/completions/postern", "share/man/man1/postern.1.gz",
-                 "share/zsh/vendor-completions/_postern", "share/doc/postern/docs/install.md",
+                 "share/zsh/vendor-completions/_postern", "share/doc/postern/docs/start/install.md",
                  "share/fish/vendor_completions.d/postern.fish", "share/doc/postern/copyright",
                  "lib/systemd/system/postern.service", "share/postern/apparmor/usr.bin.postern"):
         assert (root / "usr" / name).stat().st_mode & 0o777 == 0o644

@@ -11,7 +11,7 @@ import pytest
 from support import PATH, PATIENCE, need, wait_for
 from support.product import REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/**/*.md")])
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -87,9 +87,17 @@ def test_every_link_leads_somewhere():
     assert broken == []
 
 
+def test_no_link_leaves_what_is_installed():
+    installed = {*PAGES, REPOSITORY / "LICENSE", *REPOSITORY.glob("docs/**/*")}
+    assert [f"{page.name}: {name}" for page in PAGES
+            for name in re.findall(r"\]\(([^):#]+)[#)]", FENCE.sub("", page.read_text()))
+            if (page.parent / name).resolve() not in installed] == []
+
+
 @pytest.mark.parametrize("page", [
-    "../README.md", "agents.md", "audit-integrity.md", "config.md", "credentials.md", "daemon.md",
-    "presets.md", "protocol-rules.md", "protocols.md", "sources.md", "writing-policies.md"])
+    "../README.md", "guides/agents.md", "guides/audit-integrity.md", "reference/credentials.md",
+    "guides/daemon.md", "guides/writing-policies.md", "reference/config.md", "reference/presets.md",
+    "reference/protocol-rules.md", "reference/protocols.md", "reference/sources.md"])
 def test_every_config_is_valid(postern, page):
     postern.env |= {"PROXY_PASSWORD": "made-up", "OTLP_AUTH": "made-up"}
     blocks = [block for language, block in FENCE.findall((REPOSITORY / "docs" / page).read_text())
@@ -114,16 +122,16 @@ def test_running_and_reading_the_log(reader, site):
     reader.postern.env["KEY"] = "made-up"
     reader.postern.configure(credentials={"llm": {
         "hosts": ["api.example.com"], "env": "KEY", "source": {"type": "env", "name": "KEY"}}})
-    assert site.greeting in reader.follow("run.md", "--read ~/datasets")
-    following, rest = example("audit.md", "audit report").split("\n", 1)
+    assert site.greeting in reader.follow("guides/run.md", "--read ~/datasets")
+    following, rest = example("reference/audit.md", "audit report").split("\n", 1)
     assert "example.com" in reader.type(following.replace(" -f", ""))
     reader.type(rest)
     assert '"class_uid":4002' in (reader.postern.work / "events.json").read_text()
 
     shutil.copytree(reader.postern.state / "audit", reader.postern.work / "copy")
-    assert reader.follow("audit-integrity.md", "audit key").count("intact") == 2
+    assert reader.follow("guides/audit-integrity.md", "audit key").count("intact") == 2
     reader.type("mkdir -p /mnt/append-only")
-    assert "intact" in reader.follow("audit-integrity.md", "--event checkpoint")
+    assert "intact" in reader.follow("guides/audit-integrity.md", "--event checkpoint")
 
 
 def test_learning_a_policy(reader, site):
@@ -132,7 +140,7 @@ def test_learning_a_policy(reader, site):
     # The draft lacks only the way to the origin, which a public name would not need.
     reader.write("network", "network: " + reader.postern.config_file.read_text().split(
         '"network":')[1].rstrip("}\n") + "}\n")
-    steps = example("writing-policies.md", "--unlisted learn")
+    steps = example("guides/writing-policies.md", "--unlisted learn")
     steps = steps.replace("postern check", "cat network >>policy.yaml; postern check")
     printed = reader.type(steps)
     assert printed.count(site.greeting) == 2 and "0 stricter, 0 looser" in printed
@@ -140,21 +148,23 @@ def test_learning_a_policy(reader, site):
 
 def test_explaining(reader):
     (reader.postern.work / "configs").symlink_to(REPOSITORY / "configs")
-    reader.compare("config.md", "$ postern explain", status=1)
-    assert reader.type(example("protocols.md", "$ postern explain")[2:]).startswith("allow")
-    reader.postern.config_file.write_text(example("protocol-rules.md", "policy:"))
-    for line in example("protocol-rules.md", "--action").splitlines():
+    reader.compare("reference/config.md", "$ postern explain", status=1)
+    command = example("reference/protocols.md", "$ postern explain")[2:]
+    assert reader.type(command).startswith("allow")
+    reader.postern.config_file.write_text(example("reference/protocol-rules.md", "policy:"))
+    for line in example("reference/protocol-rules.md", "--action").splitlines():
         assert "not_allowed" in reader.type(line, status=1)
 
 
 def test_an_explicit_proxy_and_its_api(reader, site):
-    reader.serve("commands.md", "postern serve")
-    assert reader.follow("commands.md", "session env default") == site.greeting
-    assert reader.follow("control-api.md", "/v1/questions").strip() == "[]"
-    assert "policy_number" in reader.follow("control-api.md", "/default/rules")
+    reader.serve("reference/commands.md", "postern serve")
+    assert reader.follow("reference/commands.md", "session env default") == site.greeting
+    assert reader.follow("reference/control-api.md", "/v1/questions").strip() == "[]"
+    assert "policy_number" in reader.follow("reference/control-api.md", "/default/rules")
     reader.type("mkdir -p /run/vm/7")
-    assert '"name":"build-7"' in reader.follow("control-api.md", '"name": "build-7"')
-    reader.type(example("clients.md", "session env") + example("clients.md", "nssdb"))
+    assert '"name":"build-7"' in reader.follow("reference/control-api.md", '"name": "build-7"')
+    reader.type(example("reference/clients.md", "session env")
+                + example("reference/clients.md", "nssdb"))
     assert "cert9.db" in os.listdir(reader.postern.home / ".pki/nssdb")
 
 
@@ -162,23 +172,23 @@ def test_a_daemon_with_sessions(reader):
     shutil.copy(reader.postern.config_file, reader.postern.work / "postern.yaml")
     reader.write("setup.yaml", "presets: [pypi]\n")
     reader.write("agent.yaml", "allow: [example.com]\n")
-    reader.serve("daemon.md", "postern serve")
-    *life, end = example("daemon.md", "--label team=red").splitlines()
+    reader.serve("guides/daemon.md", "postern serve")
+    *life, end = example("guides/daemon.md", "--label team=red").splitlines()
     assert "export https_proxy=" in reader.type("\n".join(life))
-    reader.follow("daemon.md", "session freeze")
+    reader.follow("guides/daemon.md", "session freeze")
     reader.type(end)
-    assert '"source_type":"value"' in reader.follow("daemon.md", "/v1/tenants/acme")
+    assert '"source_type":"value"' in reader.follow("guides/daemon.md", "/v1/tenants/acme")
     reader.type("mkdir -p /run/vm/1 /run/vm/2 && postern session create template --listen 0")
-    reader.follow("daemon.md", "--from template")
-    reader.follow("daemon.md", "ca rotate")
+    reader.follow("guides/daemon.md", "--from template")
+    reader.follow("guides/daemon.md", "ca rotate")
     assert reader.type("postern ca").count("BEGIN CERTIFICATE") == 2
     assert {session["name"] for session in reader.postern.json("session", "list")} == {
         "template", "clone-1", "clone-2"}
 
 
 def test_publishing_an_issuers_keys(reader):
-    source = textwrap.indent(example("sources.md", "type: jwt\n"), "    ")
+    source = textwrap.indent(example("reference/sources.md", "type: jwt\n"), "    ")
     reader.postern.config_file.write_text(
         f"credentials:\n  NAME:\n    hosts: [api.example.com]\n    env: A\n{source}")
-    reader.follow("sources.md", "credential jwks")
+    reader.follow("reference/sources.md", "credential jwks")
     assert '"kty"' in (reader.postern.work / ".well-known/jwks.json").read_text()
