@@ -2,8 +2,8 @@
 
 #include <csignal>
 
-#include "app/commands/command.hpp"
-#include "app/supervisor/internal_commands.hpp"
+#include "app/children/internal_commands.hpp"
+#include "app/commands/commands.hpp"
 #include "sandbox-glue/launch/init.hpp"
 
 namespace {
@@ -26,5 +26,5 @@ int main(int argc, char** argv) {
   if (argc == 2) {
     if (const auto status = postern::run_internal_command(argv[1])) return *status;
   }
-  return postern::run_command_line(argc, argv);
+  return postern::run_command_line(postern::all_commands, argc, argv);
 }

@@ -16,7 +16,7 @@ function(postern_layer name directory)
     set(visibility PUBLIC)
     # The sources are sorted, so a directory's files mostly share a batch and its heavy headers.
     set_target_properties(postern_${name} PROPERTIES UNITY_BUILD ${POSTERN_UNITY}
-                                                     UNITY_BUILD_BATCH_SIZE 16)
+                                                     UNITY_BUILD_BATCH_SIZE 20)
   else()
     add_library(postern_${name} INTERFACE)
     set(visibility INTERFACE)

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
-#include "app/audit/output.hpp"
-#include "app/commands/command.hpp"
+#include "app/audit/describe.hpp"
+#include "app/output/output.hpp"
 #include "proxy/core/reason.hpp"
 #include "proxy/core/text.hpp"
 

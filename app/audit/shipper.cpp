@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <ctime>
 
-#include "app/commands/command.hpp"
+#include "app/output/output.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/files.hpp"

@@ -7,7 +7,7 @@
 #include "app/audit/otlp.hpp"
 #include "app/audit/reader.hpp"
 #include "app/config/config.hpp"
-#include "app/supervisor/state_directory.hpp"
+#include "app/state/state_directory.hpp"
 #include "proxy/core/json.hpp"
 #include "proxy/net/http/http_client.hpp"
 

@@ -1,5 +1,5 @@
 #include "app/commands/reach.hpp"
-#include "app/supervisor/saved_answers.hpp"
+#include "app/state/saved_answers.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/answers.hpp"
 

@@ -1,6 +1,6 @@
+#include "app/children/broker_setup.hpp"
+#include "app/children/children.hpp"
 #include "app/commands/reach.hpp"
-#include "app/supervisor/broker_setup.hpp"
-#include "app/supervisor/children.hpp"
 #include "proxy/io/sockets.hpp"
 
 namespace postern {

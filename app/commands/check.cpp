@@ -1,7 +1,7 @@
 // `postern check`: reads the config as `run` and `serve` would, and starts nothing.
-#include "app/audit/output.hpp"
+#include "app/audit/describe.hpp"
 #include "app/authoring/review.hpp"
-#include "app/commands/command.hpp"
+#include "app/commands/commands.hpp"
 #include "broker/sources/source.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/settings_json.hpp"

@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <thread>
 
-#include "app/commands/command.hpp"
+#include "app/commands/commands.hpp"
 #include "proxy/core/c_ptr.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"

@@ -1,9 +1,8 @@
-#include "app/commands/console.hpp"
-
 #include <csignal>
 #include <cstdlib>
 
-#include "app/commands/audit.hpp"
+#include "app/commands/audit/audit.hpp"
+#include "app/commands/commands.hpp"
 #include "app/console/server.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/io/process.hpp"

@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "app/children/broker_setup.hpp"
+#include "app/children/children.hpp"
 #include "app/commands/reach.hpp"
 #include "app/config/reader.hpp"
-#include "app/supervisor/broker_setup.hpp"
-#include "app/supervisor/children.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/io/sockets.hpp"

@@ -1,5 +1,5 @@
-#include "app/commands/command.hpp"
-#include "app/supervisor/state_directory.hpp"
+#include "app/commands/commands.hpp"
+#include "app/state/state_directory.hpp"
 #include "proxy/core/json.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/process/confinement.hpp"

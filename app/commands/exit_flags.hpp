@@ -1,8 +1,8 @@
 // The flags that describe a session's exit.
 #pragma once
 
-#include "app/commands/command.hpp"
-#include "app/supervisor/exit_plan.hpp"
+#include "app/commands/commands.hpp"
+#include "app/exits/exit_plan.hpp"
 
 namespace postern {
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "app/authoring/logged_flow.hpp"
-#include "app/commands/command.hpp"
+#include "app/commands/commands.hpp"
 #include "app/config/reader.hpp"
 #include "proxy/core/json.hpp"
 #include "proxy/core/text.hpp"

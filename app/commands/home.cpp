@@ -2,7 +2,7 @@
 
 #include <cstdio>
 
-#include "app/commands/command.hpp"
+#include "app/commands/commands.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "app/authoring/import_formats.hpp"
-#include "app/commands/authoring.hpp"
+#include "app/commands/commands.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 

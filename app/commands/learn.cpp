@@ -1,7 +1,7 @@
 // `postern learn [SESSION]`.
 #include "app/authoring/learning.hpp"
-#include "app/commands/audit.hpp"
-#include "app/commands/authoring.hpp"
+#include "app/commands/audit/audit.hpp"
+#include "app/commands/commands.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/warnings.hpp"
 

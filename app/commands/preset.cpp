@@ -1,5 +1,5 @@
 // `postern preset list|show`.
-#include "app/commands/command.hpp"
+#include "app/commands/commands.hpp"
 #include "app/config/presets.hpp"
 #include "proxy/core/json.hpp"
 

@@ -4,8 +4,8 @@
 #include <array>
 #include <csignal>
 
+#include "app/api/question_feed.hpp"
 #include "app/commands/reach.hpp"
-#include "app/control/question_feed.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/io/process.hpp"
 

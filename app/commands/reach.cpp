@@ -21,21 +21,6 @@ int report(const ApiError& error) {
   return report({error.message}, error.code == "bad_request" ? exit_usage : exit_failure);
 }
 
-int print_json(const json::value& value) {
-  return print_output(write_json(value) + "\n");
-}
-
-std::string describe(const api::Question& question) {
-  const bool is_v6 = question.host.contains(':') && !question.host.starts_with('[');
-  const auto host = is_v6 ? "[" + question.host + "]" : question.host;
-  const auto claim = question.stated_reason.empty()
-                         ? ""
-                         : fmt::format(" (it claims: \"{}\")", question.stated_reason);
-  return fmt::format("{} {}:{}{}{}{}", question.method.empty() ? "CONNECT" : question.method, host,
-                     question.port, question.path,
-                     question.actions.empty() ? "" : " (" + question.actions + ")", claim);
-}
-
 Task<ApiResult<api::Answered>> send_answer(ControlClient client, std::string question_id,
                                            api::Answer answer) {
   const auto route = answer_route(question_id);

@@ -1,8 +1,8 @@
 // What the commands that talk to running Postern processes share.
 #pragma once
 
-#include "app/commands/command.hpp"
-#include "app/control/client.hpp"
+#include "app/api/client.hpp"
+#include "app/commands/commands.hpp"
 #include "proxy/io/loop.hpp"
 
 namespace postern {
@@ -16,10 +16,6 @@ int report_unreached(const std::vector<std::string>& failures);
 // Bad usage if the process refused the request as such, else a failure.
 int report(const ApiError& error);
 
-int print_json(const json::value& value);
-
-// The request, in one line.
-std::string describe(const api::Question& question);
 Task<ApiResult<api::Answered>> send_answer(ControlClient client, std::string question_id,
                                            api::Answer answer);
 

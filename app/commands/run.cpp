@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "app/commands/command.hpp"
+#include "app/commands/commands.hpp"
 #include "app/run/sandboxed_run.hpp"
 #include "proxy/core/text.hpp"
 

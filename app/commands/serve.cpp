@@ -32,7 +32,7 @@ class Daemon {
                                   .exit = std::move(plan),
                                   .keeping = Keeping::with_serve_flags};
     }
-    auto started = co_await Supervisor::start(std::move(config), state, Supervisor::Mode::serve,
+    auto started = co_await Supervisor::start(std::move(config), state, ProcessMode::serve,
                                               std::move(from_flags));
     if (!started) co_return report(started.error(), exit_failure);
     supervisor_ = std::move(*started);

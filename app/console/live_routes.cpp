@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "app/control/question_feed.hpp"
+#include "app/api/question_feed.hpp"
 #include "proxy/core/encoding.hpp"
 
 namespace postern {

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "app/console/route.hpp"
-#include "app/supervisor/state_directory.hpp"
+#include "app/state/state_directory.hpp"
 #include "proxy/io/stream.hpp"
 
 namespace postern {

@@ -1,8 +1,8 @@
 #include "app/console/server.hpp"
 
+#include "app/api/http.hpp"
 #include "app/console/guard.hpp"
 #include "app/console/page_files.hpp"
-#include "app/control/http.hpp"
 #include "proxy/core/crypto.hpp"
 
 namespace postern {

@@ -2,12 +2,11 @@
 
 #include <array>
 
-#include "app/control/documents.hpp"
+#include "app/api/documents.hpp"
 #include "app/control/replies.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/session/stated_reason.hpp"
 #include "proxy/wire/http/http1.hpp"
 
 namespace postern {
@@ -113,43 +112,6 @@ class EventStream final : public Approver {
 
 }  // namespace
 
-api::Question document_of(const Question& question) {
-  return {question.id,
-          question.session,
-          question.session_id,
-          question.host,
-          question.port,
-          question.method,
-          without_stated_reason(question.path),
-          question.rule,
-          question.ask_rule,
-          format_time(question.expires),
-          question.actions,
-          stated_reason_in(question.path)};
-}
-
-Result<GivenAnswer> understand(const api::Answer& document) {
-  const auto answer = from_json<Answer>(to_json(document.answer));
-  if (!answer || *answer == Answer::no_approver || *answer == Answer::failed) {
-    return fail("the answer must be once, session, always or deny");
-  }
-  const bool read_only = document.read_only.value_or(false);
-  if (read_only && *answer != Answer::session && *answer != Answer::always) {
-    return fail("only session and always can be read-only");
-  }
-  return GivenAnswer{*answer, read_only};
-}
-
-Result<> refuse_unknown_keys(const json::value& given, const json::value& known) {
-  if (!given.is_object() || !known.is_object()) return {};
-  for (const auto& entry : given.get_object()) {
-    const json::value* understood = known.get_object().if_contains(entry.key());
-    if (understood == nullptr) return fail("the key '{}' is not known", printable(entry.key()));
-    if (auto inner = refuse_unknown_keys(entry.value(), *understood); !inner) return inner;
-  }
-  return {};
-}
-
 ApiReply problem(int status, std::string code, std::string message) {
   return {status, to_json(api::Problem{std::move(code), std::move(message)})};
 }
@@ -167,13 +129,12 @@ struct ControlApi::Route {
 };
 
 ControlApi::ControlApi(Sessions& sessions, QuestionBoard& questions,
-                       SessionEnvironments& environments, CaRotation* rotation,
-                       Supervisor::Mode mode)
+                       SessionEnvironments& environments, CaRotation* rotation, ProcessMode mode)
     : sessions_(sessions),
       questions_(questions),
       environments_(environments),
       rotation_(rotation),
-      mode_(mode == Supervisor::Mode::run ? "run" : "serve") {}
+      mode_(mode == ProcessMode::run ? "run" : "serve") {}
 
 Task<ApiReply> ControlApi::handle(const ApiRequest& request) {
   static constexpr std::array routes{

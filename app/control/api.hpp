@@ -2,9 +2,9 @@
 #pragma once
 
 #include "app/control/metrics.hpp"
-#include "app/supervisor/ca_rotation.hpp"
-#include "app/supervisor/question_board.hpp"
-#include "app/supervisor/session_environment.hpp"
+#include "app/questions/question_board.hpp"
+#include "app/sessions/ca_rotation.hpp"
+#include "app/sessions/session_environment.hpp"
 #include "proxy/io/stream.hpp"
 #include "proxy/wire/http/message.hpp"
 
@@ -31,7 +31,7 @@ class ControlApi {
  public:
   // `rotation` is null unless the CA is the daemon's own.
   ControlApi(Sessions& sessions, QuestionBoard& questions, SessionEnvironments& environments,
-             CaRotation* rotation, Supervisor::Mode mode);
+             CaRotation* rotation, ProcessMode mode);
 
   // It must outlive this.
   void report_on(const NodeStatus& node) { node_ = &node; }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "app/kubernetes/node_status.hpp"
-#include "app/supervisor/question_board.hpp"
+#include "app/questions/question_board.hpp"
 
 namespace postern {
 

@@ -7,10 +7,10 @@
 
 #include <algorithm>
 
-#include "app/control/client.hpp"
-#include "app/control/http.hpp"
-#include "app/supervisor/children.hpp"
-#include "app/supervisor/host_exit.hpp"
+#include "app/api/client.hpp"
+#include "app/api/http.hpp"
+#include "app/children/children.hpp"
+#include "app/exits/host_exit.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"

@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "app/api/documents.hpp"
 #include "app/config/sections.hpp"
-#include "app/control/documents.hpp"
 #include "app/control/replies.hpp"
 #include "app/control/session_template.hpp"
 #include "proxy/core/text.hpp"

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "app/supervisor/stored_format.hpp"
+#include "app/state/stored_format.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"

@@ -1,8 +1,8 @@
 // A session as a template for the clones of its sandbox's snapshot.
 #pragma once
 
-#include "app/control/documents.hpp"
-#include "app/supervisor/sessions.hpp"
+#include "app/api/documents.hpp"
+#include "app/sessions/sessions.hpp"
 
 namespace postern {
 

@@ -1,7 +1,7 @@
 // The routes that watch over the process and its sessions.
 #include <algorithm>
 
-#include "app/control/documents.hpp"
+#include "app/api/documents.hpp"
 #include "app/control/replies.hpp"
 #include "app/control/session_template.hpp"
 #include "proxy/core/text.hpp"

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "app/supervisor/stored_format.hpp"
+#include "app/state/stored_format.hpp"
 #include "proxy/core/files.hpp"
 
 namespace postern {

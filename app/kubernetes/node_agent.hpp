@@ -2,7 +2,7 @@
 #pragma once
 
 #include "app/kubernetes/node_status.hpp"
-#include "app/supervisor/sessions.hpp"
+#include "app/sessions/sessions.hpp"
 
 namespace postern {
 

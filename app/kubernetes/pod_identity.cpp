@@ -1,6 +1,5 @@
 #include "app/kubernetes/pod_identity.hpp"
 
-#include "proxy/core/encoding.hpp"
 #include "proxy/core/text.hpp"
 #include "sandbox-glue/environment.hpp"
 
@@ -18,7 +17,7 @@ SessionRequest session_request_for(const kubernetes::Pod& pod, const std::string
   return {.name = fmt::format("{}.{}", pod.tenant, pod.name),
           .details = {{"node", node},
                       {"pod", pod.name},
-                      {"pod_uid", pod.uid},
+                      {pod_uid_detail, pod.uid},
                       {"pod_addresses", join(addresses, ",")}},
           .labels = {{"k8s.namespace.name", pod.tenant},
                      {"k8s.node.name", node},
@@ -30,7 +29,7 @@ SessionRequest session_request_for(const kubernetes::Pod& pod, const std::string
 }
 
 std::optional<kubernetes::Pod> pod_of(const SupervisedSession& session) {
-  kubernetes::Pod pod{.uid = value_of(session.details, "pod_uid"),
+  kubernetes::Pod pod{.uid = value_of(session.details, pod_uid_detail),
                       .tenant = session.tenant,
                       .name = value_of(session.details, "pod")};
   if (pod.uid.empty()) return std::nullopt;
@@ -46,14 +45,6 @@ std::optional<kubernetes::Pod> pod_of(const SupervisedSession& session) {
 
 std::string policy_source_of(const kubernetes::Pod& pod) {
   return fmt::format("{}{}", config_map_prefix, pod.policy);
-}
-
-std::optional<std::string> pod_proxy_url(const SupervisedSession& session, const Config& config) {
-  constexpr std::string_view scheme = "http://";
-  const auto pod = pod_of(session);
-  if (!pod || !config.kubernetes) return std::nullopt;
-  return fmt::format("{}pod:{}@{}", scheme, percent_encode(pod->uid),
-                     config.kubernetes->proxy_url.substr(scheme.size()));
 }
 
 }  // namespace postern

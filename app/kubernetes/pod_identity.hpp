@@ -2,7 +2,7 @@
 // can set them.
 #pragma once
 
-#include "app/supervisor/supervised_session.hpp"
+#include "app/sessions/session_request.hpp"
 #include "sandbox-glue/kubernetes/objects.hpp"
 
 namespace postern {
@@ -13,7 +13,5 @@ SessionRequest session_request_for(const kubernetes::Pod& pod, const std::string
 // of another kind of sandbox.
 std::optional<kubernetes::Pod> pod_of(const SupervisedSession& session);
 std::string policy_source_of(const kubernetes::Pod& pod);
-// With the pod's uid as the password.
-std::optional<std::string> pod_proxy_url(const SupervisedSession& session, const Config& config);
 
 }  // namespace postern

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "app/commands/command.hpp"
 #include "app/kubernetes/pod_identity.hpp"
+#include "app/output/output.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/text.hpp"
 

@@ -7,7 +7,7 @@
 #include "app/kubernetes/cluster_view.hpp"
 #include "app/kubernetes/ended_pods.hpp"
 #include "app/kubernetes/node_status.hpp"
-#include "app/supervisor/sessions.hpp"
+#include "app/sessions/sessions.hpp"
 #include "sandbox-glue/kubernetes/event_poster.hpp"
 
 namespace postern {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "app/commands/command.hpp"
+#include "app/output/output.hpp"
 #include "app/run/closing_list.hpp"
 #include "app/run/terminal_approver.hpp"
 #include "proxy/core/crypto.hpp"
@@ -39,8 +39,8 @@ class SandboxedRun {
 
   Task<Result<int>> run() {
     if (auto begun = begin(); !begun) co_return pass(begun);
-    auto started = co_await Supervisor::start(request_.config, request_.state_directory,
-                                              Supervisor::Mode::run);
+    auto started =
+        co_await Supervisor::start(request_.config, request_.state_directory, ProcessMode::run);
     if (!started) co_return pass(started);
     supervisor_ = std::move(*started);
     auto status = co_await run_in_session();

@@ -1,15 +1,15 @@
 #include "app/supervisor/supervisor.hpp"
 
 #include "app/audit/shipper.hpp"
+#include "app/children/broker_setup.hpp"
+#include "app/children/children.hpp"
 #include "app/control/api.hpp"
 #include "app/control/server.hpp"
 #include "app/kubernetes/node_agent.hpp"
-#include "app/supervisor/broker_setup.hpp"
-#include "app/supervisor/children.hpp"
-#include "app/supervisor/hooks.hpp"
-#include "app/supervisor/question_board.hpp"
-#include "app/supervisor/session_environment.hpp"
-#include "app/supervisor/state_check.hpp"
+#include "app/questions/hooks.hpp"
+#include "app/questions/question_board.hpp"
+#include "app/sessions/session_environment.hpp"
+#include "app/state/state_check.hpp"
 #include "proxy/io/sockets.hpp"
 
 namespace postern {
@@ -19,16 +19,16 @@ constexpr std::chrono::seconds ending_time{15};
 constexpr std::chrono::seconds last_alerts_time{5};
 
 // Empty for `run`, of which there may be any number.
-Result<UniqueFd> claim_state_directory(const StateDirectory& directory, Supervisor::Mode mode) {
-  if (mode == Supervisor::Mode::run) return UniqueFd();
+Result<UniqueFd> claim_state_directory(const StateDirectory& directory, ProcessMode mode) {
+  if (mode == ProcessMode::run) return UniqueFd();
   auto lock = directory.lock("serve", {});
   if (!lock || *lock) return lock;
   return fail("a daemon is already running on {}; stop it, or give this one its own --state-dir",
               directory.path().native());
 }
 
-std::size_t most_workers(const Config& config, Supervisor::Mode mode) {
-  if (mode == Supervisor::Mode::run) return 1;
+std::size_t most_workers(const Config& config, ProcessMode mode) {
+  if (mode == ProcessMode::run) return 1;
   return config.daemon.workers.value_or(std::min(usable_cores(), max_workers));
 }
 
@@ -36,7 +36,7 @@ std::size_t most_workers(const Config& config, Supervisor::Mode mode) {
 
 class Supervisor::State {
  public:
-  State(Config config, StateDirectory state_directory, UniqueFd claim, Mode mode,
+  State(Config config, StateDirectory state_directory, UniqueFd claim, ProcessMode mode,
         std::unique_ptr<ChildProcess> proxy_process, std::unique_ptr<ChildProcess> broker_process)
       : directory(std::move(state_directory)),
         daemon_lock(std::move(claim)),
@@ -46,9 +46,9 @@ class Supervisor::State {
         sessions(std::move(config), directory, workers, broker->channel(), broker->pid()),
         questions(sessions, workers) {}
 
-  Task<Result<>> configure_broker(Mode mode) {
+  Task<Result<>> configure_broker(ProcessMode mode) {
     auto pending =
-        mode == Mode::serve
+        mode == ProcessMode::serve
             ? set_up_daemon_broker(broker->channel(), sessions.config(), directory)
             : set_up_broker(broker->channel(), broker_configuration(sessions.config(), directory));
     auto certificate = co_await pending;
@@ -57,17 +57,17 @@ class Supervisor::State {
     co_return {};
   }
 
-  Result<> prepare_for_sessions(Mode mode) {
+  Result<> prepare_for_sessions(ProcessMode mode) {
     environments.emplace(directory, ca_certificate_pem, mode);
     // Sandboxes may have mounted the files of a CA that has since been replaced.
-    if (mode == Mode::serve) {
+    if (mode == ProcessMode::serve) {
       if (auto written = environments->write_trust_files(); !written) return written;
     }
     workers.serve<GetSandboxSetup>([this](GetSandboxSetup message, const Descriptors& /*fds*/) {
       return environments->sandbox_setup(sessions, std::move(message.session_id));
     });
     if (directory.has_watcher()) questions.expect_approver();
-    const bool rotates = mode == Mode::serve && !sessions.config().ca;
+    const bool rotates = mode == ProcessMode::serve && !sessions.config().ca;
     if (rotates) {
       rotation.emplace(directory, workers, broker->channel(), *environments, sessions.events());
       if (auto resumed = rotation->resume(); !resumed) return resumed;
@@ -100,9 +100,9 @@ class Supervisor::State {
     return {};
   }
 
-  Task<Result<>> open(Mode mode, std::optional<SessionRequest> from_flags) {
+  Task<Result<>> open(ProcessMode mode, std::optional<SessionRequest> from_flags) {
     if (auto prepared = prepare_for_sessions(mode); !prepared) co_return prepared;
-    if (mode == Mode::serve) {
+    if (mode == ProcessMode::serve) {
       if (auto opened = open_daemon_sockets(*api); !opened) co_return opened;
       auto resumed = co_await sessions.resume_all(std::move(from_flags));
       if (!resumed) co_return resumed;
@@ -117,12 +117,12 @@ class Supervisor::State {
     co_return {};
   }
 
-  void start_shipping(std::unique_ptr<AuditShipper> opened, Mode mode) {
+  void start_shipping(std::unique_ptr<AuditShipper> opened, ProcessMode mode) {
     shipper = std::move(opened);
     if (!shipper) return;
     // The terminal of a `run` belongs to its command.
-    shipper->start(mode == Mode::run ? AuditShipper::Outages::silent
-                                     : AuditShipper::Outages::reported);
+    shipper->start(mode == ProcessMode::run ? AuditShipper::Outages::silent
+                                            : AuditShipper::Outages::reported);
   }
 
   StateDirectory directory;
@@ -145,14 +145,14 @@ class Supervisor::State {
 };
 
 Task<Result<std::unique_ptr<Supervisor>>> Supervisor::start(
-    Config config, std::filesystem::path state_directory, Mode mode,
+    Config config, std::filesystem::path state_directory, ProcessMode mode,
     std::optional<SessionRequest> from_flags) {
   harden_process();
   auto directory = StateDirectory::open(state_directory);
   if (!directory) co_return pass(directory);
   auto claim = claim_state_directory(*directory, mode);
   if (!claim) co_return pass(claim);
-  if (mode == Mode::serve) {
+  if (mode == ProcessMode::serve) {
     if (auto checked = check_stored_state(config, *directory); !checked) co_return pass(checked);
   }
   // Its headers may come from variables that are forgotten below.
@@ -167,7 +167,7 @@ Task<Result<std::unique_ptr<Supervisor>>> Supervisor::start(
   auto proxy = ChildProcess::start_proxy(std::move(link->second));
   if (!proxy) co_return pass(proxy);
   // Most exits keep a descriptor here. Under `run`, the command would inherit the limit.
-  if (mode == Mode::serve) raise_descriptor_limit();
+  if (mode == ProcessMode::serve) raise_descriptor_limit();
 
   auto state = std::make_unique<State>(std::move(config), std::move(*directory), std::move(*claim),
                                        mode, std::move(*proxy), std::move(*broker));

@@ -1,7 +1,7 @@
 // Tab completion. The scripts in shells/ know no command: they ask `postern internal-complete`.
 #pragma once
 
-#include "app/commands/command.hpp"
+#include "app/usage/command.hpp"
 #include "app/usage/command_tree.hpp"
 
 namespace postern {

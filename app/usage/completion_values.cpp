@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "app/commands/reach.hpp"
+#include "app/api/client.hpp"
 #include "app/config/presets.hpp"
 #include "proxy/core/text.hpp"
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <set>
 
+#include <fmt/format.h>
 #include <openssl/hmac.h>
 
 #include "proxy/core/crypto.hpp"

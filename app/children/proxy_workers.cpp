@@ -1,0 +1,114 @@
+#include "app/children/proxy_workers.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+
+#include "app/output/output.hpp"
+#include "proxy/io/sockets.hpp"
+#include "proxy/ipc/broker_messages.hpp"
+
+namespace postern {
+
+std::size_t usable_cores() {
+  cpu_set_t cores;
+  if (::sched_getaffinity(0, sizeof cores, &cores) != 0) return CPU_SETSIZE;  // even more than that
+  return static_cast<std::size_t>(CPU_COUNT(&cores));
+}
+
+ProxyWorkers::ProxyWorkers(Channel& first, Channel& broker, std::size_t most)
+    : broker_(broker), most_(most) {
+  enlist(first);
+}
+
+void ProxyWorkers::enlist(Channel& channel) {
+  workers_.push_back({&channel});
+  for (const auto& listener : listeners_) listener(channel);
+  watching_.spawn(note_failure(channel));
+}
+
+void ProxyWorkers::listen(std::function<void(Channel&)> listener) {
+  for (const Worker& worker : workers_) listener(*worker.channel);
+  listeners_.push_back(std::move(listener));
+}
+
+Task<> ProxyWorkers::note_failure(Channel& channel) {
+  failure_ = co_await channel.closed();
+  failed_.notify();
+}
+
+Task<Error> ProxyWorkers::failure() {
+  while (!failure_) co_await failed_;
+  co_return *failure_;
+}
+
+Task<Result<>> ProxyWorkers::configure(ConfigureProxy settings) {
+  settings_ = std::move(settings);
+  auto done = co_await call_all(settings_);
+  if (!done) co_return pass(done);
+  co_return {};
+}
+
+void ProxyWorkers::change_own_sockets(const std::vector<Endpoint>& added,
+                                      const std::vector<Endpoint>& removed) {
+  if (added.empty() && removed.empty()) return;
+  change_endpoints(settings_.own_sockets, added, removed);
+  const ChangeOwnSockets change{added, removed};
+  for (const Worker& worker : workers_) worker.channel->notify(change);
+}
+
+Task<> ProxyWorkers::place(std::string session_id) {
+  const auto least_used = [this] {
+    return std::ranges::min_element(workers_, {}, &Worker::sessions);
+  };
+  if (least_used()->sessions > 0 && workers_.size() < most_) {
+    auto started = co_await start_another();
+    if (!started) {
+      most_ = workers_.size();
+      warn(fmt::format("{}; going on with {} worker threads", started.error().message, most_));
+    }
+  }
+  Worker& worker = *least_used();
+  ++worker.sessions;
+  by_session_[std::move(session_id)] = &worker;
+}
+
+void ProxyWorkers::release(const std::string& session_id) {
+  const auto placed = by_session_.extract(session_id);
+  if (!placed.empty()) --placed.mapped()->sessions;
+}
+
+Channel& ProxyWorkers::of(const std::string& session_id) {
+  const auto placed = by_session_.find(session_id);
+  return *(placed == by_session_.end() ? workers_.front() : *placed->second).channel;
+}
+
+Task<Result<>> ProxyWorkers::start_another() {
+  auto to_supervisor = socket_pair();
+  if (!to_supervisor) co_return pass(to_supervisor);
+  auto to_broker = socket_pair();
+  if (!to_broker) co_return pass(to_broker);
+
+  Descriptors brokers_end;
+  brokers_end.push_back(std::move(to_broker->first));
+  const MeetWorker meeting;
+  auto meet = broker_.call(meeting, std::move(brokers_end));
+  auto met = co_await meet;
+  if (!met) co_return pass(met);
+
+  Descriptors workers_ends;
+  workers_ends.push_back(std::move(to_supervisor->second));
+  workers_ends.push_back(std::move(to_broker->second));
+  const StartWorker starting;
+  auto start = workers_.front().channel->call(starting, std::move(workers_ends));
+  auto started = co_await start;
+  if (!started) co_return pass(started);
+
+  Channel& channel = later_channels_.emplace_back(std::move(to_supervisor->first), "the proxy");
+  auto configured = co_await channel.call(settings_);
+  if (!configured) co_return pass(configured);
+  enlist(channel);
+  co_return {};
+}
+
+}  // namespace postern

@@ -1,0 +1,109 @@
+#include "app/commands/session/create.hpp"
+
+#include <unistd.h>
+
+#include "app/commands/exit_flags.hpp"
+#include "proxy/core/files.hpp"
+#include "proxy/core/text.hpp"
+
+namespace postern {
+namespace {
+
+struct CreateOptions {
+  std::string name;
+  ExitFlags exit;
+  std::string policy_file;
+  std::string ttl;
+  std::vector<std::string> labels;
+  std::string approval_scope;
+  std::string tenant;
+  std::string from;
+  bool json = false;
+};
+
+Result<api::NewSession> new_session_document(const CreateOptions& options) {
+  auto plan = options.exit.plan();
+  if (!plan) return pass(plan);
+  if (!*plan) return fail("a session needs an exit, such as --listen ADDR or --unix PATH");
+  auto labels = parse_label_flags(options.labels);
+  if (!labels) return pass(labels);
+  api::NewSession document{.name = options.name, .exit = std::move(**plan)};
+  document.labels = std::move(*labels);
+  if (!options.policy_file.empty()) {
+    auto text = read_input_file(options.policy_file);
+    if (!text) return pass(text);
+    document.policy = to_json(*text);
+    document.policy_source = options.policy_file;
+  }
+  if (!options.ttl.empty()) document.ttl = options.ttl;
+  if (!options.approval_scope.empty()) document.approval_scope = options.approval_scope;
+  if (!options.tenant.empty()) document.tenant = options.tenant;
+  if (options.from.contains('/') || options.from.ends_with(".json")) {
+    auto text = read_file(options.from);
+    if (!text) return pass(text);
+    document.from = parse_json(*text).value_or(nullptr);
+    if (!document.from->is_object())
+      return fail("{} is not what 'postern session export' prints", options.from);
+  } else if (!options.from.empty()) {
+    document.from = to_json(options.from);
+  }
+  return document;
+}
+
+Task<int> create_session(const StateDirectory& state, const CreateOptions& options) {
+  const auto document = new_session_document(options);
+  if (!document) co_return report(document.error(), exit_usage);
+  const auto daemon = co_await find_daemon(state);
+  if (!daemon) co_return report(daemon.error(), exit_failure);
+  const auto session = co_await daemon->post<api::Session>("/v1/sessions", *document);
+  if (!session) co_return report(session.error());
+  if (options.json) co_return print_json(to_json(*session));
+  const auto address = session->details.find("listen");
+  co_return print_output(fmt::format(
+      "{}: created (id {}){}\n", session->name, session->id,
+      address == session->details.end() ? "" : ", listening on " + printable(address->second)));
+}
+
+}  // namespace
+
+Result<std::string> read_input_file(const std::string& file) {
+  return file == "-" ? read_all(STDIN_FILENO) : read_file(file);
+}
+
+Result<std::map<std::string, std::string>> parse_label_flags(
+    const std::vector<std::string>& flags) {
+  std::map<std::string, std::string> labels;
+  for (const auto& flag : flags) {
+    const auto mark = flag.find('=');
+    if (mark == std::string::npos)
+      return fail("--label: write KEY=VALUE, not '{}'", printable(flag));
+    if (!labels.emplace(flag.substr(0, mark), flag.substr(mark + 1)).second) {
+      return fail("--label: '{}' is given twice", printable(flag.substr(0, mark)));
+    }
+  }
+  return labels;
+}
+
+void add_session_create_command(Command& session, CommonOptions& common) {
+  const auto options = std::make_shared<CreateOptions>();
+  Command command = session.subcommand("create", "Give the daemon a new session and its exit");
+  command.argument("NAME", options->name, "The session's name");
+  options->exit.add_listener_flags(command);
+  options->exit.add_session_flags(command);
+  command.option("--policy", "FILE", options->policy_file,
+                 "What stands under 'policy:' in a config (default: the config's policy)");
+  command.option("--ttl", "DURATION", options->ttl, "End the session after this long, such as 1h");
+  command.option("--label", "KEY=VALUE", options->labels, "A label, which the audit log gets too");
+  command.option("--approval-scope", "NAME", options->approval_scope,
+                 "Whose saved answers it uses and adds to (default: none)");
+  command.option("--tenant", "NAME", options->tenant, "Whose credentials it may use");
+  command.option("--from", "TEMPLATE", options->from,
+                 "Keep the placeholders and names of this session, or of an exported ./file");
+  command.flag("--json", options->json, "Print the session as JSON");
+  command.action([options, &common] {
+    return with_state_directory(common,
+                                [&](const auto& state) { return create_session(state, *options); });
+  });
+}
+
+}  // namespace postern

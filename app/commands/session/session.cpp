@@ -1,0 +1,277 @@
+#include <algorithm>
+
+#include "app/commands/session/create.hpp"
+#include "proxy/core/encoding.hpp"
+#include "proxy/core/text.hpp"
+
+namespace postern {
+namespace {
+
+// For another process to say that it has a session of the same name.
+constexpr std::chrono::milliseconds namesake_patience{250};
+
+struct SessionOptions {
+  std::string name;
+  std::string rule;
+  std::string policy_file;
+  std::vector<std::string> labels;
+  bool json = false;
+};
+
+// A session, and the process that has it.
+struct FoundSession {
+  ControlClient process;
+  api::Session session;
+
+  std::string route(std::string_view part) const {
+    return fmt::format("/v1/sessions/{}/{}", session.id, part);
+  }
+};
+
+using SessionTask = Task<int> (*)(const FoundSession&, const SessionOptions&);
+
+Task<int> with_session(const StateDirectory& state, const SessionOptions& options,
+                       SessionTask task) {
+  const Asking<api::Session> asking{
+      .path = "/v1/sessions/" + percent_encode(options.name),
+      .is_enough = [](const api::Session& /*session*/) { return true; },
+      .grace = namesake_patience};
+  const auto replies = co_await ask_each(state, asking);
+  std::vector<FoundSession> found;
+  std::vector<std::string> ids;
+  bool some_did_not_say = false;
+  for (const auto& [process, session] : replies) {
+    if (session) {
+      found.push_back({process, *session});
+      ids.push_back(session->id);
+    } else if (session.error().code != "no_such_session") {
+      warn(session.error().message);
+      some_did_not_say = true;
+    }
+  }
+  if (found.size() == 1) co_return co_await task(found.front(), options);
+  const auto name = printable(options.name);
+  if (found.empty() && some_did_not_say) {
+    co_return report({fmt::format("nothing was done: '{}' may be that process's session; resume or "
+                                  "kill it",
+                                  name)},
+                     exit_failure);
+  }
+  const std::string cause =
+      found.empty()
+          ? fmt::format("there is no session '{}' in {}; 'postern session list' shows them", name,
+                        state.path().native())
+          : fmt::format("several sessions are named '{}'; name one by its id: {}", name,
+                        join(ids, ", "));
+  co_return report({cause}, exit_failure);
+}
+
+// A daemon that has not been restarted since an upgrade may give no `state`.
+std::string state_of(const api::Session& session) {
+  return session.state.value_or(session.frozen == true ? "frozen" : "active");
+}
+
+int print_sessions(const std::vector<api::Session>& sessions) {
+  if (sessions.empty()) return report({"there are no sessions"}, 0);
+  std::vector<std::vector<std::string>> rows{{"NAME", "ID", "MODE", "PID", "STARTED", "STATE"}};
+  for (const auto& session : sessions) {
+    rows.push_back({printable(session.name), session.id, session.mode, std::to_string(session.pid),
+                    session.started, state_of(session)});
+  }
+  return print_output(format_table(rows));
+}
+
+Task<int> list_sessions(const StateDirectory& state, const SessionOptions& options) {
+  const auto labels = parse_label_flags(options.labels);
+  if (!labels) co_return report(labels.error(), exit_usage);
+  const auto gathered = co_await gather<api::Session>(state, "/v1/sessions");
+  auto sessions = gathered.values();
+  std::erase_if(sessions, [&](const api::Session& session) {
+    return session.labels ? !std::ranges::includes(*session.labels, *labels) : !labels->empty();
+  });
+  std::ranges::sort(sessions, {}, &api::Session::started);
+  const int printed = options.json ? print_json(to_json(sessions)) : print_sessions(sessions);
+  co_return std::max(printed, report_unreached(gathered.failures));
+}
+
+std::string format_session(const api::Session& session, const api::Policy& policy,
+                           const api::Usage& usage) {
+  std::vector<std::vector<std::string>> rows;
+  const auto add = [&rows](std::string_view label, std::string_view value) {
+    if (!value.empty()) rows.push_back({printable(label), printable(value, value.size())});
+  };
+  const auto add_rules = [&add](std::string_view label, const auto& rules) {
+    for (const auto& rule : rules) add(label, fmt::format("{}  ({})", rule.rule, rule.source));
+  };
+  add("name", session.name);
+  add("id", session.id);
+  add("process", fmt::format("{} ({})", session.pid, session.mode));
+  add("started", session.started);
+  for (const auto& [key, value] : session.details) add(key, value);
+  add("state", state_of(session));
+  add("expires", session.expires.value_or(""));
+  if (session.labels) {
+    for (const auto& [key, value] : *session.labels) add("label", fmt::format("{}={}", key, value));
+  }
+  add("proxy", session.proxy_url);
+  add("approval scope", session.approval_scope);
+  add("policy", std::to_string(policy.number));
+  add("unlisted", policy.unlisted);
+  add("no approver", policy.no_approver);
+  add("credentials", join(policy.credentials, ", "));
+  add("on evasion", policy.on_evasion.value_or(""));
+  const auto add_spent = [&add](std::string_view label, std::uint64_t spent, auto limit) {
+    add(label, limit ? fmt::format("{} of {}", spent, *limit) : std::to_string(spent));
+  };
+  const auto budget = policy.budget.value_or(api::Budget());
+  add_spent("bytes uploaded", usage.upload_bytes, budget.upload);
+  if (budget.upload_per_host)
+    add("bytes per host", fmt::format("at most {}", *budget.upload_per_host));
+  add_spent("requests a minute", usage.requests_in_last_minute, budget.requests_per_minute);
+  add_spent("connections", usage.connections, budget.connections);
+  add_rules("allow", policy.allow);
+  add_rules("ask", policy.ask);
+  add_rules("deny", policy.deny);
+  add_rules("saved", policy.saved_answers);
+  return format_table(rows);
+}
+
+Task<int> session_show(const FoundSession& found, const SessionOptions& options) {
+  if (const auto& failure = found.session.failure) {
+    if (options.json) co_return print_json(to_json(found.session));
+    co_return print_output(format_table({{"name", printable(found.session.name)},
+                                         {"id", found.session.id},
+                                         {"state", state_of(found.session)},
+                                         {"cause", printable(*failure, failure->size())}}));
+  }
+  const auto policy = co_await found.process.get<api::Policy>(found.route("policy"));
+  if (!policy) co_return report(policy.error());
+  const auto usage = co_await found.process.get<api::Usage>(found.route("usage"));
+  if (!usage) co_return report(usage.error());
+  if (!options.json) co_return print_output(format_session(found.session, *policy, *usage));
+  json::value document = to_json(found.session);
+  document.get_object()["policy"] = to_json(*policy);
+  document.get_object()["usage"] = to_json(*usage);
+  co_return print_json(document);
+}
+
+std::string export_value(std::string_view text) {
+  std::string quoted = "'";
+  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
+}
+
+Task<int> session_env(const FoundSession& found, const SessionOptions& options) {
+  using Variables = std::map<std::string, std::string>;
+  const auto variables = co_await found.process.get<Variables>(found.route("env"));
+  if (!variables) co_return report(variables.error());
+  if (options.json) co_return print_json(to_json(*variables));
+  std::string text;
+  for (const auto& [name, value] : *variables) {
+    text += fmt::format("export {}={}\n", name, export_value(value));
+  }
+  co_return print_output(text);
+}
+
+Task<int> send_rule(const FoundSession& found, std::string list, std::string rule) {
+  const api::NewRule document{std::move(list), std::move(rule)};
+  const auto added = co_await found.process.post<api::RuleAdded>(found.route("rules"), document);
+  if (!added) co_return report(added.error());
+  co_return print_output(fmt::format("{}: {} {} (policy {})\n", printable(found.session.name),
+                                     document.list, added->rule, added->policy_number));
+}
+
+Task<int> session_allow(const FoundSession& found, const SessionOptions& options) {
+  return send_rule(found, "allow", options.rule);
+}
+
+Task<int> session_deny(const FoundSession& found, const SessionOptions& options) {
+  return send_rule(found, "deny", options.rule);
+}
+
+Task<int> session_forget(const FoundSession& found, const SessionOptions& options) {
+  const api::RuleToForget document{options.rule};
+  const auto forgotten =
+      co_await found.process.post<api::RulesForgotten>(found.route("forget"), document);
+  if (!forgotten) co_return report(forgotten.error());
+  std::string text;
+  const auto add = [&](std::string_view kind, const std::vector<std::string>& rules) {
+    for (const auto& rule : rules) {
+      text += fmt::format("{}: forgot {} {} (policy {})\n", printable(found.session.name), kind,
+                          printable(rule, rule.size()), forgotten->policy_number);
+    }
+  };
+  add("allow", forgotten->allow);
+  add("deny", forgotten->deny);
+  add("the answer about", forgotten->answers);
+  co_return print_output(text);
+}
+
+Task<int> session_update(const FoundSession& found, const SessionOptions& options) {
+  if (options.policy_file.empty()) co_return report({"--policy FILE is required"}, exit_usage);
+  const auto text = read_input_file(options.policy_file);
+  if (!text) co_return report(text.error(), exit_usage);
+  const api::NewPolicy document{to_json(*text), options.policy_file};
+  const auto updated =
+      co_await found.process.put<api::PolicyUpdated>(found.route("policy"), document);
+  if (!updated) co_return report(updated.error());
+  co_return print_output(fmt::format("{}: updated (policy {})\n", printable(found.session.name),
+                                     updated->policy_number));
+}
+
+Task<int> session_export(const FoundSession& found, const SessionOptions& /*options*/) {
+  const auto document = co_await found.process.get<json::value>(found.route("export"));
+  co_return document ? print_json(*document) : report(document.error());
+}
+
+Task<int> session_end(const FoundSession& found, const SessionOptions& /*options*/) {
+  const std::string route = "/v1/sessions/" + found.session.id;
+  const auto ended = co_await found.process.remove<api::SessionEnded>(route);
+  if (!ended) co_return report(ended.error());
+  co_return print_output(fmt::format("{}: ended ({} allowed, {} refused)\n",
+                                     printable(found.session.name), ended->allowed,
+                                     ended->refused));
+}
+
+}  // namespace
+
+void add_session_command(Command& parent, CommonOptions& common) {
+  const auto options = std::make_shared<SessionOptions>();
+  Command session = parent.subcommand("session", "Make, look at and change sessions");
+  add_session_create_command(session, common);
+
+  Command listing = session.subcommand("list", "List the sessions of the daemon and of each 'run'");
+  listing.flag("--json", options->json, "Print JSON");
+  listing.option("--label", "KEY=VALUE", options->labels, "Only those that have all of these");
+  listing.action([options, &common] {
+    return with_state_directory(common,
+                                [&](const auto& state) { return list_sessions(state, *options); });
+  });
+
+  const auto add = [&](const char* name, const char* help, SessionTask task) {
+    Command command = session.subcommand(name, help);
+    command.argument("NAME", options->name, "The session's name or id");
+    command.action([options, &common, task] {
+      return with_state_directory(
+          common, [&](const auto& state) { return with_session(state, *options, task); });
+    });
+    return command;
+  };
+  add("show", "Show a session and its policy", session_show)
+      .flag("--json", options->json, "Print JSON");
+  add("env", "Print the variables for a session's sandbox", session_env)
+      .flag("--json", options->json, "Print one object of name to value");
+  add("allow", "Add an allow rule to a session", session_allow)
+      .argument("RULE", options->rule, "As --allow takes it");
+  add("deny", "Add a deny rule to a session, and close what it covers", session_deny)
+      .argument("RULE", options->rule, "As --deny takes it");
+  add("forget", "Take back a rule that was added to a session, or an answer", session_forget)
+      .argument("RULE", options->rule, "As it was added; a host names every answer about it");
+  add("update", "Replace a session's policy, and close what it no longer allows", session_update)
+      .option("--policy", "FILE", options->policy_file, "What stands under 'policy:' in a config");
+  add("export", "Print what 'create --from' needs to clone a session elsewhere", session_export);
+  add_session_freeze_commands(session, common);
+  add("end", "End a session: close its exit and its connections", session_end);
+}
+
+}  // namespace postern

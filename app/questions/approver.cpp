@@ -1,0 +1,34 @@
+#include "app/questions/approver.hpp"
+
+#include "proxy/session/stated_reason.hpp"
+
+namespace postern {
+
+api::Question document_of(const Question& question) {
+  return {question.id,
+          question.session,
+          question.session_id,
+          question.host,
+          question.port,
+          question.method,
+          without_stated_reason(question.path),
+          question.rule,
+          question.ask_rule,
+          format_time(question.expires),
+          question.actions,
+          stated_reason_in(question.path)};
+}
+
+Result<GivenAnswer> understand(const api::Answer& document) {
+  const auto answer = from_json<Answer>(to_json(document.answer));
+  if (!answer || *answer == Answer::no_approver || *answer == Answer::failed) {
+    return fail("the answer must be once, session, always or deny");
+  }
+  const bool read_only = document.read_only.value_or(false);
+  if (read_only && *answer != Answer::session && *answer != Answer::always) {
+    return fail("only session and always can be read-only");
+  }
+  return GivenAnswer{*answer, read_only};
+}
+
+}  // namespace postern

@@ -1,0 +1,25 @@
+// Those who can be asked: what they are shown, and what they may answer.
+#pragma once
+
+#include "app/api/documents.hpp"
+#include "proxy/ipc/session_messages.hpp"
+
+namespace postern {
+
+// Somebody who can be asked. It hears of every open question when it is added, and of each later.
+class Approver {
+ public:
+  virtual ~Approver() = default;
+  virtual void question_opened(const Question& question) = 0;
+  virtual void question_closed(const std::string& id) = 0;
+};
+
+api::Question document_of(const Question& question);
+
+struct GivenAnswer {
+  Answer answer;
+  bool read_only;
+};
+Result<GivenAnswer> understand(const api::Answer& document);
+
+}  // namespace postern

@@ -1,0 +1,131 @@
+#include "app/questions/hooks.hpp"
+
+#include "app/api/documents.hpp"
+#include "app/output/output.hpp"
+#include "app/questions/hook_call.hpp"
+#include "proxy/core/text.hpp"
+
+namespace postern {
+namespace {
+
+constexpr std::uint64_t hook_message_version = 1;
+constexpr std::size_t hooks_at_once = 32;
+constexpr std::size_t waiting_alerts = 4096;
+
+// A bare word stands for `{"answer": WORD}`.
+Result<GivenAnswer> read_hook_answer(const Result<std::string>& reply) {
+  if (!reply) return std::unexpected(reply.error());
+  const auto text = trim(*reply);
+  auto document = text.starts_with('{') ? read_document<api::Answer>(text)
+                                        : api::Answer{.answer = std::string(text)};
+  auto answer = document ? understand(*document) : pass(document);
+  if (!answer) return fail("its reply can't be read: {}", answer.error().message);
+  return answer;
+}
+
+}  // namespace
+
+HookRunner::HookRunner(Sessions& sessions, QuestionBoard& questions)
+    : sessions_(sessions),
+      questions_(questions),
+      subscription_(sessions.events(), [this](std::string_view event, const json::object& data) {
+        take_event(event, data);
+      }) {
+  follow_config();
+}
+
+HookRunner::~HookRunner() {
+  if (approving_) questions_.unsubscribe(*this);
+}
+
+void HookRunner::follow_config() {
+  const bool wanted = sessions_.config().approver_hook.has_value();
+  if (std::exchange(approving_, wanted) == wanted) return;
+  if (wanted) {
+    questions_.subscribe(*this, QuestionBoard::Role::approver);
+  } else {
+    consultations_.cancel();
+    questions_.unsubscribe(*this);
+  }
+}
+
+void HookRunner::question_opened(const Question& question) {
+  consultations_.spawn(consult(question));
+}
+
+void HookRunner::question_closed(const std::string& /*id*/) {
+  question_closed_.notify();
+}
+
+Task<> HookRunner::closing_of(std::string question_id) {
+  while (questions_.find(question_id) != nullptr) co_await question_closed_;
+}
+
+Task<> HookRunner::consult(Question question) {
+  const auto hook = sessions_.config().approver_hook;
+  const SupervisedSession* session = sessions_.find(question.session_id);
+  if (!hook || session == nullptr) co_return;
+  json::object message = to_json(document_of(question)).get_object();
+  message["event"] = "question";
+  message["labels"] = to_json(session->labels);
+  if (!session->tenant.empty()) message["tenant"] = session->tenant;
+  const auto reply =
+      co_await unless(call(*hook, std::move(message), approver_places_), closing_of(question.id));
+  if (!reply) co_return;
+  const auto given = read_hook_answer(*reply);
+  if (!given) report_failure("approver", given.error());
+  const GivenAnswer answer = given.value_or(GivenAnswer{Answer::failed, false});
+  // This fails only if the question has closed meanwhile.
+  const auto taken =
+      co_await questions_.answer(question.id, answer.answer, answer.read_only, "hook");
+  if (taken && taken->save_failure) warn(taken->save_failure->message);
+}
+
+void HookRunner::take_event(std::string_view event, const json::object& data) {
+  const auto& hook = sessions_.config().evasion_hook;
+  const bool by_hand = (event == "session_frozen" || event == "session_thawed") &&
+                       data.at("by") != json::value("on_evasion");
+  if (!hook || (event != "evasion" && !by_hand)) return;
+  json::object message = data;
+  message["event"] = json::string_view(event);
+  if (alerts_.size() < waiting_alerts) {
+    alerts_.spawn(alert(*hook, std::move(message)));
+  } else {
+    warn("the evasion hook is too far behind, and misses an event");
+  }
+}
+
+Task<> HookRunner::alert(HookConfig hook, json::object message) {
+  const auto reply = co_await call(hook, std::move(message), alert_places_);
+  if (!reply) report_failure("evasion", reply.error());
+}
+
+Task<Result<std::string>> HookRunner::call(const HookConfig& hook, json::object message,
+                                           Places& places) {
+  class Place {
+   public:
+    explicit Place(Places& all) : all_(all) { ++all_.taken; }
+    Place(const Place&) = delete;
+    Place& operator=(const Place&) = delete;
+    ~Place() {
+      --all_.taken;
+      all_.freed.notify();
+    }
+
+   private:
+    Places& all_;
+  };
+  while (places.taken == hooks_at_once) co_await places.freed;
+  const Place place(places);
+  message["version"] = hook_message_version;
+  co_return co_await call_hook(hook, write_json(message) + "\n", sessions_.config());
+}
+
+void HookRunner::report_failure(std::string_view hook, const Error& error) {
+  warn(fmt::format("the {} hook failed: {}", hook, error.message));
+  sessions_.events().publish("hook_failed", {{"time", to_json(format_time(wall_now()))},
+                                             {"hook", json::string_view(hook)},
+                                             {"detail", to_json(error.message)}});
+}
+
+}  // namespace postern

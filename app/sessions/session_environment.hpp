@@ -1,0 +1,36 @@
+// The variables for a sandbox that Postern does not start itself.
+#pragma once
+
+#include "app/sessions/process_mode.hpp"
+#include "app/sessions/sessions.hpp"
+#include "proxy/flow/site/sandbox_setup.hpp"
+#include "sandbox-glue/environment.hpp"
+
+namespace postern {
+
+// Keeps the certificate files that the variables name, in a directory that holds nothing else and
+// so can be mounted into a sandbox. The daemon's stays; that of a `run` goes with its CA.
+class SessionEnvironments {
+ public:
+  SessionEnvironments(const StateDirectory& state, std::string ca_pem, ProcessMode mode);
+  SessionEnvironments(const SessionEnvironments&) = delete;
+  SessionEnvironments& operator=(const SessionEnvironments&) = delete;
+  ~SessionEnvironments();
+
+  const std::string& ca_pem() const { return ca_pem_; }
+  void set_ca_pem(std::string pem) { ca_pem_ = std::move(pem); }
+  Result<> write_trust_files() const;
+  Result<Environment> variables(const SupervisedSession& session, const Config& config) const;
+  // What postern.internal tells the sandbox itself.
+  Task<Result<SandboxSetup>> sandbox_setup(const Sessions& sessions, std::string session_id) const;
+
+ private:
+  std::filesystem::path bundle() const { return directory_ / "bundle.pem"; }
+  std::filesystem::path certificate() const { return directory_ / "ca.pem"; }
+
+  std::string ca_pem_;
+  bool temporary_;
+  std::filesystem::path directory_;
+};
+
+}  // namespace postern

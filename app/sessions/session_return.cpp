@@ -1,0 +1,154 @@
+// How stored sessions come back after a restart, at once or when they can.
+#include "app/output/output.hpp"
+#include "app/sessions/sessions.hpp"
+#include "proxy/core/text.hpp"
+#include "proxy/io/off_loop.hpp"
+
+namespace postern {
+namespace {
+
+constexpr std::chrono::seconds first_return_retry_time{1};
+constexpr std::chrono::seconds longest_return_retry_time{30};
+
+}  // namespace
+
+const FailedSession* Sessions::find_failed(std::string_view id_or_name) const {
+  for (const auto& [id, stored] : failed_) {
+    if (id == id_or_name || stored->session.name == id_or_name) return stored.get();
+  }
+  return nullptr;
+}
+
+// Its policy may have to ask npm, which must hold up no other session.
+Task<Result<>> Sessions::read_again(FailedSession& stored) const {
+  if (stored.was_read) co_return {};
+  std::function<Result<SupervisedSession>()> reading =
+      [id = stored.session.id, state = state_, sealer = sealer_,
+       config = config_]() mutable -> Result<SupervisedSession> {
+    SupervisedSession session{.id = id};
+    if (auto loaded = SessionStore(state, sealer).load(session, config); !loaded)
+      return pass(loaded);
+    return session;
+  };
+  auto read = co_await off_loop(std::move(reading));
+  if (!read) co_return pass(read);
+  if (!failed_.contains(read->id)) co_return no_session(read->id);
+  read->frozen = read->frozen || stored.session.frozen;
+  stored.session = std::move(*read);
+  stored.was_read = true;
+  co_return {};
+}
+
+Task<Result<>> Sessions::resume_all(std::optional<SessionRequest> from_flags) {
+  if (auto loaded = tenants_.load(); !loaded) co_return loaded;
+  auto ids = store_.list_ids();
+  if (!ids) co_return pass(ids);
+  for (const std::string& id : *ids) {
+    const auto stored = std::make_shared<FailedSession>();
+    stored->session.id = stored->session.name = id;
+    Result<> resumed = store_.load(stored->session, config_);
+    stored->was_read = resumed.has_value();
+    // The flags say where it listens now, or that it is no longer wanted.
+    const bool of_flags = stored->session.keeping == Keeping::with_serve_flags;
+    if (of_flags && !from_flags) {
+      if (auto removed = store_.remove(id); !removed) co_return removed;
+      continue;
+    }
+    if (of_flags) {
+      stored->session.exit = std::move(from_flags->exit);
+      stored->session.approval_scope = from_flags->approval_scope;
+      from_flags.reset();
+    }
+    failed_.emplace(id, stored);
+    if (resumed) resumed = co_await resume(stored);
+    if (resumed) continue;
+    if (of_flags) co_return resumed;
+    // That is no fault of this session's, or of those after it.
+    auto either_stopped = race(proxy_.failure(), broker_.closed());
+    const auto stopped = co_await within(std::chrono::milliseconds(1), std::move(either_stopped));
+    if (stopped) co_return std::unexpected(*stopped);
+    stored->cause = resumed.error();
+    warn(
+        fmt::format("the session {} did not come back: {}; it is listed as failed, and tried again "
+                    "until it is ended",
+                    printable(stored->session.name), stored->cause.message));
+  }
+  if (!failed_.empty()) jobs_.spawn(retry_failed());
+  if (!from_flags) co_return {};
+  auto opened = co_await open(std::move(*from_flags));
+  if (!opened) co_return pass(opened);
+  co_return {};
+}
+
+// The session moves from `failed_` to `sessions_` as the proxy is told of it.
+Task<Result<>> Sessions::resume(std::shared_ptr<FailedSession> stored) {
+  SupervisedSession& session = stored->session;
+  const std::string id = session.id;
+  const bool expired = session.expires && *session.expires <= wall_now();
+  auto ledger = co_await store_.open_ledger(id, LedgerFile::resumed);
+  if (!ledger) co_return expired ? end_failed(id, EndCause::expired) : pass(ledger);
+  Admission admission{.ledger = LedgerFile::resumed, .ledger_file = std::move(*ledger)};
+  auto done = co_await open_planned_exit(session, ExitOpening::after_restart, admission);
+  // Opened even so, for its keeper to dismantle.
+  if (expired) admission.exits.clear();
+  const bool was_marked = session.frozen;
+  if (done || expired) done = co_await admit(session, std::move(admission));
+  if (!done) {
+    session.keeper.reset();
+    co_return expired ? end_failed(id, EndCause::expired) : done;
+  }
+  if (expired) {
+    std::ignore = co_await end(id, EndCause::expired);
+    co_return {};
+  }
+  if (was_marked) {
+    warn(
+        fmt::format("the session {} came back frozen, since a change to it was not saved; check it "
+                    "before you thaw it",
+                    printable(sessions_.at(id).name)));
+    std::ignore = store_frozen(id);
+  }
+  std::ignore = store_change(id, was_marked ? Durability::power : Durability::process);
+  co_return {};
+}
+
+Task<> Sessions::retry_failed() {
+  auto pause = first_return_retry_time;
+  while (!failed_.empty()) {
+    co_await sleep_for(pause);
+    pause = std::min(2 * pause, longest_return_retry_time);
+    const auto waiting = failed_;
+    for (const auto& entry : waiting) {
+      const std::shared_ptr<FailedSession>& stored = entry.second;
+      if (closing_) co_return;
+      if (!failed_.contains(entry.first)) continue;
+      Result<> resumed = co_await read_again(*stored);
+      if (resumed && stored->session.keeping == Keeping::with_serve_flags) {
+        resumed = fail("it is the session of --listen, which comes back only at a start");
+      }
+      if (resumed) resumed = co_await resume(stored);
+      if (!resumed) stored->cause = resumed.error();
+      if (const SupervisedSession* session = find(entry.first)) {
+        report({fmt::format("the session {} has come back", printable(session->name))}, 0);
+      }
+      co_await next_turn();
+    }
+  }
+}
+
+Result<> Sessions::store_failed(const FailedSession& stored) {
+  const std::string& id = stored.session.id;
+  if (!failed_.contains(id)) return {};
+  const bool saved = stored.was_read && store_.save(stored.session, Durability::power);
+  return saved && !stored.session.frozen ? Result<>() : store_.mark_frozen(id);
+}
+
+Result<> Sessions::end_failed(const std::string& id, EndCause cause) {
+  if (!failed_.contains(id)) return {};
+  if (auto removed = store_.remove(id); !removed) return removed;
+  const auto gone = failed_.extract(id);
+  publish("session_ended", gone.mapped()->session, {{"cause", to_json(cause)}});
+  return store_.sync();
+}
+
+}  // namespace postern

@@ -1,0 +1,26 @@
+// The `always` answers of every Postern process of a state directory.
+#pragma once
+
+#include <functional>
+
+#include "app/state/state_directory.hpp"
+#include "proxy/policy/rule.hpp"
+
+namespace postern {
+
+struct SavedAnswer {
+  std::string scope;
+  Rule rule;
+  std::string saved_at;  // RFC 3339
+};
+
+// A file that can't be read, or that a newer Postern wrote, fails each of these and stays as it is.
+Result<std::vector<SavedAnswer>> read_saved_answers(const StateDirectory& state);
+Result<> save_answer(const StateDirectory& state, const std::string& scope, const Rule& rule);
+// Gives the ones that went.
+Result<std::vector<SavedAnswer>> forget_answers(
+    const StateDirectory& state, const std::function<bool(const SavedAnswer&)>& unwanted);
+
+std::vector<Rule> rules_of_scope(const std::vector<SavedAnswer>& answers, std::string_view scope);
+
+}  // namespace postern
