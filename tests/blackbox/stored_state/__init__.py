@@ -1,0 +1,1 @@
+"""State directories that released builds made, which every later build must open."""
