@@ -2,11 +2,10 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
+from support.product import REPOSITORY
 
-REPOSITORY = Path(__file__).parents[3]
 EXAMPLE = REPOSITORY / "configs/example.yaml"
 PLAIN = """\
 version: 1

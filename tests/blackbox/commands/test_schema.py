@@ -2,13 +2,12 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 
 from support import need_module
+from support.product import REPOSITORY
 
-REPOSITORY = Path(__file__).parents[3]
 SCHEMA = json.loads((REPOSITORY / "configs/config.schema.json").read_text())
 DEFINITIONS = SCHEMA["$defs"]
 STRANGE = "qqqqqqqqqqqq"

@@ -7,6 +7,7 @@ import json
 import pytest
 from support.credentials import secret
 from support.services.issuers import JSON, TokenServer
+from sessions.test_restart import stored_bytes as stored
 
 FIRST = "made-up-refresh-first"
 
@@ -35,10 +36,6 @@ def mint(postern, number=0):
 def file_of(postern, token):
     name = hashlib.sha256(f"https://id.test/token\n{token}".encode()).hexdigest()[:32]
     return postern.state / f"refresh-tokens/{name}.json"
-
-
-def stored(postern):
-    return b"".join(path.read_bytes() for path in postern.state.rglob("*") if path.is_file())
 
 
 def test_a_file_of_version_1_is_used_and_sealed(postern, issuer):

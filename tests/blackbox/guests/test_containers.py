@@ -9,7 +9,7 @@ import pytest
 
 from support import missing, need, wait_for
 from support.guests.namespaces import (
-    SECRET, Container, keep_privileges, kill_daemon, origin_off_loopback, serve_with_credential)
+    SECRET, Container, keep_privileges, origin_off_loopback, serve_with_credential)
 
 SET_UP = 'eval "$(curl -fsS http://postern.internal/setup.sh)"'
 FETCH = 'curl -sS -H "Authorization: Bearer $API_KEY" https://api.test/'
@@ -92,7 +92,7 @@ def test_a_restart_takes_the_same_namespace_and_no_other(postern, containers, or
     postern.output("session", "create", "replaced", "--netns", link)
     postern.output("session", "create", "wired", "--pid", wired.pid)
 
-    kill_daemon(daemon)
+    daemon.kill_all()
     link.unlink()
     link.symlink_to(containers().netns)
     wired.output(f"{need('ip')} link add eth0 type veth peer name eth1")

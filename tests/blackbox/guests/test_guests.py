@@ -11,7 +11,7 @@ import pytest
 from support import missing, need, wait_for
 from support.guests.guest import FirecrackerGuest, QemuGuest
 from support.guests.namespaces import (
-    SECRET, Container, keep_privileges, kill_daemon, origin_off_loopback, serve_with_credential)
+    SECRET, Container, keep_privileges, origin_off_loopback, serve_with_credential)
 from support.services.origin import raw, stream
 
 pytestmark = pytest.mark.timeout(300)
@@ -90,7 +90,7 @@ def test_a_guest_behind_a_tap(guest, postern, world, dns):
         assert "inet6" not in holder.output("ip address show tap0")
         assert not dns.queries
 
-        kill_daemon(daemon)
+        daemon.kill_all()
         origin.requests.clear()
         assert guest.run(f"{CURL} http://{other.address}/")[0] == 7
         assert guest.run(FETCH)[0] != 0 and not origin.requests
@@ -155,7 +155,7 @@ def test_a_guest_with_only_vsock(guest, postern, world, dns):
     check_broken_streams_look_broken(guest, origin)
     check_fetch_with_credential(guest, origin)
 
-    kill_daemon(daemon)
+    daemon.kill_all()
     assert guest.run(FETCH)[0] != 0
     serve_with_credential(postern, ALLOW)
     check_fetch_with_credential(guest, origin)

@@ -1,21 +1,15 @@
 """Allowed traffic leaves through a parent: tinyproxy, the same behind TLS, or microsocks."""
 
-import socket
 import subprocess
 from types import SimpleNamespace
 
 import pytest
-from support import need, wait_for
+from support import listens, need, wait_for
 from support.services.origin import echo_bytes
 from support.services.origins import unused_address
 
 PASSWORD = "made-up-parent-password"
 SCHEMES = ["http", "https", "socks5"]
-
-
-def listens(address, port):
-    with socket.socket() as probe:
-        return probe.connect_ex((address, port)) == 0
 
 
 @pytest.fixture

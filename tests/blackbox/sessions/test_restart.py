@@ -1,9 +1,7 @@
 """Stopping the daemon, and what comes back when it starts again."""
 
 import base64
-import contextlib
 import json
-import os
 import signal
 import threading
 import time
@@ -24,13 +22,6 @@ def restart(postern, daemon, how=signal.SIGKILL, **config):
     daemon.process.send_signal(how)
     daemon.process.wait(PATIENCE)
     return postern.serve(**config)
-
-
-def kill_all(daemon):
-    for pid in reversed(daemon.pids()):
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
-    daemon.process.wait(PATIENCE)
 
 
 def stored_bytes(postern):
@@ -81,7 +72,7 @@ def test_killing_every_process_regains_no_budget(postern, origin):
         tunnel = session.tunnel("api.test", 7000)
         tunnel.send(b"x" * 6000)
         tunnel.read(6000)
-    kill_all(daemon)
+    daemon.kill_all()
     postern.serve()
     for session in sessions.values():
         assert session.request("POST", origin.url, body=b"x" * 6000).reason == "budget_exceeded"

@@ -13,7 +13,7 @@ from support.control import Control
 from support.credentials import bearer, config_with
 from support.host import with_mounts
 from support.sessions import create, names, update
-from sessions.test_restart import kill_all, restart
+from sessions.test_restart import restart
 from sessions.test_tenants import POLICY, register, value
 
 
@@ -90,7 +90,7 @@ def test_what_is_taken_on_a_full_disk_stays_taken(postern, origin, disk, reason,
     assert result.returncode == 1 and "holds, but is not saved yet" in result.stderr
     assert session.get(origin.url, headers).reason == reason
     if not room_before_restart:
-        kill_all(daemon)
+        daemon.kill_all()
     disk.free()
     if room_before_restart:
         wait_for(lambda: "the session a is saved again" in daemon.log.read_text(), "the saving")
@@ -131,7 +131,7 @@ def test_a_full_disk_takes_a_freeze_and_an_end_and_refuses_a_start(postern, orig
     disk.fill()
     postern.output("session", "freeze", "frozen")
     postern.output("session", "end", "ended")
-    kill_all(daemon)
+    daemon.kill_all()
     disk.fill()
     assert "No space left" in refused_start(postern, **config)
     disk.free()

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -82,3 +83,8 @@ def wait_for(condition, what="the condition", patience=PATIENCE, interval=0.01):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(interval)
     return value
+
+
+def listens(address, port):
+    with socket.socket() as probe:
+        return probe.connect_ex((address, port)) == 0

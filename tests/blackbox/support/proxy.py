@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import ipaddress
+import os
 import signal
 import socket
 import struct
@@ -83,6 +84,13 @@ class Proxy:
         self.process.terminate()
         self.process.send_signal(signal.SIGINT)
         return self.process.wait(PATIENCE)
+
+    def kill_all(self):
+        """The children go first, so that none of them sees the daemon end."""
+        for pid in reversed(self.pids()):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        self.process.wait(PATIENCE)
 
     def client(self, *command, input=None, env=None):
         """Runs a program in the working directory with the session's variables."""

@@ -1,9 +1,6 @@
 """Network namespaces for containers and guests, and a daemon that may enter them."""
 
-import contextlib
 import fcntl
-import os
-import signal
 import socket
 import struct
 import subprocess
@@ -59,13 +56,6 @@ def serve_with_credential(postern, allow=("api.test",), **options):
     return postern.serve(
         credentials={"api": {"hosts": ["api.test"], "env": "API_KEY", "source": source}},
         policy={"unlisted": "deny", "credentials": ["api"], "allow": list(allow)}, **options)
-
-
-def kill_daemon(daemon):
-    for pid in reversed(daemon.pids()):
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
-    daemon.process.wait(PATIENCE)
 
 
 def origin_off_loopback(origins, name):

@@ -1,11 +1,10 @@
 """HTTP/2 frame by frame, for both ends of a test, and real nghttpd as an origin."""
 
-import socket
 import subprocess
 import threading
 from dataclasses import dataclass, field
 
-from .. import PATH, PATIENCE, missing, need, wait_for
+from .. import PATH, PATIENCE, listens, missing, need, wait_for
 from ..services.origin import Origin
 from .wire import Closed, to_bytes
 
@@ -204,14 +203,9 @@ class Nghttpd:
             subprocess.Popen([*command, *rest], env={"PATH": PATH})
             for rest in (["--no-tls", "80"], ["443", identity.key_file, identity.certificate_file])]
         for port in (80, 443):
-            wait_for(lambda: _accepts(address, port), "nghttpd")
+            wait_for(lambda: listens(address, port), "nghttpd")
 
     def close(self):
         for process in self._processes:
             process.kill()
             process.wait(PATIENCE)
-
-
-def _accepts(address, port):
-    with socket.socket() as probe:
-        return probe.connect_ex((address, port)) == 0
