@@ -1,4 +1,4 @@
-// Where Postern keeps what lasts. docs/reference/commands.md describes each file.
+// Where Postern keeps what lasts. docs/reference/state.md describes each file.
 #pragma once
 
 #include <chrono>

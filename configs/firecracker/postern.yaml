@@ -1,4 +1,4 @@
-# The daemon of a Firecracker host. docs/guides/firecracker.md goes with it.
+# The daemon of a Firecracker host. docs/start/firecracker.md goes with it.
 version: 1
 
 policy:                           # for each session that is given no --policy

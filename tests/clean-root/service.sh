@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Uses the installed service as docs/start/install.md says, with systemd and no network.
+# Uses the installed service as docs/guides/service.md says, with systemd and no network.
 set -euo pipefail
 # shellcheck source=tests/clean-root/origin.sh
 source "$(dirname "$0")/origin.sh"

@@ -1,4 +1,4 @@
-# docs/guides/kubernetes.md explains these.
+# docs/guides/kubernetes.md goes with these.
 
 image:
   # Required: where you pushed the image that the Containerfile builds.

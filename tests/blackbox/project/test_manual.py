@@ -10,6 +10,7 @@ import pytest
 
 from support import PATH, PATIENCE, need, wait_for
 from support.product import REPOSITORY
+from support.terminal import Terminal
 
 PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/**/*.md")])
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -61,6 +62,18 @@ class Reader:
         assert self.type(command, status) == printed
 
 
+def transcript(page):
+    """Each command of the page's console blocks, with the lines that it is shown to print."""
+    blocks = FENCE.findall((REPOSITORY / "docs" / page).read_text())
+    return [step for language, block in blocks if language == "console"
+            for step in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE)]
+
+
+def steady(text):
+    """The words, without what differs from run to run: numbers, times and random ids."""
+    return re.sub(r"[a-z0-9]{16,}|\d+", "N", text).split()
+
+
 @pytest.fixture
 def site(origins):
     return origins("example.com", aliases=["api.example.com"])
@@ -87,6 +100,14 @@ def test_every_link_leads_somewhere():
     assert broken == []
 
 
+def test_each_test_that_a_page_names_exists():
+    files = list(REPOSITORY.glob("tests/blackbox/**/test_*.py"))
+    known = {file.name for file in files} | {
+        name for file in files for name in re.findall(r"^def (test_\w+)", file.read_text(), re.M)}
+    named = {name for page in PAGES for name in re.findall(r"`(test_[\w.]+)`", page.read_text())}
+    assert named and named - known == set()
+
+
 def test_no_link_leaves_what_is_installed():
     installed = {*PAGES, REPOSITORY / "LICENSE", *REPOSITORY.glob("docs/**/*")}
     assert [f"{page.name}: {name}" for page in PAGES
@@ -95,11 +116,13 @@ def test_no_link_leaves_what_is_installed():
 
 
 @pytest.mark.parametrize("page", [
-    "../README.md", "guides/agents.md", "guides/audit-integrity.md", "reference/credentials.md",
-    "guides/daemon.md", "guides/writing-policies.md", "reference/config.md", "reference/presets.md",
-    "reference/protocol-rules.md", "reference/protocols.md", "reference/sources.md"])
+    "../README.md", "start/agent.md", "guides/agents.md", "guides/audit-integrity.md",
+    "guides/daemon.md", "guides/writing-policies.md", "reference/config.md",
+    "reference/credentials.md", "reference/presets.md", "reference/protocol-rules.md",
+    "reference/protocols.md", "reference/sources.md"])
 def test_every_config_is_valid(postern, page):
-    postern.env |= {"PROXY_PASSWORD": "made-up", "OTLP_AUTH": "made-up"}
+    postern.env |= {"PROXY_PASSWORD": "made-up", "OTLP_AUTH": "made-up",
+                    "ANTHROPIC_API_KEY": "made-up"}
     blocks = [block for language, block in FENCE.findall((REPOSITORY / "docs" / page).read_text())
               if language == "yaml"]
     assert blocks
@@ -117,13 +140,45 @@ def test_every_config_is_valid(postern, page):
         assert result.returncode == 0, block + result.stderr
 
 
+@pytest.mark.parametrize("page", ["../README.md", "start/agent.md"])
+def test_a_question_a_placeholder_and_a_refusal_look_as_shown(reader, page):
+    reader.postern.env["ANTHROPIC_API_KEY"] = "made-up-key-3f9a61c2"
+    terminal = Terminal(50, 200).start(
+        reader.postern, "run", "--preset", "claude", "--env", "PS1=ready>", "--", "sh")
+    steps = [step for step in transcript(page) if not step[0].startswith("postern run")]
+    assert len(steps) == 3
+    terminal.expect("ready>")
+    for command, shown in steps:
+        terminal.type(command + "\n")
+        printed = terminal.expect("eny?") + "eny?" if "eny?" in shown else ""
+        if printed:
+            terminal.type("s")
+        printed = re.sub(r"\x1b\[[\d;?]*[a-zA-Z]|\a", "", printed + terminal.expect("ready>"))
+        assert " ".join(steady(shown.replace("…", ""))) in " ".join(steady(printed))
+    terminal.type("exit\n")
+    terminal.wait()
+    terminal.close()
+
+
+def test_investigating(reader, origins):
+    origins("example.org")
+    reader.postern.configure()
+    reader.follow("start/investigate.md", "--name job-7")
+    steps = transcript("start/investigate.md")
+    assert steps
+    upload = reader.postern.record("request", path="/upload")["id"]
+    for command, shown in steps:
+        printed = reader.type(re.sub(r"--id \S+", f"--id {upload}", command))
+        assert steady(printed) == steady(shown), command
+
+
 def test_running_and_reading_the_log(reader, site):
     (reader.postern.home / "datasets").mkdir()
     reader.postern.env["KEY"] = "made-up"
     reader.postern.configure(credentials={"llm": {
         "hosts": ["api.example.com"], "env": "KEY", "source": {"type": "env", "name": "KEY"}}})
     assert site.greeting in reader.follow("guides/run.md", "--read ~/datasets")
-    following, rest = example("reference/audit.md", "audit report").split("\n", 1)
+    following, rest = example("reference/audit-tools.md", "audit report").split("\n", 1)
     assert "example.com" in reader.type(following.replace(" -f", ""))
     reader.type(rest)
     assert '"class_uid":4002' in (reader.postern.work / "events.json").read_text()
@@ -148,7 +203,7 @@ def test_learning_a_policy(reader, site):
 
 def test_explaining(reader):
     (reader.postern.work / "configs").symlink_to(REPOSITORY / "configs")
-    reader.compare("reference/config.md", "$ postern explain", status=1)
+    reader.compare("reference/policy-tools.md", "$ postern explain", status=1)
     command = example("reference/protocols.md", "$ postern explain")[2:]
     assert reader.type(command).startswith("allow")
     reader.postern.config_file.write_text(example("reference/protocol-rules.md", "policy:"))
