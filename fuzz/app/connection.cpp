@@ -208,8 +208,10 @@ Task<> converse(Process& process, std::string_view script, Party& client, MadeUp
   {
     LiveSession live(process.opening, {*process.audit, process.supervisor, process.dialer},
                      process.broker, process.leaves, Ledger::open({}, false).value());
-    current_holdings = live.holdings.get();
-    live.connections.spawn(serve_guest_client(live, client.socket.take_other_end()));
+    {
+      const Holdings::Scope session(live.holdings);
+      live.connections.spawn(serve_guest_client(live, client.socket.take_other_end()));
+    }
     for (std::size_t steps = 0; steps < most_steps && !script.empty(); ++steps) {
       const auto step = script.substr(0, script.find(step_mark, 1));
       script.remove_prefix(std::min(script.size(), step.size() + step_mark.size()));

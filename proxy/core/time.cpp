@@ -1,11 +1,33 @@
 #include "proxy/core/time.hpp"
 
+#include <atomic>
+
 #include <fmt/core.h>
 
 namespace postern {
+namespace {
+
+std::atomic<const ClockShift*> injected_shift = nullptr;
+
+}  // namespace
 
 WallTime wall_now() {
-  return std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
+  const auto now = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
+  const auto* shift = injected_shift.load();
+  return shift != nullptr ? now + shift->wall() : now;
+}
+
+Clock::time_point Clock::now() {
+  const auto* shift = injected_shift.load();
+  return shift != nullptr ? steady_clock::now() + shift->steady() : steady_clock::now();
+}
+
+void inject_clock(const ClockShift* shift) {
+  injected_shift = shift;
+}
+
+bool has_injected_clock() {
+  return injected_shift != nullptr;
 }
 
 std::string format_time(WallTime time) {

@@ -22,7 +22,7 @@ struct LiveSession {
   LiveSession& operator=(const LiveSession&) = delete;
   ~LiveSession() { session.end(); }
 
-  std::unique_ptr<Holdings, Holdings::Retire> holdings;
+  Holdings::Ref holdings;
   DescriptorCharge ledger_file;
   Session session;
   LeafCache& leaves;

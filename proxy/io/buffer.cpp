@@ -14,7 +14,7 @@ std::span<char> Buffer::prepare(std::size_t count) {
       Storage larger(static_cast<char*>(take_block(wanted)), {wanted});
       view().copy(larger.get(), held);
       storage_ = std::move(larger);
-      charge_ = Charge(&Holdings::bytes, wanted);
+      charge_ = MemoryCharge(wanted);
     } else {
       std::memmove(storage_.get(), storage_.get() + begin_, held);
     }

@@ -33,7 +33,7 @@ class Buffer {
   std::size_t capacity() const { return storage_ ? storage_.get_deleter().size : 0; }
 
   Storage storage_;
-  Charge charge_;
+  MemoryCharge charge_;
   std::size_t begin_ = 0;
   std::size_t end_ = 0;
 };

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <deque>
 
 namespace postern {
 namespace {
@@ -23,18 +22,6 @@ std::size_t descriptor_limit() {
 }
 
 }  // namespace
-
-std::unique_ptr<Holdings, Holdings::Retire> Holdings::open(std::size_t memory_limit) {
-  thread_local std::deque<Holdings> all;
-  const auto is_spare = [](const Holdings& each) {
-    return !each.in_use_ && each.bytes == 0 && each.descriptors == 0 && each.lookups == 0;
-  };
-  const auto spare = std::ranges::find_if(all, is_spare);
-  Holdings& holdings = spare != all.end() ? *spare : all.emplace_back();
-  holdings.memory_limit_ = memory_limit;
-  holdings.in_use_ = true;
-  return std::unique_ptr<Holdings, Retire>(&holdings);
-}
 
 Result<> Holdings::check_memory() const {
   if (bytes <= memory_limit_) return {};

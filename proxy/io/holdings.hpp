@@ -1,26 +1,45 @@
 // What one session holds of the process's memory and descriptors.
 //
-// A task belongs to the session that started it: the loop notes `current_holdings` when a task
-// waits, and restores it when the task goes on. So a buffer or a socket finds its session with no
-// parameter, however deep in a stack of streams it is made.
+// A task belongs to the session in whose `Scope` it was started: the loop notes the current
+// holdings when a task waits, and opens their scope when it goes on. So a buffer or a socket finds
+// its session with no parameter, however deep in a stack of streams it is made.
 #pragma once
 
 #include <cstddef>
-#include <memory>
 #include <utility>
+
+#include <boost/smart_ptr/intrusive_ptr.hpp>
+#include <boost/smart_ptr/intrusive_ref_counter.hpp>
 
 #include "proxy/core/result.hpp"
 
 namespace postern {
 
-class Holdings {
+template <class T>
+using SharedInThread = boost::intrusive_ref_counter<T, boost::thread_unsafe_counter>;
+
+class Holdings : public SharedInThread<Holdings> {
  public:
-  struct Retire {
-    void operator()(Holdings* holdings) const { holdings->in_use_ = false; }
+  // Shared, since a charge can outlive its session, as a look-up does.
+  using Ref = boost::intrusive_ptr<Holdings>;
+  static Ref open(std::size_t memory_limit) { return new Holdings(memory_limit); }
+
+  // Makes these the current holdings for as long as it lives, which must not be across a wait.
+  // What sessions share is made in the scope of none.
+  class Scope {
+   public:
+    explicit Scope(Ref holdings)
+        : holdings_(std::move(holdings)), before_(std::exchange(current_, holdings_.get())) {}
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() { current_ = before_; }
+
+   private:
+    Ref holdings_;
+    Holdings* before_;
   };
-  // It stays in place for the thread's life, since a task that sessions share may outlive the one
-  // that started it.
-  static std::unique_ptr<Holdings, Retire> open(std::size_t memory_limit);
+  // Null in a task that is no session's.
+  static Holdings* current() { return current_; }
 
   // Whether a new connection or request may start.
   Result<> check_memory() const;
@@ -37,49 +56,36 @@ class Holdings {
   std::size_t lookups = 0;  // that the resolver has not finished
 
  private:
-  std::size_t memory_limit_ = 0;
-  bool in_use_ = false;
-};
+  explicit Holdings(std::size_t memory_limit) : memory_limit_(memory_limit) {}
 
-// Null in a task that is no session's.
-inline thread_local Holdings* current_holdings = nullptr;
-
-// Makes these the current holdings for as long as it lives, which must not be across a wait.
-class OnBehalfOf {
- public:
-  explicit OnBehalfOf(Holdings* holdings) : before_(std::exchange(current_holdings, holdings)) {}
-  OnBehalfOf(const OnBehalfOf&) = delete;
-  OnBehalfOf& operator=(const OnBehalfOf&) = delete;
-  ~OnBehalfOf() { current_holdings = before_; }
-
- private:
-  Holdings* before_;
+  static inline thread_local Holdings* current_ = nullptr;
+  std::size_t memory_limit_;
 };
 
 // Counts toward one of the current session's holdings for as long as it lives.
+template <std::size_t Holdings::* kind>
 class Charge {
  public:
   Charge() = default;
-  Charge(std::size_t Holdings::* kind, std::size_t amount)
-      : total_(current_holdings != nullptr ? &(current_holdings->*kind) : nullptr),
-        amount_(amount) {
-    if (total_ != nullptr) *total_ += amount_;
+  explicit Charge(std::size_t amount) : holdings_(Holdings::current()), amount_(amount) {
+    if (holdings_) (*holdings_).*kind += amount_;
   }
-  Charge(Charge&& other) noexcept
-      : total_(std::exchange(other.total_, nullptr)), amount_(other.amount_) {}
+  Charge(Charge&& other) noexcept = default;
   Charge& operator=(Charge other) noexcept {
-    std::swap(total_, other.total_);
+    holdings_.swap(other.holdings_);
     std::swap(amount_, other.amount_);
     return *this;
   }
   ~Charge() {
-    if (total_ != nullptr) *total_ -= amount_;
+    if (holdings_) (*holdings_).*kind -= amount_;
   }
 
  private:
-  std::size_t* total_ = nullptr;
+  Holdings::Ref holdings_;
   std::size_t amount_ = 0;
 };
+
+using MemoryCharge = Charge<&Holdings::bytes>;
 
 // One descriptor, which also counts toward the process's total.
 class DescriptorCharge {
@@ -90,7 +96,7 @@ class DescriptorCharge {
   ~DescriptorCharge();
 
  private:
-  Charge charge_{&Holdings::descriptors, 1};
+  Charge<&Holdings::descriptors> charge_{1};
 };
 
 }  // namespace postern

@@ -1,92 +1,91 @@
-// On epoll itself: Asio spends a system call and an allocation on every wait for readiness.
 #include "proxy/io/loop.hpp"
 
-#include <sys/epoll.h>
+#include <poll.h>
 #include <sys/ioctl.h>
-#include <sys/timerfd.h>
 
 #include <array>
-#include <cerrno>
-#include <span>
 
-#include <boost/intrusive/set.hpp>
+#include <boost/asio/basic_waitable_timer.hpp>
+#include <boost/asio/bind_allocator.hpp>
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/posix/basic_descriptor.hpp>
+#include <boost/asio/post.hpp>
 
 #include "proxy/core/ensure.hpp"
-#include "proxy/core/unique_fd.hpp"
 
 namespace postern {
 
-namespace intrusive = boost::intrusive;
+namespace asio = boost::asio;
 
 namespace {
 
-struct Alarm : intrusive::set_base_hook<detail::Unlinking> {
-  bool operator<(const Alarm& other) const { return time < other.time; }
-  Clock::time_point time;
-  Signal rung;
-};
+using Executor = asio::io_context::executor_type;
+using ErrorCode = boost::system::error_code;
 
 // Passes of tasks and end-of-turn work before the sockets are looked at again.
 constexpr int passes_per_turn = 16;
-constexpr std::size_t events_per_turn = 256;
 constexpr std::chrono::milliseconds watch_retry_time{20};
-// The kernel reports these whether or not they were asked for.
-constexpr std::uint32_t failure_events = EPOLLERR | EPOLLHUP;
-constexpr std::uint32_t input_events = EPOLLIN | EPOLLRDHUP;
+constexpr std::chrono::milliseconds urgent_data_pause{200};
+
+struct NapTraits {
+  // An injected clock can jump, and nothing tells when.
+  static Clock::duration to_wait_duration(Clock::duration left) {
+    return has_injected_clock() ? std::min<Clock::duration>(left, std::chrono::milliseconds(5))
+                                : left;
+  }
+};
+using Timer = asio::basic_waitable_timer<Clock, NapTraits, Executor>;
+
+// Asio keeps a handler in memory from this thread's cache, so a wait allocates nothing.
+auto cached(auto handler) {
+  return asio::bind_allocator(BlockAllocator<void>(), std::move(handler));
+}
+
+// Whatever is added meanwhile waits for the next pass.
+template <class T>
+void drain(detail::HookList<T>& list) {
+  detail::HookList<T> batch;
+  batch.swap(list);
+  while (!batch.empty()) {
+    T& item = batch.front();
+    batch.pop_front();
+    item.run();
+  }
+}
 
 }  // namespace
 
-class Loop::State {
+// Asio's handlers only make tasks ready. One handler, the turn, then runs them all, so that what
+// they send and log is written once.
+class Loop::State : public std::enable_shared_from_this<State> {
  public:
-  State() {
-    epoll_event ringing{.events = EPOLLIN, .data = {.ptr = nullptr}};
-    ensure(epoll && timer_ && ::epoll_ctl(epoll.get(), EPOLL_CTL_ADD, timer_.get(), &ringing) == 0,
-           "there are descriptors for an event loop");
+  void ask_for_turn() {
+    if (!std::exchange(turn_is_due_, true)) asio::post(io, cached([this] { take_turn(); }));
   }
 
-  // Most alarms are cancelled long before they ring, so the kernel's timer is only ever moved
-  // forward by ringing.
-  void set_timer() {
-    if (alarms.empty() || alarms.begin()->time >= timer_set_for_) return;
-    timer_set_for_ = alarms.begin()->time;
-    // Zero would turn the timer off.
-    const auto wait = std::max(timer_set_for_ - Clock::now(), Clock::duration(1));
-    const auto seconds = std::chrono::floor<std::chrono::seconds>(wait);
-    const itimerspec once{
-        .it_value = {seconds.count(), std::chrono::nanoseconds(wait - seconds).count()}};
-    ensure(::timerfd_settime(timer_.get(), 0, &once, nullptr) == 0, "a timer can be set");
-  }
-
-  void ring() {
-    std::uint64_t times = 0;
-    if (::read(timer_.get(), &times, sizeof times) < 0) return;
-    timer_set_for_ = Clock::time_point::max();
-    for (const auto now = Clock::now(); !alarms.empty() && alarms.begin()->time <= now;) {
-      alarms.begin()->rung.notify();
-      alarms.erase(alarms.begin());
-    }
-  }
-
-  // Nothing tells when the kernel has room for a watch again, so those it refused try in a while.
-  Signal& room_for_watches() {
-    if (!watch_retry_.is_linked()) {
-      watch_retry_.time = Clock::now() + watch_retry_time;
-      alarms.insert(watch_retry_);
-    }
-    return watch_retry_.rung;
-  }
-
-  UniqueFd epoll{::epoll_create1(EPOLL_CLOEXEC)};
+  asio::io_context io{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE_IO};
+  Timer watch_retry{io};
   detail::HookList<detail::Waiter> ready;
   detail::HookList<EndOfTurn> end_of_turn;
-  intrusive::multiset<Alarm, intrusive::constant_time_size<false>> alarms;
   Signal turned;
-  bool has_more_events = false;  // than one turn takes
+  std::uint64_t turns = 0;
 
  private:
-  UniqueFd timer_{::timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC)};
-  Clock::time_point timer_set_for_ = Clock::time_point::max();
-  Alarm watch_retry_;
+  bool is_busy() const { return !ready.empty() || !end_of_turn.empty(); }
+
+  void take_turn() {
+    for (int pass = 1; pass <= passes_per_turn && is_busy(); ++pass) {
+      drain(ready);
+      if (ready.empty() || pass == passes_per_turn) drain(end_of_turn);
+    }
+    ++turns;
+    turn_is_due_ = false;
+    if (turned.has_waiters()) asio::post(io, cached([this] { turned.notify(); }));
+    if (is_busy()) ask_for_turn();
+  }
+
+  bool turn_is_due_ = false;
 };
 
 namespace {
@@ -98,21 +97,9 @@ Loop::State& loop() {
   return *current_loop;
 }
 
-// Whatever is added meanwhile waits for the next pass.
-template <class T>
-void drain(detail::HookList<T>& list, auto run) {
-  detail::HookList<T> batch;
-  batch.swap(list);
-  while (!batch.empty()) {
-    T& item = batch.front();
-    batch.pop_front();
-    run(item);
-  }
-}
-
 }  // namespace
 
-Loop::Loop() : state_(std::make_unique<State>()) {
+Loop::Loop() : state_(std::make_shared<State>()) {
   ensure(current_loop == nullptr, "a thread has one loop");
   current_loop = state_.get();
 }
@@ -122,52 +109,75 @@ Loop::~Loop() {
 }
 
 void Loop::run_until(const std::function<bool()>& done) {
-  State& state = *state_;
-  const auto busy = [&state] { return !state.ready.empty() || !state.end_of_turn.empty(); };
-  while (true) {
-    for (int pass = 0; pass < passes_per_turn && busy(); ++pass) {
-      drain(state.ready, [](detail::Waiter& waiter) {
-        current_holdings = waiter.holdings;
-        waiter.task.resume();
-      });
-      if (state.ready.empty() || pass + 1 == passes_per_turn) {
-        drain(state.end_of_turn, [](EndOfTurn& item) {
-          current_holdings = item.holdings_;
-          item.work_();
-        });
-      }
-    }
-    current_holdings = nullptr;
-    if (done()) return;
-    state.set_timer();
-    poll(!state.turned.has_waiters() && !busy());
-    state.turned.notify();
-  }
+  const Holdings::Scope nobody(nullptr);
+  const auto work = asio::make_work_guard(state_->io);
+  state_->io.restart();
+  state_->ask_for_turn();
+  for (const auto before = state_->turns; state_->turns == before || !done();) state_->io.run_one();
 }
 
-// No task runs in here, so every watch that the kernel names still exists.
-void Loop::poll(bool wait) {
-  std::array<epoll_event, events_per_turn> events;
-  const int count =
-      ::epoll_wait(state_->epoll.get(), events.data(), events_per_turn, wait ? -1 : 0);
-  ensure(count >= 0 || errno == EINTR, "the event loop can wait");
-  state_->has_more_events = count < 0 || std::cmp_equal(count, events_per_turn);
-  for (const auto& event : std::span(events).first(static_cast<std::size_t>(std::max(count, 0)))) {
-    if (event.data.ptr == nullptr) {
-      state_->ring();
-    } else {
-      static_cast<Watch*>(event.data.ptr)->report(event.events);
-    }
-  }
+void detail::Waiter::run() {
+  const Holdings::Scope scope(holdings);
+  task.resume();
 }
 
 void Signal::notify() {
-  if (!waiters_.empty()) loop().ready.splice(loop().ready.end(), waiters_);
+  if (waiters_.empty()) return;
+  loop().ready.splice(loop().ready.end(), waiters_);
+  loop().ask_for_turn();
 }
 
 void EndOfTurn::schedule() {
-  if (!is_linked()) loop().end_of_turn.push_back(*this);
+  if (is_linked()) return;
+  loop().end_of_turn.push_back(*this);
+  loop().ask_for_turn();
 }
+
+void EndOfTurn::run() {
+  const Holdings::Scope scope(holdings_);
+  work_();
+}
+
+// Asio's handlers share this, since they can run after the watch has gone. A wait that has begun
+// stays with Asio when its task is cancelled, and serves the next task.
+class Watch::Waits : public SharedInThread<Waits> {
+ public:
+  struct Descriptor : asio::posix::basic_descriptor<Executor> {
+    using basic_descriptor::basic_descriptor;
+  };
+
+  Signal& wait(int fd, Descriptor::wait_type type) {
+    Wait& wait = waits_.at(type);
+    if (std::exchange(wait.has_begun, true)) return wait.ended;
+    auto end = cached([self = boost::intrusive_ptr(this), &wait](ErrorCode /*error*/) {
+      wait.has_begun = false;
+      wait.ended.notify();
+    });
+    ErrorCode refused;
+    if (!descriptor_.is_open() && descriptor_.assign(fd, refused)) {
+      // Nothing tells when the kernel has room for a watch again.
+      Timer& retry = loop().watch_retry;
+      if (retry.expiry() <= Clock::now()) retry.expires_after(watch_retry_time);
+      retry.async_wait(std::move(end));
+    } else {
+      descriptor_.async_wait(type, std::move(end));
+    }
+    return wait.ended;
+  }
+
+  void give_up() {
+    descriptor_.release();
+    for (Wait& wait : waits_) wait.ended.notify();
+  }
+
+ private:
+  struct Wait {
+    Signal ended;
+    bool has_begun = false;
+  };
+  Descriptor descriptor_{loop().io};
+  std::array<Wait, 3> waits_;
+};
 
 Watch::Watch(int fd) : fd_(fd) {
   int on = 1;
@@ -175,66 +185,45 @@ Watch::Watch(int fd) : fd_(fd) {
 }
 
 Watch::~Watch() {
-  ask_for(0);
-  for (Signal* signal : {&readable_, &writable_, &failed_}) signal->notify();
+  if (waits_) waits_->give_up();
+}
+
+Watch::Waits& Watch::waits() {
+  if (!waits_) waits_ = new Waits;
+  return *waits_;
 }
 
 Signal& Watch::readable() {
-  if ((asked_ & EPOLLIN) == 0) unread_ = true;
-  return wait_for(input_events, readable_);
-}
-
-bool Watch::may_be_readable() const {
-  return unread_ || ended_ || (asked_ & EPOLLIN) == 0 || loop().has_more_events;
+  return waits().wait(fd_, Waits::Descriptor::wait_read);
 }
 
 Signal& Watch::writable() {
-  return wait_for(EPOLLOUT, writable_);
+  return waits().wait(fd_, Waits::Descriptor::wait_write);
 }
 
-Signal& Watch::failed() {
-  return wait_for(0, failed_);
-}
-
-Signal& Watch::wait_for(std::uint32_t events, Signal& signal) {
-  if (ask_for(asked_ | events | failure_events)) return signal;
-  const bool is_always_ready = errno == EPERM;
-  return is_always_ready ? loop().turned : loop().room_for_watches();
-}
-
-bool Watch::ask_for(std::uint32_t events) {
-  if (events == asked_) return true;
-  const int change = events == 0 ? EPOLL_CTL_DEL : EPOLL_CTL_MOD;
-  epoll_event wanted{.events = events, .data = {.ptr = this}};
-  if (::epoll_ctl(loop().epoll.get(), asked_ == 0 ? EPOLL_CTL_ADD : change, fd_, &wanted) != 0) {
-    ensure(asked_ == 0, "a descriptor outlives its watch");
-    return false;
+Task<> Watch::failed() {
+  while (true) {
+    co_await waits().wait(fd_, Waits::Descriptor::wait_error);
+    if (pollfd state{.fd = fd_}; ::poll(&state, 1, 0) > 0) co_return;
+    // Urgent data ends that wait too, again and again while it lies unread.
+    co_await sleep_for(urgent_data_pause);
   }
-  asked_ = events;
-  return true;
-}
-
-// An event is asked for until it comes with nobody waiting, so a connection that keeps up costs no
-// call to the kernel per wait.
-void Watch::report(std::uint32_t events) {
-  std::uint32_t unwanted = 0;
-  const bool has_input = (events & input_events) != 0;
-  if (has_input && !readable_.has_waiters()) unwanted |= input_events;
-  unread_ = unread_ || has_input;
-  ended_ = ended_ || (events & EPOLLRDHUP) != 0;
-  if (!writable_.has_waiters()) unwanted |= events & EPOLLOUT;
-  const bool has_failed = (events & failure_events) != 0;
-  if (has_failed || has_input) readable_.notify();
-  if (has_failed || (events & EPOLLOUT) != 0) writable_.notify();
-  if (has_failed) failed_.notify();
-  ask_for(has_failed ? 0 : asked_ & ~unwanted);
 }
 
 Task<> sleep_until(Clock::time_point time) {
-  Alarm alarm;
-  alarm.time = time;
-  loop().alarms.insert(alarm);
-  co_await alarm.rung;
+  // The handler owns the signal, since it also runs after this task is cancelled.
+  struct Rung : std::suspend_always {
+    void await_suspend(std::coroutine_handle<> task) {
+      Signal signal;
+      signal.add(waiter, task);
+      timer.async_wait(
+          cached([signal = std::move(signal)](ErrorCode /*error*/) mutable { signal.notify(); }));
+    }
+    Timer timer{loop().io};
+    detail::Waiter waiter;
+  } rung;
+  rung.timer.expires_at(time);
+  co_await rung;
 }
 
 Task<> sleep_for(Clock::duration time) {
@@ -242,11 +231,27 @@ Task<> sleep_for(Clock::duration time) {
 }
 
 Task<> next_turn() {
+  loop().ask_for_turn();
   co_await loop().turned;
 }
 
 Task<> forever() {
   co_await std::suspend_always();
+}
+
+Bell::Bell() : loop_(loop().weak_from_this()) {}
+
+void Bell::ring() const {
+  const auto there = loop_.lock();
+  if (!there) return;
+  asio::post(there->io, [state = state_] {
+    state->has_rung = true;
+    state->rings.notify();
+  });
+}
+
+Task<> Bell::rung() const {
+  while (!state_->has_rung) co_await state_->rings;
 }
 
 void Jobs::spawn(Task<> task) {
@@ -257,8 +262,9 @@ void Jobs::spawn(Task<> task) {
 Task<> Jobs::run(Task<> task, Slots::iterator slot) {
   struct Later : std::suspend_always {
     void await_suspend(std::coroutine_handle<> self) {
-      waiter.task = self;
-      loop().ready.push_back(waiter);
+      Signal now;
+      now.add(waiter, self);
+      now.notify();
     }
     detail::Waiter waiter;
   } later;

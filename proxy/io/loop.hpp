@@ -1,5 +1,5 @@
-// One event loop per thread, and the things that a task can wait for. A task is only ever resumed
-// from the top of the loop, never from inside the call that woke it.
+// One Asio event loop per thread, and the things that a task can wait for. A task is only ever
+// resumed from the top of the loop, never from inside the call that woke it.
 #pragma once
 
 #include <chrono>
@@ -10,12 +10,11 @@
 
 #include <boost/intrusive/list.hpp>
 
+#include "proxy/core/time.hpp"
 #include "proxy/io/holdings.hpp"
 #include "proxy/io/task.hpp"
 
 namespace postern {
-
-using Clock = std::chrono::steady_clock;
 
 namespace detail {
 
@@ -25,8 +24,9 @@ template <class T>
 using HookList = boost::intrusive::list<T, boost::intrusive::constant_time_size<false>>;
 
 struct Waiter : ListHook {
+  void run();
   std::coroutine_handle<> task;
-  Holdings* holdings = current_holdings;
+  Holdings::Ref holdings = Holdings::current();
 };
 
 }  // namespace detail
@@ -37,14 +37,15 @@ class Signal {
  public:
   void notify();
   bool has_waiters() const { return !waiters_.empty(); }
+  void add(detail::Waiter& waiter, std::coroutine_handle<> task) {
+    waiter.task = task;
+    waiters_.push_back(waiter);
+  }
 
   auto operator co_await() {
     struct Awaiter : std::suspend_always {
       explicit Awaiter(Signal& awaited) : signal(awaited) {}
-      void await_suspend(std::coroutine_handle<> task) {
-        waiter.task = task;
-        signal.waiters_.push_back(waiter);
-      }
+      void await_suspend(std::coroutine_handle<> task) { signal.add(waiter, task); }
       Signal& signal;
       detail::Waiter waiter;
     };
@@ -60,11 +61,11 @@ class EndOfTurn : public detail::ListHook {
  public:
   explicit EndOfTurn(std::function<void()> work) : work_(std::move(work)) {}
   void schedule();
+  void run();
 
  private:
-  friend class Loop;
   std::function<void()> work_;
-  Holdings* holdings_ = current_holdings;
+  Holdings::Ref holdings_ = Holdings::current();
 };
 
 // Tells when a descriptor is ready. It makes the descriptor non-blocking, does not own it, and must
@@ -79,27 +80,16 @@ class Watch {
 
   Signal& readable();
   Signal& writable();
-  Signal& failed();  // an error, or a hang-up in both directions
-
-  // False if the loop saw in this turn that nothing waits to be read, not even an end.
-  bool may_be_readable() const;
-  // A read has taken all the bytes that there were.
-  void note_drained() { unread_ = false; }
+  // Finishes at an error, or a hang-up in both directions.
+  Task<> failed();
 
  private:
-  friend class Loop;
-  Signal& wait_for(std::uint32_t events, Signal& signal);
-  bool ask_for(std::uint32_t events);
-  void report(std::uint32_t events);
+  class Waits;
+  Waits& waits();
 
-  Signal readable_;
-  Signal writable_;
-  Signal failed_;
+  boost::intrusive_ptr<Waits> waits_;  // from the first wait on
   DescriptorCharge charge_;
   int fd_;
-  std::uint32_t asked_ = 0;  // of the kernel; none: it is not in the loop's set
-  bool unread_ = true;
-  bool ended_ = false;
 };
 
 Task<> sleep_until(Clock::time_point time);
@@ -158,8 +148,24 @@ class Loop {
 
  private:
   void run_until(const std::function<bool()>& done);
-  void poll(bool wait);
-  std::unique_ptr<State> state_;
+  std::shared_ptr<State> state_;
+};
+
+// Lets another thread wake the tasks of this one. Copies are the same bell.
+class Bell {
+ public:
+  Bell();
+  // From any thread, even after the loop has gone.
+  void ring() const;
+  Task<> rung() const;
+
+ private:
+  struct State {
+    Signal rings;
+    bool has_rung = false;
+  };
+  std::weak_ptr<Loop::State> loop_;
+  std::shared_ptr<State> state_ = std::make_shared<State>();
 };
 
 }  // namespace postern

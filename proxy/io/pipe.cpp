@@ -24,12 +24,13 @@ std::optional<Pipe> Pipe::borrow() {
     spare_pipes.pop_back();
     return spare;
   }
-  if (current_holdings != nullptr && !current_holdings->check_descriptors()) return std::nullopt;
+  const auto* holdings = Holdings::current();
+  if (holdings != nullptr && !holdings->check_descriptors()) return std::nullopt;
   std::array<int, 2> fds{};
   if (::pipe2(fds.data(), O_NONBLOCK | O_CLOEXEC) != 0) return std::nullopt;
   ::fcntl(fds[0], F_SETPIPE_SZ, pipe_bytes);  // a smaller one only takes more calls
   // They count toward the process only, since the pipe may go on to another session.
-  const OnBehalfOf nobody(nullptr);
+  const Holdings::Scope nobody(nullptr);
   auto charges = std::make_unique<std::array<DescriptorCharge, 2>>();
   return Pipe({UniqueFd(fds[0]), UniqueFd(fds[1]), std::move(charges)});
 }

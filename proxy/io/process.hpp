@@ -54,6 +54,8 @@ std::optional<std::filesystem::path> find_program(std::string_view name,
                                                   std::string_view search_path);
 
 // Blocks some signals for the rest of the process's life, and delivers them to a task instead.
+// The loop watches a signalfd, since the handlers of Asio's `signal_set` would interrupt other
+// calls, go to forked children, and undo what a blocked SIGTTOU means to a terminal.
 class Signals {
  public:
   explicit Signals(const std::vector<int>& numbers);

@@ -126,8 +126,8 @@ Result<UniqueFd> bind_udp(const Endpoint& endpoint) {
 }
 
 Task<Result<UniqueFd>> connect_tcp(Endpoint endpoint) {
-  if (current_holdings != nullptr) {
-    if (auto allowed = current_holdings->check_descriptors(); !allowed) co_return pass(allowed);
+  if (const auto* holdings = Holdings::current()) {
+    if (auto allowed = holdings->check_descriptors(); !allowed) co_return pass(allowed);
   }
   SocketAddress address(endpoint);
   UniqueFd fd(::socket(address.storage.ss_family, SOCK_STREAM | socket_flags, 0));

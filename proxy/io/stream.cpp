@@ -89,8 +89,8 @@ Socket::~Socket() {
 Result<Received> Socket::receive_now() {
   // One read for each wait: it saves the read that finds nothing, and keeps turns fair.
   if (std::exchange(just_read_, false)) return Received::nothing;
-  if (current_holdings != nullptr) {
-    if (auto allowed = current_holdings->check_reading(); !allowed) return pass(allowed);
+  if (const auto* holdings = Holdings::current()) {
+    if (auto allowed = holdings->check_reading(); !allowed) return pass(allowed);
   }
   const auto room = input().prepare(limits::read_bytes);
   const auto got = ::recv(fd(), room.data(), limits::read_bytes, 0);
@@ -104,7 +104,6 @@ Result<Received> Socket::receive_now() {
     return Received::end;
   }
   input().commit(static_cast<std::size_t>(got));
-  if (std::cmp_less(got, limits::read_bytes)) watch_.note_drained();
   just_read_ = true;
   return Received::data;
 }
@@ -166,13 +165,6 @@ void Socket::reset_on_close() {
   ::setsockopt(fd(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
 }
 
-Task<> Socket::broken() {
-  pollfd state{.fd = fd()};
-  do {
-    co_await watch_.failed();
-  } while (::poll(&state, 1, 0) <= 0);
-}
-
 Task<> Socket::hung_up() const {
   // Polled, since unread input would end a wait for readiness again and again.
   pollfd state{.fd = fd(), .events = POLLRDHUP};
@@ -188,7 +180,6 @@ bool Socket::has_undelivered() const {
 }
 
 bool Socket::has_news() const {
-  if (!watch_.may_be_readable()) return false;
   pollfd state{.fd = fd(), .events = POLLIN};
   return ::poll(&state, 1, 0) != 0;
 }

@@ -75,7 +75,7 @@ class Socket final : public Stream {
   // Makes closing a reset, so that the peer can't take a broken stream for a whole one.
   void reset_on_close();
   // Finishes when the connection has been reset or has timed out. A half-close is not that.
-  Task<> broken();
+  Task<> broken() { return watch_.failed(); }
   // Whether anything has arrived, an end or an error included.
   bool has_news() const;
   // Finishes soon after the peer has stopped sending, however much of its input is unread.

@@ -172,7 +172,7 @@ class Worker {
     if (auto named = live->session.restore_names(message.names); !named) co_return pass(named);
     const SessionState state{live->session.policy_number(), live->session.is_frozen()};
     for (std::size_t at = 0; at < sockets.size(); ++at) {
-      live->exits.spawn(serve_exit(*live, message.exits[at], std::move(sockets[at])));
+      open_exit(*live, message.exits[at], std::move(sockets[at]));
     }
     if (message.expires) live->expiry.spawn(close_on_expiry(*live, *message.expires));
     sessions_.emplace(message.id, std::move(live));

@@ -56,7 +56,7 @@ void Forwarder::keep_for_replay(const OriginExchange& origin, std::string_view p
   } else {
     std::string().swap(replay_);
   }
-  replay_charge_ = Charge(&Holdings::bytes, replay_.size());
+  replay_charge_ = MemoryCharge(replay_.size());
 }
 
 Task<Verdict<>> Forwarder::upload(OriginExchange& origin) {

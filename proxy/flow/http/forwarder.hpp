@@ -40,7 +40,7 @@ class Forwarder {
   RequestBody& body_;
   FlowOutcome& outcome_;
   std::shared_ptr<const Mask> mask_;
-  Charge replay_charge_;
+  MemoryCharge replay_charge_;
   std::string replay_;                      // the body so far
   std::optional<Fields> request_trailers_;  // once the body has ended
   bool can_replay_ = true;

@@ -235,7 +235,7 @@ class RequestHandler {
   ScreenedExchange& client_;
   RequestHead& request_;
   const Route& route_;
-  Charge head_charge_{&Holdings::bytes, 2 * bytes_in_head(request_)};  // the attempt has a copy
+  MemoryCharge head_charge_{2 * bytes_in_head(request_)};  // the attempt has a copy
   Flow flow_;
   RequestBody body_;
   Forwarder forwarder_;

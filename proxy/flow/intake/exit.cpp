@@ -68,12 +68,11 @@ Task<> accept_clients(LiveSession& live, ExitSettings settings, UniqueFd socket)
 
 }  // namespace
 
-Task<> serve_exit(LiveSession& live, ExitSettings settings, UniqueFd socket) {
-  current_holdings = live.holdings.get();
-  auto serving = settings.kind == ExitKind::dns_udp
-                     ? serve_dns_datagrams(live.session, std::move(socket))
-                     : accept_clients(live, std::move(settings), std::move(socket));
-  co_await serving;
+void open_exit(LiveSession& live, ExitSettings settings, UniqueFd socket) {
+  const Holdings::Scope session(live.holdings);
+  live.exits.spawn(settings.kind == ExitKind::dns_udp
+                       ? serve_dns_datagrams(live.session, std::move(socket))
+                       : accept_clients(live, std::move(settings), std::move(socket)));
 }
 
 Result<Done> adopt_client(LiveSession& live, const AdoptClient& message, Descriptors sockets) {
@@ -81,7 +80,7 @@ Result<Done> adopt_client(LiveSession& live, const AdoptClient& message, Descrip
   if (!peer || peer->address != message.source) return fail("that client is gone");
   const auto password =
       message.password ? std::make_shared<const Secret>(message.password->secret) : nullptr;
-  const OnBehalfOf session(live.holdings.get());
+  const Holdings::Scope session(live.holdings);
   take_client(live, ExitKind::proxy, std::move(sockets.front()), message.source.to_string(),
               password);
   return Done{};

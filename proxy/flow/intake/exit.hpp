@@ -5,8 +5,9 @@
 
 namespace postern {
 
-// Serves one of a session's sockets until it is cancelled. Its connections may outlive it.
-Task<> serve_exit(LiveSession& live, ExitSettings settings, UniqueFd socket);
+// Serves one of a session's sockets until `live.exits` is cancelled. Its connections may outlive
+// it.
+void open_exit(LiveSession& live, ExitSettings settings, UniqueFd socket);
 // Serves a proxy client that the supervisor has accepted.
 Result<Done> adopt_client(LiveSession& live, const AdoptClient& message, Descriptors sockets);
 

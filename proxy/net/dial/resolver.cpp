@@ -95,7 +95,7 @@ class Resolver::Dns {
   struct Query {
     Dns& dns;
     std::string name;
-    Charge charge{&Holdings::lookups, 1};
+    Charge<&Holdings::lookups> charge{1};
   };
   struct DnsSocket {
     std::optional<Watch> watch;  // none once c-ares has closed it
@@ -105,15 +105,18 @@ class Resolver::Dns {
 
   // Null past the limits. A query can't be withdrawn, so it counts even when its caller has gone.
   std::shared_ptr<Lookup> ask(const std::string& name) {
+    const auto* asker = Holdings::current();
     if (open_queries_.size() >= limits::all_open_lookups ||
-        (current_holdings != nullptr && current_holdings->lookups >= limits::open_lookups)) {
+        (asker != nullptr && asker->lookups >= limits::open_lookups)) {
       return nullptr;
     }
     auto lookup = open_queries_[name] = std::make_shared<Lookup>();
     const ares_addrinfo_hints hints{
         .ai_flags = ARES_AI_NOSORT, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
-    ares_getaddrinfo(channel_.get(), name.c_str(), nullptr, &hints, on_answer,
-                     new Query{*this, name});
+    auto* query = new Query{*this, name};
+    // The sockets that this opens go on to serve every session.
+    const Holdings::Scope shared(nullptr);
+    ares_getaddrinfo(channel_.get(), name.c_str(), nullptr, &hints, on_answer, query);
     if (!std::exchange(is_retrying_, true)) jobs_.spawn(retry_while_open());
     return lookup;
   }

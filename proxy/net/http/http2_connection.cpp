@@ -213,7 +213,7 @@ bool Http2Connection::digest() {
   const auto used = nghttp2_session_mem_recv(
       session_.get(), reinterpret_cast<const std::uint8_t*>(input.data()), input.size());
   stream_.input().consume(input.size());
-  block_charge_ = Charge(&Holdings::bytes, std::min(block_.decoded_bytes(), limits::head_bytes));
+  block_charge_ = MemoryCharge(std::min(block_.decoded_bytes(), limits::head_bytes));
   if (used == NGHTTP2_ERR_FLOODED ||
       (used >= 0 &&
        nghttp2_session_get_outbound_queue_size(session_.get()) > limits::http2_unsent_frames)) {

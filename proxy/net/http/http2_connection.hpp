@@ -150,7 +150,7 @@ class Http2Connection {
   CPtr<nghttp2_session, nghttp2_session_del> session_;
   std::vector<Http2Stream*> streams_;  // by id
   FieldBlock block_;                   // blocks never overlap
-  Charge block_charge_;
+  MemoryCharge block_charge_;
   EndOfTurn flusher_{[this] { flush(); }};
   std::optional<Task<>> drain_waiter_;
   Signal changed_;

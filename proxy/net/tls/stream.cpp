@@ -60,7 +60,7 @@ TlsStream::TlsStream(std::unique_ptr<Stream> lower, SslPtr ssl)
 }
 
 Task<Result<>> TlsStream::handshake() {
-  const Charge charge(&Holdings::bytes, handshake_state_bytes);
+  const MemoryCharge charge(handshake_state_bytes);
   while (true) {
     ERR_clear_error();
     const int status = SSL_do_handshake(ssl_.get());

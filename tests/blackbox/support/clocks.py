@@ -1,25 +1,21 @@
 """A daemon whose clocks the test moves."""
 
 import struct
-import subprocess
-from pathlib import Path
 
-from . import need
+from . import missing
 from .host import own_etc
 
 
 class Clocks:
-    """Start the daemon under `wrapper`."""
+    """Has `postern` use the build with an injected clock. Start the daemon under `wrapper`."""
 
     def __init__(self, postern):
         etc, self.wrapper = own_etc(postern)
-        source = Path(__file__).with_name("shifted_clock.cpp")
-        subprocess.run([need("g++"), "-shared", "-fPIC", source, "-o", etc / "clock.so"],
-                       check=True)
-        (etc / "ld.so.preload").write_text("/etc/clock.so\n")
+        postern.binary = postern.built.with_name("postern-shifted")
+        if not postern.binary.exists():
+            missing(f"{postern.binary}, which ./dev test builds")
         self._file, self._skipped = etc / "clock-shift", 0
         self._file.write_bytes(bytes(16))
-        postern.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
 
     def shift_wall(self, seconds):
         self._write(0, seconds)

@@ -1,54 +1,52 @@
-// Preloaded into a daemon's processes, it adds the seconds in /etc/clock-shift to their clocks.
-// libfaketime would read its file again each time, which the confined proxy can't; this maps it.
+// Linked into `postern-shifted`, it adds the seconds in /etc/clock-shift to the clocks of each of
+// its processes. The file is mapped before `main`, since the confined proxy can't open it.
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include <array>
-#include <cstdint>
-#include <ctime>
 #include <string_view>
 
+#include "proxy/core/ensure.hpp"
+#include "proxy/core/time.hpp"
+#include "proxy/core/unique_fd.hpp"
+
+namespace postern {
 namespace {
 
-struct Shifts {
-  std::int64_t wall;
-  std::int64_t steady;
-};
-
-const volatile Shifts* const shifts = static_cast<Shifts*>(::mmap(
-    nullptr, sizeof *shifts, PROT_READ, MAP_SHARED, ::open("/etc/clock-shift", O_CLOEXEC), 0));
-
-// Other threads and processes give the kernel times of the steady clock to wait for.
+// The others would give up on a worker whose time limit they saw pass.
 bool is_first_worker() {
   std::array<char, 16> name{};
   ::prctl(PR_GET_NAME, name.data());
   return ::gettid() == ::getpid() && std::string_view(name.data()) == "postern-proxy";
 }
 
+class ShiftInFile final : public ClockShift {
+ public:
+  ShiftInFile() {
+    const UniqueFd file(::open("/etc/clock-shift", O_RDONLY | O_CLOEXEC));
+    if (!file) return;
+    void* mapped = ::mmap(nullptr, sizeof *seconds_, PROT_READ, MAP_SHARED, file.get(), 0);
+    ensure(mapped != MAP_FAILED, "the clock's file can be mapped");
+    seconds_ = static_cast<Seconds*>(mapped);
+    inject_clock(this);
+  }
+
+  std::chrono::seconds wall() const override { return std::chrono::seconds(seconds_->wall); }
+  std::chrono::seconds steady() const override {
+    return std::chrono::seconds(is_first_worker() ? seconds_->steady : 0);
+  }
+
+ private:
+  struct Seconds {
+    std::int64_t wall;
+    std::int64_t steady;
+  };
+  const volatile Seconds* seconds_ = nullptr;
+};
+
+const ShiftInFile shift;
+
 }  // namespace
-
-extern "C" int clock_gettime(clockid_t clock, timespec* now) {
-  const auto status = ::syscall(SYS_clock_gettime, clock, now);
-  if (status != 0 || shifts == nullptr) return static_cast<int>(status);
-  if (clock == CLOCK_REALTIME) now->tv_sec += shifts->wall;
-  if (clock == CLOCK_MONOTONIC && is_first_worker()) now->tv_sec += shifts->steady;
-  return 0;
-}
-
-extern "C" time_t time(time_t* copy) {
-  timespec now{};
-  clock_gettime(CLOCK_REALTIME, &now);
-  if (copy != nullptr) *copy = now.tv_sec;
-  return now.tv_sec;
-}
-
-// A timer that rings early has the worker look at its clock again.
-extern "C" int timerfd_settime(int timer, int flags, const itimerspec* wanted, itimerspec* before) {
-  constexpr itimerspec soon{.it_value = {0, 20'000'000}};
-  if (wanted->it_value.tv_sec > 0 && is_first_worker()) wanted = &soon;
-  return static_cast<int>(::syscall(SYS_timerfd_settime, timer, flags, wanted, before));
-}
+}  // namespace postern

@@ -1,10 +1,10 @@
 #include "proxy/flow/http/leaf_cache.hpp"
 
 #include "broker/certificate_authority.hpp"
-#include "broker/skipping_clock.hpp"
 #include "proxy/io/sockets.hpp"
 #include "proxy/ipc/lease_messages.hpp"
 #include "scratch.hpp"
+#include "skipping_clock.hpp"
 
 namespace postern {
 namespace {

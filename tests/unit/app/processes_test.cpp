@@ -3,7 +3,6 @@
 
 #include "broker/broker_process.hpp"
 #include "broker/scripted_issuer.hpp"
-#include "broker/skipping_clock.hpp"
 #include "broker/x509.hpp"
 #include "faults.hpp"
 #include "proxy/ipc/authority_messages.hpp"
@@ -11,6 +10,7 @@
 #include "proxy/ipc/shared_listener_messages.hpp"
 #include "proxy/ipc/upkeep_messages.hpp"
 #include "proxy/process/proxy_process.hpp"
+#include "skipping_clock.hpp"
 #include "waiting.hpp"
 
 namespace postern {

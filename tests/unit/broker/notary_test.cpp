@@ -2,10 +2,10 @@
 
 #include "broker/audit/housekeeping.hpp"
 #include "broker/audit/keys.hpp"
-#include "broker/skipping_clock.hpp"
 #include "faults.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/io/sockets.hpp"
+#include "skipping_clock.hpp"
 #include "waiting.hpp"
 
 namespace postern {

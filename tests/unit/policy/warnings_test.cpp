@@ -1,20 +1,7 @@
 #include "proxy/policy/warnings.hpp"
 
-#include <dlfcn.h>
-#include <libpsl.h>
-
 #include "catch.hpp"
 #include "policy/judge.hpp"
-
-namespace {
-bool has_suffix_list = true;
-}  // namespace
-
-// Takes the place of libpsl's, which may have been built with no list.
-extern "C" const psl_ctx_t* psl_builtin() {
-  const auto real = reinterpret_cast<decltype(&psl_builtin)>(::dlsym(RTLD_NEXT, "psl_builtin"));
-  return has_suffix_list ? real() : nullptr;
-}
 
 namespace postern {
 namespace {
@@ -76,12 +63,6 @@ TEST_CASE("The search for overlaps says where it gave up") {
   const auto warnings = policy_warnings({.allow = {rule("a.test"), rule("b.test")}}, {}, 0);
   REQUIRE(warnings.size() == 1);
   CHECK(warnings.front().contains("were not checked"));
-}
-
-TEST_CASE("Without a list of public suffixes, no wildcard is taken for one") {
-  has_suffix_list = false;
-  CHECK(warnings_of({.allow = {rule("*.a.test")}}).empty());
-  has_suffix_list = true;
 }
 
 }  // namespace

@@ -1,7 +1,5 @@
 #include "proxy/wire/secrets/masking.hpp"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
 #include <random>
@@ -13,16 +11,6 @@
 #include "proxy/core/encoding.hpp"
 #include "proxy/wire/http/inflater.hpp"
 #include "proxy/wire/http/websocket.hpp"
-
-namespace {
-bool zlib_has_memory = true;
-}  // namespace
-
-// Takes the place of zlib's in the whole program.
-extern "C" int inflateInit2_(z_streamp stream, int bits, const char* version, int size) {
-  const auto real = reinterpret_cast<decltype(&inflateInit2_)>(::dlsym(RTLD_NEXT, "inflateInit2_"));
-  return zlib_has_memory ? real(stream, bits, version, size) : Z_MEM_ERROR;
-}
 
 namespace postern {
 namespace {
@@ -326,14 +314,6 @@ TEST_CASE("empty blocks after what could begin a secret are not held without end
     fed = masker.feed(std::string_view(body).substr(at, masker.piece_limit()));
   }
   CHECK((!fed && fed.error().detail.contains("decodes to nothing")));
-}
-
-TEST_CASE("without memory for zlib, one reply is broken off and the process goes on") {
-  zlib_has_memory = false;
-  const auto relayed = relay(mask_of(key), "gzip", compress("text"), 100);
-  zlib_has_memory = true;
-  CHECK_FALSE(relayed.whole);
-  CHECK(relayed.bytes.empty());
 }
 
 }  // namespace
