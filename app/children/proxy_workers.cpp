@@ -43,6 +43,7 @@ Task<Error> ProxyWorkers::failure() {
 }
 
 Task<Result<>> ProxyWorkers::configure(ConfigureProxy settings) {
+  settings.own_sockets = std::move(settings_.own_sockets);
   settings_ = std::move(settings);
   auto done = co_await call_all(settings_);
   if (!done) co_return pass(done);

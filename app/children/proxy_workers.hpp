@@ -22,6 +22,7 @@ class ProxyWorkers {
   Task<> place(std::string session_id);
 
   void release(const std::string& session_id);
+  // Postern's listeners on the host, which no sandbox may reach. They outlast `configure`.
   void change_own_sockets(const std::vector<Endpoint>& added, const std::vector<Endpoint>& removed);
 
   // Finishes when any worker has died, or has broken the rules of its channel.

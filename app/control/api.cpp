@@ -190,10 +190,10 @@ Task<ApiReply> ControlApi::follow(const Route& route, const ApiRequest& request,
   if (!parameter) co_return bad_request(parameter.error());
   Call call{.request = request, .parameter = std::move(*parameter)};
   if (route.pattern.contains("{session}")) {
-    call.session = sessions_.find(name);
-    if (call.session == nullptr) call.session = sessions_.find_by_name(name);
+    call.session = sessions_.table.find(name);
+    if (call.session == nullptr) call.session = sessions_.table.find_by_name(name);
     if (call.session == nullptr) {
-      const FailedSession* failed = sessions_.find_failed(name);
+      const FailedSession* failed = sessions_.table.find_failed(name);
       if (failed == nullptr) {
         co_return problem(404, "no_such_session", "there is no session " + printable(name));
       }
@@ -224,13 +224,13 @@ Task<> ControlApi::stream_events(Socket& socket, QuestionBoard::Role role) {
   std::string bytes;
   write_head(head, bytes);
   socket.send(bytes);
-  EventStream stream(socket, questions_, sessions_.events(), role);
+  EventStream stream(socket, questions_, sessions_.table.events(), role);
   co_await stream.run();
 }
 
 Task<ApiReply> ControlApi::health(Call /*call*/) {
-  co_return ok(
-      api::Health{sessions_.is_closing() ? "draining" : "ok", POSTERN_VERSION, mode_, ::getpid()});
+  co_return ok(api::Health{sessions_.table.is_closing() ? "draining" : "ok", POSTERN_VERSION, mode_,
+                           ::getpid()});
 }
 
 Task<ApiReply> ControlApi::events(Call call) {
@@ -251,12 +251,12 @@ Task<ApiReply> ControlApi::revoke_credential(Call call) {
   if (given->tenant == "") co_return problem(400, "bad_request", "tenant: it is empty");
   const std::string& name = call.credential;
   const bool is_known =
-      given->tenant
-          ? sessions_.config_for(*given->tenant).credentials.contains(name)
-          : sessions_.config().credentials.contains(name) || sessions_.tenants().any_has(name);
+      given->tenant ? sessions_.provisions.config_for(*given->tenant).credentials.contains(name)
+                    : sessions_.provisions.config.credentials.contains(name) ||
+                          sessions_.provisions.tenants.any_has(name);
   if (!is_known)
     co_return problem(404, "no_such_credential", "there is no credential " + printable(name));
-  const auto revoked = co_await sessions_.revoke(name, given->tenant);
+  const auto revoked = co_await sessions_.credentials.revoke(name, given->tenant);
   if (!revoked) co_return problem(500, "failed", revoked.error().message);
   co_return ok(api::CredentialRevoked{revoked->sessions, revoked->issuer_failure});
 }
@@ -283,7 +283,7 @@ Task<ApiReply> ControlApi::answer_question(Call call) {
 }
 
 Task<ApiReply> ControlApi::reload_approvals(Call /*call*/) {
-  const auto reloaded = co_await sessions_.reload_saved_answers();
+  const auto reloaded = co_await sessions_.policies.reload_saved_answers();
   if (!reloaded) co_return problem(500, "failed", reloaded.error().message);
   co_return ok(Done{});
 }

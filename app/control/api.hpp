@@ -5,6 +5,7 @@
 #include "app/questions/question_board.hpp"
 #include "app/sessions/ca_rotation.hpp"
 #include "app/sessions/session_environment.hpp"
+#include "app/sessions/sessions.hpp"
 #include "proxy/io/stream.hpp"
 #include "proxy/wire/http/message.hpp"
 
@@ -85,7 +86,7 @@ class ControlApi {
   SessionEnvironments& environments_;
   CaRotation* rotation_;
   const NodeStatus* node_ = nullptr;
-  PrometheusMetrics metrics_{sessions_, questions_};
+  PrometheusMetrics metrics_{sessions_.table, sessions_.proxy, questions_};
   std::string mode_;
 };
 

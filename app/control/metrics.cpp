@@ -76,8 +76,10 @@ void add_node_metrics(MetricsText& text, const NodeStatus& node) {
 
 }  // namespace
 
-PrometheusMetrics::PrometheusMetrics(Sessions& sessions, const QuestionBoard& questions)
+PrometheusMetrics::PrometheusMetrics(SessionTable& sessions, ProxyWorkers& proxy,
+                                     const QuestionBoard& questions)
     : sessions_(sessions),
+      proxy_(proxy),
       questions_(questions),
       subscription_(sessions.events(), [this](std::string_view event, const json::object& data) {
         count(event, data);
@@ -92,19 +94,22 @@ void PrometheusMetrics::count(std::string_view event, const json::object& data) 
 }
 
 Task<Result<std::string>> PrometheusMetrics::render(const NodeStatus* node) {
-  auto usage = co_await sessions_.usage(std::nullopt);
-  if (!usage) co_return pass(usage);
+  const ReportUsage of_every_session;
+  auto parts = co_await proxy_.call_all(of_every_session);
+  if (!parts) co_return pass(parts);
+  SessionUsage usage;
+  for (const SessionUsage& part : *parts) usage.add(part);
   std::uint64_t frozen = 0;
-  for (const auto& [id, session] : sessions_.by_id()) frozen += session.frozen ? 1 : 0;
+  for (const auto& [id, session] : sessions_.open()) frozen += session.frozen ? 1 : 0;
 
   MetricsText text;
   text.family("build_info", "The release.").sample(1, "version=\"" POSTERN_VERSION "\"");
   text.family("sessions", "Sessions that have not ended.")
-      .sample(sessions_.by_id().size() - frozen, R"(state="active")")
+      .sample(sessions_.open().size() - frozen, R"(state="active")")
       .sample(frozen, R"(state="frozen")")
       .sample(sessions_.failed().size(), R"(state="failed")");
   text.family("questions", "Open questions.").sample(questions_.open().size());
-  add_traffic_metrics(text, *usage);
+  add_traffic_metrics(text, usage);
   if (node != nullptr) add_node_metrics(text, *node);
   for (const CountedEvent& counted : counted_events) {
     text.family(counted.metric, counted.help);

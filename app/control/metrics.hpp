@@ -8,14 +8,15 @@ namespace postern {
 
 class PrometheusMetrics {
  public:
-  PrometheusMetrics(Sessions& sessions, const QuestionBoard& questions);
+  PrometheusMetrics(SessionTable& sessions, ProxyWorkers& proxy, const QuestionBoard& questions);
   // `node` is null outside Kubernetes.
   Task<Result<std::string>> render(const NodeStatus* node);
 
  private:
   void count(std::string_view event, const json::object& data);
 
-  Sessions& sessions_;
+  const SessionTable& sessions_;
+  ProxyWorkers& proxy_;
   const QuestionBoard& questions_;
   // By event, and then by the value of that event's one label.
   std::map<std::string_view, std::map<std::string, std::uint64_t>> counts_;

@@ -127,8 +127,8 @@ Task<ApiReply> ControlApi::create_session(Call call) {
   if (!given) co_return bad_request(given.error());
   if (given->from && given->from->is_string()) {
     const std::string name(given->from->get_string().subview());
-    const SupervisedSession* source = sessions_.find(name);
-    if (source == nullptr) source = sessions_.find_by_name(name);
+    const SupervisedSession* source = sessions_.table.find(name);
+    if (source == nullptr) source = sessions_.table.find_by_name(name);
     if (source == nullptr)
       co_return problem(404, "no_such_session", "there is no session " + printable(name));
     const auto exported = co_await export_session(sessions_, source->id);
@@ -139,22 +139,22 @@ Task<ApiReply> ControlApi::create_session(Call call) {
   auto request = session_request_of(std::move(*given), policy);
   if (!request) co_return bad_request(request.error());
   if (policy) {
-    auto read = co_await sessions_.read_policy(std::move(*policy), request->tenant);
+    auto read = co_await sessions_.policies.read(std::move(*policy), request->tenant);
     if (!read) co_return bad_request(read.error());
     request->policy = std::move(*read);
   }
-  if (sessions_.find_by_name(request->name) != nullptr ||
-      sessions_.find(request->name) != nullptr) {
+  if (sessions_.table.find_by_name(request->name) != nullptr ||
+      sessions_.table.find(request->name) != nullptr) {
     co_return problem(409, "name_taken",
                       fmt::format("there is a session named {} already", request->name));
   }
-  if (sessions_.find_failed(request->name) != nullptr) {
+  if (sessions_.table.find_failed(request->name) != nullptr) {
     co_return problem(409, "name_taken",
                       fmt::format("a failed session is named {}; end it first", request->name));
   }
-  const auto opened = co_await sessions_.open(std::move(*request));
+  const auto opened = co_await sessions_.opening.open(std::move(*request));
   if (!opened) co_return problem(409, "not_created", opened.error().message);
-  co_return ok(document_of(sessions_.by_id().at(opened->id), mode_));
+  co_return ok(document_of(sessions_.table.open().at(opened->id), mode_));
 }
 
 Task<ApiReply> ControlApi::update_policy(Call call) {
@@ -163,9 +163,9 @@ Task<ApiReply> ControlApi::update_policy(Call call) {
   auto policy = policy_text_of(given->policy, given->policy_source);
   if (!policy) co_return bad_request(policy.error());
   const std::string id = call.session->id;
-  auto read = co_await sessions_.read_policy(std::move(*policy), call.session->tenant);
+  auto read = co_await sessions_.policies.read(std::move(*policy), call.session->tenant);
   if (!read) co_return bad_request(read.error());
-  const auto number = co_await sessions_.update(id, std::move(*read));
+  const auto number = co_await sessions_.policies.update(id, std::move(*read));
   if (!number) co_return problem(409, "not_updated", number.error().message);
   questions_.refuse_unattended();
   co_return ok(api::PolicyUpdated{*number});
@@ -178,8 +178,8 @@ Task<ApiReply> ControlApi::list_sessions(Call call) {
     if (call.parameter && session.tenant != *call.parameter) return;
     documents.push_back(document_of(session, mode_, failure));
   };
-  for (const auto& [id, session] : sessions_.by_id()) add(session, nullptr);
-  for (const auto& [id, failed] : sessions_.failed()) add(failed->session, &failed->cause);
+  for (const auto& [id, session] : sessions_.table.open()) add(session, nullptr);
+  for (const auto& [id, failed] : sessions_.table.failed()) add(failed->session, &failed->cause);
   co_return ok(documents);
 }
 
@@ -188,13 +188,13 @@ Task<ApiReply> ControlApi::show_session(Call call) {
 }
 
 Task<ApiReply> ControlApi::end_session(Call call) {
-  const auto summary = co_await sessions_.end(call.session->id);
+  const auto summary = co_await sessions_.ending.end(call.session->id);
   if (!summary) co_return problem(500, "failed", summary.error().message);
   co_return ok(api::SessionEnded{summary->allowed, summary->refused});
 }
 
 Task<ApiReply> ControlApi::show_policy(Call call) {
-  const PolicySettings policy = sessions_.policy_of(*call.session);
+  const PolicySettings policy = sessions_.provisions.terms_of(*call.session).policy();
   co_return ok(api::Policy{
       .number = call.session->policy_number,
       .unlisted = boost::describe::enum_to_string(policy.unlisted, ""),
@@ -213,7 +213,7 @@ Task<ApiReply> ControlApi::show_policy(Call call) {
 
 Task<ApiReply> ControlApi::show_environment(Call call) {
   const auto variables =
-      environments_.variables(*call.session, sessions_.config_for(call.session->tenant));
+      environments_.variables(*call.session, sessions_.provisions.config_for(call.session->tenant));
   if (!variables) co_return problem(500, "failed", variables.error().message);
   co_return ok(*variables);
 }
@@ -229,11 +229,11 @@ Task<ApiReply> ControlApi::add_rule(Call call) {
                                    "session " + given->list);
   if (!rule) co_return problem(400, "bad_request", rule.error().message);
   if (is_allow && (!call.session->opens_any_address || call.request.user != ::geteuid())) {
-    const auto grantable = check_grantable(*rule, sessions_.config().network);
+    const auto grantable = check_grantable(*rule, sessions_.provisions.config.network);
     if (!grantable) co_return bad_request(grantable.error());
   }
   const AddedAs list = is_allow ? AddedAs::allow : AddedAs::deny;
-  const auto number = co_await sessions_.add_rule(call.session->id, list, *rule);
+  const auto number = co_await sessions_.policies.add_rule(call.session->id, list, *rule);
   if (!number) co_return problem(500, "failed", number.error().message);
   co_return ok(api::RuleAdded{describe(*rule), *number});
 }
@@ -244,7 +244,7 @@ Task<ApiReply> ControlApi::forget_rule(Call call) {
   auto rule = parse_rule_for(RuleList::deny, given->rule, "session forget");
   if (!rule) rule = parse_rule_for(RuleList::allow, given->rule, "session forget");
   if (!rule) co_return bad_request(rule.error());
-  const auto forgotten = co_await sessions_.forget(call.session->id, *rule);
+  const auto forgotten = co_await sessions_.policies.forget(call.session->id, *rule);
   if (!forgotten) co_return problem(500, "failed", forgotten.error().message);
   if (forgotten->is_empty()) {
     co_return problem(404, "no_such_rule",

@@ -32,9 +32,10 @@ Result<> check_placeholders(const std::map<std::string, std::string>& placeholde
 }  // namespace
 
 Task<Result<api::SessionExport>> export_session(Sessions& sessions, std::string id) {
-  auto names = co_await sessions.names_of(id);
+  const ListNames message{id};
+  auto names = co_await sessions.proxy.call(message);
   if (!names) co_return pass(names);
-  const SupervisedSession* session = sessions.find(id);
+  const SupervisedSession* session = sessions.table.find(id);
   if (session == nullptr) co_return fail("that session has ended");
   api::SessionExport document{.version = export_format_version,
                               .name = session->name,

@@ -33,7 +33,7 @@ Task<ApiReply> ControlApi::list_tenant_credentials(Call call) {
   const auto path = read_tenant_path(call.request);
   if (!path) co_return bad_request(path.error());
   std::vector<api::TenantCredential> documents;
-  for (const auto& [name, credential] : sessions_.tenants().of(path->tenant)) {
+  for (const auto& [name, credential] : sessions_.provisions.tenants.of(path->tenant)) {
     documents.push_back(tenant_credential_document(credential));
   }
   co_return ok(documents);
@@ -47,8 +47,7 @@ Task<ApiReply> ControlApi::put_tenant_credential(Call call) {
   if (!definition) co_return bad_request(definition.error());
   const auto credential = read_tenant_credential(path->credential, *definition);
   if (!credential) co_return bad_request(credential.error());
-  const auto done =
-      co_await sessions_.put_tenant_credential(path->tenant, path->credential, *definition);
+  const auto done = co_await sessions_.credentials.put(path->tenant, path->credential, *definition);
   if (!done) co_return problem(500, "failed", done.error().message);
   co_return ok(tenant_credential_document(*credential));
 }
@@ -56,11 +55,11 @@ Task<ApiReply> ControlApi::put_tenant_credential(Call call) {
 Task<ApiReply> ControlApi::remove_tenant_credential(Call call) {
   const auto path = read_tenant_path(call.request);
   if (!path) co_return bad_request(path.error());
-  if (!sessions_.tenants().of(path->tenant).contains(path->credential)) {
+  if (!sessions_.provisions.tenants.of(path->tenant).contains(path->credential)) {
     co_return problem(404, "no_such_credential",
                       fmt::format("{} has no credential {}", path->tenant, path->credential));
   }
-  const auto done = co_await sessions_.remove_tenant_credential(path->tenant, path->credential);
+  const auto done = co_await sessions_.credentials.remove(path->tenant, path->credential);
   if (!done) co_return problem(500, "failed", done.error().message);
   co_return ok(Done{});
 }

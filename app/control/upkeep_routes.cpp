@@ -19,7 +19,7 @@ Task<ApiReply> ControlApi::handle_public(const ApiRequest& request) {
   if (path == "/ready" && node_ != nullptr && !node_->ready) {
     co_return ApiReply{.status = 503, .text = "the node's pods have not been listed\n"};
   }
-  const bool draining = sessions_.is_closing();
+  const bool draining = sessions_.table.is_closing();
   co_return ApiReply{.status = draining ? 503 : 200, .text = draining ? "draining\n" : "ok\n"};
 }
 
@@ -54,7 +54,8 @@ Task<ApiReply> ControlApi::rotate_ca(Call call) {
 }
 
 Task<ApiReply> ControlApi::show_usage(Call call) {
-  const auto used = co_await sessions_.usage(call.session->id);
+  const ReportUsage message{call.session->id};
+  const auto used = co_await sessions_.proxy.of(call.session->id).call(message);
   if (!used) co_return problem(500, "failed", used.error().message);
   co_return ok(api::Usage{used->uploaded, used->requests_in_last_minute, used->connections,
                           used->flows, used->decisions});
@@ -80,16 +81,16 @@ Task<ApiReply> ControlApi::freeze_or_thaw(Call call) {
     const auto given = read_document<api::LabelSelector>(call.request.body);
     if (!given) co_return bad_request(given.error());
     if (given->labels.empty()) co_return problem(400, "bad_request", "labels: name at least one");
-    for (const auto& [id, session] : sessions_.by_id()) {
+    for (const auto& [id, session] : sessions_.table.open()) {
       if (std::ranges::includes(session.labels, given->labels)) choose(session);
     }
-    for (const auto& [id, failed] : sessions_.failed()) {
+    for (const auto& [id, failed] : sessions_.table.failed()) {
       if (frozen && std::ranges::includes(failed->session.labels, given->labels))
         choose(failed->session);
     }
   }
-  const auto done = co_await sessions_.set_frozen(std::move(ids), frozen,
-                                                  fmt::format("uid {}", call.request.user));
+  const auto done = co_await sessions_.freezer.set_frozen(std::move(ids), frozen,
+                                                          fmt::format("uid {}", call.request.user));
   if (!done) co_return problem(500, "failed", done.error().message);
   std::ranges::sort(document.sessions);
   co_return ok(document);

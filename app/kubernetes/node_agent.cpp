@@ -23,10 +23,10 @@ Result<HttpUrl> api_server_url(const KubernetesConfig& settings, const Environme
 struct NodeAgent::State {
   State(Sessions& all, kubernetes::ApiAccess access, std::string name, EndedPods gone)
       : sessions(all),
-        client(std::move(access), all.config().network),
+        client(std::move(access), all.provisions.config.network),
         node(std::move(name)),
         ended(std::move(gone)),
-        endpoint(all.config().kubernetes->listen) {}
+        endpoint(all.provisions.config.kubernetes->listen) {}
 
   Sessions& sessions;
   kubernetes::ApiClient client;
@@ -35,14 +35,14 @@ struct NodeAgent::State {
   UniqueFd socket;
   Endpoint endpoint;
   NodeStatus status;
-  TurnAwayLog log{sessions, status};
+  TurnAwayLog log{sessions.proxy, status};
   std::optional<PodSessions> pods;
   std::optional<PodListener> listener;
 };
 
 Result<std::unique_ptr<NodeAgent>> NodeAgent::open(Sessions& sessions,
                                                    const StateDirectory& state) {
-  const KubernetesConfig& settings = *sessions.config().kubernetes;
+  const KubernetesConfig& settings = *sessions.provisions.config.kubernetes;
   const Environment variables = process_environment();
   std::string node = settings.node.empty() ? value_of(variables, "NODE_NAME") : settings.node;
   if (node.empty()) {
@@ -60,7 +60,7 @@ Result<std::unique_ptr<NodeAgent>> NodeAgent::open(Sessions& sessions,
   if (!socket) return pass(socket);
   made->endpoint = local_endpoint(socket->get()).value_or(settings.listen);
   made->socket = std::move(*socket);
-  sessions.add_own_socket(made->endpoint);
+  sessions.proxy.change_own_sockets({made->endpoint}, {});
   return std::unique_ptr<NodeAgent>(new NodeAgent(std::move(made)));
 }
 
@@ -72,7 +72,8 @@ void NodeAgent::start() {
   State& state = *state_;
   state.pods.emplace(state.sessions, state.client, state.node, std::move(state.ended),
                      state.status);
-  state.listener.emplace(std::move(state.socket), state.sessions, *state.pods, state.log);
+  state.listener.emplace(std::move(state.socket), state.sessions.provisions.config,
+                         state.sessions.proxy, *state.pods, state.log);
 }
 
 void NodeAgent::stop_listening() {

@@ -35,8 +35,9 @@ std::string no_session_reply(PodCause cause) {
 
 }  // namespace
 
-PodListener::PodListener(UniqueFd socket, Sessions& sessions, PodSessions& pods, TurnAwayLog& log)
-    : listener_(std::move(socket)), sessions_(sessions), pods_(pods), log_(log) {
+PodListener::PodListener(UniqueFd socket, const Config& config, ProxyWorkers& proxy,
+                         PodSessions& pods, TurnAwayLog& log)
+    : listener_(std::move(socket)), config_(config), proxy_(proxy), pods_(pods), log_(log) {
   jobs_.spawn(accept_clients());
 }
 
@@ -58,8 +59,11 @@ Task<> PodListener::serve(UniqueFd client, IpAddress source) {
     co_return;
   }
   ++in_transit_;
+  Descriptors sockets;
+  sockets.push_back(std::move(client));
+  auto adoption = proxy_.of(known->session_id).call(*known, std::move(sockets));
   // A failure closes the connection: the client or its session is gone, or the proxy is full.
-  std::ignore = co_await sessions_.adopt_client(std::move(*known), std::move(client));
+  std::ignore = co_await adoption;
   --in_transit_;
   handed_over_.notify();
 }
@@ -71,7 +75,7 @@ Task<PodListener::Identified> PodListener::identify(IpAddress source) {
       waiting_.count(source) >= waiting_clients_per_address) {
     co_return known;
   }
-  const auto deadline = connected_at + sessions_.config().kubernetes->pod_wait;
+  const auto deadline = connected_at + config_.kubernetes->pod_wait;
   const auto seat = waiting_.insert(source);
   while (!known && may_soon_pass(known.error().cause) && Clock::now() < deadline) {
     co_await unless(pods_.changed(), sleep_until(deadline));

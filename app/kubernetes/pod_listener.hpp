@@ -9,7 +9,8 @@ namespace postern {
 
 class PodListener {
  public:
-  PodListener(UniqueFd socket, Sessions& sessions, PodSessions& pods, TurnAwayLog& log);
+  PodListener(UniqueFd socket, const Config& config, ProxyWorkers& proxy, PodSessions& pods,
+              TurnAwayLog& log);
 
  private:
   using Identified = std::expected<AdoptClient, TurnedAway>;
@@ -20,7 +21,8 @@ class PodListener {
   static Task<> turn_away(UniqueFd client, PodCause cause);
 
   Listener listener_;
-  Sessions& sessions_;
+  const Config& config_;
+  ProxyWorkers& proxy_;
   PodSessions& pods_;
   TurnAwayLog& log_;
   std::multiset<IpAddress> waiting_;

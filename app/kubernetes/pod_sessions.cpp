@@ -13,7 +13,7 @@ namespace {
 // What a policy lacked, such as a tenant's credential or a source's file, may appear unannounced.
 constexpr std::chrono::seconds pod_retry_time{30};
 // After a power cut the API server has the policy, and a sync for each pod would slow every edit.
-constexpr auto pod_policy_durability = SessionStore::Durability::process;
+constexpr auto pod_policy_durability = Durability::process;
 
 // `PolicyInvalid` for `policy_invalid`.
 std::string event_reason_of(PodCause cause) {
@@ -40,17 +40,17 @@ PodSessions::PodSessions(Sessions& sessions, kubernetes::ApiClient& client, std:
       status_(status),
       events_(client, node_,
               [](const Error& error) { warn("an Event was not posted: " + error.message); }),
-      cluster_(client, sessions.config(), node_, take_over_sessions(),
+      cluster_(client, sessions.provisions.config, node_, take_over_sessions(),
                [this] { cluster_changed(); }),
-      subscription_(sessions.events(), [this](std::string_view event, const json::object& data) {
-        hear(event, data);
-      }) {
+      subscription_(
+          sessions.table.events(),
+          [this](std::string_view event, const json::object& data) { hear(event, data); }) {
   upkeep_.spawn(keep_in_step());
 }
 
 ClusterView::Pods PodSessions::take_over_sessions() {
   ClusterView::Pods pods;
-  for (const auto& [id, session] : sessions_.by_id()) {
+  for (const auto& [id, session] : sessions_.table.open()) {
     const auto pod = pod_of(session);
     if (!pod) continue;
     Tracked tracked{.session_id = id, .addresses = pod->addresses};
@@ -72,7 +72,7 @@ std::expected<AdoptClient, TurnedAway> PodSessions::identify(const IpAddress& so
   auto id = session_of(pod);
   if (!id) return std::unexpected(TurnedAway{source, id.error(), pod.tenant, pod.name});
   AdoptClient client{std::move(*id), source};
-  if (sessions_.config().kubernetes->require_uid || !cluster_.vouches_for_addresses()) {
+  if (sessions_.provisions.config.kubernetes->require_uid || !cluster_.vouches_for_addresses()) {
     client.password = SecretInTransit{Secret(pod.uid)};
   }
   return client;
@@ -157,8 +157,8 @@ void PodSessions::end_departed() {
 }
 
 Task<> PodSessions::end_session(std::string id) {
-  const bool was_open = sessions_.find(id) != nullptr && !sessions_.is_closing();
-  const auto ended = co_await sessions_.end(std::move(id), EndCause::sandbox_gone);
+  const bool was_open = sessions_.table.find(id) != nullptr && !sessions_.table.is_closing();
+  const auto ended = co_await sessions_.ending.end(std::move(id), EndCause::sandbox_gone);
   if (!ended && was_open) warn("the session of a pod that is gone: " + ended.error().message);
 }
 
@@ -176,7 +176,7 @@ Task<> PodSessions::keep_in_step() {
     uids.reserve(cluster_.pods().size());
     for (const auto& [uid, pod] : cluster_.pods()) uids.push_back(uid);
     for (const std::string& uid : uids) {
-      if (sessions_.is_closing()) co_return;
+      if (sessions_.table.is_closing()) co_return;
       const auto pod = cluster_.pods().find(uid);
       if (pod != cluster_.pods().end()) co_await bring_in_step(pod->second);
     }
@@ -197,7 +197,7 @@ Task<> PodSessions::bring_in_step(Pod pod) {
   // Whoever has its old address now may have connected already.
   if (std::exchange(tracked->addresses, pod.addresses) != pod.addresses &&
       !tracked->session_id.empty()) {
-    sessions_.drop_clients(tracked->session_id);
+    sessions_.proxy.of(tracked->session_id).notify(DropClients{tracked->session_id});
   }
 
   auto map = cluster_.policy_of(pod);
@@ -224,7 +224,7 @@ Task<> PodSessions::apply(Pod pod, std::shared_ptr<Tracked> tracked, kubernetes:
   const PolicyText text{*map.policy, policy_source_of(pod)};
   const PolicyVersion version{text.source, map.policy_digest};
   const bool is_news = !tracked->session_id.empty() || tracked->hindrance;
-  auto policy = co_await sessions_.read_policy(text, pod.tenant);
+  auto policy = co_await sessions_.policies.read(text, pod.tenant);
   Result<> applied;
   if (!policy) {
     applied = pass(policy);
@@ -235,10 +235,12 @@ Task<> PodSessions::apply(Pod pod, std::shared_ptr<Tracked> tracked, kubernetes:
     // If the pod has gone meanwhile, the next round ends the session.
     tracked_[pod.uid] = tracked;
   } else {
-    auto number = co_await sessions_.update(tracked->session_id, *policy, pod_policy_durability);
+    auto number =
+        co_await sessions_.policies.update(tracked->session_id, *policy, pod_policy_durability);
     if (!number) applied = pass(number);
   }
-  if (sessions_.is_closing() || ended_.contains(pod.uid) || !tracked_.contains(pod.uid)) co_return;
+  if (sessions_.table.is_closing() || ended_.contains(pod.uid) || !tracked_.contains(pod.uid))
+    co_return;
   if (applied) {
     tracked->in_force = version;
     tracked->failed.reset();
@@ -268,10 +270,10 @@ Task<Result<std::string>> PodSessions::open_session(Pod pod, OwnPolicy policy) {
   SessionRequest request = session_request_for(pod, node_);
   request.policy = std::move(policy);
   // A pod that replaces one of its name.
-  const auto* namesake = sessions_.find_by_name(request.name);
+  const auto* namesake = sessions_.table.find_by_name(request.name);
   const auto earlier = namesake != nullptr ? pod_of(*namesake) : std::nullopt;
-  if (earlier && !tracked_.contains(earlier->uid)) co_await sessions_.ended(namesake->id);
-  auto opened = co_await sessions_.open(std::move(request));
+  if (earlier && !tracked_.contains(earlier->uid)) co_await sessions_.ending.ended(namesake->id);
+  auto opened = co_await sessions_.opening.open(std::move(request));
   if (!opened) co_return pass(opened);
   co_return std::move(opened->id);
 }
@@ -284,12 +286,13 @@ Task<> PodSessions::hinder(Pod pod, std::shared_ptr<Tracked> tracked, Hindrance 
   if (!was_hindered && !tracked->session_id.empty()) {
     const std::string id = tracked->session_id;
     const PolicyText nothing{"unlisted: deny", code_of(hindrance.cause)};
-    auto policy = co_await sessions_.read_policy(nothing, pod.tenant);
+    auto policy = co_await sessions_.policies.read(nothing, pod.tenant);
     Result<std::uint64_t> closed = fail("its policy could not be emptied");
-    if (policy) closed = co_await sessions_.update(id, std::move(*policy), pod_policy_durability);
-    if (!closed && sessions_.find(id) != nullptr) warn(closed.error().message);
+    if (policy)
+      closed = co_await sessions_.policies.update(id, std::move(*policy), pod_policy_durability);
+    if (!closed && sessions_.table.find(id) != nullptr) warn(closed.error().message);
     // The update may have failed.
-    sessions_.drop_clients(id);
+    sessions_.proxy.of(id).notify(DropClients{id});
   }
   const std::string detail = printable(hindrance.detail, 900);
   warn(fmt::format("the pod {}/{} gets nothing: {}", pod.tenant, pod.name, detail));

@@ -8,6 +8,7 @@
 #include "app/kubernetes/ended_pods.hpp"
 #include "app/kubernetes/node_status.hpp"
 #include "app/sessions/sessions.hpp"
+#include "proxy/ipc/shared_listener_messages.hpp"
 #include "sandbox-glue/kubernetes/event_poster.hpp"
 
 namespace postern {

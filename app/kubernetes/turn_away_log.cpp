@@ -8,8 +8,7 @@ constexpr std::size_t turn_away_kinds = 128;
 
 }  // namespace
 
-TurnAwayLog::TurnAwayLog(Sessions& sessions, NodeStatus& status)
-    : sessions_(sessions), status_(status) {
+TurnAwayLog::TurnAwayLog(ProxyWorkers& proxy, NodeStatus& status) : proxy_(proxy), status_(status) {
   timer_.spawn(flush_periodically());
 }
 
@@ -30,7 +29,7 @@ void TurnAwayLog::flush() {
     if (count > 0) write(client, count);
   }
   for (const auto& [cause, count] : std::exchange(of_other_kinds_, {})) {
-    sessions_.log_turned_away({{{"cause", code_of(cause)}}, count});
+    proxy_.of("").notify(ClientsTurnedAway{{{"cause", code_of(cause)}}, count});
   }
 }
 
@@ -42,11 +41,11 @@ Task<> TurnAwayLog::flush_periodically() {
 }
 
 void TurnAwayLog::write(const TurnedAway& client, std::uint64_t count) {
-  sessions_.log_turned_away({{{"source", client.source.to_string()},
-                              {"cause", code_of(client.cause)},
-                              {"namespace", client.tenant},
-                              {"pod", client.pod}},
-                             count});
+  proxy_.of("").notify(ClientsTurnedAway{{{"source", client.source.to_string()},
+                                          {"cause", code_of(client.cause)},
+                                          {"namespace", client.tenant},
+                                          {"pod", client.pod}},
+                                         count});
 }
 
 }  // namespace postern

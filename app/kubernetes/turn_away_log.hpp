@@ -8,7 +8,7 @@ namespace postern {
 
 class TurnAwayLog {
  public:
-  TurnAwayLog(Sessions& sessions, NodeStatus& status);
+  TurnAwayLog(ProxyWorkers& proxy, NodeStatus& status);
 
   void add(const TurnedAway& client);
   // Ends the period.
@@ -18,7 +18,7 @@ class TurnAwayLog {
   Task<> flush_periodically();
   void write(const TurnedAway& client, std::uint64_t count);
 
-  Sessions& sessions_;
+  ProxyWorkers& proxy_;
   NodeStatus& status_;
   std::map<TurnedAway, std::uint64_t> repeats_;
   std::map<PodCause, std::uint64_t> of_other_kinds_;

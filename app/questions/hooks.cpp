@@ -25,8 +25,9 @@ Result<GivenAnswer> read_hook_answer(const Result<std::string>& reply) {
 
 }  // namespace
 
-HookRunner::HookRunner(Sessions& sessions, QuestionBoard& questions)
+HookRunner::HookRunner(SessionTable& sessions, const Config& config, QuestionBoard& questions)
     : sessions_(sessions),
+      config_(config),
       questions_(questions),
       subscription_(sessions.events(), [this](std::string_view event, const json::object& data) {
         take_event(event, data);
@@ -39,7 +40,7 @@ HookRunner::~HookRunner() {
 }
 
 void HookRunner::follow_config() {
-  const bool wanted = sessions_.config().approver_hook.has_value();
+  const bool wanted = config_.approver_hook.has_value();
   if (std::exchange(approving_, wanted) == wanted) return;
   if (wanted) {
     questions_.subscribe(*this, QuestionBoard::Role::approver);
@@ -62,7 +63,7 @@ Task<> HookRunner::closing_of(std::string question_id) {
 }
 
 Task<> HookRunner::consult(Question question) {
-  const auto hook = sessions_.config().approver_hook;
+  const auto hook = config_.approver_hook;
   const SupervisedSession* session = sessions_.find(question.session_id);
   if (!hook || session == nullptr) co_return;
   json::object message = to_json(document_of(question)).get_object();
@@ -82,7 +83,7 @@ Task<> HookRunner::consult(Question question) {
 }
 
 void HookRunner::take_event(std::string_view event, const json::object& data) {
-  const auto& hook = sessions_.config().evasion_hook;
+  const auto& hook = config_.evasion_hook;
   const bool by_hand = (event == "session_frozen" || event == "session_thawed") &&
                        data.at("by") != json::value("on_evasion");
   if (!hook || (event != "evasion" && !by_hand)) return;
@@ -118,7 +119,7 @@ Task<Result<std::string>> HookRunner::call(const HookConfig& hook, json::object 
   while (places.taken == hooks_at_once) co_await places.freed;
   const Place place(places);
   message["version"] = hook_message_version;
-  co_return co_await call_hook(hook, write_json(message) + "\n", sessions_.config());
+  co_return co_await call_hook(hook, write_json(message) + "\n", config_);
 }
 
 void HookRunner::report_failure(std::string_view hook, const Error& error) {

@@ -7,7 +7,7 @@ namespace postern {
 
 class HookRunner final : public Approver {
  public:
-  HookRunner(Sessions& sessions, QuestionBoard& questions);
+  HookRunner(SessionTable& sessions, const Config& config, QuestionBoard& questions);
   HookRunner(const HookRunner&) = delete;
   HookRunner& operator=(const HookRunner&) = delete;
   ~HookRunner() override;
@@ -35,7 +35,8 @@ class HookRunner final : public Approver {
   Task<Result<std::string>> call(const HookConfig& hook, json::object message, Places& places);
   void report_failure(std::string_view hook, const Error& error);
 
-  Sessions& sessions_;
+  SessionTable& sessions_;
+  const Config& config_;
   QuestionBoard& questions_;
   bool approving_ = false;
   Signal question_closed_;

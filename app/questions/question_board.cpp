@@ -21,8 +21,9 @@ void make_printable(Question& question) {
 
 }  // namespace
 
-QuestionBoard::QuestionBoard(Sessions& sessions, ProxyWorkers& proxy)
-    : sessions_(sessions), proxy_(proxy) {
+QuestionBoard::QuestionBoard(const SessionTable& sessions, const Provisions& provisions,
+                             PolicyChanges& policies, ProxyWorkers& proxy)
+    : sessions_(sessions), provisions_(provisions), policies_(policies), proxy_(proxy) {
   proxy.on<Question>([this](Question question) { opened(std::move(question)); });
   proxy.on<QuestionClosed>([this](const QuestionClosed& message) { closed(message.id); });
 }
@@ -61,7 +62,7 @@ bool QuestionBoard::is_unattended(const Question& question) const {
   if (session == nullptr) return true;
   const auto approves = [](const auto& listener) { return listener.second == Role::approver; };
   if (expecting_approver_ || std::ranges::any_of(listeners_, approves)) return false;
-  return sessions_.policy_of(*session).no_approver == NoApprover::deny;
+  return provisions_.terms_of(*session).policy().no_approver == NoApprover::deny;
 }
 
 void QuestionBoard::refuse_unattended() {
@@ -114,7 +115,7 @@ Task<Result<AnswerTaken>> QuestionBoard::answer(std::string id, Answer answer, b
 
   AnswerTaken answered;
   if (answer != Answer::always || !outcome->rule_to_save || scope.empty()) co_return answered;
-  if (auto saved = co_await sessions_.save(scope, *outcome->rule_to_save); saved) {
+  if (auto saved = co_await policies_.save_always(scope, *outcome->rule_to_save); saved) {
     answered.saved_rule = std::move(outcome->rule_to_save);
   } else {
     answered.save_failure =

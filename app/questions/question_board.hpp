@@ -2,7 +2,7 @@
 #pragma once
 
 #include "app/questions/approver.hpp"
-#include "app/sessions/sessions.hpp"
+#include "app/sessions/changes/policy_changes.hpp"
 
 namespace postern {
 
@@ -19,7 +19,8 @@ class QuestionBoard {
     observer,
   };
 
-  QuestionBoard(Sessions& sessions, ProxyWorkers& proxy);
+  QuestionBoard(const SessionTable& sessions, const Provisions& provisions, PolicyChanges& policies,
+                ProxyWorkers& proxy);
 
   // Oldest first.
   const std::vector<Question>& open() const { return open_; }
@@ -42,7 +43,9 @@ class QuestionBoard {
   Task<> stop_expecting();
   void tell_all(const std::function<void(Approver&)>& tell);
 
-  Sessions& sessions_;
+  const SessionTable& sessions_;
+  const Provisions& provisions_;
+  PolicyChanges& policies_;
   ProxyWorkers& proxy_;
   std::vector<Question> open_;
   std::map<Approver*, Role> listeners_;

@@ -1,6 +1,7 @@
 // Replaces the daemon's own CA. During the overlap the old one signs, and sandboxes are given both.
 #pragma once
 
+#include "app/children/proxy_workers.hpp"
 #include "app/sessions/session_environment.hpp"
 #include "app/state/ca_generations.hpp"
 

@@ -114,14 +114,15 @@ Result<Environment> SessionEnvironments::variables(const SupervisedSession& sess
   return variables;
 }
 
-Task<Result<SandboxSetup>> SessionEnvironments::sandbox_setup(const Sessions& sessions,
+Task<Result<SandboxSetup>> SessionEnvironments::sandbox_setup(const SessionTable& sessions,
+                                                              const Provisions& provisions,
                                                               std::string session_id) const {
   const auto* session = sessions.find(session_id);
   if (session == nullptr) co_return fail("this session has ended");
   const std::filesystem::path files = guest_trust_directory;
-  const auto url = url_from_inside(*session, sessions.config());
+  const auto url = url_from_inside(*session, provisions.config);
   SandboxSetup setup{ca_pem(),
-                     placeholder_variables(*session, sessions.config_for(session->tenant)),
+                     placeholder_variables(*session, provisions.config_for(session->tenant)),
                      trust_variables(files / "bundle.pem", files / "ca.pem"),
                      proxy_variables(url).value_or(Environment())};
   co_return setup;

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "app/sessions/process_mode.hpp"
-#include "app/sessions/sessions.hpp"
+#include "app/sessions/session_table.hpp"
+#include "app/sessions/terms.hpp"
 #include "proxy/flow/site/sandbox_setup.hpp"
 #include "sandbox-glue/environment.hpp"
 
@@ -22,7 +23,9 @@ class SessionEnvironments {
   Result<> write_trust_files() const;
   Result<Environment> variables(const SupervisedSession& session, const Config& config) const;
   // What postern.internal tells the sandbox itself.
-  Task<Result<SandboxSetup>> sandbox_setup(const Sessions& sessions, std::string session_id) const;
+  Task<Result<SandboxSetup>> sandbox_setup(const SessionTable& sessions,
+                                           const Provisions& provisions,
+                                           std::string session_id) const;
 
  private:
   std::filesystem::path bundle() const { return directory_ / "bundle.pem"; }

@@ -8,6 +8,7 @@
 
 #include "app/state/stored_format.hpp"
 #include "proxy/core/files.hpp"
+#include "proxy/io/off_loop.hpp"
 
 namespace postern {
 namespace {
@@ -168,6 +169,17 @@ Result<> SessionStore::load(SupervisedSession& session, const Config& config) co
   if (session.exit) session.exit->password = std::move(part->password);
   session.credentials.placeholders = std::move(part->placeholders);
   return {};
+}
+
+Task<Result<SupervisedSession>> SessionStore::load_off_loop(const std::string& id,
+                                                            const Config& config) const {
+  return off_loop<SupervisedSession>([id, config, directory = directory_,
+                                      sealer = sealer_]() mutable -> Result<SupervisedSession> {
+    SupervisedSession session{.id = id};
+    if (auto loaded = SessionStore(directory, sealer).load(session, config); !loaded)
+      return pass(loaded);
+    return session;
+  });
 }
 
 Result<> SessionStore::save(const SupervisedSession& session, Durability durability) const {

@@ -1,22 +1,21 @@
 // The daemon's sessions on disk: `ID.json`, and the `ID.ledger` that the proxy counts in.
 #pragma once
 
-#include "app/state/state_directory.hpp"
 #include "app/state/stored_format.hpp"
 #include "app/state/supervised_session.hpp"
 #include "broker/sealing.hpp"
 
 namespace postern {
 
+enum class Durability {
+  process,  // outlasts every process
+  power,    // outlasts the kernel too
+};
+
 class SessionStore {
  public:
-  enum class Durability {
-    process,  // outlasts every process
-    power,    // outlasts the kernel too
-  };
-
-  SessionStore(const StateDirectory& state, Sealer& sealer)
-      : directory_(state.sessions()), sealer_(sealer) {}
+  SessionStore(std::filesystem::path directory, Sealer& sealer)
+      : directory_(std::move(directory)), sealer_(sealer) {}
 
   void try_key(KeyTrial& trial) const;
   // Also clears away what a killed daemon left half made.
@@ -24,6 +23,8 @@ class SessionStore {
   // Fills in the session with that id, as far as it can be read. No exit is open, and its policy
   // may name what `config` no longer grants.
   Result<> load(SupervisedSession& session, const Config& config) const;
+  // Its policy may have to ask npm, which must hold up no other session.
+  Task<Result<SupervisedSession>> load_off_loop(const std::string& id, const Config& config) const;
   Result<> save(const SupervisedSession& session, Durability durability) const;
   // Has the session come back frozen, unless it is saved again first. This renames its file to
   // `ID.json.frozen`, which takes no room.

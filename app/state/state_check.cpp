@@ -35,7 +35,7 @@ Result<> check_stored_state(const Config& config, const StateDirectory& state) {
     if (auto loaded = sealer.load_key(); !loaded) return loaded;
   }
   KeyTrial trial;
-  SessionStore(state, sealer).try_key(trial);
+  SessionStore(state.sessions(), sealer).try_key(trial);
   TenantCredentials(state, sealer).try_key(trial);
   if (!trial.fits && trial.misfit) {
     return fail(

@@ -44,13 +44,14 @@ class Supervisor::State {
         broker(std::move(broker_process)),
         workers(proxy->channel(), broker->channel(), most_workers(config, mode)),
         sessions(std::move(config), directory, workers, broker->channel(), broker->pid()),
-        questions(sessions, workers) {}
+        questions(sessions.table, sessions.provisions, sessions.policies, workers) {}
 
   Task<Result<>> configure_broker(ProcessMode mode) {
     auto pending =
         mode == ProcessMode::serve
-            ? set_up_daemon_broker(broker->channel(), sessions.config(), directory)
-            : set_up_broker(broker->channel(), broker_configuration(sessions.config(), directory));
+            ? set_up_daemon_broker(broker->channel(), sessions.provisions.config, directory)
+            : set_up_broker(broker->channel(),
+                            broker_configuration(sessions.provisions.config, directory));
     auto certificate = co_await pending;
     if (!certificate) co_return pass(certificate);
     ca_certificate_pem = std::move(*certificate);
@@ -64,12 +65,14 @@ class Supervisor::State {
       if (auto written = environments->write_trust_files(); !written) return written;
     }
     workers.serve<GetSandboxSetup>([this](GetSandboxSetup message, const Descriptors& /*fds*/) {
-      return environments->sandbox_setup(sessions, std::move(message.session_id));
+      return environments->sandbox_setup(sessions.table, sessions.provisions,
+                                         std::move(message.session_id));
     });
     if (directory.has_watcher()) questions.expect_approver();
-    const bool rotates = mode == ProcessMode::serve && !sessions.config().ca;
+    const bool rotates = mode == ProcessMode::serve && !sessions.provisions.config.ca;
     if (rotates) {
-      rotation.emplace(directory, workers, broker->channel(), *environments, sessions.events());
+      rotation.emplace(directory, workers, broker->channel(), *environments,
+                       sessions.table.events());
       if (auto resumed = rotation->resume(); !resumed) return resumed;
     }
     api.emplace(sessions, questions, *environments, rotation ? &*rotation : nullptr, mode);
@@ -78,12 +81,12 @@ class Supervisor::State {
 
   // These come before the sessions, so that an address that is taken disturbs none of them.
   Result<> open_daemon_sockets(ControlApi& routes) {
-    const DaemonConfig& settings = sessions.config().daemon;
+    const DaemonConfig& settings = sessions.provisions.config.daemon;
     if (settings.metrics) {
       auto server = ControlServer::start_public(*settings.metrics, routes);
       if (!server) return pass(server);
       metrics = std::move(*server);
-      sessions.add_own_socket(metrics->endpoint().value_or(*settings.metrics));
+      sessions.proxy.change_own_sockets({metrics->endpoint().value_or(*settings.metrics)}, {});
     }
     if (settings.control_socket) {
       auto server =
@@ -91,7 +94,7 @@ class Supervisor::State {
       if (!server) return pass(server);
       shared_control = std::move(*server);
     }
-    if (sessions.config().kubernetes) {
+    if (sessions.provisions.config.kubernetes) {
       auto agent = NodeAgent::open(sessions, directory);
       if (!agent) return pass(agent);
       node = std::move(*agent);
@@ -104,7 +107,8 @@ class Supervisor::State {
     if (auto prepared = prepare_for_sessions(mode); !prepared) co_return prepared;
     if (mode == ProcessMode::serve) {
       if (auto opened = open_daemon_sockets(*api); !opened) co_return opened;
-      auto resumed = co_await sessions.resume_all(std::move(from_flags));
+      if (auto loaded = sessions.provisions.tenants.load(); !loaded) co_return loaded;
+      auto resumed = co_await sessions.resuming.resume_all(std::move(from_flags));
       if (!resumed) co_return resumed;
     }
     auto server = ControlServer::start(directory, *api);
@@ -133,7 +137,7 @@ class Supervisor::State {
   ProxyWorkers workers;
   Sessions sessions;
   QuestionBoard questions;
-  HookRunner hooks{sessions, questions};
+  HookRunner hooks{sessions.table, sessions.provisions.config, questions};
   std::optional<SessionEnvironments> environments;
   std::optional<CaRotation> rotation;
   std::unique_ptr<NodeAgent> node;
@@ -172,7 +176,9 @@ Task<Result<std::unique_ptr<Supervisor>>> Supervisor::start(
   auto state = std::make_unique<State>(std::move(config), std::move(*directory), std::move(*claim),
                                        mode, std::move(*proxy), std::move(*broker));
   state->start_shipping(std::move(*shipper), mode);
-  auto configured = co_await both(state->sessions.configure_proxy(), state->configure_broker(mode));
+  auto configured =
+      co_await both(state->sessions.configs.configure_proxy(state->sessions.provisions.config),
+                    state->configure_broker(mode));
   if (!configured) co_return pass(configured);
   auto opened = co_await state->open(mode, std::move(from_flags));
   std::unique_ptr<Supervisor> supervisor(new Supervisor(std::move(state)));
@@ -186,7 +192,7 @@ Supervisor::Supervisor(std::unique_ptr<State> state) : state_(std::move(state)) 
 Supervisor::~Supervisor() = default;
 
 const Config& Supervisor::config() const {
-  return state_->sessions.config();
+  return state_->sessions.provisions.config;
 }
 
 const std::string& Supervisor::ca_certificate_pem() const {
@@ -194,7 +200,7 @@ const std::string& Supervisor::ca_certificate_pem() const {
 }
 
 std::optional<OpenedSession> Supervisor::session_named(std::string_view name) const {
-  const SupervisedSession* session = state_->sessions.find_by_name(name);
+  const SupervisedSession* session = state_->sessions.table.find_by_name(name);
   if (session == nullptr) return std::nullopt;
   return OpenedSession{session->id, session->credentials.enabled_placeholders(), session->details};
 }
@@ -208,15 +214,15 @@ std::optional<Endpoint> Supervisor::pod_endpoint() const {
 }
 
 Task<Result<OpenedSession>> Supervisor::open_session(SessionRequest request) {
-  return state_->sessions.open(std::move(request));
+  return state_->sessions.opening.open(std::move(request));
 }
 
 Task<Result<SessionSummary>> Supervisor::end_session(std::string id) {
-  return state_->sessions.end(std::move(id));
+  return state_->sessions.ending.end(std::move(id));
 }
 
 Task<> Supervisor::session_ended(std::string id) {
-  return state_->sessions.ended(std::move(id));
+  return state_->sessions.ending.ended(std::move(id));
 }
 
 void Supervisor::add_approver(Approver& approver) {
@@ -239,13 +245,14 @@ Task<Result<>> Supervisor::answer(std::string question_id, Answer answer, bool r
 Task<Result<>> Supervisor::reload(Result<Config> config) {
   Result<> reloaded;
   if (config) {
-    reloaded = co_await state_->sessions.reload(std::move(*config));
+    reloaded = co_await state_->sessions.configs.reload(std::move(*config));
   } else {
     reloaded = pass(config);
   }
   state_->hooks.follow_config();
-  state_->sessions.events().publish("config_reloaded", {{"time", to_json(format_time(wall_now()))},
-                                                        {"result", reloaded ? "ok" : "failed"}});
+  state_->sessions.table.events().publish(
+      "config_reloaded",
+      {{"time", to_json(format_time(wall_now()))}, {"result", reloaded ? "ok" : "failed"}});
   state_->questions.refuse_unattended();
   co_return reloaded;
 }
@@ -256,11 +263,11 @@ Task<Error> Supervisor::failure() {
 
 Task<> Supervisor::drain() {
   if (state_->node) state_->node->stop_listening();
-  return state_->sessions.drain();
+  return state_->sessions.ending.drain();
 }
 
 Task<> Supervisor::stop() {
-  co_await within(ending_time, state_->sessions.end_all());
+  co_await within(ending_time, state_->sessions.ending.end_all());
   if (state_->node) co_await within(ending_time, state_->node->settled());
   co_await within(last_alerts_time, state_->hooks.settled());
   state_->control.reset();

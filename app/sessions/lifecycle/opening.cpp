@@ -1,21 +1,18 @@
-// How sessions begin and end.
+#include "app/sessions/lifecycle/opening.hpp"
+
 #include <sys/utsname.h>
 
 #include "app/children/children.hpp"
-#include "app/sessions/sessions.hpp"
 #include "app/state/saved_answers.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/io/sockets.hpp"
 #include "proxy/io/wall_timer.hpp"
-#include "proxy/ipc/broker_messages.hpp"
 
 namespace postern {
 namespace {
 
 constexpr std::size_t session_id_length = 16;  // 80 random bits
-// A little longer than the broker waits for an issuer.
-constexpr std::chrono::seconds lease_ending_patience{3};
 constexpr std::size_t descriptors_of_the_proxy = 32;
 constexpr std::size_t descriptors_of_a_worker = 7;
 
@@ -66,8 +63,8 @@ void note_exits(SupervisedSession& session, const std::vector<Exit>& exits) {
 
 }  // namespace
 
-Task<Result<>> Sessions::open_planned_exit(SupervisedSession& session, ExitOpening opening,
-                                           Admission& admission) {
+Task<Result<>> open_planned_exit(SupervisedSession& session, ExitOpening opening,
+                                 Admission& admission) {
   if (!session.exit) co_return {};
   auto opened = co_await open_exit(*session.exit, opening);
   if (!opened) co_return pass(opened);
@@ -79,8 +76,8 @@ Task<Result<>> Sessions::open_planned_exit(SupervisedSession& session, ExitOpeni
   co_return {};
 }
 
-Task<Result<OpenedSession>> Sessions::open(SessionRequest request) {
-  if (closing_) co_return fail("Postern is stopping");
+Task<Result<OpenedSession>> SessionOpening::open(SessionRequest request) {
+  if (table_.is_closing()) co_return fail("Postern is stopping");
   SupervisedSession session = new_session(request);
   Admission admission{.exits = std::move(request.exits),
                       .names = std::move(request.inherited.names)};
@@ -92,7 +89,7 @@ Task<Result<OpenedSession>> Sessions::open(SessionRequest request) {
   const std::string id = session.id;
   auto admitted = co_await admit(session, std::move(admission));
   if (admitted) {
-    const SupervisedSession& opened = sessions_.at(id);
+    const SupervisedSession& opened = table_.at(id);
     co_return OpenedSession{id, opened.credentials.enabled_placeholders(), opened.details};
   }
   if (session.keeper) session.keeper->dismantle();
@@ -100,7 +97,7 @@ Task<Result<OpenedSession>> Sessions::open(SessionRequest request) {
   co_return pass(admitted);
 }
 
-Task<Result<>> Sessions::admit(SupervisedSession& newcomer, Admission admission) {
+Task<Result<>> SessionOpening::admit(SupervisedSession& newcomer, Admission admission) {
   const std::string id = newcomer.id;
   note_exits(newcomer, admission.exits);
   if (admission.ledger == LedgerFile::fresh) {
@@ -108,26 +105,26 @@ Task<Result<>> Sessions::admit(SupervisedSession& newcomer, Admission admission)
     if (!file) co_return pass(file);
     admission.ledger_file = std::move(*file);
   }
-  const Turn turn = co_await take_turn();
+  const auto turn = co_await lender_.take_turn();
   if (auto room = check_room_for(newcomer); !room) co_return room;
   // A source that is out of order must not cost a running guest its session.
   const bool resumed = admission.ledger == LedgerFile::resumed;
   const bool check_sources = !resumed || newcomer.keeping == Keeping::with_serve_flags;
-  auto lending = co_await ask_broker(newcomer, terms_of(newcomer), check_sources);
+  auto lending = co_await lender_.ask(provisions_.terms_of(newcomer), check_sources);
   Result<> introduced;
   if (lending) {
     co_await proxy_.place(id);
-    take_lending(newcomer, *lending);
+    lender_.take_up(newcomer, *lending);
     introduced = co_await introduce(newcomer, std::move(admission));
   } else {
     introduced = pass(lending);
   }
   if (!introduced) {
     proxy_.release(id);
-    co_await end_leases(id);
+    co_await lender_.end_leases(id);
     co_return introduced;
   }
-  SupervisedSession& session = sessions_.at(id);
+  SupervisedSession& session = table_.at(id);
   session.watchers = std::make_unique<Jobs>();
   if (session.keeper) {
     session.watchers->spawn(end_when(session.keeper->sandbox_gone(), id, EndCause::sandbox_gone));
@@ -135,32 +132,32 @@ Task<Result<>> Sessions::admit(SupervisedSession& newcomer, Admission admission)
   if (session.expires) {
     session.watchers->spawn(end_when(wall_time_reached(*session.expires), id, EndCause::expired));
   }
-  publish("session_started", session, {{"resumed", resumed}});
+  table_.publish("session_started", session, {{"resumed", resumed}});
   co_return {};
 }
 
-Result<> Sessions::check_room_for(const SupervisedSession& newcomer) const {
-  if (find_by_name(newcomer.name) != nullptr) {
+Result<> SessionOpening::check_room_for(const SupervisedSession& newcomer) const {
+  if (table_.find_by_name(newcomer.name) != nullptr) {
     return fail("there is a session named {} already", printable(newcomer.name));
   }
   // A quarter is kept for connections, without which no session could do anything or be told why.
   std::size_t held =
       descriptors_of_the_proxy + (descriptors_of_a_worker * proxy_.count()) + newcomer.descriptors;
-  for (const auto& [id, session] : sessions_) held += session.descriptors;
+  for (const auto& [id, session] : table_.open()) held += session.descriptors;
   const std::size_t ceiling = descriptor_ceiling();
-  if (sessions_.empty() || held <= ceiling / 4 * 3) return {};
+  if (table_.open().empty() || held <= ceiling / 4 * 3) return {};
   return fail(
       "the {} open sessions hold their share of the {} files that Postern may have open; end some, "
       "or raise its hard limit (`ulimit -Hn`, `LimitNOFILE`)",
-      sessions_.size(), ceiling);
+      table_.open().size(), ceiling);
 }
 
 // It is listed from the moment that the proxy is told, so that later changes follow that message.
-Task<Result<>> Sessions::introduce(SupervisedSession& newcomer, Admission admission) {
+Task<Result<>> SessionOpening::introduce(SupervisedSession& newcomer, Admission admission) {
   const std::string id = newcomer.id;
   const bool resumed = admission.ledger == LedgerFile::resumed;
-  if (closing_) co_return fail("Postern is stopping");
-  if (resumed && !failed_.contains(id)) co_return no_session(id);
+  if (table_.is_closing()) co_return fail("Postern is stopping");
+  if (resumed && !table_.failed().contains(id)) co_return no_session(id);
   if (!newcomer.approval_scope.empty()) {
     auto saved = read_saved_answers(state_);
     if (!saved) co_return pass(saved);
@@ -170,7 +167,7 @@ Task<Result<>> Sessions::introduce(SupervisedSession& newcomer, Admission admiss
                       .name = newcomer.name,
                       .labels = newcomer.labels,
                       .details = newcomer.details,
-                      .policy = policy_of(newcomer),
+                      .policy = provisions_.terms_of(newcomer).policy(),
                       .credentials = newcomer.credentials.for_proxy(),
                       .saved_answers = newcomer.saved_answers,
                       .ledger = admission.ledger,
@@ -178,7 +175,7 @@ Task<Result<>> Sessions::introduce(SupervisedSession& newcomer, Admission admiss
                       .expires = newcomer.expires,
                       .restraints = newcomer.restraints,
                       .frozen = newcomer.frozen};
-  message.memory_limit = config_.daemon.session_memory.value_or(message.memory_limit);
+  message.memory_limit = provisions_.config.daemon.session_memory.value_or(message.memory_limit);
   Descriptors descriptors;
   for (Exit& exit : admission.exits) {
     message.exits.push_back(std::move(exit.settings));
@@ -186,105 +183,29 @@ Task<Result<>> Sessions::introduce(SupervisedSession& newcomer, Admission admiss
   }
   if (admission.ledger_file) descriptors.push_back(std::move(admission.ledger_file));
   if (!resumed) {
-    if (auto saved = save_now(newcomer, Durability::process); !saved) co_return saved;
+    if (auto saved = saver_.save_now(newcomer, Durability::process); !saved) co_return saved;
   }
-  auto stored = failed_.extract(id);
+  auto stored = table_.failed().extract(id);
   proxy_.change_own_sockets(newcomer.host_listeners, {});
-  sessions_.emplace(id, std::move(newcomer));
+  table_.open().emplace(id, std::move(newcomer));
   auto pending = proxy_.of(id).call(message, std::move(descriptors));
   auto state = co_await pending;
-  if (!sessions_.contains(id)) co_return no_session(id);
-  SupervisedSession& session = sessions_.at(id);
+  if (!table_.is_open(id)) co_return no_session(id);
+  SupervisedSession& session = table_.at(id);
   if (state) {
     session.policy_number = state->policy_number;
     session.frozen = session.frozen || state->frozen;
     co_return {};
   }
-  proxy_.change_own_sockets({}, session.host_listeners);
-  newcomer = std::move(sessions_.extract(id).mapped());
-  failed_.insert(std::move(stored));
-  session_left_.notify();
+  newcomer = ending_.withdraw(id);
+  table_.failed().insert(std::move(stored));
   co_return pass(state);
 }
 
-Task<> Sessions::end_when(Task<> due, std::string id, EndCause cause) {
+Task<> SessionOpening::end_when(Task<> due, std::string id, EndCause cause) {
   co_await due;
   // Not from here, since the session's end cancels this task.
-  jobs_.spawn(end_unasked(std::move(id), cause));
-}
-
-Task<> Sessions::end_unasked(std::string id, EndCause cause) {
-  std::ignore = co_await end(std::move(id), cause);
-}
-
-Task<Result<SessionSummary>> Sessions::end(std::string id, EndCause cause) {
-  if (failed_.contains(id)) {
-    if (auto removed = end_failed(id, cause); !removed) co_return pass(removed);
-    co_return SessionSummary();
-  }
-  while (ending_.contains(id)) co_await session_left_;
-  if (last_ended_ && last_ended_->first == id) co_return last_ended_->second;
-  if (!sessions_.contains(id)) co_return no_session(id);
-  const bool may_have_leases = !sessions_.at(id).credentials.placeholders.empty();
-  auto summary = co_await dismiss(id, cause);
-  const auto patience = may_have_leases ? lease_ending_patience : std::chrono::seconds(0);
-  co_await within(patience, end_leases(std::move(id)));
-  co_return summary;
-}
-
-Task<Result<SessionSummary>> Sessions::dismiss(std::string id, EndCause cause) {
-  const auto gone = sessions_.extract(id);
-  const SupervisedSession& session = gone.mapped();
-  ending_.emplace(id, session.host_listeners);
-  const bool is_stored = session.keeping != Keeping::none;
-  const bool comes_back = is_stored && cause == EndCause::daemon_stopped;
-  if (comes_back && unsaved_.contains(id)) std::ignore = save_now(session, Durability::power);
-  unsaved_.erase(id);
-  const EndSession message{id, boost::describe::enum_to_string(cause, "")};
-  auto removed = is_stored && !comes_back ? store_.remove(id) : Result<>();
-  auto pending = proxy_.call(message);
-  auto summary = co_await pending;
-  proxy_.release(id);
-  if (summary) last_ended_.emplace(id, *summary);
-  proxy_.change_own_sockets({}, session.host_listeners);
-  ending_.erase(id);
-  session_left_.notify();
-  if (session.keeper && !comes_back) session.keeper->dismantle();
-  if (removed && is_stored && !comes_back) removed = store_.sync();
-  publish("session_ended", session, {{"cause", json::string_view(message.cause)}});
-  if (!removed)
-    co_return fail("it has ended, but a restart would bring it back: {}", removed.error().message);
-  co_return summary;
-}
-
-Task<> Sessions::ended(std::string id) {
-  while (sessions_.contains(id) || ending_.contains(id)) co_await session_left_;
-}
-
-Task<> Sessions::end_leases(std::string id) {
-  const EndLeases message{std::move(id)};
-  auto pending = broker_.call(message);
-  // This fails only if the broker is gone, and its leases with it.
-  std::ignore = co_await pending;
-}
-
-Task<> Sessions::drain() {
-  closing_ = true;
-  const DrainProxy message;
-  auto pending = proxy_.call_all(message);
-  std::ignore = co_await pending;
-}
-
-Task<> Sessions::end_all() {
-  closing_ = true;
-  Jobs revocations;
-  while (!sessions_.empty()) {
-    const std::string id = sessions_.begin()->first;
-    std::ignore = co_await dismiss(id, EndCause::daemon_stopped);
-    revocations.spawn(end_leases(id));
-  }
-  while (!ending_.empty()) co_await session_left_;
-  co_await revocations.join();
+  ending_.end_soon(std::move(id), cause);
 }
 
 }  // namespace postern

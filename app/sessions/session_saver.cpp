@@ -1,6 +1,6 @@
-// How a change to a session reaches the disk, even one that is full for a while.
+#include "app/sessions/session_saver.hpp"
+
 #include "app/output/output.hpp"
-#include "app/sessions/sessions.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -10,7 +10,7 @@ constexpr std::chrono::milliseconds saving_retry_time{250};
 
 }  // namespace
 
-Result<> Sessions::save_now(const SupervisedSession& session, Durability durability) {
+Result<> SessionSaver::save_now(const SupervisedSession& session, Durability durability) {
   if (session.keeping == Keeping::none) return {};
   auto saved = store_.save(session, durability);
   if (saved && unsaved_.erase(session.id) > 0) {
@@ -19,8 +19,8 @@ Result<> Sessions::save_now(const SupervisedSession& session, Durability durabil
   return saved;
 }
 
-Result<> Sessions::store_change(const std::string& id, Durability durability) {
-  const SupervisedSession* session = find(id);
+Result<> SessionSaver::store_change(const std::string& id, Durability durability) {
+  const SupervisedSession* session = table_.find(id);
   if (session == nullptr) return {};
   const auto saved = save_now(*session, durability);
   if (saved) return {};
@@ -36,29 +36,33 @@ Result<> Sessions::store_change(const std::string& id, Durability durability) {
   return failure;
 }
 
-Task<> Sessions::save_until_saved() {
+Task<> SessionSaver::save_until_saved() {
   while (true) {
     while (unsaved_.empty()) co_await save_failed_;
     co_await sleep_for(saving_retry_time);
     for (const auto& id : std::set(unsaved_)) {
-      if (const SupervisedSession* session = find(id))
+      if (const SupervisedSession* session = table_.find(id))
         std::ignore = save_now(*session, Durability::power);
       co_await next_turn();
     }
   }
 }
 
-Task<Result<>> Sessions::enforce(std::vector<std::string> ids) {
-  std::vector<Task<Result<>>> sendings;
-  sendings.reserve(ids.size());
-  for (const auto& id : ids) sendings.push_back(send_policy(id));
-  auto done = co_await all_at_once(std::move(sendings));
-  for (const auto& id : ids) {
-    auto stored = store_change(id, Durability::power);
-    if (done) done = std::move(stored);
-    co_await next_turn();
-  }
-  co_return done;
+Result<> SessionSaver::store_frozen(const std::string& id) const {
+  Result<> stored;
+  if (table_.failed().contains(id) && table_.failed().at(id)->session.frozen)
+    stored = store_.mark_frozen(id);
+  if (table_.is_open(id) && table_.open().at(id).keeping != Keeping::none)
+    stored = store_.sync_ledger(id);
+  if (stored) return {};
+  return fail("the change holds, but a restart may undo it: {}", stored.error().message);
+}
+
+Result<> SessionSaver::store_failed(const FailedSession& stored) const {
+  const std::string& id = stored.session.id;
+  if (!table_.failed().contains(id)) return {};
+  const bool saved = stored.was_read && store_.save(stored.session, Durability::power);
+  return saved && !stored.session.frozen ? Result<>() : store_.mark_frozen(id);
 }
 
 }  // namespace postern

@@ -1,8 +1,7 @@
-// How stored sessions come back after a restart, at once or when they can.
+#include "app/sessions/lifecycle/resuming.hpp"
+
 #include "app/output/output.hpp"
-#include "app/sessions/sessions.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/io/off_loop.hpp"
 
 namespace postern {
 namespace {
@@ -12,35 +11,18 @@ constexpr std::chrono::seconds longest_return_retry_time{30};
 
 }  // namespace
 
-const FailedSession* Sessions::find_failed(std::string_view id_or_name) const {
-  for (const auto& [id, stored] : failed_) {
-    if (id == id_or_name || stored->session.name == id_or_name) return stored.get();
-  }
-  return nullptr;
-}
-
-// Its policy may have to ask npm, which must hold up no other session.
-Task<Result<>> Sessions::read_again(FailedSession& stored) const {
+Task<Result<>> SessionResuming::read_again(FailedSession& stored) const {
   if (stored.was_read) co_return {};
-  std::function<Result<SupervisedSession>()> reading =
-      [id = stored.session.id, state = state_, sealer = sealer_,
-       config = config_]() mutable -> Result<SupervisedSession> {
-    SupervisedSession session{.id = id};
-    if (auto loaded = SessionStore(state, sealer).load(session, config); !loaded)
-      return pass(loaded);
-    return session;
-  };
-  auto read = co_await off_loop(std::move(reading));
+  auto read = co_await store_.load_off_loop(stored.session.id, config_);
   if (!read) co_return pass(read);
-  if (!failed_.contains(read->id)) co_return no_session(read->id);
+  if (!table_.failed().contains(read->id)) co_return no_session(read->id);
   read->frozen = read->frozen || stored.session.frozen;
   stored.session = std::move(*read);
   stored.was_read = true;
   co_return {};
 }
 
-Task<Result<>> Sessions::resume_all(std::optional<SessionRequest> from_flags) {
-  if (auto loaded = tenants_.load(); !loaded) co_return loaded;
+Task<Result<>> SessionResuming::resume_all(std::optional<SessionRequest> from_flags) {
   auto ids = store_.list_ids();
   if (!ids) co_return pass(ids);
   for (const std::string& id : *ids) {
@@ -59,7 +41,7 @@ Task<Result<>> Sessions::resume_all(std::optional<SessionRequest> from_flags) {
       stored->session.approval_scope = from_flags->approval_scope;
       from_flags.reset();
     }
-    failed_.emplace(id, stored);
+    table_.failed().emplace(id, stored);
     if (resumed) resumed = co_await resume(stored);
     if (resumed) continue;
     if (of_flags) co_return resumed;
@@ -73,82 +55,67 @@ Task<Result<>> Sessions::resume_all(std::optional<SessionRequest> from_flags) {
                     "until it is ended",
                     printable(stored->session.name), stored->cause.message));
   }
-  if (!failed_.empty()) jobs_.spawn(retry_failed());
+  if (!table_.failed().empty()) jobs_.spawn(retry_failed());
   if (!from_flags) co_return {};
-  auto opened = co_await open(std::move(*from_flags));
+  auto opened = co_await opening_.open(std::move(*from_flags));
   if (!opened) co_return pass(opened);
   co_return {};
 }
 
-// The session moves from `failed_` to `sessions_` as the proxy is told of it.
-Task<Result<>> Sessions::resume(std::shared_ptr<FailedSession> stored) {
+// The session moves from the failed ones to the open ones as the proxy is told of it.
+Task<Result<>> SessionResuming::resume(std::shared_ptr<FailedSession> stored) {
   SupervisedSession& session = stored->session;
   const std::string id = session.id;
   const bool expired = session.expires && *session.expires <= wall_now();
   auto ledger = co_await store_.open_ledger(id, LedgerFile::resumed);
-  if (!ledger) co_return expired ? end_failed(id, EndCause::expired) : pass(ledger);
+  if (!ledger) co_return expired ? ending_.end_failed(id, EndCause::expired) : pass(ledger);
   Admission admission{.ledger = LedgerFile::resumed, .ledger_file = std::move(*ledger)};
   auto done = co_await open_planned_exit(session, ExitOpening::after_restart, admission);
   // Opened even so, for its keeper to dismantle.
   if (expired) admission.exits.clear();
   const bool was_marked = session.frozen;
-  if (done || expired) done = co_await admit(session, std::move(admission));
+  if (done || expired) done = co_await opening_.admit(session, std::move(admission));
   if (!done) {
     session.keeper.reset();
-    co_return expired ? end_failed(id, EndCause::expired) : done;
+    co_return expired ? ending_.end_failed(id, EndCause::expired) : done;
   }
   if (expired) {
-    std::ignore = co_await end(id, EndCause::expired);
+    std::ignore = co_await ending_.end(id, EndCause::expired);
     co_return {};
   }
   if (was_marked) {
     warn(
         fmt::format("the session {} came back frozen, since a change to it was not saved; check it "
                     "before you thaw it",
-                    printable(sessions_.at(id).name)));
-    std::ignore = store_frozen(id);
+                    printable(table_.at(id).name)));
+    std::ignore = saver_.store_frozen(id);
   }
-  std::ignore = store_change(id, was_marked ? Durability::power : Durability::process);
+  std::ignore = saver_.store_change(id, was_marked ? Durability::power : Durability::process);
   co_return {};
 }
 
-Task<> Sessions::retry_failed() {
+Task<> SessionResuming::retry_failed() {
   auto pause = first_return_retry_time;
-  while (!failed_.empty()) {
+  while (!table_.failed().empty()) {
     co_await sleep_for(pause);
     pause = std::min(2 * pause, longest_return_retry_time);
-    const auto waiting = failed_;
+    const auto waiting = table_.failed();
     for (const auto& entry : waiting) {
       const std::shared_ptr<FailedSession>& stored = entry.second;
-      if (closing_) co_return;
-      if (!failed_.contains(entry.first)) continue;
+      if (table_.is_closing()) co_return;
+      if (!table_.failed().contains(entry.first)) continue;
       Result<> resumed = co_await read_again(*stored);
       if (resumed && stored->session.keeping == Keeping::with_serve_flags) {
         resumed = fail("it is the session of --listen, which comes back only at a start");
       }
       if (resumed) resumed = co_await resume(stored);
       if (!resumed) stored->cause = resumed.error();
-      if (const SupervisedSession* session = find(entry.first)) {
+      if (const SupervisedSession* session = table_.find(entry.first)) {
         report({fmt::format("the session {} has come back", printable(session->name))}, 0);
       }
       co_await next_turn();
     }
   }
-}
-
-Result<> Sessions::store_failed(const FailedSession& stored) {
-  const std::string& id = stored.session.id;
-  if (!failed_.contains(id)) return {};
-  const bool saved = stored.was_read && store_.save(stored.session, Durability::power);
-  return saved && !stored.session.frozen ? Result<>() : store_.mark_frozen(id);
-}
-
-Result<> Sessions::end_failed(const std::string& id, EndCause cause) {
-  if (!failed_.contains(id)) return {};
-  if (auto removed = store_.remove(id); !removed) return removed;
-  const auto gone = failed_.extract(id);
-  publish("session_ended", gone.mapped()->session, {{"cause", to_json(cause)}});
-  return store_.sync();
 }
 
 }  // namespace postern

@@ -1,0 +1,48 @@
+// How sessions end. The proxy lets go of one first, and its leases follow.
+#pragma once
+
+#include "app/sessions/lender.hpp"
+
+namespace postern {
+
+enum class EndCause { ended, expired, sandbox_gone, evasion, daemon_stopped };
+BOOST_DESCRIBE_ENUM(EndCause, ended, expired, sandbox_gone, evasion, daemon_stopped)
+
+class SessionEnding {
+ public:
+  SessionEnding(SessionTable& table, const SessionStore& store, SessionSaver& saver, Lender& lender,
+                ProxyWorkers& proxy)
+      : table_(table), store_(store), saver_(saver), lender_(lender), proxy_(proxy) {}
+
+  // Ending the latest to have ended gives its summary again: `run` ends its session when the
+  // command exits, whether or not `session end` came first. It ends a failed one too.
+  Task<Result<SessionSummary>> end(std::string id, EndCause cause = EndCause::ended);
+  // For when nobody waits for the outcome.
+  void end_soon(std::string id, EndCause cause) { jobs_.spawn(end_unasked(std::move(id), cause)); }
+  Result<> end_failed(const std::string& id, EndCause cause);
+  // Takes a session that the proxy has refused out of the table again.
+  SupervisedSession withdraw(const std::string& id);
+  // Finishes once that session is no longer open.
+  Task<> ended(std::string id);
+
+  // From now on nothing new is let in. Finishes when the open flows are over.
+  Task<> drain();
+  // The stored ones stay stored.
+  Task<> end_all();
+
+ private:
+  Task<Result<SessionSummary>> dismiss(std::string id, EndCause cause);
+  Task<> end_unasked(std::string id, EndCause cause);
+
+  SessionTable& table_;
+  const SessionStore& store_;
+  SessionSaver& saver_;
+  Lender& lender_;
+  ProxyWorkers& proxy_;
+  std::set<std::string> ending_;  // out of the table, but the proxy may still have them
+  std::optional<std::pair<std::string, SessionSummary>> last_ended_;
+  Signal session_left_;
+  Jobs jobs_;
+};
+
+}  // namespace postern

@@ -1,0 +1,87 @@
+#include "app/sessions/terms.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace postern {
+namespace {
+
+std::set<std::string> rule_texts(const std::vector<Rule>& rules) {
+  std::set<std::string> texts;
+  for (const Rule& rule : rules) texts.insert(describe(rule));
+  return texts;
+}
+
+void add_new_rules(std::vector<Rule>& rules, const std::vector<Rule>& more) {
+  const auto present = rule_texts(rules);
+  std::ranges::copy_if(more, std::back_inserter(rules),
+                       [&present](const Rule& rule) { return !present.contains(describe(rule)); });
+}
+
+}  // namespace
+
+PolicySettings Terms::policy() const {
+  PolicySettings policy =
+      own_policy ? bound_by_config(own_policy->settings, config) : config.policy;
+  std::erase_if(policy.credentials, [&](const std::string& name) {
+    return !session.credentials.enabled.contains(name);
+  });
+  std::ranges::copy_if(session.added_allow, std::back_inserter(policy.allow),
+                       [&](const Rule& rule) {
+                         return session.opens_any_address || check_grantable(rule, config.network);
+                       });
+  std::ranges::copy(session.added_deny, std::back_inserter(policy.deny));
+  return policy;
+}
+
+const CredentialConfig* Terms::credential(const std::string& name) const {
+  const CredentialConfig* found = nullptr;
+  if (of_tenant.contains(name)) {
+    found = &of_tenant.at(name);
+  } else if (!session.credentials.marks_of(name).of_tenant && config.credentials.contains(name) &&
+             is_shared_with(config, name, session.tenant)) {
+    found = &config.credentials.at(name);
+  }
+  // Its source may have become narrower than the session asks for.
+  const auto narrowing = narrowing_in(own_policy, name);
+  if (found != nullptr && narrowing && !narrowed(found->source, *narrowing)) return nullptr;
+  return found;
+}
+
+std::vector<std::string> Terms::wanted_credentials() const {
+  auto names = settings().credentials;
+  std::erase_if(names, [&](const std::string& name) { return credential(name) == nullptr; });
+  return names;
+}
+
+void Terms::narrow(PolicySettings& given, HeldCredentials& held) const {
+  const PolicySettings next = policy();
+  const auto still_allowed = rule_texts(next.allow);
+  std::erase_if(given.allow,
+                [&](const Rule& rule) { return !still_allowed.contains(describe(rule)); });
+  add_new_rules(given.ask, next.ask);
+  add_new_rules(given.deny, next.deny);
+  if (given.unlisted == Unlisted::learn || next.unlisted == Unlisted::deny) {
+    given.unlisted = next.unlisted;
+  }
+  const auto wanted = wanted_credentials();
+  for (const auto& [name, scope] : held.enabled) {
+    const bool stays =
+        std::ranges::count(wanted, name) > 0 &&
+        narrowing_in(own_policy, name) == narrowing_in(session.own_policy, name) &&
+        std::ranges::includes(rule_texts(credential(name)->scope.hosts), rule_texts(scope.hosts));
+    if (!stays) held.history.marks[name].revoked = true;
+  }
+}
+
+Config Provisions::config_for(const std::string& tenant) const {
+  Config own = config;
+  std::erase_if(own.credentials,
+                [&](const auto& entry) { return !is_shared_with(config, entry.first, tenant); });
+  for (const auto& [name, credential] : tenants.of(tenant)) {
+    own.credentials.insert_or_assign(name, credential);
+  }
+  return own;
+}
+
+}  // namespace postern
