@@ -176,7 +176,8 @@ std::optional<Rule> read_rule(ConfigReader& reader, const YamlNode& node, RuleLi
     if (equals_ignoring_case(protocol->text, "https")) {
       reader.error(*protocol, "`protocol: http`, the default, covers HTTPS too; remove `protocol`");
     }
-    rule.protocol = static_cast<Protocol>(reader.choice(*protocol, {"http", "tls", "tcp"}));
+    rule.protocol = static_cast<Protocol>(
+        reader.choice(*protocol, {protocol_names.begin(), protocol_names.end()}));
   }
   rule.methods = read_methods(reader, node.find("methods"));
   rule.paths = read_paths(reader, node.find("paths"));

@@ -9,7 +9,4 @@ namespace postern {
 // the CONNECT or SOCKS request, if that is the intake.
 Task<> admit(Connection& connection, std::unique_ptr<Stream> stream, Destination destination);
 
-// With the name that the session looked up in place of a synthetic address.
-Destination with_known_name(Session& session, Destination destination);
-
 }  // namespace postern

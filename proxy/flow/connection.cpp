@@ -3,6 +3,9 @@
 #include <array>
 
 #include "proxy/core/append.hpp"
+#include "proxy/flow/denial.hpp"
+#include "proxy/net/http/http1_client.hpp"
+#include "proxy/wire/socks5.hpp"
 
 namespace postern {
 
@@ -25,6 +28,25 @@ Flow Connection::begin_request(std::optional<Attempt> attempt) {
 Flow Connection::begin_tunnel(std::optional<Destination> destination) {
   if (!destination) return begin_flow(std::nullopt, false);
   return begin_flow(Attempt{std::move(*destination)}, false);
+}
+
+void Connection::confirm(Stream& client) const {
+  if (intake_ == Intake::connect) client.send("HTTP/1.1 200 Connection established\r\n\r\n");
+  if (intake_ == Intake::socks) client.send(socks5_reply(Reason::allowed));
+}
+
+Task<> Connection::turn_away(Flow& flow, Stream& client, Refusal refusal) const {
+  flow.refuse(refusal);
+  if (intake_ == Intake::connect) {
+    Http1ClientExchange exchange(client);
+    deny(flow, exchange, refusal);
+  } else if (intake_ == Intake::socks) {
+    client.send(socks5_reply(refusal.reason));
+  } else {
+    client.socket().reset_on_close();
+    co_return;
+  }
+  co_await client.close_gracefully();
 }
 
 }  // namespace postern

@@ -62,6 +62,10 @@ class Connection {
   Flow begin_request(std::optional<Attempt> attempt);
   Flow begin_tunnel(std::optional<Destination> destination);
 
+  // The two answers to a CONNECT or SOCKS request, if that is the intake.
+  void confirm(Stream& client) const;
+  Task<> turn_away(Flow& flow, Stream& client, Refusal refusal) const;
+
  private:
   Flow begin_flow(std::optional<Attempt> attempt, bool inspected);
 

@@ -54,6 +54,12 @@ Task<Verdict<ClientHello>> peek_client_hello(Stream& stream) {
   co_return std::move(*hello);
 }
 
+Refusal fronting_by_sni(const Destination& destination, const Host& server_name) {
+  return refuse(Reason::fronting_sni, "the connection is to {}, but its TLS names {}",
+                destination.to_string(), server_name.to_string())
+      .error();
+}
+
 Task<std::optional<Host>> peek_name(Stream& stream) {
   const auto opening = co_await peek_opening(stream, limits::silence_time);
   if (opening == Opening::tls) {

@@ -11,6 +11,7 @@ namespace postern {
 Task<std::optional<Opening>> peek_opening(Stream& stream, Clock::duration patience);
 
 Task<Verdict<ClientHello>> peek_client_hello(Stream& stream);
+Refusal fronting_by_sni(const Destination& destination, const Host& server_name);
 
 // The SNI or the Host field.
 Task<std::optional<Host>> peek_name(Stream& stream);

@@ -204,10 +204,11 @@ Signal& Watch::writable() {
 Task<> Watch::failed() {
   while (true) {
     co_await waits().wait(fd_, Waits::Descriptor::wait_error);
-    if (pollfd state{.fd = fd_}; ::poll(&state, 1, 0) > 0) co_return;
+    if (pollfd state{.fd = fd_}; ::poll(&state, 1, 0) > 0) break;
     // Urgent data ends that wait too, again and again while it lies unread.
     co_await sleep_for(urgent_data_pause);
   }
+  co_await next_turn();  // a task that reads or writes goes first, since it learns the cause
 }
 
 Task<> sleep_until(Clock::time_point time) {

@@ -37,8 +37,9 @@ class OneWay {
   }
 
  private:
+  // After a refusal, the caller waits to be cancelled by the flow's revocation.
   bool count(std::size_t bytes) {
-    if (outbound_) return traffic_.count_out(bytes);
+    if (outbound_) return traffic_.count_out(bytes).has_value();
     traffic_.bytes_in += bytes;
     return true;
   }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "proxy/core/reason.hpp"
 #include "proxy/io/stream.hpp"
 
 namespace postern {
@@ -10,16 +11,15 @@ class UploadMeter {
  public:
   virtual ~UploadMeter() = default;
   // A refusal also revokes the flow.
-  virtual bool admit_upload(std::uint64_t bytes) = 0;
+  virtual Verdict<> admit_upload(std::uint64_t bytes) = 0;
 };
 
 struct Traffic {
-  // Counts bytes that are about to leave. If it gives false they must not, and the caller waits to
-  // be cancelled by the flow's revocation.
-  [[nodiscard]] bool count_out(std::uint64_t bytes) {
-    if (meter != nullptr && !meter->admit_upload(bytes)) return false;
-    bytes_out += bytes;
-    return true;
+  // Counts bytes that are about to leave. If it refuses, they must not.
+  [[nodiscard]] Verdict<> count_out(std::uint64_t bytes) {
+    auto admitted = meter != nullptr ? meter->admit_upload(bytes) : Verdict<>();
+    if (admitted) bytes_out += bytes;
+    return admitted;
   }
 
   std::uint64_t bytes_out = 0;  // from the sandbox

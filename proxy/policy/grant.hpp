@@ -5,7 +5,7 @@
 
 namespace postern {
 
-// Proof that the policy allowed a flow. Only the evaluator makes one, and the dialer needs one.
+// Proof that the policy allowed a flow. Only the evaluator makes one.
 class Grant {
  public:
   const Destination& destination() const { return destination_; }
@@ -24,6 +24,12 @@ class Grant {
   Reason reason_ = Reason::allowed;
   std::string rule_;
   std::vector<Cidr> addresses_;
+};
+
+// A grant that is in the audit file. Only `Flow::log` makes one, and the dialer needs one.
+class LoggedGrant : public Grant {
+  friend class Flow;
+  explicit LoggedGrant(Grant grant) : Grant(std::move(grant)) {}
 };
 
 }  // namespace postern

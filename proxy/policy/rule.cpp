@@ -102,8 +102,7 @@ bool allows_body(const Rule& rule) {
 }
 
 std::string_view name_of(Protocol protocol) {
-  if (protocol == Protocol::http) return "http";
-  return protocol == Protocol::tls ? "tls" : "tcp";
+  return protocol_names.at(static_cast<std::size_t>(protocol));
 }
 
 HostPattern pattern_for(const Destination& destination) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,6 +27,8 @@ enum class Protocol {
   tls,   // only the SNI is checked
   tcp,   // opaque
 };
+// As a rule and the log spell them, in that order.
+inline constexpr auto protocol_names = std::to_array<std::string_view>({"http", "tls", "tcp"});
 
 struct Rule {
   HostPattern host;
@@ -51,7 +54,6 @@ bool allows_websocket(const Rule& rule);
 // The same for a body on a method that only reads.
 bool allows_body(const Rule& rule);
 
-// `http`, `tls` or `tcp`.
 std::string_view name_of(Protocol protocol);
 
 // The shortest pattern that allows this destination: without the port if that is 80 or 443.

@@ -35,6 +35,12 @@ Flow::~Flow() {
   session_.log(std::move(record));
 }
 
+Task<Verdict<Grant>> Flow::decide_or_ask(Task<> client_left) {
+  auto grant = co_await unless(authorize(), std::move(client_left));
+  if (grant) co_return std::move(*grant);
+  co_return postern::refuse(Reason::prompt_timeout, "the client left before anyone answered");
+}
+
 Task<Verdict<Grant>> Flow::authorize() {
   ensure(attempt_.has_value(), "only a flow with a destination is judged");
   if (auto allowed = session_.audit_quota_.check(); !allowed) co_return pass(allowed);
@@ -68,19 +74,19 @@ void Flow::announce_upload(std::uint64_t head_bytes, const Framing& body) {
   announced_bytes_ = head_bytes + std::min(body_bytes, UINT64_MAX - head_bytes);
 }
 
-bool Flow::admit_upload(std::uint64_t bytes) {
-  if (revocation_) return false;
+Verdict<> Flow::admit_upload(std::uint64_t bytes) {
+  if (revocation_) return std::unexpected(*revocation_);
   auto counted = session_.spending_.upload(*host_account_, bytes);
-  if (counted) return true;
+  if (counted) return {};
   session_.count_refusal(attempt_ ? attempt_->destination.to_string() : "", counted.error());
   revocation_ = std::make_unique<Refusal>(std::move(counted.error()));
   revoked_.notify();
-  return false;
+  return std::unexpected(*revocation_);
 }
 
-Task<Verdict<>> Flow::open(const Grant& grant) {
-  if (auto known = session_.dialer()->check_known_addresses(grant); !known) co_return known;
-  if (auto seated = seat_.take(); !seated) co_return seated;
+Task<Verdict<LoggedGrant>> Flow::log(Grant grant) {
+  if (auto known = session_.dialer()->check_known_addresses(grant); !known) co_return pass(known);
+  if (auto seated = seat_.take(); !seated) co_return pass(seated);
   auto account = session_.spending_.begin_flow(grant.destination().host, announced_bytes_);
   if (!account) co_return pass(account);
   host_account_ = *account;
@@ -97,12 +103,12 @@ Task<Verdict<>> Flow::open(const Grant& grant) {
   if (!committed) {
     stage_ = Stage::undecided;
     unlink();
-    co_return committed;
+    co_return pass(committed);
   }
   ++session_.summary_.allowed;
   ++session_.decisions_[grant.reason()];
   if (revocation_) co_return std::unexpected(*revocation_);
-  co_return {};
+  co_return LoggedGrant(std::move(grant));
 }
 
 void Flow::refuse(const Refusal& refusal) {
@@ -148,7 +154,7 @@ Record Flow::decision_record(Reason reason, std::string_view rule) const {
       .text("other_name", notes_.other_name)
       .text("credential", join(notes_.credentials, ","));
   if (stage_ == Stage::open && protocol_ != Protocol::http) {
-    record.text("protocol", protocol_ == Protocol::tls ? "tls" : "tcp");
+    record.text("protocol", name_of(protocol_));
   }
   if (attempt_ && attempt_->websocket) record.flag("websocket", true);
   if (notes_.ech) record.flag("ech", true);

@@ -46,18 +46,18 @@ class Flow final : public detail::ListHook, private UploadMeter {
   FlowNotes& notes() { return notes_; }
   FlowOutcome& outcome() { return outcome_; }
 
-  // Judges the attempt, and holds it while a question about it is open.
-  Task<Verdict<Grant>> authorize();
-  // Lets `open` refuse a request that the budget would cut short.
+  // Judges the attempt, and holds it while a question about it is open, or until `client_left`.
+  Task<Verdict<Grant>> decide_or_ask(Task<> client_left);
+  // Lets `log` refuse a request that the budget would cut short.
   void announce_upload(std::uint64_t head_bytes, const Framing& body);
-  // Logs the grant that `authorize` has just given. Nothing may be done for the flow until this has
-  // succeeded.
-  Task<Verdict<>> open(const Grant& grant);
+  // Opens the flow, once the grant that `decide_or_ask` has just given is in the audit file.
+  Task<Verdict<LoggedGrant>> log(Grant grant);
   // Logs a denial or, once the flow is open, notes why it failed. Only the first call counts.
   void refuse(const Refusal& refusal);
 
   // Finishes when an open flow is no longer allowed.
   Task<> revoked();
+  bool is_revoked() const { return revocation_ != nullptr; }
   const Refusal& why_revoked() const { return *revocation_; }
   // Notes the peer that was reached, which a policy change meanwhile may have closed.
   Verdict<> reached(const Peer& peer);
@@ -66,10 +66,11 @@ class Flow final : public detail::ListHook, private UploadMeter {
   friend class Session;
   enum class Stage { undecided, open, denied };
 
+  Task<Verdict<Grant>> authorize();
   Record decision_record(Reason reason, std::string_view rule) const;
   Verdict<> still_allowed() const;
   void review();
-  bool admit_upload(std::uint64_t bytes) override;
+  Verdict<> admit_upload(std::uint64_t bytes) override;
   void log_progress();
   void add_traffic(Record& record) const;
 

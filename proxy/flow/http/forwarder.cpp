@@ -10,12 +10,6 @@
 namespace postern {
 namespace {
 
-std::uint64_t bytes_in_fields(const Fields& fields) {
-  std::uint64_t size = 0;
-  for (const auto& field : fields) size += field.name.size() + field.value.size() + 4;
-  return size;
-}
-
 std::string request_id_in(const Fields& fields) {
   static constexpr auto names =
       std::to_array<std::string_view>({"x-request-id", "request-id", "x-github-request-id",
@@ -26,58 +20,32 @@ std::string request_id_in(const Fields& fields) {
   return {};
 }
 
-Task<Verdict<>> await_revocation() {
-  co_await forever();
-  co_return {};
+Task<Verdict<>> already_refused(Refusal refusal) {
+  co_return std::unexpected(std::move(refusal));
 }
 
 }  // namespace
 
-std::uint64_t bytes_in_head(const RequestHead& request) {
-  return request.method.size() + request.target.size() + bytes_in_fields(request.fields);
-}
-
-Task<Verdict<>> Forwarder::run(OriginExchange& origin, std::shared_ptr<const Mask> mask) {
-  mask_ = std::move(mask);
+Task<Verdict<>> Forwarder::run(OriginExchange& origin, BodyNeeds needs) {
+  needs_ = std::move(needs);
   const RequestHead& request = client_.request();
-  if (!outcome_.traffic.count_out(bytes_in_head(request))) return await_revocation();
+  if (auto counted = outcome_.traffic.count_out(bytes_in_head(request)); !counted) {
+    return already_refused(std::move(counted.error()));
+  }
   origin.send_head(request);
   if (request.framing.has_body()) return both(upload_while_wanted(origin), download(origin));
   origin.end_body({});
   return download(origin);
 }
 
-// Only HTTP/2 can say that it has not acted on a request.
-void Forwarder::keep_for_replay(const OriginExchange& origin, std::string_view piece) {
-  can_replay_ = can_replay() && origin.version() == HttpVersion::http2 &&
-                replay_.size() + piece.size() <= limits::replayed_body_bytes;
-  if (can_replay_) {
-    replay_ += piece;
-  } else {
-    std::string().swap(replay_);
-  }
-  replay_charge_ = MemoryCharge(replay_.size());
-}
-
 Task<Verdict<>> Forwarder::upload(OriginExchange& origin) {
-  if (!replay_.empty() && !outcome_.traffic.count_out(replay_.size())) co_await forever();
-  origin.write_body(replay_);
-  while (!request_trailers_) {
-    auto piece = co_await body_.read();
-    if (!piece) co_return pass(piece);
-    if (piece->empty()) {
-      request_trailers_ = client_.take_trailers();
-      break;
-    }
-    keep_for_replay(origin, *piece);
-    if (!outcome_.traffic.count_out(piece->size())) co_await forever();
-    origin.write_body(*piece);
-    // An origin that stops reading may have replied; if not, the download fails.
-    const auto drained = co_await origin.drain();
-    if (!drained) co_return {};
-  }
-  if (!outcome_.traffic.count_out(bytes_in_fields(*request_trailers_))) co_await forever();
-  origin.end_body(*request_trailers_);
+  // Only HTTP/2 can say that it has not acted on a request.
+  body_.keep_for_replay(origin.version() == HttpVersion::http2);
+  BodyChain filters = request_filters(client_.request(), needs_, outcome_.traffic);
+  auto ended = co_await filters.pass_on(body_, origin);
+  if (!ended) co_return pass(ended);
+  // An origin that stops reading may have replied; if not, the download fails.
+  if (!*ended) co_return {};
   // The reply may have ended already, and the origin still be reading.
   [[maybe_unused]] const auto sent = co_await origin.drain();
   co_return {};
@@ -103,7 +71,7 @@ Task<Verdict<ResponseHead>> Forwarder::final_head(OriginExchange& origin) {
     }
     outcome_.traffic.bytes_in += head->phrase.size() + bytes_in_fields(head->fields);
     strip_hop_by_hop(head->fields);
-    if (mask_) mask_->apply(*head);
+    if (needs_.mask) needs_.mask->apply(*head);
     if (!head->is_interim()) co_return head;
     client_.send_head(std::move(*head));
   }
@@ -112,7 +80,7 @@ Task<Verdict<ResponseHead>> Forwarder::final_head(OriginExchange& origin) {
 }
 
 Task<Verdict<>> Forwarder::switch_to_websocket(OriginExchange& origin, ResponseHead& head) {
-  if (mask_ && !head.fields.items("Sec-WebSocket-Extensions").empty()) {
+  if (needs_.mask && !head.fields.items("Sec-WebSocket-Extensions").empty()) {
     co_return refuse(Reason::origin_failed,
                      "the origin chose a WebSocket extension that was not offered");
   }
@@ -123,66 +91,27 @@ Task<Verdict<>> Forwarder::switch_to_websocket(OriginExchange& origin, ResponseH
   outcome_.status = head.status;
   outcome_.origin_request_id = request_id_in(head.fields);
   head = {};
-  auto whole = co_await relay_websocket(*near, *far, mask_, outcome_.traffic);
+  auto whole = co_await relay_websocket(*near, *far, needs_.mask, outcome_.traffic);
   if (!whole) co_return pass(whole);
   client_.end_body({});
   co_return {};
-}
-
-Task<Verdict<>> Forwarder::write_masked(BodyMasker& masker, std::string_view piece) {
-  while (true) {
-    const auto part = piece.substr(0, masker.piece_limit());
-    auto masked = masker.feed(part);
-    if (!masked) co_return pass(masked);
-    client_.write_body(*masked);
-    piece.remove_prefix(part.size());
-    if (piece.empty()) co_return {};
-    co_await next_turn();
-  }
 }
 
 Task<Verdict<>> Forwarder::download(OriginExchange& origin) {
   auto head = co_await final_head(origin);
   if (!head) co_return pass(head);
   if (head->status == 101) co_return co_await switch_to_websocket(origin, *head);
-  std::string().swap(replay_);
-  replay_charge_ = {};
-  std::optional<BodyMasker> masker;
-  if (mask_ && head->framing.has_body()) {
-    auto opened = BodyMasker::open(mask_, *head);
-    if (!opened) co_return pass(opened);
-    masker.emplace(std::move(*opened));
-  }
+  body_.keep_for_replay(false);
+  auto filters = reply_filters(*head, needs_, outcome_.traffic);
+  if (!filters) co_return pass(filters);
   outcome_.status = head->status;
   outcome_.origin_request_id = request_id_in(head->fields);
   client_.send_head(std::move(*head));
 
-  while (true) {
-    auto piece = co_await origin.read_body();
-    if (!piece) {
-      cut_ = origin.cut();
-      co_return pass(piece);
-    }
-    if (piece->empty()) break;
-    outcome_.traffic.bytes_in += piece->size();
-    if (masker) {
-      auto written = co_await write_masked(*masker, *piece);
-      if (!written) co_return written;
-    } else {
-      client_.write_body(*piece);
-    }
-    const auto drained = co_await client_.drain();
-    if (!drained) co_return {};
-  }
-  Fields trailers = origin.take_trailers();
-  if (masker) {
-    auto rest = masker->finish();
-    if (!rest) co_return pass(rest);
-    client_.write_body(*rest);
-  }
-  if (mask_) mask_->apply(trailers);
-  client_.end_body(trailers);
-  reply_ended_ = true;
+  auto ended = co_await filters->pass_on(origin, client_);
+  if (filters->source_failed()) cut_ = origin.cut();
+  if (!ended) co_return pass(ended);
+  reply_ended_ = *ended;
   reply_ends_.notify();
   co_return {};
 }

@@ -40,11 +40,11 @@ class Counted {
 class Inspection {
  public:
   Inspection(Connection& connection, std::unique_ptr<Stream> stream, Destination destination,
-             std::optional<Refusal> refusal)
+             std::unique_ptr<Refusal> refusal)
       : connection_(connection),
         stream_(std::move(stream)),
         route_{std::move(destination), Transport::plain},
-        refusal_(refusal ? std::make_unique<Refusal>(std::move(*refusal)) : nullptr) {}
+        refusal_(std::move(refusal)) {}
 
   Task<> run() {
     auto opening = co_await peek_opening(*stream_, patience(limits::silence_time));
@@ -174,12 +174,23 @@ class Inspection {
   bool logged_ = false;
 };
 
-}  // namespace
-
 Task<> inspect(Connection& connection, std::unique_ptr<Stream> stream, Destination destination,
-               std::optional<Refusal> refusal) {
+               std::unique_ptr<Refusal> refusal) {
+  connection.confirm(*stream);
   Inspection inspection(connection, std::move(stream), std::move(destination), std::move(refusal));
   co_await inspection.run();
+}
+
+}  // namespace
+
+Task<> serve_http(Connection& connection, std::unique_ptr<Stream> stream, Destination destination) {
+  return inspect(connection, std::move(stream), std::move(destination), nullptr);
+}
+
+Task<> refuse_http(Connection& connection, std::unique_ptr<Stream> stream, Destination destination,
+                   Refusal refusal) {
+  return inspect(connection, std::move(stream), std::move(destination),
+                 std::make_unique<Refusal>(std::move(refusal)));
 }
 
 }  // namespace postern

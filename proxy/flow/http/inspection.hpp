@@ -5,10 +5,11 @@
 namespace postern {
 
 // Serves a connection that must be HTTP, with or without TLS, and judges each request on it.
-//
-// `refusal` is the policy's word on a connection that could not be turned away at once. Its
+Task<> serve_http(Connection& connection, std::unique_ptr<Stream> stream, Destination destination);
+
+// The same for a connection that the policy refuses, and that could not be turned away at once. Its
 // requests get readable denials; if none comes, the refusal is logged for the connection.
-Task<> inspect(Connection& connection, std::unique_ptr<Stream> stream, Destination destination,
-               std::optional<Refusal> refusal);
+Task<> refuse_http(Connection& connection, std::unique_ptr<Stream> stream, Destination destination,
+                   Refusal refusal);
 
 }  // namespace postern

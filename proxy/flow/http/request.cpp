@@ -1,7 +1,6 @@
 #include "proxy/flow/http/request.hpp"
 
 #include "proxy/core/limits.hpp"
-#include "proxy/core/text.hpp"
 #include "proxy/flow/denial.hpp"
 #include "proxy/flow/http/forwarder.hpp"
 #include "proxy/flow/http/screening.hpp"
@@ -12,54 +11,6 @@
 namespace postern {
 namespace {
 
-// Gives the name as the origin is to see it: as it came, unless that is an odd spelling.
-Verdict<std::string> agreed_name(std::string_view text, const Destination& destination,
-                                 FlowNotes& notes) {
-  const Hostname* expected = destination.host.name();
-  if (expected != nullptr && text == expected->to_string()) return std::string(text);
-  auto named = Authority::parse(text);
-  if (!named) {
-    return refuse(Reason::bad_request, "the request's host can't be read: {}",
-                  named.error().message);
-  }
-  std::string canonical = named->host.to_authority();
-  if (named->port) canonical += fmt::format(":{}", *named->port);
-  if (named->host != destination.host ||
-      named->port.value_or(destination.port) != destination.port) {
-    notes.other_name = named->host != destination.host ? named->host.to_string() : canonical;
-    return refuse(Reason::fronting_host, "the connection is to {}, but the request names {}",
-                  destination.to_string(), canonical);
-  }
-  return equals_ignoring_case(text, canonical) ? std::string(text) : canonical;
-}
-
-// Leaves `authority` and any Host field with the one name.
-Verdict<> check_names(RequestHead& request, const Route& route, FlowNotes& notes) {
-  const Destination& destination = route.destination;
-  if (route.fronted_name) {
-    notes.other_name = route.fronted_name->to_string();
-    return std::unexpected(fronting_by_sni(destination, *route.fronted_name));
-  }
-  const auto host = request.fields.find("host");
-  if (request.authority.empty() && !host) {
-    const auto usual_port = route.transport == Transport::tls ? https_port : http_port;
-    request.authority =
-        destination.port == usual_port ? destination.host.to_authority() : destination.to_string();
-  }
-  if (!request.authority.empty()) {
-    auto name = agreed_name(request.authority, destination, notes);
-    if (!name) return pass(name);
-    request.authority = std::move(*name);
-  }
-  if (host) {
-    auto name = agreed_name(*host, destination, notes);
-    if (!name) return pass(name);
-    if (*name != *host) request.fields.set("host", *name);
-    request.authority = std::move(*name);
-  }
-  return {};
-}
-
 bool can_be_sent_twice(const RequestHead& request) {
   const auto& method = request.method;
   return !request.framing.has_body() &&
@@ -67,22 +18,20 @@ bool can_be_sent_twice(const RequestHead& request) {
           method == "DELETE");
 }
 
-class RequestHandler {
+class RequestWay {
  public:
-  RequestHandler(Connection& connection, ScreenedExchange& client, const Route& route)
+  RequestWay(Connection& connection, ClientExchange& client, const Route& route)
       : live_(connection.live()),
         client_(client),
         request_(client.request()),
         route_(route),
         flow_(connection.begin_request(
-            attempt_of(route.destination, request_, route.transport == Transport::plain))),
-        body_(client, live_.held_body_bytes),
-        forwarder_(client, body_, flow_.outcome()) {}
+            attempt_of(route.destination, request_, route.transport == Transport::plain))) {}
 
+  // However the phases end, the client hears of it here, and the flow's end logs it.
   Task<> run() {
-    auto grant = co_await admit();
-    if (!grant) co_return co_await client_.turn_down(flow_, grant.error(), body_.held());
-    const auto carried = co_await race(carry(*grant), interrupted());
+    const auto carried = co_await race(phases(), interrupted());
+    if (!is_open_) co_return co_await screening_.turn_down(carried.error());
     if (flow_.outcome().status == 401) {
       for (const auto& leased : leased_) live_.leases.reject(leased);
     }
@@ -93,38 +42,116 @@ class RequestHandler {
   }
 
  private:
-  Task<Verdict<Grant>> admit() {
+  // The way of a request. Each phase can refuse, and takes what only the one before can give.
+  Task<Verdict<>> phases() {
+    if (auto fit = check_limits(); !fit) co_return fit;
+    if (auto agreed = check_names(request_, route_, flow_.notes()); !agreed) co_return agreed;
+    if (auto head = read_head(); !head) co_return head;
+
+    auto body = co_await read_body();
+    if (!body) co_return body;
+
+    auto grant = co_await flow_.decide_or_ask(client_.lost_interest());
+    if (!grant) co_return pass(grant);
+    if (auto current = check_again(); !current) co_return current;
+
+    auto logged = co_await log(std::move(*grant));
+    if (!logged) co_return pass(logged);
+
+    auto leased = co_await lease();
+    if (!leased) co_return leased;
+
+    auto origin = co_await dial(*logged);
+    if (!origin) co_return pass(origin);
+    if (auto injected = inject_toward((*origin)->peer()); !injected) co_return injected;
+
+    co_return co_await relay(std::move(*origin), *logged);
+  }
+
+  Verdict<> check_limits() const {
     if (auto room = live_.holdings->check_memory(); !room) {
-      co_return refuse(Reason::limit_exceeded, "{}", room.error().message);
+      return refuse(Reason::limit_exceeded, "{}", room.error().message);
     }
-    if (request_.method == "CONNECT") {
-      co_return refuse(Reason::bad_request, "CONNECT can't be used inside an inspected connection");
-    }
-    if (auto agreed = check_names(request_, route_, flow_.notes()); !agreed) co_return pass(agreed);
+    if (request_.method != "CONNECT") return {};
+    return refuse(Reason::bad_request, "CONNECT can't be used inside an inspected connection");
+  }
+
+  Verdict<> read_head() {
     strip_hop_by_hop(request_.fields);
     if (is_websocket()) add_websocket_upgrade(request_.fields);
-    if (auto chosen = choose_credentials(); !chosen) co_return pass(chosen);
-    auto read = co_await client_.read_content(live_.session, flow_);
-    if (!read) co_return pass(read);
-    if (signer_of_body() != nullptr) {
-      auto held = co_await body_.hold();
-      if (!held) co_return pass(held);
-      if (auto fit = check_signed_body(); !fit) co_return pass(fit);
-    }
+    return choose_credentials();
+  }
 
-    auto grant = co_await unless(flow_.authorize(), client_.lost_interest());
-    if (!grant) co_return refuse(Reason::prompt_timeout, "the client left before anyone answered");
-    if (!*grant) co_return std::move(*grant);
+  // As much as a rule or a signature needs.
+  Task<Verdict<>> read_body() {
+    auto read = co_await screening_.read_content();
+    if (!read || signer_of_body() == nullptr) co_return read;
+    auto held = co_await body_.hold();
+    if (!held) co_return held;
+    co_return check_signed_body();
+  }
+
+  // The credentials and the rules may have changed while the request waited.
+  Verdict<> check_again() {
     if (credentials_ != live_.session.credentials()) {
-      if (auto chosen = choose_credentials(); !chosen) co_return pass(chosen);
-      if (auto fit = check_signed_body(); !fit) co_return pass(fit);
+      if (auto chosen = choose_credentials(); !chosen) return chosen;
+      if (auto fit = check_signed_body(); !fit) return fit;
     }
+    auto must_search = screening_.guard_method();
+    if (!must_search) return pass(must_search);
+    needs_.guard_method = *must_search;
+    return {};
+  }
+
+  Task<Verdict<LoggedGrant>> log(Grant grant) {
     flow_.announce_upload(bytes_in_head(request_), request_.framing);
-    auto guarded = client_.guard_method(live_.session, flow_.attempt().value(), body_.held());
-    if (!guarded) co_return pass(guarded);
-    auto opened = co_await flow_.open(**grant);
-    if (!opened) co_return pass(opened);
-    co_return std::move(*grant);
+    auto logged = co_await flow_.log(std::move(grant));
+    is_open_ = logged.has_value();
+    opened_.notify();
+    co_return logged;
+  }
+
+  Task<Verdict<>> lease() {
+    for (const auto* credential : chosen_) {
+      auto leased = co_await live_.leases.obtain(*credential);
+      if (!leased) co_return pass(leased);
+      flow_.outcome().lease += (leased_.empty() ? "" : ",") + leased->lease->id;
+      flow_.outcome().lease_ends =
+          std::min(flow_.outcome().lease_ends, leased->lease->ttl_ends.value_or(WallTime::max()));
+      leased_.push_back(std::move(*leased));
+    }
+    needs_.mask = live_.leases.mask_for(route_.destination, *live_.session.credentials());
+    flow_.outcome().unmasked = !needs_.mask;
+    if (needs_.mask) offer_readable_encodings(request_.fields);
+    co_return {};
+  }
+
+  Task<OriginPool::Opened> dial(const LoggedGrant& grant) {
+    auto origin =
+        co_await live_.origins.open(live_.session.dialer(), grant, security(), preference());
+    if (!origin) co_return origin;
+    if (auto reached = flow_.reached((*origin)->peer()); !reached) co_return pass(reached);
+    co_return origin;
+  }
+
+  Verdict<> inject_toward(const Peer& peer) {
+    for (const auto& leased : leased_) {
+      if (auto injected = inject(leased, peer, request_, body_.held()); !injected) return injected;
+    }
+    return {};
+  }
+
+  Task<Verdict<>> relay(std::unique_ptr<OriginExchange> origin, const LoggedGrant& grant) {
+    for (int tries = 1;; ++tries) {
+      auto forwarded = co_await forwarder_.run(*origin, needs_);
+      if (forwarded || flow_.is_revoked() || tries == limits::origin_tries) co_return forwarded;
+      const bool again = co_await prepare_retry(*origin, grant, tries == 1);
+      if (!again) co_return forwarded;
+      origin.reset();
+      auto next = co_await dial(grant);
+      if (!next) co_return pass(next);
+      origin = std::move(*next);
+    }
   }
 
   Verdict<> choose_credentials() {
@@ -155,37 +182,6 @@ class RequestHandler {
     return check_aws_body(signer->scope, request_, body_.held());
   }
 
-  Task<Verdict<>> carry(const Grant& grant) {
-    for (const auto* credential : chosen_) {
-      auto leased = co_await live_.leases.obtain(*credential);
-      if (!leased) co_return pass(leased);
-      flow_.outcome().lease += (leased_.empty() ? "" : ",") + leased->lease->id;
-      flow_.outcome().lease_ends =
-          std::min(flow_.outcome().lease_ends, leased->lease->ttl_ends.value_or(WallTime::max()));
-      leased_.push_back(std::move(*leased));
-    }
-    const auto mask = live_.leases.mask_for(route_.destination, *live_.session.credentials());
-    flow_.outcome().unmasked = !mask;
-    if (mask) offer_readable_encodings(request_.fields);
-
-    for (int tries = 1;; ++tries) {
-      const bool first_try = tries == 1;
-      auto origin =
-          co_await live_.origins.open(live_.session.dialer(), grant, security(), preference());
-      if (!origin) co_return pass(origin);
-      const Peer& peer = (*origin)->peer();
-      if (auto reached = flow_.reached(peer); !reached) co_return reached;
-      for (std::size_t at = 0; first_try && at < leased_.size(); ++at) {
-        if (auto injected = inject(leased_[at], peer, request_, body_.held()); !injected)
-          co_return injected;
-      }
-      auto forwarded = co_await forwarder_.run(**origin, mask);
-      if (forwarded || tries == limits::origin_tries) co_return forwarded;
-      const bool again = co_await prepare_retry(**origin, grant, first_try);
-      if (!again) co_return forwarded;
-    }
-  }
-
   bool is_websocket() const { return flow_.attempt().value().websocket; }
 
   OriginPool::Security security() const {
@@ -201,8 +197,8 @@ class RequestHandler {
   }
 
   // Whether a request that failed can safely be sent again.
-  Task<bool> prepare_retry(const OriginExchange& origin, const Grant& grant, bool first_try) {
-    if (origin.refused()) co_return forwarder_.can_replay();
+  Task<bool> prepare_retry(const OriginExchange& origin, const LoggedGrant& grant, bool first_try) {
+    if (origin.refused()) co_return forwarder_.rewind();
     if (!first_try) co_return false;
     if (origin.hints_at_http2() && !is_websocket()) {
       const bool switched =
@@ -224,21 +220,26 @@ class RequestHandler {
     client_.abort(Cut::reset);
   }
 
-  // A client that has gone is no failure.
+  // Of an open flow. A client that has gone is no failure.
   Task<Verdict<>> interrupted() {
+    while (!is_open_) co_await opened_;
     const bool revoked = co_await unless(flow_.revoked(), client_.gone());
     if (revoked) co_return std::unexpected(flow_.why_revoked());
     co_return {};
   }
 
   LiveSession& live_;
-  ScreenedExchange& client_;
+  ClientExchange& client_;
   RequestHead& request_;
   const Route& route_;
   MemoryCharge head_charge_{2 * bytes_in_head(request_)};  // the attempt has a copy
   Flow flow_;
-  RequestBody body_;
-  Forwarder forwarder_;
+  RequestBody body_{client_, live_.held_body_bytes};
+  Screening screening_{live_.session, flow_, client_, body_};
+  Forwarder forwarder_{client_, body_, flow_.outcome()};
+  BodyNeeds needs_;
+  bool is_open_ = false;
+  Signal opened_;
   std::shared_ptr<const Session::Credentials> credentials_;  // what `chosen_` points into
   std::vector<const SessionCredential*> chosen_;
   std::vector<LeasedCredential> leased_;
@@ -246,19 +247,12 @@ class RequestHandler {
 
 }  // namespace
 
-Refusal fronting_by_sni(const Destination& destination, const Host& server_name) {
-  return refuse(Reason::fronting_sni, "the connection is to {}, but its TLS names {}",
-                destination.to_string(), server_name.to_string())
-      .error();
-}
-
 Task<> handle_request(Connection& connection, ClientExchange& client, const Route& route) {
   if (is_internal_site(route.destination)) {
     co_return co_await serve_internal_site(connection, client, route);
   }
-  ScreenedExchange screened(client, connection.live().held_body_bytes);
-  RequestHandler handler(connection, screened, route);
-  co_await handler.run();
+  RequestWay way(connection, client, route);
+  co_await way.run();
 }
 
 }  // namespace postern

@@ -3,44 +3,109 @@
 #include "proxy/core/limits.hpp"
 
 namespace postern {
-namespace {
 
-std::unexpected<Refusal> too_large_to_hold() {
-  return refuse(Reason::limit_exceeded,
-                "this request's body must be read whole before it is sent, which takes at most {} "
-                "MiB, and {} MiB for a session's requests together",
-                limits::held_body_bytes >> 20U, limits::session_held_body_bytes >> 20U);
+Verdict<> RequestBody::charge(std::size_t& account, std::size_t bytes) {
+  if (session_bytes_ + bytes > limits::session_held_body_bytes) {
+    return refuse(Reason::limit_exceeded, "this session's requests already hold {} MiB of bodies",
+                  limits::session_held_body_bytes >> 20U);
+  }
+  session_bytes_ += bytes;
+  account += bytes;
+  return {};
 }
 
-}  // namespace
+Verdict<> RequestBody::charge_parsed(std::size_t bytes) {
+  return charge(parsed_bytes_, bytes);
+}
 
-Task<Verdict<>> RequestBody::hold() {
-  RequestHead& request = client_.request();
-  if (request.framing.length > limits::held_body_bytes) co_return too_large_to_hold();
-  const bool unread = request.framing.has_body();
-  if (unread && request.fields.has_item("Expect", "100-continue")) {
-    request.fields.erase("Expect");
+void RequestBody::note_end() {
+  ended_ = true;
+  trailers_ = client_.take_trailers();
+}
+
+Task<Verdict<>> RequestBody::hold_more() {
+  if (Fields& fields = client_.request().fields; fields.has_item("Expect", "100-continue")) {
+    fields.erase("Expect");
     client_.send_head({.status = 100, .phrase = "Continue"});
   }
-  while (unread) {
-    auto piece = co_await client_.read_body();
-    if (!piece) co_return pass(piece);
-    if (piece->empty()) break;
-    if (bytes_.size() + piece->size() > limits::held_body_bytes ||
-        session_bytes_ + piece->size() > limits::session_held_body_bytes) {
-      co_return too_large_to_hold();
-    }
-    bytes_ += *piece;
-    session_bytes_ += piece->size();
-  }
-  is_held_ = true;
+  auto piece = co_await client_.read_body();
+  auto held = piece ? charge(held_bytes_, piece->size()) : pass(piece);
+  broken_ = !held;
+  if (!held) co_return held;
+  bytes_ += *piece;
+  if (piece->empty()) note_end();
   co_return {};
 }
 
-Task<Verdict<std::string_view>> RequestBody::read_held() {
-  const auto piece = held().substr(given_out_, limits::read_bytes);
-  given_out_ += piece.size();
+Task<Verdict<bool>> RequestBody::hold_all(std::size_t limit) {
+  while (std::max<std::uint64_t>(bytes_.size(), client_.request().framing.length) <= limit) {
+    if (has_ended()) co_return true;
+    auto more = co_await hold_more();
+    if (!more) co_return pass(more);
+  }
+  co_return false;
+}
+
+Task<Verdict<>> RequestBody::hold() {
+  auto fits = co_await hold_all(limits::held_body_bytes);
+  if (!fits) co_return pass(fits);
+  if (*fits) co_return {};
+  co_return refuse(Reason::limit_exceeded,
+                   "this request's body must be read whole before it is sent, which takes at most "
+                   "{} MiB, and {} MiB for a session's requests together",
+                   limits::held_body_bytes >> 20U, limits::session_held_body_bytes >> 20U);
+}
+
+Task<Verdict<std::string_view>> RequestBody::read_body() {
+  auto piece = held().substr(given_, limits::read_bytes);
+  const bool is_fresh = piece.empty();
+  if (is_fresh) {
+    forget_given();
+    if (has_ended()) co_return piece;
+    auto received = co_await client_.read_body();
+    if (!received) co_return received;
+    piece = *received;
+    if (piece.empty()) note_end();
+    if (piece.empty()) co_return piece;
+  }
+  can_rewind_ = can_rewind_ && keeps_ && given_ + piece.size() <= limits::replayed_body_bytes;
+  if (is_fresh && !can_rewind_) co_return piece;
+  if (is_fresh) {
+    bytes_ += piece;
+    replay_charge_ = MemoryCharge(bytes_.size());
+  }
+  given_ += piece.size();
   co_return piece;
+}
+
+// Once all that is held has been given.
+void RequestBody::forget_given() {
+  session_bytes_ -= std::exchange(held_bytes_, 0);
+  if (!can_rewind_) {
+    std::string().swap(bytes_);
+    given_ = 0;
+  }
+  replay_charge_ = MemoryCharge(bytes_.size());
+}
+
+void RequestBody::keep_for_replay(bool keep) {
+  keeps_ = keep;
+  if (keep || given_ == 0) return;
+  can_rewind_ = false;
+  // Otherwise the last piece may be in use.
+  if (ended_ && given_ == bytes_.size() && held_bytes_ == 0) forget_given();
+}
+
+bool RequestBody::rewind() {
+  if (can_rewind_) given_ = 0;
+  return can_rewind_;
+}
+
+Task<> RequestBody::discard_rest() {
+  while (!has_ended()) {
+    const auto piece = co_await client_.read_body();
+    ended_ = !piece || piece->empty();
+  }
 }
 
 }  // namespace postern

@@ -1,35 +1,60 @@
 #pragma once
 
+#include "proxy/io/holdings.hpp"
 #include "proxy/net/http/exchange.hpp"
 
 namespace postern {
 
-// A request's body, which streams unless something must see all of it before any is sent.
-class RequestBody {
+// The one buffer of a request's body. The body streams, except for what a rule or a signature has
+// held to see before the decision, and what is kept to be sent again.
+class RequestBody final : public BodySource {
  public:
   // `session_bytes` counts what all of a session's requests hold.
   RequestBody(ClientExchange& client, std::size_t& session_bytes)
       : client_(client), session_bytes_(session_bytes) {}
-  RequestBody(const RequestBody&) = delete;
-  RequestBody& operator=(const RequestBody&) = delete;
-  ~RequestBody() { session_bytes_ -= bytes_.size(); }
+  ~RequestBody() override { session_bytes_ -= held_bytes_ + parsed_bytes_; }
 
-  // Reads all of it, which can be done once. Refuses one that is too large.
+  // Before `read_body`. These answer `Expect: 100-continue`, since the origin can't yet.
+  Task<Verdict<>> hold_more();
+  // Gives false, and reads no further, once the body proves longer than `limit`.
+  Task<Verdict<bool>> hold_all(std::size_t limit);
+  // All of it, up to the most that is ever held.
   Task<Verdict<>> hold();
-  bool is_held() const { return is_held_; }
   std::string_view held() const { return bytes_; }
+  bool is_held() const { return has_ended(); }
+  // Counts what was made of the held bytes as held too, for as long as the request lasts.
+  Verdict<> charge_parsed(std::size_t bytes);
+  // Whether holding failed, so that the body can't be passed on.
+  bool is_broken() const { return broken_; }
 
-  // As `Exchange::read_body`, whether or not it is held.
-  Task<Verdict<std::string_view>> read() { return is_held_ ? read_held() : client_.read_body(); }
+  // All of it, starting with what is held.
+  Task<Verdict<std::string_view>> read_body() override;
+  Fields take_trailers() override { return trailers_; }
+  Task<> discard_rest();
+
+  // Has `read_body` keep what it gives from now on, while that is short, or stop keeping it.
+  void keep_for_replay(bool keep);
+  // Has `read_body` start again. False if some of what it gave is gone.
+  bool rewind();
 
  private:
-  Task<Verdict<std::string_view>> read_held();
+  bool has_ended() const { return ended_ || !client_.request().framing.has_body(); }
+  Verdict<> charge(std::size_t& account, std::size_t bytes);
+  void note_end();
+  void forget_given();
 
   ClientExchange& client_;
   std::size_t& session_bytes_;
   std::string bytes_;
-  std::size_t given_out_ = 0;
-  bool is_held_ = false;
+  std::size_t given_ = 0;  // of `bytes_`
+  std::size_t held_bytes_ = 0;
+  std::size_t parsed_bytes_ = 0;
+  MemoryCharge replay_charge_;
+  Fields trailers_;
+  bool ended_ = false;
+  bool broken_ = false;
+  bool keeps_ = false;
+  bool can_rewind_ = true;
 };
 
 }  // namespace postern

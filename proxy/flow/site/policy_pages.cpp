@@ -139,12 +139,11 @@ Task<InternalReply> ask_page(InternalRequest request) {
   const Session& session = request.connection.session();
   if (auto known = standing_of_wish(session, wish->destination)) co_return std::move(*known);
 
-  // This flow is never opened, so its grant leads nowhere.
+  // This flow is never logged, so its grant leads nowhere.
   Flow flow = request.connection.begin_request(
       Attempt{wish->destination, "GET", path_stating(wish->reason)});
-  const auto answered = co_await unless(flow.authorize(), request.client.lost_interest());
-  if (!answered) co_return reply_to_refused_wish({Reason::prompt_timeout, "the client left"});
-  if (!*answered) co_return reply_to_refused_wish(answered->error());
+  const auto answered = co_await flow.decide_or_ask(request.client.lost_interest());
+  if (!answered) co_return reply_to_refused_wish(answered.error());
   if (auto known = standing_of_wish(session, wish->destination)) co_return std::move(*known);
   co_return InternalReply{
       .body =

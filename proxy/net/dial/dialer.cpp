@@ -90,12 +90,12 @@ Verdict<> Dialer::check_known_addresses(const Grant& grant) {
   return keep_permitted(grant, *known);
 }
 
-Task<Verdict<Dialled>> Dialer::dial(const Grant& grant) {
+Task<Verdict<Dialled>> Dialer::dial(const LoggedGrant& grant) {
   const auto* parent = parent_for(settings_, grant.destination(), Cargo::other);
   return parent != nullptr ? dial_by_parent(grant, *parent, true) : dial_directly(grant);
 }
 
-Task<Verdict<Dialled>> Dialer::dial_plain_http(const Grant& grant) {
+Task<Verdict<Dialled>> Dialer::dial_plain_http(const LoggedGrant& grant) {
   const auto* parent = parent_for(settings_, grant.destination(), Cargo::plain_http);
   if (parent == nullptr) return dial_directly(grant);
   // Most HTTP proxies refuse CONNECT to port 80.
@@ -104,7 +104,7 @@ Task<Verdict<Dialled>> Dialer::dial_plain_http(const Grant& grant) {
 
 // The parent looks the name up, and may take any of its addresses. Where this host can look it up
 // too, every one must be permitted. Where it can't, the parent's own rules are the guard.
-Task<Verdict<>> Dialer::check_for_parent(const Grant& grant) {
+Task<Verdict<>> Dialer::check_for_parent(const LoggedGrant& grant) {
   const Host& host = grant.destination().host;
   const auto found = co_await within(limits::parent_lookup_time, resolver_.resolve(host));
   if (!found || !*found) co_return {};
@@ -115,7 +115,7 @@ Task<Verdict<>> Dialer::check_for_parent(const Grant& grant) {
   co_return {};
 }
 
-Task<Verdict<Dialled>> Dialer::dial_by_parent(const Grant& grant, const ParentProxy& parent,
+Task<Verdict<Dialled>> Dialer::dial_by_parent(const LoggedGrant& grant, const ParentProxy& parent,
                                               bool tunnel) {
   auto checked = co_await check_for_parent(grant);
   if (!checked) co_return pass(checked);
@@ -133,7 +133,7 @@ Task<Verdict<Dialled>> Dialer::dial_by_parent(const Grant& grant, const ParentPr
   co_return dialled;
 }
 
-Task<Verdict<Dialled>> Dialer::dial_directly(const Grant& grant) {
+Task<Verdict<Dialled>> Dialer::dial_directly(const LoggedGrant& grant) {
   const Destination& destination = grant.destination();
   auto addresses = co_await resolver_.resolve(destination.host);
   if (!addresses) {
@@ -150,7 +150,7 @@ Task<Verdict<Dialled>> Dialer::dial_directly(const Grant& grant) {
   co_return Dialled{std::move(connected->socket), Peer(destination, connected->address)};
 }
 
-Task<Verdict<Dialled>> Dialer::dial_verified(const Grant& grant, Alpn offer) {
+Task<Verdict<Dialled>> Dialer::dial_verified(const LoggedGrant& grant, Alpn offer) {
   auto dialled = co_await dial(grant);
   if (!dialled) co_return dialled;
   const Destination& destination = grant.destination();

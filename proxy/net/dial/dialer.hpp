@@ -58,15 +58,16 @@ class Dialer {
   bool reaches_all_of(const Grant& grant, const Reach& earlier) const;
 
   // The grant and the dialer must outlive these.
-  Task<Verdict<Dialled>> dial(const Grant& grant);
+  Task<Verdict<Dialled>> dial(const LoggedGrant& grant);
   // For HTTP/1 without TLS.
-  Task<Verdict<Dialled>> dial_plain_http(const Grant& grant);
-  Task<Verdict<Dialled>> dial_verified(const Grant& grant, Alpn offer);
+  Task<Verdict<Dialled>> dial_plain_http(const LoggedGrant& grant);
+  Task<Verdict<Dialled>> dial_verified(const LoggedGrant& grant, Alpn offer);
 
  private:
-  Task<Verdict<Dialled>> dial_directly(const Grant& grant);
-  Task<Verdict<Dialled>> dial_by_parent(const Grant& grant, const ParentProxy& parent, bool tunnel);
-  Task<Verdict<>> check_for_parent(const Grant& grant);
+  Task<Verdict<Dialled>> dial_directly(const LoggedGrant& grant);
+  Task<Verdict<Dialled>> dial_by_parent(const LoggedGrant& grant, const ParentProxy& parent,
+                                        bool tunnel);
+  Task<Verdict<>> check_for_parent(const LoggedGrant& grant);
   Verdict<> check(const Grant& grant, const IpAddress& address);
   Verdict<> keep_permitted(const Grant& grant, std::vector<IpAddress>& addresses);
   Verdict<> refresh_host_addresses();

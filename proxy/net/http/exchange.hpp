@@ -11,18 +11,22 @@ namespace postern {
 class Peer;
 class Stream;
 
-class Exchange {
+class BodySource {
  public:
-  Exchange() = default;
-  Exchange(const Exchange&) = delete;
-  Exchange& operator=(const Exchange&) = delete;
-  virtual ~Exchange() = default;
+  BodySource() = default;
+  BodySource(const BodySource&) = delete;
+  BodySource& operator=(const BodySource&) = delete;
+  virtual ~BodySource() = default;
 
-  // The next piece of the peer's body, which lasts until the next call. Empty at the end.
+  // The next piece, which lasts until the next call. Empty at the end.
   virtual Task<Verdict<std::string_view>> read_body() = 0;
   // Once the body has ended.
   virtual Fields take_trailers() = 0;
+};
 
+// It gives the peer's body, and takes ours.
+class Exchange : public BodySource {
+ public:
   // Queues a piece of our body. Follow with `drain`, which is what bounds the queue.
   virtual void write_body(std::string_view piece) = 0;
   virtual void end_body(const Fields& trailers) = 0;

@@ -59,7 +59,7 @@ class OriginPool::Dial {
   OriginPool& pool_;
 };
 
-Task<OriginPool::Opened> OriginPool::open(std::shared_ptr<Dialer> dialer, const Grant& grant,
+Task<OriginPool::Opened> OriginPool::open(std::shared_ptr<Dialer> dialer, const LoggedGrant& grant,
                                           Security security, Preference preference) {
   while (true) {
     const auto only = only_version(grant, security);
@@ -88,7 +88,7 @@ Task<OriginPool::Opened> OriginPool::open(std::shared_ptr<Dialer> dialer, const 
   }
 }
 
-Task<bool> OriginPool::switch_to_http2(std::shared_ptr<Dialer> dialer, const Grant& grant,
+Task<bool> OriginPool::switch_to_http2(std::shared_ptr<Dialer> dialer, const LoggedGrant& grant,
                                        Security security) {
   const auto only = only_version(grant, security);
   if (only == HttpVersion::http2) co_return true;
@@ -100,7 +100,7 @@ Task<bool> OriginPool::switch_to_http2(std::shared_ptr<Dialer> dialer, const Gra
 }
 
 // Gives null when the pool is to be looked at again.
-Task<OriginPool::Opened> OriginPool::dial_or_wait(Dialer& dialer, const Grant& grant,
+Task<OriginPool::Opened> OriginPool::dial_or_wait(Dialer& dialer, const LoggedGrant& grant,
                                                   Security security) {
   const auto under_way = std::ranges::find_if(
       dials_, [&](const Dial* dial) { return dial->target.is(grant, security); });
@@ -117,7 +117,7 @@ Task<OriginPool::Opened> OriginPool::dial_or_wait(Dialer& dialer, const Grant& g
   co_return std::move(opened);
 }
 
-Task<OriginPool::Opened> OriginPool::dial_http1(Dialer& dialer, const Grant& grant,
+Task<OriginPool::Opened> OriginPool::dial_http1(Dialer& dialer, const LoggedGrant& grant,
                                                 Security security) {
   auto dialling = security == Security::plain ? dialer.dial_plain_http(grant)
                                               : dialer.dial_verified(grant, Alpn::http1);
@@ -128,7 +128,7 @@ Task<OriginPool::Opened> OriginPool::dial_http1(Dialer& dialer, const Grant& gra
 
 // Under TLS the origin chooses the version. Without, it is greeted in HTTP/2 before any request,
 // and null says that it did not greet back.
-Task<OriginPool::Opened> OriginPool::dial_http2(Dialer& dialer, const Grant& grant,
+Task<OriginPool::Opened> OriginPool::dial_http2(Dialer& dialer, const LoggedGrant& grant,
                                                 Security security) {
   const bool plain = security == Security::plain;
   auto dialling = plain ? dialer.dial(grant) : dialer.dial_verified(grant, Alpn::http1_or_http2);

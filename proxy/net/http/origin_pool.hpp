@@ -19,10 +19,11 @@ class OriginPool {
   using Opened = Verdict<std::unique_ptr<OriginExchange>>;
 
   // An exchange on a connection that has room and whose address the grant permits, else a new one.
-  Task<Opened> open(std::shared_ptr<Dialer> dialer, const Grant& grant, Security security,
+  Task<Opened> open(std::shared_ptr<Dialer> dialer, const LoggedGrant& grant, Security security,
                     Preference preference = Preference::http1);
   // After `hints_at_http2`: whether the origin takes HTTP/2, which later requests then use.
-  Task<bool> switch_to_http2(std::shared_ptr<Dialer> dialer, const Grant& grant, Security security);
+  Task<bool> switch_to_http2(std::shared_ptr<Dialer> dialer, const LoggedGrant& grant,
+                             Security security);
   // Closes the connections for which `unwanted` holds, each as soon as it is idle.
   void close_idle(const std::function<bool(const Peer&)>& unwanted);
 
@@ -47,9 +48,9 @@ class OriginPool {
   class Dial;
   using Shared = std::list<std::shared_ptr<Http2Origin>>;
 
-  Task<Opened> dial_or_wait(Dialer& dialer, const Grant& grant, Security security);
-  Task<Opened> dial_http1(Dialer& dialer, const Grant& grant, Security security);
-  Task<Opened> dial_http2(Dialer& dialer, const Grant& grant, Security security);
+  Task<Opened> dial_or_wait(Dialer& dialer, const LoggedGrant& grant, Security security);
+  Task<Opened> dial_http1(Dialer& dialer, const LoggedGrant& grant, Security security);
+  Task<Opened> dial_http2(Dialer& dialer, const LoggedGrant& grant, Security security);
   Task<> serve(Shared::iterator origin);
   bool make_room_to_share();
   std::optional<HttpVersion> only_version(const Grant& grant, Security security) const;

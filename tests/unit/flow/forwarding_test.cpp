@@ -37,15 +37,12 @@ struct Forwarding : UploadMeter {
     sandbox.send(fmt::format("{} / HTTP/1.1\r\nHost: a.test\r\n{}", method, rest_of_head));
     REQUIRE(loop.run(client.read_request()));
   }
-  bool admit_upload(std::uint64_t bytes) override {
-    if (bytes > budget) return false;
+  Verdict<> admit_upload(std::uint64_t bytes) override {
+    if (bytes > budget) return refuse(Reason::limit_exceeded, "the budget is spent");
     budget -= bytes;
-    return true;
+    return {};
   }
-  // Nothing if it waits for its flow to be revoked.
-  std::optional<Verdict<>> forward() {
-    return loop.run(within(std::chrono::milliseconds(20), forwarder.run(origin, nullptr)));
-  }
+  Verdict<> forward() { return loop.run(forwarder.run(origin, {})); }
 
   Loop loop;
   std::pair<UniqueFd, UniqueFd> ends = socket_pair().value();
@@ -69,8 +66,8 @@ TEST_CASE_METHOD(Forwarding, "no head leaves once another request has spent the 
 
 TEST_CASE_METHOD(Forwarding, "a body that is sent again counts again") {
   ask("Content-Length: 4\r\n\r\nbody");
-  REQUIRE_FALSE(loop.run(forwarder.run(origin, nullptr)).has_value());
-  REQUIRE(forwarder.can_replay());
+  REQUIRE_FALSE(forward().has_value());
+  REQUIRE(forwarder.rewind());
   budget = bytes_in_head(client.request()) + 3;
   std::ignore = forward();
   CHECK(origin.received == "PUTbody.PUT");
@@ -80,7 +77,7 @@ TEST_CASE_METHOD(Forwarding, "an origin that stops reading can still reply") {
   ask("Content-Length: 9\r\n\r\nbody");
   origin.drained = fail("it takes no more");
   origin.head = ResponseHead{.status = 413};
-  CHECK(loop.run(forwarder.run(origin, nullptr)).has_value());
+  CHECK(forward().has_value());
   CHECK(outcome.status == 413);
   CHECK(origin.received == "PUTbody");
 }
@@ -92,7 +89,7 @@ TEST_CASE_METHOD(Forwarding, "a 101 over HTTP/2 opens no WebSocket") {
   origin.head = ResponseHead{.status = 101};
   add_websocket_upgrade(origin.head->fields);
   origin.head->fields.add("Sec-WebSocket-Accept", "s3pPLMBiTxaQ9kYGzzhZRbK+xOo=");
-  const auto forwarded = loop.run(forwarder.run(origin, nullptr));
+  const auto forwarded = forward();
   CHECK((!forwarded && forwarded.error().detail == "a WebSocket needs HTTP/1.1"));
   CHECK_FALSE(forwarder.reply_begun());
 }
@@ -115,6 +112,51 @@ TEST_CASE_METHOD(Forwarding, "a body of unknown length is held only if it is sou
   const auto held = loop.run(body.hold());
   CHECK((!held && held.error().reason == expected));
   CHECK_FALSE(body.is_held());
+}
+
+TEST_CASE_METHOD(Forwarding, "a body that is partly held goes on whole, again, and is let go") {
+  ask("Transfer-Encoding: chunked\r\nExpect: 100-continue\r\n\r\n2\r\nbo\r\n");
+  REQUIRE(loop.run(body.hold_more()));
+  CHECK(session_bytes == 2);
+  CHECK_FALSE(client.request().fields.find("Expect"));
+  near.input().append("2\r\ndy\r\n0\r\n\r\n");
+  REQUIRE_FALSE(forward().has_value());
+  CHECK(session_bytes == 0);
+  REQUIRE(forwarder.rewind());
+  origin.head = ResponseHead{.status = 204};
+  CHECK(forward().has_value());
+  CHECK(origin.received == "PUTbody.PUTbody.");
+  CHECK(body.held().empty());
+}
+
+TEST_CASE_METHOD(Forwarding, "a held body that is too long to keep is not sent again") {
+  const std::string text(limits::replayed_body_bytes + 1, 'x');
+  ask(fmt::format("Content-Length: {}\r\n\r\n{}", text.size(), text));
+  REQUIRE(loop.run(body.hold_all(text.size())) == true);
+  REQUIRE_FALSE(forward().has_value());
+  CHECK(origin.received == "PUT" + text + ".");
+  CHECK_FALSE(forwarder.rewind());
+  CHECK(session_bytes == 0);
+}
+
+// Gives each piece only when the next has come.
+struct OneBehind final : BodyFilter {
+  Verdict<std::string_view> feed(std::string_view piece) override {
+    return given = std::exchange(held, piece);
+  }
+  Verdict<std::string_view> finish(Fields& /*trailers*/) override { return held; }
+  std::size_t piece_limit() const override { return 1; }
+  std::string held;
+  std::string given;
+};
+
+TEST_CASE_METHOD(Forwarding, "what a filter holds back still passes the filters after it") {
+  ask("Content-Length: 4\r\n\r\nbody");
+  BodyChain chain;
+  chain.add<OneBehind>();
+  chain.add<OneBehind>();
+  CHECK(loop.run(chain.pass_on(body, origin)) == true);
+  CHECK(origin.received == "body.");
 }
 
 }  // namespace

@@ -2,7 +2,10 @@
 
 #include "catch.hpp"
 #include "policy/judge.hpp"
+#include "proxy/flow/connection.hpp"
 #include "proxy/io/sockets.hpp"
+#include "proxy/ipc/notary_messages.hpp"
+#include "scratch.hpp"
 
 namespace postern {
 namespace {
@@ -56,18 +59,44 @@ TEST_CASE_METHOD(Lending, "a late 401 for an earlier value leaves the current on
   CHECK(obtain().lease->id == "B");
 }
 
+template <class Proof>
+constexpr bool can_dial = requires(Dialer dialer, Proof proof) { dialer.dial(proof); };
+static_assert(can_dial<LoggedGrant> && !can_dial<Grant> && !can_dial<Destination>);
+static_assert(!std::is_constructible_v<LoggedGrant, Grant>);
+static_assert(!std::is_constructible_v<Grant, Destination>);
+
+Task<Result<Done>> note_stream(OpenAuditStream /*message*/, Descriptors /*fds*/) {
+  co_return Done{};
+}
+
+// A peer takes the whole way: a decision, its record and a dial.
+Peer reach(Lending& lending, const std::string& address) {
+  lending.broker.serve<OpenAuditStream>(note_stream);
+  const Scratch scratch;
+  Loop& loop = lending.loop;
+  const auto audit = loop.run(AuditLog::open(scratch / ".", {}, lending.proxy)).value();
+  const auto dialer = std::make_shared<Dialer>(NetworkSettings(), "", std::vector<Endpoint>());
+  Channel supervisor(socket_pair().value().first, "the supervisor");
+  LeafCache leaves(lending.proxy);
+  LiveSession live({.id = "one", .policy = {.allow = {rule(address)}}},
+                   {*audit, supervisor, dialer}, lending.proxy, leaves,
+                   Ledger::open({}, false).value());
+  Connection connection(live, Intake::proxy, "");
+  Flow flow = connection.begin_request(attempt("GET " + address + " /"));
+  const auto logged = loop.run(flow.log(loop.run(flow.decide_or_ask(forever())).value())).value();
+  return loop.run(dialer->dial(logged)).value().peer;
+}
+
 TEST_CASE_METHOD(Lending, "a value joins no request to another peer, or to an unverified one") {
   const auto listener = listen_tcp({*IpAddress::parse("127.0.0.1"), 0}).value();
   const auto address = local_endpoint(listener.get()).value().to_string();
-  const auto grant = Judge({.allow = {rule(address)}}).as<Grant>("GET " + address + " /");
-  Dialer dialer({}, "", {});
-  const auto dialled = loop.run(dialer.dial(grant)).value();
+  const Peer peer = reach(*this, address);
   const auto sent_under = [&](const std::string& host, bool plaintext) {
     credential.scope.hosts = {rule(host)};
     credential.scope.plaintext = plaintext;
     RequestHead request{.method = "GET", .target = "/"};
     request.fields.add("Authorization", "placeholder");
-    const auto injected = inject(obtain(), dialled.peer, request, "");
+    const auto injected = inject(obtain(), peer, request, "");
     return fmt::format("{} {}", injected.has_value(), *request.fields.find("Authorization"));
   };
   CHECK(sent_under(address, true) == "true made-up-value-A");

@@ -1,0 +1,102 @@
+#include "proxy/flow/http/body_filters.hpp"
+
+#include "proxy/wire/content/method_override.hpp"
+
+namespace postern {
+namespace {
+
+class StopAtMethodOverride final : public BodyFilter {
+ public:
+  explicit StopAtMethodOverride(BodyOverrideSearch search) : search_(std::move(search)) {}
+
+  Verdict<std::string_view> feed(std::string_view piece) override {
+    if (auto clean = search_.search(piece); !clean) return pass(clean);
+    return piece;
+  }
+
+ private:
+  BodyOverrideSearch search_;
+};
+
+class CountUpload final : public BodyFilter {
+ public:
+  explicit CountUpload(Traffic& traffic) : traffic_(traffic) {}
+
+  Verdict<std::string_view> feed(std::string_view piece) override {
+    if (auto counted = traffic_.count_out(piece.size()); !counted) return pass(counted);
+    return piece;
+  }
+  Verdict<std::string_view> finish(Fields& trailers) override {
+    if (auto counted = traffic_.count_out(bytes_in_fields(trailers)); !counted)
+      return pass(counted);
+    return {};
+  }
+
+ private:
+  Traffic& traffic_;
+};
+
+class CountDownload final : public BodyFilter {
+ public:
+  explicit CountDownload(Traffic& traffic) : traffic_(traffic) {}
+
+  Verdict<std::string_view> feed(std::string_view piece) override {
+    traffic_.bytes_in += piece.size();
+    return piece;
+  }
+
+ private:
+  Traffic& traffic_;
+};
+
+class MaskSecrets final : public BodyFilter {
+ public:
+  MaskSecrets(std::shared_ptr<const Mask> mask, BodyMasker masker)
+      : mask_(std::move(mask)), masker_(std::move(masker)) {}
+
+  Verdict<std::string_view> feed(std::string_view piece) override { return masker_.feed(piece); }
+  Verdict<std::string_view> finish(Fields& trailers) override {
+    mask_->apply(trailers);
+    return masker_.finish();
+  }
+  std::size_t piece_limit() const override { return masker_.piece_limit(); }
+
+ private:
+  std::shared_ptr<const Mask> mask_;
+  BodyMasker masker_;
+};
+
+}  // namespace
+
+BodyChain request_filters(const RequestHead& head, const BodyNeeds& needs, Traffic& traffic) {
+  BodyChain chain;
+  if (auto search = needs.guard_method ? BodyOverrideSearch::for_request(head) : std::nullopt) {
+    chain.add<StopAtMethodOverride>(std::move(*search));
+  }
+  chain.add<CountUpload>(traffic);
+  return chain;
+}
+
+Verdict<BodyChain> reply_filters(const ResponseHead& head, const BodyNeeds& needs,
+                                 Traffic& traffic) {
+  BodyChain chain;
+  chain.add<CountDownload>(traffic);
+  if (needs.mask) {
+    auto masker = BodyMasker::open(needs.mask, head);
+    if (!masker) return pass(masker);
+    chain.add<MaskSecrets>(needs.mask, std::move(*masker));
+  }
+  return chain;
+}
+
+std::uint64_t bytes_in_fields(const Fields& fields) {
+  std::uint64_t size = 0;
+  for (const auto& field : fields) size += field.name.size() + field.value.size() + 4;
+  return size;
+}
+
+std::uint64_t bytes_in_head(const RequestHead& request) {
+  return request.method.size() + request.target.size() + bytes_in_fields(request.fields);
+}
+
+}  // namespace postern

@@ -1,0 +1,26 @@
+// The filters of an inspected request's body and of its reply's. A new one goes into
+// body_filters.cpp: a class, and a line in one of these two functions.
+#pragma once
+
+#include "proxy/flow/http/body_chain.hpp"
+#include "proxy/io/relay.hpp"
+#include "proxy/wire/secrets/masking.hpp"
+
+namespace postern {
+
+// What the phases before the relay have found that the bodies need.
+struct BodyNeeds {
+  bool guard_method = false;         // `_method` in the request would escape a rule
+  std::shared_ptr<const Mask> mask;  // of the secrets that must not reach the client
+};
+
+BodyChain request_filters(const RequestHead& head, const BodyNeeds& needs, Traffic& traffic);
+// Refuses a reply that a filter could not read.
+Verdict<BodyChain> reply_filters(const ResponseHead& head, const BodyNeeds& needs,
+                                 Traffic& traffic);
+
+// As the log and the budget count them.
+std::uint64_t bytes_in_fields(const Fields& fields);
+std::uint64_t bytes_in_head(const RequestHead& request);
+
+}  // namespace postern
