@@ -11,9 +11,8 @@
 namespace postern {
 namespace {
 
-constexpr std::array source_types{&env_type,    &file_type,   &command_type, &github_app_type,
-                                  &oauth2_type, &google_type, &aws_sts_type, &vault_type,
-                                  &jwt_type,    &value_type};
+#define POSTERN_SOURCE_TYPE_ROW(name) &name##_type,
+constexpr std::array source_types{POSTERN_SOURCE_TYPES(POSTERN_SOURCE_TYPE_ROW)};
 constexpr int deepest_source = 4;
 
 SourceCheck check_choice(const SourceKey& key, std::string_view value) {
@@ -139,6 +138,17 @@ std::vector<std::string> source_type_names() {
 std::span<const SourceKey> source_keys(std::string_view type) {
   const SourceType* found = find_source_type(type);
   return found != nullptr ? found->keys : std::span<const SourceKey>();
+}
+
+bool source_reads_host(std::string_view type) {
+  const SourceType* found = find_source_type(type);
+  return found != nullptr && found->reads_host;
+}
+
+std::string lifetime_of_value(const SourceSettings& settings) {
+  const SourceType* type = find_source_type(settings.type);
+  if (type != nullptr && type->lifetime != nullptr) return type->lifetime(settings);
+  return "a stored secret, which outlives the session";
 }
 
 SourceCheck check_source(const SourceSettings& settings) {

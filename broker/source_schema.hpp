@@ -43,6 +43,10 @@ using SourceCheck = std::expected<void, SourceProblem>;
 std::vector<std::string> source_type_names();
 // Empty for an unknown type.
 std::span<const SourceKey> source_keys(std::string_view type);
+// Whether it reads this machine's variables, files or programs.
+bool source_reads_host(std::string_view type);
+// In words, for a person who reviews a policy.
+std::string lifetime_of_value(const SourceSettings& settings);
 
 // Checks the sources inside it too. It reads nothing, and quotes no value.
 SourceCheck check_source(const SourceSettings& settings);

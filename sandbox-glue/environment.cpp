@@ -6,7 +6,7 @@
 #include <array>
 #include <cstdint>
 
-#include "proxy/core/encoding.hpp"
+#include "proxy/core/names/url.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -98,11 +98,10 @@ bool fits_jvm_option(std::string_view text) {
   return std::ranges::all_of(text, [](char c) { return c > ' ' && c != '"' && c != '\''; });
 }
 
-std::string jvm_proxy_options(std::string_view host, std::uint16_t port, std::string_view login) {
-  const auto colon = login.find(':');
-  const auto user = percent_decode(login.substr(0, colon));
-  const auto password = colon == login.npos ? "" : percent_decode(login.substr(colon + 1));
-  const bool has_login = !login.empty() && fits_jvm_option(user + password);
+std::string jvm_proxy_options(std::string_view host, std::uint16_t port, const Url& url) {
+  const auto user = url.user();
+  const auto password = url.password();
+  const bool has_login = !url.login.value_or("").empty() && fits_jvm_option(user + password);
   std::string options;
   for (const std::string_view scheme : {"http", "https"}) {
     options += fmt::format("-D{0}.proxyHost={1} -D{0}.proxyPort={2} ", scheme, host, port);
@@ -142,24 +141,18 @@ std::vector<std::string> to_assignments(const Environment& environment) {
 }
 
 Result<Environment> proxy_variables(std::string_view url) {
-  constexpr std::string_view scheme = "http://";
-  auto authority = url.starts_with(scheme) ? url.substr(scheme.size()) : std::string_view();
-  if (authority.ends_with('/')) authority.remove_suffix(1);
-  std::string_view login;
-  if (const auto at = authority.rfind('@'); at != authority.npos) {
-    login = authority.substr(0, at);
-    authority.remove_prefix(at + 1);
-  }
-  const auto colon = authority.rfind(':');
-  const auto host = authority.substr(0, colon);
-  const auto port = parse_integer<std::uint16_t>(authority.substr(colon + 1));
-  if (colon == authority.npos || host.empty() || !fits_jvm_option(host) || !port || *port == 0) {
+  const Url parts = Url::split(url, "");
+  const auto colon = parts.authority.rfind(':');
+  const auto host = parts.authority.substr(0, colon);
+  const auto port = parse_integer<std::uint16_t>(parts.authority.substr(colon + 1));
+  if (parts.scheme != "http" || !parts.is_bare() || colon == url.npos || host.empty() ||
+      !fits_jvm_option(host) || !port || *port == 0) {
     // The URL is left out, since it may hold a password.
     return fail("a proxy's URL must be http://[USER:PASSWORD@]HOST:PORT");
   }
 
   Environment variables{{"NODE_USE_ENV_PROXY", "1"},
-                        {"JAVA_TOOL_OPTIONS", jvm_proxy_options(host, *port, login)}};
+                        {"JAVA_TOOL_OPTIONS", jvm_proxy_options(host, *port, parts)}};
   for (const char* name : {"http_proxy", "https_proxy", "all_proxy"}) {
     variables[name] = variables[to_upper(name)] = url;
   }

@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "app/api/http.hpp"
+#include "app/api/socket.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/io/sockets.hpp"
+#include "proxy/net/http/http1_io.hpp"
 
 namespace postern {
 namespace {
@@ -45,20 +46,20 @@ Result<std::unique_ptr<Socket>> send_request(const std::filesystem::path& path, 
     head.fields.add("Content-Type", "application/json");
     head.framing = {Framing::Kind::length, body.size()};
   }
-  std::string bytes;
-  write_head(head, bytes);
   auto socket = std::make_unique<Socket>(std::move(*fd));
-  socket->send(bytes.append(body));
+  write_http1_head(*socket, head);
+  socket->send(body);
   return socket;
 }
 
 Task<Result<ControlReply>> read_reply(Socket& socket, std::string_view method) {
-  MessageReader<ResponseHead> reader(socket, method);
-  auto head = co_await reader.head();
-  if (!head) co_return pass(head);
-  auto text = co_await reader.body(default_file_limit);
-  if (!text) co_return pass(text);
-  auto body = parse_json(*text);
+  Http1Reader<ResponseHead> reader(socket, method);
+  const auto head = co_await reader.read_head();
+  if (!head) co_return fail("{}", head.error().detail);
+  const auto text = co_await read_whole_body(reader, default_file_limit);
+  if (!text) co_return fail("{}", text.error().detail);
+  if (!*text) co_return fail("the body is larger than {} bytes", default_file_limit);
+  auto body = parse_json(**text);
   if (!body) co_return pass(body);
   co_return ControlReply{head->status, std::move(*body)};
 }
@@ -126,13 +127,13 @@ Task<ApiResult<json::value>> ControlClient::call(std::string method, std::string
 Task<ApiError> ControlClient::watch_as_approver(const EventHandler& handler) const {
   auto socket = send_request(socket_, "GET", "/v1/events?approver=true", {});
   if (!socket) co_return lost(socket.error().message);
-  MessageReader<ResponseHead> reader(**socket, "GET");
-  const auto head = co_await reader.head();
-  if (!head) co_return lost(head.error().message);
+  Http1Reader<ResponseHead> reader(**socket, "GET");
+  const auto head = co_await reader.read_head();
+  if (!head) co_return lost(head.error().detail);
   if (head->status != 200) co_return lost(fmt::format("it answered {}", head->status));
   std::string text;
   while (true) {
-    const auto piece = co_await reader.piece();
+    const auto piece = co_await reader.read_body();
     if (!piece || piece->empty()) co_return lost("its event stream ended");
     text += *piece;
     for (auto end = text.find("\n\n"); end != std::string::npos; end = text.find("\n\n")) {

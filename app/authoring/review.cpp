@@ -44,31 +44,6 @@ bool writes_to_any_account(const Rule& rule) {
          std::ranges::any_of(scope.repos, [](const auto& name) { return name.starts_with('*'); });
 }
 
-std::string duration_in_words(std::chrono::milliseconds duration) {
-  const auto seconds = std::chrono::ceil<std::chrono::seconds>(duration).count();
-  if (seconds % 3600 == 0) return fmt::format("{}h", seconds / 3600);
-  return seconds % 60 == 0 ? fmt::format("{}m", seconds / 60) : fmt::format("{}s", seconds);
-}
-
-std::string lifetime_of_value(const SourceSettings& source) {
-  const auto lasting = [&source](std::int64_t usual) {
-    const auto seconds = parse_integer<std::int64_t>(text_at(source, "lifetime")).value_or(usual);
-    return fmt::format("minted for {} at a time, not revocable",
-                       duration_in_words(std::chrono::seconds(seconds)));
-  };
-  if (source.type == "github_app") return "minted for 1h at a time, revoked at the end";
-  if (source.type == "google") return lasting(3600);
-  if (source.type == "aws_sts") return lasting(900);
-  if (source.type == "jwt") return lasting(300);
-  if (source.type == "oauth2") {
-    return fmt::format("minted for as long as its issuer says, {}",
-                       has_key(source, "revoke_url") ? "revoked at the end" : "not revoked");
-  }
-  if (source.type == "vault") return "from Vault, revoked at the end if it is a dynamic secret";
-  if (source.type == "command") return "a command's value, not revoked";
-  return "a stored secret, which outlives the session";
-}
-
 std::string lifetime_of_credential(const CredentialConfig& credential) {
   auto text = credential.ttl
                   ? fmt::format("for {} from its first use", duration_in_words(*credential.ttl))

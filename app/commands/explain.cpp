@@ -5,6 +5,7 @@
 #include "app/commands/commands.hpp"
 #include "app/config/reader.hpp"
 #include "proxy/core/json.hpp"
+#include "proxy/core/names/url.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/address_guard.hpp"
 #include "proxy/policy/credentials/guards.hpp"
@@ -43,23 +44,14 @@ struct Explanation {
   bool anonymous = false;  // a preset lets no key go there
 };
 
-// The path stays as typed, where a URL library would tidy away what the rules judge.
-Result<ExplainedRequest> parse_explained_request(std::string_view method, std::string_view url) {
+Result<ExplainedRequest> parse_explained_request(std::string_view method, std::string_view text) {
   if (!is_http_word(method)) {
     return fail("'{}' is not a method; write `postern explain [METHOD] URL`",
                 printable(method, 80));
   }
-  std::string scheme;
-  url = trim(url);
-  if (const auto mark = url.find("://"); mark < url.find_first_of("/?#")) {
-    scheme = to_lower(url.substr(0, mark));
-    url.remove_prefix(mark + 3);
-  }
-  auto host = url.substr(0, url.find_first_of("/?#"));
-  auto path = url.substr(host.size());
-  path = path.substr(0, path.find_first_of("?#"));
-  if (host.contains('@')) host.remove_prefix(host.rfind('@') + 1);
-  auto authority = Authority::parse(host);
+  const Url url = Url::split(trim(text));
+  std::string scheme = to_lower(url.scheme.value_or(""));
+  auto authority = Authority::parse(url.authority);
   if (!authority) return pass(authority);
 
   if (scheme.empty()) scheme = authority->port == http_port ? "http" : "https";
@@ -73,16 +65,15 @@ Result<ExplainedRequest> parse_explained_request(std::string_view method, std::s
   const auto port = authority->port.value_or(scheme == "http" ? http_port : https_port);
   return ExplainedRequest{{{std::move(authority->host), port},
                            to_upper(method),
-                           path.empty() ? "/" : std::string(path),
+                           url.path.empty() ? "/" : std::string(url.path),
                            websocket && to_upper(method) == "GET"},
                           scheme};
 }
 
 // With its `?`.
 std::string explained_query(const ExplainOptions& options) {
-  auto url = trim(options.second.empty() ? options.first : options.second);
-  url = url.substr(0, url.find('#'));
-  return std::string(url.substr(std::min(url.find('?'), url.size())));
+  const auto text = trim(options.second.empty() ? options.first : options.second);
+  return std::string(Url::split(text).query);
 }
 
 // Gives the request the content that its URL and `--action` tell of. A git action may come with

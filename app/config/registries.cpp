@@ -12,6 +12,7 @@
 
 #include "proxy/core/files.hpp"
 #include "proxy/core/json.hpp"
+#include "proxy/core/names/url.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/io/process.hpp"
 #include "proxy/policy/path.hpp"
@@ -115,22 +116,17 @@ Result<std::string> ask_client(std::vector<std::string> argv, const Environment&
 }
 
 // Without its login. Nothing for a URL that is not HTTP, such as `file:`.
-std::optional<std::string> plain_registry_url(std::string_view url) {
-  url = trim(url);
-  if (!url.starts_with("http://") && !url.starts_with("https://")) return std::nullopt;
-  const auto start = url.find("//") + 2;
-  const auto authority = url.substr(start, url.find('/', start) - start);
-  const auto login_length = authority.rfind('@') + 1;
-  const auto rest = url.substr(start + login_length);
-  return fmt::format("{}{}", url.substr(0, start), rest.substr(0, rest.find_first_of("?# \t\r\n")));
+std::optional<std::string> plain_registry_url(std::string_view text) {
+  const Url url = Url::split(trim(text), "/");
+  if (url.scheme != "http" && url.scheme != "https") return std::nullopt;
+  const auto plain = fmt::format("{}://{}{}", *url.scheme, url.authority, url.path);
+  return plain.substr(0, plain.find_first_of(" \t\r\n"));
 }
 
-Registry registry_at(std::string_view url) {
-  url.remove_prefix(url.find("//") + 2);
-  while (url.ends_with('/')) url.remove_suffix(1);
-  const auto host = url.substr(0, url.find('/'));
-  const auto path = url.substr(host.size());
-  return {std::string(host), path.empty() ? "" : exact_path_pattern(path)};
+Registry registry_at(std::string_view text) {
+  const Url url = Url::split(text);
+  const auto path = url.path.substr(0, url.path.find_last_not_of('/') + 1);
+  return {std::string(url.authority), path.empty() ? "" : exact_path_pattern(path)};
 }
 
 void add_apt_repository(std::string_view url, ClientSettings& settings) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "app/config/sections.hpp"
+#include "proxy/core/names/url.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/method.hpp"
 #include "proxy/policy/path.hpp"
@@ -11,16 +12,9 @@ namespace {
 // A URL that names only a host stands for that host. Any other gets the rule to write, without its
 // password or query.
 Result<HostPattern> parse_pasted_url(std::string_view text) {
-  std::string scheme = "https";
-  if (const auto mark = text.find("://"); mark != std::string_view::npos) {
-    scheme = to_lower(text.substr(0, mark));
-    text.remove_prefix(mark + 3);
-  }
-  auto authority = text.substr(0, text.find_first_of("/?#"));
-  const auto rest = text.substr(authority.size());
-  const auto at_sign = authority.rfind('@');
-  if (at_sign != std::string_view::npos) authority.remove_prefix(at_sign + 1);
-  auto host = HostPattern::parse(authority);
+  const Url url = Url::split(text);
+  const auto scheme = to_lower(url.scheme.value_or("https"));
+  auto host = HostPattern::parse(url.authority);
   if (!host) return fail("this is neither a host nor a URL; write a name such as example.com");
 
   Rule rule{*host};
@@ -29,11 +23,9 @@ Result<HostPattern> parse_pasted_url(std::string_view text) {
         "a rule takes a host, and this URL is not HTTP; write {{host: \"{}{}\", protocol: tcp}}",
         host->to_string(), host->port ? "" : ":PORT");
   }
-  if (at_sign != std::string_view::npos) {
-    return fail("a rule takes no user name or password; write {}", describe(rule));
-  }
-  if (rest.empty() || rest == "/") return host;
-  std::string path(rest.substr(0, rest.find_first_of("?#")));
+  if (url.login) return fail("a rule takes no user name or password; write {}", describe(rule));
+  if (url.is_bare()) return host;
+  std::string path(url.path);
   if (path.ends_with("/*")) path += '*';
   if (path.ends_with('/')) path += "**";
   if (path == "/**" || !check_path_pattern(path)) {

@@ -170,8 +170,7 @@ SourceSettings read_source(ConfigReader& reader, const YamlNode& node, Config& c
   if (type == nullptr) return {};
   auto types = source_type_names();
   std::erase_if(types, [&config](const std::string& name) {
-    if (config.author != ConfigAuthor::tenant) return name == "value";
-    return std::ranges::find(source_readers, name, &SourceReader::type) != source_readers.end();
+    return config.author == ConfigAuthor::tenant ? source_reads_host(name) : name == "value";
   });
   const auto& chosen = types.at(reader.choice(*type, {types.begin(), types.end()}));
   const auto* own = std::ranges::find(source_readers, chosen, &SourceReader::type);

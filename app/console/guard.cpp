@@ -18,7 +18,7 @@ bool is_console_authority(std::string_view authority) {
 
 }  // namespace
 
-ConsoleVerdict check_console_site(const RequestHead& head) {
+std::optional<OwnReply> check_console_site(const RequestHead& head) {
   const auto host = head.fields.find("Host").value_or("");
   if (!head.authority.empty() || head.fields.count("Host") != 1 || !is_console_authority(host))
     return console_problem(403, "the console answers only to its own address and to localhost");
@@ -33,7 +33,7 @@ ConsoleVerdict check_console_site(const RequestHead& head) {
   return {};
 }
 
-ConsoleVerdict check_console_token(const RequestHead& head, std::string_view token) {
+std::optional<OwnReply> check_console_token(const RequestHead& head, std::string_view token) {
   // Digests are compared, so the time taken says nothing about the token.
   const auto given = head.fields.find("Authorization").value_or("");
   if (sha256(given) == sha256(fmt::format("Bearer {}", token))) return {};

@@ -28,12 +28,12 @@ class LiveRoutes::OpenQuestions {
     return std::nullopt;
   }
 
-  Task<> send_changes(Socket& socket) {
+  Task<> send_changes(ReplyStream& page) {
     co_await within(console_connect_time, feed_->connected());
     while (true) {
       const auto sent = version_;
-      socket.send(line());
-      const auto drained = co_await socket.drain();
+      auto sending = page.send(line());
+      const auto drained = co_await sending;
       if (!drained) co_return;
       while (version_ == sent) co_await changed_;
     }
@@ -73,22 +73,23 @@ class LiveRoutes::OpenQuestions {
   Jobs jobs_;
 };
 
-Task<> LiveRoutes::stream_questions(Socket& socket) {
+Task<> LiveRoutes::stream_questions(ReplyStream& page) {
   auto questions = questions_.lock();
   if (!questions) {
     auto feed = QuestionFeed::start(state_);
     if (!feed) {
-      socket.send(write_json(to_json(feed.error().message)) + "\n");
+      auto sending = page.send(write_json(to_json(feed.error().message)) + "\n");
+      co_await sending;
       co_return;
     }
     questions = std::make_shared<OpenQuestions>(std::move(*feed));
     questions_ = questions;
   }
-  co_await race(questions->send_changes(socket), socket.hung_up());
+  co_await race(questions->send_changes(page), page.client_left());
   co_await sleep_for(console_reload_time);
 }
 
-Task<ConsoleResult> LiveRoutes::answer(std::string question_id, std::string body) const {
+Task<OwnReply> LiveRoutes::answer(std::string question_id, std::string body) const {
   const auto document = parse_json(body);
   if (!document) co_return console_problem(400, document.error().message);
   std::optional<ControlClient> process;
@@ -96,20 +97,20 @@ Task<ConsoleResult> LiveRoutes::answer(std::string question_id, std::string body
   if (!process) co_return console_problem(404, "that question is no longer open");
   const auto route = answer_route(question_id);
   auto answered = co_await process->post<json::value>(route, *document);
-  if (answered) co_return std::move(*answered);
+  if (answered) co_return console_json(*answered);
   const int status = answered.error().code == "bad_request" ? 400 : 409;
   co_return console_problem(status, answered.error().message);
 }
 
-Task<ConsoleResult> LiveRoutes::sessions() const {
+Task<OwnReply> LiveRoutes::sessions() const {
   const auto gathered = co_await gather<json::value>(state_, "/v1/sessions");
   json::object document;
   document["sessions"] = to_json(gathered.values());
   document["failures"] = to_json(gathered.failures);
-  co_return json::value(std::move(document));
+  co_return console_json(std::move(document));
 }
 
-Task<ConsoleResult> LiveRoutes::session(std::string id) const {
+Task<OwnReply> LiveRoutes::session(std::string id) const {
   const auto route = "/v1/sessions/" + percent_encode(id);
   for (const ControlClient& process : ControlClient::all(state_)) {
     auto policy = co_await process.get<json::value>(route + "/policy");
@@ -119,7 +120,7 @@ Task<ConsoleResult> LiveRoutes::session(std::string id) const {
     json::object document;
     document["policy"] = std::move(*policy);
     document["usage"] = std::move(*usage);
-    co_return json::value(std::move(document));
+    co_return console_json(std::move(document));
   }
   co_return console_problem(404, "no running Postern has that session");
 }

@@ -3,9 +3,8 @@
 
 #include <memory>
 
-#include "app/console/route.hpp"
+#include "app/console/replies.hpp"
 #include "app/state/state_directory.hpp"
-#include "proxy/io/stream.hpp"
 
 namespace postern {
 
@@ -13,13 +12,13 @@ class LiveRoutes {
  public:
   explicit LiveRoutes(StateDirectory state) : state_(std::move(state)) {}
 
-  Task<ConsoleResult> sessions() const;
+  Task<OwnReply> sessions() const;
   // Its policy, and how much of its budget it has used.
-  Task<ConsoleResult> session(std::string id) const;
-  Task<ConsoleResult> answer(std::string question_id, std::string body) const;
+  Task<OwnReply> session(std::string id) const;
+  Task<OwnReply> answer(std::string question_id, std::string body) const;
   // Sends the open questions as a line of JSON whenever they change, until the page goes. The
   // console is an approver only while one of these runs.
-  Task<> stream_questions(Socket& socket);
+  Task<> stream_questions(ReplyStream& page);
 
  private:
   class OpenQuestions;

@@ -12,23 +12,23 @@ constexpr std::size_t console_most_rows = 1000;
 constexpr std::int64_t console_most_buckets = 1000;
 
 template <class T>
-std::unexpected<ConsoleProblem> log_failure(const Result<T>& failed) {
+OwnReply log_failure(const Result<T>& failed) {
   return console_problem(500, failed.error().message);
 }
 
-std::size_t row_limit_of(const ConsoleQuery& query) {
+std::size_t row_limit_of(const UrlQuery& query) {
   const auto limit = parse_integer<std::size_t>(query.one("limit"));
   return std::clamp<std::size_t>(limit.value_or(console_default_rows), 1, console_most_rows);
 }
 
-Result<std::optional<WallTime>> time_in_query(const ConsoleQuery& query, const std::string& key) {
+Result<std::optional<WallTime>> time_in_query(const UrlQuery& query, const std::string& key) {
   const auto text = query.one(key);
   if (text.empty()) return std::nullopt;
   if (const auto time = parse_audit_time(text)) return time;
   return fail("{} takes a time, such as 2026-03-01T10:00; not '{}'", key, printable(text));
 }
 
-Result<AuditFilter> filter_in_query(const ConsoleQuery& query) {
+Result<AuditFilter> filter_in_query(const UrlQuery& query) {
   auto since = time_in_query(query, "since");
   if (!since) return pass(since);
   auto until = time_in_query(query, "until");
@@ -76,7 +76,9 @@ Result<json::array> rows_with_flows(AuditIndex& index, const std::vector<std::st
   return rows;
 }
 
-ConsoleResult log_extent_route(AuditIndex& index, const ConsoleQuery& /*query*/) {
+}  // namespace
+
+OwnReply log_extent_route(AuditIndex& index, const UrlQuery& /*query*/) {
   const auto overview = index.overview();
   if (!overview) return log_failure(overview);
   json::object document;
@@ -84,10 +86,10 @@ ConsoleResult log_extent_route(AuditIndex& index, const ConsoleQuery& /*query*/)
   document["unreadable_lines"] = overview->unreadable_lines;
   document["first"] = to_json(overview->first);
   document["last"] = to_json(overview->last);
-  return json::value(std::move(document));
+  return console_json(std::move(document));
 }
 
-ConsoleResult log_traffic_route(AuditIndex& index, const ConsoleQuery& query) {
+OwnReply log_traffic_route(AuditIndex& index, const UrlQuery& query) {
   const auto filter = filter_in_query(query);
   if (!filter) return console_problem(400, filter.error().message);
   const std::chrono::seconds width(parse_integer<std::uint32_t>(query.one("width")).value_or(0));
@@ -119,10 +121,10 @@ ConsoleResult log_traffic_route(AuditIndex& index, const ConsoleQuery& query) {
   document["totals"] = totals_document(totals);
   document["timeline"] = std::move(buckets);
   document["destinations"] = std::move(destinations);
-  return json::value(std::move(document));
+  return console_json(std::move(document));
 }
 
-ConsoleResult log_records_route(AuditIndex& index, const ConsoleQuery& query) {
+OwnReply log_records_route(AuditIndex& index, const UrlQuery& query) {
   const auto filter = filter_in_query(query);
   if (!filter) return console_problem(400, filter.error().message);
   const auto page =
@@ -133,24 +135,24 @@ ConsoleResult log_records_route(AuditIndex& index, const ConsoleQuery& query) {
   json::object document;
   document["rows"] = std::move(*rows);
   document["next"] = to_json(page->next);
-  return json::value(std::move(document));
+  return console_json(std::move(document));
 }
 
-ConsoleResult log_open_flows_route(AuditIndex& index, const ConsoleQuery& query) {
+OwnReply log_open_flows_route(AuditIndex& index, const UrlQuery& query) {
   const auto lines = index.open_flows(row_limit_of(query));
   if (!lines) return log_failure(lines);
   auto rows = rows_with_flows(index, *lines);
   if (!rows) return log_failure(rows);
-  return json::value(std::move(*rows));
+  return console_json(std::move(*rows));
 }
 
-ConsoleResult log_flow_route(AuditIndex& index, const ConsoleQuery& query) {
+OwnReply log_flow_route(AuditIndex& index, const UrlQuery& query) {
   const auto lines = index.flow(query.one("id"));
   if (!lines) return log_failure(lines);
-  return to_json(*lines);
+  return console_json(to_json(*lines));
 }
 
-ConsoleResult log_sessions_route(AuditIndex& index, const ConsoleQuery& query) {
+OwnReply log_sessions_route(AuditIndex& index, const UrlQuery& query) {
   const auto filter = filter_in_query(query);
   if (!filter) return console_problem(400, filter.error().message);
   const auto sessions = index.sessions(*filter, row_limit_of(query));
@@ -167,18 +169,7 @@ ConsoleResult log_sessions_route(AuditIndex& index, const ConsoleQuery& query) {
     row["details"] = to_json(session.details);
     rows.emplace_back(std::move(row));
   }
-  return json::value(std::move(rows));
-}
-
-}  // namespace
-
-LogRoute find_log_route(std::string_view path) {
-  static const std::map<std::string_view, LogRoute> routes{
-      {"/api/extent", log_extent_route},   {"/api/traffic", log_traffic_route},
-      {"/api/records", log_records_route}, {"/api/open-flows", log_open_flows_route},
-      {"/api/flow", log_flow_route},       {"/api/sessions", log_sessions_route}};
-  const auto found = routes.find(path);
-  return found == routes.end() ? nullptr : found->second;
+  return console_json(std::move(rows));
 }
 
 }  // namespace postern

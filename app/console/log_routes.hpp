@@ -2,14 +2,17 @@
 #pragma once
 
 #include "app/audit/index/index.hpp"
-#include "app/console/route.hpp"
+#include "app/console/replies.hpp"
+#include "proxy/core/names/url.hpp"
 
 namespace postern {
 
-// It blocks.
-using LogRoute = ConsoleResult (*)(AuditIndex& index, const ConsoleQuery& query);
-
-// Null if the path names none.
-LogRoute find_log_route(std::string_view path);
+// These block.
+OwnReply log_extent_route(AuditIndex& index, const UrlQuery& query);
+OwnReply log_traffic_route(AuditIndex& index, const UrlQuery& query);
+OwnReply log_records_route(AuditIndex& index, const UrlQuery& query);
+OwnReply log_open_flows_route(AuditIndex& index, const UrlQuery& query);
+OwnReply log_flow_route(AuditIndex& index, const UrlQuery& query);
+OwnReply log_sessions_route(AuditIndex& index, const UrlQuery& query);
 
 }  // namespace postern

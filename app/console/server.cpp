@@ -1,9 +1,12 @@
 #include "app/console/server.hpp"
 
-#include "app/api/http.hpp"
+#include <array>
+#include <mutex>
+
 #include "app/console/guard.hpp"
 #include "app/console/page_files.hpp"
 #include "proxy/core/crypto.hpp"
+#include "proxy/io/off_loop.hpp"
 
 namespace postern {
 namespace {
@@ -13,58 +16,39 @@ constexpr std::size_t console_most_clients = 256;
 constexpr std::size_t console_most_body_bytes = 4096;
 constexpr std::chrono::seconds console_request_time{10};
 
-struct ConsoleRequest {
-  RequestHead head;
-  std::string body;
-};
-
-Task<Result<ConsoleRequest>> read_console_request(Socket& socket) {
-  MessageReader<RequestHead> reader(socket);
-  auto head = co_await reader.head();
-  if (!head) co_return pass(head);
-  auto body = co_await reader.body(console_most_body_bytes);
-  if (!body) co_return pass(body);
-  co_return ConsoleRequest{std::move(*head), std::move(*body)};
-}
-
-void send_console_head(Socket& socket, int status, std::string_view type, Framing framing) {
-  ResponseHead head{.status = status, .framing = framing};
-  head.fields.add("Content-Type", type);
-  head.fields.add("Connection", "close");
-  if (status == 401) head.fields.add("WWW-Authenticate", "Bearer");
-  add_console_protections(head.fields);
-  std::string bytes;
-  write_head(head, bytes);
-  socket.send(bytes);
-}
-
-void send_console_reply(Socket& socket, int status, std::string_view type, std::string_view body) {
-  send_console_head(socket, status, type, {Framing::Kind::length, body.size()});
-  socket.send(body);
-}
-
-void send_console_problem(Socket& socket, const ConsoleProblem& problem) {
-  send_console_reply(socket, problem.status, "text/plain; charset=utf-8", problem.message + "\n");
-}
-
-void send_console_result(Socket& socket, const ConsoleResult& result) {
-  if (result) {
-    send_console_reply(socket, 200, "application/json", write_json(*result));
-  } else {
-    send_console_problem(socket, result.error());
-  }
+OwnReply console_bad_request(const Error& error) {
+  return console_problem(400, error.message);
 }
 
 }  // namespace
+
+struct ConsoleServer::Route {
+  std::string_view method;
+  std::string_view pattern;
+  Task<OwnReply> (ConsoleServer::*handler)(const Call&);
+  bool is_live = false;  // it is not there in a console that only reads the log
+};
+
+struct ConsoleServer::Log {
+  std::mutex turn;
+  std::optional<AuditIndex> index;
+};
 
 ConsoleServer::ConsoleServer(UniqueFd socket, ConsoleSources sources)
     : listener_(std::move(socket)),
       token_(random_id(console_token_length)),
       directories_(std::move(sources.directories)),
-      log_(std::move(sources.index)),
+      log_(std::make_shared<Log>()),
       chain_(directories_, std::move(sources.keys)) {
+  log_->index.emplace(std::move(sources.index));
   if (sources.state) live_.emplace(std::move(*sources.state));
   chain_.start();
+}
+
+ConsoleServer::~ConsoleServer() {
+  clients_.cancel();
+  const std::scoped_lock turn(log_->turn);
+  log_->index.reset();
 }
 
 Task<> ConsoleServer::serve() {
@@ -76,64 +60,89 @@ Task<> ConsoleServer::serve() {
 
 Task<> ConsoleServer::serve_client(UniqueFd client) {
   Socket socket(std::move(client));
-  const auto request = co_await within(console_request_time, read_console_request(socket));
-  if (!request) co_return;
-  if (*request) {
-    co_await respond(socket, (*request)->head, (*request)->body);
-  } else {
-    send_console_problem(socket, {400, request->error().message});
-  }
+  HttpService service{.bad_request = console_bad_request,
+                      .body_limit = console_most_body_bytes,
+                      .request_time = console_request_time};
+  service.answer = [&](const RequestHead& head, std::string body) {
+    return respond(socket, head, std::move(body));
+  };
+  add_console_protections(service.fields);
+  co_await serve_http1(socket, service);
   co_await socket.close_gracefully();
 }
 
-Task<> ConsoleServer::respond(Socket& socket, const RequestHead& head, const std::string& body) {
-  auto admitted = check_console_site(head);
+Task<std::optional<OwnReply>> ConsoleServer::respond(const Socket& socket, const RequestHead& head,
+                                                     std::string body) {
+  if (auto refusal = check_console_site(head)) co_return refusal;
   const bool is_get = head.method == "GET";
-  const auto file = find_page_file(head.path());
-  if (admitted && is_get && file) {
-    send_console_reply(socket, 200, file->content_type, file->text);
-    co_return;
+  if (const auto file = find_page_file(head.path()); is_get && file) {
+    co_return OwnReply{std::string(file->text), file->content_type};
   }
-  if (admitted) admitted = check_console_token(head, token_);
-  if (!admitted) {
-    send_console_problem(socket, admitted.error());
-  } else if (is_get && head.path() == "/api/questions" && live_) {
-    send_console_head(socket, 200, "application/jsonl", {Framing::Kind::until_close, 0});
-    co_await live_->stream_questions(socket);
-  } else if (is_get) {
-    // The page drops a search as soon as another key is typed.
-    const auto result = co_await unless(get(head), socket.hung_up());
-    if (result) send_console_result(socket, *result);
-  } else {
-    const auto result = co_await post(head, body);
-    send_console_result(socket, result);
-  }
+  if (auto refusal = check_console_token(head, token_)) co_return refusal;
+  auto pending = follow(head, std::move(body));
+  // The page drops a search as soon as another key is typed.
+  auto dropped = is_get ? socket.hung_up() : forever();
+  co_return co_await unless(std::move(pending), std::move(dropped));
 }
 
-Task<ConsoleResult> ConsoleServer::get(const RequestHead& head) {
-  const auto path = head.path();
-  const ConsoleQuery query(head.target);
-  if (path == "/api/about") co_return about();
-  if (path == "/api/chain") co_return chain_.document();
-  if (const LogRoute route = find_log_route(path)) co_return co_await log_.run(route, query);
-  if (live_ && path == "/api/live-sessions") co_return co_await live_->sessions();
-  if (live_ && path == "/api/live-session") co_return co_await live_->session(query.one("id"));
-  co_return console_problem(404, "there is no such route");
+// On a thread, so that a slow search delays no question.
+template <auto route>
+Task<OwnReply> ConsoleServer::search(const Call& call) {
+  const auto query = std::make_shared<const UrlQuery>(call.query);
+  auto pending =
+      off_loop<OwnReply>([log = log_, wanted = std::weak_ptr(query)]() -> Result<OwnReply> {
+        const std::scoped_lock turn(log->turn);
+        const auto asked = wanted.lock();
+        if (!asked || !log->index) return fail("the search was dropped before its turn");
+        if (auto refreshed = log->index->refresh(); !refreshed) return pass(refreshed);
+        return route(*log->index, *asked);
+      });
+  auto reply = co_await pending;
+  if (!reply) co_return console_problem(500, reply.error().message);
+  co_return std::move(*reply);
 }
 
-Task<ConsoleResult> ConsoleServer::post(const RequestHead& head, const std::string& body) {
-  if (head.method != "POST") co_return console_problem(404, "there is no such route");
-  const ConsoleQuery query(head.target);
-  if (head.path() == "/api/verify") {
-    chain_.start();
-    co_return chain_.document();
+Task<OwnReply> ConsoleServer::follow(const RequestHead& head, std::string body) {
+  static constexpr std::array routes{
+      Route{"GET", "/api/about", &ConsoleServer::about},
+      Route{"GET", "/api/chain", &ConsoleServer::chain},
+      Route{"POST", "/api/verify", &ConsoleServer::verify},
+      Route{"GET", "/api/extent", &ConsoleServer::search<log_extent_route>},
+      Route{"GET", "/api/traffic", &ConsoleServer::search<log_traffic_route>},
+      Route{"GET", "/api/records", &ConsoleServer::search<log_records_route>},
+      Route{"GET", "/api/open-flows", &ConsoleServer::search<log_open_flows_route>},
+      Route{"GET", "/api/flow", &ConsoleServer::search<log_flow_route>},
+      Route{"GET", "/api/sessions", &ConsoleServer::search<log_sessions_route>},
+      Route{"GET", "/api/live-sessions", &ConsoleServer::live_sessions, true},
+      Route{"GET", "/api/live-session", &ConsoleServer::live_session, true},
+      Route{"GET", "/api/questions", &ConsoleServer::questions, true},
+      Route{"POST", "/api/answer", &ConsoleServer::answer, true},
+  };
+  const Route* route = match_route(routes, head.method, head.path()).route;
+  if (route == nullptr || (route->is_live && !live_)) {
+    co_return console_problem(404, "there is no such route");
   }
-  if (live_ && head.path() == "/api/answer")
-    co_return co_await live_->answer(query.one("id"), body);
-  co_return console_problem(404, "there is no such route");
+  const Call call{UrlQuery(head.query()), std::move(body)};
+  auto pending = (this->*route->handler)(call);
+  co_return co_await pending;
 }
 
-json::value ConsoleServer::about() const {
+Task<OwnReply> ConsoleServer::chain(const Call& /*call*/) {
+  co_return console_json(chain_.document());
+}
+
+Task<OwnReply> ConsoleServer::verify(const Call& call) {
+  chain_.start();
+  return chain(call);
+}
+
+Task<OwnReply> ConsoleServer::questions(const Call& /*call*/) {
+  OwnReply reply{.content_type = "application/jsonl", .stream_framing = Framing::Kind::until_close};
+  reply.stream = [this](ReplyStream& page) { return live_->stream_questions(page); };
+  co_return reply;
+}
+
+Task<OwnReply> ConsoleServer::about(const Call& /*call*/) {
   json::array directories;
   for (const auto& directory : directories_) directories.push_back(to_json(directory.native()));
   json::object document;
@@ -142,7 +151,7 @@ json::value ConsoleServer::about() const {
   AuditFilter evasions;
   evasions.reasons.emplace_back("evasion");
   document["evasions"] = to_json(normalize(evasions).value_or(evasions).reasons);
-  return document;
+  co_return console_json(std::move(document));
 }
 
 }  // namespace postern

@@ -4,10 +4,9 @@
 
 #include "app/api/documents.hpp"
 #include "app/control/replies.hpp"
-#include "proxy/core/encoding.hpp"
 #include "proxy/core/limits.hpp"
+#include "proxy/core/names/url.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/wire/http/http1.hpp"
 
 namespace postern {
 namespace {
@@ -18,44 +17,24 @@ constexpr std::chrono::seconds event_reading_time{10};
 // A filter that is misspelt and ignored would give more than was asked for.
 Result<std::optional<std::string>> read_parameter(const RequestHead& head, std::string_view known) {
   std::optional<std::string> value;
-  const auto query =
-      std::string_view(head.target).substr(std::min(head.path().size() + 1, head.target.size()));
-  for (const auto pair : split(query, '&')) {
-    if (pair.empty()) continue;
-    const auto equals = std::min(pair.find('='), pair.size());
-    const std::string name = percent_decode(pair.substr(0, equals));
+  const UrlQuery query(head.query(), '+');
+  for (const auto& [name, given] : query.parameters()) {
     if (known.empty() || name != known) {
       return fail("the parameter '{}' is not known; this route takes {}", printable(name, 80),
                   known.empty() ? "none" : known);
     }
     if (value) return fail("the parameter '{}' is given twice", known);
-    value = percent_decode(pair.substr(std::min(equals + 1, pair.size())));
+    value = given.value_or("");
   }
   return value;
-}
-
-// What stands for the pattern's `{...}`, if the path fits.
-std::optional<std::string> match_route(std::string_view pattern, std::string_view path) {
-  const auto wanted = split(pattern, '/');
-  const auto given = split(path, '/');
-  if (wanted.size() != given.size()) return std::nullopt;
-  std::string name;
-  for (std::size_t at = 0; at < wanted.size(); ++at) {
-    if (wanted[at].starts_with('{')) {
-      name = percent_decode(given[at]);
-    } else if (wanted[at] != given[at]) {
-      return std::nullopt;
-    }
-  }
-  return name;
 }
 
 // Server-sent events for one client, which is subscribed for as long as this lives.
 class EventStream final : public Approver {
  public:
-  EventStream(Socket& socket, QuestionBoard& questions, SessionEvents& events,
+  EventStream(ReplyStream& client, QuestionBoard& questions, SessionEvents& events,
               QuestionBoard::Role role)
-      : socket_(socket),
+      : client_(client),
         questions_(questions),
         subscription_(events, [this](std::string_view event, const json::object& data) {
           add(event, data);
@@ -72,7 +51,7 @@ class EventStream final : public Approver {
     add("question_closed", to_json(api::QuestionClosed{id}));
   }
 
-  Task<> run() { return race(race(send_events(), client_left()), overflowed()); }
+  Task<> run() { return race(race(send_events(), client_.client_left()), overflowed()); }
 
  private:
   void add(std::string_view event, const json::value& data) {
@@ -83,19 +62,9 @@ class EventStream final : public Approver {
   Task<> send_events() {
     while (true) {
       while (unsent_.empty()) co_await added_;
-      socket_.send(chunk_start(unsent_.size()));
-      socket_.send(std::exchange(unsent_, {}));
-      socket_.send(chunk_end);
-      const auto drained = co_await within(event_reading_time, socket_.drain());
+      auto sending = client_.send(std::exchange(unsent_, {}));
+      const auto drained = co_await within(event_reading_time, std::move(sending));
       if (!drained || !*drained) co_return;
-    }
-  }
-
-  Task<> client_left() {
-    while (true) {
-      const auto received = co_await socket_.receive();
-      if (received != Received::data) co_return;
-      socket_.input().consume(socket_.input().size());
     }
   }
 
@@ -103,7 +72,7 @@ class EventStream final : public Approver {
     while (unsent_.size() <= max_unsent_event_bytes) co_await added_;
   }
 
-  Socket& socket_;
+  ReplyStream& client_;
   QuestionBoard& questions_;
   std::string unsent_;
   Signal added_;
@@ -112,14 +81,18 @@ class EventStream final : public Approver {
 
 }  // namespace
 
-ApiReply problem(int status, std::string code, std::string message) {
-  return {status, to_json(api::Problem{std::move(code), std::move(message)})};
+OwnReply json_reply(const json::value& document, int status) {
+  return {write_json(document) + "\n", "application/json", status};
+}
+
+OwnReply problem(int status, std::string code, std::string message) {
+  return json_reply(to_json(api::Problem{std::move(code), std::move(message)}), status);
 }
 
 struct ControlApi::Route {
   std::string_view method;
   std::string_view pattern;
-  Task<ApiReply> (ControlApi::*handler)(Call);
+  Task<OwnReply> (ControlApi::*handler)(Call);
   std::string_view parameter;  // of the query; no route takes more than one
 
   bool opens_at_once() const { return pattern.ends_with("/thaw") || pattern.ends_with("/answer"); }
@@ -136,7 +109,7 @@ ControlApi::ControlApi(Sessions& sessions, QuestionBoard& questions,
       rotation_(rotation),
       mode_(mode == ProcessMode::run ? "run" : "serve") {}
 
-Task<ApiReply> ControlApi::handle(const ApiRequest& request) {
+Task<OwnReply> ControlApi::handle(const ApiRequest& request) {
   static constexpr std::array routes{
       Route{"GET", "/v1/health", &ControlApi::health},
       Route{"GET", "/v1/ca", &ControlApi::show_ca},
@@ -167,23 +140,19 @@ Task<ApiReply> ControlApi::handle(const ApiRequest& request) {
       Route{"POST", "/v1/approvals/reload", &ControlApi::reload_approvals},
       Route{"POST", "/v1/credentials/{credential}/revoke", &ControlApi::revoke_credential},
   };
-  std::vector<std::string> methods;
-  for (const Route& route : routes) {
-    auto name = match_route(route.pattern, request.head.path());
-    if (!name) continue;
-    if (route.method == request.head.method) co_return co_await follow(route, request, *name);
-    methods.emplace_back(route.method);
-  }
-  if (methods.empty()) {
+  const auto match = match_route(routes, request.head.method, request.head.path());
+  if (match.route != nullptr) co_return co_await follow(*match.route, request, match.name);
+  if (match.methods.empty()) {
     co_return problem(404, "no_such_route",
                       fmt::format("there is no route {}", printable(request.head.path())));
   }
-  auto reply = problem(405, "method_not_allowed", "this route takes " + join(methods, " or "));
-  reply.allowed_methods = join(methods, ", ");
+  auto reply =
+      problem(405, "method_not_allowed", "this route takes " + join(match.methods, " or "));
+  reply.fields.add("Allow", join(match.methods, ", "));
   co_return reply;
 }
 
-Task<ApiReply> ControlApi::follow(const Route& route, const ApiRequest& request, std::string name) {
+Task<OwnReply> ControlApi::follow(const Route& route, const ApiRequest& request, std::string name) {
   // Its client has reported a failure.
   if (request.abandoned && route.opens_at_once()) co_return problem(409, "failed", "nobody waits");
   auto parameter = read_parameter(request.head, route.parameter);
@@ -217,34 +186,29 @@ Task<ApiReply> ControlApi::follow(const Route& route, const ApiRequest& request,
   co_return co_await pending;
 }
 
-Task<> ControlApi::stream_events(Socket& socket, QuestionBoard::Role role) {
-  ResponseHead head{.status = 200, .framing = {Framing::Kind::streamed}};
-  head.fields.add("Content-Type", "text/event-stream");
-  head.fields.add("Connection", "close");
-  std::string bytes;
-  write_head(head, bytes);
-  socket.send(bytes);
-  EventStream stream(socket, questions_, sessions_.table.events(), role);
+Task<> ControlApi::stream_events(ReplyStream& client, QuestionBoard::Role role) {
+  EventStream stream(client, questions_, sessions_.table.events(), role);
   co_await stream.run();
 }
 
-Task<ApiReply> ControlApi::health(Call /*call*/) {
+Task<OwnReply> ControlApi::health(Call /*call*/) {
   co_return ok(api::Health{sessions_.table.is_closing() ? "draining" : "ok", POSTERN_VERSION, mode_,
                            ::getpid()});
 }
 
-Task<ApiReply> ControlApi::events(Call call) {
+Task<OwnReply> ControlApi::events(Call call) {
   const std::string approver = call.parameter.value_or("false");
   if (approver != "true" && approver != "false") {
     co_return problem(400, "bad_request", "approver: expected true or false");
   }
-  ApiReply reply{200};
-  reply.stream_as =
+  const auto role =
       approver == "true" ? QuestionBoard::Role::approver : QuestionBoard::Role::observer;
+  OwnReply reply{.content_type = "text/event-stream"};
+  reply.stream = [this, role](ReplyStream& client) { return stream_events(client, role); };
   co_return reply;
 }
 
-Task<ApiReply> ControlApi::revoke_credential(Call call) {
+Task<OwnReply> ControlApi::revoke_credential(Call call) {
   const auto given =
       read_document<api::RevocationScope>(call.request.body.empty() ? "{}" : call.request.body);
   if (!given) co_return bad_request(given.error());
@@ -261,14 +225,14 @@ Task<ApiReply> ControlApi::revoke_credential(Call call) {
   co_return ok(api::CredentialRevoked{revoked->sessions, revoked->issuer_failure});
 }
 
-Task<ApiReply> ControlApi::list_questions(Call /*call*/) {
+Task<OwnReply> ControlApi::list_questions(Call /*call*/) {
   std::vector<api::Question> documents;
   documents.reserve(questions_.open().size());
   for (const Question& question : questions_.open()) documents.push_back(document_of(question));
   co_return ok(documents);
 }
 
-Task<ApiReply> ControlApi::answer_question(Call call) {
+Task<OwnReply> ControlApi::answer_question(Call call) {
   const auto given = read_document<api::Answer>(call.request.body);
   if (!given) co_return problem(400, "bad_request", given.error().message);
   const auto meant = understand(*given);
@@ -282,7 +246,7 @@ Task<ApiReply> ControlApi::answer_question(Call call) {
   co_return ok(document);
 }
 
-Task<ApiReply> ControlApi::reload_approvals(Call /*call*/) {
+Task<OwnReply> ControlApi::reload_approvals(Call /*call*/) {
   const auto reloaded = co_await sessions_.policies.reload_saved_answers();
   if (!reloaded) co_return problem(500, "failed", reloaded.error().message);
   co_return ok(Done{});

@@ -6,27 +6,19 @@
 #include "app/sessions/ca_rotation.hpp"
 #include "app/sessions/session_environment.hpp"
 #include "app/sessions/sessions.hpp"
-#include "proxy/io/stream.hpp"
-#include "proxy/wire/http/message.hpp"
+#include "proxy/net/http/server.hpp"
 
 namespace postern {
 
 struct ApiRequest {
-  RequestHead head;
+  const RequestHead& head;
   std::string body;
   uid_t user;
   bool abandoned = false;  // its client has given up, as it does on a suspended process
 };
 
-struct ApiReply {
-  int status;
-  json::value body;
-  std::string allowed_methods;                   // with 405
-  std::optional<QuestionBoard::Role> stream_as;  // the connection becomes an event stream instead
-  std::optional<std::string> text;               // in place of the JSON body
-};
-
-ApiReply problem(int status, std::string code, std::string message);
+OwnReply json_reply(const json::value& document, int status = 200);
+OwnReply problem(int status, std::string code, std::string message);
 
 class ControlApi {
  public:
@@ -37,11 +29,9 @@ class ControlApi {
   // It must outlive this.
   void report_on(const NodeStatus& node) { node_ = &node; }
 
-  Task<ApiReply> handle(const ApiRequest& request);
+  Task<OwnReply> handle(const ApiRequest& request);
   // For the metrics port.
-  Task<ApiReply> handle_public(const ApiRequest& request);
-  // Finishes when the client leaves or falls too far behind.
-  Task<> stream_events(Socket& socket, QuestionBoard::Role role);
+  Task<OwnReply> handle_public(const ApiRequest& request);
 
  private:
   // A request that has found its route, and the session or question that its path names.
@@ -54,32 +44,34 @@ class ControlApi {
     const Error* failure = nullptr;        // of a session that has not come back
   };
   struct Route;
-  Task<ApiReply> follow(const Route& route, const ApiRequest& request, std::string name);
+  Task<OwnReply> follow(const Route& route, const ApiRequest& request, std::string name);
+  // Finishes when the client leaves or falls too far behind.
+  Task<> stream_events(ReplyStream& client, QuestionBoard::Role role);
 
-  Task<ApiReply> health(Call call);
-  Task<ApiReply> show_ca(Call call);
-  Task<ApiReply> rotate_ca(Call call);
-  Task<ApiReply> show_metrics(Call call);
-  Task<ApiReply> show_usage(Call call);
-  Task<ApiReply> show_export(Call call);
-  Task<ApiReply> freeze_or_thaw(Call call);
-  Task<ApiReply> events(Call call);
-  Task<ApiReply> list_sessions(Call call);
-  Task<ApiReply> create_session(Call call);
-  Task<ApiReply> update_policy(Call call);
-  Task<ApiReply> show_session(Call call);
-  Task<ApiReply> end_session(Call call);
-  Task<ApiReply> show_policy(Call call);
-  Task<ApiReply> show_environment(Call call);
-  Task<ApiReply> add_rule(Call call);
-  Task<ApiReply> forget_rule(Call call);
-  Task<ApiReply> list_tenant_credentials(Call call);
-  Task<ApiReply> put_tenant_credential(Call call);
-  Task<ApiReply> remove_tenant_credential(Call call);
-  Task<ApiReply> list_questions(Call call);
-  Task<ApiReply> answer_question(Call call);
-  Task<ApiReply> reload_approvals(Call call);
-  Task<ApiReply> revoke_credential(Call call);
+  Task<OwnReply> health(Call call);
+  Task<OwnReply> show_ca(Call call);
+  Task<OwnReply> rotate_ca(Call call);
+  Task<OwnReply> show_metrics(Call call);
+  Task<OwnReply> show_usage(Call call);
+  Task<OwnReply> show_export(Call call);
+  Task<OwnReply> freeze_or_thaw(Call call);
+  Task<OwnReply> events(Call call);
+  Task<OwnReply> list_sessions(Call call);
+  Task<OwnReply> create_session(Call call);
+  Task<OwnReply> update_policy(Call call);
+  Task<OwnReply> show_session(Call call);
+  Task<OwnReply> end_session(Call call);
+  Task<OwnReply> show_policy(Call call);
+  Task<OwnReply> show_environment(Call call);
+  Task<OwnReply> add_rule(Call call);
+  Task<OwnReply> forget_rule(Call call);
+  Task<OwnReply> list_tenant_credentials(Call call);
+  Task<OwnReply> put_tenant_credential(Call call);
+  Task<OwnReply> remove_tenant_credential(Call call);
+  Task<OwnReply> list_questions(Call call);
+  Task<OwnReply> answer_question(Call call);
+  Task<OwnReply> reload_approvals(Call call);
+  Task<OwnReply> revoke_credential(Call call);
 
   Sessions& sessions_;
   QuestionBoard& questions_;

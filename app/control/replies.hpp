@@ -7,11 +7,11 @@
 namespace postern {
 
 template <class Document>
-ApiReply ok(const Document& document) {
-  return {200, to_json(document)};
+OwnReply ok(const Document& document) {
+  return json_reply(to_json(document));
 }
 
-inline ApiReply bad_request(const Error& error) {
+inline OwnReply bad_request(const Error& error) {
   return problem(400, "bad_request", error.message);
 }
 

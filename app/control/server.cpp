@@ -8,12 +8,14 @@
 #include <algorithm>
 
 #include "app/api/client.hpp"
-#include "app/api/http.hpp"
+#include "app/api/socket.hpp"
 #include "app/children/children.hpp"
+#include "app/control/replies.hpp"
 #include "app/exits/host_exit.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/net/http/http1_client.hpp"
 
 namespace postern {
 namespace {
@@ -23,25 +25,9 @@ constexpr std::size_t max_public_clients = 64;
 constexpr std::chrono::seconds public_client_time{10};
 constexpr std::size_t max_body_bytes = 8192 * limits::kib;  // an export with every name fits
 
-void send_reply(Socket& socket, const ApiReply& reply, bool keep_alive, bool with_body = true) {
-  const std::string body = reply.text ? *reply.text : write_json(reply.body) + "\n";
-  ResponseHead head{.status = reply.status, .framing = {Framing::Kind::length, body.size()}};
-  head.fields.add("Content-Type", reply.text ? "text/plain; version=0.0.4" : "application/json");
-  if (!reply.allowed_methods.empty()) head.fields.add("Allow", reply.allowed_methods);
-  if (!keep_alive) head.fields.add("Connection", "close");
-  std::string bytes;
-  write_head(head, bytes);
-  socket.send(with_body ? bytes + body : bytes);
-}
-
-Task<Result<ApiRequest>> read_request(Socket& socket, uid_t user, std::size_t body_limit) {
-  MessageReader<RequestHead> reader(socket);
-  auto head = co_await reader.head();
-  if (!head) co_return pass(head);
-  auto body = co_await reader.body(body_limit);
-  if (!body) co_return pass(body);
+bool has_hung_up(const Socket& socket) {
   pollfd hang_up{.fd = socket.fd()};
-  co_return ApiRequest{std::move(*head), std::move(*body), user, ::poll(&hang_up, 1, 0) > 0};
+  return ::poll(&hang_up, 1, 0) > 0;
 }
 
 Result<gid_t> find_group(const std::string& name) {
@@ -148,45 +134,35 @@ Task<> ControlServer::converse(UniqueFd client, Waiting& waiting) {
   const auto user = peer_user(client.get());
   const bool in_group = audience_.group && peer_has_group(client.get(), *audience_.group);
   Socket socket(std::move(client));
+  HttpService service{.bad_request = bad_request,
+                      .body_limit = audience_.is_public ? 0 : max_body_bytes,
+                      .request_time = limits::head_time,
+                      .keeps_alive = !audience_.is_public};
+  service.answer = [&](const RequestHead& head, std::string body) {
+    return answer({head, std::move(body), user.value_or(0), has_hung_up(socket)}, waiting);
+  };
   if (audience_.is_public) {
-    co_await within(public_client_time, serve_request(socket, user.value_or(0), waiting));
+    co_await within(public_client_time, serve_http1(socket, service));
   } else if (user && (*user == ::geteuid() || in_group)) {
-    bool open = true;
-    while (open) open = co_await serve_request(socket, *user, waiting);
+    co_await serve_http1(socket, service);
   } else {
-    send_reply(socket, problem(403, "forbidden", "this user may not use this socket"), false);
+    Http1ClientExchange unread(socket);
+    send_reply(unread, problem(403, "forbidden", "this user may not use this socket"));
   }
+  // It has left, or takes nothing of what is still to send.
+  if (waiting.is_streaming) waiting.dismiss();
   co_await socket.close_gracefully();
 }
 
-Task<bool> ControlServer::serve_request(Socket& socket, uid_t user, Waiting& waiting) {
-  if (socket.input().empty()) {
-    const auto received = co_await within(limits::client_idle_time, socket.receive());
-    if (!received || *received != Received::data) co_return false;
-  }
-  const std::size_t body_limit = audience_.is_public ? 0 : max_body_bytes;
-  const auto request = co_await within(limits::head_time, read_request(socket, user, body_limit));
-  if (!request) co_return false;
-  if (!*request) {
-    send_reply(socket, problem(400, "bad_request", request->error().message), false);
-    co_return false;
-  }
+Task<std::optional<OwnReply>> ControlServer::answer(ApiRequest request, Waiting& waiting) {
   // A change must not be cancelled halfway.
-  if (waiting.is_dismissed) co_return false;
+  if (waiting.is_dismissed) co_return std::nullopt;
   waiting.unlink();
-  const RequestHead& head = (*request)->head;
-  auto pending = audience_.is_public ? api_.handle_public(**request) : api_.handle(**request);
-  const ApiReply reply = co_await pending;
-  wait_in(reply.stream_as ? streaming_ : idle_, waiting);
-  if (reply.stream_as) {
-    co_await api_.stream_events(socket, *reply.stream_as);
-    waiting.dismiss();  // it has left, or takes nothing of what is still to send
-    co_return false;
-  }
-  const bool keep_alive = !audience_.is_public && keeps_alive(head.version, head.fields);
-  send_reply(socket, reply, keep_alive, head.method != "HEAD");
-  const auto drained = co_await socket.drain();
-  co_return drained.has_value() && keep_alive;
+  auto pending = audience_.is_public ? api_.handle_public(request) : api_.handle(request);
+  OwnReply reply = co_await pending;
+  waiting.is_streaming = static_cast<bool>(reply.stream);
+  wait_in(waiting.is_streaming ? streaming_ : idle_, waiting);
+  co_return std::move(reply);
 }
 
 }  // namespace postern

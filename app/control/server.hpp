@@ -32,6 +32,7 @@ class ControlServer {
   // A client that is waited for, and that gives way when there are too many.
   struct Waiting : detail::ListHook {
     bool is_dismissed = false;
+    bool is_streaming = false;
     Signal dismissed;
 
     void dismiss();
@@ -41,8 +42,7 @@ class ControlServer {
   Task<> accept_clients();
   Task<> serve(UniqueFd client);
   Task<> converse(UniqueFd client, Waiting& waiting);
-  // Says whether the connection may carry another request.
-  Task<bool> serve_request(Socket& socket, uid_t user, Waiting& waiting);
+  Task<std::optional<OwnReply>> answer(ApiRequest request, Waiting& waiting);
   void wait_in(detail::HookList<Waiting>& queue, Waiting& waiting);
 
   Listener listener_;

@@ -120,7 +120,7 @@ Result<> check_plain_name(std::string_view what, std::string_view name, std::str
       printable(name, max_name_bytes), what, max_name_bytes, marks);
 }
 
-Task<ApiReply> ControlApi::create_session(Call call) {
+Task<OwnReply> ControlApi::create_session(Call call) {
   if (mode_ != "serve")
     co_return problem(409, "not_a_daemon", "only 'postern serve' makes sessions");
   auto given = read_document<api::NewSession>(call.request.body);
@@ -157,7 +157,7 @@ Task<ApiReply> ControlApi::create_session(Call call) {
   co_return ok(document_of(sessions_.table.open().at(opened->id), mode_));
 }
 
-Task<ApiReply> ControlApi::update_policy(Call call) {
+Task<OwnReply> ControlApi::update_policy(Call call) {
   const auto given = read_document<api::NewPolicy>(call.request.body);
   if (!given) co_return bad_request(given.error());
   auto policy = policy_text_of(given->policy, given->policy_source);
@@ -171,7 +171,7 @@ Task<ApiReply> ControlApi::update_policy(Call call) {
   co_return ok(api::PolicyUpdated{*number});
 }
 
-Task<ApiReply> ControlApi::list_sessions(Call call) {
+Task<OwnReply> ControlApi::list_sessions(Call call) {
   if (call.parameter == "") co_return problem(400, "bad_request", "tenant: it is empty");
   std::vector<api::Session> documents;
   const auto add = [&](const SupervisedSession& session, const Error* failure) {
@@ -183,17 +183,17 @@ Task<ApiReply> ControlApi::list_sessions(Call call) {
   co_return ok(documents);
 }
 
-Task<ApiReply> ControlApi::show_session(Call call) {
+Task<OwnReply> ControlApi::show_session(Call call) {
   co_return ok(document_of(*call.session, mode_, call.failure));
 }
 
-Task<ApiReply> ControlApi::end_session(Call call) {
+Task<OwnReply> ControlApi::end_session(Call call) {
   const auto summary = co_await sessions_.ending.end(call.session->id);
   if (!summary) co_return problem(500, "failed", summary.error().message);
   co_return ok(api::SessionEnded{summary->allowed, summary->refused});
 }
 
-Task<ApiReply> ControlApi::show_policy(Call call) {
+Task<OwnReply> ControlApi::show_policy(Call call) {
   const PolicySettings policy = sessions_.provisions.terms_of(*call.session).policy();
   co_return ok(api::Policy{
       .number = call.session->policy_number,
@@ -211,14 +211,14 @@ Task<ApiReply> ControlApi::show_policy(Call call) {
   });
 }
 
-Task<ApiReply> ControlApi::show_environment(Call call) {
+Task<OwnReply> ControlApi::show_environment(Call call) {
   const auto variables =
       environments_.variables(*call.session, sessions_.provisions.config_for(call.session->tenant));
   if (!variables) co_return problem(500, "failed", variables.error().message);
   co_return ok(*variables);
 }
 
-Task<ApiReply> ControlApi::add_rule(Call call) {
+Task<OwnReply> ControlApi::add_rule(Call call) {
   const auto given = read_document<api::NewRule>(call.request.body);
   if (!given) co_return problem(400, "bad_request", given.error().message);
   if (given->list != "allow" && given->list != "deny") {
@@ -238,7 +238,7 @@ Task<ApiReply> ControlApi::add_rule(Call call) {
   co_return ok(api::RuleAdded{describe(*rule), *number});
 }
 
-Task<ApiReply> ControlApi::forget_rule(Call call) {
+Task<OwnReply> ControlApi::forget_rule(Call call) {
   const auto given = read_document<api::RuleToForget>(call.request.body);
   if (!given) co_return bad_request(given.error());
   auto rule = parse_rule_for(RuleList::deny, given->rule, "session forget");

@@ -29,7 +29,7 @@ api::TenantCredential tenant_credential_document(const CredentialConfig& credent
 
 }  // namespace
 
-Task<ApiReply> ControlApi::list_tenant_credentials(Call call) {
+Task<OwnReply> ControlApi::list_tenant_credentials(Call call) {
   const auto path = read_tenant_path(call.request);
   if (!path) co_return bad_request(path.error());
   std::vector<api::TenantCredential> documents;
@@ -39,7 +39,7 @@ Task<ApiReply> ControlApi::list_tenant_credentials(Call call) {
   co_return ok(documents);
 }
 
-Task<ApiReply> ControlApi::put_tenant_credential(Call call) {
+Task<OwnReply> ControlApi::put_tenant_credential(Call call) {
   if (mode_ != "serve") co_return problem(409, "not_a_daemon", "only 'postern serve' has tenants");
   const auto path = read_tenant_path(call.request);
   if (!path) co_return bad_request(path.error());
@@ -52,7 +52,7 @@ Task<ApiReply> ControlApi::put_tenant_credential(Call call) {
   co_return ok(tenant_credential_document(*credential));
 }
 
-Task<ApiReply> ControlApi::remove_tenant_credential(Call call) {
+Task<OwnReply> ControlApi::remove_tenant_credential(Call call) {
   const auto path = read_tenant_path(call.request);
   if (!path) co_return bad_request(path.error());
   if (!sessions_.provisions.tenants.of(path->tenant).contains(path->credential)) {

@@ -7,8 +7,13 @@
 #include "proxy/core/text.hpp"
 
 namespace postern {
+namespace {
 
-Task<ApiReply> ControlApi::handle_public(const ApiRequest& request) {
+constexpr std::string_view metrics_text = "text/plain; version=0.0.4";
+
+}  // namespace
+
+Task<OwnReply> ControlApi::handle_public(const ApiRequest& request) {
   const auto path = request.head.path();
   const bool is_known = path == "/metrics" || path == "/health" || path == "/ready";
   if (request.head.method != "GET" || !is_known) {
@@ -17,19 +22,19 @@ Task<ApiReply> ControlApi::handle_public(const ApiRequest& request) {
   const Call call{request};
   if (path == "/metrics") co_return co_await show_metrics(call);
   if (path == "/ready" && node_ != nullptr && !node_->ready) {
-    co_return ApiReply{.status = 503, .text = "the node's pods have not been listed\n"};
+    co_return OwnReply{"the node's pods have not been listed\n", metrics_text, 503};
   }
   const bool draining = sessions_.table.is_closing();
-  co_return ApiReply{.status = draining ? 503 : 200, .text = draining ? "draining\n" : "ok\n"};
+  co_return OwnReply{draining ? "draining\n" : "ok\n", metrics_text, draining ? 503 : 200};
 }
 
-Task<ApiReply> ControlApi::show_metrics(Call /*call*/) {
+Task<OwnReply> ControlApi::show_metrics(Call /*call*/) {
   auto text = co_await metrics_.render(node_);
   if (!text) co_return problem(500, "failed", text.error().message);
-  co_return ApiReply{.status = 200, .text = std::move(*text)};
+  co_return OwnReply{std::move(*text), metrics_text};
 }
 
-Task<ApiReply> ControlApi::show_ca(Call /*call*/) {
+Task<OwnReply> ControlApi::show_ca(Call /*call*/) {
   api::Ca document{environments_.ca_pem()};
   if (rotation_ != nullptr) {
     if (const auto time = rotation_->switch_at()) document.switch_at = format_time(*time);
@@ -37,7 +42,7 @@ Task<ApiReply> ControlApi::show_ca(Call /*call*/) {
   co_return ok(document);
 }
 
-Task<ApiReply> ControlApi::rotate_ca(Call call) {
+Task<OwnReply> ControlApi::rotate_ca(Call call) {
   if (rotation_ == nullptr) {
     co_return problem(409, "not_rotated",
                       "only the daemon's own CA is rotated; for one that the config names, change "
@@ -53,7 +58,7 @@ Task<ApiReply> ControlApi::rotate_ca(Call call) {
   co_return co_await show_ca(call);
 }
 
-Task<ApiReply> ControlApi::show_usage(Call call) {
+Task<OwnReply> ControlApi::show_usage(Call call) {
   const ReportUsage message{call.session->id};
   const auto used = co_await sessions_.proxy.of(call.session->id).call(message);
   if (!used) co_return problem(500, "failed", used.error().message);
@@ -61,13 +66,13 @@ Task<ApiReply> ControlApi::show_usage(Call call) {
                           used->flows, used->decisions});
 }
 
-Task<ApiReply> ControlApi::show_export(Call call) {
+Task<OwnReply> ControlApi::show_export(Call call) {
   const auto document = co_await export_session(sessions_, call.session->id);
   if (!document) co_return problem(500, "failed", document.error().message);
   co_return ok(*document);
 }
 
-Task<ApiReply> ControlApi::freeze_or_thaw(Call call) {
+Task<OwnReply> ControlApi::freeze_or_thaw(Call call) {
   const bool frozen = call.request.head.path().ends_with("/freeze");
   std::vector<std::string> ids;
   api::SessionNames document;

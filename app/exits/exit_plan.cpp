@@ -6,6 +6,7 @@
 #include "app/exits/host_exit.hpp"
 #include "app/exits/namespace_exit.hpp"
 #include "app/exits/vsock_exit.hpp"
+#include "proxy/core/names/url.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -51,9 +52,11 @@ Result<> check_exit_plan(const ExitPlan& plan) {
     }
   }
   if (plan.password && plan.password->secret.reveal().empty()) return fail("the password is empty");
-  if (plan.proxy_url && (!plan.proxy_url->starts_with("http://") || plan.proxy_url->contains('@') ||
-                         printable(*plan.proxy_url) != *plan.proxy_url)) {
-    return fail("--proxy-url must look like http://HOST:PORT");
+  if (const auto& text = plan.proxy_url) {
+    const Url url = Url::split(*text, "");
+    if (url.scheme != "http" || url.login || printable(*text) != *text) {
+      return fail("--proxy-url must look like http://HOST:PORT");
+    }
   }
   return (*type)->check(plan);
 }

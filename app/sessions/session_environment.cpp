@@ -5,8 +5,8 @@
 #include <map>
 
 #include "proxy/core/crypto.hpp"
-#include "proxy/core/encoding.hpp"
 #include "proxy/core/files.hpp"
+#include "proxy/core/names/url.hpp"
 #include "sandbox-glue/network/sandbox_network.hpp"
 #include "sandbox-glue/trust/java_store.hpp"
 #include "sandbox-glue/trust/nss_store.hpp"
@@ -27,10 +27,8 @@ Result<> publish_trust_file(const std::filesystem::path& path, const std::string
 
 std::string with_password(const std::string& url, std::string_view user,
                           std::string_view password) {
-  constexpr std::string_view scheme = "http://";
-  if (!url.starts_with(scheme)) return url;
-  return fmt::format("{}{}:{}@{}", scheme, user, percent_encode(password),
-                     url.substr(scheme.size()));
+  const Url parts = Url::split(url);
+  return parts.scheme == "http" ? parts.with_login(user, password) : url;
 }
 
 std::string url_with_password(const SupervisedSession& session) {

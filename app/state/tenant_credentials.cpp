@@ -32,7 +32,7 @@ std::string tenant_seal_purpose(std::string_view tenant, std::string_view name) 
 
 Result<> check_needs_no_host_state(const SourceSettings& source) {
   // The reader refuses these too, but only where they are spelt out.
-  if (source.type == "env" || source.type == "file" || source.type == "command") {
+  if (source_reads_host(source.type)) {
     return fail("a tenant's source can't be of type {}", source.type);
   }
   if (source.type == "jwt" && !has_key(source, "private_key")) {

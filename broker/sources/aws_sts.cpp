@@ -157,6 +157,10 @@ SourceCheck check_aws_sts(const SourceSettings& settings) {
   return {};
 }
 
+std::string aws_sts_lifetime(const SourceSettings& settings) {
+  return minted_for(settings, shortest_role_session);
+}
+
 constexpr std::array aws_sts_keys{
     SourceKey{"role_arn", KeyKind::text, true},
     SourceKey{"region", KeyKind::text},
@@ -179,6 +183,7 @@ constexpr std::array aws_sts_keys{
 
 }  // namespace
 
-const SourceType aws_sts_type{"aws_sts", aws_sts_keys, make_as<AwsStsSource>, check_aws_sts};
+const SourceType aws_sts_type{"aws_sts", aws_sts_keys, make_as<AwsStsSource>, check_aws_sts,
+                              aws_sts_lifetime};
 
 }  // namespace postern

@@ -125,10 +125,18 @@ class CommandSource final : public Source {
   std::vector<std::string> argv_ = list_at(settings(), "argv");
 };
 
+std::string command_lifetime(const SourceSettings& /*settings*/) {
+  return "a command's value, not revoked";
+}
+
 constexpr std::array command_keys{SourceKey{"argv", KeyKind::list, true}};
 
 }  // namespace
 
-const SourceType command_type{"command", command_keys, make_as<CommandSource>};
+const SourceType command_type{.name = "command",
+                              .keys = command_keys,
+                              .make = make_as<CommandSource>,
+                              .lifetime = command_lifetime,
+                              .reads_host = true};
 
 }  // namespace postern

@@ -42,6 +42,7 @@ constexpr std::array env_keys{SourceKey{"name", KeyKind::text, true}};
 
 }  // namespace
 
-const SourceType env_type{"env", env_keys, make_as<EnvSource>};
+const SourceType env_type{
+    .name = "env", .keys = env_keys, .make = make_as<EnvSource>, .reads_host = true};
 
 }  // namespace postern

@@ -66,6 +66,7 @@ constexpr std::array file_keys{SourceKey{"path", KeyKind::path, true},
 
 }  // namespace
 
-const SourceType file_type{"file", file_keys, make_as<FileSource>};
+const SourceType file_type{
+    .name = "file", .keys = file_keys, .make = make_as<FileSource>, .reads_host = true};
 
 }  // namespace postern

@@ -142,6 +142,10 @@ SourceCheck check_github_app(const SourceSettings& settings) {
       "", "a source of type github_app needs `installation_id`, or `repositories` as OWNER/NAME");
 }
 
+std::string github_app_lifetime(const SourceSettings& /*settings*/) {
+  return "minted for 1h at a time, revoked at the end";
+}
+
 constexpr std::array github_app_keys{
     SourceKey{"api_url", KeyKind::url},
     SourceKey{"app_id", KeyKind::text, true},
@@ -155,6 +159,6 @@ constexpr std::array github_app_keys{
 }  // namespace
 
 const SourceType github_app_type{"github_app", github_app_keys, make_as<GithubAppSource>,
-                                 check_github_app};
+                                 check_github_app, github_app_lifetime};
 
 }  // namespace postern

@@ -55,6 +55,10 @@ class GoogleSource final : public Source {
   std::string scope_ = join(list_at(settings(), "scopes"), " ");
 };
 
+std::string google_lifetime(const SourceSettings& settings) {
+  return minted_for(settings, std::chrono::hours(1));
+}
+
 constexpr std::array google_keys{
     SourceKey{"key", KeyKind::source, true}, SourceKey{"scopes", KeyKind::list, true},
     SourceKey{"subject", KeyKind::text},     SourceKey{"token_url", KeyKind::url},
@@ -63,6 +67,9 @@ constexpr std::array google_keys{
 
 }  // namespace
 
-const SourceType google_type{"google", google_keys, make_as<GoogleSource>};
+const SourceType google_type{.name = "google",
+                             .keys = google_keys,
+                             .make = make_as<GoogleSource>,
+                             .lifetime = google_lifetime};
 
 }  // namespace postern

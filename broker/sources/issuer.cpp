@@ -8,6 +8,7 @@
 
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/files.hpp"
+#include "proxy/core/names/url.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -57,13 +58,10 @@ json::value read_issuer_document(const HttpReply& reply) {
   if (auto parsed = parse_json(reply.body)) return std::move(*parsed);
   const auto type = reply.head.fields.find("Content-Type").value_or("");
   if (!type.starts_with("application/x-www-form-urlencoded")) return nullptr;
-  std::string form = reply.body;
-  std::ranges::replace(form, '+', ' ');
+  const UrlQuery form(trim(reply.body));
   json::object pairs;
-  for (const auto pair : split(trim(form), '&')) {
-    const auto at = pair.find('=');
-    if (at != pair.npos)
-      pairs[percent_decode(pair.substr(0, at))] = percent_decode(pair.substr(at + 1));
+  for (const auto& [name, value] : form.parameters()) {
+    if (value) pairs[name] = *value;
   }
   return pairs;
 }

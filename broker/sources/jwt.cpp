@@ -120,6 +120,10 @@ SourceCheck check_jwt(const SourceSettings& settings) {
   return {};
 }
 
+std::string jwt_lifetime(const SourceSettings& settings) {
+  return minted_for(settings, usual_jwt_life);
+}
+
 constexpr std::array jwt_keys{
     SourceKey{"issuer", KeyKind::text, true},
     SourceKey{"audience", KeyKind::text, true},
@@ -133,7 +137,7 @@ constexpr std::array jwt_keys{
 
 }  // namespace
 
-const SourceType jwt_type{"jwt", jwt_keys, make_as<JwtSource>, check_jwt};
+const SourceType jwt_type{"jwt", jwt_keys, make_as<JwtSource>, check_jwt, jwt_lifetime};
 
 Task<Result<IssuerDocuments>> issuer_documents(SourceSettings settings, SourceContext& context,
                                                Mint& mint) {

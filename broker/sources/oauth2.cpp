@@ -138,6 +138,11 @@ class Oauth2Source final : public Source {
   std::string scope_ = join(list_at(settings(), "scopes"), " ");
 };
 
+std::string oauth2_lifetime(const SourceSettings& settings) {
+  return fmt::format("minted for as long as its issuer says, {}",
+                     has_key(settings, "revoke_url") ? "revoked at the end" : "not revoked");
+}
+
 constexpr std::array oauth2_keys{
     SourceKey{"grant", KeyKind::text, false,
               "client_credentials refresh_token jwt_bearer token_exchange"},
@@ -194,6 +199,7 @@ SourceCheck check_oauth2(const SourceSettings& settings) {
 
 }  // namespace
 
-const SourceType oauth2_type{"oauth2", oauth2_keys, make_as<Oauth2Source>, check_oauth2};
+const SourceType oauth2_type{"oauth2", oauth2_keys, make_as<Oauth2Source>, check_oauth2,
+                             oauth2_lifetime};
 
 }  // namespace postern

@@ -72,6 +72,12 @@ Result<std::shared_ptr<Source>> make_source(const SourceSettings& settings,
   return find_source_type(settings.type)->make(settings, context);
 }
 
+std::string minted_for(const SourceSettings& settings, std::chrono::seconds usual) {
+  const auto given = parse_integer<std::int64_t>(text_at(settings, "lifetime"));
+  return fmt::format("minted for {} at a time, not revocable",
+                     duration_in_words(std::chrono::seconds(given.value_or(usual.count()))));
+}
+
 SourceCheck check_goes_with(const SourceSettings& settings, std::string_view key,
                             std::string_view needed) {
   if (!has_key(settings, key) || has_key(settings, needed)) return {};

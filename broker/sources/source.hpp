@@ -8,6 +8,7 @@
 #include "broker/sealing.hpp"
 #include "broker/source_schema.hpp"
 #include "broker/sources/mint.hpp"
+#include "broker/sources/types.hpp"
 
 namespace postern {
 
@@ -66,12 +67,18 @@ struct SourceType {
   std::shared_ptr<Source> (*make)(const SourceSettings&, SourceContext&);
   // What the keys alone can't say, such as which go together.
   SourceCheck (*check)(const SourceSettings&) = nullptr;
+  // How long a value lasts, in words. Null for a secret that is stored.
+  std::string (*lifetime)(const SourceSettings&) = nullptr;
+  bool reads_host = false;  // so no tenant may use it
 };
 
-extern const SourceType env_type, file_type, command_type, github_app_type, oauth2_type,
-    google_type, aws_sts_type, vault_type, jwt_type, value_type;
+#define POSTERN_DECLARE_SOURCE_TYPE(name) extern const SourceType name##_type;
+POSTERN_SOURCE_TYPES(POSTERN_DECLARE_SOURCE_TYPE)
 
 const SourceType* find_source_type(std::string_view name);
+
+// The words for `SourceType::lifetime` of a token that lasts for its `lifetime` key, or `usual`.
+std::string minted_for(const SourceSettings& settings, std::chrono::seconds usual);
 
 template <class Kind>
 std::shared_ptr<Source> make_as(const SourceSettings& settings, SourceContext& context) {

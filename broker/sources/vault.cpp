@@ -216,6 +216,10 @@ SourceCheck check_vault(const SourceSettings& settings) {
   return check_goes_with(settings, "role", "jwt");
 }
 
+std::string vault_lifetime(const SourceSettings& /*settings*/) {
+  return "from Vault, revoked at the end if it is a dynamic secret";
+}
+
 constexpr std::array vault_keys{
     SourceKey{"url", KeyKind::url, true},    SourceKey{"namespace", KeyKind::text},
     SourceKey{"token", KeyKind::source},     SourceKey{"role_id", KeyKind::text_or_source},
@@ -228,6 +232,6 @@ constexpr std::array vault_keys{
 
 }  // namespace
 
-const SourceType vault_type{"vault", vault_keys, make_as<VaultSource>, check_vault};
+const SourceType vault_type{"vault", vault_keys, make_as<VaultSource>, check_vault, vault_lifetime};
 
 }  // namespace postern

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include <boost/url/encode.hpp>
+#include <boost/url/rfc/unreserved_chars.hpp>
 #include <openssl/evp.h>
 
 #include "proxy/core/text.hpp"
@@ -58,16 +60,7 @@ std::optional<std::string> from_base64(std::string_view text) {
 }
 
 std::string percent_encode(std::string_view bytes) {
-  std::string text;
-  for (const char c : bytes) {
-    if (is_alnum(c) || std::string_view("-._~").contains(c)) {
-      text += c;
-    } else {
-      text += '%';
-      text += to_upper(to_hex({&c, 1}));
-    }
-  }
-  return text;
+  return boost::urls::encode(bytes, boost::urls::unreserved_chars);
 }
 
 std::string percent_decode(std::string_view text) {
@@ -80,6 +73,12 @@ std::string percent_decode(std::string_view text) {
     if (escaped) index += 2;
   }
   return bytes;
+}
+
+std::string form_decode(std::string_view text) {
+  std::string spaced(text);
+  std::ranges::replace(spaced, '+', ' ');
+  return percent_decode(spaced);
 }
 
 }  // namespace postern

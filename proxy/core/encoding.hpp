@@ -17,5 +17,7 @@ std::optional<std::string> from_base64(std::string_view text);
 std::string percent_encode(std::string_view bytes);
 // A `%` that two hex digits do not follow stays as it is.
 std::string percent_decode(std::string_view text);
+// The same, and a `+` is a space.
+std::string form_decode(std::string_view text);
 
 }  // namespace postern

@@ -5,9 +5,46 @@
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
+#include "proxy/core/encoding.hpp"
 #include "proxy/core/utf8.hpp"
 
 namespace postern {
+namespace {
+
+// One byte that is not UTF-8, from a path or a request, would make readers refuse the whole.
+std::string mend_json(std::string text, bool controls_by_number) {
+  const auto stands_out = [controls_by_number](unsigned char c) {
+    return c >= 0x80 || (controls_by_number && (c == '\\' || c == 0x7f));
+  };
+  if (std::ranges::none_of(text, stands_out)) return text;
+  std::string mended;
+  mended.reserve(text.size());
+  for (std::string_view rest = text; !rest.empty();) {
+    const auto before = rest;
+    std::optional<char32_t> by_number;
+    if (!stands_out(static_cast<unsigned char>(rest.front()))) {
+      rest = {std::ranges::find_if(rest, stands_out), rest.end()};
+    } else if (rest.front() == '\\') {
+      const auto letter = std::string_view("btnfr").find(rest[1]);
+      if (letter != rest.npos) by_number = U"\b\t\n\f\r"[letter];
+      rest.remove_prefix(2);
+    } else if (const auto character = take_code_point(rest)) {
+      if (controls_by_number && *character < 0xa0) by_number = character;
+    } else {
+      by_number = U'\ufffd';
+      rest.remove_prefix(1);
+    }
+    if (by_number) {
+      mended += "\\u" + to_hex(std::string{static_cast<char>(*by_number >> 8U),
+                                           static_cast<char>(*by_number)});
+    } else {
+      mended += before.substr(0, before.size() - rest.size());
+    }
+  }
+  return mended;
+}
+
+}  // namespace
 
 Result<json::value> parse_json(std::string_view text) {
   json::error_code error;
@@ -17,20 +54,11 @@ Result<json::value> parse_json(std::string_view text) {
 }
 
 std::string write_json(const json::value& value) {
-  auto text = json::serialize(value);
-  if (std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; })) return text;
-  // One byte that is not UTF-8, from a path or a request, would make readers refuse the whole.
-  std::string valid;
-  for (std::string_view rest = text; !rest.empty();) {
-    const auto before = rest;
-    if (take_code_point(rest)) {
-      valid += before.substr(0, before.size() - rest.size());
-    } else {
-      valid += "\\ufffd";
-      rest.remove_prefix(1);
-    }
-  }
-  return valid;
+  return mend_json(json::serialize(value), false);
+}
+
+std::string write_json_for_log(std::string_view text) {
+  return mend_json(json::serialize(json::string_view(text)), true);
 }
 
 }  // namespace postern

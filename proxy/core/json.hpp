@@ -25,7 +25,10 @@ namespace postern {
 namespace json = boost::json;
 
 Result<json::value> parse_json(std::string_view text);
+// What is not UTF-8 is written as U+FFFD.
 std::string write_json(const json::value& value);
+// One string, with every control character as `\u00XX`, so that none reaches a reader's terminal.
+std::string write_json_for_log(std::string_view text);
 
 template <class T>
 struct JsonCodec;

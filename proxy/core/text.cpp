@@ -50,6 +50,12 @@ std::string join(const std::vector<std::string>& pieces, std::string_view separa
   return joined;
 }
 
+std::string duration_in_words(std::chrono::milliseconds duration) {
+  const auto seconds = std::chrono::ceil<std::chrono::seconds>(duration).count();
+  if (seconds % 3600 == 0) return fmt::format("{}h", seconds / 3600);
+  return seconds % 60 == 0 ? fmt::format("{}m", seconds / 60) : fmt::format("{}s", seconds);
+}
+
 std::string printable(std::string_view text, std::size_t limit) {
   std::string safe;
   for (auto rest = text.substr(0, limit); !rest.empty();) {

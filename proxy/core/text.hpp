@@ -2,9 +2,11 @@
 #pragma once
 
 #include <charconv>
+#include <chrono>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace postern {
@@ -26,7 +28,15 @@ bool equals_ignoring_case(std::string_view left, std::string_view right);
 std::string_view trim(std::string_view text);
 // Empty pieces are kept, so the result is never empty.
 std::vector<std::string_view> split(std::string_view text, char separator);
+// What is before the first `separator` and what is after it, which is empty if there is none.
+constexpr std::pair<std::string_view, std::string_view> split_once(std::string_view text,
+                                                                   char separator) {
+  const auto at = text.find(separator);
+  return {text.substr(0, at), text.substr(at == text.npos ? text.size() : at + 1)};
+}
 std::string join(const std::vector<std::string>& pieces, std::string_view separator);
+// Such as `90s`, `15m` or `1h`, rounded up to a second.
+std::string duration_in_words(std::chrono::milliseconds duration);
 
 // Untrusted text made safe for a terminal or a log: any byte that is not printable ASCII becomes
 // `\xNN`, and what lies past `limit` bytes becomes `...`.

@@ -13,21 +13,6 @@
 namespace postern {
 namespace {
 
-std::string_view phrase_of(int status) {
-  switch (status) {
-    case 400:
-      return "Bad Request";
-    case 403:
-      return "Forbidden";
-    case 429:
-      return "Too Many Requests";
-    case 503:
-      return "Service Unavailable";
-    default:
-      return "Bad Gateway";
-  }
-}
-
 std::string describe_subject(const std::optional<Attempt>& attempt) {
   if (!attempt) return "this request";
   const auto destination = attempt->destination.to_string();
@@ -56,16 +41,6 @@ void add_grpc_status(Reason reason, std::string_view text, Fields& fields) {
 }
 
 }  // namespace
-
-void send_text_reply(ClientExchange& client, ResponseHead head, std::string_view body) {
-  if (!head.fields.find("Content-Type")) head.fields.add("Content-Type", "text/plain");
-  head.fields.add("Content-Length", std::to_string(body.size()));
-  const bool has_body = client.request().method != "HEAD";
-  if (has_body) head.framing = {Framing::Kind::length, body.size()};
-  client.send_head(std::move(head));
-  if (has_body) client.write_body(body);
-  client.end_body({});
-}
 
 std::string closing_text_reply(ResponseHead head, std::string_view body) {
   head.framing = {Framing::Kind::length, body.size()};

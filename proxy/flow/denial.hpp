@@ -1,13 +1,10 @@
 // Replies of Postern's own.
 #pragma once
 
-#include "proxy/net/http/exchange.hpp"
+#include "proxy/net/http/server.hpp"
 #include "proxy/session/flow.hpp"
 
 namespace postern {
-
-// A whole reply. The body is left out for HEAD.
-void send_text_reply(ClientExchange& client, ResponseHead head, std::string_view body);
 
 // The bytes of a last reply in HTTP/1, for a client whose request is not read.
 std::string closing_text_reply(ResponseHead head, std::string_view body);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "proxy/core/encoding.hpp"
+#include "proxy/core/names/url.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -24,38 +24,29 @@ constexpr auto proxy_schemes = std::to_array<ProxyScheme>({
 
 }  // namespace
 
-Result<ParentProxy> ParentProxy::from_url(std::string_view url) {
-  std::string scheme_name = "http";
-  if (const auto end = url.find("://"); end != std::string_view::npos) {
-    scheme_name = to_lower(url.substr(0, end));
-    url.remove_prefix(end + 3);
-  }
+Result<ParentProxy> ParentProxy::from_url(std::string_view text) {
+  const Url url = Url::split(text, "");
+  const auto scheme_name = to_lower(url.scheme.value_or("http"));
   const auto* scheme = std::ranges::find(proxy_schemes, scheme_name, &ProxyScheme::name);
   if (scheme == proxy_schemes.end()) {
     return fail("a proxy's URL starts with http://, https:// or socks5://");
   }
-  std::string_view login;
-  if (const auto at = url.rfind('@'); at != std::string_view::npos) {
-    login = url.substr(0, at);
-    url.remove_prefix(at + 1);
+  auto named = Authority::parse(url.authority);
+  if (!named || !url.is_bare()) {
+    return fail("that is not a proxy's URL, such as http://proxy.corp.example:3128");
   }
-  if (url.ends_with('/')) url.remove_suffix(1);
-  auto named = Authority::parse(url);
-  if (!named) return fail("that is not a proxy's URL, such as http://proxy.corp.example:3128");
-
-  const auto colon = std::min(login.find(':'), login.size());
-  std::string password = percent_decode(login.substr(std::min(colon + 1, login.size())));
-  if (colon == 0 && !password.empty()) return fail("a proxy's password needs a user name");
+  std::string password = url.password();
+  if (url.user().empty() && !password.empty()) return fail("a proxy's password needs a user name");
   return ParentProxy{scheme->kind,
                      {std::move(named->host), named->port.value_or(scheme->usual_port)},
-                     percent_decode(login.substr(0, colon)),
+                     url.user(),
                      Secret::take(password)};
 }
 
 std::string ParentProxy::url_with_password() const {
-  return fmt::format("{}://{}:{}@{}",
-                     std::ranges::find(proxy_schemes, kind, &ProxyScheme::kind)->name,
-                     percent_encode(user), percent_encode(password.reveal()), address.to_string());
+  const auto scheme = std::ranges::find(proxy_schemes, kind, &ProxyScheme::kind)->name;
+  const auto authority = address.to_string();
+  return Url{.scheme = scheme, .authority = authority}.with_login(user, password.reveal());
 }
 
 Result<DirectPattern> DirectPattern::parse(std::string_view text) {

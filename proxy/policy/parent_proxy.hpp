@@ -13,7 +13,7 @@ struct ParentProxy {
 
   // `http://[USER:PASSWORD@]HOST[:PORT]`, or `https`, `socks5` or `socks5h`. No scheme means
   // `http`. An error never repeats the text, which may hold a password.
-  static Result<ParentProxy> from_url(std::string_view url);
+  static Result<ParentProxy> from_url(std::string_view text);
   std::string url_with_password() const;
 
   Kind kind;

@@ -15,20 +15,10 @@ constexpr std::chrono::seconds api_reply_time{30};
 
 }  // namespace
 
-Task<Result<>> ApiResponse::read_more() {
-  const auto piece = co_await reader_.read_body();
-  if (!piece) co_return fail("{}", piece.error().detail);
-  unread_ += *piece;
-  co_return {};
-}
-
 Task<Result<std::optional<std::string>>> ApiResponse::read_whole() {
-  while (!reader_.finished()) {
-    auto read = co_await read_more();
-    if (!read) co_return pass(read);
-    if (unread_.size() > most_bytes) co_return std::nullopt;
-  }
-  co_return std::move(unread_);
+  auto body = co_await read_whole_body(reader_, most_bytes);
+  if (!body) co_return fail("{}", body.error().detail);
+  co_return std::move(*body);
 }
 
 Task<Result<std::optional<std::string>>> ApiResponse::read_line() {
@@ -37,8 +27,9 @@ Task<Result<std::optional<std::string>>> ApiResponse::read_line() {
     if (reader_.finished()) co_return std::nullopt;
     const auto searched = unread_.size();
     if (searched > most_bytes) co_return fail("an event is over {} MiB", most_bytes >> 20U);
-    auto read = co_await read_more();
-    if (!read) co_return pass(read);
+    const auto piece = co_await reader_.read_body();
+    if (!piece) co_return fail("{}", piece.error().detail);
+    unread_ += *piece;
     end = unread_.find('\n', searched);
   }
   std::string line = unread_.substr(0, end);
@@ -112,9 +103,8 @@ Task<Result<ApiClient::Response>> ApiClient::exchange(std::string target, std::s
     head.fields.add("Content-Type", "application/json");
     head.framing = {Framing::Kind::length, body.size()};
   }
-  std::string bytes;
-  write_head(head, bytes);
-  (*secured)->send(bytes + body);
+  write_http1_head(**secured, head);
+  (*secured)->send(body);
 
   auto response = std::make_unique<ApiResponse>(std::move(*secured), head.method);
   const auto reply = co_await response->reader_.read_head();

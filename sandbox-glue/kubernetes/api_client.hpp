@@ -33,7 +33,6 @@ class ApiResponse {
 
  private:
   friend class ApiClient;
-  Task<Result<>> read_more();
 
   std::unique_ptr<Stream> stream_;
   Http1Reader<ResponseHead> reader_;

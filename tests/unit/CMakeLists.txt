@@ -15,6 +15,9 @@ if(POSTERN_PCH)
     <memory> <optional> <variant> <boost/json/value.hpp> <fmt/core.h> catch.hpp)
 endif()
 
+set_property(SOURCE broker/config_schema_test.cpp PROPERTY COMPILE_DEFINITIONS
+             POSTERN_CONFIG_SCHEMA="${PROJECT_SOURCE_DIR}/configs/config.schema.json")
+
 # One program per layer, unit_NAME, from the directory of that name.
 add_custom_target(unit_tests)
 file(GLOB layers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)

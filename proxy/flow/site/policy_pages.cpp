@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
-#include "proxy/core/encoding.hpp"
 #include "proxy/core/limits.hpp"
+#include "proxy/core/names/url.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/net/http/http1_io.hpp"
 #include "proxy/session/stated_reason.hpp"
 
 namespace postern {
@@ -19,21 +20,16 @@ struct HostWish {
   std::string reason;
 };
 
-InternalReply internal_json_reply(const json::value& value) {
+OwnReply internal_json_reply(const json::value& value) {
   return {write_json(value) + "\n", "application/json"};
 }
 
-std::string ask_form_field(std::string_view form, std::string_view name) {
-  for (const auto pair : split(form, '&')) {
-    if (!pair.starts_with(name) || !pair.substr(name.size()).starts_with('=')) continue;
-    std::string value(pair.substr(name.size() + 1));
-    std::ranges::replace(value, '+', ' ');
-    return std::string(trim(percent_decode(value)));
-  }
-  return "";
+std::string ask_form_field(const UrlQuery& form, std::string_view name) {
+  const auto values = form.all(name);
+  return values.empty() ? "" : std::string(trim(values.front()));
 }
 
-Result<HostWish> parse_host_wish(std::string_view form) {
+Result<HostWish> parse_host_wish(const UrlQuery& form) {
   const auto host = ask_form_field(form, "host");
   auto reason = ask_form_field(form, "reason");
   if (host.empty() || reason.empty()) return fail("give a `host` and a `reason`");
@@ -52,41 +48,40 @@ Result<HostWish> parse_host_wish(std::string_view form) {
 
 // The query and the body, as one form.
 Task<Result<HostWish>> read_host_wish(ClientExchange& client) {
-  const std::string target = client.request().target;
-  std::string form = target.contains('?') ? target.substr(target.find('?') + 1) + "&" : "";
-  while (form.size() <= ask_form_bytes) {
-    const auto piece = co_await client.read_body();
-    if (!piece) co_return fail("the form could not be read");
-    if (piece->empty()) co_return parse_host_wish(form);
-    form += *piece;
+  const RequestHead& request = client.request();
+  const auto query = request.target.contains('?') ? std::string(request.query()) + "&" : "";
+  if (query.size() <= ask_form_bytes) {
+    const auto body = co_await read_whole_body(client, ask_form_bytes - query.size());
+    if (!body) co_return fail("the form could not be read");
+    if (*body) co_return parse_host_wish(UrlQuery(query + **body));
   }
   co_return fail("the form is over {} bytes", ask_form_bytes);
 }
 
-InternalReply reply_to_refused_wish(const Refusal& refusal) {
+OwnReply reply_to_refused_wish(const Refusal& refusal) {
   return {.body = fmt::format("{}: {}\n", code_of(refusal.reason), printable(refusal.detail)),
           .status = http_status_of(refusal.reason)};
 }
 
 // How things stand for the next request. Nothing if the host is unlisted and could be asked for.
-std::optional<InternalReply> standing_of_wish(const Session& session, const Destination& wished) {
+std::optional<OwnReply> standing_of_wish(const Session& session, const Destination& wished) {
   auto decision = session.decide({wished});
   if (std::holds_alternative<Inspect>(decision)) decision = session.decide({wished, "GET", "/"});
   if (const auto* refusal = std::get_if<Refusal>(&decision)) return reply_to_refused_wish(*refusal);
   if (const auto* grant = std::get_if<Grant>(&decision)) {
-    return InternalReply{fmt::format("{}: {}\n", code_of(grant->reason()),
-                                     grant->rule().empty() ? wished.to_string() : grant->rule())};
+    return OwnReply{fmt::format("{}: {}\n", code_of(grant->reason()),
+                                grant->rule().empty() ? wished.to_string() : grant->rule())};
   }
   const auto& rule = std::get<Ask>(decision).ask_rule;
   if (rule.empty()) return std::nullopt;
-  return InternalReply{
+  return OwnReply{
       .body = fmt::format("ask: the rule {} asks about each request, so send that.\n", rule),
       .status = 409};
 }
 
 }  // namespace
 
-Task<InternalReply> rules_page(InternalRequest request) {
+Task<OwnReply> rules_page(InternalRequest request) {
   const Session& session = request.connection.session();
   const PolicySettings& settings = session.policy().settings();
   const char* unlisted = boost::describe::enum_to_string(settings.unlisted, "");
@@ -107,17 +102,17 @@ Task<InternalReply> rules_page(InternalRequest request) {
   add("allow", settings.allow);
   add("ask", settings.ask);
   add("deny", settings.deny);
-  if (request.parameter("json")) co_return internal_json_reply(document);
+  if (request.has_parameter("json")) co_return internal_json_reply(document);
   if (settings.unlisted == Unlisted::ask)
     text += fmt::format("# For another host: {}\n", ask_usage);
-  co_return InternalReply{std::move(text)};
+  co_return OwnReply{std::move(text)};
 }
 
-Task<InternalReply> denials_page(InternalRequest request) {
+Task<OwnReply> denials_page(InternalRequest request) {
   auto denials = request.connection.session().summary().blocked;
   std::ranges::reverse(denials);
-  if (request.parameter("json")) co_return internal_json_reply(to_json(denials));
-  InternalReply reply{denials.empty() ? "Nothing has been refused.\n" : ""};
+  if (request.has_parameter("json")) co_return internal_json_reply(to_json(denials));
+  OwnReply reply{denials.empty() ? "Nothing has been refused.\n" : ""};
   for (const Blocked& denial : denials) {
     reply.body += fmt::format("{} {} ({}x): {}\n",
                               denial.destination.empty() ? "(no host)" : denial.destination,
@@ -127,14 +122,14 @@ Task<InternalReply> denials_page(InternalRequest request) {
   co_return reply;
 }
 
-Task<InternalReply> ask_page(InternalRequest request) {
+Task<OwnReply> ask_page(InternalRequest request) {
   auto read = co_await within(limits::handshake_time, read_host_wish(request.client));
   Result<HostWish> wish = fail("the form did not arrive in time");
   if (read) wish = std::move(*read);
   if (!wish) {
-    co_return InternalReply{.body = fmt::format("bad_request: {}\nAsk like this: {}\n",
-                                                wish.error().message, ask_usage),
-                            .status = 400};
+    co_return OwnReply{.body = fmt::format("bad_request: {}\nAsk like this: {}\n",
+                                           wish.error().message, ask_usage),
+                       .status = 400};
   }
   const Session& session = request.connection.session();
   if (auto known = standing_of_wish(session, wish->destination)) co_return std::move(*known);
@@ -145,7 +140,7 @@ Task<InternalReply> ask_page(InternalRequest request) {
   const auto answered = co_await flow.decide_or_ask(request.client.lost_interest());
   if (!answered) co_return reply_to_refused_wish(answered.error());
   if (auto known = standing_of_wish(session, wish->destination)) co_return std::move(*known);
-  co_return InternalReply{
+  co_return OwnReply{
       .body =
           "ask: the answer was `once`, which covers no later request. Send the request, and "
           "it will be asked about.\n",

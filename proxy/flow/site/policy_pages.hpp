@@ -6,10 +6,10 @@
 namespace postern {
 
 // With `?json`, these two give JSON.
-Task<InternalReply> rules_page(InternalRequest request);
-Task<InternalReply> denials_page(InternalRequest request);
+Task<OwnReply> rules_page(InternalRequest request);
+Task<OwnReply> denials_page(InternalRequest request);
 
 // Takes `host` and `reason` from the query or a form, and replies once the question has closed.
-Task<InternalReply> ask_page(InternalRequest request);
+Task<OwnReply> ask_page(InternalRequest request);
 
 }  // namespace postern

@@ -5,7 +5,7 @@
 namespace postern {
 namespace {
 
-using SetupRenderer = InternalReply (*)(const SandboxSetup&, const SandboxSetup::Variables&);
+using SetupRenderer = OwnReply (*)(const SandboxSetup&, const SandboxSetup::Variables&);
 
 std::string as_shell_exports(const SandboxSetup::Variables& variables) {
   std::string text;
@@ -15,26 +15,26 @@ std::string as_shell_exports(const SandboxSetup::Variables& variables) {
   return text;
 }
 
-InternalReply render_ca(const SandboxSetup& setup, const SandboxSetup::Variables& /*asked*/) {
+OwnReply render_ca(const SandboxSetup& setup, const SandboxSetup::Variables& /*asked*/) {
   return {setup.ca_pem, "application/x-pem-file"};
 }
 
-InternalReply render_exports(const SandboxSetup& /*setup*/, const SandboxSetup::Variables& asked) {
+OwnReply render_exports(const SandboxSetup& /*setup*/, const SandboxSetup::Variables& asked) {
   return {as_shell_exports(asked)};
 }
 
-InternalReply render_object(const SandboxSetup& /*setup*/, const SandboxSetup::Variables& asked) {
+OwnReply render_object(const SandboxSetup& /*setup*/, const SandboxSetup::Variables& asked) {
   return {write_json(to_json(asked)) + "\n", "application/json"};
 }
 
-InternalReply render_list(const SandboxSetup& /*setup*/, const SandboxSetup::Variables& asked) {
-  InternalReply reply;
+OwnReply render_list(const SandboxSetup& /*setup*/, const SandboxSetup::Variables& asked) {
+  OwnReply reply;
   for (const auto& [name, value] : asked) reply.body += fmt::format("{}={}\n", name, value);
   return reply;
 }
 
 // It runs in the caller's shell, so it must not exit, and sets nothing unless the files are there.
-InternalReply render_script(const SandboxSetup& setup, const SandboxSetup::Variables& asked) {
+OwnReply render_script(const SandboxSetup& setup, const SandboxSetup::Variables& asked) {
   constexpr std::string_view script = R"(postern_dir=${{POSTERN_TRUST_DIR:-{0}}}
 if (
   umask 022 && mkdir -p "$postern_dir" && cd "$postern_dir" &&
@@ -58,14 +58,14 @@ fi
   return {fmt::format(script, guest_trust_directory, shell_word(setup.ca_pem), exports)};
 }
 
-Task<InternalReply> setup_page(InternalRequest request, SetupRenderer render) {
+Task<OwnReply> setup_page(InternalRequest request, SetupRenderer render) {
   LiveSession& live = request.connection.live();
   auto setup = co_await live.setup.get(live.session);
-  InternalReply reply{.status = 503};
+  OwnReply reply{.status = 503};
   if (setup) {
     auto asked = setup->placeholders;
-    if (request.parameter("trust")) asked.insert(setup->trust.begin(), setup->trust.end());
-    if (request.parameter("proxy")) asked.insert(setup->proxy.begin(), setup->proxy.end());
+    if (request.has_parameter("trust")) asked.insert(setup->trust.begin(), setup->trust.end());
+    if (request.has_parameter("proxy")) asked.insert(setup->proxy.begin(), setup->proxy.end());
     reply = render(*setup, asked);
   } else {
     reply.body = setup.error().message + "\n";
@@ -75,23 +75,23 @@ Task<InternalReply> setup_page(InternalRequest request, SetupRenderer render) {
 
 }  // namespace
 
-Task<InternalReply> ca_certificate_page(InternalRequest request) {
+Task<OwnReply> ca_certificate_page(InternalRequest request) {
   return setup_page(request, render_ca);
 }
 
-Task<InternalReply> shell_env_page(InternalRequest request) {
+Task<OwnReply> shell_env_page(InternalRequest request) {
   return setup_page(request, render_exports);
 }
 
-Task<InternalReply> json_env_page(InternalRequest request) {
+Task<OwnReply> json_env_page(InternalRequest request) {
   return setup_page(request, render_object);
 }
 
-Task<InternalReply> list_env_page(InternalRequest request) {
+Task<OwnReply> list_env_page(InternalRequest request) {
   return setup_page(request, render_list);
 }
 
-Task<InternalReply> setup_script_page(InternalRequest request) {
+Task<OwnReply> setup_script_page(InternalRequest request) {
   return setup_page(request, render_script);
 }
 

@@ -5,13 +5,13 @@
 
 namespace postern {
 
-Task<InternalReply> ca_certificate_page(InternalRequest request);
+Task<OwnReply> ca_certificate_page(InternalRequest request);
 
 // The placeholders. `?trust` and `?proxy` add those variables.
-Task<InternalReply> shell_env_page(InternalRequest request);
-Task<InternalReply> json_env_page(InternalRequest request);
-Task<InternalReply> list_env_page(InternalRequest request);
+Task<OwnReply> shell_env_page(InternalRequest request);
+Task<OwnReply> json_env_page(InternalRequest request);
+Task<OwnReply> list_env_page(InternalRequest request);
 
-Task<InternalReply> setup_script_page(InternalRequest request);
+Task<OwnReply> setup_script_page(InternalRequest request);
 
 }  // namespace postern

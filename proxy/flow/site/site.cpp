@@ -1,8 +1,8 @@
 #include "proxy/flow/site/site.hpp"
 
-#include <algorithm>
 #include <array>
 
+#include "proxy/core/names/url.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/flow/denial.hpp"
 #include "proxy/flow/site/policy_pages.hpp"
@@ -13,12 +13,12 @@ namespace {
 
 struct InternalPage {
   std::string_view method;  // GET covers HEAD
-  std::string_view path;
+  std::string_view pattern;
   std::string_view summary;
-  Task<InternalReply> (*answer)(InternalRequest);
+  Task<OwnReply> (*answer)(InternalRequest);
 };
 
-Task<InternalReply> internal_index_page(InternalRequest request);
+Task<OwnReply> internal_index_page(InternalRequest request);
 
 constexpr std::array internal_pages{
     InternalPage{"GET", "/", "This list", internal_index_page},
@@ -33,31 +33,12 @@ constexpr std::array internal_pages{
     InternalPage{"POST", "/ask", "Asks a person for a host: host=NAME&reason=TEXT", ask_page},
 };
 
-Task<InternalReply> internal_index_page(InternalRequest /*request*/) {
-  InternalReply reply{"This is Postern, this sandbox's only way to the network.\n\n"};
+Task<OwnReply> internal_index_page(InternalRequest /*request*/) {
+  OwnReply reply{"This is Postern, this sandbox's only way to the network.\n\n"};
   for (const auto& page : internal_pages) {
-    reply.body += fmt::format("{:<4} {:<10} {}\n", page.method, page.path, page.summary);
+    reply.body += fmt::format("{:<4} {:<10} {}\n", page.method, page.pattern, page.summary);
   }
   co_return reply;
-}
-
-std::string_view internal_status_phrase(int status) {
-  switch (status) {
-    case 200:
-      return "OK";
-    case 400:
-      return "Bad Request";
-    case 403:
-      return "Forbidden";
-    case 404:
-      return "Not Found";
-    case 405:
-      return "Method Not Allowed";
-    case 409:
-      return "Conflict";
-    default:
-      return "";
-  }
 }
 
 }  // namespace
@@ -67,15 +48,8 @@ bool is_internal_site(const Destination& destination) {
   return name != nullptr && name->to_string() == internal_site_name;
 }
 
-std::optional<std::string_view> InternalRequest::parameter(std::string_view name) const {
-  const std::string_view target = client.request().target;
-  const auto mark = target.find('?');
-  if (mark == std::string_view::npos) return std::nullopt;
-  for (const auto pair : split(target.substr(mark + 1), '&')) {
-    const auto key = pair.substr(0, pair.find('='));
-    if (key == name) return pair.substr(std::min(key.size() + 1, pair.size()));
-  }
-  return std::nullopt;
+bool InternalRequest::has_parameter(std::string_view name) const {
+  return UrlQuery(client.request().query()).has(name);
 }
 
 Task<> serve_internal_site(Connection& connection, ClientExchange& client, const Route& route) {
@@ -85,29 +59,19 @@ Task<> serve_internal_site(Connection& connection, ClientExchange& client, const
     co_return deny(flow, client, fronting_by_sni(route.destination, *route.fronted_name));
   }
   const std::string method = request.method == "HEAD" ? "GET" : request.method;
-  const InternalPage* chosen = nullptr;
-  std::vector<std::string> methods;
-  for (const auto& page : internal_pages) {
-    if (page.path != request.path()) continue;
-    methods.emplace_back(page.method);
-    if (page.method == method) chosen = &page;
-  }
-
-  ResponseHead head;
-  InternalReply reply{.body = "There is no such page. http://postern.internal/ lists them.\n",
-                      .status = 404};
-  if (chosen != nullptr) {
-    auto pending = chosen->answer({connection, client});
+  const auto match = match_route(internal_pages, method, request.path());
+  OwnReply reply{.body = "There is no such page. http://postern.internal/ lists them.\n",
+                 .status = 404};
+  if (match.route != nullptr) {
+    auto pending = match.route->answer({connection, client});
     reply = co_await pending;
-  } else if (!methods.empty()) {
-    head.fields.add("Allow", join(methods, ", "));
-    reply = {.body = fmt::format("This page takes {}.\n", join(methods, " or ")), .status = 405};
+  } else if (!match.methods.empty()) {
+    reply.status = 405;
+    reply.body = fmt::format("This page takes {}.\n", join(match.methods, " or "));
+    reply.fields.add("Allow", join(match.methods, ", "));
   }
-  head.status = reply.status;
-  head.phrase = internal_status_phrase(reply.status);
-  head.fields.add("Content-Type", reply.content_type);
-  head.fields.add("Cache-Control", "no-store");
-  send_text_reply(client, std::move(head), reply.body);
+  reply.fields.add("Cache-Control", "no-store");
+  send_reply(client, reply);
 }
 
 }  // namespace postern

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "proxy/flow/http/request.hpp"
+#include "proxy/net/http/server.hpp"
 
 namespace postern {
 
@@ -10,19 +11,12 @@ inline constexpr std::string_view internal_site_name = "postern.internal";
 
 bool is_internal_site(const Destination& destination);
 
-// What a page is given. The pages are listed in internal_site.cpp.
+// What a page is given. The pages are listed in site.cpp.
 struct InternalRequest {
   Connection& connection;
   ClientExchange& client;
 
-  // Still percent-encoded, and empty for a bare `?name`.
-  std::optional<std::string_view> parameter(std::string_view name) const;
-};
-
-struct InternalReply {
-  std::string body;
-  std::string_view content_type = "text/plain";
-  int status = 200;
+  bool has_parameter(std::string_view name) const;
 };
 
 Task<> serve_internal_site(Connection& connection, ClientExchange& client, const Route& route);

@@ -45,9 +45,7 @@ void Http1ClientExchange::send_head(ResponseHead head) {
     if (!keep_alive_) head.fields.add("Connection", "close");
     if (keep_alive_ && is_old) head.fields.add("Connection", "keep-alive");
   }
-  std::string text;
-  write_head(head, text);
-  stream_.send(text);
+  write_http1_head(stream_, head);
 }
 
 void Http1ClientExchange::write_body(std::string_view piece) {
@@ -69,9 +67,7 @@ void Http1ClientExchange::abort(Cut cut) {
 
 Stream* Http1ClientExchange::switch_protocols(const ResponseHead& head) {
   keep_alive_ = false;
-  std::string text;
-  write_head(head, text);
-  stream_.send(text);
+  write_http1_head(stream_, head);
   return &stream_;
 }
 

@@ -16,6 +16,7 @@ class Http1ClientExchange final : public ClientExchange {
 
   // After a failure a reply can still be sent.
   Task<Verdict<>> read_request();
+  Http1Failure failure() const { return reader_.failure(); }
   void close_after_reply() { keep_alive_ = false; }
   // Once the reply has ended or been aborted. Gives false when the connection is over.
   Task<bool> conclude();

@@ -15,12 +15,16 @@ Task<Verdict<std::string_view>> Http1Reader<Head>::next_event() {
 
     const auto received = co_await stream_.receive();
     if (!received) {
-      was_reset_ = true;
+      failure_ = Http1Failure::reset;
       co_return refuse(Reason::bad_request, "the connection broke: {}", received.error().message);
     }
     if (*received == Received::end) {
-      if (auto whole = parser_.finish(); !whole) co_return pass(whole);
+      if (auto whole = parser_.finish(); !whole) {
+        failure_ = Http1Failure::closed_early;
+        co_return pass(whole);
+      }
       if (!stream_.ended_cleanly()) {
+        failure_ = Http1Failure::closed_unmarked;
         co_return refuse(Reason::bad_request, "the connection closed without TLS's closing alert");
       }
     }

@@ -6,6 +6,13 @@
 
 namespace postern {
 
+enum class Http1Failure {
+  malformed,
+  reset,
+  closed_early,
+  closed_unmarked,  // where that ends the message, but without TLS's closing alert
+};
+
 // Reads one message.
 template <class Head>
 class Http1Reader {
@@ -19,8 +26,8 @@ class Http1Reader {
   Fields take_trailers() { return parser_.take_trailers(); }
 
   bool finished() const { return finished_; }
-  // After a failure: whether the connection failed, as against closing or carrying nonsense.
-  bool was_reset() const { return was_reset_; }
+  // After a failure.
+  Http1Failure failure() const { return failure_; }
 
  private:
   Task<Verdict<std::string_view>> next_event();
@@ -28,9 +35,28 @@ class Http1Reader {
   Stream& stream_;
   Http1Parser<Head> parser_;
   bool finished_ = false;
-  bool was_reset_ = false;
+  Http1Failure failure_ = Http1Failure::malformed;
 };
 
+// All that `read_body` of a reader or an exchange still gives, or nothing if that is over `limit`.
+template <class Reader>
+Task<Verdict<std::optional<std::string>>> read_whole_body(Reader& reader, std::size_t limit) {
+  std::string body;
+  while (true) {
+    auto piece = co_await reader.read_body();
+    if (!piece) co_return pass(piece);
+    if (piece->empty()) co_return std::move(body);
+    if (piece->size() > limit - body.size()) co_return std::nullopt;
+    body += *piece;
+  }
+}
+
+template <class Head>
+void write_http1_head(Stream& stream, const Head& head) {
+  std::string text;
+  write_head(head, text);
+  stream.send(text);
+}
 void write_http1_body(Stream& stream, const Framing& framing, std::string_view piece);
 void end_http1_body(Stream& stream, const Framing& framing, const Fields& trailers);
 

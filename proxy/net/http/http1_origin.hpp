@@ -29,7 +29,9 @@ class Http1OriginExchange final : public OriginExchange {
   Stream* switched_stream() override { return connection_.stream.get(); }
   bool went_stale() const override;
   bool hints_at_http2() const override;
-  Cut cut() const override { return reader_->was_reset() ? Cut::reset : Cut::close; }
+  Cut cut() const override {
+    return reader_->failure() == Http1Failure::reset ? Cut::reset : Cut::close;
+  }
 
  private:
   Dialled connection_;

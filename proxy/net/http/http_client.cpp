@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include "proxy/core/limits.hpp"
+#include "proxy/core/names/url.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/net/dial/connector.hpp"
 #include "proxy/net/dial/public_address.hpp"
 #include "proxy/net/dial/uplink.hpp"
-#include "proxy/wire/http/http1.hpp"
+#include "proxy/net/http/http1_io.hpp"
 
 namespace postern {
 namespace {
@@ -33,52 +34,33 @@ Result<std::string> write_call(const HttpCall& call) {
   return bytes.append(call.body);
 }
 
-// Reads one message, which may be an interim reply.
-Task<Result<HttpReply>> read_call_reply(Stream& stream, const HttpCall& call) {
-  ResponseParser parser(call.method);
-  HttpReply reply;
-  while (true) {
-    const auto step = parser.next(stream.input().view());
-    if (!step) co_return fail("its reply is not valid HTTP");
-    stream.input().consume(step->consumed);
-    if (step->event == ParseStep::Event::head) reply.head = parser.take_head();
-    if (step->event == ParseStep::Event::end) co_return reply;
-    if (step->data.size() > call.reply_limit - reply.body.size()) {
-      co_return fail("its reply is longer than {} bytes", call.reply_limit);
-    }
-    reply.body += step->data;
-    if (step->event != ParseStep::Event::need_more) continue;
-
-    auto received = co_await stream.receive();
-    if (!received) co_return pass(received);
-    if (*received != Received::end) continue;
-    if (!parser.finish()) co_return fail("it closed the connection before its reply was whole");
-    if (!stream.ended_cleanly()) {
-      co_return fail("its reply has no length, and ended without TLS's closing alert");
-    }
-    co_return reply;
+// The reader's own words for a malformed reply may quote it.
+std::unexpected<Error> unreadable_reply(Http1Failure failure, const Refusal& cause) {
+  if (failure == Http1Failure::reset) return fail("{}", cause.detail);
+  if (failure == Http1Failure::malformed) return fail("its reply is not valid HTTP");
+  if (failure == Http1Failure::closed_early) {
+    return fail("it closed the connection before its reply was whole");
   }
+  return fail("its reply has no length, and ended without TLS's closing alert");
 }
 
 }  // namespace
 
 Result<HttpUrl> HttpUrl::parse(std::string_view text) {
-  const auto scheme_end = text.find("://");
-  const auto scheme = to_lower(text.substr(0, scheme_end));
-  if (scheme_end == text.npos || (scheme != "http" && scheme != "https")) {
+  const Url url = Url::split(text);
+  const auto scheme = to_lower(url.scheme.value_or(""));
+  if (scheme != "http" && scheme != "https") {
     return fail("a URL starts with https:// or http://");
   }
   if (std::ranges::any_of(text,
                           [](unsigned char c) { return c <= ' ' || c >= 0x7f || c == '#'; })) {
     return fail("spaces, `#` and what is not ASCII must be percent-escaped in a URL");
   }
-  text.remove_prefix(scheme_end + 3);
-  const auto host = text.substr(0, text.find_first_of("/?"));
-  if (host.contains('@')) return fail("this URL can't hold a user name or password");
-  auto authority = Authority::parse(host);
+  if (url.login) return fail("this URL can't hold a user name or password");
+  auto authority = Authority::parse(url.authority);
   if (!authority) return pass(authority);
   const bool tls = scheme == "https";
-  std::string target(text.substr(host.size()));
+  std::string target(url.rest);
   if (!target.starts_with('/')) target.insert(0, 1, '/');
   return HttpUrl{tls,
                  {authority->host, authority->port.value_or(tls ? https_port : http_port)},
@@ -164,8 +146,14 @@ Task<Result<HttpReply>> HttpClient::exchange(const HttpCall& call) {
   if (!stream) co_return pass(stream);
   (*stream)->send(*request);
   for (std::size_t count = 0; count <= limits::interim_replies; ++count) {
-    auto reply = co_await read_call_reply(**stream, call);
-    if (!reply || !reply->head.is_interim()) co_return reply;
+    Http1Reader<ResponseHead> reader(**stream, call.method);
+    auto head = co_await reader.read_head();
+    if (!head) co_return unreadable_reply(reader.failure(), head.error());
+    if (head->is_interim()) continue;
+    auto body = co_await read_whole_body(reader, call.reply_limit);
+    if (!body) co_return unreadable_reply(reader.failure(), body.error());
+    if (!*body) co_return fail("its reply is longer than {} bytes", call.reply_limit);
+    co_return HttpReply{std::move(*head), std::move(**body)};
   }
   co_return fail("it sent too many interim replies");
 }

@@ -57,17 +57,8 @@ constexpr std::size_t shortest_key = 20;
 constexpr std::size_t longest_user_name = 39;
 constexpr std::size_t longest_filler = 8;
 
-std::string form_decode(std::string_view text) {
-  return percent_decode(replace_all(text, "+", " "));
-}
-
-std::pair<std::string_view, std::string_view> cut(std::string_view text, char separator) {
-  const auto at = std::min(text.find(separator), text.size());
-  return {text.substr(0, at), text.substr(std::min(at + 1, text.size()))};
-}
-
 bool visit_pair(Place place, std::string_view pair, const Visitor& visit) {
-  const auto [name, value] = cut(pair, '=');
+  const auto [name, value] = split_once(pair, '=');
   const std::string decoded = form_decode(trim(name));
   place.name = decoded;
   place.value = value;
@@ -120,8 +111,8 @@ void for_each_place(const RequestHead& request, const Visitor& visit) {
     if (!go_on) return;
     ++index;
   }
-  for (auto rest = cut(request.target, '?').second; !rest.empty();) {
-    const auto [pair, after] = cut(rest, '&');
+  for (auto rest = request.query(); !rest.empty();) {
+    const auto [pair, after] = split_once(rest, '&');
     if (!visit_pair({PlaceKind::query, index}, pair, visit)) return;
     if (pair.contains(';') && !visit_pairs({PlaceKind::query, index, true}, pair, visit)) return;
     rest = after;
@@ -133,7 +124,7 @@ bool could_mean(std::string_view name, std::string_view known) {
     while (!text.empty() && !is_alnum(text.front())) text.remove_prefix(1);
   };
   if (name.starts_with("__") && !known.starts_with("__")) {
-    const auto [prefix, rest] = cut(name, '-');
+    const auto [prefix, rest] = split_once(name, '-');
     if (equals_ignoring_case(prefix, "__Host") || equals_ignoring_case(prefix, "__Secure")) {
       name = rest;
     }
@@ -183,12 +174,12 @@ bool CredentialText::holds_only(std::span<const std::string_view> placeholders) 
   if (token.empty() || (token_offset_ == 0 && is_bare_scheme(token))) return true;
   if (is_placeholder(without_quotes(token))) return true;
   if (basic_) {
-    const auto [user, password] = cut(*basic_, ':');
+    const auto [user, password] = split_once(*basic_, ':');
     if (is_placeholder(user)) return is_placeholder(password) || is_filler_password(password);
     return is_placeholder(password) ? is_user_name(user) : user.empty() && password.empty();
   }
   // As in `Token token="..."`.
-  const auto [parameter, argument] = cut(token, '=');
+  const auto [parameter, argument] = split_once(token, '=');
   return is_word(parameter) && is_placeholder(without_quotes(argument));
 }
 

@@ -71,17 +71,15 @@ GraphqlActions read_graphql_parameters(std::string_view query) {
   json::object request;
   for (const auto parameter : split(query, '&')) {
     if (parameter.empty()) continue;
-    const auto key = parameter.substr(0, parameter.find('='));
-    std::string text(parameter.substr(std::min(key.size() + 1, parameter.size())));
-    std::ranges::replace(text, '+', ' ');
+    const auto [key, escaped] = split_once(parameter, '=');
     // Servers drop, keep or expand what is not a usual escape.
-    for (auto at = text.find('%'); at != std::string::npos; at = text.find('%', at + 1)) {
-      const auto digits = std::string_view(text).substr(at + 1, 2);
+    for (auto at = escaped.find('%'); at != escaped.npos; at = escaped.find('%', at + 1)) {
+      const auto digits = escaped.substr(at + 1, 2);
       if (digits.size() != 2 || !parse_integer<std::uint8_t>(digits, 16)) {
         return refuse(Reason::bad_request, "its URL has an escape that is not valid");
       }
     }
-    text = percent_decode(text);
+    const auto text = form_decode(escaped);
     if (!is_graphql_source_text(text)) return refuse(Reason::bad_request, "its URL is not UTF-8");
     Verdict<json::value> value = to_json(text);
     if (key == "extensions") value = parse_unambiguous_json(text);
@@ -96,8 +94,7 @@ GraphqlActions read_graphql_parameters(std::string_view query) {
 }  // namespace
 
 GraphqlActions read_graphql_request(const RequestHead& head, std::string_view body) {
-  const auto query =
-      std::string_view(head.target).substr(std::min(head.path().size() + 1, head.target.size()));
+  const auto query = head.query();
   if (head.method != "POST") {
     if (body.empty() && query.empty()) return {};
     if (body.empty() && head.method == "GET") return read_graphql_parameters(query);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <boost/beast/http/status.hpp>
+
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -98,6 +100,14 @@ std::vector<std::string_view> Fields::items(std::string_view name) const {
 bool Fields::has_item(std::string_view name, std::string_view item) const {
   return visit_items(*this, name,
                      [&](std::string_view other) { return equals_ignoring_case(item, other); });
+}
+
+std::string_view RequestHead::query() const {
+  return split_once(target, '?').second;
+}
+
+std::string_view phrase_of(int status) {
+  return boost::beast::http::obsolete_reason(static_cast<boost::beast::http::status>(status));
 }
 
 bool keeps_alive(HttpVersion version, const Fields& fields) {

@@ -75,6 +75,7 @@ struct RequestHead {
   Framing framing;
 
   std::string_view path() const { return std::string_view(target).substr(0, target.find('?')); }
+  std::string_view query() const;  // without its `?`
   bool operator==(const RequestHead&) const = default;
 };
 
@@ -88,6 +89,9 @@ struct ResponseHead {
   bool is_interim() const { return status < 200 && status != 101; }
   bool operator==(const ResponseHead&) const = default;
 };
+
+// The usual words for a status, such as `Not Found`.
+std::string_view phrase_of(int status);
 
 // Whether an HTTP/1 connection may carry another message after this one.
 bool keeps_alive(HttpVersion version, const Fields& fields);

@@ -58,16 +58,11 @@ std::string canonical_path(std::string_view path, PathRule rule) {
 }
 
 std::string canonical_query(std::string_view query) {
-  const auto recode = [](std::string_view text) {
-    std::string spaced(text);
-    std::ranges::replace(spaced, '+', ' ');
-    return percent_encode(percent_decode(spaced));
-  };
   std::vector<std::pair<std::string, std::string>> pairs;
   for (const auto pair : split(query, '&')) {
     if (pair.empty()) continue;
-    const auto name = pair.substr(0, pair.find('='));
-    pairs.emplace_back(recode(name), recode(pair.substr(std::min(name.size() + 1, pair.size()))));
+    const auto [name, value] = split_once(pair, '=');
+    pairs.emplace_back(percent_encode(form_decode(name)), percent_encode(form_decode(value)));
   }
   std::ranges::sort(pairs);
   std::string text;
