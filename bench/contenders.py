@@ -51,7 +51,7 @@ class Contender:
 
 
 Running = contextlib.AbstractContextManager[Contender]
-Starter = Callable[[Stage, Work], Running]
+Starter = Callable[..., Running]  # takes the stage and the work
 
 
 def other_rule(number: int) -> object:
@@ -76,8 +76,8 @@ def postern_config(stage: Stage, rules: int = RULES, key: object = None) -> dict
 
 @contextlib.contextmanager
 def postern(stage: Stage, _: Work, rules: int = RULES, sessions: int = 1,
-            used_sessions: int | None = None) -> Iterator[Contender]:
-    binary = stage.options.binary
+            used_sessions: int | None = None, binary: Path | None = None) -> Iterator[Contender]:
+    binary = binary or stage.options.binary
     with stage.directory() as root, serving(
             binary, root, postern_config(stage, rules), stage.pinned(stage.proxy_core)) as daemon:
         routes = []

@@ -60,6 +60,8 @@ def read_options() -> argparse.Namespace:
     add("--seconds", type=amount, default=0.5, metavar="S", help="of a sample (default: 0.5)")
     add("--all-peers", action="store_true",
         help="also measure the peers that no target names, as a run of all rows does")
+    add("--baseline", type=program, metavar="PATH",
+        help="judge the rows of traffic against this build of Postern, in place of the peers")
     add("--hold", type=amount, metavar="S",
         help="only keep Postern under one row's load for S seconds, and print its pids")
     add("--idle", type=positive, default=8000, metavar="N", help="connections (default: 8000)")
@@ -82,7 +84,7 @@ def read_options() -> argparse.Namespace:
 def command_without_paths() -> str:
     """For the record, where this machine's paths would mean nothing."""
     paths = argparse.ArgumentParser(allow_abbrev=False)
-    for flag in ("--binary", "--load", "--out", "--scratch"):
+    for flag in ("--binary", "--baseline", "--load", "--out", "--scratch"):
         paths.add_argument(flag)
     return shlex.join(["./dev", "bench", *paths.parse_known_args()[1]])
 
@@ -92,7 +94,10 @@ def measure(stage: Stage, rows: dict[str, Row]) -> int:
     results = Results(describe_setting(command_without_paths(), options.pairs, options.seconds), {})
     for name in options.rows:
         try:
-            results.rows[name] = rows[name](stage)
+            row = rows[name]
+            if options.baseline and isinstance(row, Comparison):
+                row = row.against_build(options.baseline)
+            results.rows[name] = row(stage)
         except Failure as failure:
             print(f"{name}: FAILED: {failure}", file=sys.stderr, flush=True)
             status = 2

@@ -15,6 +15,7 @@ from stage import BULK_BYTES, OPEN_HOST, TUNNEL_HOST, Stage, find
 
 WARM_UP_SECONDS = 0.2
 SETTLING_SECONDS = 0.6  # Postern syncs its audit file half a second after a write
+BASELINE = "baseline"
 BOTH = ("HAProxy", "nginx")
 
 
@@ -33,6 +34,12 @@ class Comparison:
                 generator.run(requests=self.work.connections * self.work.streams)
                 generator.run(WARM_UP_SECONDS)
                 yield contender, generator
+
+    def against_build(self, binary: Path) -> "Comparison":
+        """With another build of Postern in place of the peers."""
+        subject = next(iter(self.starters.values()))
+        starters = self.starters | {BASELINE: functools.partial(subject, binary=binary)}
+        return replace(self, starters=starters, targets={(BASELINE,): 1.0}, beside=())
 
     def names(self, stage: Stage) -> list[str]:
         shown = [name for name in self.beside if stage.options.all_peers
