@@ -81,12 +81,6 @@ std::vector<x509::Certificate> chain_from(const EVP_PKEY& key,
 }
 
 // Whatever is there counts, even a broken link or what can't be looked at: it is never replaced.
-bool is_missing(const std::filesystem::path& path) {
-  std::error_code ignored;
-  return std::filesystem::symlink_status(path, ignored).type() ==
-         std::filesystem::file_type::not_found;
-}
-
 Result<UniqueFd> lock_directory(const std::filesystem::path& path) {
   UniqueFd directory(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!directory || ::flock(directory.get(), LOCK_EX) != 0) {

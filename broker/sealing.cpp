@@ -43,9 +43,7 @@ bool run_gcm(bool encrypt, const Secret& key, std::string_view nonce, std::strin
 
 Result<> Sealer::load_key() {
   if (key_) return {};
-  std::error_code ignored;
-  if (may_create_ && std::filesystem::symlink_status(key_file_, ignored).type() ==
-                         std::filesystem::file_type::not_found) {
+  if (may_create_ && is_missing(key_file_)) {
     std::string fresh = random_bytes(sealing_key_bytes);
     if (auto saved = create_file_once(key_file_, Secret::take(fresh).reveal()); !saved)
       return saved;

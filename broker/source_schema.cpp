@@ -5,6 +5,7 @@
 
 #include "broker/sources/source.hpp"
 #include "proxy/core/json.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/net/http/http_client.hpp"
 
@@ -17,7 +18,7 @@ constexpr int deepest_source = 4;
 
 SourceCheck check_choice(const SourceKey& key, std::string_view value) {
   const auto choices = split(key.choices, ' ');
-  if (key.choices.empty() || std::ranges::find(choices, value) != choices.end()) return {};
+  if (key.choices.empty() || is_among(choices, value)) return {};
   return bad_key(key.name, "`{}` takes one of: {}", key.name,
                  join({choices.begin(), choices.end()}, ", "));
 }

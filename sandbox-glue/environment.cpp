@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 
+#include "proxy/core/lists.hpp"
 #include "proxy/core/names/url.hpp"
 #include "proxy/core/text.hpp"
 
@@ -88,11 +89,6 @@ constexpr auto bundle_variables = std::to_array<std::string_view>({
     "DENO_CERT",
 });
 
-bool is_variable_name(std::string_view name) {
-  return !name.empty() && !is_digit(name.front()) &&
-         std::ranges::all_of(name, [](char c) { return is_alnum(c) || c == '_'; });
-}
-
 // The JVM splits its options at spaces, and has no escape for a quote.
 bool fits_jvm_option(std::string_view text) {
   return std::ranges::all_of(text, [](char c) { return c > ' ' && c != '"' && c != '\''; });
@@ -115,6 +111,10 @@ std::string jvm_proxy_options(std::string_view host, std::uint16_t port, const U
 }
 
 }  // namespace
+
+bool is_variable_name(std::string_view name) {
+  return !name.empty() && !is_digit(name.front()) && is_alnum_or("_", name);
+}
 
 Environment process_environment() {
   Environment environment;
@@ -171,11 +171,11 @@ Environment trust_variables(const std::filesystem::path& bundle,
 
 Result<Environment> sandbox_environment(const EnvironmentRequest& request) {
   const auto is_secret = [&](const std::string& name) {
-    return std::ranges::find(request.secret_variables, name) != request.secret_variables.end();
+    return is_among(request.secret_variables, name);
   };
   Environment environment{{"PATH", "/usr/local/bin:/usr/bin:/bin"}};
   for (const auto& [name, value] : request.host) {
-    const bool harmless = std::ranges::find(harmless_variables, name) != harmless_variables.end();
+    const bool harmless = is_among(harmless_variables, name);
     if (harmless && !is_secret(name)) environment[name] = value;
   }
   for (const auto& [name, value] : request.provided) environment[name] = value;

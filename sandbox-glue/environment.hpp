@@ -13,6 +13,7 @@ namespace postern {
 
 using Environment = std::map<std::string, std::string>;
 
+bool is_variable_name(std::string_view name);
 Environment process_environment();
 // Empty if it is not set.
 std::string value_of(const Environment& environment, const std::string& name);

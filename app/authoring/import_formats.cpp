@@ -220,13 +220,8 @@ class SettingsImport {
   bool guards_web_fetch_ = false;
 };
 
-std::string_view without_import_mark(std::string_view text) {
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-  return text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
-}
-
 Result<json::object> parse_imported_settings(std::string_view text) {
-  auto root = parse_json(without_import_mark(text));
+  auto root = parse_json(without_byte_order_mark(text));
   if (!root) return pass(root);
   if (!root->is_object()) return fail("it is not a JSON object");
   return std::move(root->get_object());
@@ -276,7 +271,7 @@ Result<ImportedPolicy> import_srt_settings(std::string_view text) {
 Result<ImportedPolicy> import_domain_list(std::string_view text) {
   ImportBuilder builder;
   std::size_t number = 0;
-  for (const auto line : split(without_import_mark(text), '\n')) {
+  for (const auto line : split(without_byte_order_mark(text), '\n')) {
     const auto origin = fmt::format("line {}", ++number);
     bool in_url = false;
     for (const auto piece : split(line.substr(0, line.find('#')), ',')) {

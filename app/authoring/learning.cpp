@@ -6,6 +6,7 @@
 #include "app/authoring/shared_hosts.hpp"
 #include "app/config/presets.hpp"
 #include "proxy/core/encoding.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/address_guard.hpp"
 #include "proxy/policy/method.hpp"
@@ -19,11 +20,6 @@ using LearnedFlows = std::vector<const LoggedFlow*>;
 constexpr std::size_t least_names_for_wildcard = 5;
 constexpr std::size_t owner_path_segments = 3;  // as in /repos/acme/widget
 constexpr std::size_t most_listed_refusals = 50;
-
-template <class T>
-void add_if_new(std::vector<T>& items, T item) {
-  if (std::ranges::find(items, item) == items.end()) items.push_back(std::move(item));
-}
 
 LearnedFlows not_allowed_by(const PolicySettings& settings, LearnedFlows flows,
                             const NetworkSettings& network) {
@@ -115,7 +111,7 @@ class LearnedRules {
     const bool is_git = content.language == Language::git;
     const auto place = is_git ? content.repository : exact_path_pattern(flow.attempt.path);
     Rule& rule = rule_for(flow, fmt::format("{} {}", name_of(content.language), place));
-    add_if_new(read_hosts_, rule.host);
+    add_once(read_hosts_, rule.host);
     if (!rule.actions) {
       rule.actions = ActionScope{content.language};
       (is_git ? rule.actions->repos : rule.paths).push_back(place);
@@ -125,7 +121,7 @@ class LearnedRules {
       if (scope_allows(*rule.actions, content.repository, action)) continue;
       add_to_scope(*rule.actions, exact_scope(content.repository, action));
       // Once `lfs` is written, it must name downloads too.
-      if (action.verb == Verb::lfs) add_if_new(rule.actions->names["lfs"], std::string("download"));
+      if (action.verb == Verb::lfs) add_once(rule.actions->names["lfs"], std::string("download"));
     }
   }
 
@@ -151,8 +147,8 @@ class LearnedRules {
         exact ? fmt::format("only {} {} {}", join(methods, ","), attempt.websocket, attempt.body)
               : "writes";
     Rule& rule = rule_for(flow, path ? kind : "");
-    if (path) add_if_new(rule.paths, *path);
-    for (auto& method : methods) add_if_new(rule.methods, std::move(method));
+    if (path) add_once(rule.paths, *path);
+    for (auto& method : methods) add_once(rule.methods, std::move(method));
     std::ranges::sort(rule.methods);
     if (attempt.websocket) rule.websocket = true;
     if (attempt.body) rule.body = true;
@@ -201,7 +197,7 @@ class LearnedRules {
     const auto opens = [&flow](const Cidr& range) { return range.contains(*flow.address); };
     if (flow.address && host.host.name() != nullptr && non_public_kind(*flow.address) &&
         std::ranges::none_of(network_.private_ranges, opens)) {
-      add_if_new(rule.addresses, Cidr(*flow.address));
+      add_once(rule.addresses, Cidr(*flow.address));
     }
     return rule;
   }
@@ -252,7 +248,7 @@ std::vector<Rule> with_shards_merged(const std::vector<Rule>& rules, const Learn
     if (shared == merged.end()) {
       shared = merged.insert(shared, {.host = *wildcard, .source = fmt::format("{} names", count)});
     }
-    for (const auto& method : rule.methods) add_if_new(shared->methods, method);
+    for (const auto& method : rule.methods) add_once(shared->methods, method);
     std::ranges::sort(shared->methods);
   }
   return merged;

@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "app/commands/commands.hpp"
 #include "app/run/sandboxed_run.hpp"
@@ -22,8 +21,7 @@ struct RunOptions {
 
 bool is_run_name(std::string_view name) {
   constexpr std::size_t longest = 64;
-  const auto allowed = [](char c) { return is_alnum(c) || c == '.' || c == '_' || c == '-'; };
-  return name.size() <= longest && is_alnum(name.front()) && std::ranges::all_of(name, allowed);
+  return name.size() <= longest && is_alnum(name.front()) && is_alnum_or("._-", name);
 }
 
 Result<int> run_with_options(const RunOptions& options, const CommonOptions& common) {

@@ -61,12 +61,6 @@ Result<Config> with_flags_and_warnings(Config config, const PolicyFlags& flags) 
 }
 
 // A dangling link or an unreadable directory is not absence: its deny rules would go unnoticed.
-bool config_file_is_absent(const std::filesystem::path& path) {
-  std::error_code error;
-  return std::filesystem::symlink_status(path, error).type() ==
-         std::filesystem::file_type::not_found;
-}
-
 // Empty if there is none to read.
 Result<std::filesystem::path> chosen_config_file(const ConfigChoice& choice) {
   if (!choice.file.empty()) {
@@ -77,8 +71,8 @@ Result<std::filesystem::path> chosen_config_file(const ConfigChoice& choice) {
   if (choice.profile.empty()) {
     auto file = directory / "config.yaml";
     if (directory.empty()) return std::filesystem::path();
-    if (!config_file_is_absent(file)) return file;
-    if (!config_file_is_absent(directory / "config.yml")) {
+    if (!is_missing(file)) return file;
+    if (!is_missing(directory / "config.yml")) {
       return fail("{} is not read; rename it to config.yaml", (directory / "config.yml").native());
     }
     return std::filesystem::path();
@@ -86,7 +80,7 @@ Result<std::filesystem::path> chosen_config_file(const ConfigChoice& choice) {
   if (choice.profile.contains('/')) return fail("--profile takes a name; use --config for a path");
   if (directory.empty()) return fail("HOME is not set, so there are no profiles; use --config");
   auto file = directory / (choice.profile + (choice.profile.ends_with(".yaml") ? "" : ".yaml"));
-  if (config_file_is_absent(file)) {
+  if (is_missing(file)) {
     return fail("there is no profile '{}'; create {}", printable(choice.profile), file.native());
   }
   return file;

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "proxy/core/text.hpp"
+#include "sandbox-glue/environment.hpp"
 
 namespace postern {
 namespace {
@@ -255,11 +256,6 @@ std::filesystem::path tidy_absolute_path(const std::filesystem::path& path) {
     }
   }
   return tidy;
-}
-
-bool is_variable_name(std::string_view name) {
-  return !name.empty() && !is_digit(name.front()) &&
-         std::ranges::all_of(name, [](char c) { return is_alnum(c) || c == '_'; });
 }
 
 bool is_http_word(std::string_view word) {

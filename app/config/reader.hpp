@@ -89,7 +89,6 @@ class ConfigReader {
 
 // Without `.` and `..`, and still the same file if a link lies on the way.
 std::filesystem::path tidy_absolute_path(const std::filesystem::path& path);
-bool is_variable_name(std::string_view name);
 // What HTTP allows in a method or a field name.
 bool is_http_word(std::string_view word);
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "app/config/sections.hpp"
+#include "sandbox-glue/environment.hpp"
 
 namespace postern {
 namespace {

@@ -41,19 +41,10 @@ std::string with_stars_hidden(std::string_view text) {
   return hidden;
 }
 
-std::string with_all_replaced(std::string_view text, std::string_view from, std::string_view to) {
-  std::string replaced;
-  for (auto at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
-    replaced.append(text.substr(0, at)).append(to);
-    text.remove_prefix(at + from.size());
-  }
-  return replaced.append(text);
-}
-
 // PowerShell and Notepad save UTF-16. Text that fails to convert is left for its NULs to be
 // reported.
 std::string as_utf8(std::string_view text) {
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  text = without_byte_order_mark(text);
   std::string given(text);
   if (!text.starts_with("\xff\xfe") && !text.starts_with("\xfe\xff")) return given;
   iconv_t converter = iconv_open("UTF-8", "UTF-16");
@@ -148,7 +139,7 @@ class YamlTreeBuilder final : public YAML::EventHandler {
     check_tag(mark, tag);
     add({.kind = YamlKind::scalar,
          .line = mark.line + 1,
-         .text = stars_hidden_ ? with_all_replaced(value, star_stand_in, "*") : value,
+         .text = stars_hidden_ ? replace_all(value, star_stand_in, "*") : value,
          .quoted = tag != "?"},
         anchor);
   }
@@ -316,7 +307,7 @@ const YamlNode* YamlNode::find(std::string_view name) const {
 }
 
 std::expected<YamlNode, YamlError> parse_yaml(std::string_view text, std::size_t most_bytes) {
-  const auto source = with_all_replaced(with_all_replaced(as_utf8(text), "\r\n", "\n"), "\r", "\n");
+  const auto source = replace_all(replace_all(as_utf8(text), "\r\n", "\n"), "\r", "\n");
   // The library takes some control characters for the end of the input.
   const auto control = std::ranges::find_if(
       source, [](unsigned char c) { return c < ' ' && c != '\n' && c != '\t'; });

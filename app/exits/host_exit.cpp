@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/io/sockets.hpp"
 
@@ -11,11 +12,6 @@ namespace {
 
 bool is_in(const IpAddress& address, std::string_view range) {
   return Cidr::parse(range)->contains(address);
-}
-
-ino_t inode_at(const std::filesystem::path& path) {
-  struct stat status{};
-  return ::lstat(path.c_str(), &status) == 0 ? status.st_ino : 0;
 }
 
 std::string local_proxy_url(const Endpoint& endpoint) {

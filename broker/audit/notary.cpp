@@ -31,9 +31,7 @@ void warn_of_audit_failure(const Error& error) {
 }
 
 bool is_plain_name(std::string_view text, std::string_view punctuation) {
-  return !text.empty() && text.size() <= 64 && std::ranges::all_of(text, [punctuation](char c) {
-    return is_alnum(c) || punctuation.contains(c);
-  });
+  return !text.empty() && text.size() <= 64 && is_alnum_or(punctuation, text);
 }
 
 }  // namespace

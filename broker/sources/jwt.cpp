@@ -1,7 +1,6 @@
 // `{type: jwt, ...}`: a token that Postern signs itself, as an OpenID Connect issuer would.
 #include "broker/sources/jwt.hpp"
 
-#include <algorithm>
 #include <array>
 
 #include "broker/signing_key.hpp"
@@ -9,7 +8,6 @@
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/policy/credentials/places.hpp"
 
 namespace postern {
 namespace {

@@ -12,7 +12,6 @@ namespace postern {
 namespace {
 
 constexpr std::size_t longest_quote = 300;
-constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 // For a byte order mark and line ends around a value of the greatest length.
 constexpr std::size_t trimmed_bytes = 16;
 
@@ -106,8 +105,7 @@ Result<bool> ValueReader::read_from(int fd) {
 }
 
 Secret ValueReader::value() const {
-  std::string_view text(bytes_.data(), size_);
-  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+  auto text = without_byte_order_mark({bytes_.data(), size_});
   while (text.ends_with('\n') || text.ends_with('\r')) text.remove_suffix(1);
   return Secret(text);
 }

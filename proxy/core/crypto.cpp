@@ -41,4 +41,12 @@ std::string sha256(std::string_view bytes) {
   return digest;
 }
 
+std::string sha1(std::string_view bytes) {
+  std::string digest(20, '\0');
+  const bool made =
+      EVP_Digest(bytes.data(), bytes.size(), reinterpret_cast<unsigned char*>(digest.data()),
+                 nullptr, EVP_sha1(), nullptr) == 1;
+  return made ? digest : std::string();
+}
+
 }  // namespace postern

@@ -45,9 +45,7 @@ std::optional<std::string> from_base64(std::string_view text) {
   std::string padded(text);
   std::ranges::replace(padded, '-', '+');
   std::ranges::replace(padded, '_', '/');
-  if (!std::ranges::all_of(padded, [](char c) { return is_alnum(c) || c == '+' || c == '/'; })) {
-    return std::nullopt;
-  }
+  if (!is_alnum_or("+/", padded)) return std::nullopt;
   padded.resize((text.size() + 3) / 4 * 4, '=');
   std::string bytes(padded.size() / 4 * 3, '\0');
   if (EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),

@@ -50,6 +50,27 @@ std::string join(const std::vector<std::string>& pieces, std::string_view separa
   return joined;
 }
 
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
+  std::size_t count = 0;
+  for (auto at = text.find(from); at != text.npos; at = text.find(from, at + from.size())) ++count;
+  std::string replaced;
+  replaced.reserve(text.size() - count * from.size() + count * to.size());
+  for (auto at = text.find(from); at != text.npos; at = text.find(from)) {
+    replaced.append(text.substr(0, at)).append(to);
+    text.remove_prefix(at + from.size());
+  }
+  replaced.append(text);
+  return replaced;
+}
+
+std::string_view without_byte_order_mark(std::string_view text) {
+  return text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0);
+}
+
+bool is_alnum_or(std::string_view marks, std::string_view text) {
+  return std::ranges::all_of(text, [marks](char c) { return is_alnum(c) || marks.contains(c); });
+}
+
 std::string duration_in_words(std::chrono::milliseconds duration) {
   const auto seconds = std::chrono::ceil<std::chrono::seconds>(duration).count();
   if (seconds % 3600 == 0) return fmt::format("{}h", seconds / 3600);

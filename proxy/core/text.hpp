@@ -34,7 +34,14 @@ constexpr std::pair<std::string_view, std::string_view> split_once(std::string_v
   const auto at = text.find(separator);
   return {text.substr(0, at), text.substr(at == text.npos ? text.size() : at + 1)};
 }
-std::string join(const std::vector<std::string>& pieces, std::string_view separator);
+std::string join(
+    const std::vector<std::string>& pieces,
+    std::string_view separator);  // It is built in one allocation, as `to` may be a secret.
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+std::string_view without_byte_order_mark(std::string_view text);
+// Whether the text holds nothing but letters, digits and `marks`.
+bool is_alnum_or(std::string_view marks, std::string_view text);
+
 // Such as `90s`, `15m` or `1h`, rounded up to a second.
 std::string duration_in_words(std::chrono::milliseconds duration);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "proxy/core/lists.hpp"
 #include "proxy/policy/path.hpp"
 
 namespace postern {
@@ -76,8 +77,7 @@ bool is_allowed_unnamed(const ActionScope& scope, const Action& action) {
       return scope_names_a_push(scope) ||
              scope_names(scope, {Verb::lfs, "upload"}, LetterCase::exact);
     case Verb::request:
-      return action.name.starts_with("notifications/") ||
-             std::ranges::find(mcp_upkeep_methods, action.name) != mcp_upkeep_methods.end();
+      return action.name.starts_with("notifications/") || is_among(mcp_upkeep_methods, action.name);
     default:
       return action.verb == Verb::session;
   }
@@ -140,7 +140,7 @@ bool scope_includes(const ActionScope& wide, const ActionScope& narrow) {
     const auto found = wide.names.find(entry.first);
     return found != wide.names.end() &&
            std::ranges::all_of(entry.second, [&found](const std::string& name) {
-             return std::ranges::find(found->second, name) != found->second.end();
+             return is_among(found->second, name);
            });
   });
 }

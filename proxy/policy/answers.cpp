@@ -2,14 +2,11 @@
 
 #include <algorithm>
 
+#include "proxy/core/lists.hpp"
 #include "proxy/policy/policy.hpp"
 
 namespace postern {
 namespace {
-
-void add_answer_once(std::vector<Rule>& rules, const Rule& rule) {
-  if (std::ranges::find(rules, rule) == rules.end()) rules.push_back(rule);
-}
 
 template <class Test>
 void move_answers(std::vector<Rule>& from, const Test& chosen, std::vector<Rule>& to) {
@@ -20,7 +17,7 @@ void move_answers(std::vector<Rule>& from, const Test& chosen, std::vector<Rule>
 }  // namespace
 
 void Answers::add_saved(Rule rule) {
-  if (std::ranges::find(own_.set_aside, rule) != own_.set_aside.end()) return;
+  if (is_among(own_.set_aside, rule)) return;
   std::erase(own_.hosts, rule);
   saved_.push_back(std::move(rule));
 }
@@ -44,19 +41,19 @@ Rule Answers::approve(const Ask& ask, bool read_only) {
     }
   }
   std::erase(own_.set_aside, rule);
-  add_answer_once(ask.ask_rule.empty() ? own_.hosts : own_.requests, rule);
+  add_once(ask.ask_rule.empty() ? own_.hosts : own_.requests, rule);
   return rule;
 }
 
 void Answers::deny(const Ask& ask) {
-  add_answer_once(own_.denied, ask.proposal);
+  add_once(own_.denied, ask.proposal);
 }
 
 template <class Test>
 std::vector<Rule> Answers::take_back_hosts(const Test& unwanted) {
   std::vector<Rule> taken;
   move_answers(saved_, unwanted, taken);
-  for (const Rule& saved : taken) add_answer_once(own_.set_aside, saved);
+  for (const Rule& saved : taken) add_once(own_.set_aside, saved);
   move_answers(own_.hosts, unwanted, taken);
   return taken;
 }

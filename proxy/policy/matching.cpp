@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/wire/content/git.hpp"
 
 namespace postern {
 
 bool lists_method(const Rule& rule, std::string_view method) {
-  return rule.methods.empty() || std::ranges::find(rule.methods, method) != rule.methods.end();
+  return rule.methods.empty() || is_among(rule.methods, method);
 }
 
 bool could_list_method(const Rule& rule, std::string_view method) {

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "proxy/core/encoding.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/glob.hpp"
 
@@ -118,7 +119,7 @@ bool add_other_readings(std::vector<std::string>& readings) {
   for (std::size_t index = 0; index < readings.size(); ++index) {
     for (const auto step : steps) {
       auto reading = step(readings[index]);
-      if (std::ranges::find(readings, reading) != readings.end()) continue;
+      if (is_among(readings, reading)) continue;
       bytes += reading.size();
       if (readings.size() == max_path_readings || bytes > max_path_reading_bytes) return false;
       readings.push_back(std::move(reading));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -9,11 +10,8 @@ namespace {
 
 // Quoted unless every YAML reader takes it as it is between brackets.
 std::string as_flow_scalar(std::string_view text) {
-  const auto is_plain = [](char c) {
-    return is_alnum(c) || std::string_view("/.-_*%@:~+=").contains(c);
-  };
   if (!text.empty() && (is_alnum(text.front()) || text.front() == '/') && text.back() != ':' &&
-      std::ranges::all_of(text, is_plain) && !equals_ignoring_case(text, "null")) {
+      is_alnum_or("/.-_*%@:~+=", text) && !equals_ignoring_case(text, "null")) {
     return std::string(text);
   }
   std::string quoted = "\"";
@@ -53,12 +51,9 @@ void append_scope(std::string& line, const ActionScope& scope) {
   line += fmt::format(", {}: {{{}}}", name_of(scope.language), keys.empty() ? "" : keys.substr(2));
 }
 
-bool names_method(const Rule& rule, std::string_view method) {
-  return std::ranges::find(rule.methods, method) != rule.methods.end();
-}
-
 bool names_an_upload(const Rule& rule) {
-  return names_method(rule, "POST") || names_method(rule, "PUT") || names_method(rule, "PATCH");
+  return is_among(rule.methods, "POST") || is_among(rule.methods, "PUT") ||
+         is_among(rule.methods, "PATCH");
 }
 
 }  // namespace
@@ -93,7 +88,7 @@ bool is_request_rule(const Rule& rule) {
 bool allows_websocket(const Rule& rule) {
   if (rule.actions) return false;
   if (rule.websocket) return *rule.websocket;
-  return rule.methods.empty() || (names_method(rule, "GET") && names_an_upload(rule));
+  return rule.methods.empty() || (is_among(rule.methods, "GET") && names_an_upload(rule));
 }
 
 bool allows_body(const Rule& rule) {

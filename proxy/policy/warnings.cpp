@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "proxy/core/lists.hpp"
 #include "proxy/policy/matching.hpp"
 #include "proxy/policy/path.hpp"
 #include "proxy/policy/rule_index.hpp"
@@ -31,7 +32,7 @@ bool includes_requests(const Rule& broad, const Rule& narrow) {
       return std::ranges::any_of(wide, [&](const std::string& one) { return includes(one, item); });
     });
   };
-  const bool every_path = std::ranges::find(broad.paths, "/**") != broad.paths.end();
+  const bool every_path = is_among(broad.paths, "/**");
   if (broad.actions && broad.actions != narrow.actions) return false;
   return includes_all(broad.methods, narrow.methods, std::equal_to<>()) &&
          (allows_websocket(broad) || !allows_websocket(narrow)) &&

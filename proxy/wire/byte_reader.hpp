@@ -42,7 +42,7 @@ class ByteReader {
   bool ok_ = true;
 };
 
-inline void append_number(std::uint32_t value, std::size_t width, std::string& out) {
+inline void append_number(std::uint64_t value, std::size_t width, std::string& out) {
   while (width-- > 0) out += static_cast<char>(value >> (8 * width));
 }
 

@@ -1,8 +1,7 @@
 #include "sandbox-glue/kubernetes/objects.hpp"
 
-#include <algorithm>
-
 #include "proxy/core/crypto.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern::kubernetes {
@@ -46,7 +45,7 @@ std::string string_at(const json::value& value, std::initializer_list<std::strin
 
 void add_pod_address(Pod& pod, std::string_view text) {
   const auto address = IpAddress::parse(text);
-  if (address && std::ranges::find(pod.addresses, *address) == pod.addresses.end()) {
+  if (address && !is_among(pod.addresses, *address)) {
     pod.addresses.push_back(*address);
   }
 }

@@ -7,7 +7,6 @@
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 
-#include <algorithm>
 #include <tuple>
 
 #include "proxy/core/files.hpp"
@@ -84,9 +83,8 @@ Result<TapAddress> TapAddress::parse(std::string_view text) {
 }
 
 Result<> check_tap_name(std::string_view name) {
-  const auto is_plain = [](char c) { return is_alnum(c) || c == '-' || c == '_' || c == '.'; };
   if (!name.empty() && name.size() < IFNAMSIZ && is_alnum(name.front()) &&
-      std::ranges::all_of(name, is_plain)) {
+      is_alnum_or("-_.", name)) {
     return {};
   }
   return fail("a tap's name is up to 15 letters, digits, '.', '_' and '-', such as tap0");

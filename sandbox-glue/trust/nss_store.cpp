@@ -7,9 +7,9 @@
 
 #include <fmt/core.h>
 #include <openssl/asn1.h>
-#include <openssl/evp.h>
 
 #include "proxy/core/c_ptr.hpp"
+#include "proxy/core/crypto.hpp"
 #include "proxy/core/encoding.hpp"
 #include "sandbox-glue/trust/trust.hpp"
 
@@ -65,13 +65,6 @@ std::optional<DerElement> take_der_element(std::string_view& der) {
   return DerElement{whole, whole.substr(header)};
 }
 
-std::string nss_fingerprint(std::string_view der) {
-  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
-  unsigned size = 0;
-  EVP_Digest(der.data(), der.size(), digest.data(), &size, EVP_sha1(), nullptr);
-  return {digest.begin(), digest.begin() + size};
-}
-
 // `d2i_X509` would set up the key decoders, which takes milliseconds of every start.
 std::optional<std::string> nss_rows_for(const std::string_view der, int number) {
   constexpr char version_tag = '\xa0';
@@ -91,7 +84,7 @@ std::optional<std::string> nss_rows_for(const std::string_view der, int number) 
   return fmt::format(fmt::runtime(nss_rows), fmt::arg("number", number),
                      fmt::arg("der", to_hex(der)), fmt::arg("serial", fields[0]),
                      fmt::arg("issuer", fields[2]), fmt::arg("subject", fields[4]),
-                     fmt::arg("sha1", to_hex(nss_fingerprint(der))));
+                     fmt::arg("sha1", to_hex(sha1(der))));
 }
 
 Result<std::string> nss_database_file(const std::string& script) {

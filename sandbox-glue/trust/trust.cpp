@@ -7,6 +7,7 @@
 
 #include "proxy/core/c_ptr.hpp"
 #include "proxy/core/files.hpp"
+#include "proxy/core/lists.hpp"
 
 namespace postern {
 namespace {
@@ -45,7 +46,7 @@ std::vector<std::filesystem::path> distribution_bundles() {
   for (const char* place : usual_places) {
     std::error_code missing;
     auto path = std::filesystem::canonical(place, missing);
-    if (!missing && std::ranges::find(bundles, path) == bundles.end()) {
+    if (!missing && !is_among(bundles, path)) {
       bundles.push_back(std::move(path));
     }
   }

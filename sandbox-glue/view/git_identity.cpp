@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "sandbox-glue/view/directory.hpp"
 #include "sandbox-glue/view/system.hpp"
@@ -95,7 +96,7 @@ Environment mount_git_identity(Mounts& mounts, const std::vector<GitSetting>& gl
   auto users_ignore_file = git_settings_directory(host, home) / "ignore";
   for (const auto& setting : global) {
     const auto pattern = setting.pattern();
-    if (std::ranges::find(carried_git_settings, pattern) != carried_git_settings.end()) {
+    if (is_among(carried_git_settings, pattern)) {
       config += setting.to_text();
     } else if (pattern == "core.excludesfile") {
       users_ignore_file = anchored(setting.value.value_or(""), home, home);

@@ -4,6 +4,7 @@
 #include <array>
 #include <set>
 
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "sandbox-glue/workspace/git_config.hpp"
 
@@ -87,9 +88,7 @@ constexpr auto inert_git_settings = std::to_array<std::string_view>({
 });
 
 bool is_plain_word(std::string_view text, std::string_view punctuation) {
-  return !text.empty() && is_alnum(text.front()) && std::ranges::all_of(text, [&](char c) {
-    return is_alnum(c) || punctuation.find(c) != punctuation.npos;
-  });
+  return !text.empty() && is_alnum(text.front()) && is_alnum_or(punctuation, text);
 }
 
 // `ext::` and unknown schemes run helpers, and a push to a path runs that repository's hooks.
@@ -142,7 +141,7 @@ bool runs_nothing(const GitSetting& setting) {
     return value == "checkout" || value == "rebase" || value == "merge" || value == "none";
   }
   return setting.section == "color" || setting.section == "advice" ||
-         std::ranges::find(inert_git_settings, pattern) != inert_git_settings.end();
+         is_among(inert_git_settings, pattern);
 }
 
 }  // namespace

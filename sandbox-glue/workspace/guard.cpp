@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "proxy/core/files.hpp"
 #include "proxy/io/loop.hpp"
 #include "sandbox-glue/workspace/git_layout.hpp"
 #include "sandbox-glue/workspace/scan.hpp"
@@ -15,11 +16,6 @@ namespace {
 
 // Each holds a descriptor. Those beyond are checked once, at the end.
 constexpr std::size_t most_guarded_repositories = 400;
-
-ino_t inode_at(const Path& place) {
-  struct stat status{};
-  return ::lstat(place.c_str(), &status) == 0 ? status.st_ino : 0;
-}
 
 Task<> until_readable(Watch& watch) {
   co_await watch.readable();

@@ -9,6 +9,7 @@
 #include <csignal>
 #include <thread>
 
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern::view {
@@ -26,7 +27,7 @@ namespace {
   needed.push_back(lifeline);
   for (const auto& entry : list("/proc/self/fd")) {
     const auto fd = parse_integer<int>(entry.name);
-    if (fd && std::ranges::find(needed, *fd) == needed.end()) ::close(*fd);
+    if (fd && !is_among(needed, *fd)) ::close(*fd);
   }
 
   char byte = 0;

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "proxy/core/lists.hpp"
 #include "sandbox-glue/view/paths.hpp"
 
 namespace postern::view {
@@ -15,7 +16,7 @@ class Notes {
 
   void add(const Path& subject, std::string_view text) {
     auto line = fmt::format("{}: {}", shown(subject, working_directory_), text);
-    if (lines_.size() > most_lines || std::ranges::find(lines_, line) != lines_.end()) return;
+    if (lines_.size() > most_lines || is_among(lines_, line)) return;
     if (lines_.size() == most_lines) line = "there is more: look for files named *.postern-blocked";
     lines_.push_back(std::move(line));
   }

@@ -2,10 +2,10 @@
 
 #include <sys/stat.h>
 
-#include <algorithm>
 #include <array>
 #include <set>
 
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "sandbox-glue/workspace/git_layout.hpp"
 
@@ -106,15 +106,11 @@ class Protector {
     }
   }
 
-  bool is_root(const Path& place) const {
-    return std::ranges::find(workspace_.roots, place) != workspace_.roots.end();
-  }
+  bool is_root(const Path& place) const { return is_among(workspace_.roots, place); }
   std::vector<Path> repositories() && { return std::move(repositories_); }
 
  private:
-  bool is_lifted(const Path& place) const {
-    return std::ranges::find(workspace_.lifted, place) != workspace_.lifted.end();
-  }
+  bool is_lifted(const Path& place) const { return is_among(workspace_.lifted, place); }
 
   void keep(const Path& place) {
     if (mounts_.is_writable(place) && !is_lifted(place)) guard_.keep_as_it_is(place);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern::view {
@@ -17,8 +18,8 @@ bool is_dotenv_name(std::string_view name) {
 bool is_secret_store_name(std::string_view name) {
   constexpr auto names = std::to_array<std::string_view>(
       {".netrc", ".git-credentials", ".pgpass", "credentials.json", "master.key", "kubeconfig"});
-  return std::ranges::find(names, name) != names.end() || is_dotenv_name(name) ||
-         name.ends_with(".p12") || name.ends_with(".pfx") || name.ends_with(".tfstate");
+  return is_among(names, name) || is_dotenv_name(name) || name.ends_with(".p12") ||
+         name.ends_with(".pfx") || name.ends_with(".tfstate");
 }
 
 bool is_key_name(std::string_view name) {

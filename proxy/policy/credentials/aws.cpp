@@ -4,6 +4,7 @@
 
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/encoding.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/wire/secrets/sigv4.hpp"
 
@@ -54,10 +55,10 @@ Verdict<> check_aws_request(const SessionCredential& credential, const RequestHe
     return cannot_sign(scope, "SigV4a can't be signed again; use a regional endpoint");
   }
   const auto& [services, regions] = *scope.aws;
-  if (std::ranges::find(services, signed_as->intent.service) == services.end()) {
+  if (!is_among(services, signed_as->intent.service)) {
     return cannot_sign(scope, "it is for a service other than " + join(services, ", "));
   }
-  if (std::ranges::find(regions, signed_as->intent.region) == regions.end()) {
+  if (!is_among(regions, signed_as->intent.region)) {
     return cannot_sign(scope, "it is for a region other than " + join(regions, ", "));
   }
   const auto hash = request.fields.find(payload_field);

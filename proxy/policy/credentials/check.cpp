@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proxy/core/encoding.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/credentials/aws.hpp"
 #include "proxy/policy/credentials/places.hpp"
@@ -183,7 +184,7 @@ class Inspection {
     }
     if (!is_slot(scope, place)) return {};
     if (auto carried = may_carry(scope); !carried) return carried;
-    if (std::ranges::find(chosen_, candidate.credential) == chosen_.end()) {
+    if (!is_among(chosen_, candidate.credential)) {
       chosen_.push_back(candidate.credential);
     }
     return {};

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proxy/core/encoding.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/secret.hpp"
 #include "proxy/core/text.hpp"
 
@@ -71,8 +72,7 @@ bool visit_pairs(const Place& place, std::string_view text, const Visitor& visit
 }
 
 bool is_word(std::string_view text) {
-  return text.size() < shortest_key &&
-         std::ranges::all_of(text, [](char c) { return is_alnum(c) || c == '-' || c == '_'; });
+  return text.size() < shortest_key && is_alnum_or("-_", text);
 }
 
 bool is_bare_scheme(std::string_view text) {
@@ -168,7 +168,7 @@ bool CredentialText::contains(std::string_view placeholder) const {
 
 bool CredentialText::holds_only(std::span<const std::string_view> placeholders) const {
   const auto is_placeholder = [placeholders](std::string_view text) {
-    return std::ranges::find(placeholders, text) != placeholders.end();
+    return is_among(placeholders, text);
   };
   const auto token = trim(std::string_view(value_).substr(token_offset_));
   if (token.empty() || (token_offset_ == 0 && is_bare_scheme(token))) return true;
@@ -199,19 +199,6 @@ std::optional<std::string> CredentialText::replace(std::string_view placeholder,
   std::string replaced = value_.substr(0, token_offset_).append(encoded);
   wipe(pair);
   wipe(encoded);
-  return replaced;
-}
-
-std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
-  std::size_t count = 0;
-  for (auto at = text.find(from); at != text.npos; at = text.find(from, at + from.size())) ++count;
-  std::string replaced;
-  replaced.reserve(text.size() - count * from.size() + count * to.size());
-  for (auto at = text.find(from); at != text.npos; at = text.find(from)) {
-    replaced.append(text.substr(0, at)).append(to);
-    text.remove_prefix(at + from.size());
-  }
-  replaced.append(text);
   return replaced;
 }
 

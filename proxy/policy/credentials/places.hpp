@@ -49,7 +49,4 @@ class CredentialText {
   std::optional<std::string> basic_;  // decoded
 };
 
-// The text with every `from` replaced. It is built in one allocation, as `to` may be a secret.
-std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
-
 }  // namespace postern

@@ -11,10 +11,6 @@ namespace {
 
 constexpr std::size_t usual_field_count = 12;
 
-bool is_named(const Field& field, std::string_view name) {
-  return field.name.size() == name.size() && equals_ignoring_case(field.name, name);
-}
-
 std::optional<std::uint64_t> declared_length(const Fields& fields) {
   const auto text = fields.find("content-length");
   return text ? parse_integer<std::uint64_t>(*text) : std::nullopt;
@@ -152,9 +148,11 @@ void FieldList::add(std::string_view name, std::string_view value) {
 
 void FieldList::add_all(const Fields& fields, const Framing& framing, std::string_view unwanted) {
   for (const Field& field : fields) {
-    if (is_named(field, unwanted) || is_named(field, "transfer-encoding")) continue;
+    if (equals_ignoring_case(field.name, unwanted) ||
+        equals_ignoring_case(field.name, "transfer-encoding"))
+      continue;
     const bool wrong_length = framing.kind == Framing::Kind::length &&
-                              is_named(field, "content-length") &&
+                              equals_ignoring_case(field.name, "content-length") &&
                               parse_integer<std::uint64_t>(field.value) != framing.length;
     add(field.name,
         wrong_length ? made_.emplace_front(std::to_string(framing.length)) : field.value);

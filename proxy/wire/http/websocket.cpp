@@ -1,10 +1,6 @@
 #include "proxy/wire/http/websocket.hpp"
 
-#include <array>
-
-#include <openssl/evp.h>
-#include <openssl/sha.h>
-
+#include "proxy/core/crypto.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/text.hpp"
 
@@ -62,11 +58,8 @@ bool accepts_websocket(const RequestHead& request, const ResponseHead& reply) {
   if (!is_websocket_handshake(request) || !upgrades_to_websocket(reply.fields)) return false;
   const auto salted = std::string(request.fields.find("sec-websocket-key").value_or("")) +
                       "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
-  std::array<unsigned char, SHA_DIGEST_LENGTH> digest{};
-  return EVP_Digest(salted.data(), salted.size(), digest.data(), nullptr, EVP_sha1(), nullptr) ==
-             1 &&
-         reply.fields.find("sec-websocket-accept") ==
-             to_base64({reinterpret_cast<const char*>(digest.data()), digest.size()});
+  const auto digest = sha1(salted);
+  return !digest.empty() && reply.fields.find("sec-websocket-accept") == to_base64(digest);
 }
 
 void add_websocket_upgrade(Fields& fields) {

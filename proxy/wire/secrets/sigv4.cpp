@@ -10,6 +10,7 @@
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/ensure.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern::sigv4 {
@@ -90,7 +91,7 @@ std::vector<std::string> names_to_sign(const Fields& fields, const Intent& inten
   std::set<std::string> names;
   for (const Field& field : fields) {
     auto name = to_lower(field.name);
-    if (std::ranges::find(never_signed, name) != never_signed.end()) continue;
+    if (is_among(never_signed, name)) continue;
     if (name == "host" || name.starts_with("x-amz-") || asked.contains(name)) {
       names.insert(std::move(name));
     }
