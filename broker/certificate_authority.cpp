@@ -80,7 +80,6 @@ std::vector<x509::Certificate> chain_from(const EVP_PKEY& key,
   return chain;
 }
 
-// Whatever is there counts, even a broken link or what can't be looked at: it is never replaced.
 Result<UniqueFd> lock_directory(const std::filesystem::path& path) {
   UniqueFd directory(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!directory || ::flock(directory.get(), LOCK_EX) != 0) {

@@ -60,7 +60,6 @@ Result<Config> with_flags_and_warnings(Config config, const PolicyFlags& flags) 
   return config;
 }
 
-// A dangling link or an unreadable directory is not absence: its deny rules would go unnoticed.
 // Empty if there is none to read.
 Result<std::filesystem::path> chosen_config_file(const ConfigChoice& choice) {
   if (!choice.file.empty()) {
@@ -71,6 +70,7 @@ Result<std::filesystem::path> chosen_config_file(const ConfigChoice& choice) {
   if (choice.profile.empty()) {
     auto file = directory / "config.yaml";
     if (directory.empty()) return std::filesystem::path();
+    // A dangling link or an unreadable directory is not absence: its deny rules would go unnoticed.
     if (!is_missing(file)) return file;
     if (!is_missing(directory / "config.yml")) {
       return fail("{} is not read; rename it to config.yaml", (directory / "config.yml").native());

@@ -118,12 +118,6 @@ HttpUrl url_at(const SourceSettings& settings, const std::string& key, std::stri
   return HttpUrl::parse(text_at(settings, key, otherwise)).value();
 }
 
-const json::value& json_member(const json::value& object, std::string_view name) {
-  static const json::value nothing;
-  const auto* found = object.is_object() ? object.get_object().if_contains(name) : nullptr;
-  return found != nullptr ? *found : nothing;
-}
-
 std::string json_text(const json::value& object, std::string_view name) {
   const json::value& member = json_member(object, name);
   if (member.is_string()) return std::string(member.get_string().subview());

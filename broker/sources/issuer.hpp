@@ -31,8 +31,6 @@ HttpCall form_call(HttpUrl url, const Form& form);
 HttpUrl url_at(const SourceSettings& settings, const std::string& key,
                std::string_view otherwise = {});
 
-// Null unless `object` is one, and has that member.
-const json::value& json_member(const json::value& object, std::string_view name);
 // A member that is a string or a number, as text. Empty for anything else.
 std::string json_text(const json::value& object, std::string_view name);
 

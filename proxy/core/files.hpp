@@ -19,8 +19,9 @@ Result<> write_all(int fd, std::string_view bytes);
 
 Result<std::string> read_file(const std::filesystem::path& path,
                               std::size_t limit = default_file_limit);
-// These two follow no link. An inode of 0 stands for none.
+// Whatever is there counts, even a broken link or what can't be looked at.
 bool is_missing(const std::filesystem::path& path);
+// Of the link itself, if it is one. 0 stands for none.
 ino_t inode_at(const std::filesystem::path& path);
 // Has a file, or the names in a directory, outlast the kernel.
 Result<> sync_path(const std::filesystem::path& path);

@@ -61,4 +61,10 @@ std::string write_json_for_log(std::string_view text) {
   return mend_json(json::serialize(json::string_view(text)), true);
 }
 
+const json::value& json_member(const json::value& object, std::string_view name) {
+  static const json::value nothing;
+  const auto* found = object.is_object() ? object.get_object().if_contains(name) : nullptr;
+  return found != nullptr ? *found : nothing;
+}
+
 }  // namespace postern

@@ -29,6 +29,8 @@ Result<json::value> parse_json(std::string_view text);
 std::string write_json(const json::value& value);
 // One string, with every control character as `\u00XX`, so that none reaches a reader's terminal.
 std::string write_json_for_log(std::string_view text);
+// Null unless `object` is one, and has that member.
+const json::value& json_member(const json::value& object, std::string_view name);
 
 template <class T>
 struct JsonCodec;

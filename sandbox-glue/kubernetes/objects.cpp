@@ -30,12 +30,8 @@ std::string cut_to_depth(std::string_view text, std::size_t most) {
 // Null if it is not there.
 const json::value& member_at(const json::value& value,
                              std::initializer_list<std::string_view> path) {
-  static const json::value none;
   const json::value* found = &value;
-  for (const auto key : path) {
-    found = found->is_object() ? found->get_object().if_contains(key) : nullptr;
-    if (found == nullptr) return none;
-  }
+  for (const auto key : path) found = &json_member(*found, key);
   return *found;
 }
 
@@ -45,9 +41,7 @@ std::string string_at(const json::value& value, std::initializer_list<std::strin
 
 void add_pod_address(Pod& pod, std::string_view text) {
   const auto address = IpAddress::parse(text);
-  if (address && !is_among(pod.addresses, *address)) {
-    pod.addresses.push_back(*address);
-  }
+  if (address) add_once(pod.addresses, *address);
 }
 
 }  // namespace
