@@ -26,7 +26,7 @@ postern_layer(app_config app/config USES postern_broker postern_sandbox PRIVATE 
 postern_layer(app_exits app/exits USES postern_ipc postern_sandbox)
 postern_layer(app_state app/state USES postern_app_output postern_app_config postern_app_exits)
 postern_layer(app_audit app/audit USES postern_app_state PRIVATE PkgConfig::sqlite)
-postern_layer(app_authoring app/authoring USES postern_app_audit)
+postern_layer(app_authoring app/authoring USES postern_app_audit PRIVATE PkgConfig::psl)
 postern_layer(app_api app/api USES postern_app_state)
 postern_layer(app_console app/console USES postern_app_api postern_app_audit)
 postern_layer(app_usage app/usage USES postern_app_api PRIVATE CLI11::CLI11)

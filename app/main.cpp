@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "app/children/internal_commands.hpp"
+#include "app/children/children.hpp"
 #include "app/commands/commands.hpp"
 #include "sandbox-glue/launch/init.hpp"
 

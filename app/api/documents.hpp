@@ -44,12 +44,12 @@ struct Session {
   std::string approval_scope;
   std::uint64_t policy_number;
   std::map<std::string, std::string> details;
-  std::optional<std::map<std::string, std::string>> labels;
+  std::map<std::string, std::string> labels;
   std::optional<std::string> expires;
   std::optional<std::string> tenant;
   std::optional<ExitPlan> exit;  // without its password
-  std::optional<bool> frozen;
-  std::optional<std::string> state;    // `active`, `frozen` or `failed`
+  bool frozen;
+  std::string state;                   // `active`, `frozen` or `failed`
   std::optional<std::string> failure;  // why it has not come back
 };
 BOOST_DESCRIBE_STRUCT(Session, (),
@@ -141,24 +141,18 @@ struct SessionEnded {
 };
 BOOST_DESCRIBE_STRUCT(SessionEnded, (), (allowed, refused))
 
-struct SourcedRule {
-  std::string rule;
-  std::string source;
-};
-BOOST_DESCRIBE_STRUCT(SourcedRule, (), (rule, source))
-
 struct Policy {
   std::uint64_t number;
   std::string unlisted;
   std::string no_approver;
   std::int64_t prompt_timeout_ms;
-  std::vector<SourcedRule> allow;
-  std::vector<SourcedRule> ask;
-  std::vector<SourcedRule> deny;
-  std::vector<SourcedRule> saved_answers;
+  std::vector<WrittenRule> allow;
+  std::vector<WrittenRule> ask;
+  std::vector<WrittenRule> deny;
+  std::vector<WrittenRule> saved_answers;
   std::vector<std::string> credentials;
-  std::optional<Budget> budget;
-  std::optional<std::string> on_evasion;
+  Budget budget;
+  std::string on_evasion;
 };
 BOOST_DESCRIBE_STRUCT(Policy, (),
                       (number, unlisted, no_approver, prompt_timeout_ms, allow, ask, deny,

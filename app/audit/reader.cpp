@@ -13,35 +13,12 @@ std::vector<LogFile>::const_iterator log_file_from(const std::vector<LogFile>& f
   return std::ranges::lower_bound(files, first_seq, {}, &LogFile::first_seq);
 }
 
-// Just past the last whole line.
-std::uint64_t end_of_log_file(const LogFile& file) {
-  const auto lines = LineReader::open(file);
-  if (!lines || !*lines) return 0;
-  if (!file.compressed) {
-    if (!is_being_written(file)) return file.size;
-    (*lines)->seek(file.size - std::min<std::uint64_t>(file.size, LineReader::longest_line));
-  }
-  while ((*lines)->next()) continue;
-  return (*lines)->offset();
-}
-
 }  // namespace
 
 Result<AuditReader> AuditReader::open(AuditDirectories directories, const LogPosition& from) {
   AuditReader reader(std::move(directories));
   for (const auto& [stream, position] : from) reader.sources_[stream].position = position;
   if (auto listed = reader.refresh(); !listed) return pass(listed);
-  return reader;
-}
-
-Result<AuditReader> AuditReader::open_at_end(AuditDirectories directories) {
-  auto reader = open(std::move(directories));
-  if (!reader) return reader;
-  for (auto& [stream, source] : reader->sources_) {
-    source.position = {source.files.back().first_seq, end_of_log_file(source.files.back())};
-    source.queued = false;
-  }
-  reader->queue_.clear();
   return reader;
 }
 

@@ -26,8 +26,6 @@ using LogPosition = std::map<std::string, StreamPosition>;
 class AuditReader {
  public:
   static Result<AuditReader> open(AuditDirectories directories, const LogPosition& from = {});
-  // Gives only what is written from now on.
-  static Result<AuditReader> open_at_end(AuditDirectories directories);
 
   // Valid until the next call. Null once all that is known has been read.
   const RecordView* next();

@@ -12,7 +12,6 @@
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
-#include "sandbox-glue/environment.hpp"
 #include "sandbox-glue/trust/trust.hpp"
 
 namespace postern {
@@ -38,11 +37,6 @@ Result<std::string> otlp_header_value(const SourceSettings& source) {
   const char* value = std::getenv(name.c_str());
   if (value == nullptr || *value == '\0') return fail("the variable {} is not set", name);
   return value;
-}
-
-std::vector<std::string> collector_root_files() {
-  const auto roots = system_roots_file(process_environment());
-  return roots ? std::vector<std::string>{*roots} : std::vector<std::string>();
 }
 
 std::chrono::milliseconds delay_asked_by_collector(const Fields& fields) {
@@ -92,7 +86,7 @@ AuditShipper::AuditShipper(const Config& config, StateDirectory state, HttpCall 
     : state_(std::move(state)),
       directory_(config.audit_directory.value_or(state_.audit())),
       call_(std::move(call)),
-      client_(config.network, collector_root_files()) {
+      client_(config.network, system_root_files()) {
   const auto route = fmt::format("{} {}", directory_.native(), call_.url.to_string());
   cursor_path_ = state_.path() / fmt::format("otlp-{}.json", to_hex(sha256(route)).substr(0, 16));
 }
@@ -109,9 +103,8 @@ Task<> AuditShipper::keep_shipping(Outages outages) {
     const auto began = Clock::now();
     const auto shipped = co_await ship();
     if (outages == Outages::reported && shipped.has_value() != (backoff == 0ms)) {
-      report({shipped ? "the audit log is being shipped again"
-                      : fmt::format("{}; the records wait in the log", shipped.error().message)},
-             0);
+      log_line(shipped ? "the audit log is being shipped again"
+                       : fmt::format("{}; the records wait in the log", shipped.error().message));
     }
     Clock::duration pause = shipping_interval;
     if (shipped) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "app/config/config.hpp"
+#include "proxy/core/json.hpp"
 
 namespace postern {
 
@@ -10,6 +11,7 @@ struct ReviewFinding {
   std::string source;  // where the rule was written
   std::string message;
 };
+BOOST_DESCRIBE_STRUCT(ReviewFinding, (), (code, source, message))
 
 std::vector<ReviewFinding> review_policy(const Config& config);
 
@@ -18,6 +20,7 @@ struct ReachableCredential {
   std::vector<std::string> hosts;  // those of its hosts that a request can get to
   std::string lifetime;            // in words
 };
+BOOST_DESCRIBE_STRUCT(ReachableCredential, (), (name, hosts, lifetime))
 
 // Host patterns. Each stands in one of the first three lists at most.
 struct PolicySummary {
@@ -27,6 +30,7 @@ struct PolicySummary {
   std::vector<std::string> asked;
   std::vector<ReachableCredential> credentials;
 };
+BOOST_DESCRIBE_STRUCT(PolicySummary, (), (tunnels, writable, readable, asked, credentials))
 
 PolicySummary summarize_policy(const Config& config);
 

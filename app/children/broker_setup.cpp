@@ -4,7 +4,6 @@
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/credentials/check.hpp"
-#include "sandbox-glue/environment.hpp"
 #include "sandbox-glue/trust/trust.hpp"
 
 namespace postern {
@@ -28,8 +27,7 @@ ConfigureBroker broker_configuration(const Config& config, const StateDirectory&
       message.secret_variables.push_back(name);
   }
   message.network = config.network;
-  if (const auto roots = system_roots_file(process_environment()))
-    message.system_root_files.push_back(*roots);
+  message.system_root_files = system_root_files();
   message.state_directory = state.path();
   message.audit_directory = config.audit_directory.value_or(state.audit());
   message.audit = config.audit;
@@ -56,7 +54,7 @@ Task<Result<std::string>> set_up_daemon_broker(Channel& broker, const Config& co
   auto lock = state.lock("ca", ca_lock_patience);
   if (!lock) co_return pass(lock);
   if (!*lock) co_return fail("another process keeps {} locked", state.ca().native());
-  auto generations = read_ca_generations(state);
+  auto generations = read_or_default<CaGenerations>(state.ca_generations());
   if (!generations) co_return pass(generations);
   message.ca = ca_location(state, generations->current);
   auto current = co_await set_up_broker(broker, std::move(message));

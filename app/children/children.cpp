@@ -9,7 +9,6 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "app/children/internal_commands.hpp"
 #include "broker/broker_process.hpp"
 #include "proxy/core/log_line.hpp"
 #include "proxy/io/sockets.hpp"
@@ -118,10 +117,6 @@ ChildProcess::ChildProcess(std::unique_ptr<Child> child, UniqueFd socket, std::s
     : child_(std::move(child)),
       socket_(socket.get()),
       channel_(std::move(socket), std::move(name)) {}
-
-Task<Error> ChildProcess::failure() {
-  return channel_.closed();
-}
 
 void ChildProcess::hang_up() const {
   ::shutdown(socket_, SHUT_WR);

@@ -18,6 +18,10 @@ std::size_t descriptor_ceiling();
 // Wipes these variables from this process's environment, once the broker has its own copy.
 void forget_variables(const std::vector<std::string>& names);
 
+// The hidden commands by which the supervisor runs this binary as the proxy and as the broker.
+// Gives the exit status, or nothing if `name` is neither.
+std::optional<int> run_internal_command(std::string_view name);
+
 class ChildProcess {
  public:
   // `sibling` is its end of the socket pair that joins the two.
@@ -27,8 +31,6 @@ class ChildProcess {
 
   Channel& channel() { return channel_; }
   pid_t pid() const { return child_->pid(); }
-  // Finishes when it has died, or has broken the rules of its channel.
-  Task<Error> failure();
   // Tells it to end.
   void hang_up() const;
   // Waits for its end, and kills it if that takes too long.

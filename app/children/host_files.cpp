@@ -45,9 +45,7 @@ Task<> follow_from(std::string known, std::function<Task<Result<>>()> changed) {
 }  // namespace
 
 Result<> read_host_files(ConfigureProxy& message) {
-  std::vector<std::string> root_files;
-  if (const auto file = system_roots_file(process_environment())) root_files.push_back(*file);
-  auto roots = read_system_roots(root_files);
+  auto roots = read_system_roots(system_root_files());
   if (!roots) return pass(roots);
   message.system_roots_pem = certificates_in(*roots);
   // A message is JSON, which can't carry the bytes of a damaged block.

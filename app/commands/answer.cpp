@@ -57,10 +57,7 @@ void add_answer_command(Command& parent, CommonOptions& common) {
   command.argument("ID", options->id, "The question, as 'postern prompts' shows it");
   command.argument("ANSWER", options->answer, "once, session, always or deny");
   command.flag("--read-only", options->read_only, "With session or always: GET and HEAD only");
-  command.action([options, &common] {
-    return with_state_directory(
-        common, [&](const auto& state) { return answer_question(state, *options); });
-  });
+  act_on_state(command, common, options, answer_question);
 }
 
 }  // namespace postern

@@ -82,9 +82,7 @@ void add_approvals_command(Command& parent, CommonOptions& common) {
   const auto add = [&](const char* name, const char* help, auto task) {
     Command command = approvals.subcommand(name, help);
     command.option("--scope", "SCOPE", options->scope, "Only the answers of this scope");
-    command.action([options, &common, task] {
-      return with_state_directory(common, [&](const auto& state) { return task(state, *options); });
-    });
+    act_on_state(command, common, options, task);
     return command;
   };
   add("list", "List the saved answers", list_approvals).flag("--json", options->json, "Print JSON");

@@ -26,27 +26,6 @@ struct CheckOptions {
   bool strict = false;
 };
 
-json::array review_as_json(const std::vector<ReviewFinding>& findings) {
-  json::array array;
-  for (const auto& [code, source, message] : findings) {
-    array.push_back(json::object{{"code", code}, {"source", source}, {"message", message}});
-  }
-  return array;
-}
-
-json::object summary_as_json(const PolicySummary& summary) {
-  json::array credentials;
-  for (const auto& [name, hosts, lifetime] : summary.credentials) {
-    credentials.push_back(
-        json::object{{"name", name}, {"hosts", to_json(hosts)}, {"lifetime", lifetime}});
-  }
-  return {{"tunnels", to_json(summary.tunnels)},
-          {"writable", to_json(summary.writable)},
-          {"readable", to_json(summary.readable)},
-          {"asked", to_json(summary.asked)},
-          {"credentials", credentials}};
-}
-
 std::string first_few_hosts(std::vector<std::string> hosts) {
   constexpr std::size_t most = 6;
   if (hosts.size() <= most) return join(hosts, ", ");
@@ -88,10 +67,7 @@ int run_check(const ConfigChoice& choice, const CheckOptions& options) {
   const bool as_json = options.as_json;
   auto config = load_config(choice);
   if (!config) {
-    if (as_json) {
-      print_output(write_json(json::object{{"valid", false}, {"error", config.error().message}}) +
-                   "\n");
-    }
+    if (as_json) print_json(json::object{{"valid", false}, {"error", config.error().message}});
     return report(config.error(), exit_usage);
   }
   add_source_warnings(*config);
@@ -111,9 +87,9 @@ int run_check(const ConfigChoice& choice, const CheckOptions& options) {
         {"presets", to_json(config->presets)},
         {"credentials", to_json(policy.credentials)},
         {"warnings", to_json(config->warnings)},
-        {"review", review_as_json(findings)},
-        {"summary", summary_as_json(summary)}};
-    const int status = print_output(write_json(result) + "\n");
+        {"review", to_json(findings)},
+        {"summary", to_json(summary)}};
+    const int status = print_json(result);
     return fails ? exit_failure : status;
   }
   for (const auto& warning : config->warnings) warn(warning);

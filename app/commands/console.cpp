@@ -27,7 +27,7 @@ Task<int> serve_console(UniqueFd socket, ConsoleSources sources) {
   ConsoleServer server(std::move(socket), std::move(sources));
   const auto url = fmt::format("http://{}/#token={}\n", endpoint->to_string(), server.token());
   if (const int status = print_output(url); status != 0) co_return status;
-  report({"open that address in a browser, and keep it to yourself; Ctrl-C ends"}, 0);
+  log_line("open that address in a browser, and keep it to yourself; Ctrl-C ends");
   co_await unless(server.serve(), signals.next());
   // A verification can't be interrupted, and writes nothing.
   if (server.is_verifying()) std::_Exit(0);

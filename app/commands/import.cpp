@@ -1,9 +1,7 @@
 // `postern import claude|srt|list FILE`.
-#include <unistd.h>
 
 #include "app/authoring/import_formats.hpp"
 #include "app/commands/commands.hpp"
-#include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -25,7 +23,7 @@ int run_import(const ImportOptions& options) {
                                printable(options.format, 80))},
                   exit_usage);
   }
-  const auto text = options.file == "-" ? read_all(STDIN_FILENO) : read_file(options.file);
+  const auto text = read_input_file(options.file);
   if (!text) return report(text.error(), exit_usage);
   auto imported = convert(*text);
   if (!imported) {

@@ -37,7 +37,7 @@ int show_preset(const PresetOptions& options) {
                                 {"allow", to_json(allow)},
                                 {"deny", to_json(deny)},
                                 {"credentials", credentials}};
-    return print_output(write_json(document) + "\n");
+    return print_json(document);
   }
   std::string text(preset->text);
   if (text.contains("\nregistries:") || text.contains("\npresets:") || text.contains("\napi:")) {

@@ -100,7 +100,8 @@ Task<int> ask_by_key(QuestionFeed& feed, WatchKeyboard& keyboard) {
     if (*chosen == nullptr) co_return 0;
     print_output(fmt::format("{}\n", (*chosen)->label));
     const api::Answer answer{std::string((*chosen)->answer), (*chosen)->read_only};
-    const auto answered = co_await send_answer(entry.process, entry.question.id, answer);
+    const auto route = answer_route(entry.question.id);
+    const auto answered = co_await entry.process.post<api::Answered>(route, answer);
     if (!answered) {
       report(answered.error());
     } else if (answer.answer == "always" && !answered->saved_rule) {
@@ -127,9 +128,8 @@ Task<int> watch_feed(const StateDirectory& state, bool as_json) {
   const bool connected = co_await within(connect_time, (*feed)->connected());
   if (!connected) warn("a Postern process does not answer; is it suspended?");
   const auto keyboard = as_json ? nullptr : WatchKeyboard::open();
-  report({keyboard ? "watching for questions; Ctrl-C ends"
-                   : "watching for questions; answer with 'postern answer ID ANSWER'"},
-         0);
+  log_line(keyboard ? "watching for questions; Ctrl-C ends"
+                    : "watching for questions; answer with 'postern answer ID ANSWER'");
   auto watching = keyboard ? ask_by_key(**feed, *keyboard) : print_each(**feed, as_json);
   co_return co_await watching;
 }

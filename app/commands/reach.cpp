@@ -2,8 +2,7 @@
 
 namespace postern {
 
-int with_state_directory(const CommonOptions& common,
-                         const std::function<Task<int>(const StateDirectory&)>& task) {
+int with_state_directory(const CommonOptions& common, const StateTask& task) {
   const auto path = common.state_directory();
   if (!path) return report(path.error(), exit_usage);
   const auto state = StateDirectory::open(*path);
@@ -19,12 +18,6 @@ int report_unreached(const std::vector<std::string>& failures) {
 
 int report(const ApiError& error) {
   return report({error.message}, error.code == "bad_request" ? exit_usage : exit_failure);
-}
-
-Task<ApiResult<api::Answered>> send_answer(ControlClient client, std::string question_id,
-                                           api::Answer answer) {
-  const auto route = answer_route(question_id);
-  co_return co_await client.post<api::Answered>(route, answer);
 }
 
 }  // namespace postern

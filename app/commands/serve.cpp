@@ -45,13 +45,14 @@ class Daemon {
   Task<Result<>> serve() {
     Jobs jobs;
     if (const auto metrics = supervisor_->metrics_endpoint())
-      report({"metrics on " + metrics->to_string()}, 0);
+      log_line("metrics on " + metrics->to_string());
     const auto pods = supervisor_->pod_endpoint();
     if (pods) announce("listening for pods on " + pods->to_string());
-    if (auto opened = supervisor_->session_named("default");
-        opened && !options_.exit.listen.empty()) {
-      jobs.spawn(report_end_of_default(opened->id, opened->details["listen"]));
-      announce("listening on " + opened->details["listen"]);
+    const auto* opened = supervisor_->sessions().table.find_by_name("default");
+    if (opened != nullptr && !options_.exit.listen.empty()) {
+      const std::string address = value_of(opened->details, "listen");
+      jobs.spawn(report_end_of_default(opened->id, address));
+      announce("listening on " + address);
     } else if (!pods) {
       announce("ready, with no listener; --listen ADDR opens one");
     }
@@ -61,7 +62,7 @@ class Daemon {
     const auto limit = supervisor_->config().daemon.drain_timeout;
     const bool drained =
         co_await unless(supervisor_->drain(), race(sleep_for(limit), next_stop_signal()));
-    if (!drained) report({"closing the flows that are still open"}, 0);
+    if (!drained) log_line("closing the flows that are still open");
     co_return {};
   }
 
@@ -70,13 +71,13 @@ class Daemon {
   }
 
   void announce(const std::string& status) const {
-    report({status}, 0);
+    log_line(status);
     warn_unless(manager_.ready(status));
   }
 
   Task<> report_end_of_default(std::string session_id, std::string address) {
-    co_await supervisor_->session_ended(std::move(session_id));
-    report({"the session 'default' was ended; no longer listening on " + address}, 0);
+    co_await supervisor_->sessions().ending.ended(std::move(session_id));
+    log_line("the session 'default' was ended; no longer listening on " + address);
   }
 
   Task<> next_stop_signal() {

@@ -21,10 +21,6 @@ std::uint64_t read_audit_size(ConfigReader& reader, const YamlNode& node) {
   return size;
 }
 
-std::chrono::milliseconds read_audit_time(ConfigReader& reader, const YamlNode& node) {
-  return reader.take(node, parse_duration(reader.text(node))).value_or(std::chrono::seconds(1));
-}
-
 void read_audit_limits(ConfigReader& reader, const YamlNode& node, AuditSettings& settings) {
   for (const auto& [key, limit] : {std::pair("max_size", &settings.max_size),
                                    std::pair("session_quota", &settings.session_quota)}) {
@@ -34,7 +30,7 @@ void read_audit_limits(ConfigReader& reader, const YamlNode& node, AuditSettings
     if (!means_no_limit(reader, *value)) *limit = read_audit_size(reader, *value);
   }
   if (const auto* age = node.find("max_age"); age != nullptr && !means_no_limit(reader, *age)) {
-    settings.max_age = read_audit_time(reader, *age);
+    reader.read_into(settings.max_age, age, parse_duration);
   }
   // The open file can't be removed, so it must be a small part of the whole.
   settings.rotate_size = std::clamp(settings.max_size.value_or(UINT64_MAX) / 4, least_audit_size,
@@ -90,9 +86,8 @@ void read_audit(ConfigReader& reader, const YamlNode& node, Config& config) {
   if (const auto* otlp = node.find("otlp")) config.otlp = read_otlp(reader, *otlp, config);
   if (const auto* compress = node.find("compress"))
     config.audit.compress = reader.boolean(*compress);
-  if (const auto* interval = node.find("checkpoint_interval")) {
-    config.audit.checkpoint_interval = read_audit_time(reader, *interval);
-  }
+  reader.read_into(config.audit.checkpoint_interval, node.find("checkpoint_interval"),
+                   parse_duration);
 }
 
 }  // namespace postern

@@ -51,15 +51,13 @@ Result<std::uint64_t> parse_size(std::string_view text) {
 Budget read_budget(ConfigReader& reader, const YamlNode& node) {
   reader.expect_keys(node, "`budget`",
                      {"upload", "upload_per_host", "requests_per_minute", "connections"});
-  const auto limit = [&](std::string_view key, auto parse) -> std::optional<std::uint64_t> {
-    const auto* value = node.find(key);
-    if (value == nullptr) return std::nullopt;
-    return reader.take(*value, parse(reader.text(*value)));
-  };
-  return {.upload_bytes = limit("upload", parse_size),
-          .upload_bytes_per_host = limit("upload_per_host", parse_size),
-          .requests_per_minute = limit("requests_per_minute", parse_budget_count),
-          .connections = limit("connections", parse_budget_count)};
+  Budget budget;
+  reader.read_into(budget.upload_bytes, node.find("upload"), parse_size);
+  reader.read_into(budget.upload_bytes_per_host, node.find("upload_per_host"), parse_size);
+  reader.read_into(budget.requests_per_minute, node.find("requests_per_minute"),
+                   parse_budget_count);
+  reader.read_into(budget.connections, node.find("connections"), parse_budget_count);
+  return budget;
 }
 
 void bind_limits(PolicySettings& own, const PolicySettings& binding) {

@@ -115,8 +115,7 @@ void read_aws_scope(ConfigReader& reader, const YamlNode& node, CredentialConfig
 }
 
 void read_allowance(ConfigReader& reader, const YamlNode& node, CredentialConfig& credential) {
-  if (const auto* ttl = node.find("ttl"))
-    credential.ttl = reader.take(*ttl, parse_duration(reader.text(*ttl)));
+  reader.read_into(credential.ttl, node.find("ttl"), parse_duration);
   if (const auto* uses = node.find("max_uses")) {
     credential.max_uses = parse_integer<std::uint64_t>(reader.text(*uses));
     if (credential.max_uses.value_or(0) == 0)
@@ -146,9 +145,7 @@ CredentialConfig read_credential(ConfigReader& reader, const YamlNode& node, Con
   if (const auto* foreign = node.find("foreign")) {
     scope.allow_foreign = reader.choice(*foreign, {"deny", "allow"}) == 1;
   }
-  for (const auto* name : ConfigReader::items(node.find("foreign_names"))) {
-    scope.foreign_names.push_back(reader.text(*name));
-  }
+  scope.foreign_names = reader.texts(node.find("foreign_names"));
   for (const auto* name : ConfigReader::items(node.find("env"))) {
     credential.env.push_back(reader.variable_name(*name));
   }

@@ -30,10 +30,7 @@ void read_daemon_section(ConfigReader& reader, const YamlNode& node, Config& con
     daemon.metrics =
         reader.take(*metrics, Endpoint::parse(text.contains(':') ? text : "127.0.0.1:" + text));
   }
-  if (const auto* timeout = node.find("drain_timeout")) {
-    daemon.drain_timeout =
-        reader.take(*timeout, parse_duration(reader.text(*timeout))).value_or(daemon.drain_timeout);
-  }
+  reader.read_into(daemon.drain_timeout, node.find("drain_timeout"), parse_duration);
   if (const auto* workers = node.find("workers")) {
     daemon.workers = parse_integer<std::size_t>(reader.text(*workers));
     if (!daemon.workers || *daemon.workers == 0 || *daemon.workers > max_workers) {
@@ -91,10 +88,7 @@ std::optional<HookConfig> read_hook(ConfigReader& reader, const YamlNode* node, 
     hook.token_file = reader.path(*file);
     config.secret_files.push_back(*hook.token_file);
   }
-  if (const auto* timeout = node->find("timeout")) {
-    hook.timeout =
-        reader.take(*timeout, parse_duration(reader.text(*timeout))).value_or(hook.timeout);
-  }
+  reader.read_into(hook.timeout, node->find("timeout"), parse_duration);
   return hook;
 }
 

@@ -16,13 +16,9 @@ void read_api_server(ConfigReader& reader, const YamlNode& node, KubernetesConfi
 }
 
 void read_pod_times(ConfigReader& reader, const YamlNode& node, KubernetesConfig& settings) {
-  for (const auto& [key, time] :
-       {std::pair("pod_wait", &settings.pod_wait), std::pair("reuse_delay", &settings.reuse_delay),
-        std::pair("outage_grace", &settings.outage_grace)}) {
-    if (const auto* value = node.find(key)) {
-      *time = reader.take(*value, parse_duration(reader.text(*value))).value_or(*time);
-    }
-  }
+  reader.read_into(settings.pod_wait, node.find("pod_wait"), parse_duration);
+  reader.read_into(settings.reuse_delay, node.find("reuse_delay"), parse_duration);
+  reader.read_into(settings.outage_grace, node.find("outage_grace"), parse_duration);
   if (settings.pod_wait > std::chrono::minutes(1)) {
     reader.error(*node.find("pod_wait"), "`pod_wait` can be at most 1m");
   }

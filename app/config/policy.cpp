@@ -106,10 +106,7 @@ PolicySettings read_policy(ConfigReader& reader, const YamlNode& node, const Con
   if (const auto* mode = node.find("no_approver")) {
     policy.no_approver = static_cast<NoApprover>(reader.choice(*mode, {"deny", "hold"}));
   }
-  if (const auto* timeout = node.find("prompt_timeout")) {
-    policy.prompt_timeout = reader.take(*timeout, parse_duration(reader.text(*timeout)))
-                                .value_or(policy.prompt_timeout);
-  }
+  reader.read_into(policy.prompt_timeout, node.find("prompt_timeout"), parse_duration);
   if (const auto* budget = node.find("budget")) policy.budget = read_budget(reader, *budget);
   if (const auto* action = node.find("on_evasion")) {
     policy.on_evasion = static_cast<OnEvasion>(reader.choice(*action, {"alert", "freeze", "end"}));

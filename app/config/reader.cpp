@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "proxy/core/text.hpp"
+#include "proxy/wire/http/http1_head.hpp"
 #include "sandbox-glue/environment.hpp"
 
 namespace postern {
@@ -200,6 +201,12 @@ std::string ConfigReader::text(const YamlNode& node) {
   return failed() ? "" : node.text;
 }
 
+std::vector<std::string> ConfigReader::texts(const YamlNode* list) {
+  std::vector<std::string> values;
+  for (const auto* item : items(list)) values.push_back(text(*item));
+  return values;
+}
+
 bool ConfigReader::boolean(const YamlNode& node) {
   const auto word = to_lower(text(node));
   if (word == "true" || word == "yes" || word == "on") return true;
@@ -259,9 +266,7 @@ std::filesystem::path tidy_absolute_path(const std::filesystem::path& path) {
 }
 
 bool is_http_word(std::string_view word) {
-  return !word.empty() && std::ranges::all_of(word, [](char c) {
-    return is_alnum(c) || std::string_view("!#$%&'*+-.^_`|~").contains(c);
-  });
+  return !word.empty() && std::ranges::all_of(word, http1::is_token_char);
 }
 
 }  // namespace postern

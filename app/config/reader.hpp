@@ -49,6 +49,7 @@ class ConfigReader {
 
   // A value that is not empty.
   std::string text(const YamlNode& node);
+  std::vector<std::string> texts(const YamlNode* list);
   bool boolean(const YamlNode& node);
   // Which of `words` it is, in any letter case.
   std::size_t choice(const YamlNode& node, const Words& words);
@@ -61,6 +62,13 @@ class ConfigReader {
     if (result) return std::move(*result);
     error_at(node.line, result.error().message);
     return std::nullopt;
+  }
+
+  // Sets `target` to what `parse` makes of the node's text, if there is a node and that works.
+  template <class Target, class Parse>
+  void read_into(Target& target, const YamlNode* node, Parse parse) {
+    if (node == nullptr) return;
+    if (auto value = take(*node, parse(text(*node)))) target = std::move(*value);
   }
 
   // A list of values that have `T::parse`.

@@ -42,9 +42,7 @@ void read_sandbox(ConfigReader& reader, const YamlNode& node, Config& config) {
   for (const auto* item : ConfigReader::items(node.find("write"))) {
     sandbox.write.push_back(reader.path(*item));
   }
-  for (const auto* item : ConfigReader::items(node.find("hide"))) {
-    sandbox.hide.push_back(reader.text(*item));
-  }
+  sandbox.hide = reader.texts(node.find("hide"));
   for (const auto* item : ConfigReader::items(node.find("env"))) {
     read_sandbox_variables(reader, *item, config);
   }

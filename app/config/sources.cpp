@@ -121,8 +121,7 @@ void read_source_key(ConfigReader& reader, const YamlNode& node, KeyKind kind,
       (kind == KeyKind::text_or_source && node.kind == YamlNode::Kind::map)) {
     settings.secrets[node.key] = read_source(reader, node, config);
   } else if (kind == KeyKind::list) {
-    auto& list = settings.lists[node.key];
-    for (const auto* item : ConfigReader::items(&node)) list.push_back(reader.text(*item));
+    settings.lists[node.key] = reader.texts(&node);
   } else if (kind == KeyKind::map) {
     auto& map = settings.maps[node.key];
     for (const auto* entry : reader.entries(&node, "{contents: read}"))

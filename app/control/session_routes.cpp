@@ -38,13 +38,6 @@ api::Session document_of(const SupervisedSession& session, const std::string& mo
   return document;
 }
 
-std::vector<api::SourcedRule> document_of(const std::vector<Rule>& rules) {
-  std::vector<api::SourcedRule> documents;
-  documents.reserve(rules.size());
-  for (const Rule& rule : rules) documents.push_back({describe(rule), rule.source});
-  return documents;
-}
-
 Result<> check_session_labels(const std::map<std::string, std::string>& labels) {
   if (labels.size() > max_labels) return fail("a session has at most {} labels", max_labels);
   for (const auto& [key, value] : labels) {
@@ -200,10 +193,10 @@ Task<OwnReply> ControlApi::show_policy(Call call) {
       .unlisted = boost::describe::enum_to_string(policy.unlisted, ""),
       .no_approver = boost::describe::enum_to_string(policy.no_approver, ""),
       .prompt_timeout_ms = policy.prompt_timeout.count(),
-      .allow = document_of(policy.allow),
-      .ask = document_of(policy.ask),
-      .deny = document_of(policy.deny),
-      .saved_answers = document_of(call.session->saved_answers),
+      .allow = written_rules(policy.allow),
+      .ask = written_rules(policy.ask),
+      .deny = written_rules(policy.deny),
+      .saved_answers = written_rules(call.session->saved_answers),
       .credentials = policy.credentials,
       .budget = api::Budget{policy.budget.upload_bytes, policy.budget.upload_bytes_per_host,
                             policy.budget.requests_per_minute, policy.budget.connections},

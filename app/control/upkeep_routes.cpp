@@ -4,7 +4,6 @@
 #include "app/api/documents.hpp"
 #include "app/control/replies.hpp"
 #include "app/control/session_template.hpp"
-#include "proxy/core/text.hpp"
 
 namespace postern {
 namespace {

@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "app/exits/host_exit.hpp"
-#include "app/exits/namespace_exit.hpp"
-#include "app/exits/vsock_exit.hpp"
+#include "app/exits/exit_types.hpp"
 #include "proxy/core/names/url.hpp"
 #include "proxy/core/text.hpp"
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "app/exits/exit_types.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/io/sockets.hpp"
@@ -34,8 +35,7 @@ Result<mode_t> socket_mode_of(const ExitPlan& plan) {
   return *mode;
 }
 
-}  // namespace
-
+// `HOST:PORT`, `localhost:PORT`, or a port on loopback.
 Result<Endpoint> parse_listen_endpoint(std::string_view text) {
   constexpr std::string_view localhost = "localhost:";
   const auto port = to_lower(text).starts_with(localhost) ? text.substr(localhost.size()) : text;
@@ -46,6 +46,8 @@ Result<Endpoint> parse_listen_endpoint(std::string_view text) {
       "as ./postern.sock",
       printable(text));
 }
+
+}  // namespace
 
 Result<UniqueFd> listen_replacing_dead_socket(const std::filesystem::path& path) {
   std::error_code ignored;

@@ -1,4 +1,4 @@
-// The exits that listen on the host: a TCP address or a Unix socket.
+// The files of Unix sockets on the host, for exits and for the control API.
 #pragma once
 
 #include <filesystem>
@@ -7,15 +7,6 @@
 
 namespace postern {
 
-// Refuses what would be an open proxy.
-Result<> check_tcp_exit(const ExitPlan& plan);
-Task<Result<OpenedExit>> open_tcp_exit(ExitPlan plan, ExitOpening opening);
-
-Result<> check_unix_exit(const ExitPlan& plan);
-Task<Result<OpenedExit>> open_unix_exit(ExitPlan plan, ExitOpening opening);
-
-// `HOST:PORT`, `localhost:PORT`, or a port on loopback.
-Result<Endpoint> parse_listen_endpoint(std::string_view text);
 // A socket that a killed process left behind is replaced. Anything else there is not ours.
 Result<UniqueFd> listen_replacing_dead_socket(const std::filesystem::path& path);
 

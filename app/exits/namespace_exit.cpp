@@ -1,9 +1,8 @@
-#include "app/exits/namespace_exit.hpp"
-
 #include <poll.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "app/exits/exit_types.hpp"
 #include "sandbox-glue/network/foreign_namespace.hpp"
 #include "sandbox-glue/network/sandbox_network.hpp"
 

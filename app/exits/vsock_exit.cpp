@@ -1,8 +1,7 @@
-#include "app/exits/vsock_exit.hpp"
-
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "app/exits/exit_types.hpp"
 #include "app/exits/host_exit.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/wire/guest_protocol.hpp"

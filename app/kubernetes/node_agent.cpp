@@ -1,6 +1,5 @@
 #include "app/kubernetes/node_agent.hpp"
 
-#include "app/kubernetes/pod_listener.hpp"
 #include "sandbox-glue/environment.hpp"
 
 namespace postern {
@@ -20,26 +19,6 @@ Result<HttpUrl> api_server_url(const KubernetesConfig& settings, const Environme
 
 }  // namespace
 
-struct NodeAgent::State {
-  State(Sessions& all, kubernetes::ApiAccess access, std::string name, EndedPods gone)
-      : sessions(all),
-        client(std::move(access), all.provisions.config.network),
-        node(std::move(name)),
-        ended(std::move(gone)),
-        endpoint(all.provisions.config.kubernetes->listen) {}
-
-  Sessions& sessions;
-  kubernetes::ApiClient client;
-  std::string node;
-  EndedPods ended;  // these two until `start`
-  UniqueFd socket;
-  Endpoint endpoint;
-  NodeStatus status;
-  TurnAwayLog log{sessions.proxy, status};
-  std::optional<PodSessions> pods;
-  std::optional<PodListener> listener;
-};
-
 Result<std::unique_ptr<NodeAgent>> NodeAgent::open(Sessions& sessions,
                                                    const StateDirectory& state) {
   const KubernetesConfig& settings = *sessions.provisions.config.kubernetes;
@@ -52,45 +31,38 @@ Result<std::unique_ptr<NodeAgent>> NodeAgent::open(Sessions& sessions,
   if (!server) return pass(server);
   auto ended = EndedPods::load(state.path() / "ended-pods.json");
   if (!ended) return pass(ended);
-  auto made = std::make_unique<State>(
+  auto made = std::make_unique<NodeAgent>(
       sessions, kubernetes::ApiAccess{std::move(*server), settings.token_file, settings.ca_file},
       std::move(node), std::move(*ended));
-  if (auto checked = made->client.check(); !checked) return pass(checked);
+  if (auto checked = made->client_.check(); !checked) return pass(checked);
   auto socket = listen_tcp(settings.listen);
   if (!socket) return pass(socket);
-  made->endpoint = local_endpoint(socket->get()).value_or(settings.listen);
-  made->socket = std::move(*socket);
-  sessions.proxy.change_own_sockets({made->endpoint}, {});
-  return std::unique_ptr<NodeAgent>(new NodeAgent(std::move(made)));
+  made->endpoint_ = local_endpoint(socket->get()).value_or(settings.listen);
+  made->socket_ = std::move(*socket);
+  sessions.proxy.change_own_sockets({made->endpoint_}, {});
+  return made;
 }
 
-NodeAgent::NodeAgent(std::unique_ptr<State> state) : state_(std::move(state)) {}
-
-NodeAgent::~NodeAgent() = default;
+NodeAgent::NodeAgent(Sessions& sessions, kubernetes::ApiAccess access, std::string node,
+                     EndedPods ended)
+    : sessions_(sessions),
+      client_(std::move(access), sessions.provisions.config.network),
+      node_(std::move(node)),
+      ended_(std::move(ended)),
+      endpoint_(sessions.provisions.config.kubernetes->listen) {}
 
 void NodeAgent::start() {
-  State& state = *state_;
-  state.pods.emplace(state.sessions, state.client, state.node, std::move(state.ended),
-                     state.status);
-  state.listener.emplace(std::move(state.socket), state.sessions.provisions.config,
-                         state.sessions.proxy, *state.pods, state.log);
+  pods_.emplace(sessions_, client_, node_, std::move(ended_), status_);
+  listener_.emplace(std::move(socket_), sessions_.provisions.config, sessions_.proxy, *pods_, log_);
 }
 
 void NodeAgent::stop_listening() {
-  state_->listener.reset();
-  state_->log.flush();
+  listener_.reset();
+  log_.flush();
 }
 
 Task<> NodeAgent::settled() {
-  if (state_->pods) co_await state_->pods->settled();
-}
-
-const Endpoint& NodeAgent::endpoint() const {
-  return state_->endpoint;
-}
-
-const NodeStatus& NodeAgent::status() const {
-  return state_->status;
+  if (pods_) co_await pods_->settled();
 }
 
 }  // namespace postern

@@ -1,7 +1,5 @@
 #include "app/kubernetes/pod_sessions.hpp"
 
-#include <algorithm>
-
 #include "app/kubernetes/pod_identity.hpp"
 #include "app/output/output.hpp"
 #include "proxy/core/crypto.hpp"
@@ -133,7 +131,7 @@ void PodSessions::report_contact() {
     warn(fmt::format("the API server does not give this node's pods: {}; new pods get nothing",
                      watch.failure()->message));
   } else if (watch.is_current() && (outage_reported_ || status_.lists == 0)) {
-    report({"watching the pods of the node " + printable(node_)}, 0);
+    log_line("watching the pods of the node " + printable(node_));
   }
   outage_reported_ = watch.failure().has_value();
   status_.watching = watch.is_current();

@@ -6,7 +6,6 @@
 #include <map>
 
 #include "proxy/core/files.hpp"
-#include "proxy/core/log_line.hpp"
 
 namespace postern {
 
@@ -16,7 +15,7 @@ int report(const Error& error, int status) {
 }
 
 void warn(std::string_view message) {
-  report({fmt::format("warning: {}", message)}, 0);
+  log_line(fmt::format("warning: {}", message));
 }
 
 int print_output(std::string_view text) {

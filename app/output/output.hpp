@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "proxy/core/json.hpp"
+#include "proxy/core/log_line.hpp"
 
 namespace postern {
 

@@ -95,9 +95,7 @@ Task<Result<std::string>> call_webhook(const HookConfig& hook, std::string messa
     }
     call.fields.add("Authorization", "Bearer " + token);
   }
-  std::vector<std::string> roots;
-  if (const auto file = system_roots_file(process_environment())) roots.push_back(*file);
-  HttpClient client(config.network, std::move(roots));
+  HttpClient client(config.network, system_root_files());
   auto reply = co_await client.send(std::move(call));
   if (!reply) co_return pass(reply);
   if (reply->head.status / 100 != 2) co_return fail("it answered {}", reply->head.status);

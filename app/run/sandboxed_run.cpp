@@ -7,6 +7,7 @@
 #include "app/output/output.hpp"
 #include "app/run/closing_list.hpp"
 #include "app/run/terminal_approver.hpp"
+#include "app/supervisor/supervisor.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
@@ -74,7 +75,7 @@ class SandboxedRun {
           network_.capture_failure));
     }
     if (auto opened = open_ports(); !opened) co_return pass(opened);
-    auto session = co_await supervisor_->open_session(session_request());
+    auto session = co_await supervisor_->sessions().opening.open(session_request());
     if (!session) co_return pass(session);
     session_ = std::move(*session);
 
@@ -84,7 +85,7 @@ class SandboxedRun {
     view_ = std::move(*view);
     auto status = co_await run_in_view();
     const auto undone = view_->finish();
-    const auto summary = co_await supervisor_->end_session(session_.id);
+    const auto summary = co_await supervisor_->sessions().ending.end(session_.id);
 
     std::string text;
     for (const auto& line : undone) text += fmt::format("postern: warning: {}\n", line);
@@ -103,8 +104,7 @@ class SandboxedRun {
       if (!listener) return fail("--publish: {}", listener.error().message);
       if (const auto chosen = local_endpoint(listener->get()); chosen && port.on_host == 0) {
         port.on_host = chosen->port;
-        report({fmt::format("port {} is published on {}", port.in_sandbox, chosen->to_string())},
-               0);
+        log_line(fmt::format("port {} is published on {}", port.in_sandbox, chosen->to_string()));
       }
       published_listeners_.push_back(std::move(*listener));
     }
@@ -119,7 +119,7 @@ class SandboxedRun {
       servers.spawn(publisher.serve(std::move(published_listeners_[index]),
                                     request_.ports.published[index].in_sandbox));
     }
-    co_await supervisor_->session_ended(session_.id);
+    co_await supervisor_->sessions().ending.ended(session_.id);
   }
 
   Task<Result<int>> run_in_view() {
@@ -144,7 +144,7 @@ class SandboxedRun {
     std::optional<TerminalApprover> approver;
     if (relay != nullptr) {
       relay->attach(sandbox);
-      approver.emplace(*supervisor_, *relay);
+      approver.emplace(supervisor_->questions(), *relay);
     }
     Jobs jobs;
     jobs.spawn(view_->guard());

@@ -44,8 +44,8 @@ std::vector<std::string> question_lines(const Question& question) {
 
 }  // namespace
 
-TerminalApprover::TerminalApprover(Supervisor& supervisor, TerminalRelay& relay)
-    : supervisor_(supervisor), relay_(relay) {
+TerminalApprover::TerminalApprover(QuestionBoard& questions, TerminalRelay& relay)
+    : questions_(questions), relay_(relay) {
   attend(relay_.in_foreground());
   jobs_.spawn(ask_each());
 }
@@ -75,9 +75,9 @@ void TerminalApprover::attend(bool present) {
   if (std::exchange(present_, present) == present) return;
   waiting_.clear();
   if (present) {
-    supervisor_.add_approver(*this);
+    questions_.subscribe(*this, QuestionBoard::Role::approver);
   } else {
-    supervisor_.remove_approver(*this);
+    questions_.unsubscribe(*this);
   }
 }
 
@@ -113,11 +113,11 @@ Task<> TerminalApprover::ask(Question question) {
   }
   if (*key == interrupt_key) relay_.interrupt();
   const auto answered =
-      co_await supervisor_.answer(question.id, chosen.answer, chosen.read_only, "terminal");
+      co_await questions_.answer(question.id, chosen.answer, chosen.read_only, "terminal");
   question_closed(question.id);
   std::string outcome = fmt::format("  answer:     {}", chosen.label);
-  if (!answered) {
-    outcome += fmt::format(" ({})", printable(answered.error().message));
+  if (const auto failure = answered ? answered->save_failure : answered.error()) {
+    outcome += fmt::format(" ({})", printable(failure->message));
   } else if (chosen.answer == Answer::always && !question.ask_rule.empty()) {
     outcome += " (under an ask rule, for this session only)";
   }

@@ -1,7 +1,7 @@
 // Puts a run's questions to the person at its terminal, one at a time.
 #pragma once
 
-#include "app/supervisor/supervisor.hpp"
+#include "app/questions/question_board.hpp"
 #include "sandbox-glue/terminal/relay.hpp"
 
 namespace postern {
@@ -9,7 +9,7 @@ namespace postern {
 // It counts as an approver only while Postern is the terminal's foreground job.
 class TerminalApprover final : private Approver {
  public:
-  TerminalApprover(Supervisor& supervisor, TerminalRelay& relay);
+  TerminalApprover(QuestionBoard& questions, TerminalRelay& relay);
   TerminalApprover(const TerminalApprover&) = delete;
   TerminalApprover& operator=(const TerminalApprover&) = delete;
   ~TerminalApprover() override;
@@ -25,7 +25,7 @@ class TerminalApprover final : private Approver {
   Task<> ask(Question question);
   Task<> withdrawn(std::string id);
 
-  Supervisor& supervisor_;
+  QuestionBoard& questions_;
   TerminalRelay& relay_;
   std::vector<Question> waiting_;
   bool present_ = false;

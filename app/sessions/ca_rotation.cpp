@@ -7,7 +7,7 @@
 namespace postern {
 
 Result<> CaRotation::resume() {
-  auto generations = read_ca_generations(state_);
+  auto generations = read_or_default<CaGenerations>(state_.ca_generations());
   if (!generations) return pass(generations);
   generations_ = std::move(*generations);
   timer_.spawn(switch_when_due());
@@ -22,7 +22,7 @@ Task<Result<std::string>> CaRotation::open_generation(std::string generation, bo
 }
 
 Result<> CaRotation::adopt(CaGenerations generations) {
-  auto saved = write_ca_generations(state_, generations);
+  auto saved = write_document(state_.ca_generations(), generations);
   if (saved) generations_ = std::move(generations);
   return saved;
 }

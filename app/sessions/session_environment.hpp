@@ -1,7 +1,7 @@
 // The variables for a sandbox that Postern does not start itself.
 #pragma once
 
-#include "app/sessions/process_mode.hpp"
+#include "app/sessions/session_request.hpp"
 #include "app/sessions/session_table.hpp"
 #include "app/sessions/terms.hpp"
 #include "proxy/flow/site/sandbox_setup.hpp"

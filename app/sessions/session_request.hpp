@@ -5,6 +5,11 @@
 
 namespace postern {
 
+enum class ProcessMode {
+  run,    // its CA lives in memory
+  serve,  // its CA is the config's, or is kept in the state directory
+};
+
 // What a clone takes from its template.
 struct Inheritance {
   std::map<std::string, std::string> placeholders;  // by credential
@@ -34,7 +39,6 @@ struct SessionRequest {
 struct OpenedSession {
   std::string id;
   std::map<std::string, std::string> placeholders;  // by credential
-  std::map<std::string, std::string> details;
 };
 
 }  // namespace postern

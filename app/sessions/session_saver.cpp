@@ -14,7 +14,7 @@ Result<> SessionSaver::save_now(const SupervisedSession& session, Durability dur
   if (session.keeping == Keeping::none) return {};
   auto saved = store_.save(session, durability);
   if (saved && unsaved_.erase(session.id) > 0) {
-    report({fmt::format("the session {} is saved again", printable(session.name))}, 0);
+    log_line(fmt::format("the session {} is saved again", printable(session.name)));
   }
   return saved;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "app/state/state_directory.hpp"
+#include "app/state/stored_format.hpp"
 #include "proxy/ipc/authority_messages.hpp"
 
 namespace postern {
@@ -15,8 +16,9 @@ struct CaGenerations {
 };
 BOOST_DESCRIBE_STRUCT(CaGenerations, (), (version, current, next, switch_at))
 
-Result<CaGenerations> read_ca_generations(const StateDirectory& state);
-Result<> write_ca_generations(const StateDirectory& state, const CaGenerations& generations);
-CaLocation ca_location(const StateDirectory& state, std::string_view generation);
+inline CaLocation ca_location(const StateDirectory& state, std::string_view generation) {
+  const auto suffix = generation.empty() ? ".pem" : fmt::format("-{}.pem", generation);
+  return {state.ca() / ("certificate" + suffix), state.ca() / ("key" + suffix), true};
+}
 
 }  // namespace postern

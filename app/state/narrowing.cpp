@@ -80,15 +80,11 @@ CredentialNarrowing read_narrowing(ConfigReader& reader, const YamlNode& entry) 
     }
   }
   CredentialNarrowing narrowing;
-  for (const auto* item : ConfigReader::items(entry.find("repositories"))) {
-    narrowing.repositories.push_back(reader.text(*item));
-  }
+  narrowing.repositories = reader.texts(entry.find("repositories"));
   for (const auto* item : reader.entries(entry.find("permissions"), "{contents: read}")) {
     narrowing.permissions[item->key] = reader.text(*item);
   }
-  for (const auto* item : ConfigReader::items(entry.find("scopes"))) {
-    narrowing.scopes.push_back(reader.text(*item));
-  }
+  narrowing.scopes = reader.texts(entry.find("scopes"));
   return narrowing;
 }
 

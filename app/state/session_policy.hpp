@@ -16,7 +16,8 @@ BOOST_DESCRIBE_STRUCT(PolicyText, (), (text, source))
 
 enum class AddedAs { allow, deny };
 
-// A rule as `--allow` takes it, which stays readable when `Rule` grows.
+// A rule as `--allow` takes it, which stays readable when `Rule` grows. Files, exports and the API
+// all have rules in this form.
 struct WrittenRule {
   std::string rule;
   std::string source;

@@ -3,10 +3,8 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include <algorithm>
 #include <set>
 
-#include "app/state/stored_format.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/io/off_loop.hpp"
 

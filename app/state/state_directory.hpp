@@ -17,6 +17,7 @@ class StateDirectory {
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path audit() const { return path_ / "audit"; }
   std::filesystem::path ca() const { return path_ / "ca"; }
+  std::filesystem::path ca_generations() const { return ca() / "rotation.json"; }
   std::filesystem::path control() const { return path_ / "control"; }
   std::filesystem::path sessions() const { return path_ / "sessions"; }
   std::filesystem::path tenants() const { return path_ / "tenants"; }

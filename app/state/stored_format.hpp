@@ -1,6 +1,8 @@
 // Every JSON document that Postern stores has a `version`.
 #pragma once
 
+#include <unistd.h>
+
 #include <filesystem>
 
 #include "proxy/core/files.hpp"
@@ -31,6 +33,22 @@ Result<Document> read_versioned(const std::filesystem::path& path, std::uint64_t
   auto text = read_file(path);
   if (!text) return pass(text);
   return parse_versioned<Document>(*text, known);
+}
+
+// A missing file gives the default, whose `version` is the one that is known.
+template <class Document>
+Result<Document> read_or_default(const std::filesystem::path& path) {
+  if (::access(path.c_str(), F_OK) != 0 && errno == ENOENT) return Document();
+  auto text = read_file(path);
+  if (!text) return pass(text);
+  auto document = parse_versioned<Document>(*text, Document().version);
+  if (!document) return fail("cannot use {}: {}", path.native(), document.error().message);
+  return document;
+}
+
+template <class Document>
+Result<> write_document(const std::filesystem::path& path, const Document& document) {
+  return replace_file(path, write_json(to_json(document)) + "\n");
 }
 
 // Whether the sealing key is the one that the stored secrets were sealed with. One file alone may

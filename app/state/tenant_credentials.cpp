@@ -7,7 +7,6 @@
 #include "app/config/sections.hpp"
 #include "app/output/output.hpp"
 #include "app/state/steering_variables.hpp"
-#include "app/state/stored_format.hpp"
 #include "broker/source_schema.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/policy/settings_json.hpp"
@@ -160,8 +159,7 @@ Result<> TenantCredentials::put(const std::string& tenant, const std::string& na
   if (!sealed) return pass(sealed);
   if (auto made = make_private_directory(directory_ / tenant); !made) return made;
   const TenantCredentialFile file{tenant_format_version, std::move(*sealed)};
-  auto saved =
-      replace_file(directory_ / tenant / (name + ".json"), write_json(to_json(file)) + "\n");
+  auto saved = write_document(directory_ / tenant / (name + ".json"), file);
   if (saved) by_tenant_[tenant].insert_or_assign(name, std::move(*credential));
   return saved;
 }

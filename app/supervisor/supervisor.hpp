@@ -2,9 +2,11 @@
 // socket.
 #pragma once
 
-#include "app/questions/approver.hpp"
-#include "app/sessions/process_mode.hpp"
-#include "app/sessions/session_request.hpp"
+#include "app/audit/shipper.hpp"
+#include "app/children/children.hpp"
+#include "app/control/server.hpp"
+#include "app/kubernetes/node_agent.hpp"
+#include "app/questions/hooks.hpp"
 
 namespace postern {
 
@@ -14,41 +16,55 @@ class Supervisor {
   static Task<Result<std::unique_ptr<Supervisor>>> start(
       Config config, std::filesystem::path state_directory, ProcessMode mode,
       std::optional<SessionRequest> from_flags = std::nullopt);
-  ~Supervisor();
 
-  const Config& config() const;
-  const std::string& ca_certificate_pem() const;
+  Sessions& sessions() { return sessions_; }
+  QuestionBoard& questions() { return questions_; }
+  const Config& config() const { return sessions_.provisions.config; }
+  const std::string& ca_certificate_pem() const { return environments_->ca_pem(); }
+  // With the ports that they really got.
+  std::optional<Endpoint> metrics_endpoint() const {
+    return metrics_ ? metrics_->endpoint() : std::nullopt;
+  }
+  std::optional<Endpoint> pod_endpoint() const {
+    return node_ ? std::optional(node_->endpoint()) : std::nullopt;
+  }
 
-  std::optional<OpenedSession> session_named(std::string_view name) const;
-  // With the port that it really got.
-  std::optional<Endpoint> metrics_endpoint() const;
-  std::optional<Endpoint> pod_endpoint() const;
-
-  Task<Result<OpenedSession>> open_session(SessionRequest request);
-  Task<Result<SessionSummary>> end_session(std::string id);
-  // Finishes once the session has ended, which `session end` can bring about at any time.
-  Task<> session_ended(std::string id);
-
-  void add_approver(Approver& approver);
-  void remove_approver(Approver& approver);
-  Task<Result<>> answer(std::string question_id, Answer answer, bool read_only, std::string by);
-
-  // Gives every session the new policy, with the rules that were added to it. A failure changes
-  // nothing. The CA and the audit directory stay as they were. A config that could not be read is
-  // only reported.
-  Task<Result<>> reload(Result<Config> config);
+  // A failure changes nothing. A config that could not be read is only reported.
+  Task<Result<>> reload(Result<Config> next);
 
   // Finishes when the proxy or the broker has died.
-  Task<Error> failure();
+  Task<Error> failure() { return race(workers_.failure(), broker_->channel().closed()); }
   // Closes every exit, and finishes when the open flows are over.
   Task<> drain();
   // Ends what is still open, and waits for both processes.
   Task<> stop();
 
  private:
-  class State;
-  explicit Supervisor(std::unique_ptr<State> state);
-  std::unique_ptr<State> state_;
+  Supervisor(Config config, StateDirectory directory, UniqueFd claim, ProcessMode mode,
+             std::unique_ptr<ChildProcess> proxy, std::unique_ptr<ChildProcess> broker,
+             std::unique_ptr<AuditShipper> shipper);
+  Task<Result<>> configure_broker();
+  Result<> prepare_for_sessions();
+  Result<> open_daemon_sockets(ControlApi& routes);
+  Task<Result<>> open(std::optional<SessionRequest> from_flags);
+
+  ProcessMode mode_;
+  StateDirectory directory_;
+  UniqueFd daemon_lock_;
+  std::unique_ptr<ChildProcess> proxy_;
+  std::unique_ptr<ChildProcess> broker_;
+  ProxyWorkers workers_;
+  Sessions sessions_;
+  QuestionBoard questions_{sessions_.table, sessions_.provisions, sessions_.policies, workers_};
+  HookRunner hooks_{sessions_.table, config(), questions_};
+  std::optional<SessionEnvironments> environments_;
+  std::optional<CaRotation> rotation_;
+  std::unique_ptr<NodeAgent> node_;
+  std::optional<ControlApi> api_;
+  std::unique_ptr<ControlServer> control_;
+  std::unique_ptr<ControlServer> shared_control_;
+  std::unique_ptr<ControlServer> metrics_;
+  std::unique_ptr<AuditShipper> shipper_;
 };
 
 }  // namespace postern

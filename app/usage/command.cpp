@@ -1,11 +1,12 @@
 #include "app/usage/command.hpp"
 
-#include <cstdlib>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 
 #include "app/usage/completion.hpp"
 #include "app/usage/manual.hpp"
+#include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -179,8 +180,7 @@ void CommonOptions::add_policy_flags(Command& command) {
 
 Result<std::filesystem::path> CommonOptions::state_directory() const {
   const auto variable = [](const char* name) {
-    const char* value = std::getenv(name);
-    return std::filesystem::path(value == nullptr ? "" : value);
+    return std::filesystem::path(environment_value(name));
   };
   std::filesystem::path path = state_directory_flag;
   if (path.empty()) path = variable("POSTERN_STATE_DIR");
@@ -195,6 +195,10 @@ Result<std::filesystem::path> CommonOptions::state_directory() const {
   auto absolute = std::filesystem::absolute(path, error);
   if (error) return fail("cannot find the state directory {}: {}", path.native(), error.message());
   return absolute.lexically_normal();
+}
+
+Result<std::string> read_input_file(const std::string& file) {
+  return file == "-" ? read_all(STDIN_FILENO) : read_file(file);
 }
 
 int run_command_line(std::span<const AddCommand> commands, int argc, char** argv) {

@@ -53,6 +53,9 @@ struct CommonOptions {
   Result<std::filesystem::path> state_directory() const;
 };
 
+// Reads the file that an argument names. `-` is standard input.
+Result<std::string> read_input_file(const std::string& file);
+
 using AddCommand = void (*)(Command& parent, CommonOptions& common);
 
 // Parses the command line and runs what it names. The help lists `commands` in their order.

@@ -60,6 +60,11 @@ std::optional<std::filesystem::path> system_roots_file(const Environment& host) 
   return bundles.front();
 }
 
+std::vector<std::string> system_root_files() {
+  const auto file = system_roots_file(process_environment());
+  return file ? std::vector<std::string>{*file} : std::vector<std::string>();
+}
+
 Result<std::string> merged_bundle(const Environment& host, std::string_view ca_pem) {
   std::string bundle;
   if (const auto file = system_roots_file(host)) {

@@ -12,6 +12,8 @@ std::vector<std::filesystem::path> distribution_bundles();
 
 // `SSL_CERT_FILE` if it is set, else the distribution's bundle, if there is one.
 std::optional<std::filesystem::path> system_roots_file(const Environment& host);
+// That of this process, as a list of one or none.
+std::vector<std::string> system_root_files();
 
 // The system's roots and then `ca_pem`. Nothing is decoded, since that takes some 50 ms.
 Result<std::string> merged_bundle(const Environment& host, std::string_view ca_pem);

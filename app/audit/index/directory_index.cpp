@@ -11,7 +11,6 @@
 #include "app/audit/index/schema.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/encoding.hpp"
-#include "proxy/core/text.hpp"
 
 namespace postern {
 namespace {

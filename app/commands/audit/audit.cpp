@@ -1,7 +1,6 @@
 #include "app/commands/audit/audit.hpp"
 
 #include "app/audit/describe.hpp"
-#include "app/commands/commands.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 

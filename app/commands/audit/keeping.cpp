@@ -1,5 +1,4 @@
 // `audit verify`, `key`, `prune` and `ship`.
-#include <algorithm>
 #include <set>
 
 #include "app/audit/describe.hpp"

@@ -140,7 +140,7 @@ int query_log(Reading& reading) {
     });
   }
   if (as_json) reading.output.add(found == 0 ? "[]\n" : "\n]\n");
-  if (!as_json && found == 0) report({"no record matches"}, 0);
+  if (!as_json && found == 0) log_line("no record matches");
   return reading.finish({});
 }
 
@@ -155,9 +155,8 @@ int report_session(Reading& reading) {
              printable(names.front())));
   }
   if (sessions->size() > 1 && !names.empty()) {
-    report({fmt::format("this is the latest session of that name; the one before has the id {}",
-                        printable(sessions->back().id))},
-           0);
+    log_line(fmt::format("this is the latest session of that name; the one before has the id {}",
+                         printable(sessions->back().id)));
   }
   auto told = story::gather(reading.index, sessions->front());
   if (!told) return reading.finish(pass(told));

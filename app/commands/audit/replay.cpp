@@ -1,12 +1,10 @@
 // `postern audit replay --policy FILE`.
-#include <unistd.h>
 
 #include <algorithm>
 
 #include "app/audit/describe.hpp"
 #include "app/authoring/logged_flow.hpp"
 #include "app/commands/audit/audit.hpp"
-#include "app/commands/commands.hpp"
 #include "app/config/presets.hpp"
 #include "app/config/sections.hpp"
 #include "proxy/core/files.hpp"
@@ -65,7 +63,7 @@ struct ReplayTally {
 
 // A whole config, a `policy:` section for the config in use, or a session's policy under it.
 Result<Config> load_replayed_policy(const std::string& file, const ConfigChoice& choice) {
-  auto text = file == "-" ? read_all(STDIN_FILENO) : read_file(file);
+  auto text = read_input_file(file);
   if (!text) return pass(text);
   auto reader = ConfigReader::for_file(file);
   const YamlNode root = reader.parse(*text);

@@ -1,7 +1,5 @@
 #include "app/commands/session/create.hpp"
 
-#include <unistd.h>
-
 #include "app/commands/exit_flags.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
@@ -66,10 +64,6 @@ Task<int> create_session(const StateDirectory& state, const CreateOptions& optio
 
 }  // namespace
 
-Result<std::string> read_input_file(const std::string& file) {
-  return file == "-" ? read_all(STDIN_FILENO) : read_file(file);
-}
-
 Result<std::map<std::string, std::string>> parse_label_flags(
     const std::vector<std::string>& flags) {
   std::map<std::string, std::string> labels;
@@ -100,10 +94,7 @@ void add_session_create_command(Command& session, CommonOptions& common) {
   command.option("--from", "TEMPLATE", options->from,
                  "Keep the placeholders and names of this session, or of an exported ./file");
   command.flag("--json", options->json, "Print the session as JSON");
-  command.action([options, &common] {
-    return with_state_directory(common,
-                                [&](const auto& state) { return create_session(state, *options); });
-  });
+  act_on_state(command, common, options, create_session);
 }
 
 }  // namespace postern

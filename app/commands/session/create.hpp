@@ -8,8 +8,6 @@ namespace postern {
 void add_session_create_command(Command& session, CommonOptions& common);
 void add_session_freeze_commands(Command& session, CommonOptions& common);
 
-// `-` is standard input.
-Result<std::string> read_input_file(const std::string& file);
 // Each is `KEY=VALUE`.
 Result<std::map<std::string, std::string>> parse_label_flags(const std::vector<std::string>& flags);
 

@@ -63,10 +63,7 @@ void add_session_freeze_commands(Command& session, CommonOptions& common) {
     Command command = session.subcommand(verb, help);
     command.optional_argument("NAME", options->name, "The session's name or id");
     command.option("--label", "KEY=VALUE", options->labels, "Every session that has all of these");
-    command.action([options, &common] {
-      return with_state_directory(
-          common, [&](const auto& state) { return freeze_or_thaw(state, *options); });
-    });
+    act_on_state(command, common, options, freeze_or_thaw);
   };
   add("freeze", "frozen", "Close a session's flows, and refuse new ones until it is thawed");
   add("thaw", "thawed", "Let a frozen session go on");

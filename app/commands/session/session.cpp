@@ -66,17 +66,12 @@ Task<int> with_session(const StateDirectory& state, const SessionOptions& option
   co_return report({cause}, exit_failure);
 }
 
-// A daemon that has not been restarted since an upgrade may give no `state`.
-std::string state_of(const api::Session& session) {
-  return session.state.value_or(session.frozen == true ? "frozen" : "active");
-}
-
 int print_sessions(const std::vector<api::Session>& sessions) {
   if (sessions.empty()) return report({"there are no sessions"}, 0);
   std::vector<std::vector<std::string>> rows{{"NAME", "ID", "MODE", "PID", "STARTED", "STATE"}};
   for (const auto& session : sessions) {
     rows.push_back({printable(session.name), session.id, session.mode, std::to_string(session.pid),
-                    session.started, state_of(session)});
+                    session.started, session.state});
   }
   return print_output(format_table(rows));
 }
@@ -87,7 +82,7 @@ Task<int> list_sessions(const StateDirectory& state, const SessionOptions& optio
   const auto gathered = co_await gather<api::Session>(state, "/v1/sessions");
   auto sessions = gathered.values();
   std::erase_if(sessions, [&](const api::Session& session) {
-    return session.labels ? !std::ranges::includes(*session.labels, *labels) : !labels->empty();
+    return !std::ranges::includes(session.labels, *labels);
   });
   std::ranges::sort(sessions, {}, &api::Session::started);
   const int printed = options.json ? print_json(to_json(sessions)) : print_sessions(sessions);
@@ -108,22 +103,20 @@ std::string format_session(const api::Session& session, const api::Policy& polic
   add("process", fmt::format("{} ({})", session.pid, session.mode));
   add("started", session.started);
   for (const auto& [key, value] : session.details) add(key, value);
-  add("state", state_of(session));
+  add("state", session.state);
   add("expires", session.expires.value_or(""));
-  if (session.labels) {
-    for (const auto& [key, value] : *session.labels) add("label", fmt::format("{}={}", key, value));
-  }
+  for (const auto& [key, value] : session.labels) add("label", fmt::format("{}={}", key, value));
   add("proxy", session.proxy_url);
   add("approval scope", session.approval_scope);
   add("policy", std::to_string(policy.number));
   add("unlisted", policy.unlisted);
   add("no approver", policy.no_approver);
   add("credentials", join(policy.credentials, ", "));
-  add("on evasion", policy.on_evasion.value_or(""));
+  add("on evasion", policy.on_evasion);
   const auto add_spent = [&add](std::string_view label, std::uint64_t spent, auto limit) {
     add(label, limit ? fmt::format("{} of {}", spent, *limit) : std::to_string(spent));
   };
-  const auto budget = policy.budget.value_or(api::Budget());
+  const api::Budget& budget = policy.budget;
   add_spent("bytes uploaded", usage.upload_bytes, budget.upload);
   if (budget.upload_per_host)
     add("bytes per host", fmt::format("at most {}", *budget.upload_per_host));
@@ -141,7 +134,7 @@ Task<int> session_show(const FoundSession& found, const SessionOptions& options)
     if (options.json) co_return print_json(to_json(found.session));
     co_return print_output(format_table({{"name", printable(found.session.name)},
                                          {"id", found.session.id},
-                                         {"state", state_of(found.session)},
+                                         {"state", found.session.state},
                                          {"cause", printable(*failure, failure->size())}}));
   }
   const auto policy = co_await found.process.get<api::Policy>(found.route("policy"));
@@ -243,10 +236,7 @@ void add_session_command(Command& parent, CommonOptions& common) {
   Command listing = session.subcommand("list", "List the sessions of the daemon and of each 'run'");
   listing.flag("--json", options->json, "Print JSON");
   listing.option("--label", "KEY=VALUE", options->labels, "Only those that have all of these");
-  listing.action([options, &common] {
-    return with_state_directory(common,
-                                [&](const auto& state) { return list_sessions(state, *options); });
-  });
+  act_on_state(listing, common, options, list_sessions);
 
   const auto add = [&](const char* name, const char* help, SessionTask task) {
     Command command = session.subcommand(name, help);

@@ -88,10 +88,7 @@ Task<Result<OpenedSession>> SessionOpening::open(SessionRequest request) {
   if (session.keeping != Keeping::none) admission.ledger = LedgerFile::fresh;
   const std::string id = session.id;
   auto admitted = co_await admit(session, std::move(admission));
-  if (admitted) {
-    const SupervisedSession& opened = table_.at(id);
-    co_return OpenedSession{id, opened.credentials.enabled_placeholders(), opened.details};
-  }
+  if (admitted) co_return OpenedSession{id, table_.at(id).credentials.enabled_placeholders()};
   if (session.keeper) session.keeper->dismantle();
   if (session.keeping != Keeping::none) std::ignore = store_.remove(id);
   co_return pass(admitted);

@@ -111,7 +111,7 @@ Task<> SessionResuming::retry_failed() {
       if (resumed) resumed = co_await resume(stored);
       if (!resumed) stored->cause = resumed.error();
       if (const SupervisedSession* session = table_.find(entry.first)) {
-        report({fmt::format("the session {} has come back", printable(session->name))}, 0);
+        log_line(fmt::format("the session {} has come back", printable(session->name)));
       }
       co_await next_turn();
     }

@@ -117,7 +117,8 @@ TEST_CASE_METHOD(IndexedLog, "sums are exact for spans that fit no step") {
 TEST_CASE_METHOD(IndexedLog,
                  "a follower goes on where the index ends, and open flows need a live writer") {
   auto from_index = AuditReader::open({directory}, index->position().value()).value();
-  auto from_end = AuditReader::open_at_end({directory}).value();
+  auto from_end = AuditReader::open({directory}).value();
+  while (from_end.next() != nullptr) continue;
   const std::string padding(9000, 'a');
   for (const char* id : {"x.1", "x.2"}) {
     writers[0]->add(
