@@ -6,7 +6,7 @@
 #include <map>
 #include <optional>
 
-#include "proxy/core/result.hpp"
+#include "proxy/core/json.hpp"
 #include "proxy/core/time.hpp"
 
 namespace postern {
@@ -14,8 +14,9 @@ namespace postern {
 struct Allowance {
   std::optional<WallTime> first_use;
   std::uint64_t uses = 0;
-  std::optional<Error> spent;  // why the session can't have it any more
+  std::optional<std::string> spent;  // why the session can't have it any more
 };
+BOOST_DESCRIBE_STRUCT(Allowance, (), (first_use, uses, spent))
 
 using Allowances = std::map<std::string, Allowance>;  // by credential
 

@@ -32,6 +32,15 @@ Result<CertificateAuthority> open_authority(const std::optional<CaLocation>& loc
                           : CertificateAuthority::load(files, wall_now());
 }
 
+LeaseTable::Definitions by_name(const std::vector<BrokerCredential>& credentials) {
+  LeaseTable::Definitions definitions;
+  for (const auto& given : credentials) {
+    definitions[given.name] = {given.placeholder_prefix, given.source, given.ttl,
+                               given.max_uses,           given.hosts,  given.of_tenant};
+  }
+  return definitions;
+}
+
 class Broker {
  public:
   // Each peer can ask only for what is listed here on its own channel.
@@ -107,14 +116,10 @@ class Broker {
       leases_->context().state_directory = message.state_directory;
       leases_->context().sealer.emplace(message.sealing_key, message.may_create_sealing_key);
     }
-    std::map<std::string, CredentialDefinition> definitions;
-    for (const auto& credential : message.credentials) {
-      definitions[credential.name] = {credential.placeholder_prefix, credential.source,
-                                      credential.ttl, credential.max_uses, credential.hosts};
-    }
     leases_->context().secret_variables.insert(message.secret_variables.begin(),
                                                message.secret_variables.end());
-    if (auto defined = leases_->define(definitions); !defined) co_return pass(defined);
+    if (auto defined = leases_->define(by_name(message.credentials)); !defined)
+      co_return pass(defined);
     leases_->context().http =
         std::make_shared<HttpClient>(message.network, message.system_root_files);
     leases_->tenant_context().http = std::make_shared<HttpClient>(
@@ -123,13 +128,8 @@ class Broker {
   }
 
   Task<Result<Placeholders>> answer(EnableCredentials message) {
-    std::map<std::string, CredentialDefinition> own;
-    for (const auto& given : message.own) {
-      own[given.name] = {given.placeholder_prefix, given.source, given.ttl,
-                         given.max_uses,           given.hosts,  given.of_tenant};
-    }
     auto placeholders = leases_->enable({message.session_id, message.session}, message.credentials,
-                                        message.check_sources, own);
+                                        message.check_sources, by_name(message.own));
     if (!placeholders) co_return pass(placeholders);
     if (!message.allowance_file.empty()) {
       auto kept = leases_->keep_allowances(message.session_id, message.allowance_file);
@@ -200,9 +200,7 @@ class Broker {
   }
 
   Task<Result<Leaf>> answer(IssueLeaf message) {
-    auto leaf = authority_->issue(message.host, message.public_key_pem, wall_now());
-    if (!leaf) co_return pass(leaf);
-    co_return Leaf{std::move(leaf->chain_pem), leaf->renew_at};
+    co_return authority_->issue(message.host, message.public_key_pem, wall_now());
   }
 
   Task<Result<Lease>> answer(LeaseCredential message) {

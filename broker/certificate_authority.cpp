@@ -19,7 +19,6 @@ using Days = std::chrono::days;
 constexpr Days backdating{7};  // for guests that resume with an old clock
 constexpr Days root_life{3650};
 constexpr Days leaf_life{30};
-constexpr int least_rsa_bits = 2048;
 constexpr std::size_t pem_file_limit = std::size_t{1} << 20U;
 
 Result<x509::Certificate> make_root(EVP_PKEY& key, WallTime now) {
@@ -35,11 +34,9 @@ Result<x509::Key> load_key(const std::filesystem::path& path) {
     return fail("the CA's key {} has a passphrase; remove it with `openssl pkey`", path.native());
   }
   if (!key) return fail("{} holds no private key in PEM form", path.native());
-  const bool strong_rsa =
-      EVP_PKEY_is_a(key.get(), "RSA") == 1 && EVP_PKEY_get_bits(key.get()) >= least_rsa_bits;
-  if (!strong_rsa && EVP_PKEY_is_a(key.get(), "EC") != 1) {
+  if (!x509::is_strong_rsa(*key) && EVP_PKEY_is_a(key.get(), "EC") != 1) {
     return fail("clients would refuse the CA's key {}; use EC, or RSA of at least {} bits",
-                path.native(), least_rsa_bits);
+                path.native(), x509::least_rsa_bits);
   }
   return key;
 }
@@ -80,21 +77,16 @@ std::vector<x509::Certificate> chain_from(const EVP_PKEY& key,
   return chain;
 }
 
-Result<UniqueFd> lock_directory(const std::filesystem::path& path) {
-  UniqueFd directory(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (!directory || ::flock(directory.get(), LOCK_EX) != 0) {
-    return fail_errno("cannot lock {}", path.native());
-  }
-  return directory;
-}
-
 // The certificate is written last. A key without one was left by a crash, and is used.
 Result<> create_files(const CaFiles& files, WallTime now) {
   for (const auto& path : {files.key, files.certificate}) {
     if (auto made = make_private_directory(path.parent_path()); !made) return made;
   }
-  auto lock = lock_directory(files.key.parent_path());
-  if (!lock) return pass(lock);
+  const auto directory = files.key.parent_path();
+  const UniqueFd lock(::open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!lock || ::flock(lock.get(), LOCK_EX) != 0) {
+    return fail_errno("cannot lock {}", directory.native());
+  }
   if (!is_missing(files.certificate)) return {};
   if (is_missing(files.key)) {
     const Secret pem = x509::private_pem(*x509::make_p256_key());
@@ -167,8 +159,8 @@ std::string CertificateAuthority::trusted_pem() const {
   return pem;
 }
 
-Result<IssuedLeaf> CertificateAuthority::issue(const Host& host, std::string_view public_key_pem,
-                                               WallTime now) {
+Result<Leaf> CertificateAuthority::issue(const Host& host, std::string_view public_key_pem,
+                                         WallTime now) {
   if (now >= expires_at_) {
     return fail("Postern's CA expired at {}; replace it and restart", format_time(expires_at_));
   }
@@ -181,7 +173,7 @@ Result<IssuedLeaf> CertificateAuthority::issue(const Host& host, std::string_vie
   const x509::Validity validity{now - backdating, std::min(now + leaf_life, expires_at_)};
   auto leaf = x509::make_leaf(host, *leaf_key_, validity, *chain_.front(), *key_);
   if (!leaf) return pass(leaf);
-  return IssuedLeaf{x509::to_pem(**leaf) + intermediates_pem_, now + (validity.until - now) / 2};
+  return Leaf{x509::to_pem(**leaf) + intermediates_pem_, now + (validity.until - now) / 2};
 }
 
 }  // namespace postern

@@ -4,17 +4,13 @@
 #include <filesystem>
 
 #include "broker/x509.hpp"
+#include "proxy/ipc/lease_messages.hpp"
 
 namespace postern {
 
 struct CaFiles {
   std::filesystem::path certificate;  // the CA's own, and for an intermediate those above it
   std::filesystem::path key;
-};
-
-struct IssuedLeaf {
-  std::string chain_pem;
-  WallTime renew_at;
 };
 
 class CertificateAuthority {
@@ -27,7 +23,7 @@ class CertificateAuthority {
   // What a sandbox must trust.
   std::string trusted_pem() const;
   // A leaf for this host alone. The key must be on P-256.
-  Result<IssuedLeaf> issue(const Host& host, std::string_view public_key_pem, WallTime now);
+  Result<Leaf> issue(const Host& host, std::string_view public_key_pem, WallTime now);
 
  private:
   CertificateAuthority(x509::Key key, std::vector<x509::Certificate> chain);

@@ -94,7 +94,7 @@ Task<> LeaseSlot::fetch() {
     } else {
       retire({.mint = std::move(mint)}, "failed");
       // The record is kept for the next write, and the request is refused either way.
-      std::ignore = services_.journal.write(owner_.record(action, outcome.error()));
+      std::ignore = services_.journal(owner_.record(action, outcome.error()));
     }
     if (!outcome && !closed_) {
       failure_ = std::move(outcome.error());
@@ -116,7 +116,7 @@ Task<bool> LeaseSlot::renew() {
   const auto now = services_.now();
   if (*expires - before < (before - now) / 2) co_return false;
   Record record = owner_.record("refresh", std::nullopt);
-  if (!services_.journal.write(std::move(held_->describe(record)))) co_return false;
+  if (!services_.journal(std::move(held_->describe(record)))) co_return false;
   fetched_at_ = now;
   plan_next_fetch();
   co_return true;
@@ -134,7 +134,7 @@ Result<> LeaseSlot::accept(HeldLease fresh) {
   if (!same || fresh.fetched.expires != held_->fetched.expires) {
     Record record = owner_.record(held_ ? "refresh" : "mint", std::nullopt);
     if (held_ && !same) record.text("replaces", held_->id);
-    logged = services_.journal.write(std::move(fresh.describe(record)));
+    logged = services_.journal(std::move(fresh.describe(record)));
   }
   if (closed_ || (!logged && !same)) {
     retire(std::move(fresh), closed_.value_or("failed"));

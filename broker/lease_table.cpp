@@ -32,24 +32,35 @@ Result<SourceSettings> LeaseTable::settings_of(const std::string& credential) co
   return found->second.definition.source;
 }
 
-Result<> LeaseTable::define(const std::map<std::string, CredentialDefinition>& definitions) {
-  std::map<std::string, Credential> defined;
+Result<LeaseTable::Credentials> LeaseTable::make_credentials(const Definitions& definitions,
+                                                             const std::string& session_id) {
+  Credentials made;
+  for (const auto& [name, definition] : definitions) {
+    const Credential* old = credential_for(session_id, name);
+    const bool same = old != nullptr && old->definition.source == definition.source &&
+                      old->definition.of_tenant == definition.of_tenant;
+    auto source =
+        same ? old->source
+             : make_source(definition.source, definition.of_tenant ? tenant_context_ : context_);
+    if (!source) return about(name, source.error().message);
+    auto known_hosts = same ? old->known_hosts : std::set<std::string>();
+    known_hosts.insert(definition.hosts);
+    made.emplace(name, Credential{definition, std::move(*source), std::move(known_hosts)});
+  }
+  return made;
+}
+
+Result<> LeaseTable::define(const Definitions& definitions) {
   for (const auto& [name, definition] : definitions) {
     if (percent_encode(definition.placeholder_prefix) != definition.placeholder_prefix) {
       return about(name, "a placeholder's prefix may hold only letters, digits and -._~");
     }
-    const auto old = credentials_.find(name);
-    const bool same =
-        old != credentials_.end() && old->second.definition.source == definition.source;
-    auto source = same ? old->second.source : make_source(definition.source, context_);
-    if (!source) return about(name, source.error().message);
-    auto known_hosts = same ? old->second.known_hosts : std::set<std::string>();
-    known_hosts.insert(definition.hosts);
-    defined.emplace(name, Credential{definition, std::move(*source), std::move(known_hosts)});
   }
+  auto defined = make_credentials(definitions, "");
+  if (!defined) return pass(defined);
   for (const auto& [name, old] : credentials_) {
-    const auto kept = defined.find(name);
-    if (kept != defined.end() && kept->second.source == old.source) continue;
+    const auto kept = defined->find(name);
+    if (kept != defined->end() && kept->second.source == old.source) continue;
     for (auto& [id, session] : sessions_) {
       if (session.own.contains(name)) continue;
       const auto holding = session.holdings.find(name);
@@ -57,7 +68,7 @@ Result<> LeaseTable::define(const std::map<std::string, CredentialDefinition>& d
         close_slot(holding->second, "reconfigured", {"its source has changed"});
     }
   }
-  credentials_ = std::move(defined);
+  credentials_ = std::move(*defined);
   return {};
 }
 
@@ -70,43 +81,30 @@ const LeaseTable::Credential* LeaseTable::credential_for(const std::string& sess
   return found == defined.end() ? nullptr : &found->second;
 }
 
-Result<std::map<std::string, LeaseTable::Credential>> LeaseTable::make_own(
-    const std::string& session_id, const std::map<std::string, CredentialDefinition>& definitions) {
-  std::map<std::string, Credential> own;
-  for (const auto& [name, definition] : definitions) {
-    const Credential* old = credential_for(session_id, name);
-    const bool same = old != nullptr && old->definition.source == definition.source &&
-                      old->definition.of_tenant == definition.of_tenant;
-    auto source =
-        same ? old->source
-             : make_source(definition.source, definition.of_tenant ? tenant_context_ : context_);
-    if (!source) return about(name, source.error().message);
-    auto known_hosts = same ? old->known_hosts : std::set<std::string>();
-    known_hosts.insert(definition.hosts);
-    own.emplace(name, Credential{definition, std::move(*source), std::move(known_hosts)});
-  }
-  return own;
+LeaseTable::Holding* LeaseTable::find_holding(const std::string& session_id,
+                                              const std::string& credential) {
+  const auto session = sessions_.find(session_id);
+  if (session == sessions_.end()) return nullptr;
+  const auto found = session->second.holdings.find(credential);
+  return found == session->second.holdings.end() ? nullptr : &found->second;
 }
 
-Result<LeaseTable::PlaceholderMap> LeaseTable::enable(
-    const Lessee& lessee, const std::vector<std::string>& credentials, bool check_sources,
-    const std::map<std::string, CredentialDefinition>& own_definitions) {
-  auto own = make_own(lessee.id, own_definitions);
+Result<LeaseTable::PlaceholderMap> LeaseTable::enable(const Lessee& lessee,
+                                                      const std::vector<std::string>& credentials,
+                                                      bool check_sources,
+                                                      const Definitions& own_definitions) {
+  auto own = make_credentials(own_definitions, lessee.id);
   if (!own) return pass(own);
   const auto coming = [&](const std::string& name) -> const Credential* {
     const auto& defined = own->contains(name) ? *own : credentials_;
     return defined.contains(name) ? &defined.at(name) : nullptr;
   };
-  const auto known = sessions_.find(lessee.id);
-  const auto has_already = [&](const std::string& name) {
-    return known != sessions_.end() && known->second.holdings.contains(name) &&
-           known->second.holdings.at(name).enabled;
-  };
   for (const auto& name : credentials) {
     const Credential* credential = coming(name);
     if (credential == nullptr) return about(name, "the config does not define it");
     // A source that is out of order must not stand in the way of narrowing a session's policy.
-    if (has_already(name) || !check_sources) continue;
+    const Holding* held = find_holding(lessee.id, name);
+    if ((held != nullptr && held->enabled) || !check_sources) continue;
     if (const auto works = credential->source->check(); !works) {
       return about(name, works.error().message);
     }
@@ -167,40 +165,36 @@ void LeaseTable::end_all() {
 }
 
 void LeaseTable::withdraw(const std::string& session_id, const std::string& credential) {
-  const auto session = sessions_.find(session_id);
-  if (session == sessions_.end() || !session->second.holdings.contains(credential)) return;
-  Holding& holding = session->second.holdings.at(credential);
-  const LeaseOwner owner{session->second.lessee, credential};
+  Holding* holding = find_holding(session_id, credential);
+  if (holding == nullptr) return;
+  const LeaseOwner owner{sessions_.at(session_id).lessee, credential};
   // With no lease to revoke, nothing else would show that it happened.
-  if (!holding.slot && !holding.spent) {
-    std::ignore = services_.journal.write(
+  if (!holding->slot && !holding->spent) {
+    std::ignore = services_.journal(
         owner.record("revoke", std::nullopt).text("cause", "withdrawn").flag("at_issuer", false));
   }
-  spend(owner, holding, "withdrawn", {"it has been revoked"});
+  spend(owner, *holding, "withdrawn", {"it has been revoked"});
 }
 
 Result<LeaseTable::Holding*> LeaseTable::holding_for(const std::string& session_id,
                                                      const std::string& credential) {
-  const auto session = sessions_.find(session_id);
-  if (session == sessions_.end() || !session->second.holdings.contains(credential) ||
-      !session->second.holdings.at(credential).enabled) {
-    return fail("it is not enabled for this session");
-  }
-  Holding& holding = session->second.holdings.at(credential);
+  Holding* found = find_holding(session_id, credential);
+  if (found == nullptr || !found->enabled) return fail("it is not enabled for this session");
+  Holding& holding = *found;
   const Credential* defined = credential_for(session_id, credential);
   if (defined == nullptr) return fail("the config no longer defines it");
   const CredentialDefinition& definition = defined->definition;
-  const LeaseOwner owner{session->second.lessee, credential, definition.source.type};
+  const LeaseOwner owner{sessions_.at(session_id).lessee, credential, definition.source.type};
   const bool is_live = !holding.spent || holding.slot;
   if (is_live && definition.ttl && holding.first_use &&
       services_.now() >= *holding.first_use + *definition.ttl) {
     spend(owner, holding, "ttl", {"its `ttl` has run out for this session"});
   }
   if (!holding.spent && definition.max_uses && holding.uses >= *definition.max_uses) {
-    holding.spent = Error{"its `max_uses` are used up for this session"};
-    if (holding.slot) holding.slot->wind_down("max_uses", *holding.spent);
+    holding.spent = "its `max_uses` are used up for this session";
+    if (holding.slot) holding.slot->wind_down("max_uses", {*holding.spent});
   }
-  if (holding.spent) return std::unexpected(*holding.spent);
+  if (holding.spent) return fail("{}", *holding.spent);
   if (!holding.slot) holding.slot = std::make_shared<LeaseSlot>(defined->source, owner, services_);
   return &holding;
 }
@@ -256,10 +250,10 @@ Result<> LeaseTable::count_use(Holding& holding, const std::string& session_id,
 
 Task<> LeaseTable::watch_ttl(std::string session_id, std::string credential) {
   const WallTime first_use = *sessions_.at(session_id).holdings.at(credential).first_use;
-  while (credential_for(session_id, credential) != nullptr &&
-         credential_for(session_id, credential)->definition.ttl) {
-    const auto left =
-        first_use + *credential_for(session_id, credential)->definition.ttl - services_.now();
+  while (const Credential* defined = credential_for(session_id, credential)) {
+    const auto ttl = defined->definition.ttl;
+    if (!ttl) co_return;
+    const auto left = first_use + *ttl - services_.now();
     if (left.count() <= 0) {
       // Finding that the time is up withdraws it.
       std::ignore = holding_for(session_id, credential);
@@ -278,7 +272,7 @@ void LeaseTable::spend(const LeaseOwner& owner, Holding& holding, const std::str
                        Error why) {
   close_slot(holding, cause, why);
   on_withdrawal_(owner, why);
-  holding.spent = std::move(why);
+  holding.spent = std::move(why.message);
 }
 
 void LeaseTable::close_slot(Holding& holding, const std::string& cause, const Error& why) {

@@ -18,6 +18,7 @@ struct CredentialDefinition {
 
 class LeaseTable {
  public:
+  using Definitions = std::map<std::string, CredentialDefinition>;
   using PlaceholderMap = std::map<std::string, std::string>;  // by credential
   // Hears that a session has lost a credential that requests may be using, and why.
   using Listener = std::function<void(const LeaseOwner&, const Error&)>;
@@ -29,11 +30,10 @@ class LeaseTable {
   Result<SourceSettings> settings_of(const std::string& credential) const;
 
   // Replaces the definitions, or on failure changes none. Leases last if their source is the same.
-  Result<> define(const std::map<std::string, CredentialDefinition>& definitions);
+  Result<> define(const Definitions& definitions);
   // Replaces what the session may lease, or on failure changes nothing.
-  Result<PlaceholderMap> enable(
-      const Lessee& lessee, const std::vector<std::string>& credentials, bool check_sources = true,
-      const std::map<std::string, CredentialDefinition>& own_definitions = {});
+  Result<PlaceholderMap> enable(const Lessee& lessee, const std::vector<std::string>& credentials,
+                                bool check_sources = true, const Definitions& own_definitions = {});
   // Keeps an enabled session's allowances in that file, starting from what it holds.
   Result<> keep_allowances(const std::string& session_id, const std::filesystem::path& file);
   void end(const std::string& session_id);
@@ -60,6 +60,7 @@ class LeaseTable {
     std::shared_ptr<Source> source;
     std::set<std::string> known_hosts;  // each `hosts` that this source has been defined with
   };
+  using Credentials = std::map<std::string, Credential>;
   // Kept while a credential is disabled or redefined: the sandbox still has the old placeholder,
   // and a reload must not top its allowance up.
   struct Holding : Allowance {
@@ -71,15 +72,17 @@ class LeaseTable {
   struct Tenancy {
     Lessee lessee;
     std::map<std::string, Holding> holdings;
-    std::map<std::string, Credential> own;  // in place of any of the table's
-    std::filesystem::path allowance_file;   // empty unless it outlasts this process
+    Credentials own;                       // in place of any of the table's
+    std::filesystem::path allowance_file;  // empty unless it outlasts this process
 
     Result<> save() const;
   };
 
-  Result<std::map<std::string, Credential>> make_own(
-      const std::string& session_id,
-      const std::map<std::string, CredentialDefinition>& definitions);
+  // Each keeps the source that the session has under its name, if that is defined as before. An
+  // empty id stands for the table's own.
+  Result<Credentials> make_credentials(const Definitions& definitions,
+                                       const std::string& session_id);
+  Holding* find_holding(const std::string& session_id, const std::string& credential);
   const Credential* credential_for(const std::string& session_id, const std::string& name) const;
   Result<Holding*> holding_for(const std::string& session_id, const std::string& credential);
   Result<> count_use(Holding& holding, const std::string& session_id,
@@ -93,7 +96,7 @@ class LeaseTable {
   SourceContext tenant_context_;
   LeaseServices services_;
   Listener on_withdrawal_;
-  std::map<std::string, Credential> credentials_;
+  Credentials credentials_;
   std::map<std::string, Tenancy> sessions_;
   std::set<std::shared_ptr<LeaseSlot>> draining_;
   Jobs drains_;

@@ -17,7 +17,7 @@ struct RevocationReport {
     if (lease.id.empty() && !failure) return;
     Record record = owner.record("revoke", failure);
     lease.describe(record).text("cause", cause).flag("at_issuer", lease.fetched.revocable);
-    const auto written = journal.write(std::move(record));
+    const auto written = journal(std::move(record));
     if (failure) warn("could not be revoked", *failure);
     if (!written) warn("was revoked unlogged", written.error());
   }
@@ -34,6 +34,18 @@ struct RevocationReport {
 };
 
 }  // namespace
+
+Record LeaseOwner::record(std::string_view action, const std::optional<Error>& failure) const {
+  Record made("credential");
+  made.text("session", lessee.name)
+      .text("session_id", lessee.id)
+      .text("credential", credential)
+      .text("source", source)
+      .text("action", action)
+      .text("outcome", failure ? "failed" : "ok");
+  if (failure) made.text("detail", failure->message);
+  return made;
+}
 
 Record& HeldLease::describe(Record& record) const {
   record.text("lease", id).text("scope", fetched.scope);

@@ -1,10 +1,25 @@
 // Ends leases at their issuers, and logs how that went.
 #pragma once
 
-#include "broker/lease_journal.hpp"
+#include "broker/sources/mint.hpp"
+#include "proxy/audit/record.hpp"
 #include "proxy/io/loop.hpp"
 
 namespace postern {
+
+// Writes to the broker's own stream of the audit log, which outlasts the proxy and the supervisor.
+// A record that can't be written now goes out with the next.
+using LeaseJournal = std::function<Result<>(Record)>;
+
+// Whose lease a record is about.
+struct LeaseOwner {
+  Lessee lessee;
+  std::string credential;
+  std::string source;  // its type
+
+  // A `credential` record. With a failure, its outcome is `failed`.
+  Record record(std::string_view action, const std::optional<Error>& failure) const;
+};
 
 // A value that is in use, with all that was issued to get it.
 struct HeldLease {

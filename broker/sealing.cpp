@@ -42,7 +42,7 @@ bool run_gcm(bool encrypt, const Secret& key, std::string_view nonce, std::strin
 }  // namespace
 
 Result<> Sealer::load_key() {
-  if (key_) return {};
+  if (!key_.empty()) return {};
   if (may_create_ && is_missing(key_file_)) {
     std::string fresh = random_bytes(sealing_key_bytes);
     if (auto saved = create_file_once(key_file_, Secret::take(fresh).reveal()); !saved)
@@ -52,7 +52,7 @@ Result<> Sealer::load_key() {
 }
 
 Result<> Sealer::read_key() {
-  if (key_) return {};
+  if (!key_.empty()) return {};
   auto content = read_file(key_file_, limits::secret_bytes);
   if (!content) return fail("the sealing key: {}", content.error().message);
   const Secret material = Secret::take(*content);
@@ -70,18 +70,17 @@ Result<std::string> Sealer::seal(std::string_view purpose, std::string_view secr
   const std::string nonce = random_bytes(seal_nonce_bytes);
   std::string text(secret);
   std::string tag(seal_tag_bytes, '\0');
-  if (!key_ || !run_gcm(true, *key_, nonce, purpose, text, tag))
-    return fail("cannot seal a secret");
+  if (!run_gcm(true, key_, nonce, purpose, text, tag)) return fail("cannot seal a secret");
   return to_base64(nonce + tag + text);
 }
 
 Result<Secret> Sealer::unseal(std::string_view purpose, std::string_view sealed) {
   if (auto loaded = read_key(); !loaded) return pass(loaded);
   const std::string bytes = from_base64(sealed).value_or("");
-  if (key_ && bytes.size() >= seal_nonce_bytes + seal_tag_bytes) {
+  if (bytes.size() >= seal_nonce_bytes + seal_tag_bytes) {
     std::string tag = bytes.substr(seal_nonce_bytes, seal_tag_bytes);
     std::string text = bytes.substr(seal_nonce_bytes + seal_tag_bytes);
-    if (run_gcm(false, *key_, bytes.substr(0, seal_nonce_bytes), purpose, text, tag)) {
+    if (run_gcm(false, key_, bytes.substr(0, seal_nonce_bytes), purpose, text, tag)) {
       return Secret::take(text);
     }
   }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
 
 #include "proxy/core/result.hpp"
 #include "proxy/core/secret.hpp"
@@ -28,7 +27,7 @@ class Sealer {
 
   std::filesystem::path key_file_;
   bool may_create_;
-  std::optional<Secret> key_;
+  Secret key_;  // empty until it has been read
 };
 
 }  // namespace postern

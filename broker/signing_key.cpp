@@ -10,7 +10,6 @@
 namespace postern {
 namespace {
 
-constexpr int token_rsa_bits = 2048;
 constexpr int p256_bytes = 32;
 
 std::string big_endian(const BIGNUM& number, int size) {
@@ -43,16 +42,15 @@ std::string concatenated_signature(std::string_view der) {
 Result<SigningKey> SigningKey::parse(const Secret& pem) {
   auto key = x509::parse_private_key(pem.reveal());
   if (!key) return fail("it is not a private key in PEM form without a passphrase");
-  const bool strong_rsa =
-      EVP_PKEY_is_a(key.get(), "RSA") == 1 && EVP_PKEY_get_bits(key.get()) >= token_rsa_bits;
-  if (!strong_rsa && !x509::is_p256(*key)) {
-    return fail("it must be a P-256 key, or an RSA key of at least {} bits", token_rsa_bits);
+  if (!x509::is_strong_rsa(*key) && !x509::is_p256(*key)) {
+    return fail("it must be a P-256 key, or an RSA key of at least {} bits", x509::least_rsa_bits);
   }
   return SigningKey(std::move(key));
 }
 
 Secret SigningKey::generate_pem() {
-  const x509::Key key(EVP_PKEY_Q_keygen(nullptr, nullptr, "RSA", std::size_t{token_rsa_bits}));
+  const x509::Key key(
+      EVP_PKEY_Q_keygen(nullptr, nullptr, "RSA", std::size_t{x509::least_rsa_bits}));
   ensure(key != nullptr, "OpenSSL makes RSA keys");
   return x509::private_pem(*key);
 }
@@ -81,17 +79,7 @@ Secret SigningKey::sign(const json::object& claims, std::string_view key_id) con
   json::object header{{"alg", algorithm()}, {"typ", "JWT"}};
   if (!key_id.empty()) header["kid"] = key_id;
   std::string token = to_base64url(write_json(header)) + '.' + to_base64url(write_json(claims));
-
-  const CPtr<EVP_MD_CTX, EVP_MD_CTX_free> signer(EVP_MD_CTX_new());
-  auto size = static_cast<std::size_t>(EVP_PKEY_get_size(key_.get()));
-  std::string signature(size, '\0');
-  ensure(signer != nullptr, "there is memory for a signature");
-  ensure(EVP_DigestSignInit(signer.get(), nullptr, EVP_sha256(), nullptr, key_.get()) == 1,
-         "OpenSSL has SHA-256");
-  ensure(EVP_DigestSign(signer.get(), reinterpret_cast<unsigned char*>(signature.data()), &size,
-                        reinterpret_cast<const unsigned char*>(token.data()), token.size()) == 1,
-         "OpenSSL signs with RSA and P-256");
-  signature.resize(size);
+  auto signature = x509::signature_of(token, *key_, EVP_sha256());
   if (x509::is_p256(*key_)) signature = concatenated_signature(signature);
   token.append(".").append(to_base64url(signature));
   return Secret::take(token);

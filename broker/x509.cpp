@@ -119,10 +119,29 @@ Key make_p256_key() {
   return key;
 }
 
+bool is_strong_rsa(const EVP_PKEY& key) {
+  return EVP_PKEY_is_a(&key, "RSA") == 1 && EVP_PKEY_get_bits(&key) >= least_rsa_bits;
+}
+
 bool is_p256(const EVP_PKEY& key) {
   std::array<char, 64> group{};
   return EVP_PKEY_get_group_name(&key, group.data(), group.size(), nullptr) == 1 &&
          std::string_view(group.data()) == SN_X9_62_prime256v1;
+}
+
+std::string signature_of(std::string_view message, EVP_PKEY& key, const EVP_MD* digest) {
+  const CPtr<EVP_MD_CTX, EVP_MD_CTX_free> signer(EVP_MD_CTX_new());
+  auto size = static_cast<std::size_t>(EVP_PKEY_get_size(&key));
+  std::string signature(size, '\0');
+  ensure(signer != nullptr, "there is memory for a signature");
+  ensure(EVP_DigestSignInit(signer.get(), nullptr, digest, nullptr, &key) == 1,
+         "OpenSSL has the digest");
+  ensure(
+      EVP_DigestSign(signer.get(), reinterpret_cast<unsigned char*>(signature.data()), &size,
+                     reinterpret_cast<const unsigned char*>(message.data()), message.size()) == 1,
+      "a private key can sign");
+  signature.resize(size);
+  return signature;
 }
 
 Key parse_private_key(std::string_view pem) {

@@ -21,8 +21,14 @@ struct Validity {
   WallTime until;
 };
 
+inline constexpr int least_rsa_bits = 2048;
+
 Key make_p256_key();
+bool is_strong_rsa(const EVP_PKEY& key);
 bool is_p256(const EVP_PKEY& key);
+
+// `digest` is null for Ed25519, which has its own.
+std::string signature_of(std::string_view message, EVP_PKEY& key, const EVP_MD* digest);
 
 // Each gives null or nothing for what it can't read. None ever asks for a passphrase.
 Key parse_private_key(std::string_view pem);

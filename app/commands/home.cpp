@@ -17,12 +17,12 @@ int run_home_command(HomeVerb verb, const std::string& directory, const CommonOp
   const auto project = std::filesystem::absolute(directory.empty() ? "." : directory, error);
   if (error) return report({"cannot find the working directory: " + error.message()}, exit_failure);
 
-  const auto home = private_home_path(*state, project);
+  const auto home = view::private_home_path(*state, project);
   if (verb == HomeVerb::path) {
     fmt::print("{}\n", home.native());
     return 0;
   }
-  const auto existed = reset_private_home(*state, project);
+  const auto existed = view::reset_private_home(*state, project);
   if (!existed) return report(existed.error(), exit_failure);
   if (*existed) {
     fmt::print("Deleted {}\n", printable(home.native()));

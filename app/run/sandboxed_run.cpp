@@ -80,7 +80,7 @@ class SandboxedRun {
     session_ = std::move(*session);
 
     job_control_.emplace();
-    auto view = View::prepare(view_request());
+    auto view = view::View::prepare(view_request());
     if (!view) co_return pass(view);
     view_ = std::move(*view);
     auto status = co_await run_in_view();
@@ -199,9 +199,9 @@ class SandboxedRun {
     return session;
   }
 
-  ViewRequest view_request() const {
+  view::ViewRequest view_request() const {
     const Config& config = request_.config;
-    ViewRequest view{
+    view::ViewRequest view{
         .working_directory = directory_,
         .host_environment = host_,
         .state_directory = request_.state_directory,
@@ -226,7 +226,7 @@ class SandboxedRun {
     for (const auto& file : config.sandbox.files) {
       const std::string path = "~/" + file.name;
       const auto& given = view.placeholder_files;
-      if (std::ranges::find(given, path, &SandboxFile::path) == given.end()) {
+      if (std::ranges::find(given, path, &view::SandboxFile::path) == given.end()) {
         view.placeholder_files.push_back({path, file.content});
       }
     }
@@ -266,7 +266,7 @@ class SandboxedRun {
   std::unique_ptr<Supervisor> supervisor_;
   OpenedSession session_;
   std::optional<JobControl> job_control_;
-  std::unique_ptr<View> view_;
+  std::unique_ptr<view::View> view_;
   std::optional<Error> failure_;
 };
 

@@ -1,10 +1,11 @@
 #include "broker/audit/keys.hpp"
 
-#include <fcntl.h>
+#include <unistd.h>
 
 #include <openssl/err.h>
 #include <openssl/evp.h>
 
+#include "broker/x509.hpp"
 #include "proxy/core/c_ptr.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/encoding.hpp"
@@ -12,13 +13,11 @@
 #include "proxy/core/files.hpp"
 #include "proxy/core/secret.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/core/unique_fd.hpp"
 
 namespace postern {
 namespace {
 
 constexpr std::size_t ed25519_key_bytes = 32;
-constexpr std::size_t ed25519_signature_bytes = 64;
 constexpr std::string_view private_key_name = "private";
 constexpr std::string_view private_key_format = "postern-audit-key 1 ed25519 ";
 constexpr std::string_view pem_begin = "-----BEGIN PUBLIC KEY-----";
@@ -47,6 +46,14 @@ std::string audit_key_id(const EVP_PKEY* key) {
 std::string audit_key_pem(const EVP_PKEY* key) {
   return fmt::format("{}\n{}\n{}\n", pem_begin,
                      to_base64(std::string(ed25519_info_prefix) + raw_public_key(key)), pem_end);
+}
+
+Result<> create_audit_key(const std::filesystem::path& key_directory) {
+  if (auto made = make_private_directory(key_directory); !made) return made;
+  std::string seed = random_bytes(ed25519_key_bytes);
+  std::string text = fmt::format("{}{}\n", private_key_format, to_base64(seed));
+  wipe(seed);
+  return create_file_once(key_directory / private_key_name, Secret::take(text).reveal());
 }
 
 }  // namespace
@@ -106,28 +113,10 @@ std::string AuditPublicKeys::pem() const {
   return text;
 }
 
-Result<AuditKey> AuditKey::from_seed(std::string_view seed) {
-  AuditKey key;
-  key.key_.reset(
-      EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, nullptr, as_key_bytes(seed), seed.size()),
-      EVP_PKEY_free);
-  if (!key.key_) return fail("OpenSSL cannot make an Ed25519 key");
-  key.id_ = audit_key_id(key.key_.get());
-  return key;
-}
-
-Result<> AuditKey::create(const std::filesystem::path& key_directory) {
-  if (auto made = make_private_directory(key_directory); !made) return made;
-  std::string seed = random_bytes(ed25519_key_bytes);
-  std::string text = fmt::format("{}{}\n", private_key_format, to_base64(seed));
-  wipe(seed);
-  return create_file_once(key_directory / private_key_name, Secret::take(text).reveal());
-}
-
 Result<AuditKey> AuditKey::load_or_create(const std::filesystem::path& key_directory) {
   const auto path = key_directory / private_key_name;
   if (::access(path.c_str(), F_OK) != 0) {
-    if (auto made = create(key_directory); !made) return pass(made);
+    if (auto made = create_audit_key(key_directory); !made) return pass(made);
   }
   auto text = read_file(path);
   if (!text) return pass(text);
@@ -139,15 +128,19 @@ Result<AuditKey> AuditKey::load_or_create(const std::filesystem::path& key_direc
   if (seed.size() != ed25519_key_bytes) {
     return fail(
         "{} is not an audit key of version 1; restore it, upgrade Postern, or move it away to get "
-        "a "
-        "new key",
+        "a new key",
         path.native());
   }
-  auto key = from_seed(Secret::take(seed).reveal());
-  if (!key) return key;
-  const auto public_path = key_directory / (key->id_ + ".pem");
+  AuditKey key;
+  key.key_.reset(
+      EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, nullptr, as_key_bytes(seed), seed.size()),
+      EVP_PKEY_free);
+  wipe(seed);
+  if (!key.key_) return fail("OpenSSL cannot make an Ed25519 key");
+  key.id_ = audit_key_id(key.key_.get());
+  const auto public_path = key_directory / (key.id_ + ".pem");
   if (::access(public_path.c_str(), F_OK) != 0) {
-    auto written = replace_file(public_path, audit_key_pem(key->key_.get()), 0644);
+    auto written = replace_file(public_path, audit_key_pem(key.key_.get()), 0644);
     if (!written) return pass(written);
   }
   return key;
@@ -160,14 +153,7 @@ AuditPublicKeys AuditKey::public_key() const {
 }
 
 std::string AuditKey::sign(std::string_view message) const {
-  std::string signature(ed25519_signature_bytes, '\0');
-  std::size_t size = signature.size();
-  const CPtr<EVP_MD_CTX, EVP_MD_CTX_free> context(EVP_MD_CTX_new());
-  ensure(EVP_DigestSignInit(context.get(), nullptr, nullptr, nullptr, key_.get()) == 1 &&
-             EVP_DigestSign(context.get(), reinterpret_cast<unsigned char*>(signature.data()),
-                            &size, as_key_bytes(message), message.size()) == 1,
-         "an Ed25519 key can sign");
-  return to_base64(signature);
+  return to_base64(x509::signature_of(message, *key_, nullptr));
 }
 
 }  // namespace postern

@@ -47,9 +47,6 @@ class AuditKey {
   std::string sign(std::string_view message) const;
 
  private:
-  static Result<AuditKey> from_seed(std::string_view seed);
-  static Result<> create(const std::filesystem::path& key_directory);
-
   std::shared_ptr<evp_pkey_st> key_;
   std::string id_;
 };

@@ -26,10 +26,6 @@ constexpr std::chrono::minutes tidying_interval{10};
 constexpr std::chrono::seconds first_tidying_delay{1};
 constexpr std::chrono::hours overdue_tidying{1};
 
-void warn_of_audit_failure(const Error& error) {
-  log_line(error.message);
-}
-
 bool is_plain_name(std::string_view text, std::string_view punctuation) {
   return !text.empty() && text.size() <= 64 && is_alnum_or(punctuation, text);
 }
@@ -73,7 +69,7 @@ class AuditNotary::Office {
       bool tidy = std::exchange(tidying_wanted_, false);
       lock.unlock();
       if (auto synced = sync ? ledger.sync() : Result<>(); !synced)
-        warn_of_audit_failure(synced.error());
+        log_line(synced.error().message);
       if (Clock::now() >= next_look) {
         next_look = Clock::now() + std::chrono::minutes(1);
         tidy |= time_since_tidying(notary_.directory_) >= tidying_interval;
@@ -86,7 +82,7 @@ class AuditNotary::Office {
   void tidy_now(const std::stop_token& stop) {
     auto done =
         tidy_audit_directory(notary_.directory_, notary_.key_directory_, notary_.settings_, stop);
-    if (!done && !warned_) warn_of_audit_failure(done.error());
+    if (!done && !warned_) log_line(done.error().message);
     warned_ = !done;
   }
 
@@ -112,7 +108,7 @@ AuditNotary::~AuditNotary() {
   auto sealed = write_own_stream();
   if (sealed) sealed = sign_own_stream(true);
   if (sealed) sealed = seal(own_stream_->last(), false);
-  if (!sealed) warn_of_audit_failure(sealed.error());
+  if (!sealed) log_line(sealed.error().message);
 }
 
 void AuditNotary::serve(Channel& proxy) {
@@ -227,7 +223,7 @@ Task<> AuditNotary::finish(Channel& proxy) {
   for (const auto& [name, stream] : streams_) {
     if (!stream.of_proxy || stream.sealed || stream.last_signed.seq == 0) continue;
     if (auto noted = office_->ledger.append({{LedgerEvent::reached, stream.last_signed}}); !noted) {
-      warn_of_audit_failure(noted.error());
+      log_line(noted.error().message);
     }
   }
 }

@@ -62,7 +62,7 @@ class AwsStsSource final : public Source {
         {"Version", "2011-06-15"},
         {"RoleArn", text("role_arn")},
         {"RoleSessionName", role_session_name(lessee)},
-        {"DurationSeconds", std::to_string(duration("lifetime", shortest_role_session).count())},
+        {"DurationSeconds", std::to_string(lifetime_at(settings(), shortest_role_session).count())},
         {"Policy", session_policy_of(settings())},
         {"ExternalId", text("external_id")},
         {"SourceIdentity", text("source_identity")},

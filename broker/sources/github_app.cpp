@@ -24,10 +24,8 @@ HttpCall github_call(std::string method, HttpUrl url, const Secret& token) {
 
 Task<Result<>> revoke_installation_token(const SourceContext& context, Mint& mint, HttpCall call) {
   auto reply = co_await call_issuer(context, mint, std::move(call));
-  if (!reply) co_return pass(reply);
-  const bool dead_already = reply->status == 401;
-  if (!reply->succeeded() && !dead_already) co_return reply->refusal(mint);
-  co_return {};
+  constexpr int dead_already = 401;
+  co_return confirmation_in(reply, mint, dead_already);
 }
 
 std::string_view owner_of_repository(std::string_view repository) {

@@ -2,7 +2,7 @@
 #include <array>
 
 #include "broker/signing_key.hpp"
-#include "broker/sources/token_reply.hpp"
+#include "broker/sources/issuer.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {

@@ -20,6 +20,7 @@ using Seconds = std::chrono::seconds;
 // GitHub describes every repository that a token is for.
 constexpr std::size_t issuer_reply_bytes = std::size_t{8} << 20U;
 constexpr Milliseconds longest_retry_after = std::chrono::hours(1);
+constexpr std::chrono::minutes assumed_token_life{5};
 // Far past any real expiry, and far short of overflow.
 constexpr double most_seconds = 1e11;
 
@@ -101,6 +102,25 @@ Task<Result<IssuerReply>> call_issuer(const SourceContext& context, Mint& mint, 
   auto document = read_issuer_document(*reply);
   co_return IssuerReply{std::move(issuer), reply->head.status, std::move(reply->body),
                         std::move(document)};
+}
+
+Result<> confirmation_in(const Result<IssuerReply>& reply, const Mint& mint, int also_fine) {
+  if (!reply) return std::unexpected(reply.error());
+  if (!reply->succeeded() && reply->status != also_fine) return reply->refusal(mint);
+  return {};
+}
+
+Result<Fetched> read_token_reply(Mint& mint, const IssuerReply& reply,
+                                 const std::string& asked_scope) {
+  const Secret token = mint.secrets.emplace_back(json_text(reply.json, "access_token"));
+  // Some servers put their error into a 200.
+  if (!reply.succeeded() || !json_text(reply.json, "error").empty()) return reply.refusal(mint);
+  if (token.empty()) return reply.lacks("access_token");
+  const auto granted = json_text(reply.json, "scope");
+  const auto expires = expiry_after(json_text(reply.json, "expires_in"));
+  return Fetched{.value = token,
+                 .expires = expires.value_or(wall_now() + assumed_token_life),
+                 .scope = granted.empty() ? asked_scope : granted};
 }
 
 HttpCall form_call(HttpUrl url, const Form& form) {

@@ -23,6 +23,15 @@ struct IssuerReply {
 // Fails only if there is no reply. Sets `mint.retry_after` if a later call may do better.
 Task<Result<IssuerReply>> call_issuer(const SourceContext& context, Mint& mint, HttpCall call);
 
+// What came of a call that ends something. A refusal with the status `also_fine` is no failure.
+Result<> confirmation_in(const Result<IssuerReply>& reply, const Mint& mint, int also_fine = 200);
+
+inline constexpr std::string_view jwt_bearer_grant = "urn:ietf:params:oauth:grant-type:jwt-bearer";
+
+// Reads what an OAuth 2 token endpoint answered. `asked_scope` stands if it names no other.
+Result<Fetched> read_token_reply(Mint& mint, const IssuerReply& reply,
+                                 const std::string& asked_scope);
+
 // A call whose body is a form. Pairs with an empty value are left out.
 using Form = std::vector<std::pair<std::string, std::string>>;
 HttpCall form_call(HttpUrl url, const Form& form);

@@ -24,7 +24,7 @@ class JwtSource final : public Source {
     auto key = co_await signing_key(mint);
     if (!key) co_return pass(key);
     const WallTime now = std::chrono::floor<std::chrono::seconds>(wall_now());
-    const WallTime expires = now + duration("lifetime", usual_jwt_life);
+    const WallTime expires = now + lifetime_at(settings(), usual_jwt_life);
     co_return Fetched{
         .value = key->sign(claims(mint.lessee, now, expires), text("key_id", key->thumbprint())),
         .expires = expires,

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <array>
 
+#include "broker/sources/issuer.hpp"
 #include "broker/sources/refresh_chain.hpp"
-#include "broker/sources/token_reply.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/text.hpp"
 
@@ -130,9 +130,7 @@ class Oauth2Source final : public Source {
     form.emplace_back("token", token.reveal());
     form.emplace_back("token_type_hint", hint);
     auto reply = co_await post(mint, "revoke_url", std::move(form));
-    if (!reply) co_return pass(reply);
-    if (!reply->succeeded()) co_return reply->refusal(mint);
-    co_return {};
+    co_return confirmation_in(reply, mint);
   }
 
   std::string scope_ = join(list_at(settings(), "scopes"), " ");

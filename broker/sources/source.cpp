@@ -59,11 +59,6 @@ Task<Result<Secret>> Source::input(Mint& mint, std::string key) const {
   co_return std::move(fetched->value);
 }
 
-std::chrono::seconds Source::duration(const std::string& key,
-                                      std::chrono::seconds otherwise) const {
-  return std::chrono::seconds(parse_integer<std::int64_t>(text(key)).value_or(otherwise.count()));
-}
-
 Result<std::shared_ptr<Source>> make_source(const SourceSettings& settings,
                                             SourceContext& context) {
   if (const auto checked = check_source(settings); !checked)
@@ -71,10 +66,14 @@ Result<std::shared_ptr<Source>> make_source(const SourceSettings& settings,
   return find_source_type(settings.type)->make(settings, context);
 }
 
-std::string minted_for(const SourceSettings& settings, std::chrono::seconds usual) {
+std::chrono::seconds lifetime_at(const SourceSettings& settings, std::chrono::seconds usual) {
   const auto given = parse_integer<std::int64_t>(text_at(settings, "lifetime"));
+  return given ? std::chrono::seconds(*given) : usual;
+}
+
+std::string minted_for(const SourceSettings& settings, std::chrono::seconds usual) {
   return fmt::format("minted for {} at a time, not revocable",
-                     duration_in_words(std::chrono::seconds(given.value_or(usual.count()))));
+                     duration_in_words(lifetime_at(settings, usual)));
 }
 
 SourceCheck check_goes_with(const SourceSettings& settings, std::string_view key,

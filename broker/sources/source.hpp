@@ -49,7 +49,6 @@ class Source : public std::enable_shared_from_this<Source> {
   std::string text(const std::string& key, std::string_view otherwise = {}) const {
     return text_at(settings_, key, otherwise);
   }
-  std::chrono::seconds duration(const std::string& key, std::chrono::seconds otherwise) const;
 
  private:
   SourceSettings settings_;
@@ -77,7 +76,9 @@ POSTERN_SOURCE_TYPES(POSTERN_DECLARE_SOURCE_TYPE)
 
 const SourceType* find_source_type(std::string_view name);
 
-// The words for `SourceType::lifetime` of a token that lasts for its `lifetime` key, or `usual`.
+// What the `lifetime` key says, or `usual`.
+std::chrono::seconds lifetime_at(const SourceSettings& settings, std::chrono::seconds usual);
+// The same, in the words of `SourceType::lifetime`.
 std::string minted_for(const SourceSettings& settings, std::chrono::seconds usual);
 
 template <class Kind>

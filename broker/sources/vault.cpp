@@ -138,9 +138,7 @@ class VaultSource final : public Source {
     if (login.is_spent()) co_return {};
     const json::value nothing = json::object();
     auto reply = co_await request(mint, login, "/auth/token/revoke-self", nothing);
-    if (!reply) co_return pass(reply);
-    if (!reply->succeeded()) co_return reply->refusal(mint);
-    co_return {};
+    co_return confirmation_in(reply, mint);
   }
 
   Result<Fetched> read_fields(const IssuerReply& reply) const {
@@ -195,11 +193,8 @@ class VaultSource final : public Source {
   Task<Result<>> revoke(Mint& mint, VaultLogin login, std::string id) const {
     const json::value body = json::object{{"lease_id", id}, {"sync", true}};
     auto reply = co_await request(mint, login, "/sys/leases/revoke", body);
-    if (!reply) co_return pass(reply);
     // The default policy does not allow this, but logging out ends the lease as well.
-    const bool ends_with_login = login.ours && reply->status == 403;
-    if (!reply->succeeded() && !ends_with_login) co_return reply->refusal(mint);
-    co_return {};
+    co_return login.ours ? confirmation_in(reply, mint, 403) : confirmation_in(reply, mint);
   }
 };
 

@@ -24,10 +24,7 @@ constexpr timeval reply_time{.tv_sec = 10};
 using Piece = std::array<char, piece_bytes>;
 
 ssize_t receive_some(int socket, char* room, std::size_t size) {
-  while (true) {
-    const auto got = ::recv(socket, room, size, 0);
-    if (got >= 0 || errno != EINTR) return got;
-  }
+  return TEMP_FAILURE_RETRY(::recv(socket, room, size, 0));
 }
 
 std::string with_length(std::string_view bytes) {

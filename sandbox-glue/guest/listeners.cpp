@@ -15,9 +15,6 @@
 namespace postern::guest {
 namespace {
 
-// The same as in the sandbox of `postern run`, whose proxy variables the host gives us.
-constexpr std::uint16_t redirected_port = 1021;
-constexpr std::uint16_t proxy_port = 1022;
 // 198.18.0.0/15, from which the host answers look-ups.
 constexpr std::uint32_t synthetic_network = 0xc6120000;
 constexpr std::uint8_t synthetic_prefix = 15;
@@ -85,9 +82,8 @@ Result<> Listeners::add(Role role, std::uint16_t port) {
 Result<> Listeners::redirect_every_port() {
   auto netfilter = NetlinkSocket::open(NETLINK_NETFILTER);
   if (!netfilter) return pass(netfilter);
-  if (auto added = add(Role::redirected, redirected_port); !added) return added;
-  auto done =
-      redirect_own_traffic(*netfilter, {redirected_port, standard_dns_port, standard_dns_port});
+  if (auto added = add(Role::redirected, sandbox_capture_port); !added) return added;
+  auto done = redirect_own_traffic(*netfilter);
   if (!done) entries_.pop_back();
   return done;
 }
@@ -95,7 +91,7 @@ Result<> Listeners::redirect_every_port() {
 Result<Listeners> Listeners::open(const CaptureChoice& choice) {
   Listeners listeners;
   auto done = bring_loopback_up();
-  if (done) done = listeners.add(Role::proxy, proxy_port);
+  if (done) done = listeners.add(Role::proxy, sandbox_proxy_port);
   if (done) done = listeners.add(Role::dns_udp, standard_dns_port);
   if (done) done = listeners.add(Role::dns_tcp, standard_dns_port);
   if (!done) return pass(done);

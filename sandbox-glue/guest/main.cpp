@@ -4,11 +4,11 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include <charconv>
 #include <csignal>
 #include <cstdio>
 #include <span>
 
+#include "proxy/core/text.hpp"
 #include "sandbox-glue/guest/listeners.hpp"
 #include "sandbox-glue/guest/setup_files.hpp"
 
@@ -38,9 +38,7 @@ struct Options {
 
 template <class Port>
 Result<Port> parse_port(std::string_view text) {
-  Port port = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), port);
-  if (error == std::errc{} && end == text.data() + text.size() && port != 0) return port;
+  if (const auto port = parse_integer<Port>(text); port && *port != 0) return *port;
   return fail("'{}' is not a port", text);
 }
 

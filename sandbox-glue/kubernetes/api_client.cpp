@@ -38,10 +38,10 @@ Task<Result<std::optional<std::string>>> ApiResponse::read_line() {
   co_return line;
 }
 
-Task<Error> ApiResponse::read_complaint() {
+Task<std::unexpected<Error>> ApiResponse::read_complaint() {
   const auto body = co_await within(api_reply_time, read_whole());
   const auto message = body && *body && **body ? status_message(***body) : "";
-  co_return Error{fmt::format("it answered {}{}{}", status_, message.empty() ? "" : ": ", message)};
+  co_return fail("it answered {}{}{}", status_, message.empty() ? "" : ": ", message);
 }
 
 Result<Secret> ApiClient::read_token() const {

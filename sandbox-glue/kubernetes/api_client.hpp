@@ -29,7 +29,7 @@ class ApiResponse {
   // Nothing at the end.
   Task<Result<std::optional<std::string>>> read_line();
   // Puts a status that was not wanted into words.
-  Task<Error> read_complaint();
+  Task<std::unexpected<Error>> read_complaint();
 
  private:
   friend class ApiClient;

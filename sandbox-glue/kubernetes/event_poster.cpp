@@ -72,8 +72,8 @@ Task<bool> EventPoster::send(Letter letter) {
   // A conflict is with an earlier try whose reply was lost.
   const bool refused = status >= 300 && status != 409;
   if (refused && !being_refused_) {
-    const Error complaint = co_await (*response)->read_complaint();
-    refused_(complaint);
+    const auto complaint = co_await (*response)->read_complaint();
+    refused_(complaint.error());
   }
   being_refused_ = refused;
   co_return true;

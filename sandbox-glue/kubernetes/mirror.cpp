@@ -93,10 +93,7 @@ Task<Result<std::optional<ListPage>>> Mirror<Object>::fetch_page(std::string que
   auto pending = client_.request(target_ + query);
   auto response = co_await pending;
   if (!response) co_return pass(response);
-  if ((*response)->status() != 200) {
-    auto complaint = co_await (*response)->read_complaint();
-    co_return std::unexpected(std::move(complaint));
-  }
+  if ((*response)->status() != 200) co_return co_await (*response)->read_complaint();
   auto body = co_await (*response)->read_whole();
   if (!body) co_return pass(body);
   if (!*body) co_return std::nullopt;
@@ -127,10 +124,7 @@ Task<Result<typename Mirror<Object>::Next>> Mirror<Object>::watch(std::chrono::s
   auto response = co_await pending;
   if (!response) co_return pass(response);
   if ((*response)->status() == 410) co_return Next::list;
-  if ((*response)->status() != 200) {
-    auto complaint = co_await (*response)->read_complaint();
-    co_return std::unexpected(std::move(complaint));
-  }
+  if ((*response)->status() != 200) co_return co_await (*response)->read_complaint();
   while (true) {
     last_heard_ = Clock::now();
     const auto line = co_await (*response)->read_line();

@@ -19,9 +19,9 @@ std::string apparmor_cure() {
 
 }  // namespace
 
-std::string namespace_cure(const std::filesystem::path& sysctl) {
-  const auto is = [&sysctl](std::string_view name, std::string_view value) {
-    const auto text = read_file(sysctl / name);
+std::string namespace_cure() {
+  const auto is = [](const std::string& name, std::string_view value) {
+    const auto text = read_file("/proc/sys/" + name);
     return text && trim(*text) == value;
   };
   for (const std::string limit : {"max_user_namespaces", "max_net_namespaces"}) {

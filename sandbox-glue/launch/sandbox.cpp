@@ -2,13 +2,13 @@
 
 #include <fcntl.h>
 #include <sched.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/io/sockets.hpp"
 #include "sandbox-glue/launch/cures.hpp"
+#include "sandbox-glue/view/mounts.hpp"
 
 namespace postern {
 namespace {
@@ -44,14 +44,6 @@ std::optional<std::string> input_file_path(int fd) {
     return std::nullopt;
   }
   return path.native();
-}
-
-Result<UniqueFd> sandbox_memory_file(std::string_view content) {
-  UniqueFd file(::memfd_create("postern", MFD_CLOEXEC));
-  if (!file) return fail_errno("cannot make a file in memory");
-  if (auto written = write_all(file.get(), content); !written) return pass(written);
-  ::lseek(file.get(), 0, SEEK_SET);
-  return file;
 }
 
 std::string init_plan_text(const SandboxPlan& plan) {
@@ -94,7 +86,7 @@ Result<std::unique_ptr<Child>> start_bubblewrap(const SandboxPlan& plan,
                                                 int complaints) {
   auto arguments = bubblewrap_arguments(plan);
   if (!arguments) return pass(arguments);
-  auto plan_file = sandbox_memory_file(init_plan_text(plan));
+  auto plan_file = view::memory_file(init_plan_text(plan));
   if (!plan_file) return pass(plan_file);
 
   Launch launch{.program = plan.bubblewrap,
@@ -144,7 +136,7 @@ Task<Result<std::unique_ptr<Sandbox>>> Sandbox::create(const SandboxPlan& plan,
   }
   auto control = socket_pair();
   if (!control) co_return pass(control);
-  auto complaints = sandbox_memory_file("");
+  auto complaints = view::memory_file("");
   if (!complaints) co_return pass(complaints);
   auto child = start_bubblewrap(plan, network, control->second.get(), complaints->get());
   if (!child) co_return pass(child);

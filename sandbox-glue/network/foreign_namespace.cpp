@@ -19,7 +19,6 @@
 #include "proxy/io/sockets.hpp"
 #include "sandbox-glue/network/interfaces.hpp"
 #include "sandbox-glue/network/namespace_job.hpp"
-#include "sandbox-glue/network/sandbox_network.hpp"
 
 namespace postern {
 namespace {
@@ -81,7 +80,7 @@ Result<CaptureSockets> capture_tap(NetlinkSocket& netfilter, const ForeignCaptur
   if (std::ranges::count(interfaces, request.tap, &NetworkInterface::name) == 0) {
     if (auto made = make_tap(request.tap); !made) return pass(made);
   }
-  return capture_tap_traffic(netfilter, request.tap, request.tap_address, sandbox_capture_ports);
+  return capture_tap_traffic(netfilter, request.tap, request.tap_address);
 }
 
 Error capture_from_within(const ForeignCaptureRequest& request,
@@ -104,7 +103,7 @@ Error capture_from_within(const ForeignCaptureRequest& request,
 
   auto netfilter = NetlinkSocket::open(NETLINK_NETFILTER);
   if (!netfilter) return netfilter.error();
-  auto sockets = request.tap.empty() ? capture_own_traffic(*netfilter, sandbox_capture_ports)
+  auto sockets = request.tap.empty() ? capture_own_traffic(*netfilter)
                                      : capture_tap(*netfilter, request, *interfaces);
   if (!sockets) return sockets.error();
   for (UniqueFd* socket : {&sockets->tcp, &sockets->dns_udp, &sockets->dns_tcp, &*proxy}) {

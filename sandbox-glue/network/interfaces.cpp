@@ -5,10 +5,10 @@
 #include <net/if_arp.h>
 #include <sys/socket.h>
 
-#include <algorithm>
 #include <array>
 #include <cstring>
 
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "sandbox-glue/network/netlink.hpp"
 
@@ -34,7 +34,7 @@ bool is_fallback_tunnel(const NetworkInterface& interface) {
                                                          {"ip6tnl0", "ip6tnl"},
                                                          {"ip6gre0", "ip6gre"}});
   return !interface.tied_to_other_namespace &&
-         std::ranges::count(fallbacks, NameAndKind(interface.name, interface.kind)) != 0;
+         is_among(fallbacks, NameAndKind(interface.name, interface.kind));
 }
 
 }  // namespace
@@ -50,8 +50,7 @@ Result<std::vector<NetworkInterface>> list_interfaces() {
     std::memcpy(&header, link.data(), sizeof header);
     const auto attributes = link.substr(sizeof header);
     const auto driver = find_netlink_attribute(attributes, IFLA_LINKINFO).value_or("");
-    interfaces.push_back({.index = header.ifi_index,
-                          .name = netlink_text(find_netlink_attribute(attributes, IFLA_IFNAME)),
+    interfaces.push_back({.name = netlink_text(find_netlink_attribute(attributes, IFLA_IFNAME)),
                           .kind = netlink_text(find_netlink_attribute(driver, IFLA_INFO_KIND)),
                           .flags = header.ifi_flags,
                           .is_ethernet = header.ifi_type == ARPHRD_ETHER,

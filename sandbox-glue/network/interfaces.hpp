@@ -9,7 +9,6 @@
 namespace postern {
 
 struct NetworkInterface {
-  int index = 0;
   std::string name;
   std::string kind;  // the driver: `veth`, `tun`; empty for `lo` and for hardware
   unsigned flags = 0;

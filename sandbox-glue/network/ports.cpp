@@ -3,9 +3,6 @@
 #include <netinet/in.h>
 #include <sched.h>
 
-#include <algorithm>
-#include <iterator>
-
 #include "proxy/core/limits.hpp"
 #include "proxy/io/relay.hpp"
 #include "proxy/io/sockets.hpp"
@@ -68,10 +65,10 @@ Result<UniqueFd> Publisher::take_socket(int family) {
       return socket ? Result<UniqueFd>(std::move(socket)) : fail_errno("cannot make a socket");
     });
     if (!made) return pass(made);
-    std::ranges::move(*made, std::back_inserter(spare));
+    spare = std::move(*made);
   }
-  UniqueFd socket = std::move(spare.front());
-  spare.pop_front();
+  UniqueFd socket = std::move(spare.back());
+  spare.pop_back();
   return socket;
 }
 

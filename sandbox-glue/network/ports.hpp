@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 
 #include "proxy/io/loop.hpp"
 #include "sandbox-glue/network/sandbox_network.hpp"
@@ -27,8 +26,8 @@ class Publisher {
 
   const SandboxNetwork& network_;
   // Made in the sandbox's network, a batch at a time, and not yet connected.
-  std::deque<UniqueFd> spare_ipv4_;
-  std::deque<UniqueFd> spare_ipv6_;
+  std::vector<UniqueFd> spare_ipv4_;
+  std::vector<UniqueFd> spare_ipv6_;
 };
 
 }  // namespace postern

@@ -45,13 +45,13 @@ Result<> bring_loopback_up() {
   return bring_link_up(loopback_index);
 }
 
-Result<> redirect_own_traffic(NetlinkSocket& netfilter, RedirectPorts ports) {
+Result<> redirect_own_traffic(NetlinkSocket& netfilter) {
   const std::vector<NatRule> rules{
       NatRule().to_network(INADDR_LOOPBACK, 8).accept(),
-      NatRule().protocol(IPPROTO_UDP).to_port(standard_dns_port).redirect(ports.dns_udp),
-      NatRule().protocol(IPPROTO_TCP).to_port(standard_dns_port).redirect(ports.dns_tcp),
+      NatRule().protocol(IPPROTO_UDP).to_port(standard_dns_port).redirect(standard_dns_port),
+      NatRule().protocol(IPPROTO_TCP).to_port(standard_dns_port).redirect(standard_dns_port),
       NatRule().to_network(namespace_address, 32).accept(),
-      NatRule().protocol(IPPROTO_TCP).redirect(ports.tcp),
+      NatRule().protocol(IPPROTO_TCP).redirect(sandbox_capture_port),
       // The sender gets EPERM, so a QUIC client turns to TCP at once.
       NatRule().drop()};
   if (auto done = install_nat_rules(netfilter, NatHook::output, rules); !done) return done;

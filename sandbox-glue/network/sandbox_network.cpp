@@ -23,14 +23,6 @@ enum NetworkSlot : std::size_t {
   dns_tcp_slot,
 };
 
-Result<> write_kernel_setting(const char* path, std::string_view value) {
-  const UniqueFd file(::open(path, O_WRONLY | O_CLOEXEC));
-  if (!file || ::write(file.get(), value.data(), value.size()) < 0) {
-    return fail_errno("cannot write {}", path);
-  }
-  return {};
-}
-
 Result<> enter_new_namespaces() {
   const auto users = fmt::format("{0} {0} 1", ::geteuid());
   const auto groups = fmt::format("{0} {0} 1", ::getegid());
@@ -63,8 +55,7 @@ Error make_sandbox_network(bool capture, const NamespaceJob::Finish& finish) {
   if (!capture) finish(outcome);
 
   auto netfilter = NetlinkSocket::open(NETLINK_NETFILTER);
-  auto sockets =
-      netfilter ? capture_own_traffic(*netfilter, sandbox_capture_ports) : pass(netfilter);
+  auto sockets = netfilter ? capture_own_traffic(*netfilter) : pass(netfilter);
   if (sockets) {
     for (UniqueFd* socket : {&sockets->tcp, &sockets->dns_udp, &sockets->dns_tcp}) {
       outcome.descriptors.push_back(std::move(*socket));
@@ -79,8 +70,7 @@ Error make_sandbox_network(bool capture, const NamespaceJob::Finish& finish) {
 }  // namespace
 
 bool is_taken_in_sandbox(std::uint16_t port) {
-  return port == sandbox_proxy_port || port == sandbox_capture_ports.tcp ||
-         port == sandbox_capture_ports.dns;
+  return port == sandbox_proxy_port || port == sandbox_capture_port || port == standard_dns_port;
 }
 
 Result<std::unique_ptr<NamespaceJob>> start_sandbox_network(bool capture) {

@@ -8,9 +8,6 @@
 
 namespace postern {
 
-// Low ports, which neither a dev server nor the kernel would pick.
-inline constexpr std::uint16_t sandbox_proxy_port = 1022;
-inline constexpr CapturePorts sandbox_capture_ports{.tcp = 1021, .dns = 53};
 inline constexpr std::string_view sandbox_proxy_url = "http://127.0.0.1:1022";
 inline constexpr std::string_view sandbox_resolver_address = "127.0.0.1";
 

@@ -31,9 +31,7 @@ ifreq request_about(const std::string& interface) {
 Result<> require_network_setting(const std::string& name, std::string_view value) {
   const auto path = "/proc/sys/net/" + name;
   if (trim(read_file(path).value_or("")) == value) return {};
-  const UniqueFd file(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
-  if (!file || !write_all(file.get(), value)) return fail_errno("cannot write {}", path);
-  return {};
+  return write_kernel_setting(path, value);
 }
 
 // The first, which is where the kernel redirects to.
@@ -106,19 +104,18 @@ Result<> make_tap(const std::string& name) {
 }
 
 Result<CaptureSockets> capture_tap_traffic(NetlinkSocket& netfilter, const std::string& name,
-                                           std::optional<TapAddress> wanted, CapturePorts ports) {
+                                           std::optional<TapAddress> wanted) {
   auto gateway = give_tap_address(name, wanted);
   if (!gateway) return pass(gateway);
-  auto sockets = open_capture_sockets(*gateway, ports);
+  auto sockets = open_capture_sockets(*gateway);
   if (!sockets) return sockets;
   if (auto closed = close_tap_to_all_else(name); !closed) return pass(closed);
 
   // The gateway is no exception, so nothing else that listens in the namespace can be reached.
-  const RedirectPorts bound = ports_of(*sockets);
   const std::vector<NatRule> rules{
-      NatRule().protocol(IPPROTO_UDP).to_port(standard_dns_port).redirect(bound.dns_udp),
-      NatRule().protocol(IPPROTO_TCP).to_port(standard_dns_port).redirect(bound.dns_tcp),
-      NatRule().protocol(IPPROTO_TCP).redirect(bound.tcp), NatRule().reject()};
+      NatRule().protocol(IPPROTO_UDP).to_port(standard_dns_port).redirect(standard_dns_port),
+      NatRule().protocol(IPPROTO_TCP).to_port(standard_dns_port).redirect(standard_dns_port),
+      NatRule().protocol(IPPROTO_TCP).redirect(sandbox_capture_port), NatRule().reject()};
   if (auto done = install_nat_rules(netfilter, NatHook::prerouting, rules); !done) {
     return fail("cannot install the nftables rules: {}", done.error().message);
   }

@@ -23,6 +23,6 @@ Result<> make_tap(const std::string& name);
 // rejected. Nothing is forwarded. With no `wanted`, the tap keeps its address or gets
 // 172.16.0.1/30.
 Result<CaptureSockets> capture_tap_traffic(NetlinkSocket& netfilter, const std::string& name,
-                                           std::optional<TapAddress> wanted, CapturePorts ports);
+                                           std::optional<TapAddress> wanted);
 
 }  // namespace postern

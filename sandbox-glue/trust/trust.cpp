@@ -3,33 +3,20 @@
 #include <algorithm>
 #include <array>
 
-#include <openssl/evp.h>
-
-#include "proxy/core/c_ptr.hpp"
+#include "proxy/core/encoding.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/lists.hpp"
 
 namespace postern {
 namespace {
 
+constexpr std::string_view certificate_begin = "-----BEGIN CERTIFICATE-----";
+
 // Empty if it is not base64.
-std::string der_of_pem_body(std::string_view body) {
-  const CPtr<EVP_ENCODE_CTX, EVP_ENCODE_CTX_free> decoder(EVP_ENCODE_CTX_new());
-  if (!decoder) return {};
-  std::string der(body.size(), '\0');
-  int size = 0;
-  EVP_DecodeInit(decoder.get());
-  const int status = EVP_DecodeUpdate(decoder.get(), reinterpret_cast<unsigned char*>(der.data()),
-                                      &size, reinterpret_cast<const unsigned char*>(body.data()),
-                                      static_cast<int>(body.size()));
-  int rest = 0;
-  if (status < 0 ||
-      EVP_DecodeFinal(decoder.get(), reinterpret_cast<unsigned char*>(der.data()) + size, &rest) <
-          0) {
-    return {};
-  }
-  der.resize(static_cast<std::size_t>(size) + static_cast<std::size_t>(rest));
-  return der;
+std::string der_of_pem_body(std::string body) {
+  std::erase_if(body, [](char c) { return std::string_view(" \t\r\n").contains(c); });
+  // Only the strict form: with padding, and not URL-safe.
+  return body.size() % 4 == 0 && !body.contains('_') ? from_base64(body).value_or("") : "";
 }
 
 }  // namespace
@@ -46,9 +33,7 @@ std::vector<std::filesystem::path> distribution_bundles() {
   for (const char* place : usual_places) {
     std::error_code missing;
     auto path = std::filesystem::canonical(place, missing);
-    if (!missing && !is_among(bundles, path)) {
-      bundles.push_back(std::move(path));
-    }
+    if (!missing) add_once(bundles, std::move(path));
   }
   return bundles;
 }
@@ -79,14 +64,14 @@ Result<std::string> merged_bundle(const Environment& host, std::string_view ca_p
 }
 
 std::string certificates_in(std::string_view pem) {
-  constexpr std::string_view begin = "-----BEGIN CERTIFICATE-----";
   constexpr std::string_view end = "-----END CERTIFICATE-----";
   std::string certificates;
   certificates.reserve(pem.size() + 1);
-  for (auto start = pem.find(begin); start != pem.npos; start = pem.find(begin)) {
+  for (auto start = pem.find(certificate_begin); start != pem.npos;
+       start = pem.find(certificate_begin)) {
     pem.remove_prefix(start);
     // A block that is cut short must not swallow the key that follows it.
-    const auto marker = std::min(pem.find("-----", begin.size()), pem.size());
+    const auto marker = std::min(pem.find("-----", certificate_begin.size()), pem.size());
     if (pem.substr(marker).starts_with(end)) {
       certificates.append(pem.substr(0, marker + end.size())).push_back('\n');
     }
@@ -96,11 +81,11 @@ std::string certificates_in(std::string_view pem) {
 }
 
 std::vector<std::string> der_certificates_in(std::string_view pem) {
-  constexpr std::string_view begin = "-----BEGIN CERTIFICATE-----";
   std::vector<std::string> certificates;
-  for (auto start = pem.find(begin); start != pem.npos; start = pem.find(begin)) {
-    pem.remove_prefix(start + begin.size());
-    auto der = der_of_pem_body(pem.substr(0, pem.find('-')));
+  for (auto start = pem.find(certificate_begin); start != pem.npos;
+       start = pem.find(certificate_begin)) {
+    pem.remove_prefix(start + certificate_begin.size());
+    auto der = der_of_pem_body(std::string(pem.substr(0, pem.find('-'))));
     if (!der.empty()) certificates.push_back(std::move(der));
   }
   return certificates;

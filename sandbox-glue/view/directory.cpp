@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <array>
 #include <cstdio>
 #include <ctime>
 
@@ -56,6 +57,15 @@ std::vector<Listed> list(const Path& directory, std::size_t limit) {
                                               : type_from_mode(DTTOIF(mode_t{entry->d_type}))});
   }
   return entries;
+}
+
+Task<> next_change(int changes, std::optional<Watch>& readiness) {
+  std::array<char, 16384> events{};
+  if (!readiness) {
+    co_await forever();
+  } else if (::read(changes, events.data(), events.size()) <= 0) {
+    co_await readiness->readable();
+  }
 }
 
 std::optional<Directory> Directory::open(const Path& path) {
@@ -118,6 +128,10 @@ void Directory::unlock() const {
   if (::fstat(fd_.get(), &status) == 0 && (status.st_mode & S_IRWXU) != S_IRWXU) {
     ::chmod(handle().c_str(), (status.st_mode & 07777U) | S_IRWXU);
   }
+}
+
+void Directory::unlock_for(int access) const {
+  if (::access((handle() / ".").c_str(), access) != 0) unlock();
 }
 
 std::optional<std::string> Directory::set_aside(const std::string& name) const {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "proxy/core/unique_fd.hpp"
+#include "proxy/io/loop.hpp"
 #include "sandbox-glue/view/paths.hpp"
 
 namespace postern::view {
@@ -28,6 +29,9 @@ struct Listed {
 
 // The entries of a directory, or the first `limit`. Nothing if it can't be read.
 std::vector<Listed> list(const Path& directory, std::size_t limit = SIZE_MAX);
+
+// Finishes when the inotify descriptor has events, which are dropped. Never, without `readiness`.
+Task<> next_change(int changes, std::optional<Watch>& readiness);
 
 struct Entry {
   EntryType type = EntryType::missing;  // `other` for a file that is unreadable or too large
@@ -57,6 +61,8 @@ class Directory {
 
   // Gives the owner back any access that was taken away to thwart a check.
   void unlock() const;
+  // The same, but only if this process lacks that `access`, such as X_OK.
+  void unlock_for(int access) const;
   // Renames the entry, and gives its new name.
   std::optional<std::string> set_aside(const std::string& name) const;
   // Puts a file, a link or an empty directory in place of whatever is not a directory.

@@ -25,11 +25,11 @@ struct GlobalGitReader {
   bool holds(std::string_view condition, const Path& file) const {
     constexpr std::string_view has_remote = "hasconfig:remote.*.url:";
     if (condition.starts_with(has_remote)) {
-      const auto local = parse_git_config(small_file(git_directory / "config"));
-      return local && std::ranges::any_of(*local, [&](const GitSetting& setting) {
-               return setting.pattern() == "remote.*.url" &&
-                      glob_matches(condition.substr(has_remote.size()), setting.value.value_or(""));
-             });
+      return std::ranges::any_of(
+          read_git_config(git_directory / "config"), [&](const GitSetting& setting) {
+            return setting.pattern() == "remote.*.url" &&
+                   glob_matches(condition.substr(has_remote.size()), setting.value.value_or(""));
+          });
     }
     const bool any_case = condition.starts_with("gitdir/i:");
     if (!any_case && !condition.starts_with("gitdir:")) return false;
@@ -44,9 +44,7 @@ struct GlobalGitReader {
 
   void read(const Path& file) {
     if (files_left-- <= 0) return;
-    const auto parsed = parse_git_config(small_file(file));
-    if (!parsed) return;
-    for (const auto& setting : *parsed) {
+    for (const auto& setting : read_git_config(file)) {
       const auto pattern = setting.pattern();
       if (pattern == "include.path" ||
           (pattern == "includeif.*.path" && holds(*setting.subsection, file))) {
@@ -66,7 +64,7 @@ struct GlobalGitReader {
 std::string ignore_line_for(const Path& relative) {
   std::string line = "/";
   for (const char c : relative.native()) {
-    if (std::string_view("*?[\\ ").find(c) != std::string_view::npos) line.push_back('\\');
+    if (std::string_view("*?[\\ ").contains(c)) line.push_back('\\');
     line.push_back(c == '\n' ? '?' : c);
   }
   return line + '\n';

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sandbox-glue/view/mounts.hpp"
-#include "sandbox-glue/view/view.hpp"
+#include "sandbox-glue/view/request.hpp"
 
 namespace postern::view {
 
@@ -13,6 +13,12 @@ struct Grants {
   // The repository of a linked worktree or a submodule, if it lies outside all of these.
   std::optional<Path> repository;
   std::vector<std::string> warnings;
+
+  std::vector<Path> all() const {
+    auto paths = writable;
+    paths.insert(paths.end(), readable.begin(), readable.end());
+    return paths;
+  }
 };
 
 // The user's home, with links resolved. The private home appears in its place.

@@ -62,7 +62,7 @@ Result<std::set<Path>> find_hidden(const std::vector<std::string>& globs,
   for (std::string_view glob : globs) {
     while (glob.ends_with('/')) glob.remove_suffix(1);
     if (glob.empty()) return fail("--hide needs a name or a path, such as .env or 'keys/*.pem'");
-    if (glob.find('/') == glob.npos) {
+    if (!glob.contains('/')) {
       names.emplace_back(glob);
     } else if (glob.starts_with("~/")) {
       find_by_path(home, split(glob.substr(2), '/'), found);

@@ -8,36 +8,34 @@
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 #include "sandbox-glue/view/directory.hpp"
-#include "sandbox-glue/view/mounts.hpp"
 
-namespace postern {
+namespace postern::view {
 namespace {
 
 // It lies beside the home, where no sandbox can touch it.
-UniqueFd open_home_lock(const std::filesystem::path& home) {
+UniqueFd open_home_lock(const Path& home) {
   return UniqueFd(::open((home.native() + ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
 }
 
 // Go's module cache, for one, is made of read-only directories.
-void unlock_home_tree(const view::Directory& directory) {
+void unlock_home_tree(const Directory& directory) {
   directory.unlock();
-  for (const auto& entry : view::list(directory.handle())) {
-    if (entry.type != view::EntryType::directory) continue;
+  for (const auto& entry : list(directory.handle())) {
+    if (entry.type != EntryType::directory) continue;
     if (const auto child = directory.child(entry.name)) unlock_home_tree(*child);
   }
 }
 
-bool ensure_home_entry(const view::Directory& parent, const std::string& name,
-                       const view::Entry& wanted) {
+bool ensure_home_entry(const Directory& parent, const std::string& name, const Entry& wanted) {
   const auto fits = [&] {
-    return wanted.type == view::EntryType::link ? parent.read(name).same_as(wanted)
-                                                : parent.type_of(name) == wanted.type;
+    return wanted.type == EntryType::link ? parent.read(name).same_as(wanted)
+                                          : parent.type_of(name) == wanted.type;
   };
   parent.unlock();
   if (fits()) return true;
-  if (parent.type_of(name) != view::EntryType::missing) parent.set_aside(name);
+  if (parent.type_of(name) != EntryType::missing) parent.set_aside(name);
   // Neither replaces what another sandbox that starts now has just made and mounted on.
-  if (wanted.type == view::EntryType::file) {
+  if (wanted.type == EntryType::file) {
     const UniqueFd made(
         ::openat(parent.descriptor(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   } else {
@@ -46,10 +44,9 @@ bool ensure_home_entry(const view::Directory& parent, const std::string& name,
   return fits();
 }
 
-std::optional<view::Directory> open_home_parent(const std::filesystem::path& root,
-                                                const std::filesystem::path& relative) {
-  const view::Entry folder{.type = view::EntryType::directory};
-  auto directory = view::Directory::open(root);
+std::optional<Directory> open_home_parent(const Path& root, const Path& relative) {
+  const Entry folder{.type = EntryType::directory};
+  auto directory = Directory::open(root);
   for (const auto& part : relative.parent_path()) {
     if (!directory || !ensure_home_entry(*directory, part, folder)) return std::nullopt;
     directory = directory->child(part);
@@ -58,12 +55,11 @@ std::optional<view::Directory> open_home_parent(const std::filesystem::path& roo
 }
 
 // The mounts that lie directly on the private home, and not on another mount within it.
-std::vector<std::filesystem::path> places_on_home(const view::Mounts& mounts,
-                                                  const std::filesystem::path& home) {
-  std::vector<std::filesystem::path> places;
+std::vector<Path> places_on_home(const Mounts& mounts, const Path& home) {
+  std::vector<Path> places;
   for (const auto& [place, mount] : mounts.table()) {
-    const bool is_nested = !places.empty() && view::contains(places.back(), place);
-    if (view::contains(home, place) && mount.kind != view::MountKind::private_home && !is_nested) {
+    const bool is_nested = !places.empty() && contains(places.back(), place);
+    if (contains(home, place) && mount.kind != MountKind::private_home && !is_nested) {
       places.push_back(place);
     }
   }
@@ -72,9 +68,8 @@ std::vector<std::filesystem::path> places_on_home(const view::Mounts& mounts,
 
 }  // namespace
 
-std::filesystem::path private_home_path(const std::filesystem::path& state_directory,
-                                        const std::filesystem::path& project) {
-  const auto place = view::resolve(project).path;
+Path private_home_path(const Path& state_directory, const Path& project) {
+  const auto place = resolve(project).path;
   auto name = place.filename().native().substr(0, 40);
   for (char& c : name) {
     if (!is_alnum(c)) c = '-';
@@ -83,15 +78,14 @@ std::filesystem::path private_home_path(const std::filesystem::path& state_direc
          fmt::format("{}-{}", name, to_hex(sha256(place.native())).substr(0, 24));
 }
 
-Result<bool> reset_private_home(const std::filesystem::path& state_directory,
-                                const std::filesystem::path& project) {
+Result<bool> reset_private_home(const Path& state_directory, const Path& project) {
   const auto path = private_home_path(state_directory, project);
-  const auto directory = view::Directory::open(path);
+  const auto directory = Directory::open(path);
   if (!directory) return false;
   const auto lock = open_home_lock(path);
   if (!lock) return fail_errno("cannot lock {}", path.native());
   if (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
-    return fail("a sandbox of {} is using its home; end it first", view::shown(project));
+    return fail("a sandbox of {} is using its home; end it first", shown(project));
   }
   unlock_home_tree(*directory);
   std::error_code error;
@@ -100,40 +94,37 @@ Result<bool> reset_private_home(const std::filesystem::path& state_directory,
   return true;
 }
 
-Result<PrivateHome> PrivateHome::open(const std::filesystem::path& state_directory,
-                                      const std::filesystem::path& project) {
+Result<PrivateHome> PrivateHome::open(const Path& state_directory, const Path& project) {
   auto path = private_home_path(state_directory, project);
   if (auto made = make_private_directory(path.parent_path()); !made) return pass(made);
   auto lock = open_home_lock(path);
   if (!lock || ::flock(lock.get(), LOCK_SH) != 0)
     return fail_errno("cannot lock {}", path.native());
   if (auto made = make_private_directory(path); !made) return pass(made);
-  if (const auto directory = view::Directory::open(path)) directory->unlock();
+  if (const auto directory = Directory::open(path)) directory->unlock();
   return PrivateHome(std::move(path), std::move(lock));
 }
 
-Result<> PrivateHome::make_mount_points(const view::Mounts& mounts,
-                                        const std::filesystem::path& home) const {
+Result<> PrivateHome::make_mount_points(const Mounts& mounts, const Path& home) const {
   for (const auto& place : places_on_home(mounts, home)) {
     const auto& mount = mounts.table().at(place);
-    view::Entry wanted{.type = view::EntryType::file};
-    if (mount.kind == view::MountKind::link) {
-      wanted = {.type = view::EntryType::link, .content = mount.text};
-    } else if (mount.kind == view::MountKind::scratch ||
-               (mount.kind != view::MountKind::file && view::is_folder(place))) {
-      wanted.type = view::EntryType::directory;
+    Entry wanted{.type = EntryType::file};
+    if (mount.kind == MountKind::link) {
+      wanted = {.type = EntryType::link, .content = mount.text};
+    } else if (mount.kind == MountKind::scratch ||
+               (mount.kind != MountKind::file && is_folder(place))) {
+      wanted.type = EntryType::directory;
     }
     const auto parent = open_home_parent(path_, place.lexically_relative(home));
     if (!parent || !ensure_home_entry(*parent, place.filename(), wanted)) {
       return fail("cannot make room for {} in the private home; `postern home reset` empties it",
-                  view::shown(place));
+                  shown(place));
     }
   }
   return {};
 }
 
-Result<> PrivateHome::write_unless_present(const std::filesystem::path& relative,
-                                           std::string_view content) const {
+Result<> PrivateHome::write_unless_present(const Path& relative, std::string_view content) const {
   if (const auto parent = open_home_parent(path_, relative)) {
     parent->unlock();
     const UniqueFd file(::openat(parent->descriptor(), relative.filename().c_str(),
@@ -142,15 +133,14 @@ Result<> PrivateHome::write_unless_present(const std::filesystem::path& relative
     if (errno == EEXIST) return {};
   }
   return fail("cannot make {} in the private home; `postern home reset` empties it",
-              view::shown(relative));
+              shown(relative));
 }
 
-void PrivateHome::remove_mount_points(const view::Mounts& mounts,
-                                      const std::filesystem::path& home) const {
+void PrivateHome::remove_mount_points(const Mounts& mounts, const Path& home) const {
   if (::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0) return;
-  const view::Entry empty{.type = view::EntryType::file};
+  const Entry empty{.type = EntryType::file};
   for (const auto& place : places_on_home(mounts, home)) {
-    if (mounts.table().at(place).kind != view::MountKind::file) continue;
+    if (mounts.table().at(place).kind != MountKind::file) continue;
     const auto parent = open_home_parent(path_, place.lexically_relative(home));
     if (parent && parent->read(place.filename()).same_as(empty)) {
       ::unlinkat(parent->descriptor(), place.filename().c_str(), 0);
@@ -159,4 +149,4 @@ void PrivateHome::remove_mount_points(const view::Mounts& mounts,
   ::flock(lock_.get(), LOCK_UN);
 }
 
-}  // namespace postern
+}  // namespace postern::view

@@ -7,17 +7,14 @@
 #include "proxy/core/files.hpp"
 
 namespace postern::view {
-namespace {
 
-Result<UniqueFd> memory_file_of(std::string_view content) {
-  UniqueFd file(::memfd_create("postern-view", MFD_CLOEXEC));
+Result<UniqueFd> memory_file(std::string_view content) {
+  UniqueFd file(::memfd_create("postern", MFD_CLOEXEC));
   if (!file || !write_all(file.get(), content) || ::lseek(file.get(), 0, SEEK_SET) != 0) {
     return fail_errno("cannot make a file for the sandbox");
   }
   return file;
 }
-
-}  // namespace
 
 void Mounts::add(const Path& place, MountKind kind, std::string text) {
   table_.insert_or_assign(place, Mount{kind, std::move(text)});
@@ -146,7 +143,7 @@ Result<MountArguments> Mounts::to_arguments(const Path& empty_file, int first_de
       }
       case MountKind::file:
       case MountKind::copy: {
-        auto file = memory_file_of(mount.text);
+        auto file = memory_file(mount.text);
         if (!file) return pass(file);
         const int number = first_descriptor + static_cast<int>(result.descriptors.size());
         result.descriptors.push_back(std::move(*file));

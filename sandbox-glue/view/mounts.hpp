@@ -28,6 +28,9 @@ struct Mount {
   std::string text;
 };
 
+// For bubblewrap to read or write, from its start.
+Result<UniqueFd> memory_file(std::string_view content);
+
 struct MountArguments {
   std::vector<std::string> arguments;
   std::vector<UniqueFd> descriptors;

@@ -124,7 +124,7 @@ void mount_system(Mounts& mounts) {
 Result<> mount_name_files(Mounts& mounts, const ViewRequest& request, const Path& home) {
   // The host's own entries would turn names into addresses, which no rule for a name matches.
   const auto hosts = fmt::format("127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 {}\n",
-                                 request.hostname.empty() ? own_hostname() : request.hostname);
+                                 own_hostname());
   if (auto added = replace_if_there(mounts, "/etc/hosts", hosts); !added) return added;
 
   const auto resolver = request.resolver_address.empty()
@@ -136,7 +136,7 @@ Result<> mount_name_files(Mounts& mounts, const ViewRequest& request, const Path
   const passwd* account = ::getpwuid(::getuid());
   if (account == nullptr) return {};
   const auto accounts = "\n" + small_file("/etc/passwd");
-  if (accounts.find(fmt::format("\n{}:", account->pw_name)) != std::string::npos) return {};
+  if (accounts.contains(fmt::format("\n{}:", account->pw_name))) return {};
   return replace_if_there(mounts, "/etc/passwd",
                           fmt::format("{}:x:{}:{}::{}:/bin/sh{}", account->pw_name, account->pw_uid,
                                       account->pw_gid, home.native(), accounts));

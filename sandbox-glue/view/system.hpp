@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sandbox-glue/view/mounts.hpp"
-#include "sandbox-glue/view/view.hpp"
+#include "sandbox-glue/view/request.hpp"
 
 namespace postern::view {
 

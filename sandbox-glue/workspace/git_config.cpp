@@ -161,4 +161,8 @@ std::optional<std::vector<GitSetting>> parse_git_config(std::string_view text) {
   return GitConfigReader(text).read();
 }
 
+std::vector<GitSetting> read_git_config(const Path& file) {
+  return parse_git_config(small_file(file)).value_or(std::vector<GitSetting>());
+}
+
 }  // namespace postern::view

@@ -2,9 +2,8 @@
 #pragma once
 
 #include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
+
+#include "sandbox-glue/view/paths.hpp"
 
 namespace postern::view {
 
@@ -26,5 +25,7 @@ struct GitSetting {
 
 // Nothing for a file that git would refuse, or that it might read in another way than we do.
 std::optional<std::vector<GitSetting>> parse_git_config(std::string_view text);
+// Empty for such a file, and for one that can't be read.
+std::vector<GitSetting> read_git_config(const Path& file);
 
 }  // namespace postern::view

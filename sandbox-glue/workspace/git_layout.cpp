@@ -4,7 +4,7 @@
 #include <climits>
 
 #include "proxy/core/files.hpp"
-#include "proxy/core/text.hpp"
+#include "proxy/wire/byte_reader.hpp"
 #include "sandbox-glue/workspace/git_config.hpp"
 
 namespace postern::view {
@@ -19,17 +19,9 @@ std::string git_pointer_in(const Path& file) {
 
 std::string local_git_value(const Path& git_directory, std::string_view pattern) {
   std::string value;
-  if (const auto settings = parse_git_config(small_file(git_directory / "config"))) {
-    for (const auto& setting : *settings) {
-      if (setting.pattern() == pattern) value = setting.value.value_or("");
-    }
+  for (const auto& setting : read_git_config(git_directory / "config")) {
+    if (setting.pattern() == pattern) value = setting.value.value_or("");
   }
-  return value;
-}
-
-std::size_t index_number(std::string_view bytes) {
-  std::size_t value = 0;
-  for (const char byte : bytes) value = (value << 8U) | static_cast<unsigned char>(byte);
   return value;
 }
 
@@ -103,16 +95,17 @@ std::vector<IndexEntry> parse_git_index(std::string_view index, std::size_t hash
   constexpr std::size_t has_more_flags = 0x4000;
   constexpr std::size_t most_path_bytes = std::size_t{256} << 20U;
   if (index.size() < header_size || !index.starts_with("DIRC")) return {};
-  const bool compressed = index_number(index.substr(4, 4)) == 4;
-  const auto count = index_number(index.substr(8, 4));
+  const bool compressed = ByteReader(index.substr(4)).number(4) == 4;
+  const auto count = ByteReader(index.substr(8)).number(4);
   index.remove_prefix(header_size);
 
   std::vector<IndexEntry> entries;
   std::string path;
   std::size_t path_bytes = 0;
   while (entries.size() < count && index.size() > status_size + hash_size + 4) {
-    const bool is_submodule = (index_number(index.substr(mode_offset, 4)) & 0170000U) == 0160000U;
-    const auto flags = index_number(index.substr(status_size + hash_size, 2));
+    const bool is_submodule =
+        (ByteReader(index.substr(mode_offset)).number(4) & 0170000U) == 0160000U;
+    const auto flags = ByteReader(index.substr(status_size + hash_size)).number(2);
     const auto fixed = status_size + hash_size + ((flags & has_more_flags) != 0 ? 4 : 2);
     index.remove_prefix(fixed);
     const auto dropped = compressed ? take_index_varint(index) : path.size();

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <array>
 
 #include "proxy/core/files.hpp"
 #include "proxy/io/loop.hpp"
@@ -16,10 +15,6 @@ namespace {
 
 // Each holds a descriptor. Those beyond are checked once, at the end.
 constexpr std::size_t most_guarded_repositories = 400;
-
-Task<> until_readable(Watch& watch) {
-  co_await watch.readable();
-}
 
 // Closing an inotify descriptor that has watches blocks for some 10 ms, so a command that is over
 // at once is left to the last check.
@@ -121,7 +116,7 @@ void Guard::repair_kept(const Kept& kept) {
     }
     below = std::move(next);
     directory = &*below;
-    if (::access((directory->handle() / ".").c_str(), X_OK) != 0) directory->unlock();
+    directory->unlock_for(X_OK);
     observe(*directory);
   }
   const auto name = kept.relative.filename().native();
@@ -136,7 +131,7 @@ void Guard::repair_repository(const Repository& repository) {
 
 void Guard::repair() {
   for (const auto& [root, directory] : roots_) {
-    if (::access((directory.handle() / ".").c_str(), R_OK | X_OK) != 0) directory.unlock();
+    directory.unlock_for(R_OK | X_OK);
     observe(directory);
     follow(follow_dot_git(root));
   }
@@ -161,7 +156,6 @@ Task<> Guard::watch() {
   std::optional<Watch> readiness;
   if (changes_) readiness.emplace(changes_.get());
   const Clock::duration regular_check = std::chrono::milliseconds(changes_ ? 1000 : 100);
-  std::array<char, 16384> events{};
   while (true) {
     const auto began = Clock::now();
     repair();
@@ -169,11 +163,7 @@ Task<> Guard::watch() {
     const auto pause =
         std::max<Clock::duration>(9 * (Clock::now() - began), std::chrono::milliseconds(5));
     co_await sleep_for(pause);
-    if (!readiness) {
-      co_await sleep_for(regular_check);
-    } else if (::read(changes_.get(), events.data(), events.size()) <= 0) {
-      co_await within(regular_check, until_readable(*readiness));
-    }
+    co_await within(regular_check, next_change(changes_.get(), readiness));
   }
 }
 

@@ -142,9 +142,7 @@ class Protector {
   void freeze_files_named_in(const Path& config, const Path& checkout) {
     if (!configs_.insert(tidy(config)).second) return;
     if (!resolve(config).links.empty()) freeze(config);
-    if (const auto settings = parse_git_config(small_file(config))) {
-      freeze_named_files(*settings, checkout, config.parent_path());
-    }
+    freeze_named_files(read_git_config(config), checkout, config.parent_path());
   }
 
   void freeze_named_files(const std::vector<GitSetting>& settings, const Path& checkout,
@@ -153,8 +151,7 @@ class Protector {
       const auto pattern = setting.pattern();
       const auto value = setting.value.value_or("");
       if (value.empty()) continue;
-      if (pattern == "core.hookspath" ||
-          (pattern == "core.fsmonitor" && value.find('/') != std::string::npos)) {
+      if (pattern == "core.hookspath" || (pattern == "core.fsmonitor" && value.contains('/'))) {
         freeze(anchored(value, checkout, workspace_.home));
       } else if (pattern == "include.path" || pattern == "includeif.*.path") {
         const auto included = anchored(value, config_directory, workspace_.home);

@@ -10,7 +10,7 @@ namespace {
 
 // No hook has a dot in its name, so samples and what was set aside never run.
 bool may_be_hook(const std::string& name) {
-  return name.find('.') == std::string::npos;
+  return !name.contains('.');
 }
 
 // A submodule's name may have slashes, so its directory lies at any depth.
@@ -79,7 +79,7 @@ std::vector<Path> Repository::dependents() const {
 void Repository::repair(const Mounts& mounts, const IsGuarded& is_guarded, bool settled,
                         Notes& notes) const {
   if (!mounts.is_writable(directory_.location())) return;
-  if (::access((directory_.handle() / ".").c_str(), R_OK | X_OK) != 0) directory_.unlock();
+  directory_.unlock_for(R_OK | X_OK);
   repair_config("config", mounts, settled, notes);
   repair_config("config.worktree", mounts, settled, notes);
 
@@ -159,7 +159,7 @@ void Repository::repair_hooks(Notes& notes) const {
     restore(directory_, "hooks", entries_.at("hooks"), notes);
     return;
   }
-  if (::access((hooks->handle() / ".").c_str(), R_OK | X_OK) != 0) hooks->unlock();
+  hooks->unlock_for(R_OK | X_OK);
   for (const auto& hook : list(hooks->handle())) {
     if (!may_be_hook(hook.name)) continue;
     const auto known = hooks_.find(hook.name);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sandbox-glue/view/view.hpp"
+#include "sandbox-glue/view/request.hpp"
 #include "sandbox-glue/workspace/guard.hpp"
 #include "sandbox-glue/workspace/tripwire.hpp"
 

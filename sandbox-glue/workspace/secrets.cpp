@@ -24,7 +24,7 @@ bool is_secret_store_name(std::string_view name) {
 
 bool is_key_name(std::string_view name) {
   return name.ends_with(".pem") || name.ends_with(".key") ||
-         (name.starts_with("id_") && name.find('.') == name.npos) ||
+         (name.starts_with("id_") && !name.contains('.')) ||
          (name.starts_with("service") && name.ends_with(".json"));
 }
 
@@ -49,8 +49,8 @@ bool holds_credential(std::string_view settings) {
   constexpr std::array words{"_auth", "token", "password", "secret", "api_key", "extraheader"};
   return std::ranges::any_of(split(settings, '\n'), [&](std::string_view raw) {
     const auto line = to_lower(trim(raw));
-    const auto separator = line.find('=') == line.npos ? line.find(':') : line.find('=');
-    if (separator == line.npos || line.find("${") != line.npos) return false;
+    const auto separator = line.find(line.contains('=') ? '=' : ':');
+    if (separator == line.npos || line.contains("${")) return false;
     if (has_url_with_secret(line)) return true;
     return !line.starts_with('#') && !line.starts_with(';') &&
            std::ranges::any_of(words,
@@ -66,8 +66,7 @@ bool is_likely_secret(const Path& file) {
   const auto name = file.filename().native();
   if (is_secret_store_name(name)) return true;
   const auto content = small_file(file);
-  return is_key_name(name) ? content.find("PRIVATE KEY-----") != std::string::npos
-                           : holds_credential(content);
+  return is_key_name(name) ? content.contains("PRIVATE KEY-----") : holds_credential(content);
 }
 
 }  // namespace postern::view

@@ -3,23 +3,15 @@
 #include <fcntl.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <set>
 
 #include "proxy/core/unique_fd.hpp"
 #include "proxy/io/loop.hpp"
+#include "sandbox-glue/view/directory.hpp"
 
 namespace postern::view {
-namespace {
-
-Task<> until_directory_changes(Watch& watch) {
-  co_await watch.readable();
-}
-
-}  // namespace
 
 std::optional<Tripwire::Identity> Tripwire::identity_at(const Path& place) {
   struct statx status{};
@@ -68,17 +60,12 @@ Task<Error> Tripwire::watch() const {
   if (changes && observe(changes.get())) readiness.emplace(changes.get());
   // For a directory further up that is renamed, and for where inotify has run out.
   const Clock::duration regular_check = std::chrono::milliseconds(readiness ? 250 : 20);
-  std::array<char, 16384> events{};
   while (true) {
     const auto began = Clock::now();
     if (auto found = breach()) co_return std::move(*found);
     // However busy the directories are, this takes no more than a fifth of the loop's time.
     co_await sleep_for(4 * (Clock::now() - began));
-    if (!readiness) {
-      co_await sleep_for(regular_check);
-    } else if (::read(changes.get(), events.data(), events.size()) <= 0) {
-      co_await within(regular_check, until_directory_changes(*readiness));
-    }
+    co_await within(regular_check, next_change(changes.get(), readiness));
   }
 }
 

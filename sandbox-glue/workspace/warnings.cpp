@@ -23,11 +23,10 @@ std::string first_few(std::vector<Path> paths, const Path& base) {
 }
 
 bool git_config_holds_token(const Path& file) {
-  const auto settings = parse_git_config(small_file(file));
-  return settings && std::ranges::any_of(*settings, [](const GitSetting& setting) {
-           return setting.key == "extraheader" || has_url_with_secret(setting.value.value_or("")) ||
-                  has_url_with_secret(setting.subsection.value_or(""));
-         });
+  return std::ranges::any_of(read_git_config(file), [](const GitSetting& setting) {
+    return setting.key == "extraheader" || has_url_with_secret(setting.value.value_or("")) ||
+           has_url_with_secret(setting.subsection.value_or(""));
+  });
 }
 
 std::vector<Path> tracked_among(const std::vector<Path>& hidden, const Path& checkout) {
@@ -51,32 +50,23 @@ std::vector<std::string> workspace_warnings(const Mounts& mounts, const Path& wo
                                             const Scan& found,
                                             const std::vector<Path>& repositories,
                                             const std::vector<Path>& hidden) {
-  std::vector<std::string> warnings;
-  if (!found.likely_secrets.empty()) {
-    warnings.push_back(fmt::format("the sandbox can read likely secrets: {}; mask them with --hide",
-                                   first_few(found.likely_secrets, working_directory)));
-  }
   std::vector<Path> configs;
   for (const auto& repository : repositories) {
     const auto config = repository / "config";
     if (mounts.shows(config) && git_config_holds_token(config)) configs.push_back(config);
   }
-  if (!configs.empty()) {
-    warnings.push_back(fmt::format(
-        "the sandbox can read a token in a remote's URL or header in {}; take it out, or mask the "
-        "file with --hide",
-        first_few(configs, working_directory)));
-  }
-  if (!found.sockets.empty()) {
-    warnings.push_back(
-        fmt::format("the sandbox can connect to sockets of the host: {}; mask them with --hide",
-                    first_few(found.sockets, working_directory)));
-  }
-  if (const auto tracked = tracked_among(hidden, working_directory); !tracked.empty()) {
-    warnings.push_back(fmt::format(
-        "git tracks {}, which the sandbox sees as empty; a commit made there may record that",
-        first_few(tracked, working_directory)));
-  }
+  std::vector<std::string> warnings;
+  const auto warn_of = [&](const std::vector<Path>& paths, fmt::format_string<std::string> text) {
+    if (!paths.empty()) warnings.push_back(fmt::format(text, first_few(paths, working_directory)));
+  };
+  warn_of(found.likely_secrets, "the sandbox can read likely secrets: {}; mask them with --hide");
+  warn_of(configs,
+          "the sandbox can read a token in a remote's URL or header in {}; take it out, or mask "
+          "the file with --hide");
+  warn_of(found.sockets,
+          "the sandbox can connect to sockets of the host: {}; mask them with --hide");
+  warn_of(tracked_among(hidden, working_directory),
+          "git tracks {}, which the sandbox sees as empty; a commit made there may record that");
   return warnings;
 }
 

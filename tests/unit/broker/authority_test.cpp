@@ -22,12 +22,12 @@ std::string public_pem_of(const EVP_PKEY& key) {
   return {data, static_cast<std::size_t>(size)};
 }
 
-Result<IssuedLeaf> leaf_for(CertificateAuthority& authority, std::string_view host, WallTime now) {
+Result<Leaf> leaf_for(CertificateAuthority& authority, std::string_view host, WallTime now) {
   return authority.issue(*Host::parse(host), public_pem_of(*x509::make_p256_key()), now);
 }
 
 // What OpenSSL says under the strict checks that Python 3.13 turns on.
-int verify(const CertificateAuthority& authority, const IssuedLeaf& leaf, const std::string& host,
+int verify(const CertificateAuthority& authority, const Leaf& leaf, const std::string& host,
            WallTime now) {
   const CPtr<X509_STORE, X509_STORE_free> store(X509_STORE_new());
   for (const auto& root : x509::parse_certificates(authority.trusted_pem())) {

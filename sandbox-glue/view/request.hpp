@@ -1,0 +1,37 @@
+// What the sandbox of `postern run` is to see, and what not.
+#pragma once
+
+#include <optional>
+
+#include "sandbox-glue/environment.hpp"
+#include "sandbox-glue/view/paths.hpp"
+
+namespace postern::view {
+
+struct SandboxFile {
+  std::string path;  // absolute, or starting with `~/`
+  std::string content;
+};
+
+// Paths are absolute, except that `read` and `write` may be relative to the working directory.
+struct ViewRequest {
+  Path working_directory;
+  Environment host_environment;
+  Path state_directory;  // holds the control sockets too
+  bool fresh = false;
+  std::vector<Path> read;
+  std::vector<Path> write;
+  std::vector<std::string> hide;  // globs
+  std::optional<Path> config_file;
+  Path config_directory;
+  std::vector<Path> secret_files;   // can't be read
+  std::vector<Path> trusted_files;  // can't be changed
+  std::optional<Path> audit_directory;
+  std::string ca_pem;
+  std::vector<SandboxFile> placeholder_files;
+  std::vector<SandboxFile> first_files;  // relative to the home; made unless they exist
+  std::string resolver_address;          // for resolv.conf; empty if the sandbox has no resolver
+  int first_descriptor = 3;
+};
+
+}  // namespace postern::view
