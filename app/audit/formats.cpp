@@ -128,9 +128,14 @@ void add_ocsf_outcome(const RecordView& record, json::object& event) {
 
 }  // namespace
 
-Concern concern_of(const RecordView& record) {
+bool is_evasion(const RecordView& record) {
   const auto reason = reason_from_code(record.text("reason"));
-  if (reason && kind_of(*reason) == ReasonKind::evasion) return Concern::evasion;
+  return reason && kind_of(*reason) == ReasonKind::evasion;
+}
+
+Concern concern_of(const RecordView& record) {
+  if (is_evasion(record)) return Concern::evasion;
+  const auto reason = reason_from_code(record.text("reason"));
   const bool went_wrong = (reason && kind_of(*reason) != ReasonKind::allowed) ||
                           record.text("outcome") == "failed" || record.event() == "quota" ||
                           record.event() == "gap" || record.event() == "no_session";

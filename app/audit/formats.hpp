@@ -14,6 +14,7 @@ struct SessionContext {
 
 enum class Concern { none, refusal, evasion };  // a failure counts as a refusal
 Concern concern_of(const RecordView& record);
+bool is_evasion(const RecordView& record);
 
 // Each ends in CRLF.
 std::string csv_header();

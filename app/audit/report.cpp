@@ -4,8 +4,8 @@
 #include <tuple>
 
 #include "app/audit/describe.hpp"
+#include "app/audit/formats.hpp"
 #include "app/output/output.hpp"
-#include "proxy/core/reason.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern::story {
@@ -71,8 +71,7 @@ class Narrator {
     flow.reason = record.text("reason");
     flow.time = record.text("time");
     flow.detail = record.text("detail");
-    const auto reason = reason_from_code(flow.reason);
-    auto& list = reason && kind_of(*reason) == ReasonKind::evasion ? report_.evasions : usual_list;
+    auto& list = is_evasion(record) ? report_.evasions : usual_list;
     const auto [entry, is_new] =
         groups_[&list].try_emplace({flow.host, flow.other_name, flow.reason}, list.size());
     if (is_new) list.push_back(std::move(flow));
@@ -94,10 +93,8 @@ class Narrator {
   std::map<std::pair<std::string, std::string>, std::size_t> tokens_;
 };
 
-using Rows = std::vector<std::vector<std::string>>;
-
 // The first row is the heading.
-std::string describe_section(std::string_view title, Rows rows) {
+std::string describe_section(std::string_view title, Table rows) {
   if (rows.size() == 1) return "";
   const auto left_out = rows.size() - std::min(rows.size(), rows_shown + 1);
   rows.resize(rows.size() - left_out);
@@ -111,7 +108,7 @@ std::string describe_section(std::string_view title, Rows rows) {
 }
 
 std::string describe_refusals(std::string_view title, const std::vector<Refusals>& list) {
-  Rows rows{{"FIRST", "COUNT", "REASON", "TARGET", "DETAIL"}};
+  Table rows{{"FIRST", "COUNT", "REASON", "TARGET", "DETAIL"}};
   for (const Refusals& group : list) {
     rows.push_back(
         {group.time, std::to_string(group.count), group.reason, group.target, group.detail});
@@ -147,10 +144,10 @@ std::string describe_tokens(const std::vector<Token>& tokens) {
 }
 
 std::string describe_summary(const Report& report) {
-  Rows rows{{"Session", fmt::format("{} ({})", report.session, report.session_id)},
-            {"started", report.started},
-            {"ended", report.ended.value_or(report.live ? "not yet"
-                                                        : "unknown: its end is not in the log")}};
+  Table rows{{"Session", fmt::format("{} ({})", report.session, report.session_id)},
+             {"started", report.started},
+             {"ended", report.ended.value_or(report.live ? "not yet"
+                                                         : "unknown: its end is not in the log")}};
   for (const auto& [key, value] : report.details) rows.push_back({key, value});
   for (const auto& [key, value] : report.labels)
     rows.push_back({"label", fmt::format("{}={}", key, value)});
@@ -196,13 +193,13 @@ Result<Report> gather(AuditIndex& index, const LoggedSession& session) {
 }
 
 std::string describe(const Report& report) {
-  Rows hosts{{"HOST", "ALLOWED", "DENIED", "OUT", "IN", "SEEN"}};
+  Table hosts{{"HOST", "ALLOWED", "DENIED", "OUT", "IN", "SEEN"}};
   for (const Host& host : report.hosts) {
     hosts.push_back({host.host, std::to_string(host.allowed), std::to_string(host.denied),
                      describe_bytes(host.bytes_out), describe_bytes(host.bytes_in),
                      host.first_seen ? "first time" : "before"});
   }
-  Rows questions{{"ASKED", "TARGET", "OUTCOME", "BY", "RULE ADDED"}};
+  Table questions{{"ASKED", "TARGET", "OUTCOME", "BY", "RULE ADDED"}};
   for (const Question& question : report.questions) {
     questions.push_back(
         {question.time, question.target, question.outcome, question.by, question.rule});

@@ -4,7 +4,6 @@
 #include <sys/utsname.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <ctime>
 
 #include "app/output/output.hpp"
@@ -34,9 +33,9 @@ Result<std::string> otlp_header_value(const SourceSettings& source) {
   if (source.type == "file") return read_file(source.values.at("path"));
   if (source.type != "env") return source.values.at("text");
   const auto& name = source.values.at("name");
-  const char* value = std::getenv(name.c_str());
-  if (value == nullptr || *value == '\0') return fail("the variable {} is not set", name);
-  return value;
+  const auto value = environment_value(name);
+  if (value.empty()) return fail("the variable {} is not set", name);
+  return std::string(value);
 }
 
 std::chrono::milliseconds delay_asked_by_collector(const Fields& fields) {
@@ -262,17 +261,12 @@ std::unexpected<Error> AuditShipper::wait_after(const HttpReply& refusal) {
 std::string AuditShipper::describe(const HttpReply& reply) const {
   constexpr std::size_t shortest_secret = 8;
   const auto status = parse_json(reply.body).value_or(nullptr);
-  json::error_code error;
-  const auto* message = status.find_pointer("/message", error);
-  std::string words = reply.body;
-  if (message != nullptr && message->is_string()) words = message->get_string().subview();
+  std::string words = from_json<std::string>(json_member(status, "message")).value_or(reply.body);
   for (const auto& field : call_.fields) {
     const std::string_view value = field.value;
     const auto secret = value.substr(value.rfind(' ') + 1);
     if (secret.size() < shortest_secret || field.name == "Content-Type") continue;
-    for (auto at = words.find(secret); at != std::string::npos; at = words.find(secret, at)) {
-      words.replace(at, secret.size(), "***");
-    }
+    words = replace_all(words, secret, "***");
   }
   return fmt::format("{} answered {}{}{}", call_.url.authority(), reply.head.status,
                      words.empty() ? "" : ": ", printable(trim(words), 300));

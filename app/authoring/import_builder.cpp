@@ -4,6 +4,7 @@
 #include <array>
 
 #include "app/authoring/shared_hosts.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/path.hpp"
 
@@ -52,28 +53,13 @@ Result<std::vector<std::string>> imported_paths(const ImportEntry& entry) {
   return patterns;
 }
 
-template <class T>
-void drop_imported_repeats(std::vector<T>& items) {
-  std::vector<T> distinct;
-  for (T& item : items) {
-    if (std::ranges::find(distinct, item) == distinct.end()) distinct.push_back(std::move(item));
-  }
-  items = std::move(distinct);
+void drop_imported_repeats(std::vector<Rule>& rules) {
+  std::vector<Rule> distinct;
+  for (Rule& rule : rules) add_once(distinct, std::move(rule));
+  rules = std::move(distinct);
 }
 
 }  // namespace
-
-void ImportBuilder::changed(std::string note) {
-  result_.changed.push_back(std::move(note));
-}
-
-void ImportBuilder::left_out(std::string note) {
-  result_.left_out.push_back(std::move(note));
-}
-
-void ImportBuilder::cannot_restrict(std::string note) {
-  fatal_.push_back(std::move(note));
-}
 
 void ImportBuilder::add(const ImportEntry& entry) {
   const auto shown = fmt::format("{} '{}'", entry.origin, printable(entry.host + entry.path, 200));
@@ -218,8 +204,7 @@ void ImportBuilder::confine_questions() {
       if (!shares_names(ask.host, allow.host)) continue;
       Rule rule = ask;
       if (covers_names(ask.host, allow.host)) rule.host = allow.host;
-      for (const auto port :
-           allow.host.port ? std::vector{*allow.host.port} : std::vector{https_port, http_port}) {
+      for (const auto port : allowed_ports(allow.host)) {
         rule.host.port = port;
         if (ask.host.port.value_or(port) == port) confined.push_back(rule);
       }
@@ -252,7 +237,6 @@ Result<ImportedPolicy> ImportBuilder::finish() {
   }
   if (policy.unlisted == Unlisted::deny) confine_questions();
   for (auto* rules : {&policy.allow, &policy.ask, &policy.deny}) drop_imported_repeats(*rules);
-  drop_imported_repeats(result_.changed);
   return std::move(result_);
 }
 

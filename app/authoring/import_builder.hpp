@@ -2,6 +2,7 @@
 #pragma once
 
 #include "app/authoring/draft.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/policy/rule_index.hpp"
 
 namespace postern {
@@ -27,10 +28,10 @@ class ImportBuilder {
   void deny_addresses(const std::string& range);
   void ask_about_unlisted() { asks_ = true; }
 
-  void changed(std::string note);
-  void left_out(std::string note);
+  void changed(std::string note) { add_once(result_.changed, std::move(note)); }
+  void left_out(std::string note) { result_.left_out.push_back(std::move(note)); }
   // Without this restriction the policy would allow more, so there will be none.
-  void cannot_restrict(std::string note);
+  void cannot_restrict(std::string note) { fatal_.push_back(std::move(note)); }
 
   Result<ImportedPolicy> finish();
 

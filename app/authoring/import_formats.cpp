@@ -3,14 +3,14 @@
 #include <algorithm>
 
 #include "proxy/core/json.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
 namespace {
 
 bool is_among_words(std::string_view word, std::string_view words) {
-  const auto all = split(words, ' ');
-  return std::ranges::find(all, word) != all.end();
+  return is_among(split(words, ' '), word);
 }
 
 // Reads JSON settings. A value of the wrong type may have been meant as a restriction, so it ends
@@ -220,11 +220,12 @@ class SettingsImport {
   bool guards_web_fetch_ = false;
 };
 
-Result<json::object> parse_imported_settings(std::string_view text) {
+Result<ImportedPolicy> import_settings(std::string_view text,
+                                       decltype(&SettingsImport::srt) format) {
   auto root = parse_json(without_byte_order_mark(text));
   if (!root) return pass(root);
   if (!root->is_object()) return fail("it is not a JSON object");
-  return std::move(root->get_object());
+  return (SettingsImport().*format)(root->get_object());
 }
 
 // A path or a query can hold commas.
@@ -257,15 +258,11 @@ void add_listed_domain(std::string_view text, const std::string& origin, ImportB
 }  // namespace
 
 Result<ImportedPolicy> import_claude_settings(std::string_view text) {
-  auto root = parse_imported_settings(text);
-  if (!root) return pass(root);
-  return SettingsImport().claude(*root);
+  return import_settings(text, &SettingsImport::claude);
 }
 
 Result<ImportedPolicy> import_srt_settings(std::string_view text) {
-  auto root = parse_imported_settings(text);
-  if (!root) return pass(root);
-  return SettingsImport().srt(*root);
+  return import_settings(text, &SettingsImport::srt);
 }
 
 Result<ImportedPolicy> import_domain_list(std::string_view text) {

@@ -171,7 +171,7 @@ class LearnedRules {
   // with a `git`, `graphql` or `mcp` rule, which a rule for all POSTs would void.
   std::optional<std::string> owner_path(const LoggedFlow& flow) const {
     const Attempt& attempt = flow.attempt;
-    const bool is_read = std::ranges::count(read_hosts_, pattern_for(attempt.destination)) > 0;
+    const bool is_read = is_among(read_hosts_, pattern_for(attempt.destination));
     if (!flow_sends_data(flow) || flow.path_is_cut ||
         (!is_read && !multi_tenant_host_in({attempt.destination.host}))) {
       return std::nullopt;

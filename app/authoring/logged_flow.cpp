@@ -4,6 +4,7 @@
 #include <array>
 
 #include "proxy/core/limits.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/address_guard.hpp"
 #include "proxy/wire/content/git.hpp"
@@ -92,14 +93,8 @@ Rejudged rejudge_address(const LoggedFlow& flow, const Grant& grant,
                          const NetworkSettings& network) {
   auto addresses = known_addresses(flow.attempt.destination.host, network);
   if (addresses.empty() && flow.address) addresses.push_back(*flow.address);
-  const auto is_open = [&](const IpAddress& address) {
-    return check_address(
-               grant, address,
-               {.private_ranges = network.private_ranges, .closed_ranges = network.closed_ranges})
-        .has_value();
-  };
   const bool closed = addresses.empty() ? flow.reason == Reason::private_address
-                                        : std::ranges::none_of(addresses, is_open);
+                                        : !check_addresses(grant, addresses, network);
   if (closed) return {Ruling::deny, std::string(code_of(Reason::private_address))};
   return {Ruling::allow, grant.rule().empty() ? "unlisted: learn" : grant.rule()};
 }
@@ -163,7 +158,7 @@ Result<std::uint64_t> for_each_logged_flow(AuditIndex& index, const AuditFilter&
   AuditMatcher matcher(std::move(narrow));
   const auto finish = [&](LoggedFlow flow) {
     const auto reached = flow.address ? flow.address->to_string() : "";
-    if (filter.addresses.empty() || std::ranges::count(filter.addresses, reached) > 0) {
+    if (filter.addresses.empty() || is_among(filter.addresses, reached)) {
       visit(std::move(flow));
     }
   };
@@ -199,6 +194,18 @@ std::vector<IpAddress> known_addresses(const Host& host, const NetworkSettings& 
   if (host.address() != nullptr) return {*host.address()};
   const auto fixed = network.hosts.find(host.to_string());
   return fixed == network.hosts.end() ? std::vector<IpAddress>() : fixed->second;
+}
+
+Verdict<> check_addresses(const Grant& grant, const std::vector<IpAddress>& addresses,
+                          const NetworkSettings& network) {
+  Verdict<> verdict;
+  for (const auto& address : addresses) {
+    verdict = check_address(
+        grant, address,
+        {.private_ranges = network.private_ranges, .closed_ranges = network.closed_ranges});
+    if (verdict) break;
+  }
+  return verdict;
 }
 
 std::string_view name_of(Ruling ruling) {

@@ -47,6 +47,10 @@ struct Rejudged {
 // What needs no look-up: a literal, or the answer in `network.hosts`.
 std::vector<IpAddress> known_addresses(const Host& host, const NetworkSettings& network);
 
+// What the address guard would say. It is enough that one of them is open.
+Verdict<> check_addresses(const Grant& grant, const std::vector<IpAddress>& addresses,
+                          const NetworkSettings& network);
+
 // With no answers, and without looking up a name.
 Rejudged rejudge(const LoggedFlow& flow, const Policy& policy, const NetworkSettings& network);
 

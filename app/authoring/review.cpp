@@ -5,6 +5,7 @@
 
 #include "app/authoring/shared_hosts.hpp"
 #include "broker/source_schema.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/address_guard.hpp"
 #include "proxy/policy/policy.hpp"
@@ -13,11 +14,6 @@
 
 namespace postern {
 namespace {
-
-std::vector<std::uint16_t> reviewed_ports(const HostPattern& host) {
-  if (host.port) return {*host.port};
-  return {https_port, http_port};
-}
 
 // Whether a wildcard stands where a path names its owner, or before that.
 bool path_has_any_owner(std::string_view path) {
@@ -124,7 +120,7 @@ class PolicyReview {
   // Whether deny rules cover all of its hosts and ports.
   bool is_cancelled(const Rule& rule, RuleList list) const {
     const auto denials = denials_.find(rule.host.host, rule.host.wildcard);
-    return std::ranges::all_of(reviewed_ports(rule.host), [&](std::uint16_t port) {
+    return std::ranges::all_of(allowed_ports(rule.host), [&](std::uint16_t port) {
       return std::ranges::any_of(denials, [&](const IndexedRule* deny) {
         const bool every_port = list == RuleList::ask && !rule.host.port;
         return !is_request_rule(*deny->rule) &&
@@ -136,15 +132,12 @@ class PolicyReview {
   // Reports a rule that no request can get through, and says whether this is one.
   bool is_futile(const Rule& rule) {
     const auto name = rule.host.wildcard ? "" : rule.host.host.to_string();
-    const auto lists = [&rule](std::string_view method) {
-      return std::ranges::find(rule.methods, method) != rule.methods.end();
-    };
     if (name == "postern.internal") {
       add("never_matches", rule, "never matches, because Postern answers that name itself");
-    } else if (rule.methods.size() == 1 && lists("CONNECT")) {
+    } else if (rule.methods.size() == 1 && is_among(rule.methods, "CONNECT")) {
       add("never_matches", rule, "never matches: for a tunnel, write `protocol: tls` or `tcp`");
     } else if (rule.actions && rule.actions->language == Language::mcp && !rule.methods.empty() &&
-               !lists("POST") && !rule.actions->names.empty()) {
+               !is_among(rule.methods, "POST") && !rule.actions->names.empty()) {
       add("never_matches", rule, "matches no call, because those are POSTs; remove `methods`");
     } else if (const auto address = closed_address(rule, name)) {
       add("never_matches", rule,
@@ -200,7 +193,7 @@ class PolicyReview {
   bool is_tunnel(const Rule& rule) const {
     if (rule.protocol == Protocol::http) return false;
     if (rule.host.wildcard) return true;
-    return std::ranges::any_of(reviewed_ports(rule.host), [&](std::uint16_t port) {
+    return std::ranges::any_of(allowed_ports(rule.host), [&](std::uint16_t port) {
       return !std::holds_alternative<Inspect>(policy_.decide({{rule.host.host, port}}, Answers()));
     });
   }
@@ -230,9 +223,9 @@ class PolicyReview {
 
   // Whether an allow or an ask rule leads to some of a credential's host.
   bool is_named(const Rule& host) const {
-    const auto ports = reviewed_ports(host.host);
+    const auto ports = allowed_ports(host.host);
     const auto allows_it = [&](const Rule& rule) {
-      const auto own = reviewed_ports(rule.host);
+      const auto own = allowed_ports(rule.host);
       return shares_names(rule.host, host.host) &&
              std::ranges::find_first_of(own, ports) != own.end();
     };

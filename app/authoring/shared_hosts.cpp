@@ -57,6 +57,11 @@ bool shares_names(const HostPattern& one, const HostPattern& other) {
   return covers_names(one, other) || covers_names(other, one);
 }
 
+std::vector<std::uint16_t> allowed_ports(const HostPattern& host) {
+  if (host.port) return {*host.port};
+  return {https_port, http_port};
+}
+
 std::optional<std::string_view> multi_tenant_host_in(const HostPattern& pattern) {
   static const auto names = split(multi_tenant_host_names, ' ');
   for (const auto name : names) {

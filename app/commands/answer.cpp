@@ -43,10 +43,9 @@ Task<int> answer_question(const StateDirectory& state, const AnswerOptions& opti
     }
   }
   report_unreached(failures);
-  co_return report(fail("there is no open question '{}'; 'postern prompts' lists the open ones",
-                        printable(options.id))
-                       .error(),
-                   exit_failure);
+  co_return report(exit_failure,
+                   "there is no open question '{}'; 'postern prompts' lists the open ones",
+                   printable(options.id));
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ Task<int> list_approvals(const StateDirectory& state, const ApprovalsOptions& op
   const auto answers = read_saved_answers(state);
   if (!answers) co_return report(answers.error(), exit_failure);
   json::array documents;
-  std::vector<std::vector<std::string>> rows{{"RULE", "SAVED", "SCOPE"}};
+  Table rows{{"RULE", "SAVED", "SCOPE"}};
   for (const SavedAnswer& answer : *answers) {
     if (!options.in_scope(answer)) continue;
     const auto rule = describe(answer.rule);
@@ -30,7 +30,7 @@ Task<int> list_approvals(const StateDirectory& state, const ApprovalsOptions& op
     rows.push_back({rule, printable(answer.saved_at), printable(answer.scope)});
   }
   if (options.json) co_return print_json(documents);
-  if (documents.empty()) co_return report({"there are no saved answers"}, 0);
+  if (documents.empty()) co_return report(0, "there are no saved answers");
   co_return print_output(format_table(rows));
 }
 
@@ -48,7 +48,7 @@ Task<int> tell_live_sessions(const StateDirectory& state) {
 
 Task<int> forget(const StateDirectory& state, const ApprovalsOptions& options) {
   if (options.all != options.rule.empty()) {
-    co_return report({"name one rule or host to forget, or give --all"}, exit_usage);
+    co_return report(exit_usage, "name one rule or host to forget, or give --all");
   }
   std::optional<Rule> given;
   if (!options.all) {
@@ -63,9 +63,9 @@ Task<int> forget(const StateDirectory& state, const ApprovalsOptions& options) {
   // Even with nothing to forget: an earlier attempt may have missed a process.
   const int told = co_await tell_live_sessions(state);
   if (given && forgotten->empty()) {
-    co_return report({fmt::format("no saved answer matches {}; 'postern approvals list' shows them",
-                                  describe(*given))},
-                     exit_failure);
+    co_return report(exit_failure,
+                     "no saved answer matches {}; 'postern approvals list' shows them",
+                     describe(*given));
   }
   std::string text;
   for (const SavedAnswer& answer : *forgotten) {

@@ -62,7 +62,7 @@ void add_ca_command(Command& parent, CommonOptions& common) {
           common, [&](const auto& state) { return rotate_daemons_ca(state, *request); });
     }
     if (!rotating->empty() || request->overlap != "24h") {
-      return report({"write 'postern ca' or 'postern ca rotate [--overlap DURATION]'"}, exit_usage);
+      return report(exit_usage, "write 'postern ca' or 'postern ca rotate [--overlap DURATION]'");
     }
     return with_state_directory(common,
                                 [&](const auto& state) { return print_ca(state, common.config); });

@@ -64,10 +64,11 @@ std::string summary_as_text(const PolicySummary& summary, const PolicySettings& 
 }
 
 int run_check(const ConfigChoice& choice, const CheckOptions& options) {
-  const bool as_json = options.as_json;
   auto config = load_config(choice);
   if (!config) {
-    if (as_json) print_json(json::object{{"valid", false}, {"error", config.error().message}});
+    if (options.as_json) {
+      print_json(json::object{{"valid", false}, {"error", config.error().message}});
+    }
     return report(config.error(), exit_usage);
   }
   add_source_warnings(*config);
@@ -76,7 +77,7 @@ int run_check(const ConfigChoice& choice, const CheckOptions& options) {
   const auto findings = review_policy(*config);
   const auto summary = summarize_policy(*config);
   const bool fails = options.strict && !(findings.empty() && config->warnings.empty());
-  if (as_json) {
+  if (options.as_json) {
     const json::object result{
         {"valid", true},
         {"config", config->path ? to_json(config->path->native()) : json::value()},

@@ -6,7 +6,6 @@
 
 #include <array>
 #include <csignal>
-#include <cstdlib>
 #include <thread>
 
 #include "app/commands/commands.hpp"
@@ -37,7 +36,7 @@ struct ProxyLink {
 Result<std::string> proxy_for_connect(const ConnectOptions& options) {
   if (!options.proxy.empty()) return options.proxy;
   for (const char* name : {"https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"}) {
-    if (const char* value = std::getenv(name); value != nullptr && *value != '\0') return value;
+    if (const auto value = environment_value(name); !value.empty()) return std::string(value);
   }
   std::error_code ignored;
   if (std::filesystem::exists(sandbox_init_path, ignored)) return std::string(sandbox_proxy_url);

@@ -20,7 +20,7 @@ struct ConsoleFlags {
 
 Task<int> serve_console(UniqueFd socket, ConsoleSources sources) {
   const auto endpoint = local_endpoint(socket.get());
-  if (!endpoint) co_return report({"cannot tell which port the console has"}, exit_failure);
+  if (!endpoint) co_return report(exit_failure, "cannot tell which port the console has");
   // Before the server's threads start, so that they inherit the mask.
   const std::vector<int> endings{SIGINT, SIGTERM, SIGHUP};
   Signals signals(endings);
@@ -37,10 +37,9 @@ Task<int> serve_console(UniqueFd socket, ConsoleSources sources) {
 int run_console(const CommonOptions& common, const ConsoleFlags& flags) {
   const auto port = parse_integer<std::uint16_t>(flags.port);
   if (!port) {
-    return report({fmt::format("--port takes a number up to 65535, not '{}'; the address is "
-                               "always {}",
-                               printable(flags.port), console_address().to_string())},
-                  exit_usage);
+    return report(exit_usage,
+                  "--port takes a number up to 65535, not '{}'; the address is always {}",
+                  printable(flags.port), console_address().to_string());
   }
   const auto keys = [&common, &flags] { return trusted_audit_keys(common, flags.key_files); };
   if (!flags.key_files.empty()) {

@@ -12,20 +12,22 @@ namespace postern {
 namespace {
 
 struct CredentialOptions {
+  const ConfigChoice& config;
   std::string name;
-  std::string tenant;
+  api::RevocationScope scope;
   bool json = false;
 };
 
-Result<Config> config_with_credential(const ConfigChoice& choice, const std::string& name) {
-  auto config = load_config(choice);
+Result<Config> config_with_credential(const CredentialOptions& options) {
+  auto config = load_config(options.config);
   if (!config) return config;
   if (auto adopted = adopt_proxy_variables(*config); !adopted) return pass(adopted);
-  if (config->credentials.contains(name)) return config;
+  if (config->credentials.contains(options.name)) return config;
   Words known;
   for (const auto& entry : config->credentials) known.emplace_back(entry.first);
-  return fail("the config defines no credential '{}'; {}", printable(name),
-              known.empty() ? "name one that does with --config" : advise_word(name, known));
+  return fail(
+      "the config defines no credential '{}'; {}", printable(options.name),
+      known.empty() ? "name one that does with --config" : advise_word(options.name, known));
 }
 
 // Only a broker ever holds a secret, so one is started for this, with no proxy behind its socket.
@@ -68,9 +70,8 @@ int print_trial(const CredentialOptions& options, const std::string& source,
                     {"revoked", revoked ? "yes" : not_revoked}}));
 }
 
-Task<int> credential_test(const StateDirectory& state, const ConfigChoice& choice,
-                          const CredentialOptions& options) {
-  const auto config = config_with_credential(choice, options.name);
+Task<int> credential_test(const StateDirectory& state, const CredentialOptions& options) {
+  const auto config = config_with_credential(options);
   if (!config) co_return report(config.error(), exit_usage);
   const CredentialConfig& credential = config->credentials.at(options.name);
   const TestCredential message{options.name, credential.scope.aws.has_value()};
@@ -81,92 +82,70 @@ Task<int> credential_test(const StateDirectory& state, const ConfigChoice& choic
   co_return trial->revocation_failure ? exit_failure : printed;
 }
 
-Task<int> print_issuer_document(const StateDirectory& state, const ConfigChoice& choice,
-                                const std::string& name, json::value IssuerDocuments::* document) {
-  const auto config = config_with_credential(choice, name);
+template <json::value IssuerDocuments::* document>
+Task<int> print_issuer_document(const StateDirectory& state, const CredentialOptions& options) {
+  const auto config = config_with_credential(options);
   if (!config) co_return report(config.error(), exit_usage);
-  const DescribeIssuer message{name};
+  const DescribeIssuer message{options.name};
   const auto documents = co_await ask_new_broker(state, *config, message);
   co_return documents ? print_json((*documents).*document)
                       : report(documents.error(), exit_failure);
 }
 
-Task<int> credential_jwks(const StateDirectory& state, const ConfigChoice& choice,
-                          const CredentialOptions& options) {
-  return print_issuer_document(state, choice, options.name, &IssuerDocuments::jwks);
-}
-
-Task<int> credential_discovery(const StateDirectory& state, const ConfigChoice& choice,
-                               const CredentialOptions& options) {
-  return print_issuer_document(state, choice, options.name, &IssuerDocuments::discovery);
-}
-
-struct RevocationTally {
+Task<int> credential_revoke(const StateDirectory& state, const CredentialOptions& options) {
+  const Asking<api::CredentialRevoked> asking{
+      fmt::format("/v1/credentials/{}/revoke", percent_encode(options.name)),
+      to_json(options.scope)};
+  const auto replies = co_await ask_each(state, asking);
   bool known = false;
   std::vector<std::string> sessions;
   std::vector<std::string> failures;
-};
-
-void add_to_tally(const ApiResult<api::CredentialRevoked>& revoked, RevocationTally& tally) {
-  if (!revoked) {
-    if (revoked.error().code != "no_such_credential")
-      tally.failures.push_back(revoked.error().message);
-    return;
+  for (const auto& [process, revoked] : replies) {
+    if (revoked) {
+      known = true;
+      std::ranges::copy(revoked->sessions, std::back_inserter(sessions));
+      if (const auto& error = revoked->issuer_error) {
+        failures.push_back("it is withdrawn, but a token may still be alive: " + *error);
+      }
+    } else if (revoked.error().code != "no_such_credential") {
+      failures.push_back(revoked.error().message);
+    }
   }
-  tally.known = true;
-  tally.sessions.insert(tally.sessions.end(), revoked->sessions.begin(), revoked->sessions.end());
-  if (revoked->issuer_error) {
-    tally.failures.push_back("it is withdrawn, but a token may still be alive: " +
-                             *revoked->issuer_error);
-  }
-}
-
-Task<int> credential_revoke(const StateDirectory& state, const ConfigChoice& /*choice*/,
-                            const CredentialOptions& options) {
-  api::RevocationScope scope;
-  if (!options.tenant.empty()) scope.tenant = options.tenant;
-  const Asking<api::CredentialRevoked> asking{
-      fmt::format("/v1/credentials/{}/revoke", percent_encode(options.name)), to_json(scope)};
-  const auto replies = co_await ask_each(state, asking);
-  RevocationTally tally;
-  for (const auto& [process, revoked] : replies) add_to_tally(revoked, tally);
-  if (!tally.known && tally.failures.empty()) {
-    tally.failures.push_back(fmt::format("no running Postern of {} has a credential '{}'",
-                                         state.path().native(), printable(options.name)));
+  if (!known && failures.empty()) {
+    failures.push_back(fmt::format("no running Postern of {} has a credential '{}'",
+                                   state.path().native(), printable(options.name)));
   }
   int printed = 0;
   if (options.json) {
-    printed = print_json(
-        json::object{{"credential", options.name}, {"sessions", to_json(tally.sessions)}});
-  } else if (tally.known) {
+    printed =
+        print_json(json::object{{"credential", options.name}, {"sessions", to_json(sessions)}});
+  } else if (known) {
     printed = print_output(fmt::format(
         "{}: withdrawn from {}; sessions that start later get it anew\n", printable(options.name),
-        tally.sessions.empty() ? "no session" : printable(join(tally.sessions, ", "))));
+        sessions.empty() ? "no session" : printable(join(sessions, ", "))));
   }
-  co_return std::max(printed, report_unreached(tally.failures));
+  co_return std::max(printed, report_unreached(failures));
 }
 
 }  // namespace
 
 void add_credential_command(Command& parent, CommonOptions& common) {
-  const auto options = std::make_shared<CredentialOptions>();
+  const auto options = std::make_shared<CredentialOptions>(common.config);
   Command credential = parent.subcommand("credential", "Test, revoke and describe credentials");
   const auto add = [&](const char* name, const char* help, decltype(&credential_test) task) {
     Command command = credential.subcommand(name, help);
     command.argument("NAME", options->name, "The credential's name");
     command.flag("--json", options->json, "Print JSON");
-    command.action([options, &common, task] {
-      return with_state_directory(
-          common, [&](const auto& state) { return task(state, common.config, *options); });
-    });
+    act_on_state(command, common, options, task);
     return command;
   };
   add("test", "Mint a value, show its scope and expiry, and revoke it", credential_test);
   add("revoke", "Withdraw a credential from every open session", credential_revoke)
-      .option("--tenant", "NAME", options->tenant, "Only from this tenant's sessions");
-  add("jwks", "Print the public key of a credential's jwt source", credential_jwks);
+      .option("--tenant", "NAME", options->scope.tenant, "Only from this tenant's sessions");
+  add("jwks", "Print the public key of a credential's jwt source",
+      print_issuer_document<&IssuerDocuments::jwks>);
   add("discovery", "Print the OpenID discovery document of a credential's jwt source",
-      credential_discovery);
+      print_issuer_document<&IssuerDocuments::discovery>);
 }
 
 }  // namespace postern

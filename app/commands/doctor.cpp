@@ -9,6 +9,13 @@
 namespace postern {
 namespace {
 
+struct Finding {
+  std::string check;
+  std::string status;
+  std::string detail;
+};
+BOOST_DESCRIBE_STRUCT(Finding, (), (check, status, detail))
+
 class Examination {
  public:
   void passed(std::string check, std::string detail) {
@@ -23,25 +30,18 @@ class Examination {
   }
 
   int print(bool as_json) const {
-    json::array documents;
     std::string text;
     for (const auto& [check, status, detail] : findings_) {
-      documents.push_back(json::object{{"check", check}, {"status", status}, {"detail", detail}});
       auto heading = fmt::format("{:9}{}", status, check);
       for (const auto line : split(detail, '\n')) {
         text += fmt::format("{:21}{}\n", std::exchange(heading, {}), line);
       }
     }
-    const int printed = print_output(as_json ? write_json(documents) + "\n" : text);
+    const int printed = as_json ? print_json(to_json(findings_)) : print_output(text);
     return healthy_ ? printed : exit_failure;
   }
 
  private:
-  struct Finding {
-    std::string check;
-    std::string status;
-    std::string detail;
-  };
   std::vector<Finding> findings_;
   bool healthy_ = true;
 };

@@ -40,33 +40,25 @@ std::string exit_path(const std::string& typed) {
 // One for each flag that names an exit.
 std::vector<ExitPlan> exits_named_by(const ExitFlags& flags) {
   std::vector<ExitPlan> plans;
+  const auto add = [&](const char* type) -> ExitPlan& {
+    plans.emplace_back(flags.details).type = type;
+    return plans.back();
+  };
   const std::string& listen = flags.listen;
   if (!listen.contains("://") && (listen.contains('/') || listen.ends_with(".sock"))) {
-    plans.push_back({.type = "unix", .path = exit_path(listen)});
+    add("unix").path = exit_path(listen);
   } else if (!listen.empty()) {
-    plans.push_back({.type = "listen", .address = listen});
+    add("listen").address = listen;
   }
-  if (!flags.unix_path.empty()) {
-    plans.push_back({.type = "unix", .path = exit_path(flags.unix_path)});
-  }
-  if (!flags.pid.empty()) plans.push_back({.type = "pid", .pid = parse_integer<int>(flags.pid)});
+  if (!flags.unix_path.empty()) add("unix").path = exit_path(flags.unix_path);
+  if (!flags.pid.empty()) add("pid").pid = parse_integer<int>(flags.pid);
   if (!flags.netns.empty()) {
     // A bare name is one of `ip netns`.
     const bool is_name = !flags.netns.contains('/');
-    plans.push_back(
-        {.type = "netns", .path = is_name ? "/run/netns/" + flags.netns : exit_path(flags.netns)});
+    add("netns").path = is_name ? "/run/netns/" + flags.netns : exit_path(flags.netns);
   }
-  if (!flags.vsock.empty()) plans.push_back({.type = "vsock", .path = exit_path(flags.vsock)});
+  if (!flags.vsock.empty()) add("vsock").path = exit_path(flags.vsock);
   return plans;
-}
-
-void add_guest_details(const ExitFlags& flags, ExitPlan& plan) {
-  if (!flags.tap.empty()) plan.tap = flags.tap;
-  if (!flags.tap_address.empty()) plan.tap_address = flags.tap_address;
-  if (!flags.owner.empty()) plan.owner = flags.owner;
-  if (!flags.vsock_port.empty()) {
-    plan.port = parse_integer<std::uint32_t>(flags.vsock_port).value_or(0);
-  }
 }
 
 }  // namespace
@@ -77,8 +69,9 @@ void ExitFlags::add_listener_flags(Command& command) {
   command.option("--password-file", "FILE", password_file,
                  "Make clients give this password (or set POSTERN_LISTEN_PASSWORD)");
   command.option("--source", "CIDR", sources, "Take clients from this range only");
-  command.option("--socket-mode", "MODE", mode, "The Unix socket's permissions (default 600)");
-  command.option("--proxy-url", "URL", proxy_url,
+  command.option("--socket-mode", "MODE", details.mode,
+                 "The Unix socket's permissions (default 600)");
+  command.option("--proxy-url", "URL", details.proxy_url,
                  "How sandboxes reach the listener, for 'session env'");
 }
 
@@ -86,23 +79,22 @@ void ExitFlags::add_session_flags(Command& command) {
   command.option("--unix", "PATH", unix_path, "Listen on a Unix socket, to mount into a sandbox");
   command.option("--pid", "PID", pid, "Capture the network of this process's container");
   command.option("--netns", "PATH", netns, "Capture this network namespace");
-  command.option("--tap", "IFACE", tap, "With --netns: capture the guest behind this tap");
-  command.option("--tap-address", "CIDR", tap_address,
+  command.option("--tap", "IFACE", details.tap, "With --netns: capture the guest behind this tap");
+  command.option("--tap-address", "CIDR", details.tap_address,
                  "The guest's gateway (default 172.16.0.1/30)");
   command.option("--vsock", "UDS_PATH", vsock, "Serve the guest whose vsock has this uds_path");
   command.option("--vsock-port", "PORT", vsock_port,
                  "The port that the guest dials (default 1022)");
-  command.option("--socket-owner", "UID[:GID]", owner,
+  command.option("--socket-owner", "UID[:GID]", details.owner,
                  "With --vsock: who Firecracker runs as (default: the directory's owner)");
 }
 
 Result<std::optional<ExitPlan>> ExitFlags::plan() const {
   auto plans = exits_named_by(*this);
   if (plans.size() > 1) return fail("a session has one exit, and these flags name several");
-  if (!tap.empty() && netns.empty())
-    return fail("--tap needs --netns PATH, a namespace of its own");
+  if (details.tap && netns.empty()) return fail("--tap needs --netns PATH, a namespace of its own");
   if (plans.empty()) {
-    if (password_file.empty() && sources.empty() && proxy_url.empty() && mode.empty()) {
+    if (password_file.empty() && sources.empty() && !details.proxy_url && !details.mode) {
       return std::nullopt;
     }
     return fail(
@@ -110,9 +102,7 @@ Result<std::optional<ExitPlan>> ExitFlags::plan() const {
         "--listen ADDR");
   }
   ExitPlan& chosen = plans.front();
-  add_guest_details(*this, chosen);
-  if (!mode.empty()) chosen.mode = mode;
-  if (!proxy_url.empty()) chosen.proxy_url = proxy_url;
+  if (!vsock_port.empty()) chosen.port = parse_integer<std::uint32_t>(vsock_port).value_or(0);
   if (!password_file.empty() || !listen.empty()) {
     auto password = read_listen_password(password_file);
     if (!password) return pass(password);

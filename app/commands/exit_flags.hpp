@@ -9,17 +9,13 @@ namespace postern {
 struct ExitFlags {
   std::string listen;
   std::string unix_path;
-  std::string mode;
   std::string password_file;
   std::vector<std::string> sources;
-  std::string proxy_url;
   std::string pid;
   std::string netns;
-  std::string tap;
-  std::string tap_address;
   std::string vsock;
   std::string vsock_port;
-  std::string owner;
+  ExitPlan details;  // what goes into the plan as it is typed
 
   // What `serve` and `session create` both take.
   void add_listener_flags(Command& command);

@@ -7,7 +7,6 @@
 #include "proxy/core/json.hpp"
 #include "proxy/core/names/url.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/policy/address_guard.hpp"
 #include "proxy/policy/credentials/guards.hpp"
 #include "proxy/policy/method.hpp"
 #include "proxy/policy/policy.hpp"
@@ -24,6 +23,9 @@ struct ExplainOptions {
   std::vector<std::string> actions;
   bool body = false;
   bool as_json = false;
+
+  std::string_view method() const { return second.empty() ? "GET" : std::string_view(first); }
+  Url url() const { return Url::split(trim(second.empty() ? first : second)); }
 };
 
 struct ExplainedRequest {
@@ -44,12 +46,11 @@ struct Explanation {
   bool anonymous = false;  // a preset lets no key go there
 };
 
-Result<ExplainedRequest> parse_explained_request(std::string_view method, std::string_view text) {
+Result<ExplainedRequest> parse_explained_request(std::string_view method, const Url& url) {
   if (!is_http_word(method)) {
     return fail("'{}' is not a method; write `postern explain [METHOD] URL`",
                 printable(method, 80));
   }
-  const Url url = Url::split(trim(text));
   std::string scheme = to_lower(url.scheme.value_or(""));
   auto authority = Authority::parse(url.authority);
   if (!authority) return pass(authority);
@@ -70,16 +71,11 @@ Result<ExplainedRequest> parse_explained_request(std::string_view method, std::s
                           scheme};
 }
 
-// With its `?`.
-std::string explained_query(const ExplainOptions& options) {
-  const auto text = trim(options.second.empty() ? options.first : options.second);
-  return std::string(Url::split(text).query);
-}
-
 // Gives the request the content that its URL and `--action` tell of. A git action may come with
 // the repository's own URL.
 Result<> add_explained_content(const ExplainOptions& options, Attempt& attempt) {
-  const auto endpoint = read_git_endpoint(attempt.method, attempt.path + explained_query(options));
+  const auto endpoint =
+      read_git_endpoint(attempt.method, attempt.path + std::string(options.url().query));
   Content content{Language::git, endpoint ? endpoint->repository : ""};
   for (const auto& text : options.actions) {
     auto action = Action::parse(text);
@@ -114,7 +110,7 @@ Result<> add_explained_content(const ExplainOptions& options, Attempt& attempt) 
 
 // A query can override the method, and can hold a whole GraphQL request.
 void read_explained_query(const ExplainOptions& options, const Policy& policy, Attempt& attempt) {
-  const auto query = explained_query(options);
+  const std::string query(options.url().query);
   if (attempt.method.empty() || query.empty()) return;
   const RequestHead head{.method = attempt.method, .target = attempt.path + query};
   attempt.method_overrides = method_overrides(head);
@@ -129,18 +125,6 @@ void read_explained_query(const ExplainOptions& options, const Policy& policy, A
     content.fault = std::move(actions.error());
   }
   attempt.content = std::make_shared<const Content>(std::move(content));
-}
-
-// What the address guard would say, where the address is known without a look-up.
-Verdict<> check_known_addresses(const Grant& grant, const NetworkSettings& network) {
-  Verdict<> verdict;
-  for (const auto& address : known_addresses(grant.destination().host, network)) {
-    verdict = check_address(
-        grant, address,
-        {.private_ranges = network.private_ranges, .closed_ranges = network.closed_ranges});
-    if (verdict) break;
-  }
-  return verdict;
 }
 
 // As in the proxy: first the connection, then the request on it.
@@ -166,7 +150,8 @@ Decision decide_explained(const ExplainedRequest& request, const Policy& policy,
       refusal->detail += "; say what the request does with --action";
     }
   } else if (const auto* grant = std::get_if<Grant>(&decision)) {
-    if (auto open = check_known_addresses(*grant, config.network); !open) return open.error();
+    const auto known = known_addresses(destination.host, config.network);
+    if (auto open = check_addresses(*grant, known, config.network); !open) return open.error();
   }
   return decision;
 }
@@ -275,10 +260,9 @@ std::string explanation_text(const Attempt& attempt, const Explanation& explanat
 
 int run_explain(const ExplainOptions& options, const ConfigChoice& choice) {
   if (options.first.empty()) {
-    return report({"a URL is missing; write `postern explain [METHOD] URL`"}, exit_usage);
+    return report(exit_usage, "a URL is missing; write `postern explain [METHOD] URL`");
   }
-  auto request = options.second.empty() ? parse_explained_request("GET", options.first)
-                                        : parse_explained_request(options.first, options.second);
+  auto request = parse_explained_request(options.method(), options.url());
   if (!request) return report(request.error(), exit_usage);
   request->attempt.plaintext = request->scheme == "http";
   if (auto added = add_explained_content(options, request->attempt); !added) {

@@ -19,15 +19,14 @@ int run_import(const ImportOptions& options) {
   if (options.format == "srt") convert = import_srt_settings;
   if (options.format == "list") convert = import_domain_list;
   if (convert == nullptr) {
-    return report({fmt::format("'{}' is not a format; use claude, srt or list",
-                               printable(options.format, 80))},
-                  exit_usage);
+    return report(exit_usage, "'{}' is not a format; use claude, srt or list",
+                  printable(options.format, 80));
   }
   const auto text = read_input_file(options.file);
   if (!text) return report(text.error(), exit_usage);
   auto imported = convert(*text);
   if (!imported) {
-    return report({fmt::format("{}: {}", options.file, imported.error().message)}, exit_usage);
+    return report(exit_usage, "{}: {}", options.file, imported.error().message);
   }
   auto& comments = imported->draft.comments;
   for (const auto& note : imported->changed) comments.push_back("Changed: " + note);

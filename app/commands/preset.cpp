@@ -13,7 +13,7 @@ struct PresetOptions {
 
 int list_presets(bool as_json) {
   json::array objects;
-  std::vector<std::vector<std::string>> rows;
+  Table rows;
   for (const auto& file : preset_files()) {
     rows.push_back({std::string(file.name), description_of(file)});
     objects.push_back(json::object{{"name", rows.back()[0]}, {"description", rows.back()[1]}});

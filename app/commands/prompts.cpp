@@ -9,8 +9,8 @@ struct PromptsOptions {
 };
 
 int print_questions(const std::vector<api::Question>& questions) {
-  if (questions.empty()) return report({"there are no open questions"}, 0);
-  std::vector<std::vector<std::string>> rows{{"ID", "SESSION", "REQUEST", "A YES ADDS"}};
+  if (questions.empty()) return report(0, "there are no open questions");
+  Table rows{{"ID", "SESSION", "REQUEST", "A YES ADDS"}};
   for (const auto& question : questions) {
     rows.push_back({question.id, question.session, describe(question), question.rule});
   }

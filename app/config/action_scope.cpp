@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "app/config/sections.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/wire/content/git.hpp"
 
@@ -55,8 +56,8 @@ void check_action_pattern(ConfigReader& reader, const YamlNode& item, std::strin
 
 std::vector<std::string> read_action_patterns(ConfigReader& reader, const YamlNode& node) {
   static const Words switches{"true", "false", "yes", "no", "on", "off"};
-  const bool is_switch = node.kind == YamlNode::Kind::scalar &&
-                         std::ranges::find(switches, to_lower(node.text)) != switches.end();
+  const bool is_switch =
+      node.kind == YamlNode::Kind::scalar && is_among(switches, to_lower(node.text));
   std::vector<std::string> patterns;
   if (is_switch || node.key == "fetch") {
     if (reader.boolean(node)) patterns.emplace_back(every_name);

@@ -94,12 +94,10 @@ std::string_view environment_value(const std::string& name) {
 }
 
 std::filesystem::path config_directory() {
-  if (const char* base = std::getenv("XDG_CONFIG_HOME"); base != nullptr && *base == '/') {
-    return std::filesystem::path(base) / "postern";
-  }
-  if (const char* home = std::getenv("HOME"); home != nullptr && *home == '/') {
-    return std::filesystem::path(home) / ".config/postern";
-  }
+  const std::filesystem::path base = environment_value("XDG_CONFIG_HOME");
+  if (base.is_absolute()) return base / "postern";
+  const std::filesystem::path home = environment_value("HOME");
+  if (home.is_absolute()) return home / ".config/postern";
   return {};
 }
 

@@ -2,6 +2,7 @@
 
 #include "app/config/sections.hpp"
 #include "proxy/core/encoding.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -13,7 +14,7 @@ std::string read_slot_header(ConfigReader& reader, const YamlNode& node) {
   auto name = reader.text(node);
   if (!is_http_word(name)) {
     reader.error(node, "`header` takes only the header's name, such as Authorization or x-api-key");
-  } else if (std::ranges::find(framing, to_lower(name)) != framing.end()) {
+  } else if (is_among(framing, to_lower(name))) {
     reader.error(node, "{} belongs to the connection; name the header that the API reads", name);
   }
   return name;
@@ -70,7 +71,7 @@ PlaceholderFile read_placeholder_file(ConfigReader& reader, const YamlNode& node
     file.path = reader.text(*path);
     const auto parts = split(file.path, '/');
     if ((!file.path.starts_with('/') && !file.path.starts_with("~/")) || parts.back().empty() ||
-        std::ranges::find(parts, "..") != parts.end()) {
+        is_among(parts, "..")) {
       reader.error(*path,
                    "`path` names a file inside the sandbox; start it with ~/ or /, and use "
                    "no `..`");

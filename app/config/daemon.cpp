@@ -1,7 +1,6 @@
 // The sections `daemon`, `hooks` and `tenants`.
-#include <algorithm>
-
 #include "app/config/sections.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/net/http/http_client.hpp"
 
@@ -123,8 +122,7 @@ bool is_shared_with(const Config& config, const std::string& credential,
                     const std::string& tenant) {
   const auto lists = [&](const std::string& key) {
     const auto shared = config.shared_credentials.find(key);
-    return shared != config.shared_credentials.end() &&
-           std::ranges::find(shared->second, credential) != shared->second.end();
+    return shared != config.shared_credentials.end() && is_among(shared->second, credential);
   };
   return tenant.empty() || lists(tenant) || lists("*");
 }

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstdlib>
 
 #include "app/config/sections.hpp"
 #include "proxy/core/text.hpp"
@@ -10,8 +9,8 @@ namespace {
 // The first of NAME in lower and in upper case that is set.
 std::optional<std::pair<std::string, std::string>> proxy_variable(std::string_view name) {
   for (auto spelling : {std::string(name), to_upper(name)}) {
-    const char* value = std::getenv(spelling.c_str());
-    if (value != nullptr && *value != '\0') return std::pair(std::move(spelling), value);
+    const std::string value(environment_value(spelling));
+    if (!value.empty()) return std::pair(std::move(spelling), value);
   }
   return std::nullopt;
 }

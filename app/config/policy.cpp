@@ -5,6 +5,7 @@
 
 #include "app/config/presets.hpp"
 #include "app/config/sections.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/address_guard.hpp"
 
@@ -39,7 +40,7 @@ Result<> enable_credential(const std::string& name, const Config& config, Policy
                 defined.empty() ? "define it under the config's top-level `credentials:`"
                                 : advise_word(name, defined));
   }
-  if (std::ranges::find(policy.credentials, name) != policy.credentials.end()) return {};
+  if (is_among(policy.credentials, name)) return {};
   for (const auto& other : policy.credentials) {
     if (const auto holder = shared_holder(found->second, config.credentials.at(other))) {
       return fail("the credentials '{}' and '{}' both use {}; enable one, or give each its own",

@@ -7,6 +7,7 @@
 #include "broker/sources/json_field.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/files.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/warnings.hpp"
 
@@ -19,9 +20,7 @@ ConfigReader reader_of_preset(std::string_view name) {
 
 template <class T>
 void add_missing(std::vector<T>& list, const std::vector<T>& more) {
-  for (const T& item : more) {
-    if (std::ranges::find(list, item) == list.end()) list.push_back(item);
-  }
+  for (const T& item : more) add_once(list, item);
 }
 
 // The rules under `registries` or `api`, which have no host, for one place.
@@ -255,7 +254,7 @@ bool has_credential_for(const Preset& preset, const Config& config, const Policy
 
 void drop_what_needs_a_token(const Preset& preset, const Config& config, PolicySettings& policy) {
   const auto is_enabled = [&policy](const YamlNode& credential) {
-    return std::ranges::count(policy.credentials, credential.key) > 0;
+    return is_among(policy.credentials, credential.key);
   };
   if (std::ranges::any_of(preset.credentials, is_enabled) ||
       has_credential_for(preset, config, policy)) {
@@ -327,7 +326,7 @@ std::string description_of(const PresetFile& file) {
 Result<> check_preset_name(std::string_view name) {
   Words names;
   for (const auto& file : preset_files()) names.push_back(file.name);
-  if (std::ranges::find(names, name) != names.end()) return {};
+  if (is_among(names, name)) return {};
   return fail("there is no preset '{}'; {}", printable(name, 80),
               name.contains(',') ? "name one at a time" : advise_word(name, names));
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdlib>
 
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/wire/http/http1_head.hpp"
 #include "sandbox-glue/environment.hpp"
@@ -58,7 +59,7 @@ std::optional<std::string> advise_misplaced_key(std::string_view key, const Word
     return fmt::format("it belongs directly under `{}:`, so check its indentation", home->section);
   }
   if (key.contains("\xc2\xa0")) return "replace the no-break spaces with ordinary ones";
-  if (std::ranges::find(known, "host") == known.end()) return std::nullopt;
+  if (!is_among(known, "host")) return std::nullopt;
   if (key == "port" || key == "ports")
     return "write the port after the host, as in example.com:8443";
   if (key.contains('.')) {
@@ -151,7 +152,7 @@ void ConfigReader::expect_keys(const YamlNode& node, std::string_view what, cons
     return;
   }
   for (const auto& entry : node.children) {
-    if (std::ranges::find(known, entry.key) != known.end()) continue;
+    if (is_among(known, entry.key)) continue;
     const auto advice = advise_misplaced_key(entry.key, known);
     error_at(entry.key_line,
              fmt::format("unknown key '{}' in {}; {}", printable(entry.key, max_shown_word_bytes),

@@ -1,6 +1,6 @@
-#include <algorithm>
 
 #include "app/config/sections.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/names/url.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/method.hpp"
@@ -88,7 +88,7 @@ std::vector<std::string> read_methods(ConfigReader& reader, const YamlNode* node
       } else if (!is_listable_method(method)) {
         reader.error(*item, "'{}' is not a method; write a list such as [GET, HEAD]",
                      printable(piece, 80));
-      } else if (std::ranges::find(usual, method) == usual.end()) {
+      } else if (!is_among(usual, method)) {
         const auto advice = advise_word(method, usual);
         if (advice.ends_with('?')) {
           reader.warn(*item, fmt::format("{} is an unusual method; {}", method, advice));

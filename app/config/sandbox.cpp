@@ -1,6 +1,6 @@
-#include <algorithm>
 
 #include "app/config/sections.hpp"
+#include "proxy/core/lists.hpp"
 #include "sandbox-glue/environment.hpp"
 
 namespace postern {
@@ -21,7 +21,7 @@ void read_sandbox_variables(ConfigReader& reader, const YamlNode& node, Config& 
   for (auto& entry : entries) {
     if (!is_variable_name(entry.substr(0, entry.find('=')))) {
       reader.error(node, "an entry of `env` must be NAME or NAME=VALUE, with no `$` or space");
-    } else if (std::ranges::find(config.secret_variables, entry) != config.secret_variables.end()) {
+    } else if (is_among(config.secret_variables, entry)) {
       reader.error(node,
                    "a credential's source reads {}, so the sandbox must not get it; remove it "
                    "here, and the credential's `env` gives a placeholder",

@@ -1,8 +1,6 @@
 // A credential's `source`. Types that name nothing on this machine are read by their schema.
 #include <unistd.h>
 
-#include <algorithm>
-#include <array>
 #include <cstdlib>
 
 #include "app/config/sections.hpp"
@@ -131,8 +129,12 @@ void read_source_key(ConfigReader& reader, const YamlNode& node, KeyKind kind,
   }
 }
 
-SourceSettings read_by_schema(ConfigReader& reader, const YamlNode& node, const std::string& type,
-                              Config& config) {
+SourceSettings read_source_keys(ConfigReader& reader, const YamlNode& node, const std::string& type,
+                                Config& config) {
+  if (type == "env") return read_env_source(reader, node, config);
+  if (type == "file") return read_file_source(reader, node, config);
+  if (type == "command") return read_command_source(reader, node, config);
+
   Words names{"type"};
   for (const SourceKey& key : source_keys(type)) names.push_back(key.name);
   reader.expect_keys(node, "a source of type " + type, names);
@@ -143,17 +145,6 @@ SourceSettings read_by_schema(ConfigReader& reader, const YamlNode& node, const 
   }
   return settings;
 }
-
-struct SourceReader {
-  std::string_view type;
-  SourceSettings (*read)(ConfigReader&, const YamlNode&, Config&);
-};
-
-constexpr std::array source_readers{
-    SourceReader{"env", read_env_source},
-    SourceReader{"file", read_file_source},
-    SourceReader{"command", read_command_source},
-};
 
 }  // namespace
 
@@ -172,9 +163,7 @@ SourceSettings read_source(ConfigReader& reader, const YamlNode& node, Config& c
     return config.author == ConfigAuthor::tenant ? source_reads_host(name) : name == "value";
   });
   const auto& chosen = types.at(reader.choice(*type, {types.begin(), types.end()}));
-  const auto* own = std::ranges::find(source_readers, chosen, &SourceReader::type);
-  auto settings = own != source_readers.end() ? own->read(reader, node, config)
-                                              : read_by_schema(reader, node, chosen, config);
+  auto settings = read_source_keys(reader, node, chosen, config);
   settings.type = chosen;
   if (const auto checked = check_source(settings); !checked) {
     const auto* at_fault = node.find(checked.error().key);

@@ -11,11 +11,6 @@ constexpr std::size_t console_default_rows = 100;
 constexpr std::size_t console_most_rows = 1000;
 constexpr std::int64_t console_most_buckets = 1000;
 
-template <class T>
-OwnReply log_failure(const Result<T>& failed) {
-  return console_problem(500, failed.error().message);
-}
-
 std::size_t row_limit_of(const UrlQuery& query) {
   const auto limit = parse_integer<std::size_t>(query.one("limit"));
   return std::clamp<std::size_t>(limit.value_or(console_default_rows), 1, console_most_rows);
@@ -47,14 +42,6 @@ Result<AuditFilter> filter_in_query(const UrlQuery& query) {
                     .until = *until});
 }
 
-json::object totals_document(const TrafficTotals& totals) {
-  return {{"allowed", totals.allowed},
-          {"denied", totals.denied},
-          {"evasions", totals.evasions},
-          {"bytes_out", totals.bytes_out},
-          {"bytes_in", totals.bytes_in}};
-}
-
 // Each line goes as a string, so the page can show it as the log has it. With it go the first and
 // the last record of its flow: one has the host, and the other the outcome.
 Result<json::array> rows_with_flows(AuditIndex& index, const std::vector<std::string>& lines) {
@@ -78,18 +65,13 @@ Result<json::array> rows_with_flows(AuditIndex& index, const std::vector<std::st
 
 }  // namespace
 
-OwnReply log_extent_route(AuditIndex& index, const UrlQuery& /*query*/) {
-  const auto overview = index.overview();
-  if (!overview) return log_failure(overview);
-  json::object document;
-  document["records"] = overview->records;
-  document["unreadable_lines"] = overview->unreadable_lines;
-  document["first"] = to_json(overview->first);
-  document["last"] = to_json(overview->last);
-  return console_json(std::move(document));
+Result<OwnReply> log_extent_route(AuditIndex& index, const UrlQuery& /*query*/) {
+  auto overview = index.overview();
+  if (!overview) return pass(overview);
+  return console_json(to_json(*overview));
 }
 
-OwnReply log_traffic_route(AuditIndex& index, const UrlQuery& query) {
+Result<OwnReply> log_traffic_route(AuditIndex& index, const UrlQuery& query) {
   const auto filter = filter_in_query(query);
   if (!filter) return console_problem(400, filter.error().message);
   const std::chrono::seconds width(parse_integer<std::uint32_t>(query.one("width")).value_or(0));
@@ -99,67 +81,66 @@ OwnReply log_traffic_route(AuditIndex& index, const UrlQuery& query) {
     return console_problem(
         400, fmt::format("since, until and width must make 1 to {} buckets", console_most_buckets));
   }
-  const auto timeline = index.timeline(*filter, width);
-  if (!timeline) return log_failure(timeline);
-  const auto top = index.top_destinations(*filter, row_limit_of(query));
-  if (!top) return log_failure(top);
+  auto timeline = index.timeline(*filter, width);
+  if (!timeline) return pass(timeline);
+  auto top = index.top_destinations(*filter, row_limit_of(query));
+  if (!top) return pass(top);
   TrafficTotals totals;
   json::array buckets;
   for (const TimelineBucket& bucket : *timeline) {
     totals += bucket.totals;
-    auto row = totals_document(bucket.totals);
+    auto row = to_json(bucket.totals).as_object();
     row["start"] = to_json(bucket.start);
     buckets.emplace_back(std::move(row));
   }
   json::array destinations;
   for (const DestinationTotals& destination : *top) {
-    auto row = totals_document(destination.totals);
+    auto row = to_json(destination.totals).as_object();
     row["host"] = to_json(destination.host);
     destinations.emplace_back(std::move(row));
   }
   json::object document;
-  document["totals"] = totals_document(totals);
+  document["totals"] = to_json(totals);
   document["timeline"] = std::move(buckets);
   document["destinations"] = std::move(destinations);
   return console_json(std::move(document));
 }
 
-OwnReply log_records_route(AuditIndex& index, const UrlQuery& query) {
+Result<OwnReply> log_records_route(AuditIndex& index, const UrlQuery& query) {
   const auto filter = filter_in_query(query);
   if (!filter) return console_problem(400, filter.error().message);
-  const auto page =
-      index.search(*filter, {.limit = row_limit_of(query), .after = query.one("after")});
-  if (!page) return log_failure(page);
+  auto page = index.search(*filter, {.limit = row_limit_of(query), .after = query.one("after")});
+  if (!page) return pass(page);
   auto rows = rows_with_flows(index, page->records);
-  if (!rows) return log_failure(rows);
+  if (!rows) return pass(rows);
   json::object document;
   document["rows"] = std::move(*rows);
   document["next"] = to_json(page->next);
   return console_json(std::move(document));
 }
 
-OwnReply log_open_flows_route(AuditIndex& index, const UrlQuery& query) {
-  const auto lines = index.open_flows(row_limit_of(query));
-  if (!lines) return log_failure(lines);
+Result<OwnReply> log_open_flows_route(AuditIndex& index, const UrlQuery& query) {
+  auto lines = index.open_flows(row_limit_of(query));
+  if (!lines) return pass(lines);
   auto rows = rows_with_flows(index, *lines);
-  if (!rows) return log_failure(rows);
+  if (!rows) return pass(rows);
   return console_json(std::move(*rows));
 }
 
-OwnReply log_flow_route(AuditIndex& index, const UrlQuery& query) {
-  const auto lines = index.flow(query.one("id"));
-  if (!lines) return log_failure(lines);
+Result<OwnReply> log_flow_route(AuditIndex& index, const UrlQuery& query) {
+  auto lines = index.flow(query.one("id"));
+  if (!lines) return pass(lines);
   return console_json(to_json(*lines));
 }
 
-OwnReply log_sessions_route(AuditIndex& index, const UrlQuery& query) {
+Result<OwnReply> log_sessions_route(AuditIndex& index, const UrlQuery& query) {
   const auto filter = filter_in_query(query);
   if (!filter) return console_problem(400, filter.error().message);
-  const auto sessions = index.sessions(*filter, row_limit_of(query));
-  if (!sessions) return log_failure(sessions);
+  auto sessions = index.sessions(*filter, row_limit_of(query));
+  if (!sessions) return pass(sessions);
   json::array rows;
   for (const LoggedSession& session : *sessions) {
-    auto row = totals_document(session.totals);
+    auto row = to_json(session.totals).as_object();
     row["id"] = to_json(session.id);
     row["name"] = to_json(session.name);
     row["started"] = to_json(session.started);

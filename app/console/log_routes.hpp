@@ -7,12 +7,12 @@
 
 namespace postern {
 
-// These block.
-OwnReply log_extent_route(AuditIndex& index, const UrlQuery& query);
-OwnReply log_traffic_route(AuditIndex& index, const UrlQuery& query);
-OwnReply log_records_route(AuditIndex& index, const UrlQuery& query);
-OwnReply log_open_flows_route(AuditIndex& index, const UrlQuery& query);
-OwnReply log_flow_route(AuditIndex& index, const UrlQuery& query);
-OwnReply log_sessions_route(AuditIndex& index, const UrlQuery& query);
+// These block. A failure is the index's; a bad query gets its reply.
+Result<OwnReply> log_extent_route(AuditIndex& index, const UrlQuery& query);
+Result<OwnReply> log_traffic_route(AuditIndex& index, const UrlQuery& query);
+Result<OwnReply> log_records_route(AuditIndex& index, const UrlQuery& query);
+Result<OwnReply> log_open_flows_route(AuditIndex& index, const UrlQuery& query);
+Result<OwnReply> log_flow_route(AuditIndex& index, const UrlQuery& query);
+Result<OwnReply> log_sessions_route(AuditIndex& index, const UrlQuery& query);
 
 }  // namespace postern

@@ -16,4 +16,7 @@ inline OwnReply console_problem(int status, const std::string& message) {
   return reply;
 }
 
+// One of the files of app/console/page, which are built into the binary.
+std::optional<OwnReply> console_page_file(std::string_view path);
+
 }  // namespace postern

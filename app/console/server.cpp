@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "app/console/guard.hpp"
-#include "app/console/page_files.hpp"
+#include "app/console/replies.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/io/off_loop.hpp"
 
@@ -75,9 +75,7 @@ Task<std::optional<OwnReply>> ConsoleServer::respond(const Socket& socket, const
                                                      std::string body) {
   if (auto refusal = check_console_site(head)) co_return refusal;
   const bool is_get = head.method == "GET";
-  if (const auto file = find_page_file(head.path()); is_get && file) {
-    co_return OwnReply{std::string(file->text), file->content_type};
-  }
+  if (auto file = console_page_file(head.path()); is_get && file) co_return file;
   if (auto refusal = check_console_token(head, token_)) co_return refusal;
   auto pending = follow(head, std::move(body));
   // The page drops a search as soon as another key is typed.
@@ -148,9 +146,7 @@ Task<OwnReply> ConsoleServer::about(const Call& /*call*/) {
   json::object document;
   document["live"] = live_.has_value();
   document["directories"] = std::move(directories);
-  AuditFilter evasions;
-  evasions.reasons.emplace_back("evasion");
-  document["evasions"] = to_json(normalize(evasions).value_or(evasions).reasons);
+  document["evasions"] = to_json(normalize({.reasons = {"evasion"}}).value().reasons);
   co_return console_json(std::move(document));
 }
 

@@ -28,7 +28,7 @@ int print_json(const json::value& value) {
   return print_output(write_json(value) + "\n");
 }
 
-std::string format_table(const std::vector<std::vector<std::string>>& rows) {
+std::string format_table(const Table& rows) {
   std::map<std::size_t, std::size_t> widths;
   for (const auto& row : rows) {
     for (std::size_t column = 0; column < row.size(); ++column) {

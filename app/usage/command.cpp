@@ -116,8 +116,8 @@ CommandTree tree_of(const CLI::App& app, const Command::Parser& parser, const st
 }
 
 int usage_error(const CommandLine& line, std::string_view cause) {
-  return report({fmt::format("{}; see '{} --help'", printable(cause), line.command_name)},
-                line.command_name == "postern run" ? exit_run_failure : exit_usage);
+  return report(line.command_name == "postern run" ? exit_run_failure : exit_usage,
+                "{}; see '{} --help'", printable(cause), line.command_name);
 }
 
 }  // namespace
@@ -137,6 +137,14 @@ void Command::flag(const std::string& names, bool& value, const std::string& hel
 void Command::option(const std::string& names, const std::string& value_name, std::string& value,
                      const std::string& help) {
   app_->add_option(names, value, help)->type_name(value_name)->check(refuse_empty);
+}
+
+void Command::option(const std::string& names, const std::string& value_name,
+                     std::optional<std::string>& value, const std::string& help) {
+  const auto set = [&value](const std::string& given) { value = given; };
+  app_->add_option_function<std::string>(names, set, help)
+      ->type_name(value_name)
+      ->check(refuse_empty);
 }
 
 void Command::option(const std::string& names, const std::string& value_name,

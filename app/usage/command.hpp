@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "app/config/config.hpp"
@@ -26,6 +27,8 @@ class Command {
   void flag(const std::string& names, bool& value, const std::string& help);
   void option(const std::string& names, const std::string& value_name, std::string& value,
               const std::string& help);
+  void option(const std::string& names, const std::string& value_name,
+              std::optional<std::string>& value, const std::string& help);
   // May be repeated, with one value each time.
   void option(const std::string& names, const std::string& value_name,
               std::vector<std::string>& values, const std::string& help);

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "app/usage/completion_values.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -20,7 +21,7 @@ struct LineSoFar {
 
   const OptionUsage* option(std::string_view name) const {
     for (const auto& known : command->options) {
-      if (std::ranges::find(known.names, name) != known.names.end()) return &known;
+      if (is_among(known.names, name)) return &known;
     }
     return nullptr;
   }
@@ -106,9 +107,8 @@ int print_completion_script(std::string_view shell) {
   };
   const auto found = scripts.find(fmt::format("postern.{}", shell));
   if (found != scripts.end()) return print_output(found->second);
-  return report({fmt::format("there is no completion for '{}'; choose bash, zsh or fish",
-                             printable(shell, 40))},
-                exit_usage);
+  return report(exit_usage, "there is no completion for '{}'; choose bash, zsh or fish",
+                printable(shell, 40));
 }
 
 }  // namespace

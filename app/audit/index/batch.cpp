@@ -2,16 +2,11 @@
 
 #include <algorithm>
 
+#include "app/audit/formats.hpp"
 #include "app/audit/index/schema.hpp"
-#include "proxy/core/reason.hpp"
 
 namespace postern {
 namespace {
-
-std::uint64_t count_evasion(const RecordView& record) {
-  const auto reason = reason_from_code(record.text("reason"));
-  return reason && kind_of(*reason) == ReasonKind::evasion ? 1 : 0;
-}
 
 // Raises `known` to `reported`, and gives the difference.
 std::uint64_t take_growth(std::uint64_t& known, std::uint64_t reported) {
@@ -75,7 +70,7 @@ void IndexBatch::add_decision(const RecordView& record, const Located& at) {
   flows_[record.text("id")] = {.time = at.time, .record = at.place, .open = allowed, .host = host};
   TrafficTotals& totals = traffic(at, host);
   ++(allowed ? totals.allowed : totals.denied);
-  if (!allowed) totals.evasions += count_evasion(record);
+  if (!allowed && is_evasion(record)) ++totals.evasions;
 }
 
 void IndexBatch::add_flow_report(const RecordView& record, const Located& at) {
@@ -92,7 +87,7 @@ void IndexBatch::add_flow_report(const RecordView& record, const Located& at) {
     postings_[term(AuditField::flow, id)].emplace_back(at.time, at.place);
     return;
   }
-  totals.evasions += count_evasion(record);
+  if (is_evasion(record)) ++totals.evasions;
   flow->close = at.place;
   flow->open = false;
   if (record.has("address")) {

@@ -1,17 +1,16 @@
 // The little of SQLite that the index needs.
 #pragma once
 
+#include <sqlite3.h>
+
 #include <cstdint>
 #include <filesystem>
-#include <map>
-#include <memory>
 #include <optional>
 #include <string>
 
+#include "proxy/core/c_ptr.hpp"
 #include "proxy/core/result.hpp"
-
-struct sqlite3;
-struct sqlite3_stmt;
+#include "proxy/core/time.hpp"
 
 namespace postern {
 
@@ -21,9 +20,6 @@ class Database;
 class Statement {
  public:
   Statement(Database& database, std::string_view sql);
-  Statement(const Statement&) = delete;
-  Statement& operator=(const Statement&) = delete;
-  ~Statement();
 
   // Starts over, with these integers and strings for the `?`s.
   template <class... Values>
@@ -40,6 +36,7 @@ class Statement {
   bool is_null(int column) const;
   std::int64_t integer(int column) const;
   std::uint64_t count(int column) const { return static_cast<std::uint64_t>(integer(column)); }
+  WallTime time(int column) const { return WallTime(std::chrono::milliseconds(integer(column))); }
   std::string text(int column) const;
 
  private:
@@ -51,16 +48,13 @@ class Statement {
   void bind_integer(int index, std::int64_t value);
 
   Database& database_;
-  sqlite3_stmt* statement_ = nullptr;
+  CPtr<sqlite3_stmt, sqlite3_finalize> statement_;
 };
 
 class Database {
  public:
   // An empty path makes a temporary one.
   explicit Database(const std::filesystem::path& path);
-  Database(const Database&) = delete;
-  Database& operator=(const Database&) = delete;
-  ~Database();
 
   void execute(const std::string& sql);
   // The first column of the first row, or 0.
@@ -77,7 +71,7 @@ class Database {
   friend class Statement;
   void check(int status);
 
-  sqlite3* connection_ = nullptr;
+  CPtr<sqlite3, sqlite3_close_v2> connection_;
   std::optional<Error> failure_;
   bool damaged_ = false;
 };

@@ -168,17 +168,15 @@ Result<std::uint64_t> DirectoryIndex::survey() {
   std::ranges::sort(unread_, {}, [this](const LogFile* file) {
     return std::tie(streams_.at(file->stream).front().begun, file->stream, file->first_seq);
   });
-  std::vector<std::int64_t> gone;
-  gone.reserve(known.size());
-  for (const auto& [name, file] : known) gone.push_back(file.id);
-  if (!gone.empty()) drop_files(gone);
+  if (!known.empty()) drop_files(known);
   if (auto surveyed = status(); !surveyed) return pass(surveyed);
   return bytes;
 }
 
-void DirectoryIndex::drop_files(const std::vector<std::int64_t>& ids) {
+void DirectoryIndex::drop_files(const std::map<std::string, KnownFile>& files) {
   std::string list;
-  for (const auto id : ids) list += fmt::format("{}{}", list.empty() ? "" : ",", id);
+  for (const auto& [name, file] : files)
+    list += fmt::format("{}{}", list.empty() ? "" : ",", file.id);
   const auto times = fmt::format(
       "time BETWEEN (SELECT min(first_time) FROM files WHERE id IN ({0})) "
       "AND (SELECT max(last_time) FROM files WHERE id IN ({0}))",

@@ -41,7 +41,7 @@ class DirectoryIndex {
   void clear();
   std::map<std::string, KnownFile> known_files(std::string_view condition = "1");
   static bool only_grew(const LogFile& file, const KnownFile& known);
-  void drop_files(const std::vector<std::int64_t>& ids);
+  void drop_files(const std::map<std::string, KnownFile>& files);
   // True once the file has been read to its end.
   Result<bool> read_into(IndexBatch& batch, const LogFile& file,
                          const std::function<void(std::uint64_t)>& advance);

@@ -9,6 +9,7 @@
 
 #include "app/audit/filter.hpp"
 #include "app/audit/reader.hpp"
+#include "proxy/core/json.hpp"
 
 namespace postern {
 
@@ -33,6 +34,7 @@ struct TrafficTotals {
 
   TrafficTotals& operator+=(const TrafficTotals& other);
 };
+BOOST_DESCRIBE_STRUCT(TrafficTotals, (), (allowed, denied, evasions, bytes_out, bytes_in))
 
 struct TimelineBucket {
   WallTime start;
@@ -61,11 +63,13 @@ struct IndexOverview {
   std::optional<WallTime> first;
   std::optional<WallTime> last;
 };
+BOOST_DESCRIBE_STRUCT(IndexOverview, (), (records, unreadable_lines, first, last))
 
 // Bytes read so far, of all that this refresh has to read.
 using IndexProgress = std::function<void(std::uint64_t done, std::uint64_t total)>;
 
 class DirectoryIndex;
+class Statement;
 
 class AuditIndex {
  public:
@@ -93,7 +97,7 @@ class AuditIndex {
   Result<std::vector<std::string>> open_flows(std::size_t limit);
 
   // Of a filter, the sums heed sessions, labels, hosts, and the times, widened to whole seconds.
-  Result<TrafficTotals> totals(const AuditFilter& filter);
+
   // The buckets that are not empty, in order. Each starts at a multiple of `width` since the epoch.
   // Whole minutes and whole hours are quickest.
   Result<std::vector<TimelineBucket>> timeline(const AuditFilter& filter,
@@ -106,6 +110,9 @@ class AuditIndex {
 
  private:
   AuditIndex();
+  // Runs the query in each directory.
+  Result<> for_each_row(std::string_view sql, const std::function<void(const Statement&)>& visit);
+
   std::vector<std::unique_ptr<DirectoryIndex>> parts_;
 };
 

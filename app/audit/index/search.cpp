@@ -1,6 +1,5 @@
 // The parts of `AuditIndex` that give records.
 #include <algorithm>
-#include <tuple>
 
 #include "app/audit/index/directory_index.hpp"
 #include "app/audit/index/selection.hpp"
@@ -31,14 +30,14 @@ struct SearchKey {
 // One directory's results.
 class SearchRows {
  public:
-  SearchRows(DirectoryIndex& index, std::int64_t part, AuditFilter filter, bool newest_first,
-             std::optional<SearchKey> after, std::uint64_t first_fetch)
+  SearchRows(DirectoryIndex& index, std::int64_t part, AuditFilter filter,
+             const AuditPaging& paging)
       : index_(&index),
         part_(part),
         filter_(std::move(filter)),
-        newest_first_(newest_first),
-        last_(after),
-        fetch_size_(first_fetch) {}
+        newest_first_(paging.newest_first),
+        last_(SearchKey::parse(paging.after)),
+        fetch_size_(paging.limit == 0 ? 1000 : std::min(paging.limit, largest_fetch) + 1) {}
 
   DirectoryIndex& index() const { return *index_; }
   void pop() { ++taken_; }
@@ -133,34 +132,36 @@ Result<> AuditIndex::refresh(const IndexProgress& progress) {
   return {};
 }
 
+Result<> AuditIndex::for_each_row(std::string_view sql,
+                                  const std::function<void(const Statement&)>& visit) {
+  for (const auto& part : parts_) {
+    for (Statement rows(part->database(), sql); rows.step();) visit(rows);
+    if (auto read = part->status(); !read) return read;
+  }
+  return {};
+}
+
 Result<IndexOverview> AuditIndex::overview() {
   IndexOverview overview;
-  for (const auto& part : parts_) {
-    Statement row(
-        part->database(),
-        "SELECT sum(records), sum(unreadable), min(first_time), max(last_time) FROM files");
-    const bool has_row = row.step();
-    if (auto read = part->status(); !read) return pass(read);
-    if (!has_row) continue;
+  const auto add = [&overview](const Statement& row) {
     overview.records += row.count(0);
     overview.unreadable_lines += row.count(1);
-    if (row.count(0) == 0) continue;
-    const WallTime first{std::chrono::milliseconds(row.integer(2))};
-    const WallTime last{std::chrono::milliseconds(row.integer(3))};
-    overview.first = std::min(overview.first.value_or(first), first);
-    overview.last = std::max(overview.last.value_or(last), last);
-  }
+    if (row.count(0) == 0) return;
+    overview.first = std::min(overview.first.value_or(WallTime::max()), row.time(2));
+    overview.last = std::max(overview.last.value_or(WallTime::min()), row.time(3));
+  };
+  auto read = for_each_row(
+      "SELECT sum(records), sum(unreadable), min(first_time), max(last_time) FROM files", add);
+  if (!read) return pass(read);
   return overview;
 }
 
 Result<LogPosition> AuditIndex::position() {
   LogPosition position;
-  for (const auto& part : parts_) {
-    Statement rows(part->database(),
-                   "SELECT stream, first_seq, offset FROM files ORDER BY first_seq");
-    while (rows.step()) position[rows.text(0)] = {rows.count(1), rows.count(2)};
-    if (auto read = part->status(); !read) return pass(read);
-  }
+  auto read = for_each_row(
+      "SELECT stream, first_seq, offset FROM files ORDER BY first_seq",
+      [&](const Statement& row) { position[row.text(0)] = {row.count(1), row.count(2)}; });
+  if (!read) return pass(read);
   return position;
 }
 
@@ -168,14 +169,9 @@ Result<std::string> AuditIndex::for_each(const AuditFilter& filter, const AuditP
                                          const std::function<bool(const RecordView&)>& visit) {
   auto last = SearchKey::parse(paging.after);
   if (!last && !paging.after.empty()) return fail("that is not the cursor of a page");
-  const auto first_fetch =
-      paging.limit == 0 ? 1000 : std::min<std::uint64_t>(paging.limit, UINT32_MAX) + 1;
   std::vector<SearchRows> sources;
   sources.reserve(parts_.size());
-  for (const auto& part : parts_) {
-    sources.emplace_back(*part, std::ssize(sources), filter, paging.newest_first, last,
-                         first_fetch);
-  }
+  for (const auto& part : parts_) sources.emplace_back(*part, std::ssize(sources), filter, paging);
   RecordView record;
   std::uint64_t given = 0;
   bool wanted = true;

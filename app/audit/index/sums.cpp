@@ -1,6 +1,9 @@
 // The parts of `AuditIndex` that give totals.
 #include <algorithm>
+#include <ranges>
 #include <span>
+
+#include <fmt/ranges.h>
 
 #include "app/audit/index/directory_index.hpp"
 #include "app/audit/index/schema.hpp"
@@ -84,17 +87,15 @@ void add_logged_sessions(DirectoryIndex& part, const AuditFilter& filter, std::s
           chosen.empty() ? "1" : fmt::format("session IN ({})", chosen)));
   rows.with(span.until, span.since, limit == 0 ? std::size_t{INT64_MAX} : limit);
   std::map<std::int64_t, std::size_t> places;
-  std::string terms;
   std::int64_t earliest = INT64_MAX;
   while (rows.step()) {
     places[rows.integer(0)] = sessions.size();
-    terms += fmt::format("{}{}", terms.empty() ? "" : ",", rows.integer(0));
     earliest = std::min(earliest, rows.integer(3));
     LoggedSession& session = sessions.emplace_back();
     session.id = rows.text(1);
     session.name = rows.text(2);
-    session.started = WallTime(std::chrono::milliseconds(rows.integer(3)));
-    if (!rows.is_null(4)) session.ended = WallTime(std::chrono::milliseconds(rows.integer(4)));
+    session.started = rows.time(3);
+    if (!rows.is_null(4)) session.ended = rows.time(4);
     session.live = !session.ended && part.is_live(rows.text(5));
     read_session_opening(rows.text(6), session);
   }
@@ -102,7 +103,7 @@ void add_logged_sessions(DirectoryIndex& part, const AuditFilter& filter, std::s
   Statement sums(part.database(),
                  fmt::format("SELECT session, {} FROM traffic WHERE step = ? AND time > ? "
                              "AND +session IN ({}) GROUP BY session",
-                             summed_columns, terms));
+                             summed_columns, fmt::join(std::views::keys(places), ",")));
   sums.with(hour, earliest - hour);
   while (sums.step()) sessions[places[sums.integer(0)]].totals = read_summed_columns(sums);
 }
@@ -118,60 +119,40 @@ TrafficTotals& TrafficTotals::operator+=(const TrafficTotals& other) {
   return *this;
 }
 
-Result<TrafficTotals> AuditIndex::totals(const AuditFilter& filter) {
-  TrafficTotals totals;
-  for (const auto& part : parts_) {
-    Statement rows(part->database(), select_traffic_sums(filter, "step"));
-    while (rows.step()) totals += read_summed_columns(rows);
-    if (auto read = part->status(); !read) return pass(read);
-  }
-  return totals;
-}
-
 Result<std::vector<TimelineBucket>> AuditIndex::timeline(const AuditFilter& filter,
                                                          std::chrono::seconds width) {
   if (width.count() <= 0 || width > std::chrono::years(100)) {
     return fail("a timeline's buckets must be between a second and 100 years wide");
   }
   const auto width_ms = std::chrono::milliseconds(width).count();
-  std::map<std::int64_t, TrafficTotals> sums;
-  for (const auto& part : parts_) {
-    Statement rows(
-        part->database(),
-        select_traffic_sums(filter, fmt::format("time - time % {}", width_ms), width_ms));
-    while (rows.step()) sums[rows.integer(0)] += read_summed_columns(rows);
-    if (auto read = part->status(); !read) return pass(read);
-  }
+  std::map<WallTime, TrafficTotals> sums;
+  auto read = for_each_row(
+      select_traffic_sums(filter, fmt::format("time - time % {}", width_ms), width_ms),
+      [&sums](const Statement& row) { sums[row.time(0)] += read_summed_columns(row); });
+  if (!read) return pass(read);
   std::vector<TimelineBucket> buckets;
   buckets.reserve(sums.size());
-  for (const auto& [start, totals] : sums) {
-    buckets.push_back({WallTime(std::chrono::milliseconds(start)), totals});
-  }
+  for (const auto& [start, totals] : sums) buckets.push_back({start, totals});
   return buckets;
 }
 
 Result<std::vector<DestinationTotals>> AuditIndex::top_destinations(const AuditFilter& filter,
                                                                     std::size_t limit) {
   std::map<std::string, TrafficTotals> sums;
-  for (const auto& part : parts_) {
-    Statement rows(part->database(),
-                   fmt::format("SELECT sums.*, value FROM ({}) sums LEFT JOIN terms ON id = key",
-                               select_traffic_sums(filter, "host")));
-    while (rows.step()) sums[rows.text(6)] += read_summed_columns(rows);
-    if (auto read = part->status(); !read) return pass(read);
-  }
+  auto read = for_each_row(
+      fmt::format("SELECT sums.*, value FROM ({}) sums LEFT JOIN terms ON id = key",
+                  select_traffic_sums(filter, "host")),
+      [&sums](const Statement& row) { sums[row.text(6)] += read_summed_columns(row); });
+  if (!read) return pass(read);
   std::vector<DestinationTotals> destinations;
   destinations.reserve(sums.size());
   for (const auto& [host, totals] : sums) destinations.push_back({host, totals});
-  std::ranges::sort(destinations,
-                    [](const DestinationTotals& left, const DestinationTotals& right) {
-                      const auto weight = [](const TrafficTotals& totals) {
-                        return std::pair(totals.bytes_out, totals.allowed + totals.denied);
-                      };
-                      if (weight(left.totals) == weight(right.totals))
-                        return left.host < right.host;
-                      return weight(left.totals) > weight(right.totals);
-                    });
+  const auto weight = [](const DestinationTotals& of) {
+    return std::pair(of.totals.bytes_out, of.totals.allowed + of.totals.denied);
+  };
+  std::ranges::sort(destinations, [&weight](const auto& left, const auto& right) {
+    return weight(left) == weight(right) ? left.host < right.host : weight(left) > weight(right);
+  });
   if (limit != 0 && destinations.size() > limit) destinations.resize(limit);
   return destinations;
 }

@@ -43,11 +43,7 @@ Result<std::vector<std::string>> read_anchors(const std::vector<std::string>& fi
     if (!has_any)
       return fail("{} holds no checkpoint; it needs one record a line", printable(file));
   }
-  std::vector<std::string> anchors;
-  anchors.reserve(distinct.size());
-  while (!distinct.empty())
-    anchors.push_back(std::move(distinct.extract(distinct.begin()).value()));
-  return anchors;
+  return std::vector(distinct.begin(), distinct.end());
 }
 
 std::string describe_verification(const Verification& verification) {
@@ -98,8 +94,7 @@ int verify_audit_log(const CommonOptions& common, const VerifyFlags& flags) {
   if (!verification) return report(verification.error(), exit_failure);
   const bool intact = verification->faults.empty();
   if (intact && verification->streams.empty() && verification->streams_removed == 0) {
-    return report({fmt::format("there is no audit log in {}", directories->front().native())},
-                  exit_failure);
+    return report(exit_failure, "there is no audit log in {}", directories->front().native());
   }
   json::value document = to_json(*verification);
   document.as_object()["intact"] = intact;
@@ -134,7 +129,7 @@ Task<int> prune_audit_log(const StateDirectory& state, const CommonOptions& comm
                                          audit_key_directory(state.path()), config->audit);
   if (!done) co_return report(done.error(), exit_failure);
   if (done->put_off)
-    co_return report({"the log is being verified or pruned; try again"}, exit_failure);
+    co_return report(exit_failure, "the log is being verified or pruned; try again");
   if (flags.json) {
     const json::object document{{"files_removed", done->files_removed},
                                 {"bytes_removed", done->bytes_removed},
@@ -150,7 +145,7 @@ Task<int> ship_audit_log(const StateDirectory& state, const CommonOptions& commo
   const auto config = load_config(common.config);
   if (!config) co_return report(config.error(), exit_usage);
   if (!config->otlp)
-    co_return report({"the config names no collector; set `audit.otlp.endpoint`"}, exit_usage);
+    co_return report(exit_usage, "the config names no collector; set `audit.otlp.endpoint`");
   const auto shipper = AuditShipper::open(*config, state);
   if (!shipper) co_return report(shipper.error(), exit_usage);
   const auto shipped = co_await (*shipper)->ship();

@@ -30,20 +30,15 @@ struct Reading {
   std::optional<std::uint64_t> count;
   AuditIndex index;
   BufferedOutput output;
-
-  int finish(const Result<>& outcome) {
-    const int status = output.flush();
-    return outcome ? status : report(outcome.error(), exit_failure);
-  }
 };
 
 using RecordVisitor = std::function<bool(const RecordView&)>;
 
-int with_reading(const CommonOptions& common, const ReadingOptions& options, int (*run)(Reading&)) {
+int with_reading(const CommonOptions& common, const ReadingOptions& options,
+                 Result<> (*run)(Reading&)) {
   const auto count = parse_integer<std::uint64_t>(options.count);
   if (!count && !options.count.empty()) {
-    return report({fmt::format("'{}' is not a number of records", printable(options.count))},
-                  exit_usage);
+    return report(exit_usage, "'{}' is not a number of records", printable(options.count));
   }
   auto filter = options.filter.resolve();
   if (!filter) return report(filter.error(), exit_usage);
@@ -53,7 +48,9 @@ int with_reading(const CommonOptions& common, const ReadingOptions& options, int
       *directories, options.reindex ? AuditIndex::Start::rebuild : AuditIndex::Start::reuse);
   if (!index) return report(index.error(), exit_failure);
   Reading reading{options, std::move(*directories), std::move(*filter), count, std::move(*index)};
-  return run(reading);
+  const auto outcome = run(reading);
+  const int status = reading.output.flush();
+  return outcome ? status : report(outcome.error(), exit_failure);
 }
 
 void visit_lines(const std::vector<std::string>& lines, const RecordVisitor& visit) {
@@ -97,7 +94,7 @@ Result<> follow_log(Reading& reading, const LogPosition& from, const RecordVisit
   }
 }
 
-int tail_log(Reading& reading) {
+Result<> tail_log(Reading& reading) {
   const auto is_shown = [&reading](const RecordView& record) {
     return reading.options.json || !reading.filter.events.empty() || !is_bookkeeping(record);
   };
@@ -107,20 +104,19 @@ int tail_log(Reading& reading) {
     return reading.output.add("\n");
   };
   auto position = reading.index.position();
-  if (!position) return reading.finish(pass(position));
+  if (!position) return pass(position);
   std::vector<std::string> latest;
   auto read = reading.index.for_each(reading.filter, {.limit = 0}, [&](const RecordView& record) {
     if (latest.size() < *reading.count && is_shown(record)) latest.emplace_back(record.line());
     return latest.size() < *reading.count;
   });
-  if (!read) return reading.finish(pass(read));
+  if (!read) return pass(read);
   std::ranges::reverse(latest);
   visit_lines(latest, print);
-  return reading.finish(reading.options.follow ? follow_log(reading, *position, print)
-                                               : Result<>());
+  return reading.options.follow ? follow_log(reading, *position, print) : Result<>();
 }
 
-int query_log(Reading& reading) {
+Result<> query_log(Reading& reading) {
   const bool as_json = reading.options.json;
   std::uint64_t found = 0;
   const auto print = [&](const RecordView& record) {
@@ -130,10 +126,10 @@ int query_log(Reading& reading) {
     return reading.output.add(record.line());
   };
   if (reading.options.flow.empty()) {
-    if (auto read = visit_matches(reading, print); !read) return reading.finish(read);
+    if (auto read = visit_matches(reading, print); !read) return read;
   } else {
     auto lines = reading.index.flow(reading.options.flow);
-    if (!lines) return reading.finish(pass(lines));
+    if (!lines) return pass(lines);
     AuditMatcher matcher(reading.filter);
     visit_lines(*lines, [&](const RecordView& record) {
       return !matcher.matches(record) || print(record);
@@ -141,26 +137,28 @@ int query_log(Reading& reading) {
   }
   if (as_json) reading.output.add(found == 0 ? "[]\n" : "\n]\n");
   if (!as_json && found == 0) log_line("no record matches");
-  return reading.finish({});
+  return {};
 }
 
-int report_session(Reading& reading) {
+Result<> report_session(Reading& reading) {
   const auto& names = reading.filter.sessions;
   auto sessions = reading.index.sessions(reading.filter, 2);
-  if (!sessions) return reading.finish(pass(sessions));
+  if (!sessions) return pass(sessions);
   if (sessions->empty()) {
-    if (names.empty()) return reading.finish(fail("the audit log has no session yet"));
-    return reading.finish(
-        fail("the audit log has no session '{}'; `postern audit query --event session` lists them",
-             printable(names.front())));
+    if (names.empty()) return fail("the audit log has no session yet");
+    return fail(
+        "the audit log has no session '{}'; `postern audit query --event session` lists them",
+        printable(names.front()));
   }
   if (sessions->size() > 1 && !names.empty()) {
     log_line(fmt::format("this is the latest session of that name; the one before has the id {}",
                          printable(sessions->back().id)));
   }
   auto told = story::gather(reading.index, sessions->front());
-  if (!told) return reading.finish(pass(told));
-  return reading.options.json ? print_json(to_json(*told)) : print_output(story::describe(*told));
+  if (!told) return pass(told);
+  reading.output.add(reading.options.json ? write_json(to_json(*told)) + "\n"
+                                          : story::describe(*told));
+  return {};
 }
 
 // Joins each record with its session and its flow's decision.
@@ -210,18 +208,19 @@ class OcsfExport {
   std::map<std::string, std::string> decisions_;
 };
 
-int export_log(Reading& reading) {
+Result<> export_log(Reading& reading) {
   const auto& format = reading.options.format;
   if (format == "csv") reading.output.add(csv_header());
   OcsfExport ocsf(reading.index);
   Result<std::string> text;
-  const auto read = visit_matches(reading, [&](const RecordView& record) {
+  auto read = visit_matches(reading, [&](const RecordView& record) {
     if (format == "csv") text = csv_row(record);
     if (format == "jsonl") text = fmt::format("{}\n", record.line());
     if (format == "ocsf") text = ocsf.convert(std::string(record.line()));
     return text && reading.output.add(*text);
   });
-  return text ? reading.finish(read) : reading.finish(pass(text));
+  if (!text) return pass(text);
+  return read;
 }
 
 void add_audit_tail(Command& audit, CommonOptions& common) {
@@ -272,9 +271,7 @@ void add_audit_export(Command& audit, CommonOptions& common) {
   command.action([&common, options] {
     const auto& format = options->format;
     if (format != "ocsf" && format != "csv" && format != "jsonl") {
-      return report(
-          {fmt::format("'{}' is not a format; use ocsf, csv or jsonl", printable(format))},
-          exit_usage);
+      return report(exit_usage, "'{}' is not a format; use ocsf, csv or jsonl", printable(format));
     }
     return with_reading(common, *options, export_log);
   });

@@ -139,10 +139,10 @@ std::string replay_as_text(const ReplayTally& tally) {
 
 // Exit status 1 means a difference and nothing else.
 int run_replay(const ReplayOptions& options, const CommonOptions& common) {
-  if (options.policy_file.empty()) return report({"--policy FILE is required"}, exit_usage);
+  if (options.policy_file.empty()) return report(exit_usage, "--policy FILE is required");
   const auto& fail_on = options.fail_on;
   if (fail_on != "any" && fail_on != "stricter" && fail_on != "looser") {
-    return report({"--fail-on takes any, stricter or looser"}, exit_usage);
+    return report(exit_usage, "--fail-on takes any, stricter or looser");
   }
   const auto config = load_replayed_policy(options.policy_file, common.config);
   if (!config) return report(config.error(), exit_usage);
@@ -160,7 +160,7 @@ int run_replay(const ReplayOptions& options, const CommonOptions& common) {
   });
   if (!others) return report(others.error(), exit_usage);
   tally.skipped += *others;
-  if (tally.flows == 0) return report({"the log has no matching flow to replay"}, exit_usage);
+  if (tally.flows == 0) return report(exit_usage, "the log has no matching flow to replay");
   if (print_output(options.as_json ? replay_as_json(tally) : replay_as_text(tally)) != 0) {
     return exit_usage;
   }

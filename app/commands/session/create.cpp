@@ -8,13 +8,10 @@ namespace postern {
 namespace {
 
 struct CreateOptions {
-  std::string name;
+  api::NewSession request;  // what goes into it as it is typed
   ExitFlags exit;
   std::string policy_file;
-  std::string ttl;
   std::vector<std::string> labels;
-  std::string approval_scope;
-  std::string tenant;
   std::string from;
   bool json = false;
 };
@@ -25,7 +22,8 @@ Result<api::NewSession> new_session_document(const CreateOptions& options) {
   if (!*plan) return fail("a session needs an exit, such as --listen ADDR or --unix PATH");
   auto labels = parse_label_flags(options.labels);
   if (!labels) return pass(labels);
-  api::NewSession document{.name = options.name, .exit = std::move(**plan)};
+  api::NewSession document = options.request;
+  document.exit = std::move(**plan);
   document.labels = std::move(*labels);
   if (!options.policy_file.empty()) {
     auto text = read_input_file(options.policy_file);
@@ -33,9 +31,6 @@ Result<api::NewSession> new_session_document(const CreateOptions& options) {
     document.policy = to_json(*text);
     document.policy_source = options.policy_file;
   }
-  if (!options.ttl.empty()) document.ttl = options.ttl;
-  if (!options.approval_scope.empty()) document.approval_scope = options.approval_scope;
-  if (!options.tenant.empty()) document.tenant = options.tenant;
   if (options.from.contains('/') || options.from.ends_with(".json")) {
     auto text = read_file(options.from);
     if (!text) return pass(text);
@@ -81,16 +76,17 @@ Result<std::map<std::string, std::string>> parse_label_flags(
 void add_session_create_command(Command& session, CommonOptions& common) {
   const auto options = std::make_shared<CreateOptions>();
   Command command = session.subcommand("create", "Give the daemon a new session and its exit");
-  command.argument("NAME", options->name, "The session's name");
+  command.argument("NAME", options->request.name, "The session's name");
   options->exit.add_listener_flags(command);
   options->exit.add_session_flags(command);
   command.option("--policy", "FILE", options->policy_file,
                  "What stands under 'policy:' in a config (default: the config's policy)");
-  command.option("--ttl", "DURATION", options->ttl, "End the session after this long, such as 1h");
+  command.option("--ttl", "DURATION", options->request.ttl,
+                 "End the session after this long, such as 1h");
   command.option("--label", "KEY=VALUE", options->labels, "A label, which the audit log gets too");
-  command.option("--approval-scope", "NAME", options->approval_scope,
+  command.option("--approval-scope", "NAME", options->request.approval_scope,
                  "Whose saved answers it uses and adds to (default: none)");
-  command.option("--tenant", "NAME", options->tenant, "Whose credentials it may use");
+  command.option("--tenant", "NAME", options->request.tenant, "Whose credentials it may use");
   command.option("--from", "TEMPLATE", options->from,
                  "Keep the placeholders and names of this session, or of an exported ./file");
   command.flag("--json", options->json, "Print the session as JSON");

@@ -20,7 +20,7 @@ Task<int> freeze_or_thaw(const StateDirectory& state, const FreezeOptions& optio
   auto labels = parse_label_flags(options.labels);
   if (!labels) co_return report(labels.error(), exit_usage);
   if (options.name.empty() == labels->empty()) {
-    co_return report({"name either a session, or labels with --label KEY=VALUE"}, exit_usage);
+    co_return report(exit_usage, "name either a session, or labels with --label KEY=VALUE");
   }
   const api::LabelSelector selector{std::move(*labels)};
   const std::string route =

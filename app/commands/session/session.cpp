@@ -3,6 +3,7 @@
 #include "app/commands/session/create.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/policy/rule_index.hpp"
 
 namespace postern {
 namespace {
@@ -52,23 +53,22 @@ Task<int> with_session(const StateDirectory& state, const SessionOptions& option
   if (found.size() == 1) co_return co_await task(found.front(), options);
   const auto name = printable(options.name);
   if (found.empty() && some_did_not_say) {
-    co_return report({fmt::format("nothing was done: '{}' may be that process's session; resume or "
-                                  "kill it",
-                                  name)},
-                     exit_failure);
+    co_return report(exit_failure,
+                     "nothing was done: '{}' may be that process's session; resume or kill it",
+                     name);
   }
-  const std::string cause =
-      found.empty()
-          ? fmt::format("there is no session '{}' in {}; 'postern session list' shows them", name,
-                        state.path().native())
-          : fmt::format("several sessions are named '{}'; name one by its id: {}", name,
-                        join(ids, ", "));
-  co_return report({cause}, exit_failure);
+  if (found.empty()) {
+    co_return report(exit_failure,
+                     "there is no session '{}' in {}; 'postern session list' shows them", name,
+                     state.path().native());
+  }
+  co_return report(exit_failure, "several sessions are named '{}'; name one by its id: {}", name,
+                   join(ids, ", "));
 }
 
 int print_sessions(const std::vector<api::Session>& sessions) {
-  if (sessions.empty()) return report({"there are no sessions"}, 0);
-  std::vector<std::vector<std::string>> rows{{"NAME", "ID", "MODE", "PID", "STARTED", "STATE"}};
+  if (sessions.empty()) return report(0, "there are no sessions");
+  Table rows{{"NAME", "ID", "MODE", "PID", "STARTED", "STATE"}};
   for (const auto& session : sessions) {
     rows.push_back({printable(session.name), session.id, session.mode, std::to_string(session.pid),
                     session.started, session.state});
@@ -91,7 +91,7 @@ Task<int> list_sessions(const StateDirectory& state, const SessionOptions& optio
 
 std::string format_session(const api::Session& session, const api::Policy& policy,
                            const api::Usage& usage) {
-  std::vector<std::vector<std::string>> rows;
+  Table rows;
   const auto add = [&rows](std::string_view label, std::string_view value) {
     if (!value.empty()) rows.push_back({printable(label), printable(value, value.size())});
   };
@@ -148,12 +148,6 @@ Task<int> session_show(const FoundSession& found, const SessionOptions& options)
   co_return print_json(document);
 }
 
-std::string export_value(std::string_view text) {
-  std::string quoted = "'";
-  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return quoted + "'";
-}
-
 Task<int> session_env(const FoundSession& found, const SessionOptions& options) {
   using Variables = std::map<std::string, std::string>;
   const auto variables = co_await found.process.get<Variables>(found.route("env"));
@@ -161,25 +155,18 @@ Task<int> session_env(const FoundSession& found, const SessionOptions& options) 
   if (options.json) co_return print_json(to_json(*variables));
   std::string text;
   for (const auto& [name, value] : *variables) {
-    text += fmt::format("export {}={}\n", name, export_value(value));
+    text += fmt::format("export {}='{}'\n", name, replace_all(value, "'", R"('\'')"));
   }
   co_return print_output(text);
 }
 
-Task<int> send_rule(const FoundSession& found, std::string list, std::string rule) {
-  const api::NewRule document{std::move(list), std::move(rule)};
+template <RuleList list>
+Task<int> session_add_rule(const FoundSession& found, const SessionOptions& options) {
+  const api::NewRule document{list == RuleList::allow ? "allow" : "deny", options.rule};
   const auto added = co_await found.process.post<api::RuleAdded>(found.route("rules"), document);
   if (!added) co_return report(added.error());
   co_return print_output(fmt::format("{}: {} {} (policy {})\n", printable(found.session.name),
                                      document.list, added->rule, added->policy_number));
-}
-
-Task<int> session_allow(const FoundSession& found, const SessionOptions& options) {
-  return send_rule(found, "allow", options.rule);
-}
-
-Task<int> session_deny(const FoundSession& found, const SessionOptions& options) {
-  return send_rule(found, "deny", options.rule);
 }
 
 Task<int> session_forget(const FoundSession& found, const SessionOptions& options) {
@@ -201,7 +188,7 @@ Task<int> session_forget(const FoundSession& found, const SessionOptions& option
 }
 
 Task<int> session_update(const FoundSession& found, const SessionOptions& options) {
-  if (options.policy_file.empty()) co_return report({"--policy FILE is required"}, exit_usage);
+  if (options.policy_file.empty()) co_return report(exit_usage, "--policy FILE is required");
   const auto text = read_input_file(options.policy_file);
   if (!text) co_return report(text.error(), exit_usage);
   const api::NewPolicy document{to_json(*text), options.policy_file};
@@ -251,9 +238,10 @@ void add_session_command(Command& parent, CommonOptions& common) {
       .flag("--json", options->json, "Print JSON");
   add("env", "Print the variables for a session's sandbox", session_env)
       .flag("--json", options->json, "Print one object of name to value");
-  add("allow", "Add an allow rule to a session", session_allow)
+  add("allow", "Add an allow rule to a session", session_add_rule<RuleList::allow>)
       .argument("RULE", options->rule, "As --allow takes it");
-  add("deny", "Add a deny rule to a session, and close what it covers", session_deny)
+  add("deny", "Add a deny rule to a session, and close what it covers",
+      session_add_rule<RuleList::deny>)
       .argument("RULE", options->rule, "As --deny takes it");
   add("forget", "Take back a rule that was added to a session, or an answer", session_forget)
       .argument("RULE", options->rule, "As it was added; a host names every answer about it");

@@ -111,7 +111,10 @@ TEST_CASE_METHOD(IndexedLog, "sums are exact for spans that fit no step") {
   const auto top = index->top_destinations({}, 1).value();
   REQUIRE(top.size() == 1);
   CHECK((top[0].host == most.first && top[0].totals.bytes_out == most.second));
-  CHECK(index->totals({.hosts = {most.first}})->bytes_out == most.second);
+  TrafficTotals of_host;
+  const auto hours = index->timeline({.hosts = {most.first}}, 1h).value();
+  for (const TimelineBucket& hour : hours) of_host += hour.totals;
+  CHECK(of_host.bytes_out == most.second);
 }
 
 TEST_CASE_METHOD(IndexedLog,

@@ -1,4 +1,4 @@
-#include "app/console/page_files.hpp"
+#include "app/console/replies.hpp"
 
 #include <map>
 
@@ -15,14 +15,14 @@ std::string_view page_content_type(std::string_view name) {
 
 }  // namespace
 
-std::optional<PageFile> find_page_file(std::string_view path) {
+std::optional<OwnReply> console_page_file(std::string_view path) {
   static const std::map<std::string_view, std::string_view> files{
 #include "console_page.inc"
   };
   if (!path.starts_with('/')) return std::nullopt;
   const auto found = files.find(path == "/" ? std::string_view("index.html") : path.substr(1));
   if (found == files.end()) return std::nullopt;
-  return PageFile{page_content_type(found->first), found->second};
+  return OwnReply{std::string(found->second), page_content_type(found->first)};
 }
 
 }  // namespace postern
