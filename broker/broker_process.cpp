@@ -11,7 +11,6 @@
 #include "broker/sources/jwt.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/ensure.hpp"
-#include "proxy/ipc/authority_messages.hpp"
 #include "proxy/ipc/broker_messages.hpp"
 #include "proxy/ipc/lease_messages.hpp"
 #include "proxy/net/http/http_client.hpp"

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "proxy/core/crypto.hpp"
+#include "proxy/core/encoding.hpp"
 #include "proxy/core/limits.hpp"
-#include "proxy/core/utf8.hpp"
 #include "proxy/ipc/lease_messages.hpp"
 
 namespace postern {

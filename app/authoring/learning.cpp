@@ -9,8 +9,8 @@
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/address_guard.hpp"
-#include "proxy/policy/method.hpp"
 #include "proxy/policy/path.hpp"
+#include "proxy/policy/rule.hpp"
 
 namespace postern {
 namespace {

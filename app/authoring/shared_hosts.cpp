@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "proxy/core/text.hpp"
-#include "proxy/policy/method.hpp"
+#include "proxy/policy/rule.hpp"
 
 namespace postern {
 namespace {

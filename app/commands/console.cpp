@@ -6,7 +6,7 @@
 #include "app/console/server.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/io/process.hpp"
-#include "proxy/policy/console_address.hpp"
+#include "proxy/policy/address_guard.hpp"
 
 namespace postern {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/policy/console_address.hpp"
+#include "proxy/policy/address_guard.hpp"
 
 namespace postern {
 namespace {

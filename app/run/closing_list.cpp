@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "proxy/core/shell.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {

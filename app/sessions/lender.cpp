@@ -4,7 +4,6 @@
 #include "proxy/core/text.hpp"
 #include "proxy/ipc/broker_messages.hpp"
 #include "proxy/policy/credentials/check.hpp"
-#include "proxy/policy/credentials/guards.hpp"
 
 namespace postern {
 

@@ -3,7 +3,7 @@
 
 #include "app/state/state_directory.hpp"
 #include "app/state/stored_format.hpp"
-#include "proxy/ipc/authority_messages.hpp"
+#include "proxy/ipc/broker_messages.hpp"
 
 namespace postern {
 

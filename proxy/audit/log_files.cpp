@@ -54,10 +54,8 @@ bool read_log_file_status(int directory, LogFile& file) {
 }  // namespace
 
 std::string log_file_name(WallTime begun, std::string_view stream, std::uint64_t first_seq) {
-  std::string stamp = format_time(begun).substr(0, 19);
-  std::erase_if(stamp, [](char c) { return !is_alnum(c); });
-  if (first_seq == 1) return fmt::format("{}Z-{}{}", stamp, stream, log_suffix);
-  return fmt::format("{}Z-{}-{:012}{}", stamp, stream, first_seq, log_suffix);
+  if (first_seq == 1) return fmt::format("{}-{}{}", time_stamp(begun), stream, log_suffix);
+  return fmt::format("{}-{}-{:012}{}", time_stamp(begun), stream, first_seq, log_suffix);
 }
 
 Result<LogStreams> list_log_streams(const std::filesystem::path& directory) {

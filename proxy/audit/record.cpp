@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "proxy/core/append.hpp"
 #include "proxy/core/json.hpp"
+#include "proxy/core/text.hpp"
 #include "proxy/core/time.hpp"
 
 namespace postern {

@@ -12,12 +12,12 @@
 #include <thread>
 
 #include "proxy/audit/log_files.hpp"
-#include "proxy/core/append.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/log_line.hpp"
+#include "proxy/core/text.hpp"
 #include "proxy/core/time.hpp"
 
 namespace postern {

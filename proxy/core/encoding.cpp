@@ -1,13 +1,11 @@
 #include "proxy/core/encoding.hpp"
 
 #include <algorithm>
-#include <cstdint>
 
 #include <boost/url/encode.hpp>
 #include <boost/url/rfc/unreserved_chars.hpp>
+#include <openssl/asn1.h>
 #include <openssl/evp.h>
-
-#include "proxy/core/text.hpp"
 
 namespace postern {
 
@@ -64,10 +62,8 @@ std::string percent_encode(std::string_view bytes) {
 std::string percent_decode(std::string_view text) {
   std::string bytes;
   for (std::size_t index = 0; index < text.size(); ++index) {
-    const auto escaped = text[index] == '%' && index + 2 < text.size()
-                             ? parse_integer<std::uint8_t>(text.substr(index + 1, 2), 16)
-                             : std::nullopt;
-    bytes += escaped ? static_cast<char>(*escaped) : text[index];
+    const auto escaped = escape_at(text, index);
+    bytes += escaped.value_or(text[index]);
     if (escaped) index += 2;
   }
   return bytes;
@@ -77,6 +73,16 @@ std::string form_decode(std::string_view text) {
   std::string spaced(text);
   std::ranges::replace(spaced, '+', ' ');
   return percent_decode(spaced);
+}
+
+std::optional<char32_t> take_code_point(std::string_view& text) {
+  unsigned long code = 0;
+  const int length = UTF8_getc(reinterpret_cast<const unsigned char*>(text.data()),
+                               static_cast<int>(std::min<std::size_t>(text.size(), 4)), &code);
+  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+  if (length <= 0 || surrogate || code > 0x10ffff) return std::nullopt;
+  text.remove_prefix(static_cast<std::size_t>(length));
+  return static_cast<char32_t>(code);
 }
 
 }  // namespace postern

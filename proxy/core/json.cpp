@@ -6,7 +6,6 @@
 #include <boost/json/serialize.hpp>
 
 #include "proxy/core/encoding.hpp"
-#include "proxy/core/utf8.hpp"
 
 namespace postern {
 namespace {

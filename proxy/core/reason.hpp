@@ -57,6 +57,7 @@ struct Refusal {
   std::string detail;
   std::string rule;        // the rule that decided, if one did
   std::string suggestion;  // the allow rule that would let it through, as `--allow` takes it
+  int protocol_code = 0;   // what the request's own protocol calls this fault, if it has a code
 };
 
 template <class T = void>

@@ -90,4 +90,18 @@ std::string printable(std::string_view text, std::size_t limit) {
   return safe;
 }
 
+std::string shell_word(std::string_view text) {
+  if (!text.empty() && is_alnum_or("-_.:/", text)) return std::string(text);
+  std::string word = "'";
+  for (const char c : text) {
+    // Within quotes, fish still takes a backslash for an escape.
+    word += c == '\'' || c == '\\' ? std::string{'\'', '\\', c, '\''} : std::string(1, c);
+  }
+  return word + "'";
+}
+
+bool mentions_placeholder(std::string_view text) {
+  return to_lower(text).contains("postern_placeholder");
+}
+
 }  // namespace postern

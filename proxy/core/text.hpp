@@ -3,6 +3,7 @@
 
 #include <charconv>
 #include <chrono>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -34,13 +35,24 @@ constexpr std::pair<std::string_view, std::string_view> split_once(std::string_v
   const auto at = text.find(separator);
   return {text.substr(0, at), text.substr(at == text.npos ? text.size() : at + 1)};
 }
-std::string join(
-    const std::vector<std::string>& pieces,
-    std::string_view separator);  // It is built in one allocation, as `to` may be a secret.
+std::string join(const std::vector<std::string>& pieces, std::string_view separator);
+// It is built in one allocation, as `to` may be a secret.
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 std::string_view without_byte_order_mark(std::string_view text);
 // Whether the text holds nothing but letters, digits and `marks`.
 bool is_alnum_or(std::string_view marks, std::string_view text);
+
+// As `+=` for each, with one check for room. No piece may point into `out`.
+inline void append_all(std::string& out, std::initializer_list<std::string_view> pieces) {
+  const std::size_t start = out.size();
+  std::size_t size = start;
+  for (const auto piece : pieces) size += piece.size();
+  out.resize_and_overwrite(size, [&](char* text, std::size_t /*room*/) {
+    text += start;
+    for (const auto piece : pieces) text += piece.copy(text, piece.size());
+    return size;
+  });
+}
 
 // Such as `90s`, `15m` or `1h`, rounded up to a second.
 std::string duration_in_words(std::chrono::milliseconds duration);
@@ -48,6 +60,12 @@ std::string duration_in_words(std::chrono::milliseconds duration);
 // Untrusted text made safe for a terminal or a log: any byte that is not printable ASCII becomes
 // `\xNN`, and what lies past `limit` bytes becomes `...`.
 std::string printable(std::string_view text, std::size_t limit = 1024);
+
+// The text as one word of a shell's command line, quoted only if it has to be.
+std::string shell_word(std::string_view text);
+
+// Whether the text could hold a credential's placeholder, and so must not be repeated.
+bool mentions_placeholder(std::string_view text);
 
 // The whole of `text` as a number, or nothing.
 template <class Integer>

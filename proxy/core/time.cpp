@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include "proxy/core/text.hpp"
+
 namespace postern {
 namespace {
 
@@ -38,6 +40,12 @@ std::string format_time(WallTime time) {
                      static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()),
                      clock.hours().count(), clock.minutes().count(), clock.seconds().count(),
                      clock.subseconds().count());
+}
+
+std::string time_stamp(WallTime time) {
+  std::string stamp = format_time(time).substr(0, 19) + 'Z';
+  std::erase_if(stamp, [](char c) { return !is_alnum(c); });
+  return stamp;
 }
 
 }  // namespace postern

@@ -29,5 +29,7 @@ bool has_injected_clock();
 
 // RFC 3339 in UTC: `2026-03-01T10:00:00.123Z`.
 std::string format_time(WallTime time);
+// To the second, and without punctuation: `20260301T100000Z`.
+std::string time_stamp(WallTime time);
 
 }  // namespace postern

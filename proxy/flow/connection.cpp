@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "proxy/core/append.hpp"
+#include "proxy/core/text.hpp"
 #include "proxy/flow/denial.hpp"
 #include "proxy/net/http/http1_client.hpp"
 #include "proxy/wire/socks5.hpp"

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "proxy/core/shell.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/wire/http/http1.hpp"
 #include "proxy/wire/http/http2.hpp"

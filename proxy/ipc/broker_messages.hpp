@@ -54,6 +54,15 @@ BOOST_DESCRIBE_STRUCT(ConfigureBroker, (),
                        state_directory, audit_directory, audit, sealing_key,
                        may_create_sealing_key))
 
+// Replaces the CA.
+struct OpenAuthority {
+  static constexpr std::string_view type = "open_authority";
+  using Reply = CaCertificate;
+  CaLocation location;
+  bool sign;  // it issues every leaf from now on
+};
+BOOST_DESCRIBE_STRUCT(OpenAuthority, (), (location, sign))
+
 struct Placeholders {
   std::map<std::string, std::string> by_credential;
 };

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "proxy/policy/console_address.hpp"
-
 namespace postern {
 namespace {
 

@@ -7,6 +7,13 @@
 
 namespace postern {
 
+// The console listens on 127.7.7.7 alone, and no proxy dials that. So a proxy needs no news of a
+// console to keep its sandboxes out, and `--host-port` and `--publish`, which use 127.0.0.1, can
+// neither reach the page nor share its origin in a browser.
+inline IpAddress console_address() {
+  return IpAddress::from_v4(0x7f070707);
+}
+
 struct AddressContext {
   std::span<const Cidr> private_ranges;       // `network.private`: for names, not literals
   std::span<const IpAddress> host_addresses;  // of this machine's interfaces

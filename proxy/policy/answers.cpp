@@ -68,11 +68,9 @@ std::vector<Rule> Answers::forget(const Rule& given) {
 
 void Answers::yield_to(const std::vector<Rule>& allow) {
   take_back_hosts([&allow](const Rule& answer) {
-    const auto is_listed = [&](std::uint16_t port) {
+    return std::ranges::any_of(answer.host.allowed_ports(), [&](std::uint16_t port) {
       return any_rule_names(allow, {answer.host.host, port});
-    };
-    const auto& port = answer.host.port;
-    return port ? is_listed(*port) : is_listed(http_port) || is_listed(https_port);
+    });
   });
 }
 
@@ -84,7 +82,7 @@ bool names_answer(const Rule& given, const Rule& answer) {
   if (!given.host.port || answer.host.port) {
     return !given.host.port || given.host.port == answer.host.port;
   }
-  return given.host.port == http_port || given.host.port == https_port;
+  return is_web_port(*given.host.port);
 }
 
 }  // namespace postern

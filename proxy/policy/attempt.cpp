@@ -1,8 +1,6 @@
-#include <algorithm>
-
 #include "proxy/core/text.hpp"
-#include "proxy/policy/method.hpp"
 #include "proxy/policy/policy.hpp"
+#include "proxy/policy/rule.hpp"
 #include "proxy/wire/content/method_override.hpp"
 #include "proxy/wire/http/websocket.hpp"
 

@@ -12,20 +12,18 @@ bool lists_method(const Rule& rule, std::string_view method) {
   return rule.methods.empty() || is_among(rule.methods, method);
 }
 
-bool could_list_method(const Rule& rule, std::string_view method) {
-  return rule.methods.empty() || std::ranges::any_of(rule.methods, [&](const std::string& listed) {
-           return equals_ignoring_case(listed, method);
-         });
-}
-
 bool allows_method(const Rule& rule, const Attempt& attempt) {
   if (attempt.websocket) return allows_websocket(rule);
   return lists_method(rule, attempt.method) && (!attempt.body || allows_body(rule));
 }
 
 bool catches_method(const Rule& rule, const Attempt& attempt) {
-  return could_list_method(rule, attempt.method) ||
-         ((attempt.websocket || attempt.body) && could_list_method(rule, "POST"));
+  const auto could_list = [&rule](std::string_view method) {
+    // Some origins take `delete` for DELETE.
+    const auto is_it = [method](const auto& one) { return equals_ignoring_case(one, method); };
+    return rule.methods.empty() || std::ranges::any_of(rule.methods, is_it);
+  };
+  return could_list(attempt.method) || ((attempt.websocket || attempt.body) && could_list("POST"));
 }
 
 bool answers_question(const Rule& answer, const Rule& proposal, std::string_view method) {
@@ -64,8 +62,7 @@ bool allows(const Rule& rule, const Attempt& attempt) {
 
 bool allows_destination(const Rule& rule, const Destination& destination) {
   const auto& [host, wildcard, port] = rule.host;
-  const bool web_port = destination.port == http_port || destination.port == https_port;
-  if (port ? *port != destination.port : !web_port) return false;
+  if (port ? *port != destination.port : !is_web_port(destination.port)) return false;
   if (!wildcard) return host == destination.host;
   if (host.name() == nullptr || destination.host.name() == nullptr) return false;
   const std::string& parent = host.name()->to_string();

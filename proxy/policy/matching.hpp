@@ -7,8 +7,6 @@
 namespace postern {
 
 bool lists_method(const Rule& rule, std::string_view method);
-// Some origins take `delete` for DELETE.
-bool could_list_method(const Rule& rule, std::string_view method);
 
 // As an allow rule must.
 bool allows_method(const Rule& rule, const Attempt& attempt);

@@ -28,13 +28,6 @@ bool has_one_reading(std::string_view text) {
   return true;
 }
 
-std::optional<char> escape_at(std::string_view text, std::size_t index) {
-  if (text[index] != '%' || index + 2 >= text.size()) return std::nullopt;
-  const auto byte = parse_integer<std::uint8_t>(text.substr(index + 1, 2), 16);
-  if (!byte) return std::nullopt;
-  return static_cast<char>(*byte);
-}
-
 void append_escape(std::string& text, char byte) {
   text += '%';
   text += to_hex({&byte, 1});

@@ -7,9 +7,8 @@
 #include "proxy/core/text.hpp"
 #include "proxy/policy/address_guard.hpp"
 #include "proxy/policy/matching.hpp"
-#include "proxy/policy/method.hpp"
 #include "proxy/policy/path.hpp"
-#include "proxy/policy/rule_index.hpp"
+#include "proxy/policy/rule.hpp"
 
 namespace postern {
 namespace {
@@ -18,7 +17,7 @@ constexpr std::size_t max_quoted_request_bytes = 200;
 
 // Whether a refusal may repeat this part of a request.
 bool may_be_quoted(std::string_view text) {
-  return text.size() <= max_quoted_request_bytes && !to_lower(text).contains("postern_placeholder");
+  return text.size() <= max_quoted_request_bytes && !mentions_placeholder(text);
 }
 
 // Joins the decisions about two things that one request does. One question asks about both.
@@ -38,40 +37,16 @@ void tighten(Decision& decision, Decision other) {
 
 }  // namespace
 
-class Policy::Index {
- public:
-  Index(PolicySettings given, const std::vector<CredentialScope>& enabled)
-      : settings(std::move(given)) {
-    for (const auto* scopes : {&enabled, &std::as_const(settings.guards)}) {
-      for (const auto& scope : *scopes) {
-        credential_hosts.insert(credential_hosts.end(), scope.hosts.begin(), scope.hosts.end());
-      }
-    }
-    rules.add(settings.deny, RuleList::deny);
-    rules.add(settings.ask, RuleList::ask);
-    rules.add(settings.allow, RuleList::allow);
-    rules.add(credential_hosts, RuleList::credential);
-    for (const auto* list : {&settings.deny, &settings.ask, &settings.allow}) {
-      for (const Rule& rule : *list) reads_content = reads_content || rule.actions;
-    }
-  }
-
-  PolicySettings settings;
-  std::vector<Rule> credential_hosts;
-  RuleIndex rules;
-  bool reads_content = false;
-};
-
 // The judging of one attempt.
 class Policy::Evaluation {
  public:
-  Evaluation(const Index& index, const Attempt& attempt, const Answers& answers, Consent consent)
-      : unlisted_(index.settings.unlisted),
+  Evaluation(const Policy& policy, const Attempt& attempt, const Answers& answers, Consent consent)
+      : unlisted_(policy.settings_.unlisted),
         attempt_(attempt),
         destination_(attempt.destination),
         answers_(answers),
         consent_(consent),
-        rules_(index.rules.find(attempt.destination.host)) {
+        rules_(policy.index_.find(attempt.destination.host)) {
     std::erase_if(rules_,
                   [&](const IndexedRule* entry) { return !entry->has_port(destination_.port); });
   }
@@ -479,12 +454,23 @@ class Policy::Evaluation {
 };
 
 Policy::Policy(PolicySettings settings, const std::vector<CredentialScope>& enabled)
-    : index_(std::make_unique<const Index>(std::move(settings), enabled)) {}
-
-Policy::~Policy() = default;
+    : settings_(std::move(settings)) {
+  for (const auto* scopes : {&enabled, &std::as_const(settings_.guards)}) {
+    for (const auto& scope : *scopes) {
+      credential_hosts_.insert(credential_hosts_.end(), scope.hosts.begin(), scope.hosts.end());
+    }
+  }
+  index_.add(settings_.deny, RuleList::deny);
+  index_.add(settings_.ask, RuleList::ask);
+  index_.add(settings_.allow, RuleList::allow);
+  index_.add(credential_hosts_, RuleList::credential);
+  for (const auto* list : {&settings_.deny, &settings_.ask, &settings_.allow}) {
+    for (const Rule& rule : *list) reads_content_ = reads_content_ || rule.actions;
+  }
+}
 
 Decision Policy::decide(const Attempt& attempt, const Answers& answers, Consent consent) const {
-  Evaluation evaluation(*index_, attempt, answers, consent);
+  Evaluation evaluation(*this, attempt, answers, consent);
   if (attempt.method.empty()) return evaluation.of_connection();
   auto decision = evaluation.of_request();
   if (attempt.method_overrides.size() > limits::method_overrides) {
@@ -494,7 +480,7 @@ Decision Policy::decide(const Attempt& attempt, const Answers& answers, Consent 
     Attempt overridden = attempt;
     overridden.method = method;
     overridden.websocket = false;
-    auto other = Evaluation(*index_, overridden, answers, consent).of_request();
+    auto other = Evaluation(*this, overridden, answers, consent).of_request();
     if (auto* refusal = std::get_if<Refusal>(&other)) {
       refusal->detail +=
           fmt::format(" (a header or parameter overrides its method with {})", method);
@@ -515,23 +501,19 @@ Decision Policy::decide(const Attempt& attempt, const Answers& answers, Consent 
 }
 
 std::optional<Language> Policy::language_to_read(const Attempt& attempt) const {
-  if (!index_->reads_content) return std::nullopt;
+  if (!reads_content_) return std::nullopt;
   const Answers none;
-  return Evaluation(*index_, attempt, none, Consent::none).language_to_read();
+  return Evaluation(*this, attempt, none, Consent::none).language_to_read();
 }
 
 bool Policy::tells_methods_apart(const Destination& destination) const {
   bool listed = false;
-  for (const auto* entry : index_->rules.find(destination.host)) {
+  for (const auto* entry : index_.find(destination.host)) {
     if (!entry->has_port(destination.port)) continue;
     if (entry->list == RuleList::ask || !entry->rule->methods.empty()) return true;
     listed = listed || entry->list == RuleList::allow;
   }
   return !listed;
-}
-
-const PolicySettings& Policy::settings() const {
-  return index_->settings;
 }
 
 }  // namespace postern

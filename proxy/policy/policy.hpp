@@ -6,6 +6,7 @@
 
 #include "proxy/policy/answers.hpp"
 #include "proxy/policy/grant.hpp"
+#include "proxy/policy/rule_index.hpp"
 #include "proxy/policy/settings.hpp"
 #include "proxy/wire/http/message.hpp"
 
@@ -45,7 +46,8 @@ class Policy {
  public:
   // The hosts of the enabled credentials, and of the guards, are always inspected.
   Policy(PolicySettings settings, const std::vector<CredentialScope>& enabled);
-  ~Policy();
+  Policy(const Policy&) = delete;
+  Policy& operator=(const Policy&) = delete;
 
   // A connection gets `Inspect`, a refusal when no request on it could pass, or for a `tls` or
   // `tcp` rule a grant or a question. A request never gets `Inspect`.
@@ -59,12 +61,15 @@ class Policy {
   // False if every method gets the same decision there, whatever has been answered.
   bool tells_methods_apart(const Destination& destination) const;
 
-  const PolicySettings& settings() const;
+  const PolicySettings& settings() const { return settings_; }
 
  private:
-  class Index;
   class Evaluation;
-  std::unique_ptr<const Index> index_;
+
+  PolicySettings settings_;
+  std::vector<Rule> credential_hosts_;
+  RuleIndex index_;  // points into those two
+  bool reads_content_ = false;
 };
 
 // Whether the rule covers the attempt as an allow rule would: ports 80 and 443 unless it names one,

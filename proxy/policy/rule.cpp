@@ -96,15 +96,25 @@ bool allows_body(const Rule& rule) {
   return rule.body.value_or(rule.actions || rule.methods.empty() || names_an_upload(rule));
 }
 
+bool is_listable_method(std::string_view method) {
+  return !method.empty() && method != "ANY" && method != "ALL" &&
+         std::ranges::all_of(method, [](char c) {
+           return (c >= 'A' && c <= 'Z') || is_digit(c) || c == '-' || c == '_';
+         });
+}
+
+bool is_reading_method(std::string_view method) {
+  return equals_ignoring_case(method, "GET") || equals_ignoring_case(method, "HEAD") ||
+         equals_ignoring_case(method, "OPTIONS");
+}
+
 std::string_view name_of(Protocol protocol) {
   return protocol_names.at(static_cast<std::size_t>(protocol));
 }
 
 HostPattern pattern_for(const Destination& destination) {
   HostPattern pattern{destination.host};
-  if (destination.port != http_port && destination.port != https_port) {
-    pattern.port = destination.port;
-  }
+  if (!is_web_port(destination.port)) pattern.port = destination.port;
   return pattern;
 }
 

@@ -19,6 +19,10 @@ struct HostPattern {
 
   static Result<HostPattern> parse(std::string_view text);
   std::string to_string() const;
+  // As an allow rule has them.
+  std::vector<std::uint16_t> allowed_ports() const {
+    return port ? std::vector{*port} : std::vector{http_port, https_port};
+  }
   bool operator==(const HostPattern&) const = default;
 };
 
@@ -53,6 +57,12 @@ bool is_request_rule(const Rule& rule);
 bool allows_websocket(const Rule& rule);
 // The same for a body on a method that only reads.
 bool allows_body(const Rule& rule);
+
+// Whether a rule can list this method. `*`, `ANY` and `GET|POST` are legal in HTTP, but whoever
+// writes them in a rule means something else.
+bool is_listable_method(std::string_view method);
+// Whether it only reads, so that a body means nothing to it.
+bool is_reading_method(std::string_view method);
 
 std::string_view name_of(Protocol protocol);
 

@@ -13,7 +13,7 @@ std::string_view index_key_of(const Host& host) {
 
 bool IndexedRule::has_port(std::uint16_t port) const {
   if (rule->host.port) return port == *rule->host.port;
-  return list == RuleList::ask || list == RuleList::deny || port == http_port || port == https_port;
+  return list == RuleList::ask || list == RuleList::deny || is_web_port(port);
 }
 
 void RuleIndex::add(const std::vector<Rule>& rules, RuleList list) {

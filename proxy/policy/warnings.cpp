@@ -14,11 +14,6 @@ namespace {
 
 constexpr std::size_t max_policy_warnings = 20;
 
-std::vector<std::uint16_t> allowed_ports(const Rule& rule) {
-  if (rule.host.port) return {*rule.host.port};
-  return {http_port, https_port};
-}
-
 bool includes_pattern(std::string_view broad, std::string_view narrow) {
   return broad == narrow ||
          (broad.ends_with("**") && narrow.starts_with(broad.substr(0, broad.size() - 2)));
@@ -57,7 +52,7 @@ bool passes_posts_unread(const Rule& plain, const Rule& narrow) {
 
 std::optional<std::string> conflict_between(const Rule& allow, const IndexedRule& other) {
   const Rule& rule = *other.rule;
-  const auto ports = allowed_ports(allow);
+  const auto ports = allow.host.allowed_ports();
   const auto has_port = [&](std::uint16_t port) { return other.has_port(port); };
   if (&rule == &allow || std::ranges::none_of(ports, has_port)) return std::nullopt;
   // Presets build on each other, and their rules are not the user's to mend.

@@ -1,6 +1,7 @@
 #include "proxy/session/name_table.hpp"
 
 #include "proxy/core/crypto.hpp"
+#include "proxy/wire/byte_reader.hpp"
 
 namespace postern {
 namespace {
@@ -21,10 +22,7 @@ IpAddress NameTable::shared_address() {
 }
 
 std::optional<NameTable::Entry> NameTable::enter(const Hostname& name, std::size_t room) {
-  std::uint32_t offset = 0;
-  for (const char byte : sha256(name.to_string()).substr(0, sizeof offset)) {
-    offset = offset << 8U | static_cast<unsigned char>(byte);
-  }
+  std::uint32_t offset = ByteReader(sha256(name.to_string())).number(4);
   for (offset %= synthetic_count;; offset = (offset + 1) % synthetic_count) {
     const auto address = IpAddress::from_v4(first_synthetic + offset);
     const auto* holder = find(address);

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "proxy/core/reason.hpp"
-#include "proxy/io/loop.hpp"
+#include "proxy/core/time.hpp"
 
 namespace postern {
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -47,7 +48,7 @@ std::vector<IpAddress> ResolverFiles::addresses_of(std::string_view name) const 
     const auto line =
         std::string_view(hosts).substr(line_before == std::string::npos ? 0 : line_before + 1);
     const auto address = IpAddress::parse(line.substr(0, line.find(' ')));
-    if (address && std::ranges::count(addresses, *address) == 0) addresses.push_back(*address);
+    if (address) add_once(addresses, *address);
   }
   return addresses;
 }

@@ -12,6 +12,10 @@ namespace postern {
 inline constexpr std::uint16_t http_port = 80;
 inline constexpr std::uint16_t https_port = 443;
 
+constexpr bool is_web_port(std::uint16_t port) {
+  return port == http_port || port == https_port;
+}
+
 class Host {
  public:
   explicit Host(Hostname name) : value_(std::move(name)) {}

@@ -1,10 +1,9 @@
-#include "proxy/flow/site/policy_pages.hpp"
-
 #include <algorithm>
 
 #include "proxy/core/limits.hpp"
 #include "proxy/core/names/url.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/flow/site/pages.hpp"
 #include "proxy/net/http/http1_io.hpp"
 #include "proxy/session/stated_reason.hpp"
 
@@ -36,7 +35,7 @@ Result<HostWish> parse_host_wish(const UrlQuery& form) {
   if (reason.size() > stated_reason_bytes) {
     return fail("the reason is over {} bytes", stated_reason_bytes);
   }
-  if (to_lower(host + reason).contains("postern_placeholder")) {
+  if (mentions_placeholder(host + reason)) {
     return fail("a question must not hold a credential's placeholder");
   }
   auto authority = Authority::parse(host);

@@ -1,11 +1,8 @@
-#include "proxy/flow/site/setup_pages.hpp"
-
-#include "proxy/core/shell.hpp"
+#include "proxy/core/text.hpp"
+#include "proxy/flow/site/pages.hpp"
 
 namespace postern {
 namespace {
-
-using SetupRenderer = OwnReply (*)(const SandboxSetup&, const SandboxSetup::Variables&);
 
 std::string as_shell_exports(const SandboxSetup::Variables& variables) {
   std::string text;
@@ -14,6 +11,8 @@ std::string as_shell_exports(const SandboxSetup::Variables& variables) {
   }
   return text;
 }
+
+}  // namespace
 
 OwnReply render_ca(const SandboxSetup& setup, const SandboxSetup::Variables& /*asked*/) {
   return {setup.ca_pem, "application/x-pem-file"};
@@ -58,7 +57,7 @@ fi
   return {fmt::format(script, guest_trust_directory, shell_word(setup.ca_pem), exports)};
 }
 
-Task<OwnReply> setup_page(InternalRequest request, SetupRenderer render) {
+Task<OwnReply> render_setup(InternalRequest request, SetupRenderer* render) {
   LiveSession& live = request.connection.live();
   auto setup = co_await live.setup.get(live.session);
   OwnReply reply{.status = 503};
@@ -71,28 +70,6 @@ Task<OwnReply> setup_page(InternalRequest request, SetupRenderer render) {
     reply.body = setup.error().message + "\n";
   }
   co_return reply;
-}
-
-}  // namespace
-
-Task<OwnReply> ca_certificate_page(InternalRequest request) {
-  return setup_page(request, render_ca);
-}
-
-Task<OwnReply> shell_env_page(InternalRequest request) {
-  return setup_page(request, render_exports);
-}
-
-Task<OwnReply> json_env_page(InternalRequest request) {
-  return setup_page(request, render_object);
-}
-
-Task<OwnReply> list_env_page(InternalRequest request) {
-  return setup_page(request, render_list);
-}
-
-Task<OwnReply> setup_script_page(InternalRequest request) {
-  return setup_page(request, render_script);
 }
 
 }  // namespace postern

@@ -5,8 +5,8 @@
 #include "proxy/core/names/url.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/flow/denial.hpp"
-#include "proxy/flow/site/policy_pages.hpp"
-#include "proxy/flow/site/setup_pages.hpp"
+#include "proxy/flow/peek.hpp"
+#include "proxy/flow/site/pages.hpp"
 
 namespace postern {
 namespace {
@@ -22,12 +22,14 @@ Task<OwnReply> internal_index_page(InternalRequest request);
 
 constexpr std::array internal_pages{
     InternalPage{"GET", "/", "This list", internal_index_page},
-    InternalPage{"GET", "/ca.pem", "The certificate to trust for HTTPS", ca_certificate_page},
-    InternalPage{"GET", "/env", "Credentials' placeholders, as shell exports", shell_env_page},
-    InternalPage{"GET", "/env.json", "The same, as a JSON object", json_env_page},
-    InternalPage{"GET", "/env.list", "The same, as unquoted NAME=VALUE lines", list_env_page},
+    InternalPage{"GET", "/ca.pem", "The certificate to trust for HTTPS", setup_page<render_ca>},
+    InternalPage{"GET", "/env", "Credentials' placeholders, as shell exports",
+                 setup_page<render_exports>},
+    InternalPage{"GET", "/env.json", "The same, as a JSON object", setup_page<render_object>},
+    InternalPage{"GET", "/env.list", "The same, as unquoted NAME=VALUE lines",
+                 setup_page<render_list>},
     InternalPage{"GET", "/setup.sh", "For `eval`: saves the certificate and sets the variables",
-                 setup_script_page},
+                 setup_page<render_script>},
     InternalPage{"GET", "/rules", "What this sandbox may reach", rules_page},
     InternalPage{"GET", "/denials", "What it was refused lately, and why", denials_page},
     InternalPage{"POST", "/ask", "Asks a person for a host: host=NAME&reason=TEXT", ask_page},
@@ -45,7 +47,7 @@ Task<OwnReply> internal_index_page(InternalRequest /*request*/) {
 
 bool is_internal_site(const Destination& destination) {
   const auto* name = destination.host.name();
-  return name != nullptr && name->to_string() == internal_site_name;
+  return name != nullptr && name->to_string() == "postern.internal";
 }
 
 bool InternalRequest::has_parameter(std::string_view name) const {

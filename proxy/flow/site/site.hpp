@@ -7,8 +7,6 @@
 
 namespace postern {
 
-inline constexpr std::string_view internal_site_name = "postern.internal";
-
 bool is_internal_site(const Destination& destination);
 
 // What a page is given. The pages are listed in site.cpp.

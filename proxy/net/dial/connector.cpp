@@ -1,5 +1,8 @@
 #include "proxy/net/dial/connector.hpp"
 
+#include <ifaddrs.h>
+
+#include "proxy/core/c_ptr.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/io/sockets.hpp"
 
@@ -63,6 +66,18 @@ Task<Result<Connected>> connect_any(std::vector<IpAddress> addresses, std::uint1
       co_await within(limits::connect_time, attempts.run(alternate_families(addresses), port));
   if (!connected) co_return fail("no address answered in {} s", limits::connect_time.count());
   co_return std::move(*connected);
+}
+
+Result<std::vector<IpAddress>> list_host_addresses() {
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) return fail_errno("this host's own addresses can't be listed");
+  const CPtr<ifaddrs, ::freeifaddrs> interfaces(first);
+  std::vector<IpAddress> addresses;
+  for (const auto* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    const auto own = entry->ifa_addr != nullptr ? endpoint_of(entry->ifa_addr) : std::nullopt;
+    if (own) addresses.push_back(own->address);
+  }
+  return addresses;
 }
 
 }  // namespace postern

@@ -17,4 +17,7 @@ struct Connected {
 // `limits::connect_time`. It checks nothing: a sandbox's traffic goes through `Dialer`.
 Task<Result<Connected>> connect_any(std::vector<IpAddress> addresses, std::uint16_t port);
 
+// Of this machine's interfaces.
+Result<std::vector<IpAddress>> list_host_addresses();
+
 }  // namespace postern

@@ -1,11 +1,9 @@
 #include "proxy/net/dial/dialer.hpp"
 
-#include <ifaddrs.h>
-
 #include <algorithm>
 
-#include "proxy/core/c_ptr.hpp"
 #include "proxy/core/limits.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/io/sockets.hpp"
 #include "proxy/net/dial/connector.hpp"
 #include "proxy/net/dial/uplink.hpp"
@@ -31,17 +29,9 @@ void Dialer::change_own_sockets(const std::vector<Endpoint>& added,
 Verdict<> Dialer::refresh_host_addresses() {
   const auto now = Clock::now();
   if (now < host_addresses_expire_) return {};
-  ifaddrs* first = nullptr;
-  if (::getifaddrs(&first) != 0) {
-    return refuse(Reason::connect_failed, "{}",
-                  fail_errno("this host's own addresses can't be listed").error().message);
-  }
-  const CPtr<ifaddrs, ::freeifaddrs> interfaces(first);
-  host_addresses_.clear();
-  for (const auto* entry = first; entry != nullptr; entry = entry->ifa_next) {
-    const auto own = entry->ifa_addr != nullptr ? endpoint_of(entry->ifa_addr) : std::nullopt;
-    if (own) host_addresses_.push_back(own->address);
-  }
+  auto listed = list_host_addresses();
+  if (!listed) return refuse(Reason::connect_failed, "{}", listed.error().message);
+  host_addresses_ = std::move(*listed);
   host_addresses_expire_ = now + std::chrono::seconds(1);
   return {};
 }
@@ -62,9 +52,8 @@ Verdict<> Dialer::check(const Grant& grant, const Peer& peer) {
 
 bool Dialer::reaches_all_of(const Grant& grant, const Reach& earlier) const {
   const auto has_all = [](const std::vector<Cidr>& ranges, const std::vector<Cidr>& wanted) {
-    return ranges == wanted || std::ranges::all_of(wanted, [&ranges](const Cidr& range) {
-             return std::ranges::find(ranges, range) != ranges.end();
-           });
+    const auto is_there = [&ranges](const Cidr& range) { return is_among(ranges, range); };
+    return ranges == wanted || std::ranges::all_of(wanted, is_there);
   };
   const NetworkSettings& before = earlier.dialer->settings_;
   return has_all(grant.addresses(), earlier.granted) &&

@@ -9,6 +9,7 @@
 #include "proxy/core/c_ptr.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/limits.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/io/sockets.hpp"
 
@@ -29,10 +30,7 @@ struct Lookup {
 Result<Addresses> addresses_in(const ares_addrinfo* answer) {
   Addresses addresses;
   for (const auto* node = answer->nodes; node != nullptr; node = node->ai_next) {
-    const auto endpoint = endpoint_of(node->ai_addr);
-    if (endpoint && std::ranges::count(addresses, endpoint->address) == 0) {
-      addresses.push_back(endpoint->address);
-    }
+    if (const auto endpoint = endpoint_of(node->ai_addr)) add_once(addresses, endpoint->address);
   }
   if (addresses.empty()) return fail("it has no address");
   return addresses;

@@ -2,9 +2,9 @@
 
 namespace postern {
 
-// Gives the data of a `data` event, and nothing for the others.
+// Stops at the parser's next event, so it also serves to read up to the end of the head.
 template <class Head>
-Task<Verdict<std::string_view>> Http1Reader<Head>::next_event() {
+Task<Verdict<std::string_view>> Http1Reader<Head>::read_body() {
   while (true) {
     auto step = parser_.next(stream_.input().view());
     if (!step) co_return pass(step);
@@ -33,17 +33,12 @@ Task<Verdict<std::string_view>> Http1Reader<Head>::next_event() {
 
 template <class Head>
 Task<Verdict<Head>> Http1Reader<Head>::read_head() {
-  auto event = co_await next_event();
+  auto event = co_await read_body();
   if (!event) co_return pass(event);
   Head head = parser_.take_head();
   finished_ = !head.framing.has_body();
   if (finished_) stream_.shrink();
   co_return head;
-}
-
-template <class Head>
-Task<Verdict<std::string_view>> Http1Reader<Head>::read_body() {
-  return next_event();
 }
 
 template class Http1Reader<RequestHead>;

@@ -30,8 +30,6 @@ class Http1Reader {
   Http1Failure failure() const { return failure_; }
 
  private:
-  Task<Verdict<std::string_view>> next_event();
-
   Stream& stream_;
   Http1Parser<Head> parser_;
   bool finished_ = false;

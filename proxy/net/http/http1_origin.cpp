@@ -36,13 +36,10 @@ Http1OriginExchange::~Http1OriginExchange() {
 void Http1OriginExchange::send_head(const RequestHead& head) {
   method_ = head.method;
   request_framing_ = head.framing;
-  std::string text;
-  if (connection_.proxy_authorization) {
-    write_head(addressed_to_parent(head, *connection_.proxy_authorization), text);
-  } else {
-    write_head(head, text);
+  if (const auto& login = connection_.proxy_authorization) {
+    return write_http1_head(*connection_.stream, addressed_to_parent(head, *login));
   }
-  connection_.stream->send(text);
+  write_http1_head(*connection_.stream, head);
 }
 
 void Http1OriginExchange::write_body(std::string_view piece) {

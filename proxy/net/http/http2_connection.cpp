@@ -22,6 +22,11 @@ bool ends_stream(const nghttp2_frame& frame) {
          (frame.hd.flags & NGHTTP2_FLAG_END_STREAM) != 0;
 }
 
+std::unique_ptr<Refusal> broken_rules(std::string_view cause) {
+  return std::make_unique<Refusal>(
+      refuse(Reason::bad_request, "the rules of HTTP/2 were broken ({})", cause).error());
+}
+
 CPtr<nghttp2_option, nghttp2_option_del> session_options(Http2Connection::Role role) {
   nghttp2_option* options = nullptr;
   ensure(nghttp2_option_new(&options) == 0, "there is memory for HTTP/2");
@@ -58,10 +63,7 @@ struct Http2Connection::Callbacks {
   static int frame_sent(nghttp2_session*, const nghttp2_frame* frame, void* self) {
     Http2Connection& connection = of(self);
     if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR) {
-      connection.failure_ = std::make_unique<Refusal>(
-          refuse(Reason::bad_request, "the rules of HTTP/2 were broken ({})",
-                 nghttp2_http2_strerror(frame->goaway.error_code))
-              .error());
+      connection.failure_ = broken_rules(nghttp2_http2_strerror(frame->goaway.error_code));
     }
     if (frame->hd.type != NGHTTP2_HEADERS && !ends_stream(*frame)) return 0;
     if (Http2Stream* stream = connection.find(frame->hd.stream_id)) {
@@ -222,10 +224,7 @@ bool Http2Connection::digest() {
     flusher_.schedule();
     return true;
   } else if (!failure_) {
-    failure_ = std::make_unique<Refusal>(refuse(Reason::bad_request,
-                                                "the rules of HTTP/2 were broken ({})",
-                                                nghttp2_strerror(static_cast<int>(used)))
-                                             .error());
+    failure_ = broken_rules(nghttp2_strerror(static_cast<int>(used)));
   }
   end(NGHTTP2_PROTOCOL_ERROR);
   return false;

@@ -6,9 +6,9 @@
 #include "proxy/core/names/url.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/net/dial/connector.hpp"
-#include "proxy/net/dial/public_address.hpp"
 #include "proxy/net/dial/uplink.hpp"
 #include "proxy/net/http/http1_io.hpp"
+#include "proxy/policy/address_guard.hpp"
 
 namespace postern {
 namespace {
@@ -32,6 +32,22 @@ Result<std::string> write_call(const HttpCall& call) {
   std::string bytes;
   write_head(head, bytes);
   return bytes.append(call.body);
+}
+
+Result<> check_all_public(const std::vector<IpAddress>& addresses,
+                          const std::vector<Cidr>& closed_ranges) {
+  for (const IpAddress& address : addresses) {
+    if (const auto kind = non_public_kind(address)) {
+      return fail("it has {}, and only a public one may be reached", *kind);
+    }
+    if (leads_into(closed_ranges, address)) return fail("it has an address in `network.closed`");
+  }
+  auto own = list_host_addresses();
+  if (!own) return pass(own);
+  if (std::ranges::find_first_of(addresses, *own) != addresses.end()) {
+    return fail("it has an address of Postern's host, which may not be reached");
+  }
+  return {};
 }
 
 // The reader's own words for a malformed reply may quote it.

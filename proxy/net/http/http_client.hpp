@@ -39,8 +39,8 @@ struct HttpReply {
 };
 
 // Each call has a connection of its own, tunnelled through any parent proxy, and redirects are not
-// followed. It belongs to one thread,
-// costs nothing until the first call, and must outlive its calls.
+// followed. It belongs to one thread, costs nothing until the first call, and must outlive its
+// calls.
 class HttpClient {
  public:
   enum class Reach { anywhere, public_addresses };

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "proxy/core/limits.hpp"
-#include "proxy/net/http/http1_origin.hpp"
 #include "proxy/net/http/http2_origin.hpp"
 
 namespace postern {
@@ -72,9 +71,7 @@ Task<OriginPool::Opened> OriginPool::open(std::shared_ptr<Dialer> dialer, const 
       continue;
     }
     if (auto idle = take_idle(*dialer, grant, security)) {
-      co_return std::make_unique<Http1OriginExchange>(
-          std::move(*idle), Http1OriginExchange::History::reused,
-          [this](Dialled connection) { keep(std::move(connection)); });
+      co_return http1_exchange(std::move(*idle), History::reused);
     }
     // With TLS it costs nothing to see whether the origin has learnt HTTP/2 since.
     if (wants_http2 && security == Security::verified) {
@@ -123,7 +120,7 @@ Task<OriginPool::Opened> OriginPool::dial_http1(Dialer& dialer, const LoggedGran
                                               : dialer.dial_verified(grant, Alpn::http1);
   auto dialled = co_await dialling;
   if (!dialled) co_return pass(dialled);
-  co_return fresh_http1(std::move(*dialled));
+  co_return http1_exchange(std::move(*dialled), History::fresh);
 }
 
 // Under TLS the origin chooses the version. Without, it is greeted in HTTP/2 before any request,
@@ -136,7 +133,7 @@ Task<OriginPool::Opened> OriginPool::dial_http2(Dialer& dialer, const LoggedGran
   if (!dialled) co_return pass(dialled);
   if (!plain && !dialled->speaks_http2) {
     note_only_version(grant, security, HttpVersion::http11);
-    co_return fresh_http1(std::move(*dialled));
+    co_return http1_exchange(std::move(*dialled), History::fresh);
   }
   if (!make_room_to_share()) {
     co_return refuse(Reason::limit_exceeded, "this session is using {} HTTP/2 origin connections",
@@ -186,10 +183,9 @@ void OriginPool::note_only_version(const Grant& grant, Security security,
   known_.push_back({{grant.destination(), security}, *version});
 }
 
-std::unique_ptr<OriginExchange> OriginPool::fresh_http1(Dialled dialled) {
+std::unique_ptr<OriginExchange> OriginPool::http1_exchange(Dialled dialled, History history) {
   return std::make_unique<Http1OriginExchange>(
-      std::move(dialled), Http1OriginExchange::History::fresh,
-      [this](Dialled connection) { keep(std::move(connection)); });
+      std::move(dialled), history, [this](Dialled connection) { keep(std::move(connection)); });
 }
 
 std::unique_ptr<OriginExchange> OriginPool::share(Dialer& dialer, const Grant& grant,

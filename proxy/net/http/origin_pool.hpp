@@ -5,6 +5,7 @@
 
 #include "proxy/net/dial/dialer.hpp"
 #include "proxy/net/http/exchange.hpp"
+#include "proxy/net/http/http1_origin.hpp"
 
 namespace postern {
 
@@ -46,6 +47,7 @@ class OriginPool {
     HttpVersion version;
   };
   class Dial;
+  using History = Http1OriginExchange::History;
   using Shared = std::list<std::shared_ptr<Http2Origin>>;
 
   Task<Opened> dial_or_wait(Dialer& dialer, const LoggedGrant& grant, Security security);
@@ -56,7 +58,7 @@ class OriginPool {
   std::optional<HttpVersion> only_version(const Grant& grant, Security security) const;
   void note_only_version(const Grant& grant, Security security, std::optional<HttpVersion> version);
 
-  std::unique_ptr<OriginExchange> fresh_http1(Dialled dialled);
+  std::unique_ptr<OriginExchange> http1_exchange(Dialled dialled, History history);
   std::unique_ptr<OriginExchange> share(Dialer& dialer, const Grant& grant, Security security);
   std::optional<Dialled> take_idle(Dialer& dialer, const Grant& grant, Security security);
   void keep(Dialled connection);

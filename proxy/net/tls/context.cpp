@@ -8,13 +8,9 @@
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/ensure.hpp"
 #include "proxy/core/files.hpp"
-#include "proxy/net/tls/roots.hpp"
 
 namespace postern {
 namespace {
-
-using ContextPtr = CPtr<SSL_CTX, SSL_CTX_free>;
-using CertificatePtr = CPtr<X509, X509_free>;
 
 const unsigned char* as_octets(std::string_view text) {
   return reinterpret_cast<const unsigned char*>(text.data());
@@ -27,8 +23,8 @@ const std::string_view& protocol_list(Alpn alpn) {
   return alpn == Alpn::http1 ? http1 : either;
 }
 
-ContextPtr make_tls_context(const SSL_METHOD* method) {
-  ContextPtr context(SSL_CTX_new(method));
+SslContextPtr make_tls_context(const SSL_METHOD* method) {
+  SslContextPtr context(SSL_CTX_new(method));
   ensure(context != nullptr, "OpenSSL can be set up");
   SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
   SSL_CTX_set_options(context.get(), SSL_OP_NO_RENEGOTIATION | SSL_OP_CIPHER_SERVER_PREFERENCE);
@@ -80,33 +76,19 @@ Result<std::string> read_system_roots(const std::vector<std::string>& files) {
   return pem;
 }
 
-class ClientTls::State {
- public:
-  explicit State(std::string roots_pem) : roots_(std::move(roots_pem)) {}
-
-  SSL_CTX* context() {
-    if (!context_) {
-      context_ = make_tls_context(TLS_client_method());
-      SSL_CTX_set_verify(context_.get(), SSL_VERIFY_PEER, nullptr);
-      SSL_CTX_set_cert_verify_callback(context_.get(), verify_with_roots, &roots_);
-      X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context_.get()), X509_V_FLAG_PARTIAL_CHAIN);
-    }
-    return context_.get();
+SSL_CTX* ClientTls::context() {
+  if (!context_) {
+    context_ = make_tls_context(TLS_client_method());
+    SSL_CTX_set_verify(context_.get(), SSL_VERIFY_PEER, nullptr);
+    SSL_CTX_set_cert_verify_callback(context_.get(), verify_with_roots, &roots_);
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context_.get()), X509_V_FLAG_PARTIAL_CHAIN);
   }
-
- private:
-  Roots roots_;
-  ContextPtr context_;
-};
-
-ClientTls::ClientTls(std::string roots_pem)
-    : state_(std::make_unique<State>(std::move(roots_pem))) {}
-
-ClientTls::~ClientTls() = default;
+  return context_.get();
+}
 
 Task<Result<std::unique_ptr<TlsStream>>> ClientTls::connect(std::unique_ptr<Stream> lower,
                                                             Host host, Alpn offer) {
-  SslPtr ssl(SSL_new(state_->context()));
+  SslPtr ssl(SSL_new(context()));
   auto protocols = protocol_list(offer);
   protocols.remove_suffix(std::string_view("\x08http/1.0").size());
   if (!ssl || !expect_host(ssl.get(), host) ||
@@ -122,27 +104,17 @@ Task<Result<std::unique_ptr<TlsStream>>> ClientTls::connect(std::unique_ptr<Stre
   co_return std::move(stream);
 }
 
-class CertificateChain {
- public:
-  std::vector<CertificatePtr> certificates;
-};
-
-struct ServerTls::State {
-  ContextPtr context = make_tls_context(TLS_server_method());
-  CPtr<EVP_PKEY, EVP_PKEY_free> key{EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256")};
-};
-
-ServerTls::ServerTls() : state_(std::make_unique<State>()) {
-  ensure(state_->key != nullptr, "OpenSSL can make a key");
-  SSL_CTX_set_num_tickets(state_->context.get(), 1);
-  SSL_CTX_set_alpn_select_cb(state_->context.get(), select_protocol, nullptr);
+ServerTls::ServerTls()
+    : context_(make_tls_context(TLS_server_method())),
+      key_(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256")) {
+  ensure(key_ != nullptr, "OpenSSL can make a key");
+  SSL_CTX_set_num_tickets(context_.get(), 1);
+  SSL_CTX_set_alpn_select_cb(context_.get(), select_protocol, nullptr);
 }
-
-ServerTls::~ServerTls() = default;
 
 std::string ServerTls::public_key_pem() const {
   const CPtr<BIO, BIO_free> out(BIO_new(BIO_s_mem()));
-  ensure(PEM_write_bio_PUBKEY(out.get(), state_->key.get()) == 1, "a public key can be written");
+  ensure(PEM_write_bio_PUBKEY(out.get(), key_.get()) == 1, "a public key can be written");
   char* text = nullptr;
   const auto length = BIO_get_mem_data(out.get(), &text);
   return {text, static_cast<std::size_t>(length)};
@@ -152,22 +124,22 @@ Result<std::shared_ptr<const CertificateChain>> ServerTls::parse_chain(std::stri
   const CPtr<BIO, BIO_free> in(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())));
   auto chain = std::make_shared<CertificateChain>();
   while (X509* certificate = PEM_read_bio_X509(in.get(), nullptr, nullptr, nullptr)) {
-    chain->certificates.emplace_back(certificate);
+    chain->emplace_back(certificate);
   }
   ERR_clear_error();
-  if (chain->certificates.empty()) return fail("the leaf certificate can't be read");
+  if (chain->empty()) return fail("the leaf certificate can't be read");
   return chain;
 }
 
 std::unique_ptr<TlsStream> ServerTls::accept(std::unique_ptr<Stream> lower,
                                              const CertificateChain& chain, std::string_view scope,
                                              Alpn accepted) {
-  SslPtr ssl(SSL_new(state_->context.get()));
+  SslPtr ssl(SSL_new(context_.get()));
   ensure(ssl != nullptr, "there is memory for TLS");
   // If one of these fails there is no certificate, and the handshake says so.
-  SSL_use_cert_and_key(ssl.get(), chain.certificates.front().get(), state_->key.get(), nullptr, 1);
-  for (std::size_t at = 1; at < chain.certificates.size(); ++at) {
-    SSL_add1_chain_cert(ssl.get(), chain.certificates[at].get());
+  SSL_use_cert_and_key(ssl.get(), chain.front().get(), key_.get(), nullptr, 1);
+  for (std::size_t at = 1; at < chain.size(); ++at) {
+    SSL_add1_chain_cert(ssl.get(), chain[at].get());
   }
   const std::string digest = sha256(scope);
   SSL_set_session_id_context(ssl.get(), as_octets(digest), static_cast<unsigned>(digest.size()));

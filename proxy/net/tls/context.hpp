@@ -4,9 +4,12 @@
 #include <vector>
 
 #include "proxy/core/names/destination.hpp"
+#include "proxy/net/tls/roots.hpp"
 #include "proxy/net/tls/stream.hpp"
 
 namespace postern {
+
+using SslContextPtr = CPtr<SSL_CTX, SSL_CTX_free>;
 
 // The protocols that one side offers or accepts.
 enum class Alpn { http1, http1_or_http2 };
@@ -17,26 +20,28 @@ Result<std::string> read_system_roots(const std::vector<std::string>& files);
 // Toward origins.
 class ClientTls {
  public:
-  explicit ClientTls(std::string roots_pem);
-  ~ClientTls();
+  explicit ClientTls(std::string roots_pem) : roots_(std::move(roots_pem)) {}
+  ClientTls(const ClientTls&) = delete;
+  ClientTls& operator=(const ClientTls&) = delete;
 
   // Succeeds only if the peer's certificate is valid for `host`. Has no time limit of its own.
   Task<Result<std::unique_ptr<TlsStream>>> connect(std::unique_ptr<Stream> lower, Host host,
                                                    Alpn offer);
 
  private:
-  class State;
-  std::unique_ptr<State> state_;
+  SSL_CTX* context();
+
+  Roots roots_;
+  SslContextPtr context_;  // made at the first connection, and points to `roots_`
 };
 
 // A leaf for the key of a `ServerTls`, with its intermediates.
-class CertificateChain;
+using CertificateChain = std::vector<CPtr<X509, X509_free>>;
 
 // Toward sandboxes. All leaves share one key, which never leaves this object.
 class ServerTls {
  public:
   ServerTls();
-  ~ServerTls();
 
   std::string public_key_pem() const;
   static Result<std::shared_ptr<const CertificateChain>> parse_chain(std::string_view pem);
@@ -46,8 +51,8 @@ class ServerTls {
                                     std::string_view scope, Alpn accepted);
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  SslContextPtr context_;
+  CPtr<EVP_PKEY, EVP_PKEY_free> key_;
 };
 
 }  // namespace postern

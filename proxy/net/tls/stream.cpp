@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include <openssl/err.h>
-#include <openssl/ssl.h>
 
 #include "proxy/core/ensure.hpp"
 #include "proxy/core/limits.hpp"
@@ -46,10 +45,6 @@ const BIO_METHOD* stream_bio_method() {
 }
 
 }  // namespace
-
-void SslDeleter::operator()(SSL* ssl) const {
-  SSL_free(ssl);
-}
 
 TlsStream::TlsStream(std::unique_ptr<Stream> lower, SslPtr ssl)
     : lower_(std::move(lower)), ssl_(std::move(ssl)) {

@@ -2,16 +2,14 @@
 
 #include <memory>
 
-#include <openssl/types.h>
+#include <openssl/ssl.h>
 
+#include "proxy/core/c_ptr.hpp"
 #include "proxy/io/stream.hpp"
 
 namespace postern {
 
-struct SslDeleter {
-  void operator()(SSL* ssl) const;
-};
-using SslPtr = std::unique_ptr<SSL, SslDeleter>;
+using SslPtr = CPtr<SSL, SSL_free>;
 
 // TLS over another stream, starting with whatever that has already received.
 class TlsStream final : public Stream {

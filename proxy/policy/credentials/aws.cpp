@@ -13,12 +13,8 @@ namespace {
 
 constexpr std::string_view payload_field = "X-Amz-Content-SHA256";
 
-std::optional<sigv4::Authorization> aws_authorization_of(const RequestHead& request) {
-  return sigv4::Authorization::parse(request.fields.find("Authorization").value_or(""));
-}
-
 bool is_for_sts(const RequestHead& request) {
-  const auto authorization = aws_authorization_of(request);
+  const auto authorization = sigv4::Authorization::of(request);
   return authorization && authorization->intent.service == "sts";
 }
 
@@ -44,7 +40,7 @@ bool asks_only_for_identity(std::string_view form) {
 
 Verdict<> check_aws_request(const SessionCredential& credential, const RequestHead& request) {
   const CredentialScope& scope = credential.scope;
-  const auto signed_as = aws_authorization_of(request);
+  const auto signed_as = sigv4::Authorization::of(request);
   if (!signed_as || signed_as->key_id != credential.placeholder ||
       request.fields.count("Authorization") != 1) {
     return cannot_sign(scope,
@@ -92,7 +88,7 @@ Verdict<> sign_aws_request(const CredentialScope& scope, const Secret& keys, Req
                   "credential '{}' has `aws`, so its source must give ID:SECRET or ID:SECRET:TOKEN",
                   scope.name);
   }
-  const auto signed_as = aws_authorization_of(request);
+  const auto signed_as = sigv4::Authorization::of(request);
   if (!signed_as) return cannot_sign(scope, "its Connection header names Authorization");
   std::string hash(request.fields.find(payload_field).value_or(""));
   if (aws_signing_needs_body(request)) {

@@ -24,4 +24,9 @@ Verdict<std::vector<const SessionCredential*>> check_credentials(
 // `credential_unavailable` if the value can't stand there.
 Verdict<> fill_slot(const SessionCredential& credential, const Secret& value, RequestHead& request);
 
+// The guards, for those of their hosts that none of these credentials names. Where one does, it
+// alone says which keys may go there.
+std::vector<CredentialScope> guards_beside(std::vector<CredentialScope> guards,
+                                           std::span<const SessionCredential> credentials);
+
 }  // namespace postern

@@ -51,7 +51,7 @@ Language language_of(Verb verb) {
 bool is_action_name(std::string_view name) {
   const auto is_odd = [](unsigned char c) { return c <= ' ' || c == 0x7f || c == '*'; };
   return !name.empty() && name.size() <= limits::action_name_bytes &&
-         std::ranges::none_of(name, is_odd) && !to_lower(name).contains("postern_placeholder");
+         std::ranges::none_of(name, is_odd) && !mentions_placeholder(name);
 }
 
 Verdict<std::vector<Action>> distinct_actions(std::vector<Action> actions) {

@@ -4,7 +4,6 @@
 #include <span>
 
 #include "proxy/wire/content/actions.hpp"
-#include "proxy/wire/http/message.hpp"
 
 namespace postern {
 

@@ -1,11 +1,8 @@
 #include "proxy/wire/content/graphql.hpp"
 
-#include <algorithm>
-
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/core/utf8.hpp"
 #include "proxy/wire/content/judged_body.hpp"
 
 namespace postern {
@@ -74,8 +71,7 @@ GraphqlActions read_graphql_parameters(std::string_view query) {
     const auto [key, escaped] = split_once(parameter, '=');
     // Servers drop, keep or expand what is not a usual escape.
     for (auto at = escaped.find('%'); at != escaped.npos; at = escaped.find('%', at + 1)) {
-      const auto digits = escaped.substr(at + 1, 2);
-      if (digits.size() != 2 || !parse_integer<std::uint8_t>(digits, 16)) {
+      if (!escape_at(escaped, at)) {
         return refuse(Reason::bad_request, "its URL has an escape that is not valid");
       }
     }

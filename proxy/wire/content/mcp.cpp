@@ -15,7 +15,6 @@ constexpr std::string_view tool_call_method = "tools/call";
 // Outside the range that JSON-RPC and MCP reserve.
 constexpr int refused_call_code = -31403;
 constexpr int header_mismatch_code = -32020;
-constexpr std::string_view header_mismatch = "its Mcp-Method or Mcp-Name differs from its body";
 
 std::span<const json::value> json_rpc_messages(const json::value& body) {
   if (const auto* batch = body.if_array()) return {batch->data(), batch->size()};
@@ -124,7 +123,9 @@ Verdict<std::vector<Action>> read_mcp_request(const RequestHead& head, std::stri
   }
   const auto agrees = [&head](const Action& one) { return mcp_fields_agree(head.fields, one); };
   if (!std::ranges::all_of(actions, agrees)) {
-    return refuse(Reason::bad_request, "{}", header_mismatch);
+    return std::unexpected(Refusal{.reason = Reason::bad_request,
+                                   .detail = "its Mcp-Method or Mcp-Name differs from its body",
+                                   .protocol_code = header_mismatch_code});
   }
   if (subscribes) actions.push_back({Verb::request, "resources/subscribe"});
   return distinct_actions(std::move(actions));
@@ -132,7 +133,7 @@ Verdict<std::vector<Action>> read_mcp_request(const RequestHead& head, std::stri
 
 JsonRpcErrors json_rpc_errors(std::string_view body, std::string_view code,
                               std::string_view message, const std::optional<Refusal>& fault) {
-  const bool mismatched = fault && fault->detail == header_mismatch;
+  const bool mismatched = fault && fault->protocol_code == header_mismatch_code;
   const auto error_for = [&](const json::value& id) {
     json::object reply;
     reply["jsonrpc"] = "2.0";

@@ -6,6 +6,7 @@
 
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/json.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -45,13 +46,9 @@ std::vector<std::string> method_overrides(const RequestHead& head) {
   const auto add = [&](std::string_view list) {
     for (const auto item : split(list, ',')) {
       auto method = to_upper(trim(item));
-      if (method.size() > max_override_method_bytes ||
-          !std::ranges::all_of(method, [](char c) { return is_alnum(c) || c == '-'; })) {
-        method = "OTHER";
-      }
-      if (!method.empty() && method != head.method && methods.size() <= limits::method_overrides &&
-          std::ranges::find(methods, method) == methods.end()) {
-        methods.push_back(std::move(method));
+      if (method.size() > max_override_method_bytes || !is_alnum_or("-", method)) method = "OTHER";
+      if (!method.empty() && method != head.method && methods.size() <= limits::method_overrides) {
+        add_once(methods, std::move(method));
       }
     }
   };
@@ -92,18 +89,16 @@ std::optional<BodyOverrideSearch> BodyOverrideSearch::for_request(const RequestH
 }
 
 void BodyOverrideSearch::expect_coding(const Fields& fields) {
-  for (const auto item : fields.items("content-encoding")) {
-    const auto coding = to_lower(item);
-    if (coding == "identity") continue;
-    const bool gzip = coding == "gzip" || coding == "x-gzip";
+  for (const auto coding : fields.items("content-encoding")) {
+    if (equals_ignoring_case(coding, "identity")) continue;
+    const auto format = Inflater::format_of(coding);
     // An origin that ignores the coding could find a field among the compressed bytes of a form.
     if (encoded_ || multipart_) {
       obstacle_ = "is a compressed form";
-    } else if (inflater_ || (!gzip && coding != "deflate")) {
+    } else if (inflater_ || !format) {
       obstacle_ = "is compressed with something other than gzip or deflate";
     } else {
-      inflater_ =
-          std::make_unique<Inflater>(gzip ? Inflater::Format::gzip : Inflater::Format::deflate);
+      inflater_ = std::make_unique<Inflater>(*format);
     }
   }
 }

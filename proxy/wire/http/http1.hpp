@@ -44,7 +44,6 @@ class Http1Parser {
 };
 
 using RequestParser = Http1Parser<RequestHead>;
-using ResponseParser = Http1Parser<ResponseHead>;
 
 // These append HTTP/1.1 to `out`. Content-Length and Transfer-Encoding are made to agree with
 // `framing`, and stay as they were where they already do; under `none` a reply keeps both.

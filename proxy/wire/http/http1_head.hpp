@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proxy/core/reason.hpp"
+#include "proxy/core/text.hpp"
 #include "proxy/wire/http/message.hpp"
 
 namespace postern::http1 {
@@ -10,8 +11,7 @@ inline constexpr std::string_view line_end = "\r\n";
 inline constexpr std::size_t empty_lines_before_request = 4;
 
 constexpr bool is_token_char(char c) {
-  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
-         std::string_view("!#$%&'*+-.^_`|~").contains(c);
+  return is_alnum(c) || std::string_view("!#$%&'*+-.^_`|~").contains(c);
 }
 
 // Lines up to and including an empty one. Each ends in CRLF and none is folded.

@@ -1,6 +1,5 @@
 #include <span>
 
-#include "proxy/core/append.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/wire/http/http1.hpp"
 #include "proxy/wire/http/http1_head.hpp"

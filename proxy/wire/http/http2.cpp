@@ -4,6 +4,7 @@
 
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/wire/byte_reader.hpp"
 #include "proxy/wire/http/http1_head.hpp"
 
 namespace postern {
@@ -33,10 +34,6 @@ Verdict<> check_request_line(const RequestHead& head) {
     return refuse(Reason::bad_request, ":path has a space, a control character or a fragment");
   }
   return {};
-}
-
-void append_big_endian(std::uint32_t number, std::string& out) {
-  for (const unsigned shift : {24U, 16U, 8U, 0U}) out += static_cast<char>(number >> shift);
 }
 
 }  // namespace
@@ -161,8 +158,8 @@ void FieldList::add_all(const Fields& fields, const Framing& framing, std::strin
 
 std::string goaway_frame(std::int32_t last_stream, std::uint32_t code) {
   std::string frame{0, 0, 8, NGHTTP2_GOAWAY, 0, 0, 0, 0, 0};
-  append_big_endian(static_cast<std::uint32_t>(last_stream), frame);
-  append_big_endian(code, frame);
+  append_number(static_cast<std::uint32_t>(last_stream), 4, frame);
+  append_number(code, 4, frame);
   return frame;
 }
 

@@ -7,6 +7,7 @@
 #include <zlib.h>
 
 #include "proxy/core/ensure.hpp"
+#include "proxy/core/text.hpp"
 
 namespace postern {
 namespace {
@@ -18,6 +19,14 @@ uInt clamped(std::size_t size) {
 }
 
 }  // namespace
+
+std::optional<Inflater::Format> Inflater::format_of(std::string_view coding) {
+  if (equals_ignoring_case(coding, "gzip") || equals_ignoring_case(coding, "x-gzip")) {
+    return Format::gzip;
+  }
+  if (equals_ignoring_case(coding, "deflate")) return Format::deflate;
+  return std::nullopt;
+}
 
 Inflater::Inflater(Format format) : format_(format) {}
 

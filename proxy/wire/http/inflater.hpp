@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "proxy/core/result.hpp"
@@ -22,6 +23,9 @@ class Inflater {
     // Whether the input taken so far decodes to nothing beyond the output given so far.
     bool caught_up;
   };
+
+  // Nothing for a content coding that it can't read.
+  static std::optional<Format> format_of(std::string_view coding);
 
   explicit Inflater(Format format);
   Inflater(const Inflater&) = delete;

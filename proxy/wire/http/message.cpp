@@ -21,10 +21,9 @@ bool visit_items(const Fields& fields, std::string_view name, Visitor stop_at) {
   for (const auto& field : fields) {
     if (!named(name)(field)) continue;
     for (std::string_view rest = field.value; !rest.empty();) {
-      const auto length = std::min(rest.find(','), rest.size());
-      const auto item = trim(rest.substr(0, length));
-      if (!item.empty() && stop_at(item)) return true;
-      rest.remove_prefix(std::min(length + 1, rest.size()));
+      const auto [piece, after] = split_once(rest, ',');
+      if (const auto item = trim(piece); !item.empty() && stop_at(item)) return true;
+      rest = after;
     }
   }
   return false;

@@ -3,6 +3,7 @@
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/wire/byte_reader.hpp"
 
 namespace postern {
 namespace {
@@ -141,9 +142,7 @@ void WebSocketMasker::write_data_header(bool last, std::uint64_t length, std::st
   }
   const bool fits_two = length >> 16U == 0;
   out += static_cast<char>(fits_two ? length_in_two_bytes : length_in_eight_bytes);
-  for (unsigned bytes = fits_two ? 2 : 8; bytes > 0; --bytes) {
-    out += static_cast<char>(length >> (8 * (bytes - 1)));
-  }
+  append_number(length, fits_two ? 2 : 8, out);
 }
 
 }  // namespace postern

@@ -1,29 +1,21 @@
 #include "proxy/wire/secrets/aws_error.hpp"
 
 #include "proxy/core/json.hpp"
+#include "proxy/core/text.hpp"
 #include "proxy/wire/secrets/sigv4.hpp"
 
 namespace postern {
 namespace {
 
 std::string as_xml_text(std::string_view text) {
-  std::string escaped;
-  for (const char c : text) {
-    if (c == '<' || c == '>' || c == '&') {
-      escaped += fmt::format("&#{};", static_cast<int>(c));
-    } else {
-      escaped += c;
-    }
-  }
-  return escaped;
+  return replace_all(replace_all(replace_all(text, "&", "&#38;"), "<", "&#60;"), ">", "&#62;");
 }
 
 }  // namespace
 
 std::optional<AwsErrorBody> aws_error_for(const RequestHead& request, std::string_view code,
                                           std::string_view message) {
-  const auto signed_as =
-      sigv4::Authorization::parse(request.fields.find("Authorization").value_or(""));
+  const auto signed_as = sigv4::Authorization::of(request);
   if (!signed_as) return std::nullopt;
   const std::string& service = signed_as->intent.service;
   auto error = fmt::format("<Error><Code>{}</Code><Message>{}</Message></Error>", code,

@@ -11,19 +11,6 @@
 #include "proxy/wire/secrets/secret_spellings.hpp"
 
 namespace postern {
-
-class BodyMasker::State {
- public:
-  State() = default;
-  State(const State&) = delete;
-  State& operator=(const State&) = delete;
-  virtual ~State() = default;
-
-  virtual Verdict<std::string_view> feed(std::string_view piece) = 0;
-  virtual Verdict<std::string_view> finish() = 0;
-  virtual std::size_t piece_limit() const = 0;
-};
-
 namespace {
 
 using SharedMask = std::shared_ptr<const Mask>;
@@ -232,14 +219,6 @@ class GrpcBody final : public BodyMasker::State {
   std::string output_;
 };
 
-std::optional<Inflater::Format> format_of(std::string_view coding) {
-  if (equals_ignoring_case(coding, "gzip") || equals_ignoring_case(coding, "x-gzip")) {
-    return Inflater::Format::gzip;
-  }
-  if (equals_ignoring_case(coding, "deflate")) return Inflater::Format::deflate;
-  return std::nullopt;
-}
-
 bool is_identity(std::string_view coding) {
   return equals_ignoring_case(coding, "identity");
 }
@@ -249,7 +228,7 @@ void offer_readable(Fields& fields, std::string_view name, bool compression_allo
   std::vector<std::string> readable;
   for (const auto offer : offers) {
     const auto coding = trim(offer.substr(0, offer.find(';')));
-    if (is_identity(coding) || (compression_allowed && format_of(coding))) {
+    if (is_identity(coding) || (compression_allowed && Inflater::format_of(coding))) {
       readable.emplace_back(offer);
     }
   }
@@ -325,14 +304,14 @@ Verdict<BodyMasker> BodyMasker::open(std::shared_ptr<const Mask> mask, const Res
   auto codings = head.fields.items("Content-Encoding");
   std::erase_if(codings, is_identity);
   if (codings.empty() && is_grpc(head.version, head.fields)) {
-    const auto format = format_of(head.fields.find("grpc-encoding").value_or(""));
+    const auto format = Inflater::format_of(head.fields.find("grpc-encoding").value_or(""));
     return BodyMasker(std::make_unique<GrpcBody>(std::move(mask), format));
   }
   if (codings.empty() || !head.framing.has_body()) {
     return BodyMasker(std::make_unique<PlainBody>(std::move(mask)));
   }
   // The coding's name is the origin's text, so it is not repeated.
-  const auto format = codings.size() == 1 ? format_of(codings.front()) : std::nullopt;
+  const auto format = codings.size() == 1 ? Inflater::format_of(codings.front()) : std::nullopt;
   if (!format) {
     return refuse(Reason::origin_failed,
                   "the reply can't be searched for the credential: its Content-Encoding was not "
@@ -346,22 +325,6 @@ Verdict<BodyMasker> BodyMasker::open(std::shared_ptr<const Mask> mask, const Res
                   "credential; ask for the whole body");
   }
   return BodyMasker(std::make_unique<CompressedBody>(std::move(mask), *format));
-}
-
-BodyMasker::BodyMasker(std::unique_ptr<State> state) : state_(std::move(state)) {}
-BodyMasker::BodyMasker(BodyMasker&&) noexcept = default;
-BodyMasker::~BodyMasker() = default;
-
-Verdict<std::string_view> BodyMasker::feed(std::string_view piece) {
-  return state_->feed(piece);
-}
-
-Verdict<std::string_view> BodyMasker::finish() {
-  return state_->finish();
-}
-
-std::size_t BodyMasker::piece_limit() const {
-  return state_->piece_limit();
 }
 
 }  // namespace postern

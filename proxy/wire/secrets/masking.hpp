@@ -69,22 +69,31 @@ class BodyMasker {
  public:
   // Refuses a reply in a content coding that can't be read.
   static Verdict<BodyMasker> open(std::shared_ptr<const Mask> mask, const ResponseHead& head);
-  BodyMasker(BodyMasker&&) noexcept;
-  ~BodyMasker();
 
   // The bytes that may go on now, perhaps none. They last until the next call, or as long as
   // `piece` if that is shorter.
-  Verdict<std::string_view> feed(std::string_view piece);
+  Verdict<std::string_view> feed(std::string_view piece) { return state_->feed(piece); }
   // What was held back, once the body has ended.
-  Verdict<std::string_view> finish();
+  Verdict<std::string_view> finish() { return state_->finish(); }
   // The most to feed in one turn of the loop. A compressed piece can decode to a thousand times
   // its size, and all of that is searched before `feed` returns.
-  std::size_t piece_limit() const;
+  std::size_t piece_limit() const { return state_->piece_limit(); }
 
-  class State;
+  // One for each kind of body.
+  class State {
+   public:
+    State() = default;
+    State(const State&) = delete;
+    State& operator=(const State&) = delete;
+    virtual ~State() = default;
+
+    virtual Verdict<std::string_view> feed(std::string_view piece) = 0;
+    virtual Verdict<std::string_view> finish() = 0;
+    virtual std::size_t piece_limit() const = 0;
+  };
 
  private:
-  explicit BodyMasker(std::unique_ptr<State> state);
+  explicit BodyMasker(std::unique_ptr<State> state) : state_(std::move(state)) {}
   std::unique_ptr<State> state_;
 };
 

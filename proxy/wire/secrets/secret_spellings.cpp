@@ -5,7 +5,6 @@
 
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/core/utf8.hpp"
 
 namespace postern {
 namespace {

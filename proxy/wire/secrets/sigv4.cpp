@@ -30,15 +30,8 @@ Secret hmac_sha256(const Secret& key, std::string_view text) {
   return Secret::take(digest);
 }
 
-// `20260301T100000Z`
-std::string stamp_of(WallTime time) {
-  std::string stamp = format_time(time).substr(0, 19) + 'Z';
-  std::erase_if(stamp, [](char c) { return !is_alnum(c); });
-  return stamp;
-}
-
 std::string scope_of(const Intent& intent, WallTime time) {
-  return fmt::format("{}/{}/{}/{}", stamp_of(time).substr(0, 8), intent.region, intent.service,
+  return fmt::format("{}/{}/{}/{}", time_stamp(time).substr(0, 8), intent.region, intent.service,
                      terminator);
 }
 
@@ -143,11 +136,9 @@ std::optional<Authorization> Authorization::parse(std::string_view value) {
 std::string canonical_request(const RequestHead& request,
                               const std::vector<std::string>& signed_names, PathRule rule,
                               std::string_view payload_hash) {
-  const auto path = request.path();
-  const auto query =
-      std::string_view(request.target).substr(std::min(path.size() + 1, request.target.size()));
-  std::string text = fmt::format("{}\n{}\n{}\n", request.method, canonical_path(path, rule),
-                                 canonical_query(query));
+  std::string text =
+      fmt::format("{}\n{}\n{}\n", request.method, canonical_path(request.path(), rule),
+                  canonical_query(request.query()));
   for (const auto& name : signed_names) {
     text += fmt::format("{}:{}\n", name, canonical_value(request.fields, name));
   }
@@ -161,7 +152,7 @@ std::string signature(std::string_view canonical, const Secret& secret, const In
   Secret key = Secret::take(seed);
   for (const auto part : split(scope, '/')) key = hmac_sha256(key, part);
   const auto text =
-      fmt::format("{}\n{}\n{}\n{}", algorithm, stamp_of(time), scope, to_hex(sha256(canonical)));
+      fmt::format("{}\n{}\n{}\n{}", algorithm, time_stamp(time), scope, to_hex(sha256(canonical)));
   return to_hex(hmac_sha256(key, text).reveal());
 }
 
@@ -169,7 +160,7 @@ void sign(RequestHead& request, const Keys& keys, const Intent& intent,
           std::string_view payload_hash, WallTime now) {
   Fields& fields = request.fields;
   if (!fields.find("Host")) fields.add("Host", request.authority);
-  fields.set("X-Amz-Date", stamp_of(now));
+  fields.set("X-Amz-Date", time_stamp(now));
   fields.erase("X-Amz-Security-Token");
   if (!keys.session_token.empty()) fields.add("X-Amz-Security-Token", keys.session_token.reveal());
 

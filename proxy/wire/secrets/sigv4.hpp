@@ -33,6 +33,9 @@ struct Authorization {
   Intent intent;  // SigV4a names no region
 
   static std::optional<Authorization> parse(std::string_view value);
+  static std::optional<Authorization> of(const RequestHead& request) {
+    return parse(request.fields.find("Authorization").value_or(""));
+  }
 };
 
 // S3 signs a path as it stands. Other services normalise it, and escape it a second time.

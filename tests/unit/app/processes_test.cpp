@@ -5,7 +5,7 @@
 #include "broker/scripted_issuer.hpp"
 #include "broker/x509.hpp"
 #include "faults.hpp"
-#include "proxy/ipc/authority_messages.hpp"
+#include "proxy/ipc/broker_messages.hpp"
 #include "proxy/ipc/lease_messages.hpp"
 #include "proxy/ipc/shared_listener_messages.hpp"
 #include "proxy/ipc/upkeep_messages.hpp"

@@ -14,7 +14,6 @@
 #include "proxy/core/secret.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/core/time.hpp"
-#include "proxy/core/utf8.hpp"
 
 namespace postern {
 namespace sample {
