@@ -394,14 +394,18 @@ TEST_CASE_METHOD(Table, "allowances that can't be read are not taken for none") 
 }
 
 TEST_CASE_METHOD(Table, "a `ttl` that runs out during a fetch refuses those who wait") {
-  REQUIRE(leases.define({{"api", {.source = counter(), .ttl = 1h}}}));
+  const auto while_held =
+      fmt::format("while [ -e {} ]; do sleep 0.01; done", (scratch / "hold").native());
+  REQUIRE(leases.define({{"api", {.source = counter(while_held), .ttl = 1h}}}));
   REQUIRE(leases.enable({"one", "first"}, {"api"}));
   leases.reject("one", "api", lease().value().id);
+  scratch.write("hold", "");
   std::vector<Result<LeasedValue>> results;
   Jobs jobs;
   jobs.spawn(lease_into(leases, results));
   loop.run(next_turn());
   now += 1h;
+  remove(scratch / "hold");
   loop.run(jobs.join());
   CHECK(error_of(results.at(0)).contains("`ttl`"));
 }

@@ -1,10 +1,10 @@
 #include "proxy/io/loop.hpp"
 
-#include "catch.hpp"
 #include "proxy/io/off_loop.hpp"
 #include "proxy/io/sockets.hpp"
 #include "proxy/io/stream.hpp"
 #include "skipping_clock.hpp"
+#include "waiting.hpp"
 
 namespace postern {
 namespace {
@@ -91,7 +91,7 @@ TEST_CASE("a task is charged to the session in whose scope it was spawned, and t
     own.spawn(hold_a_buffer());
   }
   others.spawn(hold_a_buffer());
-  loop.run(sleep_for(2ms));
+  run_until(loop, [&] { return holdings->bytes > 0; });
   CHECK(Holdings::current() == nullptr);
   CHECK(holdings->bytes == buffer_block_size(1));
   own.cancel();
