@@ -1,7 +1,5 @@
 #include "sandbox-glue/view/home.hpp"
 
-#include <cstdio>
-
 #include "app/commands/commands.hpp"
 #include "proxy/core/text.hpp"
 
@@ -18,18 +16,11 @@ int run_home_command(HomeVerb verb, const std::string& directory, const CommonOp
   if (error) return report({"cannot find the working directory: " + error.message()}, exit_failure);
 
   const auto home = view::private_home_path(*state, project);
-  if (verb == HomeVerb::path) {
-    fmt::print("{}\n", home.native());
-    return 0;
-  }
+  if (verb == HomeVerb::path) return print_output(home.native() + '\n');
   const auto existed = view::reset_private_home(*state, project);
   if (!existed) return report(existed.error(), exit_failure);
-  if (*existed) {
-    fmt::print("Deleted {}\n", printable(home.native()));
-  } else {
-    fmt::print("This project has no private home.\n");
-  }
-  return 0;
+  return print_output(*existed ? fmt::format("Deleted {}\n", printable(home.native()))
+                               : "This project has no private home.\n");
 }
 
 }  // namespace

@@ -5,6 +5,9 @@
 #include <string>
 #include <vector>
 
+#include <boost/describe/enum.hpp>
+#include <boost/describe/enumerators.hpp>
+
 #include "proxy/core/names/destination.hpp"
 #include "proxy/policy/action_scope.hpp"
 
@@ -26,13 +29,15 @@ struct HostPattern {
   bool operator==(const HostPattern&) const = default;
 };
 
-enum class Protocol {
-  http,  // inspected, with or without TLS
-  tls,   // only the SNI is checked
-  tcp,   // opaque
-};
+BOOST_DEFINE_ENUM_CLASS(Protocol,
+                        http,  // inspected, with or without TLS
+                        tls,   // only the SNI is checked
+                        tcp)   // opaque
 // As a rule and the log spell them, in that order.
-inline constexpr auto protocol_names = std::to_array<std::string_view>({"http", "tls", "tcp"});
+inline constexpr auto protocol_names =
+    []<template <class...> class List, class... Each>(List<Each...>) {
+      return std::array{std::string_view(Each::name)...};
+    }(boost::describe::describe_enumerators<Protocol>());
 
 struct Rule {
   HostPattern host;

@@ -7,7 +7,6 @@
 
 namespace postern {
 
-BOOST_DESCRIBE_ENUM(Protocol, http, tls, tcp)
 BOOST_DESCRIBE_ENUM(Unlisted, ask, deny, learn)
 BOOST_DESCRIBE_ENUM(NoApprover, deny, hold)
 BOOST_DESCRIBE_ENUM(OnEvasion, alert, freeze, end)

@@ -87,14 +87,14 @@ Task<Result<OpenedSession>> SessionOpening::open(SessionRequest request) {
   if (!opened_exit) co_return pass(opened_exit);
   if (session.keeping != Keeping::none) admission.ledger = LedgerFile::fresh;
   const std::string id = session.id;
-  auto admitted = co_await admit(session, std::move(admission));
+  auto admitted = co_await take_in(session, std::move(admission));
   if (admitted) co_return OpenedSession{id, table_.at(id).credentials.enabled_placeholders()};
   if (session.keeper) session.keeper->dismantle();
   if (session.keeping != Keeping::none) std::ignore = store_.remove(id);
   co_return pass(admitted);
 }
 
-Task<Result<>> SessionOpening::admit(SupervisedSession& newcomer, Admission admission) {
+Task<Result<>> SessionOpening::take_in(SupervisedSession& newcomer, Admission admission) {
   const std::string id = newcomer.id;
   note_exits(newcomer, admission.exits);
   if (admission.ledger == LedgerFile::fresh) {

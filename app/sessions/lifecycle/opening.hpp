@@ -34,7 +34,7 @@ class SessionOpening {
 
   Task<Result<OpenedSession>> open(SessionRequest request);
   // For a new session or a stored one. Takes the newcomer only if it succeeds.
-  Task<Result<>> admit(SupervisedSession& newcomer, Admission admission);
+  Task<Result<>> take_in(SupervisedSession& newcomer, Admission admission);
 
  private:
   Result<> check_room_for(const SupervisedSession& newcomer) const;

@@ -74,7 +74,7 @@ Task<Result<>> SessionResuming::resume(std::shared_ptr<FailedSession> stored) {
   // Opened even so, for its keeper to dismantle.
   if (expired) admission.exits.clear();
   const bool was_marked = session.frozen;
-  if (done || expired) done = co_await opening_.admit(session, std::move(admission));
+  if (done || expired) done = co_await opening_.take_in(session, std::move(admission));
   if (!done) {
     session.keeper.reset();
     co_return expired ? ending_.end_failed(id, EndCause::expired) : done;

@@ -76,6 +76,11 @@ def test_the_home_lasts_per_project_until_it_is_reset(postern):
     sh(postern, "no test -e ~/history", cwd=project)
 
 
+def test_a_home_s_path_that_cannot_be_printed_is_a_failure(postern):
+    with open("/dev/full", "w") as full:
+        assert postern.start("home", "path", stdout=full).wait() == 1
+
+
 def test_a_home_in_use_is_shared_and_not_reset(postern):
     with running(postern, "touch ~/first"):
         result = postern.cli("home", "reset")
