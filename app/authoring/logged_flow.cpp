@@ -65,11 +65,12 @@ std::optional<LoggedFlow> read_logged_flow(const RecordView& record) {
                   .suggestion = record.text("suggestion")};
   flow.attempt.plaintext =
       !flow.is_tunnel() && (record.text("intake") == "proxy" || port == http_port);
-  const auto protocol = record.text("protocol");
-  if (protocol == "tls" || flow.suggestion.contains("protocol: tls")) {
-    flow.protocol = Protocol::tls;
-  } else if (protocol == "tcp" || flow.suggestion.contains("protocol: tcp")) {
-    flow.protocol = Protocol::tcp;
+  for (std::size_t at = 1; at < protocol_names.size(); ++at) {
+    const auto name = protocol_names.at(at);
+    if (record.text("protocol") == name ||
+        flow.suggestion.contains(fmt::format("protocol: {}", name))) {
+      flow.protocol = static_cast<Protocol>(at);
+    }
   }
   const auto credentials = record.text("credential");
   for (const auto name : split(credentials, ',')) {

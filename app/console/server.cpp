@@ -20,6 +20,17 @@ OwnReply console_bad_request(const Error& error) {
   return console_problem(400, error.message);
 }
 
+struct LogSearch {
+  std::function<Result<OwnReply>()> work;
+  Result<OwnReply> reply;
+  Signal ended;
+};
+
+Task<> run_log_search(std::shared_ptr<LogSearch> search) {
+  search->reply = co_await off_loop<OwnReply>(std::move(search->work));
+  search->ended.notify();
+}
+
 }  // namespace
 
 struct ConsoleServer::Route {
@@ -30,7 +41,7 @@ struct ConsoleServer::Route {
 };
 
 struct ConsoleServer::Log {
-  std::mutex turn;
+  std::mutex in_use;
   std::optional<AuditIndex> index;
 };
 
@@ -47,7 +58,7 @@ ConsoleServer::ConsoleServer(UniqueFd socket, ConsoleSources sources)
 
 ConsoleServer::~ConsoleServer() {
   clients_.cancel();
-  const std::scoped_lock turn(log_->turn);
+  const std::scoped_lock in_use(log_->in_use);
   log_->index.reset();
 }
 
@@ -83,21 +94,22 @@ Task<std::optional<OwnReply>> ConsoleServer::respond(const Socket& socket, const
   co_return co_await unless(std::move(pending), std::move(dropped));
 }
 
-// On a thread, so that a slow search delays no question.
+// On a thread, so that a slow search delays no question. One runs at a time, and to its end even if
+// its client leaves.
 template <auto route>
 Task<OwnReply> ConsoleServer::search(const Call& call) {
-  const auto query = std::make_shared<const UrlQuery>(call.query);
-  auto pending =
-      off_loop<OwnReply>([log = log_, wanted = std::weak_ptr(query)]() -> Result<OwnReply> {
-        const std::scoped_lock turn(log->turn);
-        const auto asked = wanted.lock();
-        if (!asked || !log->index) return fail("the search was dropped before its turn");
-        if (auto refreshed = log->index->refresh(); !refreshed) return pass(refreshed);
-        return route(*log->index, *asked);
-      });
-  auto reply = co_await pending;
-  if (!reply) co_return console_problem(500, reply.error().message);
-  co_return std::move(*reply);
+  co_await searches_.join();
+  const auto own = std::make_shared<LogSearch>();
+  own->work = [log = log_, query = call.query]() -> Result<OwnReply> {
+    const std::scoped_lock in_use(log->in_use);
+    if (!log->index) return fail("the console has ended");
+    if (auto refreshed = log->index->refresh(); !refreshed) return pass(refreshed);
+    return route(*log->index, query);
+  };
+  searches_.spawn(run_log_search(own));
+  co_await own->ended;
+  if (!own->reply) co_return console_problem(500, own->reply.error().message);
+  co_return std::move(*own->reply);
 }
 
 Task<OwnReply> ConsoleServer::follow(const RequestHead& head, std::string body) {

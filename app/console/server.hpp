@@ -55,6 +55,7 @@ class ConsoleServer {
   std::shared_ptr<Log> log_;
   ChainCheck chain_;
   std::optional<LiveRoutes> live_;
+  Jobs searches_;
   Jobs clients_;
 };
 

@@ -66,6 +66,7 @@ class Loop::State : public std::enable_shared_from_this<State> {
 
   asio::io_context io{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE_IO};
   Timer watch_retry{io};
+  Clock::time_point watches_refused_until;
   detail::HookList<detail::Waiter> ready;
   detail::HookList<EndOfTurn> end_of_turn;
   Signal turned;
@@ -153,14 +154,12 @@ class Watch::Waits : public SharedInThread<Waits> {
       wait.has_begun = false;
       wait.ended.notify();
     });
-    ErrorCode refused;
-    if (!descriptor_.is_open() && descriptor_.assign(fd, refused)) {
-      // Nothing tells when the kernel has room for a watch again.
+    if (is_registered(fd)) {
+      descriptor_.async_wait(type, std::move(end));
+    } else {
       Timer& retry = loop().watch_retry;
       if (retry.expiry() <= Clock::now()) retry.expires_after(watch_retry_time);
       retry.async_wait(std::move(end));
-    } else {
-      descriptor_.async_wait(type, std::move(end));
     }
     return wait.ended;
   }
@@ -171,6 +170,16 @@ class Watch::Waits : public SharedInThread<Waits> {
   }
 
  private:
+  // Nothing tells when the kernel has room for a watch again, so those it refused poll. They ask it
+  // seldom, since Asio keeps some memory for each refusal until the loop ends.
+  bool is_registered(int fd) {
+    if (descriptor_.is_open()) return true;
+    if (Clock::now() < loop().watches_refused_until) return false;
+    if (ErrorCode refused; !descriptor_.assign(fd, refused)) return true;
+    loop().watches_refused_until = Clock::now() + std::chrono::seconds(1);
+    return false;
+  }
+
   struct Wait {
     Signal ended;
     bool has_begun = false;

@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t session_id_length = 16;  // 80 random bits
 constexpr std::size_t descriptors_of_the_proxy = 32;
-constexpr std::size_t descriptors_of_a_worker = 7;
+constexpr std::size_t descriptors_of_a_worker = 8;
 
 std::string node_name() {
   utsname system{};

@@ -9,6 +9,7 @@
 namespace postern {
 
 // One step, for one body. A refusal breaks the body off before anything that was not passed on.
+// The head has left by then, so a filter must keep a body's stated length. A WebSocket has no body.
 class BodyFilter {
  public:
   virtual ~BodyFilter() = default;

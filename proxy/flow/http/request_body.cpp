@@ -61,12 +61,16 @@ Task<Verdict<std::string_view>> RequestBody::read_body() {
   const bool is_fresh = piece.empty();
   if (is_fresh) {
     forget_given();
-    if (has_ended()) co_return piece;
+    gave_end_ = has_ended();
+    if (gave_end_) co_return piece;
     auto received = co_await client_.read_body();
     if (!received) co_return received;
     piece = *received;
-    if (piece.empty()) note_end();
-    if (piece.empty()) co_return piece;
+    if (piece.empty()) {
+      note_end();
+      gave_end_ = true;
+      co_return piece;
+    }
   }
   can_rewind_ = can_rewind_ && keeps_ && given_ + piece.size() <= limits::replayed_body_bytes;
   if (is_fresh && !can_rewind_) co_return piece;
@@ -93,12 +97,14 @@ void RequestBody::keep_for_replay(bool keep) {
   if (keep || given_ == 0) return;
   can_rewind_ = false;
   // Otherwise the last piece may be in use.
-  if (ended_ && given_ == bytes_.size() && held_bytes_ == 0) forget_given();
+  if (gave_end_) forget_given();
 }
 
 bool RequestBody::rewind() {
-  if (can_rewind_) given_ = 0;
-  return can_rewind_;
+  if (!can_rewind_) return false;
+  given_ = 0;
+  gave_end_ = false;
+  return true;
 }
 
 Task<> RequestBody::discard_rest() {

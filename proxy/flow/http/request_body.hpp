@@ -52,6 +52,7 @@ class RequestBody final : public BodySource {
   MemoryCharge replay_charge_;
   Fields trailers_;
   bool ended_ = false;
+  bool gave_end_ = false;
   bool broken_ = false;
   bool keeps_ = false;
   bool can_rewind_ = true;

@@ -139,6 +139,15 @@ TEST_CASE_METHOD(Forwarding, "a held body that is too long to keep is not sent a
   CHECK(session_bytes == 0);
 }
 
+TEST_CASE_METHOD(Forwarding, "a piece that is given again outlasts the start of the reply") {
+  ask("Content-Length: 40\r\n\r\n" + std::string(40, 'x'));
+  REQUIRE_FALSE(forward().has_value());
+  REQUIRE(forwarder.rewind());
+  const auto piece = loop.run(body.read_body()).value();
+  body.keep_for_replay(false);
+  CHECK(piece == std::string(40, 'x'));
+}
+
 // Gives each piece only when the next has come.
 struct OneBehind final : BodyFilter {
   Verdict<std::string_view> feed(std::string_view piece) override {
