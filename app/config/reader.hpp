@@ -68,7 +68,7 @@ class ConfigReader {
   template <class Target, class Parse>
   void read_into(Target& target, const YamlNode* node, Parse parse) {
     if (node == nullptr) return;
-    if (auto value = take(*node, parse(text(*node)))) target = std::move(*value);
+    if (auto parsed = parse(text(*node)); take(*node, parsed)) target = std::move(*parsed);
   }
 
   // A list of values that have `T::parse`.

@@ -30,6 +30,7 @@ Task<Verdict<Origin>> open_tunnel(Session& session, Flow& flow, Stream& client,
   auto logged = co_await flow.log(std::move(*grant));
   if (!logged) co_return pass(logged);
 
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): a reload replaces the session's
   const auto dialer = session.dialer();
   auto dialled = co_await unless(dialer->dial(*logged), flow.revoked());
   if (!dialled) co_return std::unexpected(flow.why_revoked());

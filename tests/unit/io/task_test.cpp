@@ -55,7 +55,8 @@ Task<T> nested(Task<T> task) {
 TEST_CASE_METHOD(Tasks, "a task starts when it is awaited, and gives its result") {
   auto task = nested(step("a", 2, 7));
   CHECK(events.empty());
-  CHECK(loop.run(std::move(task)) == 7);
+  const int result = loop.run(std::move(task));
+  CHECK(result == 7);
   CHECK(events == Events{"a starts", "a finishes", "a ends"});
 }
 
