@@ -25,6 +25,7 @@ using ErrorCode = boost::system::error_code;
 
 // Passes of tasks and end-of-turn work before the sockets are looked at again.
 constexpr int passes_per_turn = 16;
+constexpr int handlers_per_turn = 1024;
 constexpr std::chrono::milliseconds watch_retry_time{20};
 constexpr std::chrono::milliseconds urgent_data_pause{200};
 
@@ -56,12 +57,23 @@ void drain(detail::HookList<T>& list) {
 
 }  // namespace
 
-// Asio's handlers only make tasks ready. One handler, the turn, then runs them all, so that what
-// they send and log is written once.
+// Asio's handlers only make tasks ready. A turn then runs them all, so that what they send and log
+// is written once.
 class Loop::State : public std::enable_shared_from_this<State> {
  public:
-  void ask_for_turn() {
-    if (!std::exchange(turn_is_due_, true)) asio::post(io, cached([this] { take_turn(); }));
+  void run_tasks() {
+    for (int pass = 1; pass <= passes_per_turn && is_busy(); ++pass) {
+      drain(ready);
+      if (ready.empty() || pass == passes_per_turn) drain(end_of_turn);
+    }
+  }
+
+  void gather_events() {
+    for (int handled = 0; handled < handlers_per_turn; ++handled) {
+      const bool is_idle = !is_busy() && !turned.has_waiters();
+      if ((is_idle ? io.run_one() : io.poll_one()) == 0) break;
+    }
+    turned.notify();
   }
 
   asio::io_context io{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE_IO};
@@ -70,23 +82,11 @@ class Loop::State : public std::enable_shared_from_this<State> {
   detail::HookList<detail::Waiter> ready;
   detail::HookList<EndOfTurn> end_of_turn;
   Signal turned;
-  std::uint64_t turns = 0;
 
  private:
   bool is_busy() const { return !ready.empty() || !end_of_turn.empty(); }
 
-  void take_turn() {
-    for (int pass = 1; pass <= passes_per_turn && is_busy(); ++pass) {
-      drain(ready);
-      if (ready.empty() || pass == passes_per_turn) drain(end_of_turn);
-    }
-    ++turns;
-    turn_is_due_ = false;
-    if (turned.has_waiters()) asio::post(io, cached([this] { turned.notify(); }));
-    if (is_busy()) ask_for_turn();
-  }
-
-  bool turn_is_due_ = false;
+  asio::executor_work_guard<Executor> never_out_of_work_{io.get_executor()};
 };
 
 namespace {
@@ -111,10 +111,7 @@ Loop::~Loop() {
 
 void Loop::run_until(const std::function<bool()>& done) {
   const Holdings::Scope nobody(nullptr);
-  const auto work = asio::make_work_guard(state_->io);
-  state_->io.restart();
-  state_->ask_for_turn();
-  for (const auto before = state_->turns; state_->turns == before || !done();) state_->io.run_one();
+  for (state_->run_tasks(); !done(); state_->run_tasks()) state_->gather_events();
 }
 
 void detail::Waiter::run() {
@@ -123,15 +120,11 @@ void detail::Waiter::run() {
 }
 
 void Signal::notify() {
-  if (waiters_.empty()) return;
-  loop().ready.splice(loop().ready.end(), waiters_);
-  loop().ask_for_turn();
+  if (!waiters_.empty()) loop().ready.splice(loop().ready.end(), waiters_);
 }
 
 void EndOfTurn::schedule() {
-  if (is_linked()) return;
-  loop().end_of_turn.push_back(*this);
-  loop().ask_for_turn();
+  if (!is_linked()) loop().end_of_turn.push_back(*this);
 }
 
 void EndOfTurn::run() {
@@ -241,7 +234,6 @@ Task<> sleep_for(Clock::duration time) {
 }
 
 Task<> next_turn() {
-  loop().ask_for_turn();
   co_await loop().turned;
 }
 
