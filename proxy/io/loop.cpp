@@ -110,7 +110,6 @@ Loop::~Loop() {
 }
 
 void Loop::run_until(const std::function<bool()>& done) {
-  const Holdings::Scope nobody(nullptr);
   for (state_->run_tasks(); !done(); state_->run_tasks()) state_->gather_events();
 }
 

@@ -15,14 +15,6 @@ std::unexpected<Error> socket_error(int code) {
   return fail("{}", std::generic_category().message(code));
 }
 
-Task<> discard_input(Stream& stream) {
-  while (true) {
-    stream.input().consume(stream.input().size());
-    const auto received = co_await stream.receive();
-    if (received != Received::data) break;
-  }
-}
-
 thread_local std::size_t blocked_socket_count = 0;
 
 struct CountedAsBlocked {
@@ -66,6 +58,14 @@ Task<Result<>> Stream::flush() {
   co_return {};
 }
 
+Task<> Stream::discard_input() {
+  while (true) {
+    input().consume(input().size());
+    const auto received = co_await receive();
+    if (received != Received::data) break;
+  }
+}
+
 Task<> Stream::close_gracefully() {
   finish_sending();
   const auto deadline = Clock::now() + limits::client_idle_time;
@@ -75,7 +75,7 @@ Task<> Stream::close_gracefully() {
   if (lowest == nullptr) lowest = &socket();
   for (bool last = false; !last;) {
     last = !socket().has_undelivered() || Clock::now() >= deadline;
-    const bool ended = co_await within(limits::linger_time, discard_input(*lowest));
+    const bool ended = co_await within(limits::linger_time, lowest->discard_input());
     last = last || ended;
   }
 }

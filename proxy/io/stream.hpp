@@ -30,6 +30,8 @@ class Stream {
   Buffer& input() { return input_; }
   Task<Result<Received>> receive();
   virtual Result<Received> receive_now() = 0;
+  // Finishes when the peer has stopped sending.
+  Task<> discard_input();
 
   // Queues the bytes. Follow with `drain`, which is what bounds the queue.
   virtual void send(std::string_view bytes) = 0;

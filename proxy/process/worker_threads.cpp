@@ -11,9 +11,6 @@
 namespace postern {
 namespace {
 
-// Its loop's three, its audit file and directory, and the copy of its channel.
-constexpr std::size_t descriptors_of_a_worker = 6;
-
 UniqueFd duplicate_of(const UniqueFd& fd) {
   return UniqueFd(::fcntl(fd.get(), F_DUPFD_CLOEXEC, 0));
 }

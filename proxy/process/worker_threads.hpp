@@ -8,6 +8,9 @@
 
 namespace postern {
 
+// Its loop's three, its audit file and directory, and the copy of its channel.
+inline constexpr std::size_t descriptors_of_a_worker = 6;
+
 // The proxy's threads after the first. Destroying this waits for them.
 class WorkerThreads {
  public:

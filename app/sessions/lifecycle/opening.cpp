@@ -8,13 +8,14 @@
 #include "proxy/core/text.hpp"
 #include "proxy/io/sockets.hpp"
 #include "proxy/io/wall_timer.hpp"
+#include "proxy/process/worker_threads.hpp"
 
 namespace postern {
 namespace {
 
 constexpr std::size_t session_id_length = 16;  // 80 random bits
 constexpr std::size_t descriptors_of_the_proxy = 32;
-constexpr std::size_t descriptors_of_a_worker = 8;
+constexpr std::size_t descriptors_for_each_worker = descriptors_of_a_worker + 2;  // its channels
 
 std::string node_name() {
   utsname system{};
@@ -138,8 +139,8 @@ Result<> SessionOpening::check_room_for(const SupervisedSession& newcomer) const
     return fail("there is a session named {} already", printable(newcomer.name));
   }
   // A quarter is kept for connections, without which no session could do anything or be told why.
-  std::size_t held =
-      descriptors_of_the_proxy + (descriptors_of_a_worker * proxy_.count()) + newcomer.descriptors;
+  std::size_t held = descriptors_of_the_proxy + (descriptors_for_each_worker * proxy_.count()) +
+                     newcomer.descriptors;
   for (const auto& [id, session] : table_.open()) held += session.descriptors;
   const std::size_t ceiling = descriptor_ceiling();
   if (table_.open().empty() || held <= ceiling / 4 * 3) return {};

@@ -78,14 +78,6 @@ Task<Result<>> ReplyStream::send(std::string_view text) {
   return stream_.drain();
 }
 
-Task<> ReplyStream::client_left() {
-  while (true) {
-    const auto received = co_await stream_.receive();
-    if (received != Received::data) co_return;
-    stream_.input().consume(stream_.input().size());
-  }
-}
-
 void send_text_reply(ClientExchange& client, ResponseHead head, std::string_view body) {
   if (!head.fields.find("Content-Type")) head.fields.add("Content-Type", "text/plain");
   head.fields.add("Content-Length", std::to_string(body.size()));

@@ -16,7 +16,7 @@ class ReplyStream {
 
   // Queues the text at once, then waits as `Stream::drain` does.
   Task<Result<>> send(std::string_view text);
-  Task<> client_left();
+  Task<> client_left() { return stream_.discard_input(); }
 
  private:
   Stream& stream_;
