@@ -50,13 +50,14 @@ Result<std::uint64_t> parse_size(std::string_view text) {
 
 Budget read_budget(ConfigReader& reader, const YamlNode& node) {
   reader.expect_keys(node, "`budget`",
-                     {"upload", "upload_per_host", "requests_per_minute", "connections"});
+                     {"upload", "upload_per_host", "requests_per_minute", "connections", "tokens"});
   Budget budget;
   reader.read_into(budget.upload_bytes, node.find("upload"), parse_size);
   reader.read_into(budget.upload_bytes_per_host, node.find("upload_per_host"), parse_size);
   reader.read_into(budget.requests_per_minute, node.find("requests_per_minute"),
                    parse_budget_count);
   reader.read_into(budget.connections, node.find("connections"), parse_budget_count);
+  reader.read_into(budget.tokens, node.find("tokens"), parse_budget_count);
   return budget;
 }
 
@@ -65,6 +66,7 @@ void bind_limits(PolicySettings& own, const PolicySettings& binding) {
   keep_lower_limit(own.budget.upload_bytes_per_host, binding.budget.upload_bytes_per_host);
   keep_lower_limit(own.budget.requests_per_minute, binding.budget.requests_per_minute);
   keep_lower_limit(own.budget.connections, binding.budget.connections);
+  keep_lower_limit(own.budget.tokens, binding.budget.tokens);
   own.on_evasion = std::max(own.on_evasion, binding.on_evasion);
 }
 

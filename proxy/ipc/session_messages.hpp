@@ -6,6 +6,7 @@
 #include "proxy/core/reason.hpp"
 #include "proxy/core/secret.hpp"
 #include "proxy/core/time.hpp"
+#include "proxy/core/tokens.hpp"
 #include "proxy/io/channel.hpp"
 #include "proxy/policy/settings_json.hpp"
 #include "proxy/wire/resolver_files.hpp"
@@ -123,18 +124,20 @@ struct SessionUsage {
   std::map<std::string, std::uint64_t> decisions;  // by reason code
   std::uint64_t bytes_out = 0;
   std::uint64_t bytes_in = 0;
+  Tokens recent_tokens;
   // Open now.
   std::uint64_t connections = 0;
   std::uint64_t flows = 0;
   // As the budget counts.
   std::uint64_t uploaded = 0;
   std::uint64_t requests_in_last_minute = 0;
+  Tokens tokens;
 
   void add(const SessionUsage& other);
 };
 BOOST_DESCRIBE_STRUCT(SessionUsage, (),
-                      (decisions, bytes_out, bytes_in, connections, flows, uploaded,
-                       requests_in_last_minute))
+                      (decisions, bytes_out, bytes_in, recent_tokens, connections, flows, uploaded,
+                       requests_in_last_minute, tokens))
 
 struct SessionSummary {
   std::uint64_t allowed = 0;

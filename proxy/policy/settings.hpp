@@ -18,6 +18,7 @@ struct Budget {
   std::optional<std::uint64_t> upload_bytes_per_host;
   std::optional<std::uint64_t> requests_per_minute;
   std::optional<std::uint64_t> connections;  // open at once
+  std::optional<std::uint64_t> tokens;
 };
 
 // What requests may be signed for with a credential that is a set of AWS keys.

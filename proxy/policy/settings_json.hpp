@@ -16,7 +16,8 @@ BOOST_DESCRIBE_STRUCT(ActionScope, (), (language, repos, names))
 BOOST_DESCRIBE_STRUCT(Rule, (),
                       (host, protocol, methods, paths, addresses, source, websocket, actions, body))
 BOOST_DESCRIBE_STRUCT(Budget, (),
-                      (upload_bytes, upload_bytes_per_host, requests_per_minute, connections))
+                      (upload_bytes, upload_bytes_per_host, requests_per_minute, connections,
+                       tokens))
 BOOST_DESCRIBE_STRUCT(PolicySettings, (),
                       (unlisted, allow, ask, deny, credentials, no_approver, prompt_timeout, budget,
                        on_evasion, guards))

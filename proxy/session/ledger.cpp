@@ -3,13 +3,18 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <bit>
+#include <utility>
+
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
 namespace {
 
-constexpr auto ledger_format = std::to_array("postern-ledger2");
+constexpr auto ledger_format = std::to_array("postern-ledger3");
+constexpr auto second_ledger_format = std::to_array("postern-ledger2");
 constexpr auto first_ledger_format = std::to_array("postern-ledger1");
 static_assert(sizeof(LedgerCounts) == 16168, "the file's layout is part of its format");
 
@@ -23,14 +28,37 @@ Result<> begin_ledger_file(int file) {
 }
 
 // The first format had `frozen` in all of the 64 bits that it now shares with the audit quota.
-void migrate_ledger(LedgerCounts& counts) {
-  if (counts.format != first_ledger_format) return;
+void migrate_first_ledger(LedgerCounts& counts) {
   counts.frozen = (counts.frozen | counts.audit_quota_whole_at) != 0 ? 1 : 0;
   counts.audit_quota_whole_at = 0;
-  counts.format = ledger_format;
+  counts.format = second_ledger_format;
+}
+
+// The second had two more hosts where `tokens` is, and so each host in another place.
+void migrate_second_ledger(LedgerCounts& counts) {
+  LedgerCounts next = counts;
+  const auto last_hosts =
+      std::bit_cast<std::array<LedgerCounts::HostBytes, 2>>(std::exchange(next.tokens, {}));
+  next.hosts = {};
+  const auto enter = [&next](const LedgerCounts::HostBytes& host) {
+    if (host.hash != 0) next.uploaded_to(host.hash) += host.uploaded;
+  };
+  std::ranges::for_each(counts.hosts, enter);
+  std::ranges::for_each(last_hosts, enter);
+  next.format = ledger_format;
+  counts = next;
 }
 
 }  // namespace
+
+std::uint64_t& LedgerCounts::uploaded_to(std::uint64_t host_hash) {
+  for (std::size_t step = 0; step < hosts.size(); ++step) {
+    auto& account = hosts.at((host_hash % hosts.size() + step) % hosts.size());
+    if (account.hash == 0) account.hash = host_hash;
+    if (account.hash == host_hash) return account.uploaded;
+  }
+  return hosts.at(host_hash % hosts.size()).uploaded;
+}
 
 void Ledger::Unmap::operator()(LedgerCounts* counts) const {
   ::munmap(counts, sizeof *counts);
@@ -47,7 +75,8 @@ Result<Ledger> Ledger::open(UniqueFd file, bool resumed) {
                         file ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, file.get(), 0);
   if (memory == MAP_FAILED) return fail_errno("cannot map the session's ledger");
   Ledger ledger(std::move(file), static_cast<LedgerCounts*>(memory));
-  migrate_ledger(*ledger.counts_);
+  if (ledger.counts_->format == first_ledger_format) migrate_first_ledger(*ledger.counts_);
+  if (ledger.counts_->format == second_ledger_format) migrate_second_ledger(*ledger.counts_);
   if (ledger.file_ && ledger.counts_->format != ledger_format) {
     return fail("the session's ledger in the state directory is damaged, or needs a newer Postern");
   }

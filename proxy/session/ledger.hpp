@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "proxy/core/names/hostname.hpp"
+#include "proxy/core/tokens.hpp"
 #include "proxy/core/unique_fd.hpp"
 
 namespace postern {
@@ -31,7 +32,11 @@ struct LedgerCounts {
   std::uint32_t audit_quota_whole_at;  // in seconds since the epoch
   std::uint64_t uploaded;
   std::array<Second, 61> seconds;  // by time, modulo their number
-  std::array<HostBytes, 977> hosts;
+  std::array<HostBytes, 975> hosts;
+  Tokens tokens;
+
+  // When every account is taken, a new host shares another's.
+  std::uint64_t& uploaded_to(std::uint64_t host_hash);
 };
 
 class Ledger {

@@ -103,6 +103,7 @@ class Session {
   std::list<Hostname> unsaved_names_;
   std::map<Reason, std::uint64_t> decisions_;
   Traffic closed_traffic_;
+  Tokens recent_tokens_;  // since this process opened the session
   std::uint64_t alerts_ = 0;
   Clock::time_point alerts_renewed_at_;
   std::string end_cause_;

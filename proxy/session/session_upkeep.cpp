@@ -22,10 +22,12 @@ void SessionUsage::add(const SessionUsage& other) {
   for (const auto& [reason, count] : other.decisions) decisions[reason] += count;
   bytes_out += other.bytes_out;
   bytes_in += other.bytes_in;
+  recent_tokens += other.recent_tokens;
   connections += other.connections;
   flows += other.flows;
   uploaded += other.uploaded;
   requests_in_last_minute += other.requests_in_last_minute;
+  tokens += other.tokens;
 }
 
 std::optional<NameTable::Entry> Session::enter_name(const Hostname& name, std::size_t room) {
@@ -85,8 +87,10 @@ void Session::react_to(const Refusal& refusal, const std::string& flow_id,
 SessionUsage Session::usage() {
   SessionUsage usage{.bytes_out = closed_traffic_.bytes_out,
                      .bytes_in = closed_traffic_.bytes_in,
+                     .recent_tokens = recent_tokens_,
                      .uploaded = spending_.uploaded(),
-                     .requests_in_last_minute = spending_.requests_in_last_minute()};
+                     .requests_in_last_minute = spending_.requests_in_last_minute(),
+                     .tokens = spending_.tokens()};
   for (const auto& [reason, count] : decisions_) {
     usage.decisions[std::string(code_of(reason))] = count;
   }

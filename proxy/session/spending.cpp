@@ -41,18 +41,6 @@ Verdict<> Spending::Seat::take() {
   return {};
 }
 
-// When every account is taken, a new host shares another's.
-std::uint64_t& Spending::account_of(std::string_view host) {
-  const auto hash = host_account_hash(host);
-  auto& hosts = counts_.hosts;
-  for (std::size_t step = 0; step < hosts.size(); ++step) {
-    auto& account = hosts.at((hash % hosts.size() + step) % hosts.size());
-    if (account.hash == 0) account.hash = hash;
-    if (account.hash == hash) return account.uploaded;
-  }
-  return hosts.at(hash % hosts.size()).uploaded;
-}
-
 std::uint64_t Spending::requests_in_last_minute() const {
   const auto now = current_second();
   std::uint64_t requests = 0;
@@ -83,7 +71,7 @@ Verdict<std::uint64_t*> Spending::begin_flow(const Host& host, std::uint64_t ann
                   *budget_.requests_per_minute);
   }
   const std::string name = host.to_string();
-  std::uint64_t& account = account_of(name);
+  std::uint64_t& account = counts_.uploaded_to(host_account_hash(name));
   auto fits = check_room(account, std::min(announced, UINT64_MAX - name.size()) + name.size());
   if (!fits) return pass(fits);
   account += name.size();
@@ -93,6 +81,12 @@ Verdict<std::uint64_t*> Spending::begin_flow(const Host& host, std::uint64_t ann
   auto& second = counts_.seconds.at(now % counts_.seconds.size());
   second = {now, second.time == now ? second.requests + 1 : 1};
   return &account;
+}
+
+Verdict<> Spending::check_tokens() const {
+  if (room_under(budget_.tokens, counts_.tokens.total()) > 0) return {};
+  return refuse(Reason::budget_exceeded, "this session has spent {} tokens, and its budget is {}",
+                counts_.tokens.total(), budget_.tokens.value_or(0));
 }
 
 Verdict<> Spending::upload(std::uint64_t& host_account, std::uint64_t bytes) {

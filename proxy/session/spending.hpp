@@ -34,11 +34,15 @@ class Spending {
   // Counts all of the bytes, or refuses them all.
   Verdict<> upload(std::uint64_t& host_account, std::uint64_t bytes);
 
+  // Tokens are known only once they are spent, so the budget refuses what comes after.
+  void spend(const Tokens& tokens) { counts_.tokens += tokens; }
+  Verdict<> check_tokens() const;
+
+  const Tokens& tokens() const { return counts_.tokens; }
   std::uint64_t uploaded() const { return counts_.uploaded; }
   std::uint64_t requests_in_last_minute() const;
 
  private:
-  std::uint64_t& account_of(std::string_view host);
   Verdict<> check_room(std::uint64_t host_uploaded, std::uint64_t bytes) const;
 
   LedgerCounts& counts_;
