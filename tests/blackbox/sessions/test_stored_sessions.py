@@ -222,7 +222,17 @@ def test_a_session_of_the_first_format_opens_whole(postern, origin, frozen):
         ledger.write(b"postern-ledger1\0")
         ledger.seek(32)
         ledger.write(struct.pack("=Q", frozen))
+        # That format has 977 hosts, up to the end of the counts. The last two are taken here.
+        ledger.seek(536)
+        [(host, uploaded)] = filter(any, struct.iter_unpack("=QQ", ledger.read(975 * 16)))
+        hosts = {975: (975, 100), 976: (976, 200), host % 977: (host, uploaded)}
+        ledger.seek(536)
+        ledger.write(b"".join(struct.pack("=QQ", *hosts.get(slot, (0, 0))) for slot in range(977)))
+    config["policy"] = config.get("policy", {}) | {"budget": {"upload_per_host": 9000}}
     daemon = postern.serve(**config)
-    assert postern.json("session", "show", "default")["usage"]["upload_bytes"] > 5000
+    usage = postern.json("session", "show", "default")["usage"]
+    assert usage["upload_bytes"] > 5000 and usage["tokens"] == 0
     assert daemon.get(origin.url, headers).reason == ("frozen" if frozen else None)
+    assert daemon.request("POST", origin.url, headers, b"x" * 5000).reason == (
+        "frozen" if frozen else "budget_exceeded")
     assert len(origin.requests) == 2 - frozen
