@@ -502,9 +502,11 @@ components:
             upload_per_host: {$ref: "#/components/schemas/Limit"}
             requests_per_minute: {$ref: "#/components/schemas/Limit"}
             connections: {$ref: "#/components/schemas/Limit"}
+            tokens: {$ref: "#/components/schemas/Limit"}
     Usage:
       type: object
-      required: [upload_bytes, requests_in_last_minute, connections, flows, decisions]
+      required: [upload_bytes, requests_in_last_minute, connections, flows, decisions, tokens,
+                 tokens_in, tokens_out, tokens_cached, tokens_cache_write]
       properties:
         upload_bytes: {type: integer}
         requests_in_last_minute: {type: integer}
@@ -514,6 +516,11 @@ components:
           description: By reason code, since the daemon started.
           type: object
           additionalProperties: {type: integer}
+        tokens: {type: integer, description: "In the session's life: the sum of the four below"}
+        tokens_in: {type: integer}
+        tokens_out: {type: integer}
+        tokens_cached: {type: integer, description: Read from the provider's cache}
+        tokens_cache_write: {type: integer, description: Written to it}
     Export:
       type: object
       required: [version, name, labels, added_allow, added_deny, placeholders, names]

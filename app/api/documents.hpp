@@ -105,9 +105,15 @@ struct Usage {
   std::uint64_t connections;
   std::uint64_t flows;
   std::map<std::string, std::uint64_t> decisions;
+  std::uint64_t tokens;  // the sum of the four below
+  std::uint64_t tokens_in;
+  std::uint64_t tokens_out;
+  std::uint64_t tokens_cached;
+  std::uint64_t tokens_cache_write;
 };
 BOOST_DESCRIBE_STRUCT(Usage, (),
-                      (upload_bytes, requests_in_last_minute, connections, flows, decisions))
+                      (upload_bytes, requests_in_last_minute, connections, flows, decisions, tokens,
+                       tokens_in, tokens_out, tokens_cached, tokens_cache_write))
 
 struct TenantCredential {
   std::string name;
@@ -132,8 +138,10 @@ struct Budget {
   std::optional<std::uint64_t> upload_per_host;
   std::optional<std::uint64_t> requests_per_minute;
   std::optional<std::uint64_t> connections;
+  std::optional<std::uint64_t> tokens;
 };
-BOOST_DESCRIBE_STRUCT(Budget, (), (upload, upload_per_host, requests_per_minute, connections))
+BOOST_DESCRIBE_STRUCT(Budget, (),
+                      (upload, upload_per_host, requests_per_minute, connections, tokens))
 
 struct SessionEnded {
   std::uint64_t allowed;

@@ -6,7 +6,9 @@
 #include <array>
 #include <set>
 
+#include "app/audit/formats.hpp"
 #include "app/output/output.hpp"
+#include "app/output/tokens.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 
@@ -29,9 +31,16 @@ std::string describe_members(const RecordView& record, const MemberNames& left_o
 }
 
 std::string describe_flow_report(const RecordView& record) {
-  return fmt::format("{} out, {} in, {} ms{}", describe_bytes(record.number("bytes_out")),
-                     describe_bytes(record.number("bytes_in")), record.number("duration_ms"),
-                     describe_members(record, {"bytes_out", "bytes_in", "duration_ms"}));
+  static const MemberNames in_words{"bytes_out",          "bytes_in",        "duration_ms",
+                                    "tokens_in",          "tokens_out",      "tokens_cached",
+                                    "tokens_cache_write", "tokens_estimated"};
+  auto text = fmt::format("{} out, {} in, {} ms", describe_bytes(record.number("bytes_out")),
+                          describe_bytes(record.number("bytes_in")), record.number("duration_ms"));
+  if (const Tokens tokens = tokens_of(record); tokens.total() > 0) {
+    text += fmt::format(", {}{} ({})", record.flag("tokens_estimated") ? "an estimated " : "",
+                        describe_token_count(tokens.total()), describe_token_kinds(tokens));
+  }
+  return text + describe_members(record, in_words);
 }
 
 }  // namespace

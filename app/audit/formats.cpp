@@ -11,11 +11,42 @@ namespace postern {
 namespace {
 
 // New columns go at the end.
-constexpr auto csv_columns = std::to_array<std::string_view>(
-    {"time",  "event",    "session", "session_id", "id",       "decision",    "reason",
-     "rule",  "host",     "port",    "method",     "path",     "other_name",  "credential",
-     "lease", "address",  "status",  "bytes_out",  "bytes_in", "duration_ms", "detail",
-     "state", "question", "action",  "outcome",    "by",       "stream",      "seq"});
+constexpr auto csv_columns = std::to_array<std::string_view>({"time",
+                                                              "event",
+                                                              "session",
+                                                              "session_id",
+                                                              "id",
+                                                              "decision",
+                                                              "reason",
+                                                              "rule",
+                                                              "host",
+                                                              "port",
+                                                              "method",
+                                                              "path",
+                                                              "other_name",
+                                                              "credential",
+                                                              "lease",
+                                                              "address",
+                                                              "status",
+                                                              "bytes_out",
+                                                              "bytes_in",
+                                                              "duration_ms",
+                                                              "detail",
+                                                              "state",
+                                                              "question",
+                                                              "action",
+                                                              "outcome",
+                                                              "by",
+                                                              "stream",
+                                                              "seq",
+                                                              "via",
+                                                              "within",
+                                                              "model",
+                                                              "tokens_in",
+                                                              "tokens_out",
+                                                              "tokens_cached",
+                                                              "tokens_cache_write",
+                                                              "tokens_estimated"});
 
 // A spreadsheet runs a cell that starts like a formula, and some also start a cell at a semicolon.
 std::string csv_cell(std::string_view json) {
@@ -131,6 +162,15 @@ void add_ocsf_outcome(const RecordView& record, json::object& event) {
 bool is_evasion(const RecordView& record) {
   const auto reason = reason_from_code(record.text("reason"));
   return reason && kind_of(*reason) == ReasonKind::evasion;
+}
+
+Tokens tokens_of(const RecordView& record) {
+  // No real reply has this many, and sums must not overflow on a forged one.
+  const auto count = [&record](std::string_view key) {
+    return std::min(record.number(key), std::uint64_t{1} << 40U);
+  };
+  return {count("tokens_in"), count("tokens_out"), count("tokens_cached"),
+          count("tokens_cache_write")};
 }
 
 Concern concern_of(const RecordView& record) {

@@ -3,6 +3,7 @@
 
 #include "proxy/audit/record_view.hpp"
 #include "proxy/core/json.hpp"
+#include "proxy/core/tokens.hpp"
 
 namespace postern {
 
@@ -15,6 +16,8 @@ struct SessionContext {
 enum class Concern { none, refusal, evasion };  // a failure counts as a refusal
 Concern concern_of(const RecordView& record);
 bool is_evasion(const RecordView& record);
+// What a `close` says that its flow spent.
+Tokens tokens_of(const RecordView& record);
 
 // Each ends in CRLF.
 std::string csv_header();

@@ -6,6 +6,7 @@
 #include "app/audit/describe.hpp"
 #include "app/audit/formats.hpp"
 #include "app/output/output.hpp"
+#include "app/output/tokens.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern::story {
@@ -35,6 +36,7 @@ class Narrator {
   void take_decision(const RecordView& record) {
     Refusals flow{.host = record.text("host"),
                   .other_name = record.text("other_name"),
+                  .via = record.text("via"),
                   .id = record.text("id"),
                   .target = describe_target(record)};
     if (record.text("decision") == "allow") {
@@ -48,6 +50,10 @@ class Narrator {
     auto flow = open_.extract(record.text("id"));
     if (record.has("reason")) {
       count(flow ? std::move(flow.mapped()) : Refusals{}, record, report_.failures);
+    }
+    if (record.has("model") || tokens_of(record).total() > 0) {
+      report_.spent.add(record);
+      report_.models[record.text("model")].add(record);
     }
     const auto leases = record.text("lease");
     if (leases.empty()) return;
@@ -72,8 +78,8 @@ class Narrator {
     flow.time = record.text("time");
     flow.detail = record.text("detail");
     auto& list = is_evasion(record) ? report_.evasions : usual_list;
-    const auto [entry, is_new] =
-        groups_[&list].try_emplace({flow.host, flow.other_name, flow.reason}, list.size());
+    const auto [entry, is_new] = groups_[&list].try_emplace(
+        {flow.host, flow.other_name, flow.via, flow.reason}, list.size());
     if (is_new) list.push_back(std::move(flow));
     ++list[entry->second].count;
   }
@@ -85,7 +91,7 @@ class Narrator {
     return report_.tokens[entry->second];
   }
 
-  using GroupKey = std::tuple<std::string, std::string, std::string>;
+  using GroupKey = std::tuple<std::string, std::string, std::string, std::string>;
   Report& report_;
   std::map<std::string, Refusals> open_;
   std::map<std::string, std::size_t> asked_;
@@ -110,10 +116,38 @@ std::string describe_section(std::string_view title, Table rows) {
 std::string describe_refusals(std::string_view title, const std::vector<Refusals>& list) {
   Table rows{{"FIRST", "COUNT", "REASON", "TARGET", "DETAIL"}};
   for (const Refusals& group : list) {
+    // The provider comes first, where a long path can't push it out of the cell.
+    const auto via = group.via.empty() ? "" : fmt::format("via {}: ", group.via);
     rows.push_back(
-        {group.time, std::to_string(group.count), group.reason, group.target, group.detail});
+        {group.time, std::to_string(group.count), group.reason, via + group.target, group.detail});
   }
   return describe_section(title, std::move(rows));
+}
+
+std::string describe_models(const std::map<std::string, Spent>& by_name) {
+  std::vector<std::pair<std::string, Spent>> models(by_name.begin(), by_name.end());
+  std::ranges::sort(models, [](const auto& left, const auto& right) {
+    return std::tie(right.second.tokens, left.first) < std::tie(left.second.tokens, right.first);
+  });
+  Table rows{{"MODEL", "REQUESTS", "ESTIMATED", "TOKENS", "IN", "OUT", "CACHED", "CACHE WRITE"}};
+  for (const auto& [model, spent] : models) {
+    rows.push_back({model, with_commas(spent.requests), with_commas(spent.estimated),
+                    with_commas(spent.tokens), with_commas(spent.tokens_in),
+                    with_commas(spent.tokens_out), with_commas(spent.tokens_cached),
+                    with_commas(spent.tokens_cache_write)});
+  }
+  return describe_section("Models, by tokens spent", std::move(rows));
+}
+
+std::string describe_spent(const Spent& spent) {
+  auto text = fmt::format("{}: {}", describe_token_count(spent.tokens),
+                          describe_token_kinds({spent.tokens_in, spent.tokens_out,
+                                                spent.tokens_cached, spent.tokens_cache_write}));
+  if (spent.estimated > 0) {
+    text += fmt::format("; estimated for {} of {}", spent.estimated,
+                        counted(spent.requests, "request"));
+  }
+  return text;
 }
 
 std::string describe_tokens(const std::vector<Token>& tokens) {
@@ -157,12 +191,24 @@ std::string describe_summary(const Report& report) {
   }
   rows.push_back({"bytes", fmt::format("{} out, {} in", describe_bytes(report.bytes_out),
                                        describe_bytes(report.bytes_in))});
+  if (report.spent.requests > 0) rows.push_back({"spent", describe_spent(report.spent)});
   for (auto& row : rows)
     row = {(&row == &rows.front() ? "" : "  ") + printable(row[0]), printable(row[1])};
   return format_table(rows);
 }
 
 }  // namespace
+
+void Spent::add(const RecordView& close) {
+  const Tokens more = tokens_of(close);
+  ++requests;
+  if (close.flag("tokens_estimated")) ++estimated;
+  tokens += more.total();
+  tokens_in += more.in;
+  tokens_out += more.out;
+  tokens_cached += more.cached;
+  tokens_cache_write += more.cache_write;
+}
 
 Result<Report> gather(AuditIndex& index, const LoggedSession& session) {
   const TrafficTotals& totals = session.totals;
@@ -205,7 +251,7 @@ std::string describe(const Report& report) {
         {question.time, question.target, question.outcome, question.by, question.rule});
   }
   return describe_summary(report) + describe_section("Hosts, by bytes out", std::move(hosts)) +
-         describe_refusals("Evasion attempts", report.evasions) +
+         describe_models(report.models) + describe_refusals("Evasion attempts", report.evasions) +
          describe_refusals("Denials", report.denials) +
          describe_refusals("Allowed, but failed or cut off", report.failures) +
          describe_section("Questions", std::move(questions)) + describe_tokens(report.tokens);

@@ -16,10 +16,11 @@ struct Host {
 };
 BOOST_DESCRIBE_STRUCT(Host, (), (host, first_seen, allowed, denied, bytes_out, bytes_in))
 
-// Flows that share host, other name and reason. The rest is of the first.
+// Flows that share host, other name, provider and reason. The rest is of the first.
 struct Refusals {
   std::string host;
   std::string other_name;
+  std::string via;  // the model's provider, if that was to reach the host
   std::string reason;
   std::uint64_t count;
   std::string time;
@@ -27,7 +28,8 @@ struct Refusals {
   std::string target;
   std::string detail;
 };
-BOOST_DESCRIBE_STRUCT(Refusals, (), (host, other_name, reason, count, time, id, target, detail))
+BOOST_DESCRIBE_STRUCT(Refusals, (),
+                      (host, other_name, via, reason, count, time, id, target, detail))
 
 struct Question {
   std::string time;
@@ -46,6 +48,22 @@ struct Token {
   std::vector<json::value> events;  // its `credential` records
 };
 BOOST_DESCRIBE_STRUCT(Token, (), (credential, lease, uses, events))
+
+// Of requests to models.
+struct Spent {
+  std::uint64_t requests = 0;
+  std::uint64_t estimated = 0;  // requests whose reply gave no usage
+  std::uint64_t tokens = 0;     // the sum of the four below
+  std::uint64_t tokens_in = 0;
+  std::uint64_t tokens_out = 0;
+  std::uint64_t tokens_cached = 0;
+  std::uint64_t tokens_cache_write = 0;
+
+  void add(const RecordView& close);
+};
+BOOST_DESCRIBE_STRUCT(Spent, (),
+                      (requests, estimated, tokens, tokens_in, tokens_out, tokens_cached,
+                       tokens_cache_write))
 
 struct Report {
   std::string session;
@@ -66,11 +84,13 @@ struct Report {
   std::vector<Refusals> failures;  // of flows that had been allowed
   std::vector<Question> questions;
   std::vector<Token> tokens;
+  Spent spent;
+  std::map<std::string, Spent> models;  // the name is empty for requests that gave none
 };
 BOOST_DESCRIBE_STRUCT(Report, (),
                       (session, session_id, started, ended, live, labels, details, allowed, denied,
                        bytes_out, bytes_in, over_quota, hosts, evasions, denials, failures,
-                       questions, tokens))
+                       questions, tokens, spent, models))
 
 Result<Report> gather(AuditIndex& index, const LoggedSession& session);
 // For a terminal.

@@ -2,6 +2,7 @@
 #include "app/audit/describe.hpp"
 #include "app/authoring/review.hpp"
 #include "app/commands/commands.hpp"
+#include "app/output/tokens.hpp"
 #include "broker/sources/source.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/settings_json.hpp"
@@ -55,6 +56,9 @@ std::string summary_as_text(const PolicySummary& summary, const PolicySettings& 
     caps.push_back(describe_bytes(*bytes) + " a host");
   }
   line("how much", caps.empty() ? "no limit" : join(caps, ", "));
+  if (const auto tokens = policy.budget.tokens) {
+    line("spent on models", describe_token_count(*tokens) + " a session");
+  }
   text += summary.credentials.empty() ? "Credentials: none\n" : "Credentials:\n";
   for (const auto& [name, hosts, lifetime] : summary.credentials) {
     text += hosts.empty() ? fmt::format("  {}: reaches no host\n", name)

@@ -2,7 +2,10 @@
 
 interface About { live: boolean; directories: string[]; evasions: string[] }
 interface Extent { records: number; unreadable_lines: number; first: number | null; last: number | null }
-interface Totals { allowed: number; denied: number; evasions: number; bytes_out: number; bytes_in: number }
+interface Tokens { in: number; out: number; cached: number; cache_write: number }
+interface Totals {
+  allowed: number; denied: number; evasions: number; bytes_out: number; bytes_in: number; tokens: Tokens;
+}
 interface Bucket extends Totals { start: number }
 interface Destination extends Totals { host: string }
 interface Traffic { totals: Totals; timeline: Bucket[]; destinations: Destination[] }
@@ -30,9 +33,10 @@ interface Policy {
   number: number; unlisted: string; no_approver: string; on_evasion: string | null;
   allow: SourcedRule[]; ask: SourcedRule[]; deny: SourcedRule[]; saved_answers: SourcedRule[];
   credentials: string[];
-  budget: Record<"upload" | "upload_per_host" | "requests_per_minute" | "connections", number | null> | null;
+  budget: Record<"upload" | "upload_per_host" | "requests_per_minute" | "connections" | "tokens",
+    number | null> | null;
 }
-interface Usage { upload_bytes: number; requests_in_last_minute: number; connections: number }
+interface Usage { upload_bytes: number; requests_in_last_minute: number; connections: number; tokens: number }
 interface LiveSession { policy: Policy; usage: Usage }
 
 interface Fault { kind: string; stream: string; file: string; line: number; seq: number; message: string }

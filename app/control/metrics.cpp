@@ -53,6 +53,11 @@ void add_traffic_metrics(MetricsText& text, const SessionUsage& usage) {
   }
   text.family("sent_bytes_total", "Bytes from sandboxes to origins.").sample(usage.bytes_out);
   text.family("received_bytes_total", "Bytes from origins to sandboxes.").sample(usage.bytes_in);
+  text.family("tokens_total", "Tokens that models have read and written for sandboxes.")
+      .sample(usage.recent_tokens.in, R"(kind="in")")
+      .sample(usage.recent_tokens.out, R"(kind="out")")
+      .sample(usage.recent_tokens.cached, R"(kind="cached")")
+      .sample(usage.recent_tokens.cache_write, R"(kind="cache_write")");
   text.family("connections", "Open connections from sandboxes.").sample(usage.connections);
   text.family("flows", "Requests and tunnels in progress.").sample(usage.flows);
 }

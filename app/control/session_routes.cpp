@@ -199,7 +199,8 @@ Task<OwnReply> ControlApi::show_policy(Call call) {
       .saved_answers = written_rules(call.session->saved_answers),
       .credentials = policy.credentials,
       .budget = api::Budget{policy.budget.upload_bytes, policy.budget.upload_bytes_per_host,
-                            policy.budget.requests_per_minute, policy.budget.connections},
+                            policy.budget.requests_per_minute, policy.budget.connections,
+                            policy.budget.tokens},
       .on_evasion = boost::describe::enum_to_string(policy.on_evasion, ""),
   });
 }

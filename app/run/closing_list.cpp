@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "app/output/tokens.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -37,6 +38,13 @@ std::string closing_list(const SessionSummary& summary) {
   }
   if (!flags.empty()) text += fmt::format("postern: to allow, add: {}\n", join(flags, " "));
   return text;
+}
+
+std::string closing_spending(const Tokens& spent, std::optional<std::uint64_t> budget) {
+  if (spent.total() == 0) return {};
+  return fmt::format("postern: spent {}{}: {}\n", describe_token_count(spent.total()),
+                     budget ? " of a budget of " + with_commas(*budget) : "",
+                     describe_token_kinds(spent));
 }
 
 }  // namespace postern

@@ -7,4 +7,7 @@ namespace postern {
 // Lines that say what a run was refused and which flags would allow it. Empty if nothing was.
 std::string closing_list(const SessionSummary& summary);
 
+// A line that says how many tokens a run spent. Empty if it spent none.
+std::string closing_spending(const Tokens& spent, std::optional<std::uint64_t> budget);
+
 }  // namespace postern

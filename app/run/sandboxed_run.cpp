@@ -85,14 +85,26 @@ class SandboxedRun {
     view_ = std::move(*view);
     auto status = co_await run_in_view();
     const auto undone = view_->finish();
+    const auto budget = token_budget();
     const auto summary = co_await supervisor_->sessions().ending.end(session_.id);
 
     std::string text;
     for (const auto& line : undone) text += fmt::format("postern: warning: {}\n", line);
-    if (summary) text += closing_list(*summary);
+    if (summary) {
+      text += closing_spending(summary->usage.tokens, budget);
+      text += closing_list(*summary);
+    }
     if (!text.empty() && ::isatty(STDERR_FILENO) != 0) text.insert(0, make_text_legible);
     std::ignore = write_all(STDERR_FILENO, text);
     co_return status;
+  }
+
+  // `session update` may have lowered the config's.
+  std::optional<std::uint64_t> token_budget() {
+    Sessions& sessions = supervisor_->sessions();
+    const SupervisedSession* session = sessions.table.find(session_.id);
+    if (session == nullptr) return request_.config.policy.budget.tokens;
+    return sessions.provisions.terms_of(*session).policy().budget.tokens;
   }
 
   Result<> open_ports() {

@@ -88,6 +88,7 @@ void IndexBatch::add_flow_report(const RecordView& record, const Located& at) {
     return;
   }
   if (is_evasion(record)) ++totals.evasions;
+  totals.tokens += tokens_of(record);
   flow->close = at.place;
   flow->open = false;
   if (record.has("address")) {
@@ -136,9 +137,11 @@ void IndexBatch::write_postings() {
 
 void IndexBatch::write_traffic() {
   Statement add(database_, R"(
-      INSERT INTO traffic VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+      INSERT INTO traffic VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
       allowed = allowed + ?6, denied = denied + ?7, evasions = evasions + ?8,
-      bytes_out = bytes_out + ?9, bytes_in = bytes_in + ?10)");
+      bytes_out = bytes_out + ?9, bytes_in = bytes_in + ?10, tokens_in = tokens_in + ?11,
+      tokens_out = tokens_out + ?12, tokens_cached = tokens_cached + ?13,
+      tokens_cache_write = tokens_cache_write + ?14)");
   for (const auto step : audit_schema::steps_ms) {
     std::map<TrafficKey, TrafficTotals> sums;
     for (const auto& [key, totals] : seconds_) {
@@ -148,7 +151,8 @@ void IndexBatch::write_traffic() {
     for (const auto& [key, sum] : sums) {
       const auto& [time, session, host, file] = key;
       add.with(step, time, session, host, file, sum.allowed, sum.denied, sum.evasions,
-               sum.bytes_out, sum.bytes_in)
+               sum.bytes_out, sum.bytes_in, sum.tokens.in, sum.tokens.out, sum.tokens.cached,
+               sum.tokens.cache_write)
           .step();
     }
   }

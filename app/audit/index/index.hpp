@@ -10,6 +10,7 @@
 #include "app/audit/filter.hpp"
 #include "app/audit/reader.hpp"
 #include "proxy/core/json.hpp"
+#include "proxy/core/tokens.hpp"
 
 namespace postern {
 
@@ -24,17 +25,19 @@ struct AuditPage {
   std::string next;                  // empty on the last page
 };
 
-// A flow counts when it is decided, and its bytes when a `progress` or `close` reports them.
+// A flow counts when it is decided, its bytes when a `progress` or `close` reports them, and its
+// tokens when it closes.
 struct TrafficTotals {
   std::uint64_t allowed = 0;
   std::uint64_t denied = 0;
   std::uint64_t evasions = 0;  // denials and closes with a reason of that kind
   std::uint64_t bytes_out = 0;
   std::uint64_t bytes_in = 0;
+  Tokens tokens;
 
   TrafficTotals& operator+=(const TrafficTotals& other);
 };
-BOOST_DESCRIBE_STRUCT(TrafficTotals, (), (allowed, denied, evasions, bytes_out, bytes_in))
+BOOST_DESCRIBE_STRUCT(TrafficTotals, (), (allowed, denied, evasions, bytes_out, bytes_in, tokens))
 
 struct TimelineBucket {
   WallTime start;

@@ -6,7 +6,7 @@
 
 namespace postern::audit_schema {
 
-inline constexpr int version = 2;
+inline constexpr int version = 3;
 
 // A `record` says where a line is: the id of its file above these bits, and its offset in them.
 inline constexpr unsigned offset_bits = 36;
@@ -31,8 +31,8 @@ CREATE TABLE flows(id TEXT PRIMARY KEY, time INT, record INT, close INT, open IN
   bytes_out INT, bytes_in INT) WITHOUT ROWID;
 CREATE INDEX open_flows ON flows(time) WHERE open;
 CREATE TABLE traffic(step INT, time INT, session INT, host INT, file INT, allowed INT, denied INT,
-  evasions INT, bytes_out INT, bytes_in INT, PRIMARY KEY(step, time, session, host, file))
-  WITHOUT ROWID;
+  evasions INT, bytes_out INT, bytes_in INT, tokens_in INT, tokens_out INT, tokens_cached INT,
+  tokens_cache_write INT, PRIMARY KEY(step, time, session, host, file)) WITHOUT ROWID;
 CREATE TABLE sessions(session INTEGER PRIMARY KEY, id TEXT UNIQUE, name TEXT, started INT,
   ended INT, stream TEXT, opening TEXT);
 CREATE INDEX sessions_by_name ON sessions(name);

@@ -14,11 +14,13 @@ namespace postern {
 namespace {
 
 constexpr std::string_view summed_columns =
-    "sum(allowed), sum(denied), sum(evasions), sum(bytes_out), sum(bytes_in)";
+    "sum(allowed), sum(denied), sum(evasions), sum(bytes_out), sum(bytes_in), "
+    "sum(tokens_in), sum(tokens_out), sum(tokens_cached), sum(tokens_cache_write)";
 
 // The row has one column before the sums.
 TrafficTotals read_summed_columns(const Statement& row) {
-  return {row.count(1), row.count(2), row.count(3), row.count(4), row.count(5)};
+  const Tokens tokens{row.count(6), row.count(7), row.count(8), row.count(9)};
+  return {row.count(1), row.count(2), row.count(3), row.count(4), row.count(5), tokens};
 }
 
 std::int64_t floor_to_step(std::int64_t time, std::int64_t step) {
@@ -116,6 +118,7 @@ TrafficTotals& TrafficTotals::operator+=(const TrafficTotals& other) {
   evasions += other.evasions;
   bytes_out += other.bytes_out;
   bytes_in += other.bytes_in;
+  tokens += other.tokens;
   return *this;
 }
 
@@ -142,7 +145,7 @@ Result<std::vector<DestinationTotals>> AuditIndex::top_destinations(const AuditF
   auto read = for_each_row(
       fmt::format("SELECT sums.*, value FROM ({}) sums LEFT JOIN terms ON id = key",
                   select_traffic_sums(filter, "host")),
-      [&sums](const Statement& row) { sums[row.text(6)] += read_summed_columns(row); });
+      [&sums](const Statement& row) { sums[row.text(10)] += read_summed_columns(row); });
   if (!read) return pass(read);
   std::vector<DestinationTotals> destinations;
   destinations.reserve(sums.size());

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "app/commands/session/create.hpp"
+#include "app/output/tokens.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/rule_index.hpp"
@@ -122,6 +123,11 @@ std::string format_session(const api::Session& session, const api::Policy& polic
     add("bytes per host", fmt::format("at most {}", *budget.upload_per_host));
   add_spent("requests a minute", usage.requests_in_last_minute, budget.requests_per_minute);
   add_spent("connections", usage.connections, budget.connections);
+  add_spent("tokens", usage.tokens, budget.tokens);
+  if (usage.tokens > 0) {
+    add("tokens by kind", describe_token_kinds({usage.tokens_in, usage.tokens_out,
+                                                usage.tokens_cached, usage.tokens_cache_write}));
+  }
   add_rules("allow", policy.allow);
   add_rules("ask", policy.ask);
   add_rules("deny", policy.deny);

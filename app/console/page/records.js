@@ -1,14 +1,15 @@
 // Records as the rows of a table, and one record in full.
 import {explain, get} from "./api.js";
 import {address, arrange, button, el, facts, fill, part, pill, table, toast} from "./dom.js";
-import {authority, bytes, clock, duration, moment} from "./format.js";
+import {authority, bytes, clock, counted, duration, moment} from "./format.js";
 
 /** @type {Set<string>} the reason codes of that kind, which main.js gets from the console */
 export const evasions = new Set();
 const promptTones = new Map([["asked", "asked"], ["once", "allowed"], ["session", "allowed"],
   ["always", "allowed"]]);
 const searchable = new Map([["session", "session"], ["session_id", "session"], ["host", "host"],
-  ["other_name", "host"], ["address", "address"], ["reason", "reason"], ["credential", "credential"]]);
+  ["other_name", "host"], ["via", "host"], ["address", "address"], ["reason", "reason"],
+  ["credential", "credential"]]);
 
 /**
  * @param {string | undefined} line
@@ -50,19 +51,31 @@ function summary(record) {
     .filter(Boolean).join(" · ");
 }
 
+/** @param {Fields} close */
+function spending(close) {
+  const tokens = [close.tokens_in, close.tokens_out, close.tokens_cached, close.tokens_cache_write]
+    .reduce((sum, each) => sum + (Number(each) || 0), 0);
+  const about = close.tokens_estimated === "true" ? "about " : "";
+  return [tokens > 0 && el("span", "tag", about + counted(tokens, "token")),
+    close.model && el("span", "tag", close.model)];
+}
+
 /**
  * @param {Fields} record
  * @param {Fields} first of its flow
+ * @param {Fields} last of its flow
  */
-function subject(record, first) {
-  const {host, port, method, path, other_name: other} = record.host ? record : first;
-  if (!host) return [el("span", "quiet", summary(record))];
+function subject(record, first, last) {
+  const {host, port, method, path, via, other_name: other} = record.host ? record : first;
+  if (!host) return [el("span", "quiet", summary(record)), ...spending(last)];
   return [
+    via && el("span", {class: "tag via", title: "Reached through the model's provider"}, `via ${via}`),
     method && el("span", "method", method),
     el("span", "host", authority(host, port)),
     other && el("span", "other", ` → ${other} `),
     path && el("span", "quiet", path),
     record.by && el("span", "quiet", ` by ${record.by}`),
+    ...spending(last),
   ];
 }
 
@@ -94,7 +107,7 @@ function rowElement(row, columns) {
     age: [el("span", {"data-since": String(time)}, duration(Date.now() - time))],
     verdict: [verdict(record, last)],
     session: [record.session],
-    subject: subject(record, fieldsOf(row.first)),
+    subject: subject(record, fieldsOf(row.first), last),
     status: [last.status],
     out: [size(last.bytes_out)],
     in: [size(last.bytes_in)],
@@ -170,10 +183,11 @@ async function showRecord(row) {
   const record = fieldsOf(row.line);
   const sections = el("div", "", recordSection(row.line));
   const detail = record.detail || fieldsOf(row.last).detail;
+  const last = record.decision ? fieldsOf(row.last) : record;
   dialog.replaceChildren(el("div", "sheet",
-    el("header", "", verdict(record, record.decision ? fieldsOf(row.last) : record),
+    el("header", "", verdict(record, last),
       button("", () => dialog.close(), "Close ", el("kbd", "", "Esc"))),
-    el("h2", "", ...subject(record, fieldsOf(row.first))),
+    el("h2", "", ...subject(record, fieldsOf(row.first), last)),
     detail && el("p", "detail", detail), sections));
   if (!dialog.open) dialog.showModal();
   if (!record.id) return;

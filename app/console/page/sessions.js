@@ -89,13 +89,22 @@ function budgetLine(label, used, limit, format) {
  */
 function budgetLines({policy, usage}, destinations) {
   const budget = policy.budget ||
-    {upload: null, upload_per_host: null, requests_per_minute: null, connections: null};
+    {upload: null, upload_per_host: null, requests_per_minute: null, connections: null, tokens: null};
   return el("div", "padded",
     budgetLine("Upload", usage.upload_bytes, budget.upload, bytes),
     budgetLine("Upload to one host, as logged", destinations.length > 0 ? destinations[0].bytes_out : 0,
       budget.upload_per_host, bytes),
     budgetLine("Requests in the last minute", usage.requests_in_last_minute, budget.requests_per_minute, count),
-    budgetLine("Connections", usage.connections, budget.connections, count));
+    budgetLine("Connections", usage.connections, budget.connections, count),
+    budgetLine("Tokens", usage.tokens, budget.tokens, count));
+}
+
+/** @param {Tokens} tokens */
+function tokenCard(tokens) {
+  const total = tokens.in + tokens.out + tokens.cached + tokens.cache_write;
+  return total > 0 && card("Tokens", `${count(total)} in all, as logged`, el("div", "padded",
+    facts([["In", count(tokens.in)], ["Out", count(tokens.out)], ["Cached", count(tokens.cached)],
+      ["Written to the cache", count(tokens.cache_write)]])));
 }
 
 /** @param {Policy} policy */
@@ -149,9 +158,10 @@ function sessionDetail(visit, id) {
   const scope = `session:${id}`;
   const [top, chart, policy, budget, hosts, details] = Array.from({length: 6}, () => el("div", ""));
   const tiles = el("div", "tiles");
+  const spent = el("div", "");
   const body = el("div", "stack", tiles, card("Traffic", legend(), chart), el("div", "halves",
     el("div", "stack", card("Policy", null, policy), card("Details", null, details)),
-    el("div", "stack", card("Budget", null, budget), card("Top destinations by upload", null, hosts))));
+    el("div", "stack", card("Budget", null, budget), spent, card("Top destinations by upload", null, hosts))));
   body.hidden = true;
   poll(visit.signal, 2000, async () => {
     /** @type {LoggedSession[]} */
@@ -175,6 +185,8 @@ function sessionDetail(visit, id) {
     fill(chart, timeline(traffic.timeline, span, scope));
     fill(policy, live ? policyRules(live.policy) : await loggedPolicy(visit, session.id));
     fill(budget, live ? budgetLines(live, traffic.destinations) : empty("Only a running session has a budget."));
+    fill(spent, tokenCard(session.tokens));
+    spent.hidden = !spent.hasChildNodes();
     fill(hosts, destinationTable(traffic.destinations, scope));
     fill(details, el("div", "padded", facts([["id", session.id], ...Object.entries(session.details)])));
     body.hidden = false;
