@@ -8,6 +8,7 @@
 #include "proxy/core/text.hpp"
 #include "proxy/policy/address_guard.hpp"
 #include "proxy/wire/content/git.hpp"
+#include "proxy/wire/llm/route.hpp"
 
 namespace postern {
 namespace {
@@ -57,7 +58,8 @@ std::optional<LoggedFlow> read_logged_flow(const RecordView& record) {
   LoggedFlow flow{.attempt = {.destination = {std::move(*host), static_cast<std::uint16_t>(port)},
                               .method = record.text("method"),
                               .path = unescape_logged(path),
-                              .websocket = record.flag("websocket")},
+                              .websocket = record.flag("websocket"),
+                              .via = record.text("via")},
                   .id = record.text("id"),
                   .reason = *reason,
                   .path_is_cut = path.size() >= limits::logged_path_bytes && path.ends_with("..."),
@@ -191,6 +193,19 @@ Result<std::uint64_t> for_each_logged_flow(AuditIndex& index, const AuditFilter&
   return others;
 }
 
+std::shared_ptr<const Content> content_from_llm_path(const Attempt& attempt) {
+  Content content{Language::llm};
+  auto route =
+      read_llm_route({.method = attempt.method, .target = attempt.path}, attempt.websocket);
+  if (!route) {
+    content.fault = std::move(route.error());
+  } else if (const auto& known = *route) {
+    content.actions.push_back(known->model.empty() ? Action{Verb::call}
+                                                   : Action{Verb::model, known->model});
+  }
+  return std::make_shared<const Content>(std::move(content));
+}
+
 std::vector<IpAddress> known_addresses(const Host& host, const NetworkSettings& network) {
   if (host.address() != nullptr) return {*host.address()};
   const auto fixed = network.hosts.find(host.to_string());
@@ -253,6 +268,10 @@ Rejudged rejudge(const LoggedFlow& flow, const Policy& policy, const NetworkSett
   }
   if (!attempt.content && language == Language::git && !flow.was_unreadable) {
     attempt.content = content_from_git_path(attempt);
+  }
+  if (!attempt.content && language == Language::llm && !flow.was_unreadable &&
+      attempt.via.empty()) {
+    attempt.content = content_from_llm_path(attempt);
   }
   const auto decision = policy.decide(attempt, none);
   const auto* refusal = std::get_if<Refusal>(&decision);

@@ -54,4 +54,7 @@ Verdict<> check_addresses(const Grant& grant, const std::vector<IpAddress>& addr
 // With no answers, and without looking up a name.
 Rejudged rejudge(const LoggedFlow& flow, const Policy& policy, const NetworkSettings& network);
 
+// Of a request to a model whose body names nothing more than its path does.
+std::shared_ptr<const Content> content_from_llm_path(const Attempt& attempt);
+
 }  // namespace postern

@@ -108,10 +108,14 @@ Result<> add_explained_content(const ExplainOptions& options, Attempt& attempt) 
   return {};
 }
 
-// A query can override the method, and can hold a whole GraphQL request.
-void read_explained_query(const ExplainOptions& options, const Policy& policy, Attempt& attempt) {
+// A path can name a model. A query can override the method, and can hold a whole GraphQL request.
+void read_explained_target(const ExplainOptions& options, const Policy& policy, Attempt& attempt) {
   const std::string query(options.url().query);
-  if (attempt.method.empty() || query.empty()) return;
+  if (attempt.method.empty()) return;
+  if (!attempt.content && policy.language_to_read(attempt) == Language::llm) {
+    attempt.content = content_from_llm_path(attempt);
+  }
+  if (query.empty()) return;
   const RequestHead head{.method = attempt.method, .target = attempt.path + query};
   attempt.method_overrides = method_overrides(head);
   if (attempt.content || attempt.websocket || !is_reading_method(attempt.method) ||
@@ -272,7 +276,7 @@ int run_explain(const ExplainOptions& options, const ConfigChoice& choice) {
   if (!config) return report(config.error(), exit_usage);
   const Policy policy(config->policy, enabled_scopes(*config, config->policy));
   request->attempt.body = options.body && is_reading_method(request->attempt.method);
-  read_explained_query(options, policy, request->attempt);
+  read_explained_target(options, policy, request->attempt);
   const auto explanation =
       explanation_of(*request, decide_explained(*request, policy, *config), *config);
   const int status =
@@ -287,8 +291,9 @@ void add_explain_command(Command& parent, CommonOptions& common) {
   auto command = parent.subcommand("explain", "Say which rule decides a request: [METHOD] URL");
   auto options = std::make_shared<ExplainOptions>();
   common.add_policy_flags(command);
-  command.option("--action", "ACTION", options->actions,
-                 "What a git, GraphQL or MCP request does: 'push refs/heads/main', 'tool search'");
+  command.option(
+      "--action", "ACTION", options->actions,
+      "What a git, GraphQL, MCP or model request does: 'push refs/heads/main', 'tool search'");
   command.flag("--body", options->body,
                "The request has a body, though it is a GET, HEAD or OPTIONS");
   command.flag("--json", options->as_json, "Print JSON");

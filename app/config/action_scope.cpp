@@ -1,4 +1,4 @@
-// The `git`, `graphql` and `mcp` keys of a rule.
+// The `git`, `graphql`, `mcp` and `llm` keys of a rule.
 #include <algorithm>
 
 #include "app/config/sections.hpp"
@@ -104,17 +104,19 @@ ActionScope read_one_scope(ConfigReader& reader, const YamlNode& node, Language 
 std::optional<ActionScope> read_action_scope(ConfigReader& reader, const YamlNode& rule,
                                              RuleList list) {
   std::optional<ActionScope> scope;
-  for (const auto language : {Language::git, Language::graphql, Language::mcp}) {
+  for (const auto language : {Language::git, Language::graphql, Language::mcp, Language::llm}) {
     const auto key = name_of(language);
     const auto* node = rule.find(key);
     if (node == nullptr) continue;
     if (scope) {
-      reader.error(*node, "a rule takes one of `git`, `graphql` and `mcp`; write a rule for each");
+      reader.error(*node,
+                   "a rule takes one of `git`, `graphql`, `mcp` and `llm`; write a rule for each");
     } else if (list == RuleList::credential) {
       reader.error(*node, "a credential's hosts take no `{}`; put it on the allow rule", key);
-    } else if (language != Language::git && rule.find("paths") == nullptr) {
+    } else if ((language == Language::graphql || language == Language::mcp) &&
+               rule.find("paths") == nullptr) {
       reader.error(*node, "`{0}` needs the endpoint's path; add it, as in `paths: [/{0}]`", key);
-    } else if (rule.find("websocket") != nullptr) {
+    } else if (language != Language::llm && rule.find("websocket") != nullptr) {
       reader.error(*node, "`{}` can't be judged within a WebSocket; remove `websocket`", key);
     } else if (rule.find("body") != nullptr) {
       reader.error(*node, "`{}` takes a body only in a POST; remove `body`", key);

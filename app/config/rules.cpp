@@ -146,7 +146,7 @@ std::optional<Rule> read_rule(ConfigReader& reader, const YamlNode& node, RuleLi
   if (node.kind == YamlNode::Kind::map) {
     reader.expect_keys(node, "a rule",
                        {"host", "protocol", "methods", "paths", "websocket", "body", "git",
-                        "graphql", "mcp", "addresses"});
+                        "graphql", "mcp", "llm", "addresses"});
     host_node = reader.required(node, "host", "example.com");
   }
   if (reader.failed()) return std::nullopt;

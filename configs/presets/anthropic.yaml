@@ -5,7 +5,7 @@ api:
   variable: ANTHROPIC_BASE_URL
   # These paths start at the URL, or at the one in the variable.
   allow:
-    - {methods: [POST], paths: [/v1/messages, /v1/messages/count_tokens]}
+    - {methods: [POST], paths: [/v1/messages, /v1/messages/count_tokens], llm: {}}
     - {methods: [GET], paths: [/v1/models, /v1/models/*]}
 deny:
   - host: api.anthropic.com

@@ -1,12 +1,19 @@
 description: Codex, with an API key or a ChatGPT subscription
 needs: OPENAI_API_KEY, or a login to Codex
 presets: [openai]
+api:
+  allow:
+    - {methods: [POST], paths: [/alpha/search], llm: {}}
 allow:
-  # With a limit on the method, its zstd bodies would be refused, since they can't be searched.
-  - {host: chatgpt.com, paths: [/backend-api/codex/responses, /backend-api/codex/responses/compact]}
+  - {host: chatgpt.com, methods: [POST], paths: [/backend-api/codex/responses], websocket: true, llm: {}}
   - host: chatgpt.com
     methods: [POST]
-    paths: [/backend-api/codex/images/generations, /backend-api/codex/images/edits]
+    paths:
+      - /backend-api/codex/responses/compact
+      - /backend-api/codex/alpha/search
+      - /backend-api/codex/images/generations
+      - /backend-api/codex/images/edits
+    llm: {}
   # The models, and the account with its limits and settings, but not its tasks.
   - host: chatgpt.com
     methods: [GET]

@@ -4,9 +4,8 @@ presets: [gemini-files]
 api:
   allow:
     - methods: [POST]
-      paths:
-        - /v1*/models/*:batchGenerateContent
-        - /v1*/models/*:asyncBatchEmbedContent
-        - /v1*/batches/*:cancel
+      paths: [/v1*/models/*:batchGenerateContent, /v1*/models/*:asyncBatchEmbedContent]
+      llm: {}
+    - {methods: [POST], paths: [/v1*/batches/*:cancel]}
     - {methods: [GET], paths: [/v1*/batches]}
     - {methods: [GET, DELETE], paths: [/v1*/batches/*]}

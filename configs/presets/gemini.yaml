@@ -12,6 +12,7 @@ api:
         - /v1*/models/*:countTokens
         - /v1*/models/*:embedContent
         - /v1*/models/*:batchEmbedContents
+      llm: {}
     - {methods: [GET], paths: [/v1*/models, /v1*/models/*]}
 deny:
   - {host: generativelanguage.googleapis.com, paths: [/*/auth_tokens/**, /*/authTokens*]}

@@ -3,6 +3,6 @@ description: The preset openai-files, and the account's batches
 presets: [openai-files]
 api:
   allow:
-    - {methods: [GET, POST], paths: [/batches]}
+    - {methods: [GET, POST], paths: [/batches], llm: {}}
     - {methods: [GET], paths: [/batches/*]}
     - {methods: [POST], paths: [/batches/*/cancel]}

@@ -5,7 +5,7 @@ api:
   variable: [OPENAI_BASE_URL, OPENAI_API_BASE]
   # These paths start at the URL, or at the one in the variable.
   allow:
-    - {methods: [POST], paths: [/responses], websocket: true}
+    - {methods: [POST], paths: [/responses], websocket: true, llm: {}}
     - methods: [POST]
       paths:
         - /responses/compact
@@ -20,6 +20,7 @@ api:
         - /audio/speech
         - /audio/transcriptions
         - /audio/translations
+      llm: {}
     - {methods: [GET], paths: [/models, /models/*]}
 deny:
   - auth.openai.com

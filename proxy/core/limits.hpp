@@ -36,6 +36,18 @@ inline constexpr std::size_t inflation = 64;  // decoded bytes for each one, bey
 inline constexpr std::chrono::seconds judged_body_time{60};
 inline constexpr std::chrono::seconds refused_pack_time{600};  // reading one in order to drop it
 
+// What an `llm` rule reads
+inline constexpr std::size_t llm_held_bytes = 256 * kib;          // before any of a request is sent
+inline constexpr std::size_t llm_decoded_bytes = 64 * kib * kib;  // of a compressed one
+inline constexpr std::size_t zstd_window_bytes = 8 * kib * kib;
+inline constexpr std::size_t llm_actions = 256;  // distinct models and server tools
+inline constexpr std::size_t llm_urls = 4096;    // distinct ones
+inline constexpr std::size_t llm_url_bytes = 8 * kib;
+inline constexpr std::size_t llm_all_url_bytes = 1024 * kib;
+inline constexpr std::size_t form_head_bytes = 4 * kib;  // of one part
+inline constexpr std::size_t llm_open_replies = 256;     // on one WebSocket
+inline constexpr std::size_t llm_batch_files = 64;       // that a session remembers
+
 // Buffers
 inline constexpr std::size_t read_bytes = 128 * kib;     // taken from a socket in one turn
 inline constexpr std::size_t backlog_bytes = 128 * kib;  // unsent, before the producer pauses

@@ -1,6 +1,7 @@
 // What a model has read and written. No token is in two of the counts.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include <boost/describe/class.hpp>
@@ -24,5 +25,10 @@ struct Tokens {
   bool operator==(const Tokens&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(Tokens, (), (in, out, cached, cache_write))
+
+inline Tokens larger_of_each(const Tokens& left, const Tokens& right) {
+  return {std::max(left.in, right.in), std::max(left.out, right.out),
+          std::max(left.cached, right.cached), std::max(left.cache_write, right.cache_write)};
+}
 
 }  // namespace postern

@@ -3,6 +3,7 @@
 
 #include "proxy/flow/http/leaf_cache.hpp"
 #include "proxy/flow/leases.hpp"
+#include "proxy/flow/llm/batch_files.hpp"
 #include "proxy/flow/site/sandbox_setup.hpp"
 #include "proxy/net/http/origin_pool.hpp"
 #include "proxy/session/flow.hpp"
@@ -30,6 +31,7 @@ struct LiveSession {
   SandboxSetupCache setup;
   OriginPool origins;
   PasswordGuesses password_guesses;
+  BatchFiles batch_files;
   std::size_t held_body_bytes = 0;
   std::size_t http2_requests = 0;
   bool draining = false;

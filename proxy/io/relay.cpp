@@ -10,16 +10,23 @@ constexpr std::size_t bulk_piece_bytes = 8192;
 
 class OneWay {
  public:
-  OneWay(Stream& from, Stream& to, Traffic& traffic, bool outbound)
-      : from_(from), to_(to), traffic_(traffic), outbound_(outbound) {}
+  OneWay(Stream& from, Stream& to, Traffic& traffic, RelayFilter* filter, bool outbound)
+      : from_(from), to_(to), traffic_(traffic), filter_(filter), outbound_(outbound) {}
 
   // A side that takes no more may still have sent something, so only a failed read is a failure.
   Task<Result<>> carry() {
-    const bool can_splice = &from_ == &from_.socket() && &to_ == &to_.socket();
+    const bool can_splice =
+        filter_ == nullptr && &from_ == &from_.socket() && &to_ == &to_.socket();
     while (true) {
       const auto size = from_.input().size();
-      if (!count(size)) co_await forever();
-      to_.send(from_.input().view());
+      std::string_view piece = from_.input().view();
+      if (filter_ != nullptr) {
+        const auto passed = co_await filtered(piece);
+        if (!passed) co_return fail("it was refused");
+        piece = *passed;
+      }
+      if (!count(piece.size())) co_await forever();
+      to_.send(piece);
       from_.input().consume(size);
       {
         auto sending = can_splice && size >= bulk_piece_bytes ? splice_bulk() : drain();
@@ -37,6 +44,18 @@ class OneWay {
   }
 
  private:
+  Task<std::optional<std::string_view>> filtered(std::string_view piece) {
+    Verdict<std::string_view> passed = piece;
+    if (outbound_) {
+      passed = co_await filter_->outbound(piece);
+    } else if (auto read = filter_->inbound(piece); !read) {
+      passed = pass(read);
+    }
+    if (passed) co_return *passed;
+    filter_->refusal = std::move(passed.error());
+    co_return std::nullopt;
+  }
+
   // After a refusal, the caller waits to be cancelled by the flow's revocation.
   bool count(std::size_t bytes) {
     if (outbound_) return traffic_.count_out(bytes).has_value();
@@ -69,6 +88,7 @@ class OneWay {
   Stream& from_;
   Stream& to_;
   Traffic& traffic_;
+  RelayFilter* filter_;
   bool outbound_;
 };
 
@@ -85,10 +105,10 @@ struct ResetUnlessWhole {
 
 }  // namespace
 
-Task<Result<>> relay(Stream& client, Stream& origin, Traffic& traffic) {
+Task<Result<>> relay(Stream& client, Stream& origin, Traffic& traffic, RelayFilter* filter) {
   ResetUnlessWhole guard{client, origin};
-  OneWay out(client, origin, traffic, true);
-  OneWay in(origin, client, traffic, false);
+  OneWay out(client, origin, traffic, filter, true);
+  OneWay in(origin, client, traffic, filter, false);
   auto carried = co_await both(out.carry(), in.carry());
   guard.whole = carried.has_value();
   co_return carried;

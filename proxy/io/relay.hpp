@@ -27,8 +27,21 @@ struct Traffic {
   UploadMeter* meter = nullptr;
 };
 
+// Reads what a relay carries. A refusal ends the relay.
+class RelayFilter {
+ public:
+  virtual ~RelayFilter() = default;
+  // What may go to the origin now, perhaps nothing. It lasts until the next call.
+  virtual Task<Verdict<std::string_view>> outbound(std::string_view input) = 0;
+  // What goes to the client, unchanged and at once.
+  virtual Verdict<> inbound(std::string_view input) = 0;
+
+  std::optional<Refusal> refusal;  // kept by the relay
+};
+
 // Carries bytes both ways, half-closes included, until both sides have ended. If it fails or is
 // cancelled, closing either stream resets it, so that neither side takes a part for the whole.
-Task<Result<>> relay(Stream& client, Stream& origin, Traffic& traffic);
+Task<Result<>> relay(Stream& client, Stream& origin, Traffic& traffic,
+                     RelayFilter* filter = nullptr);
 
 }  // namespace postern

@@ -23,7 +23,10 @@ constexpr auto scope_key_table = std::to_array<ScopeKey>({{Verb::fetch, "fetch"}
                                                           {Verb::mutation, "mutations"},
                                                           {Verb::subscription, "subscriptions"},
                                                           {Verb::tool, "tools"},
-                                                          {Verb::request, "requests"}});
+                                                          {Verb::request, "requests"},
+                                                          {Verb::model, "models"},
+                                                          {Verb::server_tool, "tools"},
+                                                          {Verb::unconfined_tool, "tools"}});
 
 // What a client needs to connect and to learn what there is. None of them starts any work.
 constexpr auto mcp_upkeep_methods = std::to_array<std::string_view>(
@@ -78,8 +81,11 @@ bool is_allowed_unnamed(const ActionScope& scope, const Action& action) {
              scope_names(scope, {Verb::lfs, "upload"}, LetterCase::exact);
     case Verb::request:
       return action.name.starts_with("notifications/") || is_among(mcp_upkeep_methods, action.name);
+    case Verb::model:
+      return !written;
     default:
-      return action.verb == Verb::session;
+      return action.verb == Verb::session || action.verb == Verb::call ||
+             action.verb == Verb::server_tool;
   }
 }
 
@@ -88,7 +94,7 @@ bool is_allowed_unnamed(const ActionScope& scope, const Action& action) {
 std::vector<std::string_view> scope_keys(Language language) {
   std::vector<std::string_view> words;
   for (const auto& key : scope_key_table) {
-    if (language_of(key.verb) == language) words.push_back(key.word);
+    if (language_of(key.verb) == language) add_once(words, key.word);
   }
   return words;
 }

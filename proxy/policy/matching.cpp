@@ -5,6 +5,7 @@
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/wire/content/git.hpp"
+#include "proxy/wire/llm/route.hpp"
 
 namespace postern {
 
@@ -40,7 +41,8 @@ bool could_speak(const Rule& rule, const PathReadings& path) {
   if (!rule.actions) return false;
   if (path.is_unreadable()) return true;
   return (rule.paths.empty() || path.could_match(rule.paths)) &&
-         (rule.actions->language != Language::git || path.could_match(git_path_patterns()));
+         (rule.actions->language != Language::git || path.could_match(git_path_patterns())) &&
+         (!has_llm(rule) || path.could_match(llm_path_patterns()));
 }
 
 bool allows(const Rule& rule, const Attempt& attempt) {

@@ -4,11 +4,13 @@
 #include <utility>
 
 #include "proxy/core/limits.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/address_guard.hpp"
 #include "proxy/policy/matching.hpp"
 #include "proxy/policy/path.hpp"
 #include "proxy/policy/rule.hpp"
+#include "proxy/policy/warnings.hpp"
 
 namespace postern {
 namespace {
@@ -89,6 +91,15 @@ class Policy::Evaluation {
     return std::nullopt;
   }
 
+  // An allow rule with `llm` for this path that names the action.
+  const IndexedRule* naming(const Action& action) {
+    return first(RuleList::allow, [&](const Rule& rule) {
+      return has_llm(rule) && (rule.paths.empty() || path().always_matches(rule.paths)) &&
+             rule.actions->names.contains(action.verb == Verb::model ? "models" : "tools") &&
+             scope_allows(*rule.actions, "", action);
+    });
+  }
+
  private:
   Decision of_action() {
     const auto catching = [this](const Rule& rule) { return catches(rule); };
@@ -101,10 +112,44 @@ class Policy::Evaluation {
       if (const auto* entry = first(list, undecided)) return ambiguous_under(*entry);
       if (const auto* entry = first(list, blind)) return unread_under(*entry);
     }
+    const auto* llm = llm_rule();
+    if (llm != nullptr && is_unread_by_llm()) return unread_under(*llm);
     if (const auto* ask = first(RuleList::ask, catching)) return under_ask_rule(*ask);
+    if (const auto* limit = llm_limit(llm); limit != nullptr && naming(*action_) == nullptr) {
+      return unlisted_ == Unlisted::learn ? learned() : unnamed_under(*limit);
+    }
     if (const auto* allow = covering_allow()) return grant(Reason::allowed, allow->text);
     if (const auto* narrow = first(RuleList::allow)) return outside_of(*narrow);
     return of_unlisted();
+  }
+
+  // Unlike the other keys, `llm` holds whichever rule allows the request. Or else a rule that opens
+  // more of a provider's paths, or one more tool, would undo a preset and a list of models.
+  const IndexedRule* llm_rule() {
+    const auto found = std::ranges::find_if(rules_, [this](const IndexedRule* entry) {
+      return has_llm(*entry->rule) && could_speak(*entry->rule, path());
+    });
+    return found == rules_.end() ? nullptr : *found;
+  }
+
+  bool is_unread_by_llm() const {
+    const auto& content = attempt_.content;
+    return !content || content->language != Language::llm || content->fault;
+  }
+
+  // The rule because of which the action passes only if some rule names it.
+  const IndexedRule* llm_limit(const IndexedRule* llm) {
+    if (llm == nullptr || action_ == nullptr) return nullptr;
+    if (action_->verb == Verb::unconfined_tool) return llm;
+    if (action_->verb != Verb::model) return nullptr;
+    return first(RuleList::allow, [this](const Rule& rule) {
+      return has_llm(rule) && rule.actions->names.contains("models") && could_speak(rule, path());
+    });
+  }
+
+  Decision learned() {
+    if (was_denied(host_proposal())) return denied_by_answer("");
+    return grant(Reason::learned, "");
   }
 
   bool is_request() const { return !attempt_.method.empty(); }
@@ -150,7 +195,8 @@ class Policy::Evaluation {
 
   bool covers_head(const Rule& rule) {
     return covers_method(rule) && (rule.protocol != Protocol::tls || !attempt_.plaintext) &&
-           (rule.paths.empty() || path().always_matches(rule.paths));
+           (rule.paths.empty() || (attempt_.roams() ? is_among(rule.paths, any_path)
+                                                    : path().always_matches(rule.paths)));
   }
 
   // Whether an allow rule is about this endpoint, whatever the request does there.
@@ -165,7 +211,7 @@ class Policy::Evaluation {
   // As an allow rule or an answer must.
   bool covers(const Rule& rule) {
     if (!reaches(rule)) return false;
-    if (!rule.actions || action_ == nullptr) return true;
+    if (!rule.actions || action_ == nullptr || has_llm(rule)) return true;
     if (scope_allows(*rule.actions, repository(), *action_)) return true;
     // A push must get as far as naming its refs before anyone can be asked about them.
     const auto asks_about_refs = [this](const Rule& ask) {
@@ -268,7 +314,7 @@ class Policy::Evaluation {
                        ask.text};
       }
       proposal.methods = {attempt_.method};
-      proposal.paths = {exact_path_pattern(attempt_.path)};
+      proposal.paths = {own_path_pattern()};
       if (attempt_.websocket) proposal.websocket = true;
       if (attempt_.body) proposal.body = true;
       if (action_ != nullptr) narrow_to_action(proposal);
@@ -280,6 +326,10 @@ class Policy::Evaluation {
     }
     if (consent_ == Consent::once) return grant(Reason::approved, ask.text);
     return Ask{std::move(proposal), ask.text};
+  }
+
+  std::string own_path_pattern() const {
+    return attempt_.roams() ? attempt_.path : exact_path_pattern(attempt_.path);
   }
 
   // One git command takes several requests, so its repository stands for method and path.
@@ -304,17 +354,24 @@ class Policy::Evaluation {
     }
     if (entry == nullptr) return std::nullopt;
     if (action_ == nullptr || is_blind(*entry->rule)) return unread_under(*entry);
+    return unnamed_under(*entry);
+  }
+
+  Refusal unnamed_under(const IndexedRule& entry) const {
     Rule wider{.host = pattern_for(destination_),
                .paths = {exact_path_pattern(attempt_.path)},
-               .addresses = entry->rule->addresses};
+               .addresses = entry.rule->addresses};
     narrow_to_action(wider);
     const bool prepares = action_->verb == Verb::prepare_push;
     if (prepares) wider.actions = exact_scope(repository(), {Verb::push, "refs/heads/BRANCH"});
     return Refusal{
         Reason::not_allowed,
-        fmt::format("no rule allows {}",
-                    prepares ? "a push to " + printable(repository()) : described_action()),
-        entry->text, may_be_quoted(attempt_.path) ? describe(wider) : ""};
+        fmt::format("no rule allows {}{}",
+                    prepares ? "a push to " + printable(repository()) : described_action(),
+                    action_->verb == Verb::unconfined_tool
+                        ? ", with which the provider could reach hosts that the sandbox may not"
+                        : ""),
+        entry.text, may_be_quoted(attempt_.path) ? describe(wider) : ""};
   }
 
   std::string described_action() const {
@@ -336,10 +393,7 @@ class Policy::Evaluation {
              (path().is_unreadable() || path().sometimes_matches(rule.paths));
     });
     if (doubtful != nullptr && path().is_unreadable()) return ambiguous_under(*doubtful);
-    if (unlisted_ == Unlisted::learn && !closed_literal()) {
-      if (was_denied(host_proposal())) return denied_by_answer("");
-      return grant(Reason::learned, "");
-    }
+    if (unlisted_ == Unlisted::learn && !closed_literal()) return learned();
     if (doubtful != nullptr) {
       auto refusal = ambiguous_under(*doubtful);
       refusal.suggestion = widening_of(*doubtful->rule);
@@ -365,7 +419,7 @@ class Policy::Evaluation {
     if (attempt_.body) rule.body = true;
     if (!may_be_quoted(attempt_.method) || !is_listable_method(attempt_.method)) return "";
     if (!narrow.paths.empty()) {
-      rule.paths = {exact_path_pattern(attempt_.path)};
+      rule.paths = {own_path_pattern()};
       if (path().is_unreadable() || !may_be_quoted(rule.paths.front())) return "";
     }
     return describe(rule);
@@ -473,6 +527,7 @@ Decision Policy::decide(const Attempt& attempt, const Answers& answers, Consent 
   Evaluation evaluation(*this, attempt, answers, consent);
   if (attempt.method.empty()) return evaluation.of_connection();
   auto decision = evaluation.of_request();
+  if (auto bar = attempt.roams() ? bar_to_roaming(attempt) : std::nullopt) tighten(decision, *bar);
   if (attempt.method_overrides.size() > limits::method_overrides) {
     tighten(decision, Refusal{Reason::bad_request, "it has too many method overrides"});
   }
@@ -498,6 +553,41 @@ Decision Policy::decide(const Attempt& attempt, const Answers& answers, Consent 
         ask->ask_rule};
   }
   return decision;
+}
+
+// Nobody sees a roaming tool's requests, so no rule may hold back a part of what they could be.
+std::optional<Refusal> Policy::bar_to_roaming(const Attempt& attempt) const {
+  const HostPattern below{attempt.destination.host, true, attempt.destination.port};
+  if (spans_public_suffix(below)) {
+    return Refusal{Reason::not_allowed,
+                   "the tool could reach any name below it, which anyone can get"};
+  }
+  const auto holds_part_back = [&](const Rule& rule) {
+    if (attempt.method != any_method && !catches_method(rule, attempt)) return false;
+    const Rule host{{rule.host.host, rule.host.wildcard, below.port}};
+    if (allows_destination(host, attempt.destination)) {
+      return !rule.paths.empty() || rule.actions ||
+             (attempt.method == any_method && !rule.methods.empty());
+    }
+    return rule.host.host == below.host ||
+           allows_destination({below}, {rule.host.host, attempt.destination.port});
+  };
+  for (const auto* list : {&settings_.deny, &settings_.ask}) {
+    const auto rule = std::ranges::find_if(*list, holds_part_back);
+    if (rule == list->end()) continue;
+    return Refusal{
+        Reason::not_allowed,
+        "the tool could reach any path there and any name below it, and an ask or a deny "
+        "rule covers some of those",
+        describe(*rule)};
+  }
+  return std::nullopt;
+}
+
+bool Policy::names_tool(const Attempt& attempt, const std::string& tool) const {
+  const Answers none;
+  return Evaluation(*this, attempt, none, Consent::none).naming({Verb::unconfined_tool, tool}) !=
+         nullptr;
 }
 
 std::optional<Language> Policy::language_to_read(const Attempt& attempt) const {

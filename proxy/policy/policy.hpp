@@ -9,6 +9,7 @@
 #include "proxy/policy/rule_index.hpp"
 #include "proxy/policy/settings.hpp"
 #include "proxy/wire/http/message.hpp"
+#include "proxy/wire/llm/findings.hpp"
 
 namespace postern {
 
@@ -22,6 +23,10 @@ struct Attempt {
   std::vector<std::string> method_overrides;  // it is judged under each of these as well
   std::shared_ptr<const Content> content;     // if `Policy::language_to_read` called for it
   bool body = false;                          // it has one, though its method only reads
+  std::string via;  // the model's provider that would send it, if the sandbox would not
+
+  // Whether it stands for whatever a tool may ask of this host and of the names below it.
+  bool roams() const { return !via.empty() && path == any_path; }
 };
 
 // How a question and the log say that `Attempt::body` is set.
@@ -58,6 +63,9 @@ class Policy {
   // rule allows nothing, and under ask or deny it refuses.
   std::optional<Language> language_to_read(const Attempt& attempt) const;
 
+  // Whether an allow rule lets this request to a model have that tool unconfined.
+  bool names_tool(const Attempt& attempt, const std::string& tool) const;
+
   // False if every method gets the same decision there, whatever has been answered.
   bool tells_methods_apart(const Destination& destination) const;
 
@@ -65,6 +73,7 @@ class Policy {
 
  private:
   class Evaluation;
+  std::optional<Refusal> bar_to_roaming(const Attempt& attempt) const;
 
   PolicySettings settings_;
   std::vector<Rule> credential_hosts_;

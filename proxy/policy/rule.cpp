@@ -86,7 +86,7 @@ bool is_request_rule(const Rule& rule) {
 }
 
 bool allows_websocket(const Rule& rule) {
-  if (rule.actions) return false;
+  if (rule.actions && !has_llm(rule)) return false;
   if (rule.websocket) return *rule.websocket;
   return rule.methods.empty() || (is_among(rule.methods, "GET") && names_an_upload(rule));
 }

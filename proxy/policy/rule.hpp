@@ -48,7 +48,7 @@ struct Rule {
   std::string source;                // where it was written: `config.yaml:12`, `--allow`, `answer`
   // Whether it allows WebSockets. Unless it says, it does if it allows both GET and an upload.
   std::optional<bool> websocket;
-  std::optional<ActionScope> actions;  // its `git`, `graphql` or `mcp` key
+  std::optional<ActionScope> actions;  // its `git`, `graphql`, `mcp` or `llm` key
   // Whether a GET, HEAD or OPTIONS may have a body. Unless it says, one may if it allows an upload.
   std::optional<bool> body;
 
@@ -57,6 +57,10 @@ struct Rule {
 
 // Whether the rule looks inside a connection, which must then be inspected.
 bool is_request_rule(const Rule& rule);
+
+inline bool has_llm(const Rule& rule) {
+  return rule.actions && rule.actions->language == Language::llm;
+}
 
 // Whether an allow rule covers a WebSocket, host and path aside.
 bool allows_websocket(const Rule& rule);

@@ -11,7 +11,7 @@ BOOST_DESCRIBE_ENUM(Unlisted, ask, deny, learn)
 BOOST_DESCRIBE_ENUM(NoApprover, deny, hold)
 BOOST_DESCRIBE_ENUM(OnEvasion, alert, freeze, end)
 BOOST_DESCRIBE_ENUM(CredentialStanding, lent, absent, revoked)
-BOOST_DESCRIBE_ENUM(Language, git, graphql, mcp)
+BOOST_DESCRIBE_ENUM(Language, git, graphql, mcp, llm)
 BOOST_DESCRIBE_STRUCT(ActionScope, (), (language, repos, names))
 BOOST_DESCRIBE_STRUCT(Rule, (),
                       (host, protocol, methods, paths, addresses, source, websocket, actions, body))

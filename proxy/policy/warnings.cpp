@@ -61,12 +61,14 @@ std::optional<std::string> conflict_between(const Rule& allow, const IndexedRule
     return std::nullopt;
   }
 
-  if (other.list == RuleList::allow && includes_requests(rule, allow) &&
-      !includes_requests(allow, rule) && allow.addresses.empty()) {
+  // An `llm` key holds beside any other allow rule.
+  const bool adds_up = other.list == RuleList::allow && !has_llm(allow);
+  if (adds_up && includes_requests(rule, allow) && !includes_requests(allow, rule) &&
+      allow.addresses.empty()) {
     return fmt::format("{} limits nothing, because {} ({}) allows more; narrow or remove that one",
                        describe(allow), other.text, rule.source);
   }
-  if (other.list == RuleList::allow && passes_posts_unread(rule, allow)) {
+  if (adds_up && passes_posts_unread(rule, allow)) {
     return fmt::format("{} limits no write, because {} ({}) allows those POSTs unread; narrow that",
                        describe(allow), other.text, rule.source);
   }
@@ -83,14 +85,14 @@ std::optional<std::string> conflict_between(const Rule& allow, const IndexedRule
   return std::nullopt;
 }
 
+}  // namespace
+
 bool spans_public_suffix(const HostPattern& pattern) {
   const psl_ctx_t* suffixes = psl_builtin();
   return pattern.wildcard && suffixes != nullptr &&
          psl_is_public_suffix2(suffixes, pattern.host.to_string().c_str(),
                                PSL_TYPE_ANY | PSL_TYPE_NO_STAR_RULE) != 0;
 }
-
-}  // namespace
 
 std::vector<std::string> policy_warnings(const PolicySettings& settings,
                                          const std::vector<CredentialScope>& enabled,

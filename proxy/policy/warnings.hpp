@@ -14,4 +14,7 @@ std::vector<std::string> policy_warnings(const PolicySettings& settings,
                                          const std::vector<CredentialScope>& enabled,
                                          std::size_t most_comparisons = 5'000'000);
 
+// Whether anyone can get a name that this wildcard covers.
+bool spans_public_suffix(const HostPattern& pattern);
+
 }  // namespace postern

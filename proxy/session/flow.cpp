@@ -32,6 +32,14 @@ Flow::~Flow() {
     record.text("reason", code_of(failure_->reason)).text("detail", logged_path(failure_->detail));
   }
   add_traffic(record);
+  if (!outcome_.model.empty()) record.text("model", printable(outcome_.model));
+  if (const auto& tokens = outcome_.tokens) {
+    record.number("tokens_in", tokens->in)
+        .number("tokens_out", tokens->out)
+        .number("tokens_cached", tokens->cached)
+        .number("tokens_cache_write", tokens->cache_write);
+  }
+  if (outcome_.tokens_estimated) record.flag("tokens_estimated", true);
   session_.log(std::move(record));
 }
 
@@ -79,18 +87,32 @@ Verdict<> Flow::admit_upload(std::uint64_t bytes) {
   auto counted = session_.spending_.upload(*host_account_, bytes);
   if (counted) return {};
   session_.count_refusal(attempt_ ? attempt_->destination.to_string() : "", counted.error());
-  revocation_ = std::make_unique<Refusal>(std::move(counted.error()));
-  revoked_.notify();
-  return std::unexpected(*revocation_);
+  revoke(counted.error());
+  return counted;
+}
+
+void Flow::spend(const Tokens& tokens) {
+  outcome_.tokens = outcome_.tokens.value_or(Tokens()) += tokens;
+  session_.spending_.spend(tokens);
+  session_.recent_tokens_ += tokens;
+}
+
+Verdict<> Flow::enter_budget(const Grant& grant) {
+  if (!is_counted_) return {};
+  if (auto left = spends_tokens_ ? session_.spending_.check_tokens() : Verdict<>(); !left) {
+    return left;
+  }
+  if (auto seated = seat_.take(); !seated) return seated;
+  auto account = session_.spending_.begin_flow(grant.destination().host, announced_bytes_);
+  if (!account) return pass(account);
+  host_account_ = *account;
+  outcome_.traffic.meter = this;
+  return {};
 }
 
 Task<Verdict<LoggedGrant>> Flow::log(Grant grant) {
   if (auto known = session_.dialer()->check_known_addresses(grant); !known) co_return pass(known);
-  if (auto seated = seat_.take(); !seated) co_return pass(seated);
-  auto account = session_.spending_.begin_flow(grant.destination().host, announced_bytes_);
-  if (!account) co_return pass(account);
-  host_account_ = *account;
-  outcome_.traffic.meter = this;
+  if (auto entered = enter_budget(grant); !entered) co_return pass(entered);
   // It counts as open from here on: the record may be written even if this wait is cancelled.
   stage_ = Stage::open;
   protocol_ = grant.protocol();
@@ -133,6 +155,10 @@ void Flow::refuse(const Refusal& refusal) {
   session_.react_to(refusal, id_, destination);
 }
 
+void Flow::note_failure(const Refusal& refusal) {
+  if (!failure_) failure_ = std::make_unique<Refusal>(refusal);
+}
+
 Record Flow::decision_record(Reason reason, std::string_view rule) const {
   Record record = session_.record(notes_.inspected ? "request" : "tunnel");
   record.text("id", id_)
@@ -147,7 +173,9 @@ Record Flow::decision_record(Reason reason, std::string_view rule) const {
         .text("path", logged_path(attempt_->path))
         .text("actions", describe_actions(*attempt_, limits::logged_action_bytes));
     if (attempt_->content) record.text("repository", attempt_->content->repository);
+    record.text("via", attempt_->via);
   }
+  if (whole_ != nullptr) record.text("within", whole_->id_);
   record.flag("inspected", notes_.inspected)
       .text("intake", notes_.intake)
       .text("source", notes_.source)
@@ -220,9 +248,16 @@ Verdict<> Flow::still_allowed() const {
 
 void Flow::review() {
   reviewed_ = true;
-  auto allowed = still_allowed();
-  if (allowed || revocation_) return;
-  revocation_ = std::make_unique<Refusal>(std::move(allowed.error()));
+  if (auto allowed = still_allowed(); !allowed) revoke(std::move(allowed.error()));
+}
+
+void Flow::revoke(Refusal refusal) {
+  if (revocation_) return;
+  if (whole_ != nullptr) {
+    note_failure(refusal);
+    whole_->revoke(refusal);
+  }
+  revocation_ = std::make_unique<Refusal>(std::move(refusal));
   revoked_.notify();
 }
 

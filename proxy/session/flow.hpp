@@ -24,6 +24,9 @@ struct FlowOutcome {
   int status = 0;
   std::string origin_request_id;
   std::string lease;
+  std::string model;
+  std::optional<Tokens> tokens;
+  bool tokens_estimated = false;
   bool unmasked = false;                  // its reply is searched for no credential; not logged
   WallTime lease_ends = WallTime::max();  // by a credential's `ttl`; not logged
 };
@@ -43,6 +46,8 @@ class Flow final : public detail::ListHook, private UploadMeter {
     attempt_.value().content = std::move(content);
   }
   void note_empty_body() { attempt_.value().body = false; }
+  // For a flow that `whole` asks for: its record names that one, and revoking it revokes both.
+  void place_within(Flow& whole) { whole_ = &whole; }
   FlowNotes& notes() { return notes_; }
   FlowOutcome& outcome() { return outcome_; }
 
@@ -50,11 +55,19 @@ class Flow final : public detail::ListHook, private UploadMeter {
   Task<Verdict<Grant>> decide_or_ask(Task<> client_left);
   // Lets `log` refuse a request that the budget would cut short.
   void announce_upload(std::uint64_t head_bytes, const Framing& body);
+  // And one that comes when the tokens are spent.
+  void announce_tokens() { spends_tokens_ = true; }
+  // For a second decision about a request that has been counted.
+  void exempt_from_budget() { is_counted_ = false; }
   // Opens the flow, once the grant that `decide_or_ask` has just given is in the audit file.
   Task<Verdict<LoggedGrant>> log(Grant grant);
   // Logs a denial or, once the flow is open, notes why it failed. Only the first call counts.
   void refuse(const Refusal& refusal);
+  // The same for an open flow, when a flow within it has been refused and counted already.
+  void note_failure(const Refusal& refusal);
+  void spend(const Tokens& tokens);
 
+  bool is_open() const { return stage_ == Stage::open; }
   // Finishes when an open flow is no longer allowed.
   Task<> revoked();
   bool is_revoked() const { return revocation_ != nullptr; }
@@ -70,6 +83,8 @@ class Flow final : public detail::ListHook, private UploadMeter {
   Record decision_record(Reason reason, std::string_view rule) const;
   Verdict<> still_allowed() const;
   void review();
+  void revoke(Refusal refusal);
+  Verdict<> enter_budget(const Grant& grant);
   Verdict<> admit_upload(std::uint64_t bytes) override;
   void log_progress();
   void add_traffic(Record& record) const;
@@ -80,6 +95,7 @@ class Flow final : public detail::ListHook, private UploadMeter {
   FlowNotes notes_;
   FlowOutcome outcome_;
   Spending::Seat& seat_;  // its connection's
+  Flow* whole_ = nullptr;
   std::uint64_t announced_bytes_ = 0;
   std::uint64_t* host_account_ = nullptr;
   Stage stage_ = Stage::undecided;
@@ -87,6 +103,8 @@ class Flow final : public detail::ListHook, private UploadMeter {
   Protocol protocol_ = Protocol::http;
   Dialer::Reach reach_;  // until it has a peer
   bool reviewed_ = false;
+  bool spends_tokens_ = false;
+  bool is_counted_ = true;
   Clock::time_point opened_at_;
   std::uint64_t bytes_at_last_progress_ = 0;
   std::unique_ptr<Refusal> failure_;

@@ -115,7 +115,8 @@ Verdict<std::shared_ptr<Questions::Open>> Questions::ask(const Ask& ask, const A
                         printable(describe(ask.proposal), 4 * limits::kib),
                         printable(ask.ask_rule),
                         wall_now() + timeout,
-                        describe_actions(attempt, limits::shown_action_bytes)};
+                        attempt.via.empty() ? describe_actions(attempt, limits::shown_action_bytes)
+                                            : "be reached through " + attempt.via};
   session_.log(session_.record("prompt")
                    .text("question", notice.id)
                    .text("outcome", "asked")

@@ -28,6 +28,7 @@ class BodyChain {
   void add(auto&&... arguments) {
     filters_.push_back(std::make_unique<Filter>(std::forward<decltype(arguments)>(arguments)...));
   }
+  void add(std::unique_ptr<BodyFilter> filter) { filters_.push_back(std::move(filter)); }
 
   // Streams the body through the filters, in the order in which they were added. Gives whether it
   // has ended, which it has not if `to` took no more.

@@ -1,5 +1,6 @@
 #include "proxy/flow/http/body_filters.hpp"
 
+#include "proxy/flow/llm/model_request.hpp"
 #include "proxy/wire/content/method_override.hpp"
 
 namespace postern {
@@ -81,6 +82,9 @@ Verdict<BodyChain> reply_filters(const ResponseHead& head, const BodyNeeds& need
                                  Traffic& traffic) {
   BodyChain chain;
   chain.add<CountDownload>(traffic);
+  if (auto usage = needs.model != nullptr ? needs.model->reply_filter(head) : nullptr) {
+    chain.add(std::move(usage));
+  }
   if (needs.mask) {
     auto masker = BodyMasker::open(needs.mask, head);
     if (!masker) return pass(masker);

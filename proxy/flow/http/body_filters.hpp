@@ -8,10 +8,15 @@
 
 namespace postern {
 
+class ModelRequest;
+
 // What the phases before the relay have found that the bodies need.
 struct BodyNeeds {
   bool guard_method = false;         // `_method` in the request would escape a rule
   std::shared_ptr<const Mask> mask;  // of the secrets that must not reach the client
+  ModelRequest* model = nullptr;     // if an `llm` rule reads both
+
+  bool reads_reply() const { return mask || model != nullptr; }
 };
 
 BodyChain request_filters(const RequestHead& head, const BodyNeeds& needs, Traffic& traffic);

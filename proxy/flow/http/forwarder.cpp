@@ -5,6 +5,7 @@
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/flow/http/websocket_relay.hpp"
+#include "proxy/flow/llm/model_request.hpp"
 #include "proxy/wire/http/websocket.hpp"
 
 namespace postern {
@@ -42,7 +43,8 @@ Task<Verdict<>> Forwarder::upload(OriginExchange& origin) {
   // Only HTTP/2 can say that it has not acted on a request.
   body_.keep_for_replay(origin.version() == HttpVersion::http2);
   BodyChain filters = request_filters(client_.request(), needs_, outcome_.traffic);
-  auto ended = co_await filters.pass_on(body_, origin);
+  BodySource& source = needs_.model != nullptr ? needs_.model->begin_upload() : body_;
+  auto ended = co_await filters.pass_on(source, origin);
   if (!ended) co_return pass(ended);
   // An origin that stops reading may have replied; if not, the download fails.
   if (!*ended) co_return {};
@@ -80,7 +82,7 @@ Task<Verdict<ResponseHead>> Forwarder::final_head(OriginExchange& origin) {
 }
 
 Task<Verdict<>> Forwarder::switch_to_websocket(OriginExchange& origin, ResponseHead& head) {
-  if (needs_.mask && !head.fields.items("Sec-WebSocket-Extensions").empty()) {
+  if (needs_.reads_reply() && !head.fields.items("Sec-WebSocket-Extensions").empty()) {
     co_return refuse(Reason::origin_failed,
                      "the origin chose a WebSocket extension that was not offered");
   }
@@ -91,7 +93,8 @@ Task<Verdict<>> Forwarder::switch_to_websocket(OriginExchange& origin, ResponseH
   outcome_.status = head.status;
   outcome_.origin_request_id = request_id_in(head.fields);
   head = {};
-  auto whole = co_await relay_websocket(*near, *far, needs_.mask, outcome_.traffic);
+  const auto filter = needs_.model != nullptr ? needs_.model->socket_filter(*near) : nullptr;
+  auto whole = co_await relay_websocket(*near, *far, needs_.mask, filter.get(), outcome_.traffic);
   if (!whole) co_return pass(whole);
   client_.end_body({});
   co_return {};

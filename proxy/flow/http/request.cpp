@@ -21,7 +21,8 @@ bool can_be_sent_twice(const RequestHead& request) {
 class RequestWay {
  public:
   RequestWay(Connection& connection, ClientExchange& client, const Route& route)
-      : live_(connection.live()),
+      : connection_(connection),
+        live_(connection.live()),
         client_(client),
         request_(client.request()),
         route_(route),
@@ -37,7 +38,7 @@ class RequestWay {
     }
     if (forwarder_.reply_ended()) co_return co_await see_reply_off();
     if (carried) co_return;
-    if (!forwarder_.reply_begun()) co_return deny(flow_, client_, carried.error());
+    if (!forwarder_.reply_begun()) co_return co_await screening_.turn_down(carried.error());
     break_off(flow_, client_, carried.error(), forwarder_.cut());
   }
 
@@ -57,6 +58,9 @@ class RequestWay {
 
     auto logged = co_await log(std::move(*grant));
     if (!logged) co_return pass(logged);
+
+    auto onward = co_await judge_onward();
+    if (!onward) co_return onward;
 
     auto leased = co_await lease();
     if (!leased) co_return leased;
@@ -111,6 +115,13 @@ class RequestWay {
     co_return logged;
   }
 
+  // What the request asks a model's provider to reach. The rest of a long one is judged as it goes.
+  Task<Verdict<>> judge_onward() {
+    needs_.model = screening_.model();
+    if (needs_.model == nullptr) co_return {};
+    co_return co_await needs_.model->judge_start();
+  }
+
   Task<Verdict<>> lease() {
     for (const auto* credential : chosen_) {
       auto leased = co_await live_.leases.obtain(*credential);
@@ -122,7 +133,7 @@ class RequestWay {
     }
     needs_.mask = live_.leases.mask_for(route_.destination, *live_.session.credentials());
     flow_.outcome().unmasked = !needs_.mask;
-    if (needs_.mask) offer_readable_encodings(request_.fields);
+    if (needs_.reads_reply()) offer_readable_encodings(request_.fields);
     co_return {};
   }
 
@@ -228,6 +239,7 @@ class RequestWay {
     co_return {};
   }
 
+  Connection& connection_;
   LiveSession& live_;
   ClientExchange& client_;
   RequestHead& request_;
@@ -235,7 +247,7 @@ class RequestWay {
   MemoryCharge head_charge_{2 * bytes_in_head(request_)};  // the attempt has a copy
   Flow flow_;
   RequestBody body_{client_, live_.held_body_bytes};
-  Screening screening_{live_.session, flow_, client_, body_};
+  Screening screening_{connection_, flow_, client_, body_};
   Forwarder forwarder_{client_, body_, flow_.outcome()};
   BodyNeeds needs_;
   bool is_open_ = false;

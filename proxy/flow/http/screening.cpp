@@ -63,6 +63,7 @@ Task<Verdict<>> Screening::read_content() {
     }
   }
   if (const auto language = session_.policy().language_to_read(attempt())) {
+    if (*language == Language::llm) co_return co_await read_model_request();
     co_return co_await read_as(*language);
   }
   if (!is_worth_searching_first()) co_return {};
@@ -94,6 +95,25 @@ Task<Verdict<>> Screening::read_as(Language language) {
   for (const Action& action : content.actions) action_bytes += sizeof action + action.name.size();
   flow_.set_content(std::make_shared<const Content>(std::move(content)));
   co_return body_.charge_parsed(action_bytes);
+}
+
+Task<Verdict<>> Screening::read_model_request() {
+  auto route = read_llm_route(request(), attempt().websocket);
+  if (!attempt().method_overrides.empty()) {
+    route = refuse(Reason::bad_request, "it has a method override");
+  }
+  if (!route || !*route) {
+    Content content{Language::llm};
+    if (!route) content.fault = std::move(route.error());
+    flow_.set_content(std::make_shared<const Content>(std::move(content)));
+    co_return {};
+  }
+  model_ = std::make_unique<ModelRequest>(connection_, client_, flow_, body_, std::move(**route));
+  auto content = co_await within(limits::judged_body_time, model_->read_start());
+  if (!content) co_return body_too_slow();
+  if (!*content) co_return pass(*content);
+  flow_.set_content(std::move(**content));
+  co_return {};
 }
 
 Task<Screening::Actions> Screening::read_actions(Content& content) {
@@ -154,6 +174,7 @@ Task<Verdict<>> Screening::read_whole() {
 }
 
 Verdict<bool> Screening::guard_method() {
+  if (model_ && model_->guards_method()) return false;
   auto search = BodyOverrideSearch::for_request(request());
   if (!search) return false;
   auto clean = search->search(body_.is_held() ? body_.held() : "");
@@ -164,7 +185,12 @@ Verdict<bool> Screening::guard_method() {
 
 Task<> Screening::turn_down(Refusal refusal) {
   const auto content = attempt().content;
-  if (!content || http_status_of(refusal.reason) >= 500) co_return deny(flow_, client_, refusal);
+  if (model_ || (content && content->language == Language::llm)) {
+    co_return deny_model_request(session_, flow_, client_, refusal);
+  }
+  if (!content || flow_.is_open() || http_status_of(refusal.reason) >= 500) {
+    co_return deny(flow_, client_, refusal);
+  }
   flow_.refuse(refusal);
   const auto code = code_of(refusal.reason);
   const auto text = denial_text(flow_.attempt(), refusal);

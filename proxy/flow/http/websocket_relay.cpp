@@ -47,10 +47,11 @@ class MaskedFrames final : public Stream {
 }  // namespace
 
 Task<Verdict<>> relay_websocket(Stream& client, Stream& origin, std::shared_ptr<const Mask> mask,
-                                Traffic& traffic) {
+                                RelayFilter* filter, Traffic& traffic) {
   const auto masked = mask ? std::make_unique<MaskedFrames>(origin, std::move(mask)) : nullptr;
   Stream& source = masked ? *masked : origin;
-  const auto carried = co_await relay(client, source, traffic);
+  const auto carried = co_await relay(client, source, traffic, filter);
+  if (filter != nullptr && filter->refusal) co_return std::unexpected(*filter->refusal);
   if (masked && !masked->readable()) co_return std::unexpected(masked->readable().error());
   if (!carried) co_return std::unexpected(broken_relay(origin, carried.error()));
   co_return {};

@@ -10,10 +10,11 @@
 namespace postern {
 namespace {
 
-constexpr auto verb_words = std::to_array<std::string_view>(
-    {"fetch", "prepare-push", "push", "delete", "push-option", "lfs", "query", "mutation",
-     "subscription", "tool", "request", "session"});
-static_assert(verb_words.size() == static_cast<std::size_t>(Verb::session) + 1);
+constexpr auto verb_words =
+    std::to_array<std::string_view>({"fetch", "prepare-push", "push", "delete", "push-option",
+                                     "lfs", "query", "mutation", "subscription", "tool", "request",
+                                     "session", "call", "model", "server-tool", "unconfined-tool"});
+static_assert(verb_words.size() == static_cast<std::size_t>(Verb::unconfined_tool) + 1);
 
 }  // namespace
 
@@ -24,12 +25,12 @@ Result<Action> Action::parse(std::string_view text) {
   const auto* found = std::ranges::find(verb_words, word);
   if (found != verb_words.end()) {
     const auto verb = static_cast<Verb>(found - verb_words.begin());
-    const bool nameless = verb == Verb::fetch || verb == Verb::prepare_push;
+    const bool nameless = verb == Verb::fetch || verb == Verb::prepare_push || verb == Verb::call;
     if (nameless ? name.empty() : is_action_name(name)) return Action{verb, std::string(name)};
   }
   return fail(
       "'{}' is not an action; write one such as `fetch`, `push refs/heads/main`, `mutation "
-      "addComment` or `tool search`",
+      "addComment`, `tool search` or `model gpt-5`",
       printable(text, 80));
 }
 
@@ -39,13 +40,14 @@ std::string Action::to_string() const {
 }
 
 std::string_view name_of(Language language) {
-  if (language == Language::git) return "git";
-  return language == Language::graphql ? "graphql" : "mcp";
+  constexpr auto names = std::to_array<std::string_view>({"git", "graphql", "mcp", "llm"});
+  return names.at(static_cast<std::size_t>(language));
 }
 
 Language language_of(Verb verb) {
   if (verb <= Verb::lfs) return Language::git;
-  return verb <= Verb::subscription ? Language::graphql : Language::mcp;
+  if (verb <= Verb::subscription) return Language::graphql;
+  return verb <= Verb::session ? Language::mcp : Language::llm;
 }
 
 bool is_action_name(std::string_view name) {

@@ -1,4 +1,4 @@
-// What a git, GraphQL or MCP request does, in the words that rules, questions and the log share.
+// What a git, GraphQL, MCP or model request does, in the words of rules, questions and the log.
 #pragma once
 
 #include <optional>
@@ -10,7 +10,7 @@
 
 namespace postern {
 
-enum class Language { git, graphql, mcp };
+enum class Language { git, graphql, mcp, llm };
 
 enum class Verb {
   fetch,
@@ -25,6 +25,10 @@ enum class Verb {
   tool,
   request,  // a JSON-RPC method other than `tools/call`
   session,  // MCP's `stream`, `end` and `response`, which have no method
+  call,     // of a model API, that has named nothing else
+  model,
+  server_tool,      // the provider runs it, and it opens no URL, or only on the domains given
+  unconfined_tool,  // it can reach a host of the model's choosing
 };
 
 struct Action {
@@ -45,7 +49,7 @@ struct Content {
   std::optional<Refusal> fault;  // why it could not be read, in which case there are no actions
 };
 
-// `git`, `graphql` or `mcp`.
+// `git`, `graphql`, `mcp` or `llm`.
 std::string_view name_of(Language language);
 Language language_of(Verb verb);
 

@@ -62,6 +62,7 @@ struct Framing {
   std::uint64_t length = 0;
 
   bool has_body() const { return kind != Kind::none && (kind != Kind::length || length > 0); }
+  bool is_length_of(std::uint64_t bytes) const { return kind == Kind::length && length == bytes; }
   bool operator==(const Framing&) const = default;
 };
 

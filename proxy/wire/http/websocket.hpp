@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "proxy/wire/http/websocket_frames.hpp"
 #include "proxy/wire/secrets/masking.hpp"
 
 namespace postern {
@@ -26,20 +27,16 @@ class WebSocketMasker {
   Verdict<> feed(std::string_view input, std::string& out);
 
  private:
-  Verdict<> begin_frame(std::string& out);
-  void take_payload(std::string_view piece, std::string& out);
-  void end_frame(std::string& out);
-  void write_data_header(bool last, std::uint64_t length, std::string& out);
+  void take_control(const FrameReader::Part& part, std::string& out);
+  void take_data(const FrameReader::Part& part, std::string& out);
 
   std::shared_ptr<const Mask> mask_;
+  FrameReader frames_{FrameReader::Sender::server};
   TextMasker message_;
-  std::string header_;   // of the frame that is being read
-  std::string control_;  // the payload of a control frame
-  std::uint64_t left_ = 0;
-  std::uint64_t held_ = 0;   // of the message, in `message_`
-  std::uint8_t opcode_ = 0;  // for the next data frame that is written
-  bool in_payload_ = false;
-  bool in_message_ = false;
+  std::string control_header_;
+  std::string control_;
+  std::uint64_t held_ = 0;                // of the message, in `message_`
+  Opcode opcode_ = Opcode::continuation;  // for the next data frame that is written
 };
 
 }  // namespace postern

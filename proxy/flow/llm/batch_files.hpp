@@ -1,0 +1,38 @@
+#pragma once
+
+#include <algorithm>
+#include <list>
+
+#include "proxy/core/limits.hpp"
+#include "proxy/io/holdings.hpp"
+#include "proxy/wire/llm/findings.hpp"
+
+namespace postern {
+
+// What was found in the files of requests that a session has uploaded lately. A batch names only
+// its file, and is judged by this.
+class BatchFiles {
+ public:
+  void remember(Destination provider, std::string id, const LlmFindings& findings) {
+    if (files_.size() == limits::llm_batch_files) files_.pop_back();
+    files_.push_front(
+        {std::move(provider), std::move(id), findings, MemoryCharge(findings.memory_bytes())});
+  }
+
+  const LlmFindings* find(const Destination& provider, std::string_view id) const {
+    const auto found = std::ranges::find_if(
+        files_, [&](const File& file) { return file.id == id && file.provider == provider; });
+    return found == files_.end() ? nullptr : &found->findings;
+  }
+
+ private:
+  struct File {
+    Destination provider;
+    std::string id;
+    LlmFindings findings;
+    MemoryCharge charge;
+  };
+  std::list<File> files_;
+};
+
+}  // namespace postern

@@ -1,0 +1,60 @@
+#include "proxy/wire/llm/errors.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "proxy/core/json.hpp"
+
+namespace postern {
+namespace {
+
+struct ErrorNames {
+  int status;
+  std::string_view type;
+  std::string_view rpc_status;
+};
+
+ErrorNames error_names_of(Reason reason) {
+  constexpr auto names =
+      std::to_array<ErrorNames>({{400, "invalid_request_error", "INVALID_ARGUMENT"},
+                                 {403, "permission_error", "PERMISSION_DENIED"},
+                                 {429, "rate_limit_error", "RESOURCE_EXHAUSTED"}});
+  const int status = http_status_of(reason);
+  const auto* found = std::ranges::find(names, status, &ErrorNames::status);
+  return found != names.end() ? *found : ErrorNames{status, "api_error", "UNAVAILABLE"};
+}
+
+json::object error_document(LlmApi api, Reason reason, std::string_view message) {
+  const auto names = error_names_of(reason);
+  json::object document;
+  json::object error;
+  error["message"] = message;
+  if (api == LlmApi::gemini) {
+    error["code"] = names.status;
+    error["status"] = names.rpc_status;
+  } else {
+    error["type"] = names.type;
+  }
+  if (api == LlmApi::openai) {
+    error["param"] = nullptr;
+    error["code"] = code_of(reason);
+  }
+  if (api == LlmApi::anthropic) document["type"] = "error";
+  document["error"] = std::move(error);
+  return document;
+}
+
+}  // namespace
+
+std::string llm_error_body(LlmApi api, Reason reason, std::string_view message) {
+  return write_json(error_document(api, reason, message));
+}
+
+std::string llm_error_event(Reason reason, std::string_view message) {
+  auto event = error_document(LlmApi::openai, reason, message);
+  event["type"] = "error";
+  event["status"] = http_status_of(reason);
+  return write_json(event);
+}
+
+}  // namespace postern
