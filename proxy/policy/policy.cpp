@@ -11,6 +11,7 @@
 #include "proxy/policy/path.hpp"
 #include "proxy/policy/rule.hpp"
 #include "proxy/policy/warnings.hpp"
+#include "proxy/wire/llm/route.hpp"
 
 namespace postern {
 namespace {
@@ -112,9 +113,11 @@ class Policy::Evaluation {
       if (const auto* entry = first(list, undecided)) return ambiguous_under(*entry);
       if (const auto* entry = first(list, blind)) return unread_under(*entry);
     }
+    const auto* ask = first(RuleList::ask, catching);
     const auto* llm = llm_rule();
+    if (llm != nullptr && ask == nullptr && !could_be_allowed()) llm = nullptr;
     if (llm != nullptr && is_unread_by_llm()) return unread_under(*llm);
-    if (const auto* ask = first(RuleList::ask, catching)) return under_ask_rule(*ask);
+    if (ask != nullptr) return under_ask_rule(*ask);
     if (const auto* limit = llm_limit(llm); limit != nullptr && naming(*action_) == nullptr) {
       return unlisted_ == Unlisted::learn ? learned() : unnamed_under(*limit);
     }
@@ -130,6 +133,13 @@ class Policy::Evaluation {
       return has_llm(*entry->rule) && could_speak(*entry->rule, path());
     });
     return found == rules_.end() ? nullptr : *found;
+  }
+
+  // Whatever its body says.
+  bool could_be_allowed() {
+    return unlisted_ == Unlisted::learn || first(RuleList::allow) == nullptr ||
+           first(RuleList::allow, [this](const Rule& rule) { return covers_head(rule); }) !=
+               nullptr;
   }
 
   bool is_unread_by_llm() const {
@@ -417,6 +427,11 @@ class Policy::Evaluation {
               .addresses = narrow.addresses};
     if (attempt_.websocket) rule.websocket = true;
     if (attempt_.body) rule.body = true;
+    // Following the advice must not open a model's route unread.
+    if (!attempt_.body && (attempt_.method == "POST" || attempt_.websocket) &&
+        first(RuleList::allow, has_llm) != nullptr && path().could_match(llm_path_patterns())) {
+      rule.actions = ActionScope{Language::llm};
+    }
     if (!may_be_quoted(attempt_.method) || !is_listable_method(attempt_.method)) return "";
     if (!narrow.paths.empty()) {
       rule.paths = {own_path_pattern()};

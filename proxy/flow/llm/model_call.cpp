@@ -28,8 +28,8 @@ ModelCall::ModelCall(Connection& connection, ClientExchange& client, Flow& flow,
   if (route_.spends_tokens()) flow_.announce_tokens();
 }
 
-void ModelCall::read_body_with(const Fields& fields) {
-  auto reader = LlmRequestReader::open(route_, fields, findings_, [this](std::string_view id) {
+void ModelCall::read_body_of(const RequestHead& head) {
+  auto reader = LlmRequestReader::open(route_, head, findings_, [this](std::string_view id) {
     return connection_.live().batch_files.find(flow_.attempt().value().destination, id);
   });
   if (!reader) {

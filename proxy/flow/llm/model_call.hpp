@@ -15,7 +15,7 @@ namespace postern {
 class ModelCall {
  public:
   ModelCall(Connection& connection, ClientExchange& client, Flow& flow, LlmRoute route);
-  void read_body_with(const Fields& fields);
+  void read_body_of(const RequestHead& head);
   void read_message();
 
   // The next piece of the request. One that can't be read is for `take_content` or `judge`.

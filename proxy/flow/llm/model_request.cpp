@@ -44,7 +44,7 @@ ModelRequest::ModelRequest(Connection& connection, ClientExchange& client, Flow&
       body_(body),
       has_request_(route.work != LlmWork::none),
       call_(connection, client, flow, std::move(route)) {
-  if (has_request_) call_.read_body_with(client.request().fields);
+  if (has_request_) call_.read_body_of(client.request());
 }
 
 Task<Verdict<std::shared_ptr<const Content>>> ModelRequest::read_start() {

@@ -37,6 +37,7 @@ constexpr auto members = std::to_array<Member>({
     {file, "url", url},
     {posted_url, "url", posted_url},
     {function_response, "response", own},
+    {tool_change, "definition", tool},
     {tool, "type", type, "type"},
     {tool, "name", name},
     {tool, "externalwebaccess", web_access, "external_web_access"},
@@ -73,7 +74,7 @@ constexpr auto anywhere = std::to_array<Anywhere>({
     {"content", block},
     {"source", source},
     {"tools", tool},
-    {"definition", tool},
+    {"tool", tool_change},
     {"mcpservers", mcp_server},
     {"websearchoptions", web_search_options},
     {"cachedcontent", cached_content},
@@ -149,7 +150,7 @@ Meaning meaning_of(Place object, std::string_view folded) {
     }
     return {known->second.elsewhere};
   }
-  if (folded.ends_with("schema") || folded.ends_with("metadata")) return {own};
+  if (folded.ends_with("schema") || folded.contains("metadata")) return {own};
   if (names_a_url(folded)) return {url};
   return {part};
 }

@@ -15,6 +15,7 @@ enum Place : std::uint8_t {
   source,
   variables,
   function_response,
+  tool_change,
   prompt,
   input_config,
   commands,

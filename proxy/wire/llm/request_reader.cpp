@@ -206,14 +206,21 @@ class Upload final : public LlmRequestReader {
 }  // namespace
 
 Verdict<std::unique_ptr<LlmRequestReader>> LlmRequestReader::open(const LlmRoute& route,
-                                                                  const Fields& fields,
+                                                                  const RequestHead& head,
                                                                   LlmFindings& findings,
                                                                   FindBatchFile find_batch_file) {
+  const Fields& fields = head.fields;
   findings.size.is_streamed = route.work == LlmWork::stream;
   findings.size.is_deferred = route.work == LlmWork::batch;
   if (!route.model.empty()) {
     if (auto added = add_model(route.model, route.api, findings); !added) return pass(added);
     findings.model = route.model;
+  }
+  if (!head.framing.has_body()) {
+    auto reader = std::make_unique<JsonRequest>(route, findings, nullptr, BodyDecoder());
+    std::string_view nothing = "{}";
+    if (auto fed = reader->feed(nothing); !fed) return pass(fed);
+    return reader;
   }
   if (route.work == LlmWork::upload) return std::make_unique<Upload>(route, fields, findings);
   if (route.work == LlmWork::media && FormReader::is_form(fields)) {

@@ -11,7 +11,7 @@ class LlmRequestReader {
  public:
   // Refuses a body of a kind that it can't read. `findings` must outlive the reader.
   static Verdict<std::unique_ptr<LlmRequestReader>> open(const LlmRoute& route,
-                                                         const Fields& fields,
+                                                         const RequestHead& head,
                                                          LlmFindings& findings,
                                                          FindBatchFile find_batch_file);
   // For one message of a WebSocket.
