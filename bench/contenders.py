@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,9 +60,10 @@ def other_rule(number: int) -> object:
             {"host": host, "methods": ["GET", "HEAD"], "paths": ["/v1/**"]}][number % 4]
 
 
-def postern_config(stage: Stage, rules: int = RULES, key: object = None) -> dict[str, object]:
+def postern_config(stage: Stage, rules: int = RULES, key: object = None,
+                   more_rules: Sequence[object] = ()) -> dict[str, object]:
     used = [{"host": API_HOST, "methods": ["GET", "PUT"]}, OPEN_HOST, SLOW_HOST,
-            {"host": TUNNEL_HOST, "protocol": "tls"}]
+            {"host": TUNNEL_HOST, "protocol": "tls"}, *more_rules]
     return {
         "version": 1,
         "policy": {"unlisted": "deny", "credentials": ["api"],
@@ -76,10 +77,12 @@ def postern_config(stage: Stage, rules: int = RULES, key: object = None) -> dict
 
 @contextlib.contextmanager
 def postern(stage: Stage, _: Work, rules: int = RULES, sessions: int = 1,
-            used_sessions: int | None = None, binary: Path | None = None) -> Iterator[Contender]:
+            used_sessions: int | None = None, binary: Path | None = None,
+            more_rules: Sequence[object] = ()) -> Iterator[Contender]:
     binary = binary or stage.options.binary
+    config = postern_config(stage, rules, more_rules=more_rules)
     with stage.directory() as root, serving(
-            binary, root, postern_config(stage, rules), stage.pinned(stage.proxy_core)) as daemon:
+            binary, root, config, stage.pinned(stage.proxy_core)) as daemon:
         routes = []
         for number in range(sessions):
             session = daemon.create(f"s{number}", exit={"type": "listen", "address": "127.0.0.1:0"})

@@ -18,6 +18,7 @@ class Figure:
     samples: dict[str, list[float]]  # one a round for each contender; the first is judged
     against: list[str] = field(default_factory=list)  # the best of these is the yardstick
     target: float | None = None  # for the ratio, or with no yardstick for the value
+    noise: float = 0  # by how much the result may exceed the target, where the run has measured it
 
     @property
     def subject(self) -> str:
@@ -46,7 +47,7 @@ class Figure:
 
     @property
     def missed(self) -> bool:
-        return self.target is not None and self.result > self.target
+        return self.target is not None and self.result > self.target + self.noise
 
     @property
     def suffix(self) -> str:

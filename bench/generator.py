@@ -5,6 +5,7 @@ import json
 import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Protocol
 
 from common import Failure
 from contenders import Contender, Work
@@ -17,6 +18,10 @@ class Run:
     seconds: float
     median: float  # of the requests' times, in seconds
     p99: float
+
+
+class Load(Protocol):
+    def run(self, seconds: float) -> Run: ...
 
 
 class Generator:

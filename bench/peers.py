@@ -20,6 +20,7 @@ import memory_rows
 from common import CHECKOUT, Failure, exit_with, make_parser, positive, program, scratch_directory
 from figures import Figure
 from isolation import isolate
+from model_rows import model_comparisons
 from report import Results, describe_setting, summary
 from stage import Stage
 from traffic_rows import Comparison, comparisons
@@ -31,6 +32,7 @@ Row = Callable[[Stage], list[Figure]]
 def all_rows(rules: int, sessions: int) -> dict[str, Row]:
     return {
         **comparisons(rules, sessions),
+        **model_comparisons(),
         "idle-inspected": memory_rows.idle_inspected,
         "idle-tunnel": memory_rows.idle_tunnel,
         "idle-origin": memory_rows.idle_origin,
@@ -74,8 +76,9 @@ def read_options() -> argparse.Namespace:
     for row in options.rows:
         if row not in names:
             parser.error(f"there is no row '{row}'; choose from: {' '.join(names)}")
-    if options.hold and (len(options.rows) != 1 or options.rows[0] not in comparisons(1, 1)):
-        parser.error(f"--hold takes one of these rows: {' '.join(comparisons(1, 1))}")
+    loads = [name for name, row in all_rows(1, 1).items() if isinstance(row, Comparison)]
+    if options.hold and (len(options.rows) != 1 or options.rows[0] not in loads):
+        parser.error(f"--hold takes one of these rows: {' '.join(loads)}")
     options.all_peers |= not options.rows
     options.rows = options.rows or names
     return options

@@ -67,8 +67,9 @@ def cells(figure: Figure) -> list[str]:
     result = figure.result_text
     if len(figure.judged) > 1:
         result += f" ({rounded(min(figure.judged))}–{rounded(max(figure.judged))})"
+    noise = f" + {rounded(figure.noise)} of noise" if figure.noise else ""
     verdict = ["", ""] if figure.target is None else [
-        f"{figure.target:g}{figure.suffix}", "**No**" if figure.missed else "Yes"]
+        f"{figure.target:g}{figure.suffix}{noise}", "**No**" if figure.missed else "Yes"]
     return [figure.title, f"{rounded(figure.median(figure.subject))} {figure.unit}", others, result,
             *verdict]
 

@@ -6,16 +6,14 @@ import hashlib
 import io
 import json
 import random
-import ssl
 import tarfile
-import threading
 import time
 from collections.abc import Iterator
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from common import KIB
 from daemon import SECRET
+from http_origin import HttpOrigin, Replier
 from stage import PATH, SLOW_ADDRESS, Stage, made_up_text, need, output_of
 
 DELAY = 0.02
@@ -74,9 +72,7 @@ def make_registry() -> dict[str, bytes]:
     return registry
 
 
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
+class Handler(Replier):
     server: "SlowOrigin"
 
     def do_GET(self) -> None:
@@ -107,38 +103,14 @@ class Handler(BaseHTTPRequestHandler):
         head, _, content = output.partition(b"\r\n\r\n")
         self.reply(head.decode().partition("Content-Type: ")[2].split()[0], content)
 
-    def reply(self, kind: str, content: bytes) -> None:
-        self.send_response(200)
-        self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(content)))
-        self.end_headers()
-        self.wfile.write(content)
 
-    def handle(self) -> None:
-        with contextlib.suppress(ConnectionError, ssl.SSLEOFError):  # clients leave abruptly
-            super().handle()
-
-    def log_message(self, format: str, *arguments: object) -> None:
-        pass
-
-
-class SlowOrigin(ThreadingHTTPServer):
-    request_queue_size = 128
-
+class SlowOrigin(HttpOrigin):
     def __init__(self, stage: Stage, root: Path, registry: dict[str, bytes]) -> None:
-        super().__init__((SLOW_ADDRESS, 443), Handler)
+        super().__init__(stage, (SLOW_ADDRESS, 443), Handler)
         self.root, self.registry = root, registry
-        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        tls.load_cert_chain(stage.root / "leaf.pem", stage.root / "leaf.pem.key")
-        self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
 
 
-@contextlib.contextmanager
-def slow_origin(stage: Stage, root: Path, registry: dict[str, bytes]) -> Iterator[None]:
+def slow_origin(stage: Stage, root: Path,
+                registry: dict[str, bytes]) -> contextlib.AbstractContextManager[None]:
     """Serves ROOT/repo.git and the registry."""
-    with SlowOrigin(stage, root, registry) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield
-        finally:
-            server.shutdown()
+    return SlowOrigin(stage, root, registry).serving()

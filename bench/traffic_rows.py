@@ -10,7 +10,7 @@ from pathlib import Path
 from common import GIB, cpu_seconds, process_tree
 from contenders import PEERS, Contender, Starter, Work, no_proxy, postern
 from figures import Figure, interleaved
-from generator import Generator, generating
+from generator import Load, generating
 from stage import BULK_BYTES, OPEN_HOST, TUNNEL_HOST, Stage, find
 
 WARM_UP_SECONDS = 0.2
@@ -28,7 +28,7 @@ class Comparison:
     beside: tuple[str, ...] = ()  # peers that are shown and not judged against
 
     @contextlib.contextmanager
-    def warmed(self, stage: Stage, name: str) -> Iterator[tuple[Contender, Generator]]:
+    def warmed(self, stage: Stage, name: str) -> Iterator[tuple[Contender, Load]]:
         with (PEERS | self.starters)[name](stage, self.work) as contender:
             with generating(stage, name, contender, self.work) as generator:
                 generator.run(requests=self.work.connections * self.work.streams)

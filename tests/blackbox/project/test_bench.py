@@ -26,11 +26,11 @@ def bench(postern):
         (copy / name).chmod(0o755)
         return copy / name
 
-    def run(variable="", argument=""):
+    def run(variable="", argument="", rows=("idle-sessions",)):
         flags = ["--binary", script("proxy.sh", f'{variable} exec {postern.binary} "$@"'),
                  "--load", script("load.sh", f'exec {generator} "$@" {argument}')]
         return subprocess.run(
-            [*postern.launcher(), PYTHON, copy / "peers.py", "idle-sessions", "--sessions=2",
+            [*postern.launcher(), PYTHON, copy / "peers.py", *rows, "--sessions=2",
              "--pairs=2", "--seconds=0.01", "--out", postern.work / "out", *flags],
             cwd=postern.work, env=postern.env, text=True, capture_output=True, timeout=4 * PATIENCE)
 
@@ -54,4 +54,22 @@ def test_right_replies_give_figures(postern, bench):
 def test_a_fault_gives_no_figure(postern, bench, fault, message):
     result = bench(**fault)
     assert result.returncode == 2 and message in result.stderr
+    assert not (postern.work / "out").exists()
+
+
+def test_the_rows_for_models_give_figures(postern, bench):
+    result = bench(rows=("llm-request", "llm-events"))
+    assert result.stderr == "" and result.returncode in (0, 1)
+    rows = json.loads((postern.work / "out/results.json").read_text())["rows"]
+    (request,), (median, _) = rows["llm-request"], rows["llm-events"]
+    assert [len(costs) for costs in request["samples"].values() if min(costs) > 0] == [2, 2]
+    assert (request["target"], request["noise"]) == (2, 0)
+    assert list(median["samples"]) == ["Postern", "plain rule", "its twin"]
+    assert median["target"] == 1 and median["noise"] > 0
+
+
+def test_a_rule_that_judges_nothing_gives_no_figure(postern, bench):
+    without_llm = """sed -i 's/, "llm": {}//' "$HOME/config.json";"""
+    result = bench(variable=without_llm, rows=("llm-request",))
+    assert result.returncode == 2 and "status 200 instead of 403" in result.stderr
     assert not (postern.work / "out").exists()
