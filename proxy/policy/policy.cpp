@@ -399,7 +399,7 @@ class Policy::Evaluation {
       if (auto refusal = outside_of_scope()) return *refusal;
     }
     const auto* doubtful = first(RuleList::allow, [this](const Rule& rule) {
-      return covers_method(rule) && !(rule.actions && covers_head(rule)) &&
+      return covers_method(rule) && !attempt_.roams() && !(rule.actions && covers_head(rule)) &&
              (path().is_unreadable() || path().sometimes_matches(rule.paths));
     });
     if (doubtful != nullptr && path().is_unreadable()) return ambiguous_under(*doubtful);

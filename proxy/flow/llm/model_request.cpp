@@ -98,6 +98,8 @@ void deny_model_request(Session& session, Flow& flow, ClientExchange& client,
                         const Refusal& refusal) {
   flow.refuse(refusal);
   ResponseHead head = denial_head(refusal);
+  head.status = llm_error_status(client.request(), refusal.reason);
+  head.phrase = phrase_of(head.status);
   head.fields.add("Content-Type", "application/json");
   // The SDKs would try again, and an agent for minutes.
   if (refusal.reason == Reason::budget_exceeded && !session.spending().check_tokens()) {
@@ -105,7 +107,7 @@ void deny_model_request(Session& session, Flow& flow, ClientExchange& client,
   }
   const auto text = denial_text(flow.attempt(), refusal);
   send_text_reply(client, std::move(head),
-                  llm_error_body(llm_api_of(client.request()), refusal.reason, trim(text)));
+                  llm_error_body(client.request(), refusal.reason, trim(text)));
 }
 
 }  // namespace postern

@@ -114,8 +114,8 @@ class ModelSocket final : public RelayFilter {
   Task<Verdict<>> turn_down(Turn& turn, Refusal refusal) {
     turn.flow.refuse(refusal);
     const bool has_begun = std::exchange(turn.stage, Turn::Stage::dropped) == Turn::Stage::sending;
-    const auto event =
-        llm_error_event(refusal.reason, trim(denial_text(turn.flow.attempt(), refusal)));
+    const auto event = llm_error_event(handshake_.request(), refusal.reason,
+                                       trim(denial_text(turn.flow.attempt(), refusal)));
     std::string frames;
     write_frame_header(Opcode::text, true, event.size(), frames);
     frames += event;

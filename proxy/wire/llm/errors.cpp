@@ -4,6 +4,7 @@
 #include <array>
 
 #include "proxy/core/json.hpp"
+#include "proxy/core/text.hpp"
 
 namespace postern {
 namespace {
@@ -46,14 +47,20 @@ json::object error_document(LlmApi api, Reason reason, std::string_view message)
 
 }  // namespace
 
-std::string llm_error_body(LlmApi api, Reason reason, std::string_view message) {
-  return write_json(error_document(api, reason, message));
+// Codex repeats a request that got 403 a dozen times, and shows nothing of a 429.
+int llm_error_status(const RequestHead& request, Reason reason) {
+  const bool is_codex = to_lower(request.fields.find("originator").value_or("")).contains("codex");
+  return is_codex && http_status_of(reason) < 500 ? 400 : http_status_of(reason);
 }
 
-std::string llm_error_event(Reason reason, std::string_view message) {
+std::string llm_error_body(const RequestHead& request, Reason reason, std::string_view message) {
+  return write_json(error_document(llm_api_of(request), reason, message));
+}
+
+std::string llm_error_event(const RequestHead& request, Reason reason, std::string_view message) {
   auto event = error_document(LlmApi::openai, reason, message);
   event["type"] = "error";
-  event["status"] = http_status_of(reason);
+  event["status"] = llm_error_status(request, reason);
   return write_json(event);
 }
 

@@ -5,8 +5,9 @@
 
 namespace postern {
 
-std::string llm_error_body(LlmApi api, Reason reason, std::string_view message);
-// For the WebSocket of OpenAI's /responses.
-std::string llm_error_event(Reason reason, std::string_view message);
+int llm_error_status(const RequestHead& request, Reason reason);
+std::string llm_error_body(const RequestHead& request, Reason reason, std::string_view message);
+// For the WebSocket that the request opened.
+std::string llm_error_event(const RequestHead& request, Reason reason, std::string_view message);
 
 }  // namespace postern

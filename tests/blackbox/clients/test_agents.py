@@ -1,12 +1,13 @@
 """The real Claude Code and Codex under their presets, against stand-in APIs with made-up keys."""
 
+import base64
 import json
 import platform
 import re
 
 import pytest
 from support import need, need_npm, wait_for
-from support.services.models import DONE, messages_api, responses_api
+from support.services.models import DONE, messages_api, read_json, responses_api
 from support.terminal import Terminal
 
 SECRET = "made-up-secret-0123456789abcdef"
@@ -119,12 +120,12 @@ def test_postern_behind_claudes_own_sandbox(postern, claude, origins, anthropic,
     denied.assert_untouched()
 
 
-@pytest.mark.parametrize("login", ["OPENAI_API_KEY", "subscription"])
-def test_codex_with_its_own_sandbox_nested(postern, origins, login):
+def openai_for_codex(postern, origins, login):
+    """Gives the stand-in, and the path of its responses."""
     need("node")
     modules = need_npm("@openai/codex")
     postern.env["PATH"] += f":{modules}/.bin"
-    api, outputs = origins("api.openai.com", aliases=["chatgpt.com"]), []
+    api = origins("api.openai.com", aliases=["chatgpt.com"])
     api.route("/*", lambda request: request.reply("{}", 404))
     path = "/v1/responses"
     if login == "subscription":
@@ -137,11 +138,17 @@ def test_codex_with_its_own_sandbox_nested(postern, origins, login):
         api.route("/backend-api/wham/accounts/check", lambda r: r.reply(json.dumps(accounts)))
     else:
         postern.env[login] = SECRET
+    return api, path
+
+
+@pytest.mark.parametrize("login", ["OPENAI_API_KEY", "subscription"])
+def test_codex_with_its_own_sandbox_nested(postern, origins, login):
+    (api, path), outputs = openai_for_codex(postern, origins, login), []
     api.route(path, responses_api(LOOK, outputs))
     result = postern.run(
         "sh", "-c", 'readlink /proc/self/ns/net; exec "$@"', "sh", "codex", "exec",
-        "--skip-git-repo-check", "--sandbox", "workspace-write",
-        "--disable", "enable_request_compression", "Look around", flags=["--preset", "codex"])
+        "--skip-git-repo-check", "--sandbox", "workspace-write", "Look around",
+        flags=["--preset", "codex"])
     outer, said = result.stdout.splitlines()
     assert (result.returncode, said) == (0, DONE), result.stderr
     assert "postern: blocked" not in result.stderr
@@ -166,3 +173,96 @@ def test_codex_through_a_gateway(postern, origins, origin):
     assert "postern: blocked" not in result.stderr
     assert origin.requests[-1].header("Authorization") == f"Bearer {SECRET}"
     assert not any(SECRET.encode() in request.head for request in provider.requests)
+
+
+PICTURE = base64.b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhg"
+                           "GAWjR9awAAAABJRU5ErkJggg==")
+
+
+def assert_an_ordinary_day(postern, result, replies):
+    """Nothing was asked or refused, and each of the stand-in's replies was counted."""
+    assert (result.returncode, result.stdout.strip()) == (0, DONE), result.stderr
+    assert not postern.audit("prompt") and not postern.audit(decision="deny")
+    counted = [record for record in postern.audit("close")
+               if record.get("tokens_in") and not record.get("tokens_estimated")]
+    assert [(r["tokens_in"], r["tokens_cached"], r["tokens_out"]) for r in counted] == [
+        (100, 1000, 10)] * replies
+    assert all(record["model"] for record in counted)
+    assert "Look around" not in json.dumps(postern.audit()) and DONE not in str(postern.audit())
+
+
+def test_claude_reads_searches_and_talks_of_urls_with_no_refusal(postern, claude, anthropic):
+    (postern.work / "dot.png").write_bytes(PICTURE)
+    anthropic.route("/v1/messages", messages_api(
+        """echo '{"source": {"type": "url", "url": "https://other.test/"}}'""", anthropic.outputs,
+        [("Read", {"file_path": f"{postern.work}/dot.png"}), ("WebSearch", {"query": "postern"})]))
+    result = postern.run("claude", "-p", "Look around", "--allowedTools", "Bash,WebSearch",
+                         flags=claude, env={"ANTHROPIC_API_KEY": SECRET})
+    sent = [request for request in anthropic.requests if request.path == "/v1/messages"]
+    assert_an_ordinary_day(postern, result, len(sent))
+    assert "other.test" in anthropic.outputs[0] and "base64" in anthropic.outputs[1]
+    assert any("server-tool web_search" in r.get("actions", "") for r in postern.audit("request"))
+
+
+@pytest.mark.parametrize("policy, reason", [
+    ({"deny": [{"host": "api.anthropic.com", "llm": {"models": ["claude-*"]}}]},
+     "denied_by_rule: a deny rule covers `model claude-"),
+    ({"budget": {"tokens": 1000}}, "budget_exceeded: this session has spent 1110 tokens")])
+def test_claude_shows_a_refusal_and_does_not_try_again(postern, claude, anthropic, policy, reason):
+    result = postern.run("claude", "-p", "Look around", "--allowedTools", "Bash", flags=claude,
+                         env={"ANTHROPIC_API_KEY": SECRET}, policy=policy)
+    assert reason in result.stdout
+    assert len(postern.audit(decision="deny")) == 1
+
+
+def codex_search(commands):
+    return f"text(await tools.web__run({json.dumps(commands)}))"
+
+
+def run_codex(postern, **config):
+    return postern.run("codex", "exec", "--skip-git-repo-check", "Look around",
+                       flags=["--preset", "codex"], **config)
+
+
+@pytest.mark.parametrize("login", ["OPENAI_API_KEY", "subscription"])
+@pytest.mark.parametrize("websocket", [True, False])
+def test_codex_works_and_searches_with_no_refusal(postern, origins, login, websocket):
+    (api, path), outputs = openai_for_codex(postern, origins, login), []
+    search = codex_search({"search_query": [{"q": "https://other.test/"}]})
+    api.route(path, responses_api("echo hello", outputs, [search], websocket))
+    api.route(path.replace("responses", "alpha/search"),
+              lambda request: request.reply(json.dumps({"output": "found it"})))
+    result = run_codex(postern)
+    posts = [r for r in api.requests if (r.method, r.path) == ("POST", path)]
+    messages = [message for r in api.requests for message in getattr(r, "messages", [])]
+    assert_an_ordinary_day(postern, result, len(posts) + len(messages))
+    assert bool(messages) == websocket != bool(posts)
+    if login == "subscription" and not websocket:
+        assert {request.header("Content-Encoding") for request in posts} == {"zstd"}
+    assert "hello" in outputs[0] and "found it" in outputs[1]
+
+
+def test_codex_hears_why_a_page_was_not_opened_and_carries_on(postern, origins):
+    (api, path), outputs = openai_for_codex(postern, origins, "OPENAI_API_KEY"), []
+    pages = [codex_search({"open": [{"ref_id": f"https://{host}/page"}]})
+             for host in ("other.test", "docs.test")]
+    api.route(path, responses_api("true", outputs, pages, websocket=True))
+    api.route("/v1/alpha/search", lambda request: request.reply(json.dumps({"output": "a page"})))
+    result = run_codex(postern, allow=["docs.test"])
+    assert (result.returncode, result.stdout.strip()) == (0, DONE), result.stderr
+    assert "to reach other.test:443" in outputs[1] and "a page" in outputs[2]
+    assert [read_json(r)["commands"]["open"] for r in api.requests if r.path.endswith("search")] == [
+        [{"ref_id": "https://docs.test/page"}]]
+
+
+@pytest.mark.parametrize("websocket", [True, False])
+@pytest.mark.parametrize("policy, reason", [
+    ({"deny": [{"host": "api.openai.com", "llm": {"models": ["gpt-*"]}}]},
+     "denied_by_rule: a deny rule covers `model gpt-"),
+    ({"budget": {"tokens": 1000}}, "budget_exceeded: this session has spent 1110 tokens")])
+def test_codex_shows_a_refusal(postern, origins, policy, reason, websocket):
+    api, path = openai_for_codex(postern, origins, "OPENAI_API_KEY")
+    api.route(path, responses_api("true", [], websocket=websocket))
+    result = run_codex(postern, policy=policy)
+    assert reason in result.stderr.partition("postern: ")[0]
+    assert len(postern.audit(decision="deny")) <= 2  # its warming up is a request too

@@ -1,7 +1,5 @@
 """WebSocket is the one upgrade that passes, where a rule lets the sandbox upload."""
 
-import base64
-import hashlib
 import json
 import subprocess
 
@@ -10,13 +8,9 @@ from support import PATH, PATIENCE, PYTHON, need_module
 from support.clients import WITH_TOOLS, need_new_node, stdout_of
 from support.control import Control
 from support.credentials import SECRET, bearer, config_with, serve_with
+from support.protocols.websocket import BINARY, FINAL, HANDSHAKE, KEY, PING, TEXT, accept_of, frame
 
-KEY = "dGhlIHNhbXBsZSBub25jZQ=="
-HANDSHAKE = {"Connection": "keep-alive, Upgrade", "Upgrade": "websocket",
-             "Sec-WebSocket-Version": "13", "Sec-WebSocket-Key": KEY}
-ACCEPT = base64.b64encode(
-    hashlib.sha1(KEY.encode() + b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11").digest()).decode()
-TEXT, BINARY, PING, FINAL = 1, 2, 9, 0x80
+ACCEPT = accept_of(KEY)
 
 SERVER = """
 import asyncio, ssl, sys, websockets
@@ -85,10 +79,6 @@ class Server:
     def close(self):
         self.process.kill()
         self.process.communicate(timeout=PATIENCE)
-
-
-def frame(first, payload):
-    return bytes([first, len(payload)]) + payload
 
 
 def accept(then=b"", accept=ACCEPT, more=""):

@@ -1,0 +1,7 @@
+import pytest
+from support.llm import Provider
+
+
+@pytest.fixture
+def provider(origins):
+    return origins.add(Provider, "api.test")
