@@ -560,7 +560,7 @@ components:
         rule: {type: string, description: What a yes would add}
         ask_rule: {type: string, description: Empty for an unlisted host}
         stated_reason: {type: string, description: Why the sandbox says that it needs the host}
-        actions: {type: string, description: "What a git, GraphQL or MCP request does"}
+        actions: {type: string, description: "What a git, GraphQL, MCP or model request does, or the provider that would send it"}
         expires: {type: string, format: date-time}
     SessionEvent:
       type: object

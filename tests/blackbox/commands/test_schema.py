@@ -39,7 +39,8 @@ PLACES = {
     **{name: lambda it, name=name: {name: it}
        for name in ("policy", "network", "sandbox", "audit", "ca", "daemon", "hooks",
                     "kubernetes")},
-    **{name: lambda it, name=name: rule(**{name: it}) for name in ("git", "graphql", "mcp")},
+    **{name: lambda it, name=name: rule(**{name: it})
+       for name in ("git", "graphql", "mcp", "llm")},
     **{f"{kind}_source": lambda it, kind=kind: credential(source={"type": kind, **it})
        for kind in DEFINITIONS["source"]["properties"]["type"]["enum"]},
 }
