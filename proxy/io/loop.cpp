@@ -66,6 +66,7 @@ class Loop::State : public std::enable_shared_from_this<State> {
       drain(ready);
       if (ready.empty() || pass == passes_per_turn) drain(end_of_turn);
     }
+    drain(after_writes);
   }
 
   void gather_events() {
@@ -81,6 +82,7 @@ class Loop::State : public std::enable_shared_from_this<State> {
   Clock::time_point watches_refused_until;
   detail::HookList<detail::Waiter> ready;
   detail::HookList<EndOfTurn> end_of_turn;
+  detail::HookList<EndOfTurn> after_writes;
   Signal turned;
 
  private:
@@ -124,6 +126,10 @@ void Signal::notify() {
 
 void EndOfTurn::schedule() {
   if (!is_linked()) loop().end_of_turn.push_back(*this);
+}
+
+void EndOfTurn::schedule_after_writes() {
+  if (!is_linked()) loop().after_writes.push_back(*this);
 }
 
 void EndOfTurn::run() {

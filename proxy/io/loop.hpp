@@ -61,6 +61,8 @@ class EndOfTurn : public detail::ListHook {
  public:
   explicit EndOfTurn(std::function<void()> work) : work_(std::move(work)) {}
   void schedule();
+  // Later still, once what the turn sends has been written.
+  void schedule_after_writes();
   void run();
 
  private:

@@ -228,7 +228,8 @@ class Worker {
   Task<Result<SessionUsage>> answer(ReportUsage message) {
     SessionUsage sum;
     if (!message.session_id) {
-      sum = {ended_usage_.decisions, ended_usage_.bytes_out, ended_usage_.bytes_in};
+      sum = {ended_usage_.decisions, ended_usage_.bytes_out, ended_usage_.bytes_in,
+             ended_usage_.recent_tokens};
     }
     for (auto& [id, live] : sessions_) {
       if (message.session_id && *message.session_id != id) continue;

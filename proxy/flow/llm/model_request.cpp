@@ -14,24 +14,44 @@ class ReadUsage final : public BodyFilter {
  public:
   ReadUsage(const ResponseHead& head, TokenMeter& meter, TakeReplyEvent take)
       : meter_(meter), reader_(head.fields, std::move(take)) {}
-  ~ReadUsage() override { reader_.finish(); }
+  ~ReadUsage() override { read_rest(); }
 
   Verdict<std::string_view> feed(std::string_view piece) override {
     meter_.count_bytes(piece.size());
-    reader_.feed(piece);
+    // An event is read once it has been sent on.
+    if (unread_.size() + piece.size() <= most_unread_bytes) {
+      unread_ += piece;
+      later_.schedule_after_writes();
+    } else {
+      catch_up();
+      reader_.feed(piece);
+    }
     return piece;
   }
   // Before the client has the reply's end, and so before its next request.
   Verdict<std::string_view> finish(Fields& /*trailers*/) override {
-    reader_.finish();
+    read_rest();
     meter_.settle();
     return {};
   }
   std::size_t piece_limit() const override { return reader_.piece_limit(); }
 
  private:
+  static constexpr std::size_t most_unread_bytes = 2 * limits::kib;
+
+  void catch_up() {
+    reader_.feed(unread_);
+    unread_.clear();
+  }
+  void read_rest() {
+    catch_up();
+    reader_.finish();
+  }
+
   TokenMeter& meter_;
   LlmReplyReader reader_;
+  std::string unread_;
+  EndOfTurn later_{[this] { catch_up(); }};
 };
 
 }  // namespace

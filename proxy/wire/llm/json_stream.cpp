@@ -1,5 +1,9 @@
 #include "proxy/wire/llm/json_stream.hpp"
 
+#include <array>
+#include <bit>
+#include <cstring>
+
 #include <boost/json/basic_parser_impl.hpp>
 
 #include "proxy/core/json.hpp"
@@ -19,19 +23,44 @@ bool is_escaped_at(std::string_view text, std::size_t at, bool first_is_escaped)
   return ((at - start) % 2 == 1) != (start == 0 && first_is_escaped);
 }
 
-std::size_t closing_quote(std::string_view text, bool first_is_escaped) {
-  auto at = text.find('"');
-  while (at != nowhere && is_escaped_at(text, at, first_is_escaped)) at = text.find('"', at + 1);
+// The next quote, but for most of those that are escaped. Source code is too full of them for a
+// call of `memchr` each.
+std::size_t next_likely_quote(std::string_view text, std::size_t at) {
+  using Bytes = char __attribute__((vector_size(16)));
+  static_assert(std::endian::native == std::endian::little);
+  const auto load = [text](std::size_t from) {
+    Bytes bytes;
+    std::memcpy(&bytes, text.data() + from, sizeof bytes);
+    return bytes;
+  };
+  for (; at < text.size(); ++at) {
+    for (; at >= 2 && at + sizeof(Bytes) <= text.size(); at += sizeof(Bytes)) {
+      const auto [low, high] = std::bit_cast<std::array<std::uint64_t, 2>>(
+          (load(at) == '"') & ((load(at - 1) != '\\') | (load(at - 2) == '\\')));
+      if ((low | high) == 0) continue;
+      return at + static_cast<std::size_t>(low != 0 ? std::countr_zero(low) / 8
+                                                    : 8 + (std::countr_zero(high) / 8));
+    }
+    if (at < text.size() && text[at] == '"') return at;
+  }
+  return nowhere;
+}
+
+std::size_t closing_quote(std::string_view text, std::size_t from, bool first_is_escaped) {
+  auto at = next_likely_quote(text, from);
+  while (at != nowhere && is_escaped_at(text, at, first_is_escaped)) {
+    at = next_likely_quote(text, at + 1);
+  }
   return at;
 }
 
 // The opening quote of the first string that is long, or that does not end here.
 std::size_t first_long_text(std::string_view json) {
-  auto at = json.find('"');
+  auto at = next_likely_quote(json, 0);
   while (at != nowhere) {
-    const auto size = closing_quote(json.substr(at + 1, short_text_bytes + 1), false);
-    if (size == nowhere) break;
-    at = json.find('"', at + size + 2);
+    const auto end = closing_quote(json.substr(0, at + short_text_bytes + 2), at + 1, false);
+    if (end == nowhere) break;
+    at = next_likely_quote(json, end + 1);
   }
   return at;
 }
@@ -119,7 +148,7 @@ Verdict<> JsonStream::feed(std::string_view piece) {
       piece.remove_prefix(quote + 1);
       begin_long_text();
     }
-    const auto quote = closing_quote(piece, after_backslash_);
+    const auto quote = closing_quote(piece, 0, after_backslash_);
     const auto inside = piece.substr(0, quote);
     if (written_bytes_ < most_kept_) written_ += inside.substr(0, most_kept_ - written_bytes_);
     written_bytes_ += inside.size();
