@@ -143,6 +143,7 @@ class SandboxedRun {
     SandboxPlan plan{.bubblewrap = bubblewrap_,
                      .mounts = view_->arguments(),
                      .mount_descriptors = view_->descriptors(),
+                     .mount_namespace = view_->mount_namespace(),
                      .command = request_.command,
                      .environment = to_assignments(*environment)};
     if (*opened) plan.streams = (*opened)->streams();
@@ -228,6 +229,7 @@ class SandboxedRun {
         .audit_directory = config.audit_directory,
         .ca_pem = supervisor_->ca_certificate_pem(),
         .resolver_address = std::string(network_.capture ? sandbox_resolver_address : ""),
+        .user_namespace = network_.user_namespace.get(),
         .first_descriptor = init_descriptor_count};
     for (const auto& [name, placeholder] : session_.placeholders) {
       if (const auto& file = config.credentials.at(name).file) {

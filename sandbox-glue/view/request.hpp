@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "sandbox-glue/environment.hpp"
+#include "sandbox-glue/secrets/cover.hpp"
 #include "sandbox-glue/view/paths.hpp"
 
 namespace postern::view {
@@ -31,6 +32,8 @@ struct ViewRequest {
   std::vector<SandboxFile> placeholder_files;
   std::vector<SandboxFile> first_files;  // relative to the home; made unless they exist
   std::string resolver_address;          // for resolv.conf; empty if the sandbox has no resolver
+  CoverSecrets cover_secrets;            // it must last as long as the view
+  int user_namespace = -1;               // the run's
   int first_descriptor = 3;
 };
 

@@ -152,6 +152,7 @@ Result<> View::seal(const ViewRequest& request) {
   }
   auto empty_file = make_empty_file(request.state_directory);
   if (!empty_file) return pass(empty_file);
+  if (auto shared = stage_.share(); !shared) return shared;
   auto janitor = Janitor::start(guard_);
   if (!janitor) return pass(janitor);
 
@@ -167,7 +168,9 @@ Result<> View::seal(const ViewRequest& request) {
 }
 
 Result<std::unique_ptr<View>> View::prepare(const ViewRequest& request) {
-  std::unique_ptr<View> made(new View(resolve(request.working_directory).path));
+  auto stage = Stage::make(request.user_namespace);
+  if (!stage) return pass(stage);
+  std::unique_ptr<View> made(new View(request, std::move(*stage)));
   if (auto done = made->mount_directories(request); !done) return pass(done);
   if (auto done = made->mask_files(request); !done) return pass(done);
   made->protect_workspace(request);
@@ -175,6 +178,11 @@ Result<std::unique_ptr<View>> View::prepare(const ViewRequest& request) {
   if (auto done = made->seal(request); !done) return pass(done);
   return made;
 }
+
+View::View(const ViewRequest& request, Stage stage)
+    : stage_(std::move(stage)),
+      held_(request.state_directory, request.working_directory),
+      guard_(mounts_, resolve(request.working_directory).path) {}
 
 View::~View() {
   if (janitor_) finish();

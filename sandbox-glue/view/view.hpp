@@ -1,8 +1,10 @@
 // The files that the sandbox of `postern run` sees, and the guard on those that it can write.
 #pragma once
 
+#include "sandbox-glue/changes/store.hpp"
 #include "sandbox-glue/view/grants.hpp"
 #include "sandbox-glue/view/home.hpp"
+#include "sandbox-glue/view/stage.hpp"
 #include "sandbox-glue/workspace/janitor.hpp"
 #include "sandbox-glue/workspace/tripwire.hpp"
 
@@ -20,6 +22,8 @@ class View {
   const std::vector<std::string>& arguments() const { return launch_.arguments; }
   // descriptors()[n] must be bubblewrap's descriptor `first_descriptor + n`. The view owns them.
   std::vector<int> descriptors() const;
+  // Bubblewrap must start in it.
+  int mount_namespace() const { return stage_.mount_namespace(); }
   // HOME, PWD, the trust variables and the like, for `EnvironmentRequest::provided`.
   const Environment& environment() const { return environment_; }
   // For stderr before the command starts: one line each, safe for a terminal, with no prefix.
@@ -36,7 +40,7 @@ class View {
   std::vector<std::string> finish();
 
  private:
-  explicit View(const Path& working_directory) : guard_(mounts_, working_directory) {}
+  View(const ViewRequest& request, Stage stage);
 
   // In this order: each step judges paths by the mounts before it.
   Result<> mount_directories(const ViewRequest& request);
@@ -45,6 +49,8 @@ class View {
   Result<> mount_own_files(const ViewRequest& request);
   Result<> seal(const ViewRequest& request);
 
+  Stage stage_;
+  HeldStore held_;
   Path home_;
   std::optional<PrivateHome> private_home_;
   Mounts mounts_;

@@ -1,0 +1,98 @@
+#include "sandbox-glue/view/stage.hpp"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+
+namespace postern::view {
+namespace {
+
+using Descriptors = std::vector<UniqueFd>;
+
+Result<Descriptors> run_in_user_namespace(int user_namespace, const Stage::Work& work) {
+  auto job = NamespaceJob::start([&](const NamespaceJob::Finish& finish) {
+    if (::setns(user_namespace, CLONE_NEWUSER) != 0) {
+      return fail_errno("cannot enter the sandbox's user namespace").error();
+    }
+    auto done = work();
+    if (done) finish({.descriptors = std::move(*done)});
+    return done.error();
+  });
+  if (!job) return pass(job);
+  auto outcome = (*job)->outcome();
+  if (!outcome) return pass(outcome);
+  return std::move(outcome->descriptors);
+}
+
+Result<Descriptors> set_propagation(unsigned long kind) {
+  if (::mount(nullptr, "/", nullptr, MS_REC | kind, nullptr) == 0) return Descriptors();
+  return fail_errno("cannot prepare the sandbox's mounts");
+}
+
+std::string handle_of(const UniqueFd& place) {
+  return fmt::format("/proc/self/fd/{}", place.get());
+}
+
+}  // namespace
+
+Result<Stage> Stage::make(int user_namespace) {
+  auto made = run_in_user_namespace(user_namespace, []() -> Result<Descriptors> {
+    if (::unshare(CLONE_NEWNS) != 0) return fail_errno("cannot make a mount namespace");
+    auto fds = set_propagation(MS_SLAVE);
+    if (fds) fds->emplace_back(::open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC));
+    return fds;
+  });
+  if (!made) return pass(made);
+  if (made->empty()) return fail("too many open files; raise `ulimit -n`");
+  return Stage(user_namespace, std::move(made->front()));
+}
+
+Result<Descriptors> Stage::run(const Work& work) const {
+  return run_in_user_namespace(user_namespace_, [&]() -> Result<Descriptors> {
+    if (::setns(mount_namespace_.get(), CLONE_NEWNS) == 0) return work();
+    return fail_errno("cannot enter the sandbox's mount namespace");
+  });
+}
+
+Result<> Stage::share() const {
+  auto shared = run([] { return set_propagation(MS_SHARED); });
+  if (!shared) return pass(shared);
+  return {};
+}
+
+Result<UniqueFd> open_place(const Path& place) {
+  open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+  UniqueFd fd(static_cast<int>(::syscall(SYS_openat2, AT_FDCWD, place.c_str(), &how, sizeof how)));
+  if (!fd) return fail_errno("cannot open {}", shown(place));
+  return fd;
+}
+
+Result<> bind_place(const UniqueFd& source, const Path& place) {
+  auto target = open_place(place);
+  if (!target) return pass(target);
+  if (::mount(handle_of(source).c_str(), handle_of(*target).c_str(), nullptr, MS_BIND | MS_REC,
+              nullptr) != 0) {
+    return fail_errno("cannot mount on {}", shown(place));
+  }
+  return {};
+}
+
+Result<> bind_place(const Path& source, const Path& place) {
+  auto opened = open_place(source);
+  if (!opened) return pass(opened);
+  return bind_place(*opened, place);
+}
+
+Result<> mount_place(const char* type, const Path& place, const std::string& options) {
+  auto target = open_place(place);
+  if (!target) return pass(target);
+  if (::mount("postern", handle_of(*target).c_str(), type, MS_NOSUID | MS_NODEV, options.c_str()) !=
+      0) {
+    return fail_errno("cannot mount {} on {}", type, shown(place));
+  }
+  return {};
+}
+
+}  // namespace postern::view

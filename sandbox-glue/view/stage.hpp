@@ -1,0 +1,43 @@
+// A mount namespace between the host's and the sandbox's. What is mounted here, at the host's own
+// paths, comes along when bubblewrap binds a directory above it. Unlike bubblewrap's mounts, these
+// can be of any kind, cost little each, and can be added while the sandbox runs.
+#pragma once
+
+#include "sandbox-glue/network/namespace_job.hpp"
+#include "sandbox-glue/view/paths.hpp"
+
+namespace postern::view {
+
+class Stage {
+ public:
+  // It can give descriptors back.
+  using Work = std::function<Result<std::vector<UniqueFd>>()>;
+
+  // `user_namespace` is the run's, and must outlive this.
+  static Result<Stage> make(int user_namespace);
+
+  // Does the work in a child, which may mount here. Each call forks, so do much in one.
+  Result<std::vector<UniqueFd>> run(const Work& work) const;
+  // Last before the sandbox starts. Later mounts then reach it too, but for a mount namespace that
+  // it has cut off: only those from before hold against a hostile command.
+  Result<> share() const;
+  int mount_namespace() const { return mount_namespace_.get(); }
+
+ private:
+  Stage(int user_namespace, UniqueFd mount_namespace)
+      : user_namespace_(user_namespace), mount_namespace_(std::move(mount_namespace)) {}
+
+  int user_namespace_;
+  UniqueFd mount_namespace_;
+};
+
+// For `Stage::Work`. None follows a symbolic link, anywhere in a path.
+
+// As it is now, whatever is mounted over it or above it later.
+Result<UniqueFd> open_place(const Path& place);
+// With the mounts below `source`.
+Result<> bind_place(const UniqueFd& source, const Path& place);
+Result<> bind_place(const Path& source, const Path& place);
+Result<> mount_place(const char* type, const Path& place, const std::string& options);
+
+}  // namespace postern::view
