@@ -1,0 +1,21 @@
+// What a project's sandboxes changed and the host has not been given.
+#pragma once
+
+#include "sandbox-glue/changes/store.hpp"
+
+namespace postern::view {
+
+enum class ChangeKind { added, modified, deleted };
+
+// A directory that takes a file's place, or the reverse, is one deletion and one addition.
+struct Change {
+  Path place;
+  ChangeKind kind;
+  EntryType type;  // what it is inside, or what was deleted
+  bool executable = false;
+};
+
+// Files and links, in the order of their paths. It reads nothing but the store.
+std::vector<Change> list_changes(const HeldStore& store);
+
+}  // namespace postern::view
