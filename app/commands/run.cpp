@@ -10,6 +10,7 @@ struct RunOptions {
   std::vector<std::string> read;
   std::vector<std::string> write;
   std::vector<std::string> hide;
+  std::vector<std::string> reveal;
   std::vector<std::string> env;
   std::vector<std::string> publish;
   std::vector<std::string> host_ports;
@@ -43,6 +44,7 @@ Result<int> run_with_options(const RunOptions& options, const CommonOptions& com
   append(config->sandbox.read, options.read);
   append(config->sandbox.write, options.write);
   append(config->sandbox.hide, options.hide);
+  append(config->sandbox.reveal, options.reveal);
   append(config->sandbox.env, options.env);
   append(config->policy.allow, ports->rules());
   return run_sandboxed({.config = std::move(*config),
@@ -63,6 +65,8 @@ void add_run_command(Command& parent, CommonOptions& common) {
   command.option("--read", "PATH", options->read, "Show this path in the sandbox, read-only");
   command.option("--write", "PATH", options->write, "Show this path in the sandbox, writable");
   command.option("--hide", "GLOB", options->hide, "Mask the files that match");
+  command.option("--reveal", "NAME|PATH", options->reveal,
+                 "Show the real secret of this variable, or those of this file");
   command.flag("--fresh", options->fresh, "Start with an empty home, and keep nothing of it");
   command.option("--env", "NAME[=VALUE]", options->env, "Pass a variable in, or set one");
   command.option("--publish", "[HOST_PORT:]PORT", options->publish,

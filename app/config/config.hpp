@@ -40,6 +40,7 @@ struct SandboxConfig {
   std::vector<std::filesystem::path> read;
   std::vector<std::filesystem::path> write;
   std::vector<std::string> hide;      // globs
+  std::vector<std::string> reveal;    // names of variables, and paths
   std::vector<std::string> env;       // NAME or NAME=VALUE
   std::vector<HomeFile> files;        // read-only
   std::vector<HomeFile> first_files;  // written unless they exist, and then the sandbox's own

@@ -34,7 +34,7 @@ void read_sandbox_variables(ConfigReader& reader, const YamlNode& node, Config& 
 }  // namespace
 
 void read_sandbox(ConfigReader& reader, const YamlNode& node, Config& config) {
-  reader.expect_keys(node, "`sandbox`", {"read", "write", "hide", "env"});
+  reader.expect_keys(node, "`sandbox`", {"read", "write", "hide", "reveal", "env"});
   SandboxConfig& sandbox = config.sandbox;
   for (const auto* item : ConfigReader::items(node.find("read"))) {
     sandbox.read.push_back(reader.path(*item));
@@ -43,6 +43,7 @@ void read_sandbox(ConfigReader& reader, const YamlNode& node, Config& config) {
     sandbox.write.push_back(reader.path(*item));
   }
   sandbox.hide = reader.texts(node.find("hide"));
+  sandbox.reveal = reader.texts(node.find("reveal"));
   for (const auto* item : ConfigReader::items(node.find("env"))) {
     read_sandbox_variables(reader, *item, config);
   }

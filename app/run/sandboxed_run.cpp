@@ -14,6 +14,7 @@
 #include "proxy/io/sockets.hpp"
 #include "sandbox-glue/launch/job_control.hpp"
 #include "sandbox-glue/network/ports.hpp"
+#include "sandbox-glue/secrets/project.hpp"
 #include "sandbox-glue/view/view.hpp"
 
 namespace postern {
@@ -61,6 +62,11 @@ class SandboxedRun {
     auto job = start_sandbox_network(request_.capture);
     if (!job) return pass(job);
     network_job_ = std::move(*job);
+    auto secrets =
+        view::ProjectSecrets::open(request_.state_directory, directory_,
+                                   request_.config.sandbox.reveal, value_of(host_, "HOME"));
+    if (!secrets) return pass(secrets);
+    secrets_ = std::make_unique<view::ProjectSecrets>(std::move(*secrets));
     return {};
   }
 
@@ -137,6 +143,7 @@ class SandboxedRun {
   Task<Result<int>> run_in_view() {
     auto environment = command_environment();
     if (!environment) co_return pass(environment);
+    if (const auto replaced = secrets_->summary(); !replaced.empty()) log_line(replaced);
     for (const auto& warning : view_->warnings()) warn(warning);
     auto opened = TerminalRelay::open();
     if (!opened) co_return pass(opened);
@@ -229,6 +236,7 @@ class SandboxedRun {
         .audit_directory = config.audit_directory,
         .ca_pem = supervisor_->ca_certificate_pem(),
         .resolver_address = std::string(network_.capture ? sandbox_resolver_address : ""),
+        .cover_secrets = std::bind_front(&view::ProjectSecrets::cover, secrets_.get()),
         .user_namespace = network_.user_namespace.get(),
         .first_descriptor = init_descriptor_count};
     for (const auto& [name, placeholder] : session_.placeholders) {
@@ -280,6 +288,7 @@ class SandboxedRun {
   std::unique_ptr<Supervisor> supervisor_;
   OpenedSession session_;
   std::optional<JobControl> job_control_;
+  std::unique_ptr<view::ProjectSecrets> secrets_;
   std::unique_ptr<view::View> view_;
   std::optional<Error> failure_;
 };

@@ -17,5 +17,7 @@ using CoverSecrets = std::function<std::optional<std::string>(
 
 // By its name alone, so it is quick: whether a file is worth reading.
 bool may_hold_secrets(std::string_view name);
+// For the warning about a file that is left as it is.
+bool holds_secrets(std::string_view name, std::string_view text);
 
 }  // namespace postern::view

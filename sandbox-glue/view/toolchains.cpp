@@ -5,8 +5,8 @@
 #include <set>
 
 #include "proxy/core/text.hpp"
+#include "sandbox-glue/secrets/guess.hpp"
 #include "sandbox-glue/view/directory.hpp"
-#include "sandbox-glue/workspace/secrets.hpp"
 
 namespace postern::view {
 namespace {

@@ -5,6 +5,7 @@
 
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
+#include "sandbox-glue/secrets/guess.hpp"
 
 namespace postern::view {
 namespace {
@@ -43,19 +44,6 @@ bool has_url_with_secret(std::string_view text) {
     if (at != authority.npos && (authority.find(':') < at || at >= shortest_token)) return true;
   }
   return false;
-}
-
-bool holds_credential(std::string_view settings) {
-  constexpr std::array words{"_auth", "token", "password", "secret", "api_key", "extraheader"};
-  return std::ranges::any_of(split(settings, '\n'), [&](std::string_view raw) {
-    const auto line = to_lower(trim(raw));
-    const auto separator = line.find(line.contains('=') ? '=' : ':');
-    if (separator == line.npos || line.contains("${")) return false;
-    if (has_url_with_secret(line)) return true;
-    return !line.starts_with('#') && !line.starts_with(';') &&
-           std::ranges::any_of(words,
-                               [&](const char* word) { return line.find(word) < separator; });
-  });
 }
 
 bool may_be_secret(std::string_view name) {

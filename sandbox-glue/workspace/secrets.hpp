@@ -9,8 +9,6 @@ namespace postern::view {
 
 // Whether the text has a URL with a password, or with a user name that looks like a token.
 bool has_url_with_secret(std::string_view text);
-// Whether a package manager's or git's settings hold a token or a password.
-bool holds_credential(std::string_view settings);
 // Goes by the name alone.
 bool may_be_secret(std::string_view name);
 // For a file that `may_be_secret`. It reads the file where the name is not enough.

@@ -1,0 +1,157 @@
+#include "sandbox-glue/secrets/project.hpp"
+
+#include <fcntl.h>
+
+#include "proxy/core/crypto.hpp"
+#include "proxy/core/encoding.hpp"
+#include "proxy/core/files.hpp"
+#include "proxy/core/lists.hpp"
+#include "proxy/core/log_line.hpp"
+#include "proxy/core/unique_fd.hpp"
+#include "sandbox-glue/secrets/placeholder.hpp"
+#include "sandbox-glue/view/home.hpp"
+
+namespace postern::view {
+namespace {
+
+constexpr std::size_t project_key_bytes = 32;
+// Past this many in one run, one mark puts every value of the project in doubt.
+constexpr std::size_t most_doubts = 4096;
+constexpr const char* doubt_of_all = "all";
+
+std::optional<SecretFormat> format_at(const Path& place) {
+  const std::string name = place.filename();
+  if (name == "config" || name == "config.worktree") return SecretFormat::git_config;
+  return secret_format_of(name);
+}
+
+std::string samples_beside(const Path& place) {
+  std::string text;
+  for (const auto* name : {".env.example", ".env.sample", ".env.template", ".env.dist"}) {
+    text += small_file(place.parent_path() / name);
+  }
+  return text;
+}
+
+std::string first_names(std::vector<std::string> names, std::size_t most) {
+  const std::size_t rest = names.size() - std::min(names.size(), most);
+  names.resize(names.size() - rest);
+  return join(names, ", ") + (rest > 0 ? fmt::format(" and {} more", rest) : "");
+}
+
+}  // namespace
+
+Result<ProjectSecrets> ProjectSecrets::open(const Path& state_directory, const Path& project,
+                                            std::vector<std::string> reveal, const Path& home) {
+  ProjectSecrets secrets;
+  secrets.project_ = resolve(project).path;
+  secrets.directory_ = state_directory / "secrets" / "v1" /
+                       private_home_path(state_directory, secrets.project_).filename();
+  const Path file = secrets.directory_ / "key";
+  if (is_missing(file)) {
+    auto made = make_private_directory(secrets.directory_ / "doubted");
+    if (made) made = create_file_once(file, random_bytes(project_key_bytes));
+    if (!made) return pass(made);
+  }
+  auto key = read_file(file);
+  if (!key) return pass(key);
+  if (key->size() != project_key_bytes) {
+    return fail("{} is damaged; remove it, and the project gets new placeholders", file.native());
+  }
+  secrets.key_ = Secret::take(*key);
+  for (const auto& entry : reveal) {
+    secrets.revealed_paths_.push_back(resolve(anchored(entry, secrets.project_, home)).path);
+  }
+  secrets.revealed_names_ = std::move(reveal);
+  return secrets;
+}
+
+std::string ProjectSecrets::fingerprint(std::string_view text) const {
+  return to_hex(keyed_bytes(key_, "fingerprint", text, 16));
+}
+
+bool ProjectSecrets::reveals(const Path& place, const std::string& name) const {
+  return (!name.empty() && is_among(revealed_names_, name)) ||
+         std::ranges::any_of(revealed_paths_, [&place](const Path& path) {
+           return contains(path, place) || glob_matches(path.native(), place.native());
+         });
+}
+
+bool ProjectSecrets::is_revealed(const Secret& value) const {
+  return !revealed_.empty() && revealed_.contains(fingerprint(value.reveal()));
+}
+
+// The name and the host count as well as the value, since they say where it goes.
+bool ProjectSecrets::vouches_for(const FoundSecret& secret, Author author) {
+  const auto print =
+      fingerprint(fmt::format("{}\n{}\n{}", secret.name, secret.host, secret.value.reveal()));
+  if (vouched_.contains(print)) return true;
+  const Path doubted = directory_ / "doubted";
+  if (!is_missing(doubted / print) || !is_missing(doubted / doubt_of_all)) return false;
+  if (author == Author::user) return vouched_.insert(print).second;
+  const Path mark = doubted / (++doubts_noted_ > most_doubts ? doubt_of_all : print);
+  std::ignore = make_private_directory(doubted);
+  if (!UniqueFd(::open(mark.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600))) {
+    log_line(fail_errno("warning: a later run will take a secret that has just appeared for your "
+                        "own, since {} can't be written",
+                        doubted.native())
+                 .error()
+                 .message);
+  }
+  return false;
+}
+
+std::optional<std::string> ProjectSecrets::cover(const Path& place, std::string_view text,
+                                                 Author author) {
+  const auto format = format_at(place);
+  if (!format) return std::nullopt;
+  auto secrets = real_secrets_in(key_, *format, text);
+  const auto samples =
+      *format == SecretFormat::dotenv && !secrets.empty() ? samples_beside(place) : "";
+  CoveredFile file{*format};
+  std::vector<ReplacedSecret> replaced;
+  for (ReplacedSecret& secret : secrets) {
+    const auto value = secret.found.value.reveal();
+    // Also of one that is revealed, as the next run may cover it.
+    const bool vouched = vouches_for(secret.found, author);
+    if (reveals(place, secret.found.name)) {
+      revealed_.insert(fingerprint(value));
+      continue;
+    }
+    file.secrets.push_back({secret, vouched, vouched && samples.contains(value)});
+    replaced.push_back(std::move(secret));
+  }
+  const bool changed = files_.erase(place) > 0 || !replaced.empty();
+  if (!replaced.empty()) files_.emplace(place, std::move(file));
+  if (changed && on_change_) on_change_();
+  if (replaced.empty()) return std::nullopt;
+  return with_placeholders(text, replaced);
+}
+
+Result<std::string> ProjectSecrets::restore(const Path& place, std::string_view real,
+                                            std::string_view edited) const {
+  const auto format = format_at(place);
+  if (!format) return std::string(edited);
+  return restore_text(key_, *format, real, edited);
+}
+
+std::string ProjectSecrets::summary() const {
+  constexpr std::size_t most_files = 5;
+  constexpr std::size_t most_names = 6;
+  std::vector<std::string> parts;
+  for (const auto& [place, file] : files_) {
+    std::vector<std::string> names;
+    std::set<std::string> seen;
+    for (const auto& secret : file.secrets) {
+      const std::string& name = secret.found.name;
+      if (!name.empty() && seen.insert(name).second) names.push_back(printable(name, 64));
+    }
+    parts.push_back(shown(place, project_) +
+                    (names.empty() ? "" : " (" + first_names(names, most_names) + ")"));
+  }
+  if (parts.empty()) return {};
+  return fmt::format("placeholders replace the secrets in {}; --reveal NAME|PATH shows one",
+                     first_names(parts, most_files));
+}
+
+}  // namespace postern::view

@@ -1,0 +1,66 @@
+// The secrets in the files that one project's sandboxes see.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "sandbox-glue/secrets/cover.hpp"
+#include "sandbox-glue/secrets/rewrite.hpp"
+
+namespace postern::view {
+
+struct CoveredSecret : ReplacedSecret {
+  // No sandbox can have written the value, its name or its host.
+  bool vouched = false;
+  bool is_sample = false;  // a file such as `.env.example` has it too
+};
+
+struct CoveredFile {
+  SecretFormat format;
+  std::vector<CoveredSecret> secrets;
+};
+
+// For one thread. The state directory has its key, and never a real value.
+class ProjectSecrets {
+ public:
+  // Each of `reveal` is a variable's name, or a path or glob from the project.
+  static Result<ProjectSecrets> open(const Path& state_directory, const Path& project,
+                                     std::vector<std::string> reveal = {}, const Path& home = {});
+
+  // A `CoverSecrets`. It also takes git's `config` files, whose tokens are injected only if their
+  // text has come through here.
+  std::optional<std::string> cover(const Path& place, std::string_view text, Author author);
+  // As `restore_text`. Whatever was revealed, restoring what was shown gives `real`.
+  Result<std::string> restore(const Path& place, std::string_view real,
+                              std::string_view edited) const;
+
+  // For `cover_text` in another process.
+  const Secret& key() const { return key_; }
+  // As `cover` last saw each.
+  const std::map<Path, CoveredFile>& files() const { return files_; }
+  bool is_revealed(const Secret& value) const;
+  // Called whenever `files` has changed.
+  void on_change(std::function<void()> listener) { on_change_ = std::move(listener); }
+
+  // One line that names what was replaced, or empty.
+  std::string summary() const;
+
+ private:
+  ProjectSecrets() = default;
+  bool reveals(const Path& place, const std::string& name) const;
+  bool vouches_for(const FoundSecret& secret, Author author);
+  std::string fingerprint(std::string_view text) const;
+
+  Path project_;
+  Path directory_;
+  Secret key_;
+  std::vector<std::string> revealed_names_;
+  std::vector<Path> revealed_paths_;
+  std::set<std::string> revealed_;  // these two hold fingerprints
+  std::set<std::string> vouched_;
+  std::size_t doubts_noted_ = 0;
+  std::map<Path, CoveredFile> files_;
+  std::function<void()> on_change_;
+};
+
+}  // namespace postern::view
