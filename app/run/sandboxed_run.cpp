@@ -94,7 +94,7 @@ class SandboxedRun {
     const auto budget = token_budget();
     const auto summary = co_await supervisor_->sessions().ending.end(session_.id);
 
-    std::string text;
+    std::string text = exposures_;
     for (const auto& line : undone) text += fmt::format("postern: warning: {}\n", line);
     if (summary) {
       text += closing_spending(summary->usage.tokens, budget);
@@ -167,7 +167,7 @@ class SandboxedRun {
       approver.emplace(supervisor_->questions(), *relay);
     }
     Jobs jobs;
-    jobs.spawn(view_->guard());
+    jobs.spawn(freeze_on_exposure());
     jobs.spawn(kill_on_failure(sandbox));
     jobs.spawn(publish_ports());
     co_await next_turn();
@@ -183,8 +183,23 @@ class SandboxedRun {
     co_return status;
   }
 
+  Task<> freeze_on_exposure() {
+    while (true) {
+      const std::string file = co_await view_->next_exposure();
+      const std::vector ids{session_.id};
+      auto frozen = co_await supervisor_->sessions().freezer.set_frozen(ids, true, "exposure");
+      exposures_ += fmt::format(
+          "postern: warning: {} may have been read inside; replace its secrets\n", file);
+      warn(fmt::format(
+          "{} was saved outside and read before it could be covered, perhaps by the sandbox. {}",
+          file,
+          frozen ? "Nothing leaves until `postern session thaw " + name_ + "`"
+                 : frozen.error().message));
+    }
+  }
+
   Task<> kill_on_failure(Sandbox& sandbox) {
-    failure_ = co_await race(supervisor_->failure(), view_->await_breach());
+    failure_ = co_await race(supervisor_->failure(), view_->attend());
     sandbox.kill();
   }
 
@@ -193,7 +208,7 @@ class SandboxedRun {
     const std::string user = value_of(host_, "USER");
     const auto& config_file = request_.config.path;
     SessionRequest session{
-        .name = request_.name.empty() ? run_session_name(program) : request_.name,
+        .name = name_,
         .details = {{"user", user.empty() ? std::to_string(::getuid()) : printable(user)},
                     {"uid", std::to_string(::getuid())},
                     {"directory", printable(directory_.native())},
@@ -278,6 +293,8 @@ class SandboxedRun {
   }
 
   RunRequest request_;
+  std::string name_ =
+      request_.name.empty() ? run_session_name(request_.command.front()) : request_.name;
   Environment host_ = process_environment();
   std::filesystem::path directory_;
   std::filesystem::path bubblewrap_;
@@ -291,6 +308,7 @@ class SandboxedRun {
   std::unique_ptr<view::ProjectSecrets> secrets_;
   std::unique_ptr<view::View> view_;
   std::optional<Error> failure_;
+  std::string exposures_;  // said again at the end, since a full screen may have hidden them
 };
 
 }  // namespace

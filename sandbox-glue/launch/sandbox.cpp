@@ -75,7 +75,9 @@ Result<std::vector<std::string>> bubblewrap_arguments(const SandboxPlan& plan) {
   const std::string init(sandbox_init_path);
   // For `postern connect`, wherever the binary is installed.
   arguments.insert(arguments.end(), {"--symlink", init, "/run/postern/postern"});
-  arguments.insert(arguments.end(), {"--ro-bind", self.native(), init, "--", init});
+  arguments.insert(arguments.end(), {"--ro-bind", self.native(), init});
+  // What was written there would vanish.
+  arguments.insert(arguments.end(), {"--remount-ro", "/", "--", init});
   return arguments;
 }
 

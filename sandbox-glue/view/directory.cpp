@@ -68,6 +68,15 @@ Task<> next_change(int changes, std::optional<Watch>& readiness) {
   }
 }
 
+std::optional<Birth> birth_at(const Path& place) {
+  struct statx status{};
+  if (::statx(AT_FDCWD, place.c_str(), AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME, &status) !=
+      0) {
+    return std::nullopt;
+  }
+  return Birth{status.stx_ino, status.stx_btime.tv_sec, status.stx_btime.tv_nsec};
+}
+
 std::optional<Directory> Directory::open(const Path& path) {
   UniqueFd fd(::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   if (!fd) return std::nullopt;
@@ -97,6 +106,12 @@ Path Directory::location() const {
 
 EntryType Directory::type_of(const std::string& name) const {
   return type_at(fd_.get(), name.c_str());
+}
+
+ChangeTime Directory::change_time_of(const std::string& name) const {
+  struct stat status{};
+  ::fstatat(fd_.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW);
+  return to_change_time(status.st_ctim);
 }
 
 Entry Directory::read(const std::string& name) const {

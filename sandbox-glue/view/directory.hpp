@@ -42,6 +42,15 @@ struct Entry {
   bool same_as(const Entry& other) const { return type == other.type && content == other.content; }
 };
 
+// A new file often gets the number of the one that was just deleted, but not its birth time.
+struct Birth {
+  std::uint64_t inode = 0;
+  std::int64_t seconds = 0;
+  std::uint32_t nanoseconds = 0;
+  auto operator<=>(const Birth&) const = default;
+};
+std::optional<Birth> birth_at(const Path& place);
+
 class Directory {
  public:
   using Identity = std::pair<dev_t, ino_t>;
@@ -57,6 +66,8 @@ class Directory {
   Path location() const;
 
   EntryType type_of(const std::string& name) const;
+  std::optional<Birth> birth_of(const std::string& name) const { return birth_at(handle() / name); }
+  ChangeTime change_time_of(const std::string& name) const;
   Entry read(const std::string& name) const;
 
   // Gives the owner back any access that was taken away to thwart a check.

@@ -25,6 +25,7 @@ void Mounts::add_links(const Resolved& resolved) {
     const auto* row = covering(link.place);
     const bool vacant = row == nullptr ||
                         (row->first != link.place && (row->second.kind == MountKind::scratch ||
+                                                      row->second.kind == MountKind::scaffold ||
                                                       row->second.kind == MountKind::private_home));
     if (vacant) add(link.place, MountKind::link, link.target.native());
   }
@@ -83,6 +84,13 @@ const Link* Mounts::replaceable_link(const Resolved& resolved) const {
   return found == resolved.links.end() ? nullptr : &*found;
 }
 
+void Mounts::add_scaffold(const Path& place) {
+  const auto* base = covering(place.parent_path());
+  if (base == nullptr || base->second.kind != MountKind::scratch) return;
+  const Path top = base->first / *place.lexically_relative(base->first).begin();
+  if (top != place) add(top, MountKind::scaffold);
+}
+
 void Mounts::pin_parents() {
   std::map<Path, Mount> pins;
   for (const auto& [place, mount] : table_) {
@@ -117,6 +125,7 @@ Result<MountArguments> Mounts::to_arguments(const Path& empty_file, int first_de
         append({"--bind", mount.text, place});
         break;
       case MountKind::scratch:
+      case MountKind::scaffold:
         append({"--tmpfs", place});
         break;
       case MountKind::proc:
@@ -136,7 +145,8 @@ Result<MountArguments> Mounts::to_arguments(const Path& empty_file, int first_de
       case MountKind::link: {
         // A private home has its links already.
         const auto* base = covering(place.parent_path());
-        if (base == nullptr || base->second.kind == MountKind::scratch) {
+        if (base == nullptr || base->second.kind == MountKind::scratch ||
+            base->second.kind == MountKind::scaffold) {
           append({"--symlink", mount.text, place});
         }
         break;
@@ -152,6 +162,9 @@ Result<MountArguments> Mounts::to_arguments(const Path& empty_file, int first_de
         break;
       }
     }
+  }
+  for (const auto& [place, mount] : table_) {
+    if (mount.kind == MountKind::scaffold) append({"--remount-ro", place});
   }
   return result;
 }

@@ -15,6 +15,7 @@ enum class MountKind {
   writable,
   private_home,  // `text` is the directory that holds it
   scratch,       // an empty tmpfs
+  scaffold,      // the same, but read-only once what lies in it has been mounted
   masked,
   file,  // `text` is the content
   copy,  // like `file`, but writable; only within `scratch`
@@ -53,6 +54,9 @@ class Mounts {
   const Link* replaceable_link(const Resolved& resolved) const;
   const std::map<Path, Mount>& table() const { return table_; }
 
+  // What is written beside `place` would vanish with the sandbox, so this makes that read-only,
+  // unless it is /tmp or the like itself.
+  void add_scaffold(const Path& place);
   // A mount point can't be renamed, but the directories above it can, which would leave its path
   // free for something else. This makes them mount points too.
   void pin_parents();

@@ -4,6 +4,7 @@
 #include <linux/openat2.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 namespace postern::view {
@@ -83,6 +84,21 @@ Result<> bind_place(const Path& source, const Path& place) {
   auto opened = open_place(source);
   if (!opened) return pass(opened);
   return bind_place(*opened, place);
+}
+
+Result<> bind_read_only(const Path& place) {
+  if (auto bound = bind_place(place, place); !bound) return bound;
+  auto mounted = open_place(place);
+  if (!mounted) return pass(mounted);
+  // These may be locked, and have the same bits in both calls.
+  struct statvfs status{};
+  ::fstatvfs(mounted->get(), &status);
+  const auto kept = status.f_flag & (ST_NOSUID | ST_NODEV | ST_NOEXEC);
+  if (::mount(nullptr, handle_of(*mounted).c_str(), nullptr,
+              MS_REMOUNT | MS_BIND | MS_RDONLY | kept, nullptr) != 0) {
+    return fail_errno("cannot make {} read-only", shown(place));
+  }
+  return {};
 }
 
 Result<> mount_place(const char* type, const Path& place, const std::string& options) {

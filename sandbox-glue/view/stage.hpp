@@ -38,6 +38,8 @@ Result<UniqueFd> open_place(const Path& place);
 // With the mounts below `source`.
 Result<> bind_place(const UniqueFd& source, const Path& place);
 Result<> bind_place(const Path& source, const Path& place);
+// Onto itself, so that whatever is bound from it is read-only too.
+Result<> bind_read_only(const Path& place);
 Result<> mount_place(const char* type, const Path& place, const std::string& options);
 
 }  // namespace postern::view

@@ -5,12 +5,13 @@
 #include <algorithm>
 
 #include "proxy/core/files.hpp"
+#include "proxy/core/lists.hpp"
+#include "sandbox-glue/changes/list.hpp"
 #include "sandbox-glue/view/git_identity.hpp"
 #include "sandbox-glue/view/hide.hpp"
 #include "sandbox-glue/view/system.hpp"
 #include "sandbox-glue/view/toolchains.hpp"
 #include "sandbox-glue/workspace/git_layout.hpp"
-#include "sandbox-glue/workspace/protection.hpp"
 #include "sandbox-glue/workspace/reserved.hpp"
 #include "sandbox-glue/workspace/warnings.hpp"
 
@@ -65,7 +66,9 @@ Result<> View::mask_files(const ViewRequest& request) {
   if (auto reserved = reserve_own_files(mounts_, tripwire_, request, grants_.all()); !reserved) {
     return reserved;
   }
-  reserve_own_binary(mounts_, guard_);
+  if (const auto self = own_binary(); self && mounts_.is_writable(*self)) {
+    mounts_.add(*self, MountKind::read_only);
+  }
   auto hidden =
       find_hidden(request.hide, outermost(grants_.all()), grants_.working_directory, home_);
   if (!hidden) return pass(hidden);
@@ -76,30 +79,45 @@ Result<> View::mask_files(const ViewRequest& request) {
       return fail("--hide matches {}, which contains the working directory or the home",
                   shown(path));
     }
-    if (mounts_.shows(place)) tripwire_.add(place, Tripwire::Stake::hidden);
+    if (mounts_.shows(place) && is_file(place)) {
+      hidden_files_.push_back(place);
+    } else if (mounts_.shows(place)) {
+      tripwire_.add(place, Tripwire::Stake::hidden);
+    }
     mounts_.mask(place);
   }
   return {};
 }
 
-void View::protect_workspace(const ViewRequest& request) {
-  constexpr std::size_t scanned_entries = 3000;
-  const auto& here = grants_.working_directory;
-  const auto git_directory = git_directory_of(here).value_or(here / ".git");
-  Workspace workspace{
-      .working_directory = here,
-      .home = home_,
-      .lifted = {grants_.writable.begin() + 1, grants_.writable.end()},
-      .global_git_settings = global_git_settings(request.host_environment, home_, git_directory)};
-  for (const auto& place : grants_.writable) {
+WorkspacePlan View::workspace_plan() const {
+  WorkspacePlan plan{.lifted = {grants_.writable.begin() + 1, grants_.writable.end()},
+                     .empty_file = empty_file_};
+  for (const auto& place : grants_.all()) {
     // `--write .vscode` lifts a protection; it does not name one more project.
-    const bool is_root = place == here || !mounts_.is_writable(place.parent_path());
-    if (is_root && mounts_.is_writable(place) && is_folder(place)) {
-      workspace.roots.push_back(place);
-    }
+    if (!mounts_.shows(place) || mounts_.is_writable(place.parent_path())) continue;
+    (mounts_.is_writable(place) && is_folder(place) ? plan.roots : plan.others).push_back(place);
   }
-  for (const auto& root : workspace.roots) guard_.add_root(root);
-  if (grants_.repository) guard_.add_root(*grants_.repository);
+  if (!is_among(plan.roots, grants_.working_directory) &&
+      mounts_.is_writable(grants_.working_directory)) {
+    plan.roots.push_back(grants_.working_directory);
+  }
+  std::ranges::copy_if(hidden_files_, std::back_inserter(plan.hidden_files),
+                       [this](const Path& place) { return mounts_.table().contains(place); });
+  if (private_home_) plan.private_home = resolve(private_home_->path()).path;
+  return plan;
+}
+
+Result<> View::protect_workspace(const ViewRequest& request) {
+  auto empty_file = make_empty_file(request.state_directory);
+  if (!empty_file) return pass(empty_file);
+  empty_file_ = resolve(*empty_file).path;
+  if (auto surveyed = workspace_.survey(workspace_plan()); !surveyed) return surveyed;
+
+  const auto& here = grants_.working_directory;
+  const auto global_settings = global_git_settings(request.host_environment, home_,
+                                                   git_directory_of(here).value_or(here / ".git"));
+  auto done = workspace_.protect({}, [](const Path& /*git_directory*/) { return false; });
+  if (!done) return done;
 
   std::vector<Path> hidden;
   for (const auto& [place, mount] : mounts_.table()) {
@@ -107,21 +125,23 @@ void View::protect_workspace(const ViewRequest& request) {
       hidden.push_back(place.lexically_relative(here));
     }
   }
-  const auto found = scan(outermost(grants_.all()), mounts_, {scanned_entries});
-  const auto repositories = view::protect_workspace(mounts_, guard_, workspace, found);
-  // `--write .claude/settings.local.json` opens one file of a directory that is read-only by now.
-  for (const auto& place : workspace.lifted) {
-    if (mounts_.shows(place) && !mounts_.is_writable(place) && !mounts_.table().contains(place)) {
-      mounts_.add(place, MountKind::writable);
-    }
-  }
-  guard_.start(found.complete);
+  std::ranges::move(workspace_.take_notes(), std::back_inserter(warnings_));
+  std::ranges::move(workspace_warnings(here, workspace_.found().sockets, hidden),
+                    std::back_inserter(warnings_));
+  environment_.merge(
+      mount_git_identity(mounts_, global_settings, request.host_environment, home_, hidden));
+  return {};
+}
 
-  for (auto& line : workspace_warnings(mounts_, here, found, repositories, hidden)) {
-    warnings_.push_back(std::move(line));
+// Where the project lies in the home, `..` is a part of the private one.
+std::set<Path> View::kept_beside_project() const {
+  const Path parent = grants_.working_directory.parent_path();
+  std::set<Path> kept;
+  if (!private_home_ || !contains(home_, parent) || mounts_.shows(parent)) return kept;
+  for (const auto& entry : list(private_home_->path() / parent.lexically_relative(home_))) {
+    if (!entry.name.starts_with('.')) kept.insert(parent / entry.name);
   }
-  environment_.merge(mount_git_identity(mounts_, workspace.global_git_settings,
-                                        request.host_environment, home_, hidden));
+  return kept;
 }
 
 Result<> View::mount_own_files(const ViewRequest& request) {
@@ -150,14 +170,14 @@ Result<> View::seal(const ViewRequest& request) {
   if (private_home_) {
     if (auto made = private_home_->make_mount_points(mounts_, home_); !made) return made;
   }
-  auto empty_file = make_empty_file(request.state_directory);
-  if (!empty_file) return pass(empty_file);
+  beside_project_ = kept_beside_project();
   if (auto shared = stage_.share(); !shared) return shared;
-  auto janitor = Janitor::start(guard_);
+  auto janitor = Janitor::start([this] { workspace_.finish(); }, workspace_.descriptors());
   if (!janitor) return pass(janitor);
 
+  for (const auto& place : grants_.writable) mounts_.add_scaffold(place);
   mounts_.pin_parents();
-  auto arguments = mounts_.to_arguments(*empty_file, request.first_descriptor);
+  auto arguments = mounts_.to_arguments(empty_file_, request.first_descriptor);
   if (!arguments) return pass(arguments);
   launch_ = std::move(*arguments);
   launch_.arguments.insert(launch_.arguments.end(),
@@ -173,7 +193,7 @@ Result<std::unique_ptr<View>> View::prepare(const ViewRequest& request) {
   std::unique_ptr<View> made(new View(request, std::move(*stage)));
   if (auto done = made->mount_directories(request); !done) return pass(done);
   if (auto done = made->mask_files(request); !done) return pass(done);
-  made->protect_workspace(request);
+  if (auto done = made->protect_workspace(request); !done) return pass(done);
   if (auto done = made->mount_own_files(request); !done) return pass(done);
   if (auto done = made->seal(request); !done) return pass(done);
   return made;
@@ -182,7 +202,8 @@ Result<std::unique_ptr<View>> View::prepare(const ViewRequest& request) {
 View::View(const ViewRequest& request, Stage stage)
     : stage_(std::move(stage)),
       held_(request.state_directory, request.working_directory),
-      guard_(mounts_, resolve(request.working_directory).path) {}
+      workspace_(mounts_, stage_, held_, request.cover_secrets,
+                 resolve(request.working_directory).path) {}
 
 View::~View() {
   if (janitor_) finish();
@@ -195,9 +216,32 @@ std::vector<int> View::descriptors() const {
   return numbers;
 }
 
+Task<Error> View::attend() {
+  return race(tripwire_.watch(), workspace_.watch());
+}
+
+Task<std::string> View::next_exposure() {
+  const Path place = co_await workspace_.next_exposure();
+  co_return shown(place, grants_.working_directory);
+}
+
 std::vector<std::string> View::finish() {
-  auto notes = guard_.finish();
+  workspace_.finish();
   janitor_.reset();
+  auto notes = workspace_.take_notes();
+  auto made_beside = kept_beside_project();
+  std::erase_if(made_beside, [this](const Path& place) { return beside_project_.contains(place); });
+  if (!made_beside.empty()) {
+    notes.push_back(fmt::format("{} was made in the sandbox's own home, and is kept in {}",
+                                first_few(made_beside, {}), shown(private_home_.value().path())));
+  }
+  std::vector<Path> held;
+  for (auto& change : list_changes(held_)) held.push_back(std::move(change.place));
+  if (!held.empty()) {
+    notes.push_back(
+        fmt::format("changes to {} are held back from the host; see `postern changes diff`",
+                    first_few(held, grants_.working_directory)));
+  }
   if (private_home_) private_home_->remove_mount_points(mounts_, home_);
   return notes;
 }

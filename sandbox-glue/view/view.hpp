@@ -1,4 +1,4 @@
-// The files that the sandbox of `postern run` sees, and the guard on those that it can write.
+// The files that the sandbox of `postern run` sees, and what becomes of those that it writes.
 #pragma once
 
 #include "sandbox-glue/changes/store.hpp"
@@ -7,6 +7,7 @@
 #include "sandbox-glue/view/stage.hpp"
 #include "sandbox-glue/workspace/janitor.hpp"
 #include "sandbox-glue/workspace/tripwire.hpp"
+#include "sandbox-glue/workspace/workspace.hpp"
 
 namespace postern::view {
 
@@ -29,13 +30,13 @@ class View {
   // For stderr before the command starts: one line each, safe for a terminal, with no prefix.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
-  // Undoes dangerous changes to the workspace as they happen. It never finishes: start it before
-  // the command, and cancel it afterwards.
-  Task<> guard() { return guard_.watch(); }
-  // Whether the host has replaced a hidden file or one of Postern's, which uncovers it. The sandbox
-  // must then be ended at once.
+  // Follows the workspace. Start it before the command, and cancel it afterwards. If it finishes,
+  // something is uncovered, and the sandbox must be ended at once.
+  Task<Error> attend();
+  // The same for what it has not seen yet.
   std::optional<Error> breach() const { return tripwire_.breach(); }
-  Task<Error> await_breach() const { return tripwire_.watch(); }
+  // A file whose secrets the sandbox may have read, as it is to be shown.
+  Task<std::string> next_exposure();
   // The last check, for when every process of the sandbox is gone. Gives lines like `warnings`.
   std::vector<std::string> finish();
 
@@ -45,9 +46,11 @@ class View {
   // In this order: each step judges paths by the mounts before it.
   Result<> mount_directories(const ViewRequest& request);
   Result<> mask_files(const ViewRequest& request);
-  void protect_workspace(const ViewRequest& request);
+  Result<> protect_workspace(const ViewRequest& request);
   Result<> mount_own_files(const ViewRequest& request);
   Result<> seal(const ViewRequest& request);
+  WorkspacePlan workspace_plan() const;
+  std::set<Path> kept_beside_project() const;
 
   Stage stage_;
   HeldStore held_;
@@ -55,7 +58,10 @@ class View {
   std::optional<PrivateHome> private_home_;
   Mounts mounts_;
   Grants grants_;
-  Guard guard_;
+  Path empty_file_;
+  std::vector<Path> hidden_files_;
+  std::set<Path> beside_project_;
+  Workspace workspace_;
   Tripwire tripwire_;
   std::unique_ptr<Janitor> janitor_;
   MountArguments launch_;

@@ -2,16 +2,21 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <memory>
+#include <vector>
 
-#include "sandbox-glue/workspace/guard.hpp"
+#include "proxy/core/result.hpp"
+#include "proxy/core/unique_fd.hpp"
 
 namespace postern::view {
 
-// A process that makes the guard's last check if this one is killed. Destroying this dismisses it.
+// A process that makes the workspace's last check if this one is killed. Destroying this dismisses
+// it.
 class Janitor {
  public:
-  static Result<std::unique_ptr<Janitor>> start(Guard& guard);
+  static Result<std::unique_ptr<Janitor>> start(const std::function<void()>& finish,
+                                                std::vector<int> needed);
   Janitor(pid_t pid, UniqueFd lifeline) : pid_(pid), lifeline_(std::move(lifeline)) {}
   Janitor(const Janitor&) = delete;
   Janitor& operator=(const Janitor&) = delete;

@@ -83,12 +83,11 @@ Result<> reserve_own_files(Mounts& mounts, Tripwire& tripwire, const ViewRequest
   return {};
 }
 
-void reserve_own_binary(Mounts& mounts, Guard& guard) {
+std::optional<Path> own_binary() {
   std::error_code error;
-  const auto self = std::filesystem::read_symlink("/proc/self/exe", error);
-  if (error || !is_file(self) || !mounts.is_writable(self)) return;
-  guard.expect_unreplaced(self);
-  mounts.add(self, MountKind::read_only);
+  auto self = std::filesystem::read_symlink("/proc/self/exe", error);
+  if (error || !is_file(self)) return std::nullopt;
+  return self;
 }
 
 }  // namespace postern::view

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "sandbox-glue/view/mounts.hpp"
 #include "sandbox-glue/view/request.hpp"
-#include "sandbox-glue/workspace/guard.hpp"
 #include "sandbox-glue/workspace/tripwire.hpp"
 
 namespace postern::view {
@@ -12,7 +12,7 @@ namespace postern::view {
 Result<> reserve_own_files(Mounts& mounts, Tripwire& tripwire, const ViewRequest& request,
                            const std::vector<Path>& granted);
 
-// Makes this very program read-only if it lies where the sandbox can write: the next run starts it.
-void reserve_own_binary(Mounts& mounts, Guard& guard);
+// This very program, which the next run starts.
+std::optional<Path> own_binary();
 
 }  // namespace postern::view

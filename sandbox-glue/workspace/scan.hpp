@@ -1,26 +1,26 @@
-// A bounded look through a directory tree, nearest first.
+// A look through directory trees, nearest first. It reads names alone, and follows no link.
 #pragma once
 
-#include <chrono>
+#include <set>
 
-#include "sandbox-glue/view/mounts.hpp"
+#include "sandbox-glue/view/paths.hpp"
 
 namespace postern::view {
 
-struct ScanLimit {
-  std::size_t entries;                 // this many are always looked at
-  std::chrono::nanoseconds time = {};  // and more, for as long as this
-};
-
+// Each list is sorted.
 struct Scan {
-  std::vector<Path> checkouts;          // they have a `.git`
-  std::vector<Path> bare_repositories;  // they have what git looks for in one
-  std::vector<Path> likely_secrets;
+  std::vector<Path> checkouts;        // they have a `.git`
+  std::vector<Path> git_directories;  // they have what git looks for in one
+  std::vector<Path> settings;
+  std::vector<Path> secret_files;  // by their names; links too
   std::vector<Path> sockets;
-  bool complete = true;
+  std::vector<std::string> directories;  // the nearest few thousand, in that order
+  std::vector<Path> unread;              // directories that a sandbox could enter, and this can't
+  bool is_complete = true;
 };
 
-// It passes over what is masked, and follows no link.
-Scan scan(const std::vector<Path>& roots, const Mounts& mounts, ScanLimit limit);
+// It does not enter what is `passed_over`, and stops after `most_entries`.
+Scan scan(const std::vector<Path>& roots, const std::set<std::string>& passed_over,
+          std::size_t most_entries = SIZE_MAX);
 
 }  // namespace postern::view

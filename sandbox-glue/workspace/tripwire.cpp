@@ -1,8 +1,6 @@
 #include "sandbox-glue/workspace/tripwire.hpp"
 
-#include <fcntl.h>
 #include <sys/inotify.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <set>
@@ -13,27 +11,18 @@
 
 namespace postern::view {
 
-std::optional<Tripwire::Identity> Tripwire::identity_at(const Path& place) {
-  struct statx status{};
-  if (::statx(AT_FDCWD, place.c_str(), AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME, &status) !=
-      0) {
-    return std::nullopt;
-  }
-  return Identity{status.stx_ino, status.stx_btime.tv_sec, status.stx_btime.tv_nsec};
-}
-
 void Tripwire::add(const Path& place, Stake stake) {
   // A directory's mount covers what lies in it, whatever becomes of that.
   std::erase_if(wires_, [&](const auto& wire) {
     return contains(place, wire.first) && (stake != Stake::trusted || wire.second.stake == stake) &&
            (wire.first != place || wire.second.stake == Stake::trusted);
   });
-  if (const auto identity = identity_at(place)) wires_.emplace(place, Wire{stake, *identity});
+  if (const auto identity = birth_at(place)) wires_.emplace(place, Wire{stake, *identity});
 }
 
 std::optional<Error> Tripwire::breach() const {
   for (const auto& [place, wire] : wires_) {
-    const auto now = identity_at(place);
+    const auto now = birth_at(place);
     if (now == wire.before || (!now && wire.stake == Stake::hidden)) continue;
     return Error{
         fmt::format("{} was replaced or removed from outside, and for a moment the "

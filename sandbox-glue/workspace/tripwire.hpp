@@ -1,5 +1,5 @@
 // A mount lapses when the host puts another file in its place, as many editors do to save. This
-// notices it for the files that the sandbox must never reach.
+// notices it for Postern's own files and for hidden directories.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@
 
 #include "proxy/core/result.hpp"
 #include "proxy/io/task.hpp"
-#include "sandbox-glue/view/paths.hpp"
+#include "sandbox-glue/view/directory.hpp"
 
 namespace postern::view {
 
@@ -28,19 +28,11 @@ class Tripwire {
   Task<Error> watch() const;
 
  private:
-  // A new file often gets the number of the one that was just deleted, but not its birth time.
-  struct Identity {
-    std::uint64_t inode;
-    std::int64_t birth_seconds;
-    std::uint32_t birth_nanoseconds;
-    bool operator==(const Identity&) const = default;
-  };
   struct Wire {
     Stake stake;
-    Identity before;
+    Birth before;
   };
 
-  static std::optional<Identity> identity_at(const Path& place);
   bool observe(int changes) const;
 
   std::map<Path, Wire> wires_;

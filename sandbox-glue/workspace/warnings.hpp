@@ -1,13 +1,12 @@
 #pragma once
 
-#include "sandbox-glue/workspace/scan.hpp"
+#include "sandbox-glue/view/paths.hpp"
 
 namespace postern::view {
 
-// What the user should know is in view. `hidden` is relative to the working directory.
-std::vector<std::string> workspace_warnings(const Mounts& mounts, const Path& working_directory,
-                                            const Scan& found,
-                                            const std::vector<Path>& repositories,
+// Of what stays in view. `hidden` is relative to the working directory.
+std::vector<std::string> workspace_warnings(const Path& working_directory,
+                                            const std::vector<Path>& sockets,
                                             const std::vector<Path>& hidden);
 
 }  // namespace postern::view

@@ -234,21 +234,13 @@ def test_a_config_behind_a_link_in_the_workspace_is_refused(postern):
     assert "real path" in refusal(postern)
 
 
-def test_a_protected_file_that_the_host_replaces_is_reported(postern):
-    write(postern.work / ".envrc")
-    with running(postern, "true") as process:
-        os.replace(write(postern.work / "new"), postern.work / ".envrc")
-    assert ".envrc: was replaced" in process.notes
-
-
-@pytest.mark.parametrize("name, how", [("app/.env", "rename"), ("app/.env", "remake"),
-                                       ("token", "rename"), ("postern.yaml", "remove")])
+@pytest.mark.parametrize("name, how", [("token", "rename"), ("token", "remake"),
+                                       ("postern.yaml", "remove")])
 def test_the_run_ends_when_the_host_uncovers_a_secret_or_the_config(postern, name, how):
     postern.config_file = postern.work / "postern.yaml"
-    write(postern.work / "app/.env")
     source = key_from({"type": "file", "path": write(postern.work / "token", mode=0o600)})
     file = postern.work / name
-    with running(postern, "true", flags=["--hide", ".env"], **source) as process:
+    with running(postern, "true", **source) as process:
         if how == "rename":
             os.replace(write(postern.work / "new"), file)
         else:
@@ -276,7 +268,7 @@ def test_posterns_own_binary_cannot_be_swapped_in_the_working_directory(postern)
     sh(postern, "no rm out/postern; no chmod 0 out/postern; no mv out moved; touch out/other")
 
 
-def test_likely_secrets_are_named_and_hide_masks_them(postern):
+def test_hide_masks_files_and_directories(postern):
     key = "-----BEGIN PRIVATE KEY-----\ncanary\n"
     secrets = {".env": "canary", "app/.env": "canary", "keys/a.pem": key, "vault/x/id_rsa": key}
     harmless = {".env.example": "", "keys/public.crt": "", "ca.pem": "-----BEGIN CERTIFICATE-----",
@@ -284,13 +276,10 @@ def test_likely_secrets_are_named_and_hide_masks_them(postern):
     for name, text in (secrets | harmless).items():
         write(postern.work / name, text)
 
-    warning = sh(postern, "true").stderr
-    assert ".env, app/.env, keys/a.pem, vault/x/id_rsa; mask them with --hide" in warning
-    result = sh(postern, """
+    sh(postern, """
         no grep -r canary .; no 'echo x > .env'; no rm .env; no mv keys moved; no touch vault/new
         test -f keys/public.crt""",
                 flags=["--hide", ".env", "--hide", "**/keys/*.pem"], sandbox={"hide": ["vault/"]})
-    assert "likely secrets" not in result.stderr
     assert all((postern.work / name).read_text() == text for name, text in secrets.items())
 
 

@@ -1,0 +1,200 @@
+// The start and the end. What happens in between is in watching.cpp.
+#include "sandbox-glue/workspace/workspace.hpp"
+
+#include <algorithm>
+
+#include "sandbox-glue/workspace/places.hpp"
+
+namespace postern::view {
+namespace {
+
+// Nothing can be moved out of sight in these, and a data set can be vast.
+constexpr std::size_t most_read_only_entries = 200'000;
+// Logins lie near the top of a home, and caches below.
+constexpr std::size_t most_home_entries = 3000;
+
+// The user may add a key to it at any time.
+bool is_projects_dotenv(const Path& place) {
+  const std::string name = place.filename();
+  return name == ".env" || name.starts_with(".env.");
+}
+
+}  // namespace
+
+Workspace::Workspace(const Mounts& mounts, const Stage& stage, const HeldStore& held,
+                     CoverSecrets cover, const Path& working_directory)
+    : mounts_(mounts),
+      notes_(working_directory),
+      covering_(held, std::move(cover)),
+      mount_points_(held),
+      shadows_(stage, held, covering_, mount_points_, notes_),
+      settings_(mounts, held, covering_, mount_points_, shadows_, notes_),
+      repositories_(mounts, held, covering_, notes_) {}
+
+Scan Workspace::scan_roots() const {
+  return scan(plan_.roots, passed_over_);
+}
+
+Result<> Workspace::survey(WorkspacePlan plan) {
+  plan_ = std::move(plan);
+  std::set<Path> masked;
+  for (const auto& [place, mount] : mounts_.table()) {
+    if (mount.kind == MountKind::masked || mount.kind == MountKind::file) masked.insert(place);
+  }
+  passed_over_.insert(masked.begin(), masked.end());
+  for (const auto& root : plan_.roots) {
+    if (is_file(root / ".git/HEAD")) passed_over_.insert(root / ".git");
+  }
+  shadows_.leave_out({plan_.lifted.begin(), plan_.lifted.end()}, masked, plan_.empty_file);
+  found_ = scan_roots();
+  if (found_.unread.empty()) return mount_points_.begin_use();
+  return fail(
+      "cannot look for secrets in {}, whose path may be too long; remove it, or --hide a "
+      "directory above it",
+      shown(found_.unread.front()));
+}
+
+std::vector<Path> Workspace::lasting(const std::vector<Path>& places) const {
+  std::vector<Path> kept;
+  std::ranges::copy_if(places, std::back_inserter(kept), [this](const Path& place) {
+    return mounts_.is_writable(place) && std::ranges::none_of(plan_.roots, [&](const Path& root) {
+             return is_disposable(root, place);
+           });
+  });
+  return kept;
+}
+
+Result<> Workspace::protect(const std::vector<Path>& run_by_git,
+                            OpenRepositories::IsServed is_served) {
+  std::set<Path> pinned;
+  if (plan_.is_live) {
+    if (auto guarded = guard_settings(run_by_git, pinned); !guarded) return guarded;
+    for (const auto& directory : found_.git_directories) {
+      if (!is_served(directory)) repositories_.remember(directory);
+    }
+    for (const auto& checkout : found_.checkouts) {
+      if (!is_served(checkout / ".git")) repositories_.remember(checkout / ".git");
+    }
+  }
+  if (auto covered = cover_secrets(pinned); !covered) return covered;
+  // Bubblewrap masks these, until the host replaces one.
+  for (const auto& place : plan_.hidden_files) {
+    if (shadows_.covers(place)) continue;
+    auto shadow = shadows_.add(place, Shadow::Kind::hidden);
+    if (!shadow) return pass(shadow);
+    (*shadow)->mounted_on = (*shadow)->parent.birth_of(place.filename());
+  }
+  for (const Shadow& shadow : shadows_.all()) events_.add_with_readers(shadow.parent);
+  for (const auto& root : plan_.roots) events_.add(root);
+  repositories_.start(std::move(is_served));
+  started_ = change_time_now();
+  return shadows_.mount(pinned);
+}
+
+Result<> Workspace::guard_settings(const std::vector<Path>& run_by_git, std::set<Path>& pinned) {
+  std::set<Path> paths(run_by_git.begin(), run_by_git.end());
+  for (const auto& root : plan_.roots) {
+    for (const auto name : setting_names()) paths.insert(root / name);
+  }
+  const auto lasting_settings = lasting(found_.settings);
+  paths.insert(lasting_settings.begin(), lasting_settings.end());
+  for (const auto& path : paths) {
+    if (auto guarded = settings_.guard(path); !guarded) return guarded;
+    watched_names_.insert(path.begin(), path.end());
+  }
+  for (const auto& place : found_.settings) {
+    if (!paths.contains(place)) settings_.remember(place);
+  }
+  // The host's git must never find something else under these names, even for a moment.
+  for (const auto& path : run_by_git) {
+    const Path place = resolve(path).path;
+    for (Path above = place.parent_path(); mounts_.is_writable(above.parent_path());
+         above = above.parent_path()) {
+      if (is_folder(above) && !shadows_.covers(above)) pinned.insert(above);
+    }
+  }
+  return {};
+}
+
+Result<> Workspace::cover_secrets(std::set<Path>& pinned) {
+  std::vector<Path> files = found_.secret_files;
+  for (const auto& place : plan_.others) {
+    if (may_hold_secrets(place.filename().native())) files.push_back(place);
+    const auto more = scan({place}, passed_over_, most_read_only_entries);
+    files.insert(files.end(), more.secret_files.begin(), more.secret_files.end());
+    found_.sockets.insert(found_.sockets.end(), more.sockets.begin(), more.sockets.end());
+    if (more.is_complete) continue;
+    notes_.add(place, fmt::format("only its nearest {} files were searched for secrets",
+                                  most_read_only_entries));
+  }
+  for (const auto& path : files) {
+    if (auto covered = cover_file(path, Author::user, true); !covered) return pass(covered);
+  }
+  if (!plan_.private_home) return {};
+  for (const auto& path : scan({*plan_.private_home}, {}, most_home_entries).secret_files) {
+    const auto covered = cover_file(path, Author::unknown, true);
+    if (!covered) return std::unexpected(covered.error());
+    // Or else a sandbox could move it beyond the next search.
+    for (Path above = path.parent_path(); *covered && above != plan_.private_home;
+         above = above.parent_path()) {
+      pinned.insert(above);
+    }
+  }
+  return {};
+}
+
+Result<bool> Workspace::cover_file(const Path& path, Author author, bool is_early) {
+  const auto resolved = resolve(path);
+  const Path& place = resolved.path;
+  const bool is_in_home = plan_.private_home && contains(*plan_.private_home, place);
+  const auto parent = Directory::open(place.parent_path());
+  if (!parent || (!is_in_home && !mounts_.shows(place)) || shadows_.covers(place)) return false;
+  const Entry file = parent->read(place.filename());
+  if (file.type != EntryType::file) return false;
+  if (covering_.leaves_alone(place)) {
+    if (is_early && covering_.is_tracked(place) &&
+        holds_secrets(path.filename().native(), file.content)) {
+      notes_.add(place, "git tracks it, so the sandbox can read the secrets in it; --hide it");
+    }
+    return false;
+  }
+  // A sandbox can make a link to any file that it wrote.
+  if (!may_hold_secrets(place.filename().native())) author = Author::unknown;
+  const auto covered = covering_.cover(place, path, file.content, author);
+  if (!covered) return std::unexpected(covered.error());
+  if (!*covered && (!is_early || !is_projects_dotenv(place) || lasting({place}).empty() ||
+                    shadows_.is_native(place))) {
+    return false;
+  }
+  auto shadow = shadows_.add(place, Shadow::Kind::secret, author, path);
+  if (!shadow) return pass(shadow);
+  return true;
+}
+
+void Workspace::finish() {
+  events_.close();
+  if (plan_.is_live) {
+    const Scan now = scan_roots();
+    for (const auto& directory : now.git_directories) repositories_.check(directory, true);
+    for (const auto& checkout : now.checkouts) repositories_.check_checkout(checkout, true);
+    settings_.sweep(now.settings, plan_.roots);
+    for (const auto& directory : now.unread) notes_.add(directory, "could not be checked");
+    // So that a later run does not take a key that the sandbox wrote for the user's.
+    for (const auto& place : now.secret_files) {
+      const auto parent = Directory::open(place.parent_path());
+      if (parent && parent->change_time_of(place.filename()) >= started_ &&
+          shadows_.find(*parent, place.filename()) == nullptr) {
+        covering_.cover_unseen(place, small_file(place));
+      }
+    }
+  }
+  mount_points_.remove_unless_in_use();
+}
+
+std::vector<int> Workspace::descriptors() {
+  std::vector<int> held{events_.descriptor(), mount_points_.descriptor()};
+  for (const Shadow& shadow : shadows_.all()) held.push_back(shadow.parent.descriptor());
+  return held;
+}
+
+}  // namespace postern::view

@@ -1,0 +1,147 @@
+"""Files with secrets are found wherever they lie, and stay covered when they are saved outside."""
+
+import os
+import signal
+
+import pytest
+from support import need, wait_for
+from support.services.git import git
+from support.shell import running, sh, write
+
+
+def dotenv(version=1):
+    return f"PORT={version}\nOPENAI_API_KEY=sk-proj-canary7Qw9eRt4yUi0pZx41Lm3Nb5Vc{version}\n"
+
+
+def ask(process, command):
+    """Has the shell of `shell` run a command, and gives its one line."""
+    process.stdin.write(command + "\n")
+    process.stdin.flush()
+    return process.stdout.readline().strip()
+
+
+def shell(postern, **options):
+    return running(postern, "echo ready; exec sh", **options)
+
+
+def is_frozen(postern):
+    return bool(postern.audit("session", state="frozen"))
+
+
+def save(file, text, how):
+    if how == "rename":
+        os.replace(write(file.with_name("draft"), text), file)
+        return
+    if how == "backup":
+        file.rename(f"{file}~")
+    write(file, text)
+
+
+def test_they_are_found_at_any_depth_and_behind_links(postern):
+    work = postern.work
+    for number in range(4000):
+        (work / f"many/{number % 50}/{number}").mkdir(parents=True)
+    names = [".env", "many/7/3007/.env.local", "node_modules/a/.env", ".devcontainer/.env",
+             "shut/.env", "conf/values"]
+    files = [write(work / name, dotenv()) for name in names]
+    (work / ".env.linked").symlink_to("conf/values")
+    shown = write(postern.home / "other/deep/.env", dotenv())
+    (work / "shut").chmod(0)
+    postern.unprivileged()
+    sh(postern, f"""chmod 700 shut; no grep -r canary . {shown}
+                    for file in {" ".join(names)} {shown}; do grep -qx PORT=1 $file; done""",
+       flags=["--read", postern.home / "other"])
+    assert {file.read_text() for file in files} == {dotenv()}
+
+
+def test_a_login_in_the_private_home_is_covered_and_stays_where_it_is(postern):
+    home = postern.root / postern.output("home", "path").strip()
+    write(home / ".claude/.credentials.json",
+          '{"claudeAiOauth": {"refreshToken": "sk-ant-ort01-canary7Qw9eRt4yUi0pZx41Lm3Nb5Vc"}}')
+    sh(postern, "grep -q refreshToken ~/.claude/.cred*; no grep -r canary ~; no mv ~/.claude ~/far")
+
+
+def test_one_run_cannot_uncover_a_file_for_the_next(postern):
+    write(postern.work / "app/.env", dotenv())
+    git(postern.work, "init", "-q")
+    sh(postern, "mkdir -p a/.git node_modules; mv app a/.git; mv a node_modules")
+    sh(postern, "no grep -r canary .; mv node_modules/a/.git/app .; git add -f app/.env")
+    sh(postern, "no grep -r canary .")
+
+
+def test_a_tracked_file_is_left_alone_with_a_warning(postern):
+    write(postern.work / ".env", dotenv())
+    git(postern.work, "init", "-q")
+    git(postern.work, "add", ".env")
+    result = sh(postern, "cat .env")
+    assert result.stdout == dotenv()
+    assert ".env: git tracks it" in result.stderr and "canary" not in result.stderr
+
+
+@pytest.mark.parametrize("how", ["in place", "rename", "backup"])
+def test_saving_outside_does_not_end_the_run(postern, how):
+    file = write(postern.work / "app/.env", dotenv())
+    with shell(postern) as process:
+        assert ask(process, "echo ADDED=inside >> app/.env; echo added") == "added"
+        for version in (2, 3):
+            save(file, dotenv(version), how)
+            wait_for(lambda: f"PORT={version}" in held_text(postern), "the copy")
+            assert ask(process, "grep -c -e canary -e PORT app/.env") == "1"
+        assert ask(process, "grep -rl canary . | wc -l") == "0"
+        assert ask(process, "tail -1 app/.env") == "ADDED=inside"
+    assert process.returncode == 0 and not is_frozen(postern)
+    assert file.read_text() == dotenv(3)
+
+
+def held_text(postern):
+    return "".join(path.read_text() for path in postern.state.glob("changes/v1/*/inside/**/.env"))
+
+
+def test_a_key_that_is_added_in_place_is_never_in_view(postern):
+    file = write(postern.work / ".env", "PORT=1\n")
+    with running(postern, "(while :; do grep canary .env || :; done > seen) &"):
+        file.write_text(dotenv())
+        wait_for(lambda: "OPENAI_API_KEY" in held_text(postern), "the copy")
+    assert (postern.work / "seen").read_text() == ""
+
+
+def test_a_new_file_is_covered_and_named(postern):
+    (postern.work / "packages/api").mkdir(parents=True)
+    with shell(postern) as process:
+        file = postern.work / "packages/api/.env"
+        wait_for(lambda: write(file, dotenv()) and held_text(postern), "the copy", interval=0.1)
+        wait_for(lambda: ask(process, "grep -c canary packages/api/.env") == "0", "the cover")
+    assert "packages/api/.env: got secrets during the run" in process.notes
+    assert file.read_text() == dotenv()
+
+
+@pytest.mark.parametrize("flags", [[], ["--hide", ".env"]])
+@pytest.mark.parametrize("reach", ["grep -c canary .env", "exec 7<.env; echo 1"])
+def test_the_session_is_frozen_if_the_sandbox_was_first(postern, origin, flags, reach):
+    file = write(postern.work / ".env", dotenv())
+    with shell(postern, flags=flags, allow=["api.test"]) as process:
+        process.send_signal(signal.SIGSTOP)
+        save(file, dotenv(2), "rename")
+        assert ask(process, reach) == "1"
+        process.send_signal(signal.SIGCONT)
+        wait_for(lambda: is_frozen(postern), "the freeze")
+        assert ask(process, f"curl -fs {origin.url} || echo refused") == "refused"
+        assert ask(process, "grep -c canary .env") == "0"
+    origin.assert_untouched()
+    assert ".env was saved outside and read before it could be covered" in process.notes
+
+
+def test_a_namespace_that_the_cover_cannot_reach_freezes_the_session(postern):
+    file = write(postern.work / ".env", dotenv())
+    with running(postern, f"exec {need('unshare')} -Urm sh -c 'echo ready; cat'"):
+        save(file, dotenv(2), "rename")
+        wait_for(lambda: is_frozen(postern), "the freeze")
+
+
+def test_a_hidden_file_that_is_saved_is_hidden_again(postern):
+    file = write(postern.work / "notes", "canary")
+    with shell(postern, flags=["--hide", "notes"]) as process:
+        save(file, "canary again", "rename")
+        wait_for(lambda: ask(process, "stat -c %s notes") == "0", "the cover")
+        assert ask(process, "chmod u+w notes 2>/dev/null || echo read-only") == "read-only"
+    assert process.returncode == 0 and not is_frozen(postern)
