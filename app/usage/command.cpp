@@ -20,6 +20,7 @@ struct Command::Parser {
   CommonOptions common;
   std::function<int()> chosen_action;
   std::map<const CLI::App*, Remainder> remainders;
+  std::map<const CLI::App*, std::vector<std::string>*> lists;
 };
 
 namespace {
@@ -59,7 +60,7 @@ struct CommandLine {
   const CLI::App* command;
   std::string command_name = "postern";
   std::vector<std::string> own;        // for CLI11
-  std::vector<std::string> remainder;  // another program's
+  std::vector<std::string> remainder;  // another program's, or a list
 };
 
 // CLI11 gives meaning to `[a,b]`, `{}`, `++` and more, differently in each release, so another
@@ -71,6 +72,14 @@ CommandLine divide(const CLI::App& root, const Command::Parser& parser,
     const bool is_option = word->size() > 1 && word->starts_with('-') && *word != "--";
     if (!is_option && parser.remainders.contains(line.command)) {
       line.remainder.assign(*word == "--" ? word + 1 : word, words.end());
+      break;
+    }
+    if (!is_option && parser.lists.contains(line.command)) {
+      if (*word != "--") {
+        line.remainder.push_back(*word);
+        continue;
+      }
+      line.remainder.insert(line.remainder.end(), word + 1, words.end());
       break;
     }
     line.own.push_back(*word);
@@ -97,6 +106,7 @@ CommandTree tree_of(const CLI::App& app, const Command::Parser& parser, const st
       tree.arguments.push_back({.name = option->get_name(true),
                                 .help = option->get_description(),
                                 .required = option->get_required(),
+                                .repeatable = parser.lists.contains(&app),
                                 .is_command_line = parser.remainders.contains(&app)});
       continue;
     }
@@ -162,6 +172,13 @@ void Command::argument(const std::string& name, std::string& value, const std::s
 void Command::optional_argument(const std::string& name, std::string& value,
                                 const std::string& help) {
   app_->add_option(name, value, help)->type_name("");
+}
+
+void Command::arguments(const std::string& name, std::vector<std::string>& values,
+                        const std::string& help) {
+  // As in `remaining_arguments`.
+  app_->add_option(name, CLI::callback_t(), help)->type_name("")->expected(1, -1);
+  parser_->lists[app_] = &values;
 }
 
 void Command::remaining_arguments(const std::string& name, std::vector<std::string>& values,
@@ -243,6 +260,8 @@ int run_command_line(std::span<const AddCommand> commands, int argc, char** argv
   if (const auto taker = parser.remainders.find(line.command); taker != parser.remainders.end()) {
     if (line.remainder.empty()) return usage_error(line, taker->second.name + " is required");
     *taker->second.values = std::move(line.remainder);
+  } else if (const auto list = parser.lists.find(line.command); list != parser.lists.end()) {
+    *list->second = std::move(line.remainder);
   }
   return parser.chosen_action();
 }

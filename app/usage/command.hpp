@@ -34,6 +34,9 @@ class Command {
               std::vector<std::string>& values, const std::string& help);
   void argument(const std::string& name, std::string& value, const std::string& help);
   void optional_argument(const std::string& name, std::string& value, const std::string& help);
+  // Any number, none included.
+  void arguments(const std::string& name, std::vector<std::string>& values,
+                 const std::string& help);
   // Everything from the first argument on, or after `--`, untouched. At least one is required.
   void remaining_arguments(const std::string& name, std::vector<std::string>& values,
                            const std::string& help);

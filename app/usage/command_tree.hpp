@@ -18,6 +18,7 @@ struct ArgumentUsage {
   std::string name;
   std::string help;
   bool required = false;
+  bool repeatable = false;
   bool is_command_line = false;  // another program's, from here to the end
 };
 

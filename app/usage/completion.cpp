@@ -26,7 +26,9 @@ struct LineSoFar {
     return nullptr;
   }
   const ArgumentUsage* next_argument() const {
-    return arguments < command->arguments.size() ? &command->arguments[arguments] : nullptr;
+    const auto& known = command->arguments;
+    if (arguments < known.size()) return &known[arguments];
+    return !known.empty() && known.back().repeatable ? &known.back() : nullptr;
   }
   bool is_option(std::string_view word) const { return !options_ended && word.starts_with('-'); }
   bool starts_other_program(std::string_view word) const {

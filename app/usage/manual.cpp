@@ -99,6 +99,7 @@ std::string synopsis_of(const CommandTree& command) {
       text += fmt::format(R"( [\fB\-\-\fR] {} [\fIARGUMENT\fR]...)", name);
     } else {
       text += argument.required ? " " + name : " [" + name + "]";
+      if (argument.repeatable) text += "...";
     }
   }
   return text + "\n.br\n";

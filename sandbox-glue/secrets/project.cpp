@@ -19,12 +19,6 @@ constexpr std::size_t project_key_bytes = 32;
 constexpr std::size_t most_doubts = 4096;
 constexpr const char* doubt_of_all = "all";
 
-std::optional<SecretFormat> format_at(const Path& place) {
-  const std::string name = place.filename();
-  if (name == "config" || name == "config.worktree") return SecretFormat::git_config;
-  return secret_format_of(name);
-}
-
 std::string samples_beside(const Path& place) {
   std::string text;
   for (const auto* name : {".env.example", ".env.sample", ".env.template", ".env.dist"}) {
@@ -40,6 +34,12 @@ std::string first_names(std::vector<std::string> names, std::size_t most) {
 }
 
 }  // namespace
+
+std::optional<SecretFormat> format_at(const Path& place) {
+  const std::string name = place.filename();
+  if (name == "config" || name == "config.worktree") return SecretFormat::git_config;
+  return secret_format_of(name);
+}
 
 Result<ProjectSecrets> ProjectSecrets::open(const Path& state_directory, const Path& project,
                                             std::vector<std::string> reveal, const Path& home) {

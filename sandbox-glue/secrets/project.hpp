@@ -20,6 +20,8 @@ struct CoveredFile {
   std::vector<CoveredSecret> secrets;
 };
 
+std::optional<SecretFormat> format_at(const Path& place);
+
 // For one thread. The state directory has its key, and never a real value.
 class ProjectSecrets {
  public:

@@ -1,0 +1,34 @@
+// Brings what the sandbox staged to the host's index.
+#pragma once
+
+#include "sandbox-glue/review/git_refs.hpp"
+
+namespace postern::view {
+
+// By path, a line for each stage: a letter for its flags, its mode, its object and the stage.
+using StagedEntries = std::map<std::string, std::string>;
+
+struct IndexChanges {
+  Path index;            // the view's copy of the sandbox's
+  StagedEntries before;  // only of the paths that differ, like `after`; empty for none
+  StagedEntries after;
+};
+
+// Without running git: false if there is surely no change.
+bool may_have_index_changes(const GitCopy& copy, const Path& worktree);
+Result<IndexChanges> find_index_changes(const GitCopy& copy, const CleanView& view,
+                                        const Path& worktree);
+
+// The host's entry for a path is replaced if it is as it was, and `may_be_submodule` agrees to a
+// new gitlink. Gives the paths that were left out.
+Result<std::vector<std::string>> bring_index(
+    const CleanView& view, const Path& worktree, const IndexChanges& changes,
+    const std::function<bool(const std::string&)>& may_be_submodule);
+
+// A commit of the sandbox's whole index, which the host is given.
+Result<std::string> commit_index(const CleanView& view, const IndexChanges& changes);
+
+// Whether the host's git would run nothing of a sandbox's if it took `checkout` for a submodule.
+bool is_inert_checkout(const Path& checkout, int room = 10);
+
+}  // namespace postern::view
