@@ -28,4 +28,5 @@ credentials:
     source: {type: env, name: LLM_API_KEY}
 
 sandbox:
-  hide: [.env]
+  hide: [config/secrets.yaml]
+  reveal: [DATABASE_URL]

@@ -561,6 +561,7 @@ components:
         ask_rule: {type: string, description: Empty for an unlisted host}
         stated_reason: {type: string, description: Why the sandbox says that it needs the host}
         actions: {type: string, description: "What a git, GraphQL, MCP or model request does, or the provider that would send it"}
+        key: {type: [string, "null"], description: "The workspace key whose real value a yes sends to the host, if the question is about one"}
         expires: {type: string, format: date-time}
     SessionEvent:
       type: object

@@ -204,10 +204,11 @@ struct Question {
   std::string expires;
   std::string actions;
   std::string stated_reason;
+  std::optional<std::string> key;
 };
 BOOST_DESCRIBE_STRUCT(Question, (),
                       (id, session, session_id, host, port, method, path, rule, ask_rule, expires,
-                       actions, stated_reason))
+                       actions, stated_reason, key))
 
 struct QuestionClosed {
   std::string id;

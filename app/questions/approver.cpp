@@ -16,7 +16,8 @@ api::Question document_of(const Question& question) {
           question.ask_rule,
           format_time(question.expires),
           question.actions,
-          stated_reason_in(question.path)};
+          stated_reason_in(question.path),
+          question.key.empty() ? std::nullopt : std::optional(question.key)};
 }
 
 Result<GivenAnswer> understand(const api::Answer& document) {

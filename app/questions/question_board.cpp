@@ -14,7 +14,7 @@ constexpr std::size_t shown_bytes = 4096;
 void make_printable(Question& question) {
   for (std::string* text :
        {&question.id, &question.session, &question.host, &question.method, &question.path,
-        &question.rule, &question.ask_rule, &question.actions}) {
+        &question.rule, &question.ask_rule, &question.actions, &question.key}) {
     *text = printable(*text, shown_bytes);
   }
 }
@@ -22,8 +22,13 @@ void make_printable(Question& question) {
 }  // namespace
 
 QuestionBoard::QuestionBoard(const SessionTable& sessions, const Provisions& provisions,
-                             PolicyChanges& policies, ProxyWorkers& proxy)
-    : sessions_(sessions), provisions_(provisions), policies_(policies), proxy_(proxy) {
+                             PolicyChanges& policies, WorkspaceLender& workspaces,
+                             ProxyWorkers& proxy)
+    : sessions_(sessions),
+      provisions_(provisions),
+      policies_(policies),
+      workspaces_(workspaces),
+      proxy_(proxy) {
   proxy.on<Question>([this](Question question) { opened(std::move(question)); });
   proxy.on<QuestionClosed>([this](const QuestionClosed& message) { closed(message.id); });
 }
@@ -107,7 +112,11 @@ Task<Result<AnswerTaken>> QuestionBoard::answer(std::string id, Answer answer, b
   const SupervisedSession* session =
       question != nullptr ? sessions_.find(question->session_id) : nullptr;
   if (session == nullptr) co_return fail("the question {} is no longer open", printable(id));
-  const std::string scope = session->approval_scope;
+  std::string scope = session->approval_scope;
+  if (!question->key.empty() && answer != Answer::deny && answer != Answer::failed &&
+      answer != Answer::no_approver) {
+    scope = workspaces_.release(session->id, question->key);
+  }
   const AnswerQuestion message{session->id, id, answer, read_only, std::move(by)};
   auto pending = proxy_.call(message);
   auto outcome = co_await pending;

@@ -20,7 +20,7 @@ class QuestionBoard {
   };
 
   QuestionBoard(const SessionTable& sessions, const Provisions& provisions, PolicyChanges& policies,
-                ProxyWorkers& proxy);
+                WorkspaceLender& workspaces, ProxyWorkers& proxy);
 
   // Oldest first.
   const std::vector<Question>& open() const { return open_; }
@@ -46,6 +46,7 @@ class QuestionBoard {
   const SessionTable& sessions_;
   const Provisions& provisions_;
   PolicyChanges& policies_;
+  WorkspaceLender& workspaces_;
   ProxyWorkers& proxy_;
   std::vector<Question> open_;
   std::map<Approver*, Role> listeners_;

@@ -143,6 +143,9 @@ class SandboxedRun {
   Task<Result<int>> run_in_view() {
     auto environment = command_environment();
     if (!environment) co_return pass(environment);
+    Jobs lending;
+    lending.spawn(supervisor_->sessions().workspaces.follow(
+        session_.id, *secrets_, join(to_assignments(*environment), "\n")));
     if (const auto replaced = secrets_->summary(); !replaced.empty()) log_line(replaced);
     for (const auto& warning : view_->warnings()) warn(warning);
     auto opened = TerminalRelay::open();

@@ -28,7 +28,8 @@ std::vector<std::string> question_lines(const Question& question) {
   const auto request = question.method.empty()
                            ? std::string("a tunnel, not inspected")
                            : question.method + " " + without_stated_reason(question.path);
-  std::vector<std::string> lines{"postern: the sandbox asks to go out",
+  std::vector<std::string> lines{question.key.empty() ? "postern: the sandbox asks to go out"
+                                                      : "postern: the sandbox asks to use a secret",
                                  "  request:    " + printable(request, shown_request_bytes)};
   if (!question.actions.empty()) lines.push_back("  it would:   " + question.actions);
   if (const auto reason = stated_reason_in(question.path); !reason.empty()) {

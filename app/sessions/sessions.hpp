@@ -37,7 +37,8 @@ struct Sessions {
   SessionOpening opening{table, provisions, store, saver, lender, ending, state, proxy};
   SessionResuming resuming{table, provisions.config, store, saver, opening, ending, proxy, broker};
 
-  PolicyChanges policies{table, provisions, sender, saver, lender, state, proxy};
+  WorkspaceLender workspaces{state, proxy};
+  PolicyChanges policies{table, provisions, sender, saver, lender, workspaces, state, proxy};
   CredentialChanges credentials{table, provisions, sender, saver, lender, broker};
   ConfigChanges configs{table, provisions, sender, saver, lender, state, proxy, broker};
   Freezer freezer{table, saver, ending, proxy};

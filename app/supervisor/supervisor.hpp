@@ -55,7 +55,8 @@ class Supervisor {
   std::unique_ptr<ChildProcess> broker_;
   ProxyWorkers workers_;
   Sessions sessions_;
-  QuestionBoard questions_{sessions_.table, sessions_.provisions, sessions_.policies, workers_};
+  QuestionBoard questions_{sessions_.table, sessions_.provisions, sessions_.policies,
+                           sessions_.workspaces, workers_};
   HookRunner hooks_{sessions_.table, config(), questions_};
   std::optional<SessionEnvironments> environments_;
   std::optional<CaRotation> rotation_;

@@ -30,7 +30,8 @@ inline constexpr std::size_t action_name_bytes = 255;
 inline constexpr std::size_t shown_action_bytes = 2 * kib;  // in a question
 inline constexpr std::size_t logged_action_bytes = 4 * kib;
 inline constexpr std::size_t method_overrides = 4;
-inline constexpr std::size_t searched_first_bytes = 64 * kib;  // of a body, for an override
+inline constexpr std::size_t searched_first_bytes = 64 * kib;  // for an override or a secret
+inline constexpr std::size_t workspace_secrets = 1024;         // injected, and as many watched for
 inline constexpr std::size_t inflated_start_bytes = 1024 * kib;
 inline constexpr std::size_t inflation = 64;  // decoded bytes for each one, beyond those
 inline constexpr std::chrono::seconds judged_body_time{60};

@@ -38,6 +38,7 @@ constexpr auto rows = std::to_array<Row>({
     {ambiguous_path, "ambiguous_path", evasion, 403},
     {foreign_credential, "foreign_credential", evasion, 403},
     {credential_misuse, "credential_misuse", evasion, 403},
+    {secret_leak, "secret_leak", evasion, 403},
     {bad_request, "bad_request", failure, 400, "http_request_error"},
     {limit_exceeded, "limit_exceeded", failure, 429, "http_request_error"},
     {credential_unavailable, "credential_unavailable", failure, 503, "proxy_internal_error"},

@@ -30,6 +30,7 @@ enum class Reason {
   ambiguous_path,
   foreign_credential,
   credential_misuse,
+  secret_leak,
 
   bad_request,
   limit_exceeded,

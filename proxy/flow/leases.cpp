@@ -21,7 +21,8 @@ Verdict<> inject(const LeasedCredential& leased, const Peer& peer, RequestHead& 
   return fill_slot(*leased.credential, leased.lease->value.secret, request);
 }
 
-Task<Verdict<LeasedCredential>> Leases::obtain(const SessionCredential& credential) {
+Task<Verdict<LeasedCredential>> Leases::obtain(const SessionCredential& credential,
+                                               Channel* supervisor) {
   if (credential.standing != CredentialStanding::lent) {
     co_return refuse(Reason::credential_unavailable,
                      "the credential {} is unavailable: it has been revoked",
@@ -36,7 +37,9 @@ Task<Verdict<LeasedCredential>> Leases::obtain(const SessionCredential& credenti
   const auto drops_before = drops_;
   const LeaseCredential request{session_id_, credential.scope.name,
                                 describe_hosts(credential.scope)};
-  auto lent = co_await broker_.call(request);
+  const LeaseWorkspaceKey for_key{session_id_, credential.scope.name};
+  auto pending = supervisor != nullptr ? supervisor->call(for_key) : broker_.call(request);
+  auto lent = co_await pending;
   if (!lent) {
     co_return refuse(Reason::credential_unavailable, "the credential {} is unavailable: {}",
                      credential.scope.name, lent.error().message);
@@ -106,6 +109,10 @@ std::shared_ptr<const Mask> Leases::mask_for(const Destination& destination,
   if (std::ranges::none_of(entries_, went_there) && std::ranges::none_of(enabled, may_go_there)) {
     return nullptr;
   }
+  return mask();
+}
+
+std::shared_ptr<const Mask> Leases::mask() {
   if (!mask_) renew_mask();
   return mask_;
 }

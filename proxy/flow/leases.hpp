@@ -1,7 +1,7 @@
 // The real values of one session's credentials, for as long as the broker lends them.
 #pragma once
 
-#include "proxy/ipc/lease_messages.hpp"
+#include "proxy/ipc/workspace_messages.hpp"
 #include "proxy/net/dial/dialer.hpp"
 #include "proxy/wire/secrets/masking.hpp"
 
@@ -22,8 +22,9 @@ class Leases {
   Leases(Channel& broker, std::string session_id, std::function<void()> on_ttl_end)
       : broker_(broker), session_id_(std::move(session_id)), on_ttl_end_(std::move(on_ttl_end)) {}
 
-  // `credential` must outlive the result.
-  Task<Verdict<LeasedCredential>> obtain(const SessionCredential& credential);
+  // `credential` must outlive the result. A workspace key comes from `supervisor`.
+  Task<Verdict<LeasedCredential>> obtain(const SessionCredential& credential,
+                                         Channel* supervisor = nullptr);
   // The origin answered 401.
   void reject(const LeasedCredential& leased);
   // Has the next request for each credential ask the broker again.
@@ -33,6 +34,8 @@ class Leases {
   // from now on. Null if none has gone to this one, and none of `enabled` may.
   std::shared_ptr<const Mask> mask_for(const Destination& destination,
                                        std::span<const SessionCredential> enabled);
+  // The same, wherever they have gone.
+  std::shared_ptr<const Mask> mask();
 
  private:
   struct Entry {

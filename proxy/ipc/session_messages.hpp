@@ -199,10 +199,11 @@ struct Question {
   std::string ask_rule;  // the rule that asks; empty for an unlisted host
   WallTime expires;
   std::string actions;  // the refs, mutations or tools, if a rule had them read
+  std::string key;      // the workspace key that a yes would send there, if it is about one
 };
 BOOST_DESCRIBE_STRUCT(Question, (),
                       (id, session_id, session, host, port, method, path, rule, ask_rule, expires,
-                       actions))
+                       actions, key))
 
 // Sent for every question: answered, timed out, given up by its clients, or ended with its session.
 struct QuestionClosed {

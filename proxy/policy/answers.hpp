@@ -11,6 +11,9 @@ namespace postern {
 struct Ask {
   Rule proposal;         // exactly what a yes would add; equal proposals share one question
   std::string ask_rule;  // the ask rule that matched; empty for an unlisted host
+  // If the question is whether a key from the sandbox's files may go there.
+  std::string key;
+  std::string key_label;
 };
 
 // The answers that are one session's alone.

@@ -51,6 +51,12 @@ class Worker {
     supervisor_.serve<OpenSession>([this](OpenSession message, Descriptors sockets) {
       return open(std::move(message), std::move(sockets));
     });
+    supervisor_.on<SetWorkspaceSecrets>([this](SetWorkspaceSecrets message) {
+      const auto live = find(message.session_id);
+      if (!live) return;
+      (*live)->leases.drop_cached();
+      (*live)->session.update(std::move(message));
+    });
     serve_shared_listener();
     broker_.on<CredentialWithdrawn>([this](const CredentialWithdrawn& message) {
       const auto live = find(message.session_id);

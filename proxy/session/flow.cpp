@@ -4,6 +4,7 @@
 
 #include "proxy/core/ensure.hpp"
 #include "proxy/core/limits.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -49,6 +50,29 @@ Task<Verdict<Grant>> Flow::decide_or_ask(Task<> client_left) {
   co_return postern::refuse(Reason::prompt_timeout, "the client left before anyone answered");
 }
 
+void Flow::conceal_request() {
+  Attempt& attempt = attempt_.value();
+  if (!is_among(std::array{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"}, attempt.method)) {
+    attempt.method = "(withheld)";
+  }
+  attempt.path = "/(withheld)";
+  attempt.method_overrides.clear();
+  attempt.content.reset();
+}
+
+// Nobody is asked about a key until the request itself is allowed.
+Decision Flow::decide() const {
+  auto decision = session_.decide(*attempt_, consent_);
+  if (!std::holds_alternative<Grant>(decision)) return decision;
+  for (const auto& key : notes_.keys) {
+    auto hindrance = session_.workspace().hindrance(key, *attempt_);
+    if (hindrance && !(std::holds_alternative<Ask>(*hindrance) && is_among(keys_once_, key))) {
+      return std::move(*hindrance);
+    }
+  }
+  return decision;
+}
+
 Task<Verdict<Grant>> Flow::authorize() {
   ensure(attempt_.has_value(), "only a flow with a destination is judged");
   if (auto allowed = session_.audit_quota_.check(); !allowed) co_return pass(allowed);
@@ -56,7 +80,7 @@ Task<Verdict<Grant>> Flow::authorize() {
   while (true) {
     if (session_.draining_)
       co_return postern::refuse(Reason::shutting_down, "Postern is stopping; try again");
-    auto decision = session_.decide(*attempt_, consent_);
+    auto decision = decide();
     if (auto* grant = std::get_if<Grant>(&decision)) co_return std::move(*grant);
     if (auto* refusal = std::get_if<Refusal>(&decision)) {
       co_return std::unexpected(std::move(*refusal));
@@ -73,7 +97,11 @@ Task<Verdict<Grant>> Flow::authorize() {
     }
     auto consent = co_await seat->wait(*attempt_);
     if (!consent) co_return pass(consent);
-    consent_ = *consent;
+    if (ask->key.empty()) {
+      consent_ = *consent;
+    } else if (*consent == Consent::once) {
+      keys_once_.push_back(ask->key);
+    }
   }
 }
 
@@ -138,7 +166,7 @@ void Flow::refuse(const Refusal& refusal) {
   if (stage_ == Stage::open) {
     failure_ = std::make_unique<Refusal>(refusal);
     // Once an origin has answered, it was not Postern that blocked the flow.
-    if (outcome_.peer || session_.ended_) return;
+    if ((outcome_.peer && refusal.reason != Reason::secret_leak) || session_.ended_) return;
   } else {
     stage_ = Stage::denied;
     ++session_.decisions_[refusal.reason];
@@ -176,11 +204,13 @@ Record Flow::decision_record(Reason reason, std::string_view rule) const {
     record.text("via", attempt_->via);
   }
   if (whole_ != nullptr) record.text("within", whole_->id_);
+  auto credentials = notes_.credentials;
+  credentials.insert(credentials.end(), notes_.keys.begin(), notes_.keys.end());
   record.flag("inspected", notes_.inspected)
       .text("intake", notes_.intake)
       .text("source", notes_.source)
       .text("other_name", notes_.other_name)
-      .text("credential", join(notes_.credentials, ","));
+      .text("credential", join(credentials, ","));
   if (stage_ == Stage::open && protocol_ != Protocol::http) {
     record.text("protocol", name_of(protocol_));
   }
@@ -204,7 +234,7 @@ Verdict<> Flow::reached(const Peer& peer) {
 Verdict<> Flow::still_allowed() const {
   if (auto logged = session_.services_.audit.check(); !logged) return logged;
   if (session_.is_frozen()) return postern::refuse(Reason::frozen, "this session was frozen");
-  const auto decision = session_.decide(*attempt_, consent_);
+  const auto decision = decide();
   const auto* grant = std::get_if<Grant>(&decision);
   if (grant == nullptr || grant->protocol() != protocol_) {
     return postern::refuse(Reason::revoked, "the policy no longer allows it");
@@ -219,7 +249,8 @@ Verdict<> Flow::still_allowed() const {
     return credential.standing == CredentialStanding::lent &&
            any_rule_names(credential.scope.hosts, attempt_->destination);
   };
-  if (outcome_.unmasked && std::ranges::any_of(*session_.credentials(), goes_there)) {
+  if (outcome_.unmasked && (std::ranges::any_of(*session_.credentials(), goes_there) ||
+                            session_.workspace().may_send_key_to(attempt_->destination))) {
     return postern::refuse(Reason::revoked,
                            "this host now gets a credential, which a reply that is already open "
                            "could send back unmasked; send the request again");

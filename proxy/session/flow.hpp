@@ -15,6 +15,7 @@ struct FlowNotes {
   bool ech = false;
   std::string other_name;  // the SNI or Host that disagreed
   std::vector<std::string> credentials;
+  std::vector<std::string> keys;  // of the workspace; each may need a yes of its own
 };
 
 // What the close record says.
@@ -46,6 +47,8 @@ class Flow final : public detail::ListHook, private UploadMeter {
     attempt_.value().content = std::move(content);
   }
   void note_empty_body() { attempt_.value().body = false; }
+  // Before it is refused for a secret that its record would repeat.
+  void conceal_request();
   // For a flow that `whole` asks for: its record names that one, and revoking it revokes both.
   void place_within(Flow& whole) { whole_ = &whole; }
   FlowNotes& notes() { return notes_; }
@@ -80,6 +83,7 @@ class Flow final : public detail::ListHook, private UploadMeter {
   enum class Stage { undecided, open, denied };
 
   Task<Verdict<Grant>> authorize();
+  Decision decide() const;
   Record decision_record(Reason reason, std::string_view rule) const;
   Verdict<> still_allowed() const;
   void review();
@@ -100,6 +104,7 @@ class Flow final : public detail::ListHook, private UploadMeter {
   std::uint64_t* host_account_ = nullptr;
   Stage stage_ = Stage::undecided;
   Consent consent_ = Consent::none;
+  std::vector<std::string> keys_once_;  // that `once` has let join it
   Protocol protocol_ = Protocol::http;
   Dialer::Reach reach_;  // until it has a peer
   bool reviewed_ = false;

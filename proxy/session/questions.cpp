@@ -30,6 +30,10 @@ Task<> await_signal(Signal& signal) {
 }
 
 Refusal unanswered(Reason reason, std::string_view cause, const Ask& ask) {
+  if (!ask.key.empty()) {
+    return {reason,
+            fmt::format("{} goes to this host only after a yes, and {}", ask.key_label, cause)};
+  }
   // No allow rule gets past an ask rule.
   const bool unlisted = ask.ask_rule.empty();
   // As under `unlisted: deny`: a client that is redirected from port 80 needs 443 next.
@@ -42,7 +46,14 @@ Refusal unanswered(Reason reason, std::string_view cause, const Ask& ask) {
 }
 
 bool is_same_ask(const Ask& left, const Ask& right) {
-  return left.proposal == right.proposal && left.ask_rule == right.ask_rule;
+  return left.proposal == right.proposal && left.ask_rule == right.ask_rule &&
+         left.key == right.key;
+}
+
+std::string what_it_would_do(const Ask& ask, const Attempt& attempt) {
+  if (!ask.key.empty()) return "send the real value of " + ask.key_label;
+  if (!attempt.via.empty()) return "be reached through " + attempt.via;
+  return describe_actions(attempt, limits::shown_action_bytes);
 }
 
 }  // namespace
@@ -115,8 +126,8 @@ Verdict<std::shared_ptr<Questions::Open>> Questions::ask(const Ask& ask, const A
                         printable(describe(ask.proposal), 4 * limits::kib),
                         printable(ask.ask_rule),
                         wall_now() + timeout,
-                        attempt.via.empty() ? describe_actions(attempt, limits::shown_action_bytes)
-                                            : "be reached through " + attempt.via};
+                        what_it_would_do(ask, attempt),
+                        ask.key};
   session_.log(session_.record("prompt")
                    .text("question", notice.id)
                    .text("outcome", "asked")
@@ -126,24 +137,34 @@ Verdict<std::shared_ptr<Questions::Open>> Questions::ask(const Ask& ask, const A
                    .text("path", logged_path(without_stated_reason(attempt.path)))
                    .text("stated_reason", stated_reason_in(attempt.path))
                    .text("actions", notice.actions)
+                   .text("credential", notice.key)
                    .text("rule", logged_path(notice.rule)));
   session_.supervisor().notify(notice);
   return question;
 }
 
-Result<AnswerOutcome> Questions::answer(const AnswerQuestion& message, Answers& answers) {
+bool Questions::is_about_key(const std::string& question_id) const {
+  const auto found = std::ranges::find(open_, question_id, &Open::id);
+  return found != open_.end() && !(*found)->ask.key.empty();
+}
+
+Result<AnswerOutcome> Questions::answer(const AnswerQuestion& message, Answers& answers,
+                                        WorkspaceSecrets& workspace) {
   const auto found = std::ranges::find(open_, message.question_id, &Open::id);
   if (found == open_.end()) return fail("that question is no longer open");
   Open* const question = found->get();  // its seats keep it
+  const bool about_key = !question->ask.key.empty();
   AnswerOutcome outcome;
   std::string added;
   switch (message.answer) {
     case Answer::once:
       question->once_unclaimed = true;
+      if (about_key) workspace.note_host(question->ask);
       break;
     case Answer::session:
     case Answer::always: {
-      Rule rule = answers.approve(question->ask, message.read_only);
+      Rule rule = about_key ? workspace.approve(question->ask, message.read_only)
+                            : answers.approve(question->ask, message.read_only);
       added = describe(rule);
       if (message.answer == Answer::always && question->ask.ask_rule.empty()) {
         outcome.rule_to_save = std::move(rule);
@@ -151,7 +172,11 @@ Result<AnswerOutcome> Questions::answer(const AnswerQuestion& message, Answers& 
       break;
     }
     case Answer::deny:
-      answers.deny(question->ask);
+      if (about_key) {
+        workspace.deny(question->ask);
+      } else {
+        answers.deny(question->ask);
+      }
       break;
     case Answer::no_approver:
       question->refusal = unanswered(Reason::no_approver, "nobody is there to ask", question->ask);
@@ -174,6 +199,7 @@ void Questions::close(Open& question, std::string_view outcome, std::string_view
                    .text("outcome", outcome)
                    .text("host", question.shown.destination.host.to_string())
                    .number("port", question.shown.destination.port)
+                   .text("credential", question.ask.key)
                    .text("by", by)
                    .text("rule", logged_path(rule)));
   session_.supervisor().notify(QuestionClosed{question.id});

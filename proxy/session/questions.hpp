@@ -9,6 +9,7 @@
 namespace postern {
 
 class Session;
+class WorkspaceSecrets;
 
 class Questions {
   struct Open;
@@ -35,8 +36,10 @@ class Questions {
 
   // Asks, unless that question is open already. Refuses when too many are.
   Verdict<std::unique_ptr<Seat>> join(const Ask& ask, const Attempt& attempt);
-  // Adds to `answers` whatever is to be remembered.
-  Result<AnswerOutcome> answer(const AnswerQuestion& message, Answers& answers);
+  // Adds to `answers`, or for a key to `workspace`, whatever is to be remembered.
+  Result<AnswerOutcome> answer(const AnswerQuestion& message, Answers& answers,
+                               WorkspaceSecrets& workspace);
+  bool is_about_key(const std::string& question_id) const;
   // Has every waiting flow judged again.
   void wake_all();
 

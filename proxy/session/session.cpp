@@ -94,16 +94,24 @@ void Session::update(const UpdatePolicy& update) {
   review_flows();
 }
 
+void Session::update(SetWorkspaceSecrets secrets) {
+  workspace_.replace(std::move(secrets));
+  review_flows();
+}
+
 Result<AnswerOutcome> Session::answer(const AnswerQuestion& message) {
-  auto outcome = questions_.answer(message, answers_);
+  const bool about_key = questions_.is_about_key(message.question_id);
+  auto outcome = questions_.answer(message, answers_, workspace_);
   const bool remembered = message.answer != Answer::once && message.answer != Answer::no_approver;
-  if (outcome && remembered) review_flows();
+  // After any yes about a key, its host's open replies must be masked.
+  if (outcome && (remembered || about_key)) review_flows();
   report_restraints();
   return outcome;
 }
 
 std::vector<Rule> Session::forget_answers(const Rule& given) {
   auto forgotten = answers_.forget(given);
+  std::ranges::move(workspace_.forget(given), std::back_inserter(forgotten));
   review_flows();
   report_restraints();
   return forgotten;

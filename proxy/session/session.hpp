@@ -8,6 +8,7 @@
 #include "proxy/session/name_table.hpp"
 #include "proxy/session/questions.hpp"
 #include "proxy/session/spending.hpp"
+#include "proxy/session/workspace_secrets.hpp"
 
 namespace postern {
 
@@ -36,6 +37,7 @@ class Session {
   const Policy& policy() const { return *policy_; }
   std::uint64_t policy_number() const { return ledger_.counts().policy_number; }
   const std::shared_ptr<const Credentials>& credentials() const { return credentials_; }
+  const WorkspaceSecrets& workspace() const { return workspace_; }
   const std::shared_ptr<Dialer>& dialer() const { return services_.dialer; }
   Channel& supervisor() { return services_.supervisor; }
   NameTable& names() { return names_; }
@@ -50,6 +52,7 @@ class Session {
 
   // These revoke the flows that are no longer allowed.
   void update(const UpdatePolicy& update);
+  void update(SetWorkspaceSecrets secrets);
   Result<AnswerOutcome> answer(const AnswerQuestion& message);
   std::vector<Rule> forget_answers(const Rule& given);
   void review_flows();
@@ -95,6 +98,7 @@ class Session {
   std::shared_ptr<const Credentials> credentials_;
   std::map<std::string, std::string> withdrawn_credentials_;  // to why
   Answers answers_;
+  WorkspaceSecrets workspace_;
   OwnAnswers reported_restraints_;
   Questions questions_{*this};
   NameTable names_;

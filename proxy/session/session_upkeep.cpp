@@ -13,7 +13,8 @@ constexpr std::uint64_t evasion_alerts_per_minute = 10;
 // The other evasion codes are too often an honest client's.
 bool is_fronting_or_credential_abuse(Reason reason) {
   return reason == Reason::fronting_sni || reason == Reason::fronting_host ||
-         reason == Reason::foreign_credential || reason == Reason::credential_misuse;
+         reason == Reason::foreign_credential || reason == Reason::credential_misuse ||
+         reason == Reason::secret_leak;
 }
 
 }  // namespace

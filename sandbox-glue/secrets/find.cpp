@@ -115,7 +115,8 @@ class SecretFinder {
     // People leave a slash in a database's password unescaped.
     if (!url.login && !for_http) url = Url::split(text, "?");
     const bool is_local = format_ == SecretFormat::dotenv && is_loopback_host(url.authority);
-    const auto add_part = [&](std::string_view part) {
+    const auto last_segment = url.path.substr(url.path.rfind('/') + 1);
+    const auto add_part = [&](std::string_view part, std::string_view query = {}) {
       if (part.empty()) return;
       if (is_local) {
         local_passwords_.insert(percent_decode(part));
@@ -125,7 +126,8 @@ class SecretFinder {
            .value = Secret(percent_decode(part)),
            .spelling = Spelling::percent,
            .host = std::string(url.authority),
-           .for_http = for_http});
+           .query = std::string(query),
+           .for_http = for_http && part.data() != last_segment.data()});
     };
     const auto name = value != nullptr ? value->name : std::string_view();
     const auto [user, password] = split_once(url.login.value_or(""), ':');
@@ -137,9 +139,9 @@ class SecretFinder {
     }
     for (const auto pair : split(url.query.substr(url.query.empty() ? 0 : 1), '&')) {
       const auto [parameter, argument] = split_once(pair, '=');
-      if (is_secret_by_name(parameter, argument) && !is_public_name(name)) add_part(argument);
+      if (is_secret_by_name(parameter, argument) && !is_public_name(name))
+        add_part(argument, parameter);
     }
-    const auto last_segment = url.path.substr(url.path.rfind('/') + 1);
     if (to_upper(name).contains("WEBHOOK") && looks_random(last_segment)) add_part(last_segment);
   }
 
@@ -196,7 +198,10 @@ class SecretFinder {
       const auto content = trim(rest);
       if (content.empty() || add_after_scheme(content, host)) return;
       if (!is_secret_by_name(header, content)) return;
-      return add({.span = span_of(content), .value = Secret(content), .host = std::string(host)});
+      return add({.span = span_of(content),
+                  .value = Secret(content),
+                  .host = std::string(host),
+                  .header = std::string(header)});
     }
     const auto name = value.name.substr(value.name.rfind(':') + 1);
     if (format_ == SecretFormat::npmrc && (name == "_auth" || name == "_password")) {
@@ -286,7 +291,9 @@ class SecretFinder {
       }
       FoundSecret& secret = secrets.emplace_back(found);
       secret.context = context + secret.lead;
-      if (value != nullptr) secret.name = value->name.substr(value->name.rfind(':') + 1);
+      if (value == nullptr) continue;
+      secret.name = value->name.substr(value->name.rfind(':') + 1);
+      secret.section = value->section;
     }
     return secrets;
   }

@@ -17,7 +17,10 @@ struct FoundSecret {
 
   std::string name;  // of its variable or setting, if it has one
   std::string host;  // if the text says where it goes: a URL's authority
+  std::string header = "Authorization";
+  std::string query;  // the parameter in which it goes instead
   bool for_http = true;
+  std::string section;
   // Equal for two secrets only if the same readers would get them: it stands for the name, the
   // section, the host and whatever else the value holds.
   std::string context;

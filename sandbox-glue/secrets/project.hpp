@@ -36,6 +36,7 @@ class ProjectSecrets {
   Result<std::string> restore(const Path& place, std::string_view real,
                               std::string_view edited) const;
 
+  const Path& project() const { return project_; }
   // For `cover_text` in another process.
   const Secret& key() const { return key_; }
   // As `cover` last saw each.

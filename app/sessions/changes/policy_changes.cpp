@@ -31,12 +31,14 @@ bool needs_broker(const Terms& next) {
 
 PolicyChanges::PolicyChanges(SessionTable& table, const Provisions& provisions,
                              PolicySender& sender, SessionSaver& saver, Lender& lender,
-                             const StateDirectory& state, ProxyWorkers& proxy)
+                             WorkspaceLender& workspaces, const StateDirectory& state,
+                             ProxyWorkers& proxy)
     : table_(table),
       provisions_(provisions),
       sender_(sender),
       saver_(saver),
       lender_(lender),
+      workspaces_(workspaces),
       state_(state),
       proxy_(proxy) {
   proxy.on<RestraintsChanged>(
@@ -176,6 +178,7 @@ Task<Result<>> PolicyChanges::save_always(std::string scope, Rule rule) {
 Task<Result<>> PolicyChanges::reload_saved_answers() {
   auto saved = read_saved_answers(state_);
   if (!saved) co_return pass(saved);
+  workspaces_.adopt_answers(*saved);
   std::vector<std::string> changed;
   for (auto& [id, session] : table_.open()) {
     auto rules = rules_of_scope(*saved, session.approval_scope);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "app/sessions/lender.hpp"
+#include "app/sessions/workspace_lender.hpp"
 
 namespace postern {
 
@@ -18,8 +19,8 @@ struct Forgotten {
 class PolicyChanges {
  public:
   PolicyChanges(SessionTable& table, const Provisions& provisions, PolicySender& sender,
-                SessionSaver& saver, Lender& lender, const StateDirectory& state,
-                ProxyWorkers& proxy);
+                SessionSaver& saver, Lender& lender, WorkspaceLender& workspaces,
+                const StateDirectory& state, ProxyWorkers& proxy);
 
   // Other sessions do not wait for it, though it may be long or have to ask npm.
   Task<Result<OwnPolicy>> read(PolicyText policy, std::string tenant);
@@ -44,6 +45,7 @@ class PolicyChanges {
   PolicySender& sender_;
   SessionSaver& saver_;
   Lender& lender_;
+  WorkspaceLender& workspaces_;
   const StateDirectory& state_;
   ProxyWorkers& proxy_;
   std::uint64_t policies_asked_ = 0;

@@ -1,5 +1,6 @@
 #include "proxy/flow/http/body_filters.hpp"
 
+#include "proxy/flow/http/leak_guard.hpp"
 #include "proxy/flow/llm/model_request.hpp"
 #include "proxy/wire/content/method_override.hpp"
 
@@ -74,6 +75,7 @@ BodyChain request_filters(const RequestHead& head, const BodyNeeds& needs, Traff
   if (auto search = needs.guard_method ? BodyOverrideSearch::for_request(head) : std::nullopt) {
     chain.add<StopAtMethodOverride>(std::move(*search));
   }
+  if (needs.watch) chain.add(leak_filter(needs.watch, head));
   chain.add<CountUpload>(traffic);
   return chain;
 }

@@ -5,6 +5,7 @@
 #include "proxy/flow/http/body_chain.hpp"
 #include "proxy/io/relay.hpp"
 #include "proxy/wire/secrets/masking.hpp"
+#include "proxy/wire/secrets/secret_watch.hpp"
 
 namespace postern {
 
@@ -12,9 +13,10 @@ class ModelRequest;
 
 // What the phases before the relay have found that the bodies need.
 struct BodyNeeds {
-  bool guard_method = false;         // `_method` in the request would escape a rule
-  std::shared_ptr<const Mask> mask;  // of the secrets that must not reach the client
-  ModelRequest* model = nullptr;     // if an `llm` rule reads both
+  bool guard_method = false;                 // `_method` in the request would escape a rule
+  std::shared_ptr<const Mask> mask;          // of the secrets that must not reach the client
+  ModelRequest* model = nullptr;             // if an `llm` rule reads both
+  std::shared_ptr<const SecretWatch> watch;  // for the secrets that must not reach the origin
 
   bool reads_reply() const { return mask || model != nullptr; }
 };

@@ -4,6 +4,7 @@
 
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/flow/http/leak_guard.hpp"
 #include "proxy/flow/http/websocket_relay.hpp"
 #include "proxy/flow/llm/model_request.hpp"
 #include "proxy/wire/http/websocket.hpp"
@@ -93,7 +94,8 @@ Task<Verdict<>> Forwarder::switch_to_websocket(OriginExchange& origin, ResponseH
   outcome_.status = head.status;
   outcome_.origin_request_id = request_id_in(head.fields);
   head = {};
-  const auto filter = needs_.model != nullptr ? needs_.model->socket_filter(*near) : nullptr;
+  auto filter = needs_.model != nullptr ? needs_.model->socket_filter(*near) : nullptr;
+  if (needs_.watch) filter = leak_filter(needs_.watch, std::move(filter));
   auto whole = co_await relay_websocket(*near, *far, needs_.mask, filter.get(), outcome_.traffic);
   if (!whole) co_return pass(whole);
   client_.end_body({});

@@ -1,8 +1,10 @@
 #include "proxy/flow/http/request.hpp"
 
 #include "proxy/core/limits.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/flow/denial.hpp"
 #include "proxy/flow/http/forwarder.hpp"
+#include "proxy/flow/http/leak_guard.hpp"
 #include "proxy/flow/http/screening.hpp"
 #include "proxy/flow/site/site.hpp"
 #include "proxy/policy/credentials/aws.hpp"
@@ -34,7 +36,9 @@ class RequestWay {
     const auto carried = co_await race(phases(), interrupted());
     if (!is_open_) co_return co_await screening_.turn_down(carried.error());
     if (flow_.outcome().status == 401) {
-      for (const auto& leased : leased_) live_.leases.reject(leased);
+      for (const auto& leased : leased_) {
+        if (!is_workspace_key(*leased.credential)) live_.leases.reject(leased);
+      }
     }
     if (forwarder_.reply_ended()) co_return co_await see_reply_off();
     if (carried) co_return;
@@ -45,6 +49,7 @@ class RequestWay {
  private:
   // The way of a request. Each phase can refuse, and takes what only the one before can give.
   Task<Verdict<>> phases() {
+    if (auto clean = watch_head(); !clean) co_return clean;
     if (auto fit = check_limits(); !fit) co_return fit;
     if (auto agreed = check_names(request_, route_, flow_.notes()); !agreed) co_return agreed;
     if (auto head = read_head(); !head) co_return head;
@@ -72,6 +77,14 @@ class RequestWay {
     co_return co_await relay(std::move(*origin), *logged);
   }
 
+  // First, so that no other refusal's record repeats a secret.
+  Verdict<> watch_head() {
+    needs_.watch = live_.session.workspace().watch();
+    if (!needs_.watch) return {};
+    request_.fields.erase("Sec-WebSocket-Extensions");
+    return check_head_for_leak(*needs_.watch, request_, flow_);
+  }
+
   Verdict<> check_limits() const {
     if (auto room = live_.holdings->check_memory(); !room) {
       return refuse(Reason::limit_exceeded, "{}", room.error().message);
@@ -86,9 +99,12 @@ class RequestWay {
     return choose_credentials();
   }
 
-  // As much as a rule or a signature needs.
+  // As much as a rule, a signature or the watch for secrets needs.
   Task<Verdict<>> read_body() {
     auto read = co_await screening_.read_content();
+    if (read && needs_.watch && request_.framing.has_body()) {
+      read = co_await check_held_body_for_leak(*needs_.watch, request_, body_, flow_);
+    }
     if (!read || signer_of_body() == nullptr) co_return read;
     auto held = co_await body_.hold();
     if (!held) co_return held;
@@ -124,14 +140,17 @@ class RequestWay {
 
   Task<Verdict<>> lease() {
     for (const auto* credential : chosen_) {
-      auto leased = co_await live_.leases.obtain(*credential);
+      Channel* supervisor = is_workspace_key(*credential) ? &live_.session.supervisor() : nullptr;
+      auto leased = co_await live_.leases.obtain(*credential, supervisor);
       if (!leased) co_return pass(leased);
       flow_.outcome().lease += (leased_.empty() ? "" : ",") + leased->lease->id;
       flow_.outcome().lease_ends =
           std::min(flow_.outcome().lease_ends, leased->lease->ttl_ends.value_or(WallTime::max()));
       leased_.push_back(std::move(*leased));
     }
-    needs_.mask = live_.leases.mask_for(route_.destination, *live_.session.credentials());
+    needs_.mask = live_.session.workspace().may_send_key_to(route_.destination)
+                      ? live_.leases.mask()
+                      : live_.leases.mask_for(route_.destination, *live_.session.credentials());
     flow_.outcome().unmasked = !needs_.mask;
     if (needs_.reads_reply()) offer_readable_encodings(request_.fields);
     co_return {};
@@ -167,12 +186,21 @@ class RequestWay {
 
   Verdict<> choose_credentials() {
     credentials_ = live_.session.credentials();
-    auto chosen = check_credentials(*credentials_, route_.destination, route_.transport, request_);
+    // Once only: a key that appears while the request waits has had no question.
+    if (!offers_)
+      offers_ = offered_keys(live_.session.workspace().keys(), route_.destination, request_);
+    with_offers_ = *offers_;
+    if (!offers_->empty())
+      with_offers_.insert(with_offers_.begin(), credentials_->begin(), credentials_->end());
+    auto chosen = check_credentials(offers_->empty() ? *credentials_ : with_offers_,
+                                    route_.destination, route_.transport, request_);
     if (!chosen) return pass(chosen);
     chosen_ = std::move(*chosen);
-    flow_.notes().credentials.clear();
+    FlowNotes& notes = flow_.notes();
+    notes.credentials.clear();
     for (const auto* credential : chosen_) {
-      flow_.notes().credentials.push_back(credential->scope.name);
+      add_once(is_workspace_key(*credential) ? notes.keys : notes.credentials,
+               credential->scope.name);
     }
     return {};
   }
@@ -252,7 +280,10 @@ class RequestWay {
   BodyNeeds needs_;
   bool is_open_ = false;
   Signal opened_;
-  std::shared_ptr<const Session::Credentials> credentials_;  // what `chosen_` points into
+  std::shared_ptr<const Session::Credentials> credentials_;
+  std::optional<Session::Credentials> offers_;  // of workspace keys
+  Session::Credentials
+      with_offers_;  // `chosen_` points into this, or if it is empty, `credentials_`
   std::vector<const SessionCredential*> chosen_;
   std::vector<LeasedCredential> leased_;
 };
