@@ -146,9 +146,17 @@ std::string GitSetting::pattern() const {
   return section + (subsection ? ".*." : ".") + key;
 }
 
+std::string GitSetting::header() const {
+  return "[" + section + (subsection ? " " + git_quoted(*subsection) : "") + "]";
+}
+
+std::string GitSetting::to_line() const {
+  if (!value) return key;
+  return key + " = " + (is_alnum_or("%*+-./:=@_~", *value) ? *value : git_quoted(*value));
+}
+
 std::string GitSetting::to_text() const {
-  return "[" + section + (subsection ? " " + git_quoted(*subsection) : "") + "]\n\t" + key +
-         (value ? " = " + git_quoted(*value) : "") + "\n";
+  return header() + "\n\t" + to_line() + "\n";
 }
 
 std::optional<std::vector<GitSetting>> parse_git_config(std::string_view text) {

@@ -19,6 +19,10 @@ struct GitSetting {
   std::string name() const;
   // `remote.*.url`
   std::string pattern() const;
+  // `[remote "origin"]`
+  std::string header() const;
+  // `url = …`, quoted only if it has to be.
+  std::string to_line() const;
   // With a section header of its own.
   std::string to_text() const;
 };

@@ -106,6 +106,8 @@ bool is_network_remote(std::string_view url) {
          !url.substr(colon).starts_with(":-");
 }
 
+}  // namespace
+
 bool is_remote_address(std::string_view pattern) {
   return pattern == "remote.*.url" || pattern == "remote.*.pushurl" || pattern == "submodule.*.url";
 }
@@ -123,7 +125,6 @@ std::set<std::string> remotes_in(const std::vector<GitSetting>& settings) {
   return names;
 }
 
-// Git takes the name of a remote that has no address for a path.
 bool chooses_missing_remote(const GitSetting& setting, const std::set<std::string>& remotes) {
   const auto value = setting.value.value_or("");
   return chooses_remote(setting.pattern()) && is_plain_word(value, ".-_") &&
@@ -143,8 +144,6 @@ bool runs_nothing(const GitSetting& setting) {
   return setting.section == "color" || setting.section == "advice" ||
          is_among(inert_git_settings, pattern);
 }
-
-}  // namespace
 
 GitReview review_git_config(std::string_view before, std::string_view now, bool settled,
                             const std::function<bool(const std::string&)>& may_be_worktree) {

@@ -2,11 +2,21 @@
 #pragma once
 
 #include <functional>
-#include <string>
-#include <string_view>
-#include <vector>
+#include <set>
+
+#include "sandbox-glue/workspace/git_config.hpp"
 
 namespace postern::view {
+
+// Whether it is known to make git run no program. `core.worktree` is not among those.
+bool runs_nothing(const GitSetting& setting);
+// These two take a setting's `pattern()`.
+bool is_remote_address(std::string_view pattern);
+bool chooses_remote(std::string_view pattern);
+// The names of those that have an address.
+std::set<std::string> remotes_in(const std::vector<GitSetting>& settings);
+// Git takes the name of a remote that has no address for a path.
+bool chooses_missing_remote(const GitSetting& setting, const std::set<std::string>& remotes);
 
 struct GitReview {
   std::string config;                   // what the file should hold

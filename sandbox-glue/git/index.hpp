@@ -1,0 +1,44 @@
+// Reads git's index, and changes the flags of its entries.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <set>
+
+#include "proxy/core/result.hpp"
+
+namespace postern::view {
+
+struct IndexItem {
+  std::string_view path;  // lasts until the next item
+  bool is_gitlink = false;
+  // The two below can be changed.
+  bool is_skipped = false;  // git's `skip-worktree`
+  // A gitlink that git does not look into, since Postern has marked it `assume-unchanged`.
+  bool is_parked = false;
+};
+
+enum class IndexAuthor {
+  host,
+  // Git must find the same entries as we do and no others, and none that leaves the checkout.
+  sandbox,
+};
+
+struct EditedIndex {
+  std::optional<std::string> bytes;  // if they differ
+  std::string shared_index;          // the name of the file with the rest of a split index
+};
+
+// Calls `edit` for each entry. `hash_size` is 20, or 32 for SHA-256.
+Result<EditedIndex> edit_git_index(std::string_view index, std::size_t hash_size,
+                                   IndexAuthor author, const std::function<void(IndexItem&)>& edit);
+
+using IndexPaths = std::set<std::string, std::less<>>;
+
+// With `skip-worktree` on those paths and all below them, so that git takes them for unchanged.
+Result<std::string> skip_in_git_index(std::string_view index, std::size_t hash_size,
+                                      const IndexPaths& paths);
+// Whether `path` is one of `paths` or lies below one.
+bool is_within(const IndexPaths& paths, std::string_view path);
+
+}  // namespace postern::view
