@@ -18,7 +18,8 @@ postern_layer(session proxy/session USES postern_ipc postern_net)
 postern_layer(flow proxy/flow USES postern_session)
 postern_layer(process proxy/process USES postern_flow PkgConfig::seccomp)
 postern_layer(broker broker USES postern_ipc postern_net PkgConfig::pugixml PkgConfig::zstd)
-postern_layer(sandbox sandbox-glue USES postern_net PkgConfig::seccomp PkgConfig::sqlite)
+postern_layer(sandbox sandbox-glue
+              USES postern_net PkgConfig::seccomp PkgConfig::sqlite PRIVATE PkgConfig::fuse)
 
 # The floors of app/ are layers too, and postern_app is all of them.
 postern_layer(app_output app/output USES postern_core)
@@ -45,7 +46,7 @@ foreach(floor audit usage control)
 endforeach()
 
 if(POSTERN_SANITIZE)
-  target_compile_definitions(postern_process PUBLIC POSTERN_SANITIZED)
+  target_compile_definitions(postern_io PUBLIC POSTERN_SANITIZED)
 endif()
 if(POSTERN_SANITIZE MATCHES address)
   target_compile_definitions(postern_io PRIVATE POSTERN_ADDRESS_SANITIZER)

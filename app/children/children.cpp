@@ -14,6 +14,8 @@
 #include "proxy/io/sockets.hpp"
 #include "proxy/process/proxy_process.hpp"
 #include "sandbox-glue/environment.hpp"
+#include "proxy/process/confinement.hpp"
+#include "sandbox-glue/git/server.hpp"
 
 namespace postern {
 namespace {
@@ -23,18 +25,6 @@ constexpr std::string_view broker_command = "internal-broker";
 constexpr int supervisor_fd = 3;
 constexpr int sibling_fd = 4;
 constexpr std::chrono::seconds exit_time{10};
-
-std::vector<std::string> proxy_environment() {
-  std::vector<std::string> variables;
-#ifdef POSTERN_SANITIZED
-  for (const char* name : {"ASAN_OPTIONS", "UBSAN_OPTIONS", "LSAN_OPTIONS", "TSAN_OPTIONS"}) {
-    if (const char* value = std::getenv(name)) {
-      variables.push_back(fmt::format("{}={}", name, value));
-    }
-  }
-#endif
-  return variables;
-}
 
 Result<std::unique_ptr<ChildProcess>> start_internal(std::string_view command, std::string name,
                                                      std::vector<std::string> environment,
@@ -56,6 +46,11 @@ bool adopt_socket(int fd) {
   struct stat status{};
   return ::fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) &&
          ::fcntl(fd, F_SETFD, FD_CLOEXEC) == 0;
+}
+
+// A service manager signals every process of a service. The supervisor ends its children in order.
+void ignore_stop_signals() {
+  for (const int number : {SIGTERM, SIGINT, SIGHUP}) std::signal(number, SIG_IGN);
 }
 
 }  // namespace
@@ -86,12 +81,18 @@ void forget_variables(const std::vector<std::string>& names) {
 }
 
 std::optional<int> run_internal_command(std::string_view name) {
+  if (name == view::git_server_command && adopt_socket(supervisor_fd)) {
+    harden_process();
+    ignore_stop_signals();
+    ::prctl(PR_SET_NAME, "postern-git");
+    raise_descriptor_limit();
+    return view::run_git_server(UniqueFd(supervisor_fd), UniqueFd(sibling_fd), confine_to_directories);
+  }
   if (name != proxy_command && name != broker_command) return std::nullopt;
   // Typed by a person, it is an unknown command like any other.
   if (!adopt_socket(supervisor_fd) || !adopt_socket(sibling_fd)) return std::nullopt;
   harden_process();
-  // A service manager signals every process of a service. The supervisor ends these two in order.
-  for (const int number : {SIGTERM, SIGINT, SIGHUP}) std::signal(number, SIG_IGN);
+  ignore_stop_signals();
   if (name == broker_command) {
     ::prctl(PR_SET_NAME, "postern-broker");
     return run_broker_process(UniqueFd(supervisor_fd), UniqueFd(sibling_fd));
@@ -102,7 +103,7 @@ std::optional<int> run_internal_command(std::string_view name) {
 }
 
 Result<std::unique_ptr<ChildProcess>> ChildProcess::start_proxy(UniqueFd sibling) {
-  return start_internal(proxy_command, "the proxy", proxy_environment(), sibling);
+  return start_internal(proxy_command, "the proxy", sanitizer_variables(), sibling);
 }
 
 Result<std::unique_ptr<ChildProcess>> ChildProcess::start_broker(UniqueFd sibling) {

@@ -122,6 +122,18 @@ bool Child::reap(int options) {
   return true;
 }
 
+std::vector<std::string> sanitizer_variables() {
+  std::vector<std::string> variables;
+#ifdef POSTERN_SANITIZED
+  for (const char* name : {"ASAN_OPTIONS", "UBSAN_OPTIONS", "LSAN_OPTIONS", "TSAN_OPTIONS"}) {
+    if (const char* value = std::getenv(name)) {
+      variables.push_back(fmt::format("{}={}", name, value));
+    }
+  }
+#endif
+  return variables;
+}
+
 bool is_suspended(pid_t pid) {
   return read_file(fmt::format("/proc/{}/status", pid)).value_or("").contains("\nState:\tT");
 }

@@ -46,6 +46,9 @@ class Child {
   std::optional<int> status_;
 };
 
+// The environment of a child of Postern's own: empty, but for a sanitizer's options.
+std::vector<std::string> sanitizer_variables();
+
 // As by Ctrl-Z.
 bool is_suspended(pid_t pid);
 

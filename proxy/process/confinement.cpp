@@ -84,4 +84,12 @@ const Result<Confinement>& confine_proxy(const std::filesystem::path& audit_dire
   return confinement;
 }
 
+Result<> confine_to_directories(std::span<const int> directories) {
+  if (OPENSSL_init_ssl(OPENSSL_INIT_LOAD_CONFIG, nullptr) != 1) return fail("OpenSSL can't start");
+  auto done = drop_privileges();
+  // The first version lets no file move from one directory to another.
+  if (done && landlock_version() > 1) done = restrict_to_beneath(directories, leeway_of_this_build);
+  return done ? restrict_to_file_calls(leeway_of_this_build) : done;
+}
+
 }  // namespace postern

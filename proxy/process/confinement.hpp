@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 
 #include "proxy/core/result.hpp"
 
@@ -25,6 +26,10 @@ Result<Confinement> confine_process(const std::filesystem::path& audit_directory
 // The same, with the leeway that this build needs. Later calls, from any thread, give the first
 // one's result.
 const Result<Confinement>& confine_proxy(const std::filesystem::path& audit_directory);
+
+// For a process that serves files: leaves it what is below those directories and the descriptors
+// that it has. It can start no program and reach no network.
+Result<> confine_to_directories(std::span<const int> directories);
 
 // Zero if this kernel has no Landlock, or if it is turned off.
 int landlock_version();

@@ -33,6 +33,10 @@ constexpr std::uint64_t rights_to_log = LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_A
                                         LANDLOCK_ACCESS_FS_WRITE_FILE | landlock_truncate |
                                         LANDLOCK_ACCESS_FS_REMOVE_FILE;
 
+constexpr std::uint64_t rights_to_serve =
+    rights_to_log | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_MAKE_DIR |
+    LANDLOCK_ACCESS_FS_REMOVE_DIR | LANDLOCK_ACCESS_FS_MAKE_SYM | landlock_refer;
+
 // What each version adds, from the first.
 constexpr auto landlock_additions = std::to_array<LandlockRuleset>({
     {.handled_files = landlock_first_file_rights},
@@ -54,11 +58,14 @@ LandlockRuleset all_that_is_handled_in(int version) {
   return all;
 }
 
+bool permit_beneath(int ruleset, int place, std::uint64_t rights) {
+  const landlock_path_beneath_attr rule{.allowed_access = rights, .parent_fd = place};
+  return ::syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) == 0;
+}
+
 bool permit_beneath(int ruleset, const std::filesystem::path& path, std::uint64_t rights) {
   const UniqueFd place(::open(path.c_str(), O_PATH | O_CLOEXEC));
-  const landlock_path_beneath_attr rule{.allowed_access = rights, .parent_fd = place.get()};
-  return place &&
-         ::syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) == 0;
+  return place && permit_beneath(ruleset, place.get(), rights);
 }
 
 std::vector<std::filesystem::path> sanitizer_reports() {
@@ -89,6 +96,20 @@ void permit_sanitizers(int ruleset, std::uint64_t handled) {
   }
 }
 
+bool restrict_to(std::span<const int> directories, std::uint64_t rights, Leeway leeway) {
+  const LandlockRuleset handled = all_that_is_handled_in(landlock_version());
+  const UniqueFd ruleset(
+      static_cast<int>(::syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0)));
+  if (ruleset && leeway == Leeway::sanitizers) {
+    permit_sanitizers(ruleset.get(), handled.handled_files);
+  }
+  const auto permit = [&](int directory) {
+    return permit_beneath(ruleset.get(), directory, rights & handled.handled_files);
+  };
+  return ruleset && std::ranges::all_of(directories, permit) &&
+         ::syscall(SYS_landlock_restrict_self, ruleset.get(), 0) == 0;
+}
+
 }  // namespace
 
 int landlock_version() {
@@ -98,17 +119,14 @@ int landlock_version() {
 }
 
 Result<> restrict_with_landlock(Leeway leeway) {
-  const LandlockRuleset handled = all_that_is_handled_in(landlock_version());
-  const UniqueFd ruleset(
-      static_cast<int>(::syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0)));
-  if (ruleset && leeway == Leeway::sanitizers) {
-    permit_sanitizers(ruleset.get(), handled.handled_files);
-  }
-  if (!ruleset || !permit_beneath(ruleset.get(), ".", rights_to_log & handled.handled_files) ||
-      ::syscall(SYS_landlock_restrict_self, ruleset.get(), 0) != 0) {
-    return fail_errno("the proxy cannot confine itself with Landlock");
-  }
-  return {};
+  const UniqueFd here(::open(".", O_PATH | O_CLOEXEC));
+  if (restrict_to(std::array{here.get()}, rights_to_log, leeway)) return {};
+  return fail_errno("the proxy cannot confine itself with Landlock");
+}
+
+Result<> restrict_to_beneath(std::span<const int> directories, Leeway leeway) {
+  if (restrict_to(directories, rights_to_serve, leeway)) return {};
+  return fail_errno("Landlock can't be applied");
 }
 
 }  // namespace postern

@@ -37,6 +37,9 @@ constexpr std::string_view calls_about_itself =
 // Of the calls that change a path, only these two. With `rename` or `link`, a kernel that has no
 // Landlock would let a secret be moved to where a sandbox can read it.
 constexpr std::string_view calls_that_remove = "unlink unlinkat";
+constexpr std::string_view calls_on_files =
+    "openat openat2 getdents64 mkdirat renameat renameat2 symlinkat readlinkat fchmod utimensat "
+    "utimensat_time64 fsetxattr statfs statfs64 memfd_create recvmsg sendmsg";
 constexpr std::string_view calls_of_sanitizers =
     "open openat mmap mprotect clone fork vfork execve wait4 ptrace prctl prlimit64 getrlimit "
     "getdents64 readlink readlinkat access faccessat stat lstat statfs getcwd getppid pipe "
@@ -147,6 +150,25 @@ Result<> restrict_system_calls(Leeway leeway) {
     allow_new_files(filter);
     allow_threads_and_memory(filter);
   }
+  return filter.load();
+}
+
+Result<> restrict_to_file_calls(Leeway leeway) {
+  ProxyFilter filter;
+  for (const auto names : {calls_on_descriptors, calls_that_wait, calls_about_itself,
+                           calls_that_remove, calls_on_files}) {
+    filter.allow(names);
+  }
+  filter.allow("tgkill", {argument_is(0, static_cast<scmp_datum_t>(::getpid()))});
+  if (leeway == Leeway::sanitizers) {
+    filter.allow(calls_of_sanitizers);
+    return filter.load();
+  }
+  filter.allow("mmap mmap2 mprotect", {argument_is(2, 0, PROT_EXEC)});
+  for (const int command : {F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL}) {
+    filter.allow("fcntl fcntl64", {argument_is(1, static_cast<scmp_datum_t>(command))});
+  }
+  filter.allow("fcntl fcntl64", {argument_is(1, F_SETFL), argument_is(2, 0, O_ASYNC)});
   return filter.load();
 }
 

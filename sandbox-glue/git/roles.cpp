@@ -169,7 +169,7 @@ std::string without_commands(std::string_view text, std::string_view before) {
 
 }  // namespace
 
-GitPlace place_in_git(std::string_view path, std::size_t known, bool is_directory) {
+GitPlace place_in_git(std::string_view path, std::size_t root, std::size_t known, bool is_directory) {
   GitPlace place{.git_directory = path.substr(0, known)};
   const auto enter = [&](std::size_t length) {
     place.git_directory = path.substr(0, place.git_directory.size() + length);
@@ -192,7 +192,7 @@ GitPlace place_in_git(std::string_view path, std::size_t known, bool is_director
     if (kind == "worktrees") place.worktree = place.git_directory;
   }
   const bool is_trap =
-      place.git_directory.contains("/modules/") && could_make_repository(place.name);
+      place.git_directory.substr(root).contains("/modules/") && could_make_repository(place.name);
   place.role = is_trap ? GitRole::held : role_of(place.name, is_directory);
   return place;
 }

@@ -26,9 +26,10 @@ struct GitPlace {
   std::string_view name;           // below `git_directory`
 };
 
-// The first `known` bytes of `path` name a git directory. Whatever is made below a git directory,
-// no other directory there can become one with a config or hooks that count as data.
-GitPlace place_in_git(std::string_view path, std::size_t known, bool is_directory);
+// The first `root` bytes of `path` name a repository's git directory, and the first `known` name
+// that or one within it. No submodule can be given a config or hooks that count as data.
+GitPlace place_in_git(std::string_view path, std::size_t root, std::size_t known,
+                      bool is_directory);
 
 // What the host may have under that `name`, where it has `before`. Commands in a list of steps
 // become comments, unless they are the host's own.

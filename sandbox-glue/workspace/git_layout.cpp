@@ -1,10 +1,7 @@
 #include "sandbox-glue/workspace/git_layout.hpp"
 
-#include <algorithm>
-#include <climits>
-
 #include "proxy/core/files.hpp"
-#include "proxy/wire/byte_reader.hpp"
+#include "sandbox-glue/git/index.hpp"
 #include "sandbox-glue/workspace/git_config.hpp"
 
 namespace postern::view {
@@ -21,19 +18,6 @@ std::string local_git_value(const Path& git_directory, std::string_view pattern)
   std::string value;
   for (const auto& setting : read_git_config(git_directory / "config")) {
     if (setting.pattern() == pattern) value = setting.value.value_or("");
-  }
-  return value;
-}
-
-// Version 4 stores how much of the path before to drop, in seven bits a byte.
-std::size_t take_index_varint(std::string_view& bytes) {
-  std::size_t value = 0;
-  while (!bytes.empty()) {
-    const auto byte = static_cast<unsigned char>(bytes.front());
-    bytes.remove_prefix(1);
-    value |= byte & 0x7FU;
-    if (byte < 0x80U) break;
-    value = (value + 1) << 7U;
   }
   return value;
 }
@@ -79,46 +63,30 @@ bool acknowledges(const Path& git_directory, const Path& checkout) {
   return !worktree.empty() && resolve(git_directory / worktree).path == checkout;
 }
 
+std::size_t git_hash_size(std::string_view config) {
+  std::size_t size = 20;
+  for (const auto& setting : parse_git_config(config).value_or(std::vector<GitSetting>())) {
+    if (setting.pattern() == "extensions.objectformat") size = setting.value == "sha256" ? 32 : 20;
+  }
+  return size;
+}
+
 std::vector<IndexEntry> read_git_index(const Path& git_directory) {
   if (!is_file(git_directory / "index")) return {};
   const auto index = read_file(git_directory / "index", std::size_t{256} << 20U);
   if (!index) return {};
-  const auto format =
-      local_git_value(common_directory_of(git_directory), "extensions.objectformat");
-  return parse_git_index(*index, format == "sha256" ? 32 : 20);
+  const auto config = small_file(common_directory_of(git_directory) / "config");
+  return parse_git_index(*index, git_hash_size(config));
 }
 
 std::vector<IndexEntry> parse_git_index(std::string_view index, std::size_t hash_size) {
-  constexpr std::size_t header_size = 12;
-  constexpr std::size_t mode_offset = 24;
-  constexpr std::size_t status_size = 40;
-  constexpr std::size_t has_more_flags = 0x4000;
   constexpr std::size_t most_path_bytes = std::size_t{256} << 20U;
-  if (index.size() < header_size || !index.starts_with("DIRC")) return {};
-  const bool compressed = ByteReader(index.substr(4)).number(4) == 4;
-  const auto count = ByteReader(index.substr(8)).number(4);
-  index.remove_prefix(header_size);
-
   std::vector<IndexEntry> entries;
-  std::string path;
   std::size_t path_bytes = 0;
-  while (entries.size() < count && index.size() > status_size + hash_size + 4) {
-    const bool is_submodule =
-        (ByteReader(index.substr(mode_offset)).number(4) & 0170000U) == 0160000U;
-    const auto flags = ByteReader(index.substr(status_size + hash_size)).number(2);
-    const auto fixed = status_size + hash_size + ((flags & has_more_flags) != 0 ? 4 : 2);
-    index.remove_prefix(fixed);
-    const auto dropped = compressed ? take_index_varint(index) : path.size();
-    const auto length = index.find('\0');
-    if (length > PATH_MAX || dropped > path.size()) break;
-    path.resize(path.size() - dropped);
-    path += index.substr(0, length);
-    path_bytes += path.size();
-    if (path_bytes > most_path_bytes) break;
-    entries.push_back({path, is_submodule});
-    const auto padding = compressed ? 1 : 8 - ((fixed + length) % 8);
-    index.remove_prefix(std::min(index.size(), length + padding));
-  }
+  std::ignore = edit_git_index(index, hash_size, IndexAuthor::host, [&](const IndexItem& item) {
+    path_bytes += item.path.size();
+    if (path_bytes <= most_path_bytes) entries.push_back({std::string(item.path), item.is_gitlink});
+  });
   return entries;
 }
 

@@ -19,6 +19,9 @@ bool acknowledges(const Path& git_directory, const Path& checkout);
 // The checkout of a linked worktree.
 Path checkout_of(const Path& git_directory);
 
+// The bytes in an object's name, by the text of the repository's config.
+std::size_t git_hash_size(std::string_view config);
+
 struct IndexEntry {
   std::string path;
   bool is_submodule;

@@ -1,0 +1,301 @@
+#include "sandbox-glue/git/judged_files.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <array>
+
+#include "proxy/core/text.hpp"
+#include "sandbox-glue/view/mounts.hpp"
+#include "sandbox-glue/workspace/git_layout.hpp"
+#include "sandbox-glue/workspace/git_review.hpp"
+
+namespace postern::view {
+namespace {
+
+constexpr std::size_t largest_judged_text = std::size_t{1} << 20U;
+
+bool is_same_version(const FileStatus& one, const FileStatus& other) {
+  const auto version = [](const FileStatus& status) {
+    return std::tuple(status.st_ino, status.st_size, status.st_mode, status.st_mtim.tv_sec,
+                      status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  };
+  return version(one) == version(other);
+}
+
+// Git compares the time of the index with those of the files in it.
+Answer<UniqueFd> file_like(const FileStatus& like, std::string_view content) {
+  auto file = memory_file(content);
+  const std::array times{like.st_atim, like.st_mtim};
+  if (!file || ::fchmod(file->get(), like.st_mode & 0777U) != 0 ||
+      ::futimens(file->get(), times.data()) != 0) {
+    return refuse(EIO);
+  }
+  return std::move(*file);
+}
+
+Answer<UniqueFd> duplicate_of(const UniqueFd& file) {
+  UniqueFd copy(::fcntl(file.get(), F_DUPFD_CLOEXEC, 0));
+  if (!copy) return refuse();
+  return copy;
+}
+
+// With these on, git would write an index that can't be judged by itself.
+bool splits_index(const GitSetting& setting) {
+  return setting.pattern() == "index.sparse" || setting.pattern() == "core.splitindex";
+}
+
+std::string with_whole_index(const std::string& config) {
+  std::vector<SettingChange> changes;
+  for (const auto& setting : parse_git_config(config).value_or(std::vector<GitSetting>())) {
+    if (splits_index(setting)) changes.push_back({.setting = setting, .after = {"false"}});
+  }
+  return changes.empty() ? config : with_changes(config, changes).value_or(config);
+}
+
+}  // namespace
+
+Answer<UniqueFd> JudgedFiles::show_text(std::string_view path, std::string_view text,
+                                        const FileStatus& like) {
+  Shown& shown = shown_[std::string(path)];
+  if (!shown.file || shown.text != text || !is_same_version(shown.like, like)) {
+    auto file = file_like(like, text);
+    if (!file) return file;
+    shown = {like, std::string(text), std::move(*file)};
+  }
+  return duplicate_of(shown.file);
+}
+
+Answer<UniqueFd> JudgedFiles::show(std::string_view path, const GitPlace& place) {
+  if (place.role == GitRole::index) return show_index(path, place);
+  const Subtree& host = territory_.host(path);
+  if (place.role == GitRole::text && !path.ends_with("todo")) return host.open(path, O_RDONLY);
+  auto status = host.status(path);
+  if (!status) return pass(status);
+  if (place.role == GitRole::config) {
+    // Never the host's own file, which could get a secret while it is open.
+    auto config = read_config(path);
+    if (!config) return pass(config);
+    return show_text(path, with_whole_index(config->inside), *status);
+  }
+  auto text = host.read(path, largest_judged_text);
+  if (!text) return pass(text);
+  return show_text(path, text_for_sandbox(*text), *status);
+}
+
+Answer<UniqueFd> JudgedFiles::show_index(std::string_view path, const GitPlace& place) {
+  auto file = territory_.host(path).open(path, O_RDONLY);
+  if (!file) return file;
+  auto status = status_of(file->get());
+  if (!status) return pass(status);
+  Shown& shown = shown_[std::string(path)];
+  if (!is_same_version(shown.like, *status)) {
+    auto index = MappedFile::map(file->get());
+    if (!index) return pass(index);
+    const auto& hidden = territory_.about(place).hidden;
+    const auto edited =
+        edit_git_index(index->bytes(), hash_size_of(place), IndexAuthor::host, [&](auto& item) {
+          item.is_parked = false;
+          item.is_skipped = item.is_skipped || hidden.contains(item.path);
+        });
+    auto copy = edited && edited->bytes ? file_like(*status, *edited->bytes) : UniqueFd();
+    if (!copy) return copy;
+    shown = {.like = *status, .file = std::move(*copy)};
+  }
+  return shown.file ? duplicate_of(shown.file) : std::move(file);
+}
+
+Answer<std::string> JudgedFiles::covered(std::string_view path, const std::string& text) {
+  auto& known = covers_[std::string(path)];
+  if (known.first != text) {
+    auto answer = cover_(path, text);
+    if (!answer) return refuse(EIO);
+    known = {text, std::move(*answer)};
+  }
+  return known.second;
+}
+
+Answer<JudgedFiles::Config> JudgedFiles::read_config(std::string_view path) {
+  auto host = territory_.host(path).read(path, largest_judged_text);
+  if (!host && host.error() != ENOENT) return pass(host);
+  Config config{.host = std::move(host).value_or("")};
+  auto text = covered(path, config.host);
+  if (!text) return pass(text);
+  config.inside = config.covered = std::move(*text);
+  if (const auto held = territory_.inside().read(path, largest_judged_text)) {
+    const auto base = territory_.base().read(path, largest_judged_text).value_or("");
+    config.inside = carry_changes(base, *held, config.covered).value_or(config.covered);
+  }
+  return config;
+}
+
+std::size_t JudgedFiles::hash_size_of(const GitPlace& place) const {
+  const Subtree& host = territory_.host(place.git_directory);
+  const std::string own(place.git_directory);
+  const bool is_linked = host.status(own + "/commondir").has_value();
+  const auto config = fmt::format("{}/config", is_linked ? parent_of(parent_of(own)) : own);
+  return git_hash_size(host.read(config, largest_judged_text).value_or(""));
+}
+
+std::unexpected<int> JudgedFiles::refused(std::string_view path, std::string_view reason) {
+  territory_.note(path, fmt::format("refused a write, since {}", reason));
+  return refuse(EPERM);
+}
+
+Answer<> JudgedFiles::land(std::string_view path, const GitPlace& place, int file,
+                           std::string_view lock) {
+  auto status = status_of(file);
+  auto content = MappedFile::map(file);
+  if (!status) return pass(status);
+  if (!content) return pass(content);
+  if (place.role != GitRole::index && content->bytes().size() > largest_judged_text) {
+    return refused(path, "it is larger than 1 MiB");
+  }
+  // Whoever writes in place must take turns with the host's git too.
+  const auto usual_lock = fmt::format("{}.lock", path);
+  const bool takes_lock = place.role != GitRole::text && !locks_.owns(usual_lock);
+  if (takes_lock && !locks_.open(usual_lock, O_WRONLY | O_CREAT, 0600)) return refuse(EBUSY);
+  const mode_t mode = status->st_mode & 0775U;
+  const auto done =
+      place.role == GitRole::index    ? land_index(path, place, content->bytes(), *status, lock)
+      : place.role == GitRole::config ? land_config(path, place, content->bytes(), mode)
+                                      : land_text(path, place, content->bytes(), mode);
+  if (takes_lock) std::ignore = locks_.remove(usual_lock);
+  if (done && !lock.empty()) std::ignore = locks_.remove(lock);
+  return done;
+}
+
+Answer<> JudgedFiles::land_index(std::string_view path, const GitPlace& place,
+                                 std::string_view bytes, const FileStatus& status,
+                                 std::string_view lock) {
+  const auto& known = territory_.about(place);
+  const auto edited =
+      edit_git_index(bytes, hash_size_of(place), IndexAuthor::sandbox, [&](IndexItem& item) {
+        item.is_parked = item.is_gitlink && !known.submodules.contains(item.path);
+        item.is_skipped = item.is_skipped && !known.hidden.contains(item.path);
+      });
+  if (!edited) return refused(path, edited.error().message);
+  const Subtree& host = territory_.host(path);
+  if (edited->bytes || lock.empty()) {
+    return host.replace(path, edited->bytes ? *edited->bytes : bytes, status.st_mode & 0775U,
+                        &status);
+  }
+  if (auto renamed = host.rename(lock, path); !renamed) return renamed;
+  locks_.forget(lock);
+  // So that it is not read a second time.
+  const auto now = host.status(path);
+  if (now && now->st_ino == status.st_ino && known.hidden.empty()) {
+    shown_[std::string(path)] = {.like = *now};
+  }
+  return {};
+}
+
+Answer<> JudgedFiles::land_text(std::string_view path, const GitPlace& place, std::string_view text,
+                                mode_t mode) {
+  const Subtree& host = territory_.host(path);
+  const auto before = host.read(path, largest_judged_text).value_or("");
+  const auto allowed = text_for_host(place.name, text, before);
+  if (!allowed) return refused(path, allowed.error().message);
+  if ((place.name == "commondir" || place.name == "gitdir") && text != before) {
+    if (territory_.about(place).standing != Standing::free ||
+        !parent_of(place.git_directory).ends_with("/worktrees")) {
+      return refused(path, "it would lead the host's git elsewhere");
+    }
+    const auto checkout = tidy(Path(place.git_directory) / trim(text)).parent_path();
+    if (place.name == "gitdir" && !territory_.may_be_checkout(checkout)) {
+      return refused(path, fmt::format("a worktree in {} would be lost when the run ends; make it "
+                                       "within the project, or add its parent with --write",
+                                       shown(checkout)));
+    }
+  }
+  return host.replace(path, *allowed, mode);
+}
+
+ConfigTerms JudgedFiles::terms_of(std::string_view path, const GitPlace& place) const {
+  ConfigTerms terms{.is_established = territory_.about(place).standing != Standing::free,
+                    .has_roaming_secret = territory_.plan().has_roaming_secret,
+                    .may_be_worktree = [this, place](const std::string& value) {
+                      return territory_.may_be_checkout(tidy(Path(place.git_directory) / value));
+                    }};
+  // A secret may have come to another config since the start.
+  for (const auto& [other, texts] : covers_) {
+    const auto settings = parse_git_config(texts.first);
+    if (settings && has_roaming_secret(*settings)) terms.has_roaming_secret = true;
+  }
+  if (const auto own = own_remotes_.find(path); own != own_remotes_.end()) {
+    terms.own_remotes = own->second;
+  }
+  return terms;
+}
+
+Answer<> JudgedFiles::land_config(std::string_view path, const GitPlace& place,
+                                  std::string_view text, mode_t mode) {
+  auto config = read_config(path);
+  if (!config) return pass(config);
+  const auto host = parse_git_config(config->host);
+  const auto shown_before = parse_git_config(config->covered);
+  auto written = parse_git_config(text);
+  if (!host || !shown_before || !written) return refused(path, "it is not a config that is read alike everywhere");
+  const auto inside_before = parse_git_config(config->inside).value_or(*shown_before);
+  // What `with_whole_index` did is no change of the sandbox's.
+  const auto is_forced = [](const auto& each) { return splits_index(each) && each.value == "false"; };
+  if (std::erase_if(*written, is_forced) > 0) {
+    for (const auto& setting : inside_before) {
+      if (splits_index(setting) && !std::ranges::any_of(*written, [&](const auto& each) { return each.name() == setting.name(); })) {
+        written->push_back(setting);
+      }
+    }
+  }
+
+  auto terms = terms_of(path, place);
+  if (territory_.is_lifted(path)) {
+    for (const auto& change : changes_between(inside_before, *written)) {
+      terms.lifted.insert(change.setting.name());
+    }
+  }
+  const auto verdict = judge_config(*host, *shown_before, *written, terms);
+  const auto merged = with_changes(config->host, verdict.shared);
+  auto base = merged ? covered(path, *merged) : refuse(EPERM);
+  const auto inside = base ? with_changes(*base, verdict.held) : std::nullopt;
+  if (!inside) return refused(path, "its changes can't be told apart");
+  if (auto held = hold_config(path, *base, *inside); !held) return held;
+  const Subtree& files = territory_.host(path);
+  if (*merged == config->host && files.status(path)) return {};
+  note_remotes(path, verdict.shared);
+  return files.replace(path, *merged, mode);
+}
+
+void JudgedFiles::note_remotes(std::string_view path, const std::vector<SettingChange>& shared) {
+  auto& own = own_remotes_[std::string(path)];
+  for (const auto& change : shared) {
+    const GitSetting& setting = change.setting;
+    if (setting.section != "remote" || !is_remote_address(setting.pattern())) continue;
+    if (setting.key == "url" && change.before.empty()) own.insert(*setting.subsection);
+    if (!own.contains(*setting.subsection)) {
+      territory_.note(path, fmt::format("{} has changed; check it before you fetch or push",
+                                        printable(setting.name(), 100)));
+    }
+  }
+}
+
+Answer<> JudgedFiles::hold_config(std::string_view path, const std::string& base,
+                                  const std::string& inside) {
+  for (const auto& [tree, text] :
+       {std::pair(&territory_.base(), &base), {&territory_.inside(), &inside}}) {
+    if (base == inside) {
+      std::ignore = tree->remove(path, false);
+      continue;
+    }
+    if (auto made = tree->make_directories(parent_of(path)); !made) return made;
+    if (auto put = tree->replace(path, *text, 0600); !put) return put;
+  }
+  return {};
+}
+
+Answer<> JudgedFiles::remove(std::string_view path) {
+  if (auto removed = territory_.host(path).remove(path, false); !removed) return removed;
+  shown_.erase(std::string(path));
+  return hold_config(path, "", "");
+}
+
+}  // namespace postern::view

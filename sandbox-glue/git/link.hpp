@@ -1,0 +1,17 @@
+// Texts between Postern and the server of git's views. Each is a file, sent with one byte.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "proxy/core/unique_fd.hpp"
+
+namespace postern::view {
+
+bool send_file(int socket, UniqueFd file);
+bool send_text(int socket, std::string_view text);
+// These wait, and give nothing if the peer is gone.
+UniqueFd receive_file(int socket);
+std::optional<std::string> receive_text(int socket);
+
+}  // namespace postern::view
