@@ -3,6 +3,7 @@
 #include "proxy/core/json.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/process/confinement.hpp"
+#include "sandbox-glue/git/views.hpp"
 #include "sandbox-glue/launch/sandbox.hpp"
 #include "sandbox-glue/trust/trust.hpp"
 
@@ -60,6 +61,17 @@ Task<Result<>> try_sandbox(const std::filesystem::path& bubblewrap, const Sandbo
   co_return {};
 }
 
+void examine_git_view(Examination& examination, const SandboxNetwork& network) {
+  auto stage = view::Stage::make(network.user_namespace.get());
+  if (const auto made = stage ? view::GitViews::probe(*stage) : pass(stage); made) {
+    examination.passed("git", "FUSE works, so commits reach the host as they are made");
+  } else {
+    examination.warned("git", fmt::format("{}, so commits reach the host when the run ends.\n"
+                                          "In a container, try: --device /dev/fuse",
+                                          made.error().message));
+  }
+}
+
 void examine_sandbox(Examination& examination, const Environment& host) {
   std::error_code ignored;
   const auto bubblewrap =
@@ -82,6 +94,7 @@ void examine_sandbox(Examination& examination, const Environment& host) {
                                    "Try: sudo modprobe -a nf_tables nft_chain_nat nft_redir",
                                    network->capture_failure));
   }
+  examine_git_view(examination, *network);
   if (!bubblewrap) return;
   Loop loop;
   if (const auto made = loop.run(try_sandbox(*bubblewrap, *network)); made) {

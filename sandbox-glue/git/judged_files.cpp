@@ -215,7 +215,7 @@ ConfigTerms JudgedFiles::terms_of(std::string_view path, const GitPlace& place) 
   ConfigTerms terms{.is_established = territory_.about(place).standing != Standing::free,
                     .has_roaming_secret = territory_.plan().has_roaming_secret,
                     .may_be_worktree = [this, place](const std::string& value) {
-                      return territory_.may_be_checkout(tidy(Path(place.git_directory) / value));
+                      return territory_.may_be_submodule(tidy(Path(place.git_directory) / value));
                     }};
   // A secret may have come to another config since the start.
   for (const auto& [other, texts] : covers_) {
@@ -235,13 +235,18 @@ Answer<> JudgedFiles::land_config(std::string_view path, const GitPlace& place,
   const auto host = parse_git_config(config->host);
   const auto shown_before = parse_git_config(config->covered);
   auto written = parse_git_config(text);
-  if (!host || !shown_before || !written) return refused(path, "it is not a config that is read alike everywhere");
+  if (!host || !shown_before || !written)
+    return refused(path, "it is not a config that is read alike everywhere");
   const auto inside_before = parse_git_config(config->inside).value_or(*shown_before);
   // What `with_whole_index` did is no change of the sandbox's.
-  const auto is_forced = [](const auto& each) { return splits_index(each) && each.value == "false"; };
+  const auto is_forced = [](const auto& each) {
+    return splits_index(each) && each.value == "false";
+  };
   if (std::erase_if(*written, is_forced) > 0) {
     for (const auto& setting : inside_before) {
-      if (splits_index(setting) && !std::ranges::any_of(*written, [&](const auto& each) { return each.name() == setting.name(); })) {
+      if (splits_index(setting) && !std::ranges::any_of(*written, [&](const auto& each) {
+            return each.name() == setting.name();
+          })) {
         written->push_back(setting);
       }
     }

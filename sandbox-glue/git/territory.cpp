@@ -86,6 +86,13 @@ bool Territory::may_be_checkout(const Path& place) const {
   return lies_in(plan_.writable, place) && !lies_in(plan_.served, place);
 }
 
+bool Territory::may_be_submodule(const Path& place) const {
+  return may_be_checkout(place) && std::ranges::any_of(plan_.writable, [&](const Path& top) {
+           return contains(top, place) && top != place &&
+                  !place.native().substr(top.native().size()).contains("/.");
+         });
+}
+
 void Territory::adopt_worktree(std::string_view path) {
   plan_.known.insert_or_assign(std::string(path), KnownGitDirectory());
   // Where this fails, a later run takes the worktree for the user's, and only guards it better.

@@ -28,6 +28,8 @@ class Territory {
   bool is_lifted(std::string_view path) const;
   // Whether it could be a checkout that the sandbox has made and that lasts.
   bool may_be_checkout(const Path& place) const;
+  // The host's git fills this one unasked, so it must not be where settings are.
+  bool may_be_submodule(const Path& place) const;
   // Notes that the sandbox has made this worktree's git directory, for later runs too.
   void adopt_worktree(std::string_view path);
   // It is gone, so the next of that name may be the user's.

@@ -91,6 +91,8 @@ Environment mount_git_identity(Mounts& mounts, const std::vector<GitSetting>& gl
   const auto ignore_file = Path(own_directory) / "gitignore";
   auto config = fmt::format("[include]\n\tpath = /etc/gitconfig\n[core]\n\texcludesFile = {}\n",
                             ignore_file.native());
+  // `objects/pack` is a mount of its own, into which a push could not move its pack.
+  config += "[receive]\n\tunpackLimit = 2000000000\n";
   auto users_ignore_file = git_settings_directory(host, home) / "ignore";
   for (const auto& setting : global) {
     const auto pattern = setting.pattern();

@@ -107,6 +107,24 @@ WorkspacePlan View::workspace_plan() const {
   return plan;
 }
 
+Result<> View::mount_git(const ViewRequest& request, const std::vector<Path>& repositories,
+                         const std::vector<GitSetting>& global_settings) {
+  if (repositories.empty() || !GitViews::probe(stage_)) return {};
+  GitViewRequest wanted{.working_directory = grants_.working_directory,
+                        .repositories = repositories,
+                        .lifted = {grants_.writable.begin() + 1, grants_.writable.end()},
+                        .global_settings = global_settings,
+                        .cover_secrets = request.cover_secrets};
+  for (const auto& [place, mount] : mounts_.table()) {
+    if (mount.kind == MountKind::masked) wanted.hidden.push_back(place);
+    if (mount.kind == MountKind::writable) wanted.writable.push_back(place);
+  }
+  auto views = GitViews::mount(stage_, held_, std::move(wanted));
+  if (!views) return pass(views);
+  git_ = std::move(*views);
+  return {};
+}
+
 Result<> View::protect_workspace(const ViewRequest& request) {
   auto empty_file = make_empty_file(request.state_directory);
   if (!empty_file) return pass(empty_file);
@@ -116,7 +134,17 @@ Result<> View::protect_workspace(const ViewRequest& request) {
   const auto& here = grants_.working_directory;
   const auto global_settings = global_git_settings(request.host_environment, home_,
                                                    git_directory_of(here).value_or(here / ".git"));
-  auto done = workspace_.protect({}, [](const Path& /*git_directory*/) { return false; });
+  auto repositories = workspace_.lasting(workspace_.found().checkouts);
+  std::ranges::move(workspace_.lasting(workspace_.found().git_directories),
+                    std::back_inserter(repositories));
+  if (auto mounted = mount_git(request, repositories, global_settings); !mounted) return mounted;
+  std::vector<Path> run_by_git;
+  for (const auto& checkout : repositories) {
+    std::ranges::move(places_named_by_git(checkout, home_, global_settings),
+                      std::back_inserter(run_by_git));
+  }
+  auto done = workspace_.protect(run_by_git,
+                                 [this](const Path& place) { return git_ && git_->serves(place); });
   if (!done) return done;
 
   std::vector<Path> hidden;
@@ -217,7 +245,8 @@ std::vector<int> View::descriptors() const {
 }
 
 Task<Error> View::attend() {
-  return race(tripwire_.watch(), workspace_.watch());
+  auto watching = race(tripwire_.watch(), workspace_.watch());
+  return git_ ? race(std::move(watching), git_->attend()) : std::move(watching);
 }
 
 Task<std::string> View::next_exposure() {
@@ -229,6 +258,7 @@ std::vector<std::string> View::finish() {
   workspace_.finish();
   janitor_.reset();
   auto notes = workspace_.take_notes();
+  if (git_) std::ranges::move(git_->finish(), std::back_inserter(notes));
   auto made_beside = kept_beside_project();
   std::erase_if(made_beside, [this](const Path& place) { return beside_project_.contains(place); });
   if (!made_beside.empty()) {

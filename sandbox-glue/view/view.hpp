@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sandbox-glue/changes/store.hpp"
+#include "sandbox-glue/git/views.hpp"
 #include "sandbox-glue/view/grants.hpp"
 #include "sandbox-glue/view/home.hpp"
 #include "sandbox-glue/view/stage.hpp"
@@ -47,6 +48,8 @@ class View {
   Result<> mount_directories(const ViewRequest& request);
   Result<> mask_files(const ViewRequest& request);
   Result<> protect_workspace(const ViewRequest& request);
+  Result<> mount_git(const ViewRequest& request, const std::vector<Path>& repositories,
+                     const std::vector<GitSetting>& global_settings);
   Result<> mount_own_files(const ViewRequest& request);
   Result<> seal(const ViewRequest& request);
   WorkspacePlan workspace_plan() const;
@@ -61,6 +64,7 @@ class View {
   Path empty_file_;
   std::vector<Path> hidden_files_;
   std::set<Path> beside_project_;
+  std::unique_ptr<GitViews> git_;  // none without a repository, or without FUSE
   Workspace workspace_;
   Tripwire tripwire_;
   std::unique_ptr<Janitor> janitor_;

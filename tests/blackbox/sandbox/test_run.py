@@ -211,7 +211,7 @@ def test_doctor(postern):
     statuses = {found["check"]: found["status"] for found in postern.json("doctor")}
     del statuses["landlock"]  # test_confinement.py has it
     assert statuses == dict.fromkeys(
-        ["bubblewrap", "namespaces", "capture", "sandbox", "roots", "state", "config"], "ok")
+        ["bubblewrap", "namespaces", "capture", "git", "sandbox", "roots", "state", "config"], "ok")
     postern.config_file.write_text("version: 1\npolcy: {}\n")
     result = postern.cli("doctor", "-c", postern.config_file)
     assert result.returncode == 1

@@ -1,16 +1,21 @@
-"""Puts each test process into a network namespace that has only `lo`."""
+"""Puts each test process into a network namespace that has only `lo`, and gives it FUSE."""
 
+import contextlib
 import ctypes
 import fcntl
 import os
 import resource
 import socket
+import stat
 import struct
+import tempfile
 from pathlib import Path
 
 import pytest
 
-CLONE_NEWUSER, CLONE_NEWNET = 0x10000000, 0x40000000
+CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWNET = 0x20000, 0x10000000, 0x40000000
+MS_BIND, MS_REC, MS_SLAVE = 0x1000, 0x4000, 0x80000
+FUSE = Path("/dev/fuse")
 PR_CAP_AMBIENT, AMBIENT_RAISE, AMBIENT_CLEAR_ALL = 47, 2, 4
 CAP_NET_ADMIN, CAP_SYS_ADMIN = 12, 21
 CAPABILITY_VERSION_3 = 0x20080522
@@ -43,12 +48,46 @@ def _enter_user_namespace():
     _ambient(AMBIENT_RAISE, CAP_SYS_ADMIN)
 
 
+def _mount(source, target, kind, flags):
+    _check(libc.mount(os.fsencode(source), os.fsencode(target), kind, ctypes.c_ulong(flags), None))
+
+
+def _open_fuse_to_all():
+    """Gives /dev/fuse the mode that distributions do, in a mount namespace of the tests' own."""
+    if not FUSE.is_char_device() or FUSE.stat().st_mode & 0o006 == 0o006:
+        return
+    _check(libc.unshare(CLONE_NEWNS))
+    _mount("none", "/", None, MS_REC | MS_SLAVE)
+    with tempfile.TemporaryDirectory() as directory:
+        _mount("tmpfs", directory, b"tmpfs", 0)
+        try:
+            node = Path(directory) / "fuse"
+            os.mknod(node, stat.S_IFCHR, FUSE.stat().st_rdev)
+            node.chmod(0o666)
+            _mount(node, FUSE, None, MS_BIND)
+        finally:
+            _check(libc.umount(os.fsencode(directory)))
+
+
+def without_fuse():
+    """What goes in front of a command so that it can mount no FUSE file system."""
+    if not FUSE.exists():
+        return []
+    own = [] if os.geteuid() == 0 else ["--map-current-user", "--keep-caps"]
+    drop = "" if os.geteuid() == 0 else "setpriv --ambient-caps=-all --inh-caps=-all"
+    return ["unshare", "--mount", *own, "sh", "-ec",
+            f'mount --bind /dev/null {FUSE}; exec {drop} "$@"', "sh"]
+
+
 def prepare():
     """Cuts pytest's first process off the network, before it has threads or workers."""
     try:
         if libc.unshare(CLONE_NEWNET) != 0:
             _enter_user_namespace()
             _check(libc.unshare(CLONE_NEWNET))
+        else:
+            with contextlib.suppress(PermissionError):  # root of a user namespace makes no nodes
+                _open_fuse_to_all()
     except OSError as error:
         raise pytest.UsageError(
             f"cannot make a network namespace for the tests: {error}. Run them as root, or allow "

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from . import PATH, PATIENCE, need, wait_for
+from . import PATH, PATIENCE, isolation, need, wait_for
 from .proxy import Proxy
 
 REPOSITORY = Path(__file__).resolve().parents[3]
@@ -54,7 +54,7 @@ class Postern:
             "ASAN_OPTIONS": f"log_path={self._reports}/asan",
             "TSAN_OPTIONS": f"log_path={self._reports}/tsan",
             "UBSAN_OPTIONS": f"log_path={self._reports}/ubsan:print_stacktrace=1"}
-        self._as_nobody = False
+        self._as_nobody, self._in_front = False, []
         self._processes, self._proxies, self._stderr = [], [], []
 
     def unprivileged(self):
@@ -65,6 +65,10 @@ class Postern:
         # The build directory may be closed to that user.
         (self.root / "bin").mkdir(exist_ok=True)
         self.binary = Path(shutil.copy(self.binary, self.root / "bin" / "postern"))
+
+    def without_fuse(self):
+        """From now on the product can make no view of git's directory."""
+        self._in_front = isolation.without_fuse()
 
     def launcher(self):
         """What goes in front of a command to run it as the product runs."""
@@ -80,7 +84,7 @@ class Postern:
         """`postern ARGUMENTS` as a subprocess.Popen, which is stopped when the test ends."""
         options = {"cwd": self.work, "stdin": subprocess.DEVNULL, "start_new_session": True,
                    **options}
-        argv = [*self.launcher(), *wrapper, self.binary, *arguments]
+        argv = [*self._in_front, *self.launcher(), *wrapper, self.binary, *arguments]
         process = subprocess.Popen(list(map(str, argv)), env=self.env | (env or {}), **options)
         self._processes.append(process)
         return process
