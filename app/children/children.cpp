@@ -12,9 +12,9 @@
 #include "broker/broker_process.hpp"
 #include "proxy/core/log_line.hpp"
 #include "proxy/io/sockets.hpp"
+#include "proxy/process/confinement.hpp"
 #include "proxy/process/proxy_process.hpp"
 #include "sandbox-glue/environment.hpp"
-#include "proxy/process/confinement.hpp"
 #include "sandbox-glue/git/server.hpp"
 
 namespace postern {
@@ -86,7 +86,8 @@ std::optional<int> run_internal_command(std::string_view name) {
     ignore_stop_signals();
     ::prctl(PR_SET_NAME, "postern-git");
     raise_descriptor_limit();
-    return view::run_git_server(UniqueFd(supervisor_fd), UniqueFd(sibling_fd), confine_to_directories);
+    return view::run_git_server(UniqueFd(supervisor_fd), UniqueFd(sibling_fd),
+                                confine_to_directories);
   }
   if (name != proxy_command && name != broker_command) return std::nullopt;
   // Typed by a person, it is an unknown command like any other.

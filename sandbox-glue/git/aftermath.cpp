@@ -71,7 +71,8 @@ std::vector<std::string> settle_held_config(const Path& config, const HeldStore&
   const auto copy = held.path_of(HeldStore::Tree::inside, config);
   if (!is_file(copy) || !is_file(config)) return {};
   auto now = small_file(config);
-  if (request.cover_secrets) now = request.cover_secrets(config, now, Author::unknown).value_or(now);
+  if (request.cover_secrets)
+    now = request.cover_secrets(config, now, Author::unknown).value_or(now);
   const auto inside =
       carry_changes(small_file(held.path_of(HeldStore::Tree::base, config)), small_file(copy), now);
   const auto before = parse_git_config(now);

@@ -9,7 +9,8 @@
 namespace postern::view {
 
 struct ConfigTerms {
-  // It was there before the sandbox, so its format and its checkout are not the sandbox's to change.
+  // It was there before the sandbox, so its format and its checkout are not the sandbox's to
+  // change.
   bool is_established = true;
   bool has_roaming_secret = false;    // in the user's other config files
   std::set<std::string> own_remotes;  // that this sandbox has added

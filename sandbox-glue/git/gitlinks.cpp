@@ -14,7 +14,8 @@ std::size_t hash_size_in(const Path& git_directory) {
   return git_hash_size(small_file(common_directory_of(git_directory) / "config"));
 }
 
-Result<> set_parking(const Path& git_directory, const std::function<bool(const IndexItem&)>& wanted) {
+Result<> set_parking(const Path& git_directory,
+                     const std::function<bool(const IndexItem&)>& wanted) {
   return change_git_file(git_directory / "index", [&](std::string_view index) {
     auto edited = edit_git_index(index, hash_size_in(git_directory), IndexAuthor::host,
                                  [&](IndexItem& item) { item.is_parked = wanted(item); });
@@ -24,7 +25,8 @@ Result<> set_parking(const Path& git_directory, const std::function<bool(const I
 
 }  // namespace
 
-bool visit_git_index(const Path& git_directory, const std::function<void(const IndexItem&)>& visit) {
+bool visit_git_index(const Path& git_directory,
+                     const std::function<void(const IndexItem&)>& visit) {
   const auto read = [&](const std::string& name) -> std::string {
     const UniqueFd file(::open((git_directory / name).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
     const auto index = MappedFile::map(file.get());

@@ -15,7 +15,8 @@ class JudgedFiles {
   JudgedFiles(Territory& territory, GitLocks& locks, Cover cover)
       : territory_(territory), locks_(locks), cover_(std::move(cover)) {}
 
-  // The file as the sandbox sees it, for reading. It is the same file for as long as it is unchanged.
+  // The file as the sandbox sees it, for reading. It is the same file for as long as it is
+  // unchanged.
   Answer<UniqueFd> show(std::string_view path, const GitPlace& place);
   // A file with that text, as above.
   Answer<UniqueFd> show_text(std::string_view path, std::string_view text, const FileStatus& like);

@@ -134,9 +134,8 @@ bool is_head(std::string_view line) {
 // They are quoted as for a shell, and some that are not listed write files.
 bool are_options_of_am(std::string_view line) {
   return std::ranges::all_of(split(line, ' '), [](std::string_view word) {
-    const auto known =
-        split("'-C '-p '--directory= '--exclude= '--ignore- '--include= '--reject' '--whitespace=",
-              ' ');
+    const auto known = split(
+        "'-C '-p '--directory= '--exclude= '--ignore- '--include= '--reject' '--whitespace=", ' ');
     return word.empty() ||
            (word.ends_with('\'') && std::ranges::count(word, '\'') == 2 &&
             std::ranges::any_of(known, [word](auto start) { return word.starts_with(start); }));
@@ -169,7 +168,8 @@ std::string without_commands(std::string_view text, std::string_view before) {
 
 }  // namespace
 
-GitPlace place_in_git(std::string_view path, std::size_t root, std::size_t known, bool is_directory) {
+GitPlace place_in_git(std::string_view path, std::size_t root, std::size_t known,
+                      bool is_directory) {
   GitPlace place{.git_directory = path.substr(0, known)};
   const auto enter = [&](std::size_t length) {
     place.git_directory = path.substr(0, place.git_directory.size() + length);
@@ -205,7 +205,8 @@ Result<std::string> text_for_host(std::string_view name, std::string_view text,
   // Where there is no valid HEAD, git looks for a repository among the sandbox's files.
   if (name == "HEAD" && !is_head(line)) return fail("it names no branch and no commit");
   if (name == "commondir" && line != "../..") return fail("it leads to another repository");
-  if (name == "gitdir" && (line.contains('\n') || line.contains('\0'))) return fail("it is no path");
+  if (name == "gitdir" && (line.contains('\n') || line.contains('\0')))
+    return fail("it is no path");
   if ((name == "rebase-merge/strategy" && !is_merge_strategy(line)) ||
       (name == "sequencer/opts" && !are_options_of_sequencer(text))) {
     return fail("a merge strategy that is not git's own is a program");
@@ -217,7 +218,8 @@ Result<std::string> text_for_host(std::string_view name, std::string_view text,
 }
 
 std::string text_for_sandbox(std::string_view text) {
-  return replace_all(fmt::format("\n{}", text), fmt::format("\n{}", held_step_mark), "\n").substr(1);
+  return replace_all(fmt::format("\n{}", text), fmt::format("\n{}", held_step_mark), "\n")
+      .substr(1);
 }
 
 }  // namespace postern::view

@@ -137,8 +137,11 @@ class GitSurveyor {
     if (known.submodules.size() < gitlinks.size()) {
       survey_.to_park.insert(git_directory);
       if (is_split) {
-        failure_ = fail("{} has a split index and a submodule that is not checked out; run `git "
-                        "update-index --no-split-index` there", shown(checkout)).error();
+        failure_ = fail(
+                       "{} has a split index and a submodule that is not checked out; run `git "
+                       "update-index --no-split-index` there",
+                       shown(checkout))
+                       .error();
       }
     }
     if (!is_within_reach(checkout)) known.standing = Standing::foreign;

@@ -139,7 +139,8 @@ struct GitViews::State {
     for (const auto& place : survey.vital) {
       if (is_in_place(place)) continue;
       return fail("{} was moved or replaced, and git on the host would trust what took its place",
-                  shown(place, request.working_directory)).error();
+                  shown(place, request.working_directory))
+          .error();
     }
     return std::nullopt;
   }
@@ -196,8 +197,7 @@ Result<> GitViews::probe(const Stage& stage) {
 
 Result<std::unique_ptr<GitViews>> GitViews::mount(const Stage& stage, const HeldStore& held,
                                                   GitViewRequest request) {
-  auto views =
-      std::make_unique<GitViews>(std::make_unique<State>(State{held, std::move(request)}));
+  auto views = std::make_unique<GitViews>(std::make_unique<State>(State{held, std::move(request)}));
   State& state = *views->state_;
   const auto failed = [&state](const Error& error) {
     const auto lines = state.server_notes();
