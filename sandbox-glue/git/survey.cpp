@@ -47,12 +47,16 @@ class GitSurveyor {
   explicit GitSurveyor(const GitViewRequest& request) : request_(request) {}
 
   Result<GitSurvey> run() {
+    std::set<Path> bare;
     for (const auto& place : request_.repositories) {
       if (!is_missing(place / ".git")) {
         add_checkout(place, is_among(request_.writable, place));
       } else if (is_within_reach(place) && is_file(place / "HEAD")) {
-        add_repository(place);
+        bare.insert(place);
       }
+    }
+    for (const auto& place : bare) {
+      if (!lies_in({repositories_.begin(), repositories_.end()}, place)) add_repository(place);
     }
     // A checkout can lead to more repositories, and those to more checkouts.
     while (!waiting_.empty()) add_others_in(waiting_.extract(waiting_.begin()).value());
