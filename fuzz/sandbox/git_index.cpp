@@ -1,10 +1,36 @@
-#include "sandbox-glue/workspace/git_layout.hpp"
+// An index that is accepted keeps its entries through an edit, and has no gitlink left unparked.
+#include "sandbox-glue/git/index.hpp"
 #include "target.hpp"
 
 void postern::fuzz(std::string_view input) {
+  using view::IndexAuthor;
   for (const std::size_t hash_size : {20U, 32U}) {
-    for (const auto& entry : view::parse_git_index(input, hash_size)) {
-      ensure(entry.path.find('\0') == std::string::npos, "a path has no NUL");
-    }
+    std::ignore = view::skip_in_git_index(input, hash_size, {"a"});
+    std::vector<std::string> paths;
+    std::size_t gitlinks = 0;
+    const auto edited =
+        view::edit_git_index(input, hash_size, IndexAuthor::sandbox, [&](auto& item) {
+          paths.emplace_back(item.path);
+          gitlinks += item.is_gitlink ? 1 : 0;
+          item.is_parked = true;
+          item.is_skipped = paths.size() % 2 == 0;
+        });
+    if (!edited) continue;
+    const auto bytes = edited->bytes.value_or(std::string(input));
+    std::size_t count = 0;
+    const auto again =
+        view::edit_git_index(bytes, hash_size, IndexAuthor::sandbox, [&](auto& item) {
+          ensure(count < paths.size() && item.path == paths[count++], "an edit keeps each path");
+          ensure(item.is_skipped == (count % 2 == 0), "an edit sets the flag");
+          ensure(item.is_gitlink || !item.is_parked, "only a gitlink is parked");
+          gitlinks -= item.is_gitlink ? 1 : 0;
+          const auto enclosed = fmt::format("/{}/", item.path);
+          ensure(!enclosed.contains("/../") && !enclosed.contains("/.git/") &&
+                     !enclosed.contains("//"),
+                 "a path stays in the checkout");
+          item.is_parked = true;
+        });
+    ensure(again && count == paths.size() && gitlinks == 0, "an edit keeps each entry");
+    ensure(!again->bytes, "a second edit changes nothing");
   }
 }

@@ -102,7 +102,8 @@ def test_git_gives_the_same_results_inside_as_outside(postern, name, form):
     assert outside(postern.work, state) == outside(twin, state)
 
 
-def test_a_normal_day(postern, work, origin, origins):
+def test_a_normal_day(postern, origin, origins):
+    work = make_project(postern, unprivileged=False)  # the origin must own its repository
     remote = origins.git(origin)
     write(work / ".env")
     write(work / "scratch.swp")
@@ -118,7 +119,8 @@ def test_a_normal_day(postern, work, origin, origins):
     assert {p.name for p in work.path.iterdir()} == {".env", ".git", "README", "new", "scratch.swp"}
 
 
-def test_a_submodule_can_be_cloned_inside(postern, work, origin, origins):
+def test_a_submodule_can_be_cloned_inside(postern, origin, origins):
+    work = make_project(postern, unprivileged=False)
     result = sh(postern, f"git submodule -q add {origins.git(origin).url} deps/lib",
                 allow=["api.test"])
     assert result.stderr == ""

@@ -46,10 +46,11 @@ class Checkout:
         return self.git("config", "--local", "--includes", "--list").splitlines()
 
 
-def make_project(postern):
+def make_project(postern, unprivileged=True):
     """The working directory as a repository with one commit, and a user who has a name."""
     write(postern.home / ".gitconfig", '[user]\n\tname = "Tess T"\n\temail = tess@example.test\n')
-    postern.unprivileged()
+    if unprivileged:
+        postern.unprivileged()
     return Checkout(postern, postern.work).begin()
 
 
