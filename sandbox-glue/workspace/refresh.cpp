@@ -23,6 +23,8 @@ class Refresher {
   Result<> entry(const Sides& sides, const Path& place) {
     const std::string name = place.filename();
     const auto type = sides.host ? sides.host->type_of(name) : EntryType::missing;
+    // It is being saved, or has gone with its mount.
+    if (place == top_ && type == EntryType::missing) return {};
     if (job_.left_out.contains(place) || is_work_within_setting(place)) {
       for (const auto* copy : {&sides.inside, &sides.base}) {
         if (copy->type_of(name) == EntryType::missing) copy->put(name, {.type = type});
@@ -37,7 +39,10 @@ class Refresher {
     Entry file;
     if (type == EntryType::file && may_hold_secrets(kind.filename().native())) {
       file = sides.host.value().read(name);
+      // It must not be copied unread when it is back.
+      if (file.type == EntryType::missing) return {};
     }
+    if (type == EntryType::missing) return plain({std::nullopt, sides.base, sides.inside}, place);
     if (file.type != EntryType::file) return plain(sides, place);
     auto covered = job_.covering.cover(place, kind, file.content, job_.author);
     if (!covered) return pass(covered);
@@ -67,8 +72,7 @@ class Refresher {
     for (const auto& child : names_in({&host, &base})) {
       if (auto done = entry({host, *base, *inside}, place / child); !done) return done;
     }
-    if (!host && place != top_ &&
-        ::unlinkat(sides.base.descriptor(), name.c_str(), AT_REMOVEDIR) == 0) {
+    if (!host && ::unlinkat(sides.base.descriptor(), name.c_str(), AT_REMOVEDIR) == 0) {
       ::unlinkat(sides.inside.descriptor(), name.c_str(), AT_REMOVEDIR);
     }
     return {};
@@ -76,12 +80,12 @@ class Refresher {
 
   Result<> plain(const Sides& sides, const Path& place) {
     const std::string name = place.filename();
+    const auto& host = sides.host;
     const auto is_hosts = [&](const Directory& copy) {
-      return sides.host ? same_tree(*sides.host, copy, name)
-                        : copy.type_of(name) == EntryType::missing;
+      return host ? same_tree(*host, copy, name) : copy.type_of(name) == EntryType::missing;
     };
     const auto take = [&](const Directory& copy) -> Result<> {
-      if (sides.host) return copy_tree(*sides.host, copy, name);
+      if (host) return copy_tree(*host, copy, name);
       remove_tree(copy, name);
       return {};
     };
@@ -148,7 +152,9 @@ Result<> Refresh::run(const Directory& parent, const Path& place, const Path& na
   if (!inside) return pass(inside);
   // The copy must be of the kind that can be mounted there.
   const std::string own = place.filename();
-  if (inside->type_of(own) != parent.type_of(own)) {
+  const auto type = parent.type_of(own);
+  if (type != EntryType::file && type != EntryType::directory) return {};
+  if (inside->type_of(own) != type) {
     if (same_tree(*base, *inside, own)) remove_tree(*inside, own);
     if (inside->type_of(own) != EntryType::missing) inside->set_aside(own);
     remove_tree(*base, own);

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "sandbox-glue/view/mounts.hpp"
+#include "sandbox-glue/workspace/notes.hpp"
 #include "sandbox-glue/workspace/shadows.hpp"
 
 namespace postern::view {

@@ -70,11 +70,7 @@ Result<> Shadows::refresh(Shadow& shadow) {
   // Another change within the clock's tick would have the same time.
   shadow.refreshed_for = changed < now ? changed : ChangeTime();
   shadow.has_secrets = job.has_secrets;
-  for (const auto& place : job.conflicts) {
-    notes_.add(place,
-               "has changed both outside and inside, and the sandbox has only its own "
-               "version; `postern changes` settles it");
-  }
+  shadow.conflicts = std::move(job.conflicts);
   return {};
 }
 

@@ -5,7 +5,6 @@
 
 #include "sandbox-glue/view/stage.hpp"
 #include "sandbox-glue/workspace/mount_points.hpp"
-#include "sandbox-glue/workspace/notes.hpp"
 #include "sandbox-glue/workspace/refresh.hpp"
 
 namespace postern::view {
@@ -26,6 +25,7 @@ struct Shadow {
   std::optional<Birth> mounted_on;
   ChangeTime refreshed_for{};
   Clock::time_point last_seen = Clock::now();
+  std::vector<Path> conflicts;  // as `Refresh` has them
   bool has_secrets = false;
   bool was_uncovered = false;  // and has been mounted again
 
@@ -36,13 +36,8 @@ struct Shadow {
 
 class Shadows {
  public:
-  Shadows(const Stage& stage, const HeldStore& held, Covering& covering, MountPoints& mount_points,
-          Notes& notes)
-      : stage_(stage),
-        held_(held),
-        covering_(covering),
-        mount_points_(mount_points),
-        notes_(notes) {}
+  Shadows(const Stage& stage, const HeldStore& held, Covering& covering, MountPoints& mount_points)
+      : stage_(stage), held_(held), covering_(covering), mount_points_(mount_points) {}
 
   // Before any is added. Within a shadow, the first stay the host's, and the others are masked.
   void leave_out(std::set<Path> native, const std::set<Path>& masked, Path empty_file);
@@ -69,7 +64,6 @@ class Shadows {
   const HeldStore& held_;
   Covering& covering_;
   MountPoints& mount_points_;
-  Notes& notes_;
   std::set<Path> native_;
   std::set<Path> left_out_;
   Path empty_file_;

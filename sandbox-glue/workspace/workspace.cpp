@@ -27,7 +27,7 @@ Workspace::Workspace(const Mounts& mounts, const Stage& stage, const HeldStore& 
       notes_(working_directory),
       covering_(held, std::move(cover)),
       mount_points_(held),
-      shadows_(stage, held, covering_, mount_points_, notes_),
+      shadows_(stage, held, covering_, mount_points_),
       settings_(mounts, held, covering_, mount_points_, shadows_, notes_),
       repositories_(mounts, held, covering_, notes_) {}
 
@@ -189,6 +189,17 @@ void Workspace::finish() {
     }
   }
   mount_points_.remove_unless_in_use();
+}
+
+std::vector<std::string> Workspace::take_notes() {
+  for (const Shadow& shadow : shadows_.all()) {
+    for (const auto& place : shadow.conflicts) {
+      notes_.add(place,
+                 "has changed both outside and inside, and the sandbox has only its own "
+                 "version; `postern changes` settles it");
+    }
+  }
+  return notes_.take_lines();
 }
 
 std::vector<int> Workspace::descriptors() {

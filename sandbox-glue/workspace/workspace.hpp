@@ -30,7 +30,7 @@ class Workspace {
   std::vector<Path> lasting(const std::vector<Path>& places) const;
   // `run_by_git` is what git's config and hooks name outside its own directories.
   Result<> protect(const std::vector<Path>& run_by_git, OpenRepositories::IsServed is_served);
-  std::vector<std::string> take_notes() { return notes_.take_lines(); }
+  std::vector<std::string> take_notes();
 
   // Follows the workspace while the sandbox runs. It ends only if a file can't be covered.
   Task<Error> watch();
