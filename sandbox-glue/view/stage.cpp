@@ -57,8 +57,15 @@ Result<Descriptors> Stage::run(const Work& work) const {
   });
 }
 
-Result<> Stage::share() const {
-  auto shared = run([] { return set_propagation(MS_SHARED); });
+Result<> Stage::share(const Path& sources) const {
+  auto shared = run([&sources]() -> Result<Descriptors> {
+    auto done = set_propagation(MS_SHARED);
+    if (!done) return done;
+    // Or else what is mounted on a bound file would land on its source too.
+    if (auto bound = bind_place(sources, sources); !bound) return pass(bound);
+    if (::mount(nullptr, sources.c_str(), nullptr, MS_PRIVATE, nullptr) == 0) return done;
+    return fail_errno("cannot prepare the sandbox's mounts");
+  });
   if (!shared) return pass(shared);
   return {};
 }

@@ -20,7 +20,8 @@ class Stage {
   Result<std::vector<UniqueFd>> run(const Work& work) const;
   // Last before the sandbox starts. Later mounts then reach it too, but for a mount namespace that
   // it has cut off: only those from before hold against a hostile command.
-  Result<> share() const;
+  // Those are to be bound from `sources`.
+  Result<> share(const Path& sources) const;
   int mount_namespace() const { return mount_namespace_.get(); }
 
  private:

@@ -199,7 +199,7 @@ Result<> View::seal(const ViewRequest& request) {
     if (auto made = private_home_->make_mount_points(mounts_, home_); !made) return made;
   }
   beside_project_ = kept_beside_project();
-  if (auto shared = stage_.share(); !shared) return shared;
+  if (auto shared = stage_.share(held_.directory()); !shared) return shared;
   auto janitor = Janitor::start([this] { workspace_.finish(); }, workspace_.descriptors());
   if (!janitor) return pass(janitor);
 
