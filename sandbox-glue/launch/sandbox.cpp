@@ -100,9 +100,9 @@ Result<std::unique_ptr<Child>> start_bubblewrap(const SandboxPlan& plan,
   launch.fds.push_back(network.user_namespace.get());
   launch.fds.push_back(network.network_namespace.get());
   launch.fds.push_back(plan.mount_namespace);
-  launch.prepare = [namespaces] {
+  launch.prepare = [namespaces, is_staged = plan.mount_namespace >= 0] {
     return ::setns(namespaces, CLONE_NEWUSER) == 0 && ::setns(namespaces + 1, CLONE_NEWNET) == 0 &&
-           ::setns(namespaces + 2, CLONE_NEWNS) == 0 && ::close(namespaces) == 0 &&
+           (!is_staged || ::setns(namespaces + 2, CLONE_NEWNS) == 0) && ::close(namespaces) == 0 &&
            ::close(namespaces + 1) == 0 && ::close(namespaces + 2) == 0;
   };
   return Child::start(launch);

@@ -17,7 +17,7 @@ struct SandboxPlan {
   std::filesystem::path bubblewrap;
   std::vector<std::string> mounts;     // bubblewrap's arguments
   std::vector<int> mount_descriptors;  // it gets them from `init_descriptor_count` on
-  int mount_namespace = -1;            // in which it starts
+  int mount_namespace = -1;            // in which it starts, if not the host's
   std::vector<std::string> command;
   std::vector<std::string> environment;  // the command's alone
   StandardStreams streams{0, 1, 2};
