@@ -88,11 +88,12 @@ void DirectoryEvents::note_use(const File& file, std::uint32_t mask, std::uint32
   if ((mask & (IN_MOVED_FROM | IN_DELETE)) != 0) uses_.erase(uses);
 }
 
-bool DirectoryEvents::was_read(const Directory& directory, const std::string& name) const {
+bool DirectoryEvents::was_read_before_cover(const Directory& directory, const std::string& name) {
   const auto watched = with_readers_.find(directory.identity());
   if (watched == with_readers_.end()) return true;
-  const auto uses = uses_.find({watched->second, name});
-  return uses == uses_.end() || uses->second.was_read || uses->second.opens > 1;
+  const auto [found, was_missed] = uses_.try_emplace({watched->second, name});
+  const Uses uses = std::exchange(found->second, {.is_covered = true});
+  return was_missed || (!uses.is_covered && (uses.was_read || uses.opens > 1));
 }
 
 }  // namespace postern::view

@@ -26,9 +26,9 @@ class DirectoryEvents {
   // Finishes when there may be changes to take.
   Task<> ready();
   std::vector<Change> take();
-  // Whether anyone but its writer has opened the file that now has this name, under any name, or
-  // may have. Both sides' readers look alike.
-  bool was_read(const Directory& directory, const std::string& name) const;
+  // For a file that has just been covered: whether anyone but its writer has opened it, under any
+  // name, or may have. Both sides' readers look alike. Later ones don't count.
+  bool was_read_before_cover(const Directory& directory, const std::string& name);
 
   void close();
   int descriptor() const { return inotify_.get(); }
@@ -39,6 +39,7 @@ class DirectoryEvents {
   struct Uses {
     int opens = 0;
     bool was_read = false;
+    bool is_covered = false;  // the mount moves with it
   };
 
   int watch(const Path& path, std::uint32_t events);

@@ -48,8 +48,8 @@ Result<bool> hold_back(const HeldStore& held, const Directory& parent, const Pat
     if (!before) return false;
     return hold_back_file(held, parent, place, *before);
   }
-  const auto directory = parent.child(name);
-  if (!directory || is_work_within_setting(place)) return false;
+  const auto directory = child_to_search(parent, place);
+  if (!directory) return false;
   directory->unlock_for(R_OK | X_OK);
   // One that fails must not shelter the others.
   Result<bool> moved = false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 
 #include "proxy/core/lists.hpp"
 
@@ -61,6 +62,11 @@ bool is_setting_name(std::string_view name) {
 
 bool is_work_within_setting(const Path& place) {
   return place.parent_path().filename() / place.filename() == work_within_setting;
+}
+
+std::optional<Directory> child_to_search(const Directory& parent, const Path& place) {
+  if (is_work_within_setting(place) || place.native().size() > PATH_MAX) return std::nullopt;
+  return parent.child(place.filename());
 }
 
 bool is_disposable(const Path& root, const Path& place) {

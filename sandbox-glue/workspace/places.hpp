@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "sandbox-glue/view/paths.hpp"
+#include "sandbox-glue/view/directory.hpp"
 
 namespace postern::view {
 
@@ -13,6 +13,8 @@ bool is_setting_name(std::string_view name);
 // It lies in a setting's directory, and is ordinary work.
 bool is_work_within_setting(const Path& place);
 inline constexpr std::string_view work_within_setting = ".claude/worktrees";
+// For going through a setting: the directory at `place`, unless it is that or no path can name it.
+std::optional<Directory> child_to_search(const Directory& parent, const Path& place);
 
 // Whether tools remove a directory on the way from `root` whole, which a mount in it would stop.
 bool is_disposable(const Path& root, const Path& place);

@@ -30,9 +30,11 @@ Entry entry_at(const Path& place) {
 
 void for_each_file(const Directory& parent, const Path& place,
                    const std::function<void(const Path&, Entry)>& visit) {
-  const auto directory = parent.child(place.filename());
-  if (!directory) return visit(place, parent.read(place.filename()));
-  if (is_work_within_setting(place)) return;
+  if (parent.type_of(place.filename()) != EntryType::directory) {
+    return visit(place, parent.read(place.filename()));
+  }
+  const auto directory = child_to_search(parent, place);
+  if (!directory) return;
   for (const auto& name : names_in({&directory})) for_each_file(*directory, place / name, visit);
 }
 
@@ -265,7 +267,11 @@ void Settings::take_out(const Path& place, const std::vector<Path>& roots) {
       return twin != file && shadows_.covers(twin) && now.type == EntryType::file &&
              now.same_as(entry_at(twin));
     };
-    if (now.same_as(before) || std::ranges::any_of(roots, is_as_in)) return std::nullopt;
+    // The base is the user's too: `changes apply` leaves it so.
+    if (now.same_as(before) || now.same_as(entry_at(held_.path_of(Tree::base, file))) ||
+        std::ranges::any_of(roots, is_as_in)) {
+      return std::nullopt;
+    }
     // A loop must not fill the store.
     if (taken_over_.try_emplace(file, Clock::now()).second) {
       std::ignore = keep_earlier_change(held_, parent, file);

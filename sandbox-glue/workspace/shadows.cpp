@@ -15,7 +15,7 @@ constexpr std::size_t most_shadows = 2000;
 ChangeTime latest_change_in(const Directory& parent, const Path& place) {
   const std::string name = place.filename();
   auto latest = parent.change_time_of(name);
-  const auto directory = is_work_within_setting(place) ? std::nullopt : parent.child(name);
+  const auto directory = child_to_search(parent, place);
   if (!directory) return latest;
   for (const auto& entry : list(directory->handle())) {
     latest = std::max(latest, latest_change_in(*directory, place / entry.name));
@@ -140,6 +140,7 @@ Shadow* Shadows::find(const Directory& parent, const std::string& name) {
 bool Shadows::covers(const Path& place) const {
   return std::ranges::any_of(shadows_, [&](const Shadow& shadow) {
     return place.native().starts_with(shadow.place.native()) && contains(shadow.place, place) &&
+           shadow.parent.location() == shadow.place.parent_path() &&
            std::ranges::none_of(native_parts_of(shadow),
                                 [&](const Path& part) { return contains(part, place); });
   });

@@ -52,7 +52,7 @@ class Shadows {
   Result<> refresh(Shadow& shadow);
 
   Shadow* find(const Directory& parent, const std::string& name);
-  // Whether it is one, or a part of one.
+  // Whether it is one, or a part of one, and that has not been moved.
   bool covers(const Path& place) const;
   std::list<Shadow>& all() { return shadows_; }
 

@@ -113,7 +113,7 @@ Result<> Workspace::follow_saves() {
   std::vector<const Shadow*> reached;
   for (Shadow& shadow : shadows_.all()) {
     if (!std::exchange(shadow.was_uncovered, false)) continue;
-    if (events_.was_read(shadow.parent, shadow.name()) ||
+    if (events_.was_read_before_cover(shadow.parent, shadow.name()) ||
         is_within_reach(shadow.parent.location() / shadow.name())) {
       reached.push_back(&shadow);
     }

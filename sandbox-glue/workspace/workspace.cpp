@@ -148,7 +148,10 @@ Result<bool> Workspace::cover_file(const Path& path, Author author, bool is_earl
   const Path& place = resolved.path;
   const bool is_in_home = plan_.private_home && contains(*plan_.private_home, place);
   const auto parent = Directory::open(place.parent_path());
-  if (!parent || (!is_in_home && !mounts_.shows(place)) || shadows_.covers(place)) return false;
+  if (!parent || (!is_in_home && !mounts_.shows(place)) || shadows_.covers(place) ||
+      shadows_.find(*parent, place.filename()) != nullptr) {
+    return false;
+  }
   const Entry file = parent->read(place.filename());
   if (file.type != EntryType::file) return false;
   if (covering_.leaves_alone(place)) {

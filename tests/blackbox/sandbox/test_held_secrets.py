@@ -145,3 +145,12 @@ def test_a_hidden_file_that_is_saved_is_hidden_again(postern):
         wait_for(lambda: ask(process, "stat -c %s notes") == "0", "the cover")
         assert ask(process, "chmod u+w notes 2>/dev/null || echo read-only") == "read-only"
     assert process.returncode == 0 and not is_frozen(postern)
+
+
+def test_a_file_that_is_saved_where_a_covered_one_used_to_be_is_covered(postern):
+    file = write(postern.work / "app/.env", dotenv())
+    with shell(postern) as process:
+        assert ask(process, "mv app old; mkdir app; echo moved") == "moved"
+        wait_for(lambda: write(file, dotenv(2)) and "PORT=2" in held_text(postern), "the copy",
+                 interval=0.1)
+        wait_for(lambda: ask(process, "grep -rl canary . | wc -l") == "0", "the cover")
