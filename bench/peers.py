@@ -24,6 +24,7 @@ from model_rows import model_comparisons
 from report import Results, describe_setting, summary
 from stage import Stage
 from traffic_rows import Comparison, comparisons
+from workspace_rows import large_workspace
 
 RULES, SESSIONS = 100_000, 1000
 Row = Callable[[Stage], list[Figure]]
@@ -41,6 +42,7 @@ def all_rows(rules: int, sessions: int) -> dict[str, Row]:
         "run-https": command_rows.run_https,
         "git-clone": command_rows.git_clone,
         "npm-install": command_rows.npm_install,
+        "workspace": large_workspace,
     }
 
 
@@ -70,6 +72,8 @@ def read_options() -> argparse.Namespace:
     add("--rules", type=positive, default=RULES, metavar="N", help=f"(default: {RULES})")
     add("--sessions", type=positive, default=SESSIONS, metavar="N", help=f"(default: {SESSIONS})")
     add("--gib", type=amount, default=10, metavar="N", help="for slow-reader (default: 10)")
+    add("--files", type=positive, default=200_000, metavar="N",
+        help="for workspace (default: 200000)")
     add("--out", type=Path, default=CHECKOUT / "build/bench", metavar="DIR",
         help="for results.json, .md and .svg (default: build/bench)")
     options = parser.parse_intermixed_args()

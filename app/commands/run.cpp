@@ -17,6 +17,7 @@ struct RunOptions {
   std::vector<std::string> command;
   std::string name;
   bool fresh = false;
+  bool review = false;
   bool no_capture = false;
 };
 
@@ -52,6 +53,7 @@ Result<int> run_with_options(const RunOptions& options, const CommonOptions& com
                         .command = options.command,
                         .name = options.name,
                         .fresh = options.fresh,
+                        .review = options.review,
                         .capture = !options.no_capture,
                         .ports = std::move(*ports)});
 }
@@ -68,6 +70,7 @@ void add_run_command(Command& parent, CommonOptions& common) {
   command.option("--reveal", "NAME|PATH", options->reveal,
                  "Show the real secret of this variable, or those of this file");
   command.flag("--fresh", options->fresh, "Start with an empty home, and keep nothing of it");
+  command.flag("--review", options->review, "Hold every write until `postern changes apply`");
   command.option("--env", "NAME[=VALUE]", options->env, "Pass a variable in, or set one");
   command.option("--publish", "[HOST_PORT:]PORT", options->publish,
                  "Show a server of the sandbox on the host's loopback");

@@ -244,6 +244,7 @@ class SandboxedRun {
         .host_environment = host_,
         .state_directory = request_.state_directory,
         .fresh = request_.fresh,
+        .review = request_.review,
         .read = config.sandbox.read,
         .write = config.sandbox.write,
         .hide = config.sandbox.hide,

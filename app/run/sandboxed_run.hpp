@@ -12,6 +12,7 @@ struct RunRequest {
   std::vector<std::string> command;
   std::string name;  // the session's; empty: made from the command
   bool fresh = false;
+  bool review = false;
   bool capture = true;
   PortFlags ports;
 };

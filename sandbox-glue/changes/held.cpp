@@ -93,6 +93,9 @@ Result<HeldChanges::Outcome> HeldChanges::outcome_of(const Change& change) const
       auto merged = merge_texts(before.bytes, covered(real), now.bytes);
       if (!merged) return pass(merged);
       text = std::move(*merged);
+      if (!text && format_at(place) == SecretFormat::git_config) {
+        text = merge_git_settings(before.bytes, covered(real), now.bytes);
+      }
     }
     if (!text) {
       return fail("it has changed outside; the sandbox's is {}",

@@ -2,6 +2,7 @@
 
 #include "proxy/core/text.hpp"
 #include "sandbox-glue/changes/tool.hpp"
+#include "sandbox-glue/git/config_changes.hpp"
 
 namespace postern::view {
 namespace {
@@ -64,6 +65,16 @@ Result<std::optional<std::string>> merge_texts(std::string_view base, std::strin
   if (!outcome) return pass(outcome);
   if (outcome->status != 0) return std::nullopt;
   return std::move(outcome->output);
+}
+
+std::optional<std::string> merge_git_settings(std::string_view base, std::string_view one,
+                                              std::string_view other) {
+  auto merged = carry_changes(base, other, one);
+  const auto reverse = carry_changes(base, one, other);
+  const auto settings = merged ? parse_git_config(*merged) : std::nullopt;
+  const auto others = reverse ? parse_git_config(*reverse) : std::nullopt;
+  if (!settings || !others || !changes_between(*settings, *others).empty()) return std::nullopt;
+  return merged;
 }
 
 }  // namespace postern::view

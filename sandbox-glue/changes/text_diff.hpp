@@ -15,5 +15,8 @@ Result<std::string> describe_difference(const std::string& name, const Content& 
 // Nothing if the two edits of `base` collide.
 Result<std::optional<std::string>> merge_texts(std::string_view base, std::string_view one,
                                                std::string_view other);
+// The same by setting, since git adds the lines of both sides in one place.
+std::optional<std::string> merge_git_settings(std::string_view base, std::string_view one,
+                                              std::string_view other);
 
 }  // namespace postern::view

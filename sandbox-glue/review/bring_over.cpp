@@ -4,7 +4,6 @@
 
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
-#include "sandbox-glue/changes/lock.hpp"
 #include "sandbox-glue/changes/text_diff.hpp"
 #include "sandbox-glue/changes/tree.hpp"
 #include "sandbox-glue/review/git_files.hpp"
@@ -92,7 +91,7 @@ Result<> make_git_directory(const GitCopy& copy, const Path& repository, const P
   if (!is_among(changed_records(copy, worktree), worktree / "HEAD")) {
     return fail("{} is not valid", shown(worktree / "HEAD"));
   }
-  if (auto head = bring_record(copy, worktree / "HEAD"); !head) return pass(head);
+  if (auto head = bring_record(copy, worktree, worktree / "HEAD"); !head) return pass(head);
   for (const char* name : {"objects/pack", "objects/info", "refs/heads", "refs/tags"}) {
     if (auto made = make_directory(repository / name); !made) return pass(made);
   }
@@ -127,9 +126,9 @@ std::string short_ref(std::string_view name) {
 
 class Bringer {
  public:
-  Bringer(const GitCopy& copy, const Path& repository, const RepositoryWork& work, bool alone,
+  Bringer(const GitCopy& copy, const Path& repository, const RepositoryWork& work, bool parks,
           std::vector<std::string>& notes)
-      : copy_(copy), repository_(repository), work_(work), alone_(alone), notes_(notes) {}
+      : copy_(copy), repository_(repository), work_(work), parks_(parks), notes_(notes) {}
 
   // Objects, then refs, then what depends on both.
   Result<> run() {
@@ -148,6 +147,9 @@ class Bringer {
 
  private:
   Result<> send_objects() const {
+    // `git fsck` can then find what was staged or stashed and dropped. Debris must not be in the
+    // way of the rest, so this may fail.
+    std::ignore = work_.view.send_all();
     std::set<std::string> tips;
     for (const auto& move : work_.refs.moves) {
       if (is_object_name(move.after)) tips.insert(move.after);
@@ -177,7 +179,7 @@ class Bringer {
         const bool is_shared = contains(repository_ / "logs/refs", place) ||
                                contains(repository_ / "rr-cache", place) ||
                                place == repository_ / "info/exclude";
-        auto brought = is_own || is_shared ? bring_record(copy_, place) : false;
+        auto brought = is_own || is_shared ? bring_record(copy_, worktree.place, place) : false;
         if (!brought) return pass(brought);
         if (*brought || place != worktree.place / "HEAD") continue;
         const auto head = head_in(copy_.inside(worktree.place));
@@ -196,10 +198,8 @@ class Bringer {
 
   Result<> bring_staged(const WorktreeWork& worktree) const {
     std::string why = "another checkout's index was left as it is";
-    if (const auto checkout = own_checkout(copy_, repository_, worktree.place); !checkout.empty()) {
-      auto left_out = bring_index(
-          work_.view, worktree.place, worktree.index,
-          [&](const std::string& path) { return alone_ && is_inert_checkout(checkout / path); });
+    if (!own_checkout(copy_, repository_, worktree.place).empty()) {
+      auto left_out = bring_index(work_.view, worktree.place, worktree.index, parks_);
       if (!left_out) return pass(left_out);
       if (left_out->empty()) return {};
       why = fmt::format("the index was left as it is for {}{}", shown(left_out->front()),
@@ -213,7 +213,7 @@ class Bringer {
   const GitCopy& copy_;
   const Path& repository_;
   const RepositoryWork& work_;
-  bool alone_;  // no sandbox could write to a new submodule
+  bool parks_;
   std::vector<std::string>& notes_;
   RefMover mover_{copy_, repository_, notes_};
 };
@@ -293,8 +293,13 @@ Result<> hold_back_from(const HeldStore& store, const GitCopy& copy,
 }
 
 Result<std::vector<std::string>> bring_repository(const HeldStore& store, const GitCopy& copy,
-                                                  const CopiedRepository& repository, bool alone) {
+                                                  const CopiedRepository& repository, bool parks) {
   std::vector<std::string> notes;
+  if (is_missing(repository.place / "HEAD") && !is_missing(copy.base(repository.place / "HEAD"))) {
+    auto work = find_git_work(copy, repository);
+    if (work && !*work) return notes;
+    return fail("it has been removed outside");
+  }
   for (const auto& worktree : repository.worktrees) {
     if (auto made = make_git_directory(copy, repository.place, worktree); !made) return pass(made);
   }
@@ -304,7 +309,7 @@ Result<std::vector<std::string>> bring_repository(const HeldStore& store, const 
   if (*work) {
     const auto lines = headlines_of(copy, **work);
     if (!lines.empty()) notes.push_back("brought over " + in_few_words(lines));
-    auto done = Bringer(copy, repository.place, **work, alone, notes).run();
+    auto done = Bringer(copy, repository.place, **work, parks, notes).run();
     if (!done) return pass(done);
   }
   remove_worktrees(copy, repository.place);
@@ -320,10 +325,6 @@ std::string in_few_words(std::vector<std::string> headlines) {
     headlines.back() = fmt::format("{} more", count - most + 1);
   }
   return join(headlines, ", ");
-}
-
-Path live_git_lock(const HeldStore& store) {
-  return store.directory() / "git" / "live.lock";
 }
 
 Result<> hold_back(const HeldStore& store, const GitCopy& copy) {
@@ -352,11 +353,11 @@ Result<GitWork> describe_git_work(const GitCopy& copy) {
 
 Result<std::vector<std::string>> bring_over(const HeldStore& store, const GitCopy& copy,
                                             const Path& project) {
-  auto alone = take_lock(live_git_lock(store), IfLocked::give_up);
-  if (!alone) return pass(alone);
+  const bool parks =
+      copy.record().mode == GitMode::live || !is_only_user(open_to_share(copy.record().place));
   std::vector<std::string> notes;
   for (const auto& repository : copy.repositories()) {
-    auto lines = bring_repository(store, copy, repository, static_cast<bool>(*alone));
+    auto lines = bring_repository(store, copy, repository, parks);
     if (!lines) {
       return fail(
           "cannot bring over {}: {}; the sandbox's is {}, until `postern changes` applies "

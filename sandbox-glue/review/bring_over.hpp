@@ -19,11 +19,9 @@ std::string in_few_words(std::vector<std::string> headlines);
 Result<GitWork> describe_git_work(const GitCopy& copy);
 
 // Gives the host the objects, refs, stash, index and HEAD, and removes the copy if that all went
-// well. Gives lines for the user, with paths relative to `project`.
+// well. New gitlinks are parked, unless the user has reviewed them. Gives lines for the user, with
+// paths relative to `project`.
 Result<std::vector<std::string>> bring_over(const HeldStore& store, const GitCopy& copy,
                                             const Path& project);
-
-// A run holds this, shared, while its sandbox can write to a live workspace.
-Path live_git_lock(const HeldStore& store);
 
 }  // namespace postern::view

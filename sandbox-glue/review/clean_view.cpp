@@ -257,6 +257,15 @@ Result<> CleanView::send(const std::set<std::string>& tips, const Path& index) c
   return transfer(as_lines(*wanted) + as_lines(*known, "^"), index);
 }
 
+Result<> CleanView::send_all() const {
+  const auto file = directory_ / "objects/info/alternates";
+  const auto alternates = read_content(file);
+  if (auto done = put_content(file, {}); !done) return done;
+  auto own = git({"cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)"});
+  if (auto done = put_content(file, alternates); !done) return done;
+  return own ? send_history(object_lines(*own)) : pass(own);
+}
+
 Result<> CleanView::send_history(std::set<std::string> tips) const {
   const auto file = repository_ / "shallow";
   const auto before = object_lines(read_kept_content(copy_->base(file)).bytes);

@@ -6,6 +6,7 @@
 
 #include "sandbox-glue/changes/tool.hpp"
 #include "sandbox-glue/review/git_copy.hpp"
+#include "sandbox-glue/workspace/git_layout.hpp"
 
 namespace postern::view {
 
@@ -22,6 +23,7 @@ class CleanView {
   // It has the sandbox's objects and the host's, and replaces any other view of this copy.
   static Result<CleanView> make(const GitCopy& copy, const Path& repository);
 
+  std::size_t hash_size() const { return git_hash_size(small_file(directory_ / "config")); }
   // `index` is from `add_index`.
   Result<std::string> git(std::vector<std::string> words, std::string_view input = {},
                           const Path& index = {}) const;
@@ -35,6 +37,8 @@ class CleanView {
   Result<> send(const std::set<std::string>& tips, const Path& index = {}) const;
   // The same, and the host gets the ends of history that a shallow fetch has moved.
   Result<> send_history(std::set<std::string> tips) const;
+  // The same for every object of the sandbox's, even one that nothing leads to.
+  Result<> send_all() const;
 
  private:
   CleanView(const GitCopy& copy, Path repository)

@@ -8,6 +8,9 @@
 #include "proxy/core/lists.hpp"
 #include "sandbox-glue/changes/lock.hpp"
 #include "sandbox-glue/changes/tree.hpp"
+#include "sandbox-glue/git/gitlinks.hpp"
+#include "sandbox-glue/git/roles.hpp"
+#include "sandbox-glue/workspace/git_layout.hpp"
 
 namespace postern::view {
 namespace {
@@ -71,13 +74,16 @@ struct GitCopy::Maker {
     const std::string name = place.filename();
     if (type == EntryType::missing || (type == EntryType::file && name.ends_with(".lock")))
       return {};
-    if (is_among(hidden, place)) {
+    if (is_among(plan.hidden, place)) {
       return put_in_both(
           place, {.type = type == EntryType::directory ? type : EntryType::file, .mode = 0644});
     }
     if (type == EntryType::file && in_git_directory && is_git_settings_name(name)) {
       auto text = settings(place);
       return text ? put_in_both(place, file_with(std::move(*text))) : pass(text);
+    }
+    if (type == EntryType::file && name.ends_with("todo")) {
+      return put_in_both(place, file_with(text_for_sandbox(small_file(place))));
     }
     if (type != EntryType::directory) return copy_file(place);
     if (!in_git_directory || is_among(copied_git_directories, name)) return copy_directory(place);
@@ -106,13 +112,45 @@ struct GitCopy::Maker {
     for (const auto& name : names | std::views::reverse) {
       if (auto done = copy_entry(place / name, is_git_directory); !done) return done;
     }
-    return {};
+    const auto known = plan.known.find(place.native());
+    return known == plan.known.end() ? Result<>() : disguise(place, known->second);
+  }
+
+  // As a view shows it: no gitlink is parked, hidden files count as unchanged, and git prunes no
+  // worktree that is out of sight.
+  Result<> disguise(const Path& git_directory, const KnownGitDirectory& known) const {
+    if (known.looks_locked && is_missing(git_directory / "locked")) {
+      if (auto done = put_in_both(git_directory / "locked", file_with("")); !done) return done;
+    }
+    bool differs = !known.hidden.empty();
+    visit_git_index(copy.base(git_directory), [&](const auto& item) { differs |= item.is_parked; });
+    if (!differs) return {};
+    const auto hash_size = git_hash_size(small_file(common_directory_of(git_directory) / "config"));
+    const auto edit = [&](std::string_view index) {
+      auto edited = edit_git_index(index, hash_size, IndexAuthor::host, [&](IndexItem& item) {
+        item.is_parked = false;
+        item.is_skipped = item.is_skipped || known.hidden.contains(item.path);
+      });
+      return edited ? std::move(edited->bytes) : std::nullopt;
+    };
+    auto done = change_git_file(copy.base(git_directory / "index"), edit);
+    return done ? change_git_file(copy.inside(git_directory / "index"), edit) : done;
   }
 
   GitCopy& copy;
-  const std::vector<Path>& hidden;
+  const GitPlan& plan;
   const ShowSettings& settings;
 };
+
+UniqueFd open_to_share(const Path& git_directory) {
+  UniqueFd directory(::open(git_directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  ::flock(directory.get(), LOCK_SH);
+  return directory;
+}
+
+bool is_only_user(const UniqueFd& shared) {
+  return ::flock(shared.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
 
 bool is_git_settings_name(const Path& name) {
   return name == "config" || name == "config.worktree";
@@ -129,13 +167,18 @@ Path GitCopy::mount_point_of(const Path& borrowed) {
 }
 
 // The record comes last: a copy without one was never shown to a sandbox.
-Result<GitCopy> GitCopy::make(const HeldStore& store, GitCopyRecord record,
-                              const std::vector<Path>& hidden, const ShowSettings& settings) {
+Result<GitCopy> GitCopy::make(const HeldStore& store, const Path& place, GitMode mode,
+                              const GitPlan& plan, const ShowSettings& settings) {
+  GitCopyRecord record{.place = place,
+                       .mode = mode,
+                       .writable = plan.writable,
+                       .lifted = mode == GitMode::live ? plan.lifted : std::vector<Path>(),
+                       .has_roaming_secret = plan.has_roaming_secret};
   auto directory = store.directory() / "git" / random_id(8);
   auto lock = lock_git_copy(directory, IfLocked::wait);
   if (!lock) return pass(lock);
   GitCopy copy(std::move(directory), std::move(*lock), std::move(record));
-  auto done = Maker{copy, hidden, settings}.copy_directory(copy.record_.place);
+  auto done = Maker{copy, plan, settings}.copy_directory(place);
   if (done) done = write_record(copy.directory_ / "record.json", copy.record_);
   if (done) return copy;
   copy.remove();
@@ -163,11 +206,6 @@ Result<std::vector<GitCopy>> GitCopy::unused(const HeldStore& store,
     copies.push_back(GitCopy(std::move(directory), std::move(*lock), std::move(*record)));
   }
   return copies;
-}
-
-bool GitCopy::is_writable(const Path& place) const {
-  return std::ranges::any_of(record_.writable,
-                             [&place](const Path& root) { return contains(root, place); });
 }
 
 // No repository may be made in or around another's directory, whose files it could then write.

@@ -5,6 +5,7 @@
 
 #include "sandbox-glue/changes/content.hpp"
 #include "sandbox-glue/changes/store.hpp"
+#include "sandbox-glue/git/plan.hpp"
 #include "sandbox-glue/review/record.hpp"
 
 namespace postern::view {
@@ -18,9 +19,12 @@ struct GitCopyRecord {
   Path place;  // the host's git directory
   GitMode mode = GitMode::live;
   std::vector<Path> writable;
+  std::vector<Path> lifted;  // what `--write` names within it
+  bool has_roaming_secret = false;
   std::vector<Path> borrowed;  // the host's directories that are shown read-only, not copied
 };
-BOOST_DESCRIBE_STRUCT(GitCopyRecord, (), (version, place, mode, writable, borrowed))
+BOOST_DESCRIBE_STRUCT(GitCopyRecord, (),
+                      (version, place, mode, writable, lifted, has_roaming_secret, borrowed))
 
 // What shares objects and refs: the repository itself, or a submodule's. Paths are the host's.
 struct CopiedRepository {
@@ -34,9 +38,8 @@ class GitCopy {
   // Of a config file: the text that the sandbox starts with.
   using ShowSettings = std::function<Result<std::string>(const Path& place)>;
 
-  // What lies in `hidden` is empty in the copy.
-  static Result<GitCopy> make(const HeldStore& store, GitCopyRecord record,
-                              const std::vector<Path>& hidden, const ShowSettings& settings);
+  static Result<GitCopy> make(const HeldStore& store, const Path& place, GitMode mode,
+                              const GitPlan& plan, const ShowSettings& settings);
   // Those that no process is using. For a `run --review`, `awaited` has it wait for that mode's.
   static Result<std::vector<GitCopy>> unused(const HeldStore& store,
                                              std::optional<GitMode> awaited = {});
@@ -48,7 +51,7 @@ class GitCopy {
   // Where a borrowed directory appears.
   static Path mount_point_of(const Path& borrowed);
 
-  bool is_writable(const Path& place) const;
+  bool is_writable(const Path& place) const { return lies_in(record_.writable, place); }
   // Submodules first, and new ones included.
   std::vector<CopiedRepository> repositories() const;
   void remove() const;
@@ -65,6 +68,10 @@ class GitCopy {
   UniqueFd lock_;
   GitCopyRecord record_;
 };
+
+// As in `GitViews`, each run in a live workspace holds a shared lock on the host's git directory.
+UniqueFd open_to_share(const Path& git_directory);
+bool is_only_user(const UniqueFd& shared);
 
 bool is_git_settings_name(const Path& name);
 // Sorted, and none if it is no directory.

@@ -8,6 +8,7 @@
 #include "proxy/core/c_ptr.hpp"
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
+#include "sandbox-glue/git/roles.hpp"
 
 namespace postern::view {
 namespace {
@@ -16,39 +17,35 @@ namespace {
 constexpr auto git_names_passed_over = std::to_array<std::string_view>(
     {"objects", "host-objects", "lfs", "modules", "worktrees", "packed-refs", "index", "shallow",
      "config", "config.worktree", "commondir", "gitdir", "gc.pid", "gc.log"});
-// They hold a program's name, its options or the paths that it writes.
-constexpr auto git_names_that_steer = std::to_array<std::string_view>(
-    {"strategy", "strategy_opts", "gpg_sign_opt", "apply-opt", "BISECT_NAMES", "MERGE_RR"});
-constexpr auto git_record_directories = std::to_array<std::string_view>(
-    {"logs", "refs", "rebase-merge", "rebase-apply", "sequencer", "rr-cache"});
-constexpr auto other_git_records = std::to_array<std::string_view>(
-    {"description", "locked", "info/exclude", "info/sparse-checkout"});
 
-bool is_valid_head(std::string_view text) {
-  text = trim(text);
-  return is_object_name(text) ||
-         (text.starts_with("ref: refs/heads/") && !text.contains("..") && !text.contains('\n'));
+Content git_file_at(const Path& path) {
+  auto content = read_kept_content(path);
+  const bool is_leaf = content.type == EntryType::file || content.type == EntryType::link;
+  return is_leaf ? std::move(content) : Content();
 }
 
-bool runs_a_command(std::string_view todo) {
-  return std::ranges::any_of(split(todo, '\n'), [](std::string_view line) {
-    return trim(line).starts_with('x') || trim(line).starts_with("exec");
-  });
-}
-
-bool is_git_record(const Path& relative, const Content& content) {
-  const std::string name = relative.filename();
-  if (relative == "HEAD") return content.is_text() && is_valid_head(content.bytes);
-  if (content.type != EntryType::file && content.type != EntryType::missing) return false;
-  if (content.large && *relative.begin() != "logs") return false;
-  if (is_among(git_names_that_steer, name) && !trim(content.bytes).empty()) return false;
-  if ((name == "git-rebase-todo" || name == "todo") && runs_a_command(content.bytes)) return false;
-  if (name == "opts" && (to_lower(content.bytes).contains("strategy"))) return false;
-  if (is_among(other_git_records, relative.native())) return true;
-  if (!relative.has_parent_path()) return to_upper(name) == name && is_alnum_or("_", name);
+// What the host may have of the sandbox's file, if anything.
+std::optional<Content> record_for_host(const GitCopy& copy, const Path& worktree,
+                                       const Path& place) {
+  auto content = git_file_at(copy.inside(place));
+  if (lies_in(copy.record().lifted, place)) return content;
+  const auto role = place_in_git(place.native(), copy.record().place.native().size(),
+                                 worktree.native().size(), false)
+                        .role;
+  const auto relative = place.lexically_relative(worktree);
   // With either of these, and a HEAD, a directory of records would be a repository.
-  return is_among(git_record_directories, relative.begin()->native()) &&
-         !is_among(relative, Path("objects")) && name != "commondir";
+  if ((role != GitRole::data && role != GitRole::text) || content.type == EntryType::link ||
+      is_among(relative, Path("objects")) || relative.filename() == "commondir") {
+    return std::nullopt;
+  }
+  if (relative.extension() != ".sample") content.mode &= 0666U;
+  if (role == GitRole::data || (content.type == EntryType::missing && relative != "HEAD")) {
+    return content;
+  }
+  auto text = text_for_host(relative.native(), content.bytes, read_content(place).bytes);
+  if (!text || content.large) return std::nullopt;
+  content.bytes = std::move(*text);
+  return content;
 }
 
 // Calls `take(place, is_record)`.
@@ -65,22 +62,12 @@ void for_changed_git_files(const GitCopy& copy, const Path& worktree, const Take
     }
     for (const auto& change : list_differences(copy.base("/"), copy.inside("/"), worktree / name)) {
       const auto relative = change.place.lexically_relative(worktree);
-      if (relative.extension() == ".lock" || relative.extension() == ".sample" ||
-          relative == "info/refs" || relative == "logs/refs/stash") {
-        continue;
-      }
-      auto content = change.kind == ChangeKind::deleted
-                         ? Content()
-                         : read_kept_content(copy.inside(change.place));
-      take(change.place, is_git_record(relative, content));
+      if (relative.extension() == ".lock" || relative == "logs/refs/stash") continue;
+      const bool is_record = record_for_host(copy, worktree, change.place).has_value();
+      // A wrecked HEAD is of no use to anyone.
+      if (is_record || relative != "HEAD") take(change.place, is_record);
     }
   }
-}
-
-Content git_file_at(const Path& path) {
-  auto content = read_kept_content(path);
-  const bool is_leaf = content.type == EntryType::file || content.type == EntryType::link;
-  return is_leaf ? std::move(content) : Content();
 }
 
 Result<> hold_git_file(const HeldStore& store, const GitCopy& copy, const Path& place) {
@@ -152,12 +139,17 @@ Result<> show_held_files(const HeldStore& store, const GitCopy& copy) {
   return {};
 }
 
-Result<bool> bring_record(const GitCopy& copy, const Path& place) {
-  auto now = git_file_at(copy.inside(place));
+Result<bool> bring_record(const GitCopy& copy, const Path& worktree, const Path& place) {
+  auto wanted = record_for_host(copy, worktree, place);
+  if (!wanted) return false;
+  Content& now = *wanted;
   const auto host = read_content(place);
   if (host.same_as(now)) return true;
-  if (!host.same_as(git_file_at(copy.base(place))) || obstacle_above(place)) return false;
-  now.mode = host.type == EntryType::file ? host.mode : 0644;
+  const auto before = git_file_at(copy.base(place));
+  const bool is_as_shown =
+      host.same_as(before) || (host.is_text() && text_for_sandbox(host.bytes) == before.bytes);
+  if (!is_as_shown || obstacle_above(place)) return false;
+  now.mode = (now.mode & 0755U) | 0600U;
   auto swapped = swap_content(place, host, now);
   // Git takes an empty `rebase-merge` for a rebase in progress.
   for (Path above = place.parent_path(); look_at(copy.inside(above)).type == EntryType::missing &&

@@ -16,7 +16,7 @@ Result<> hold_other_files(const HeldStore& store, const GitCopy& copy, const Pat
 Result<> show_held_files(const HeldStore& store, const GitCopy& copy);
 
 // Gives the host one of `changed_records`, and false if the host's has changed too.
-Result<bool> bring_record(const GitCopy& copy, const Path& place);
+Result<bool> bring_record(const GitCopy& copy, const Path& worktree, const Path& place);
 // Those that have the hash that their name says.
 Result<> bring_large_files(const GitCopy& copy, const Path& repository);
 

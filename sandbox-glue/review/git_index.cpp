@@ -4,9 +4,7 @@
 
 #include "proxy/core/text.hpp"
 #include "sandbox-glue/changes/list.hpp"
-#include "sandbox-glue/workspace/git_config.hpp"
-#include "sandbox-glue/workspace/git_layout.hpp"
-#include "sandbox-glue/workspace/git_review.hpp"
+#include "sandbox-glue/git/gitlinks.hpp"
 
 namespace postern::view {
 namespace {
@@ -25,11 +23,14 @@ StagedEntries staged_entries(std::string_view listing) {
   return entries;
 }
 
-// Git checks a path as it enters an index, but not as it writes that file to the work tree.
-bool is_plain_git_path(std::string_view path) {
-  return std::ranges::none_of(split(path, '/'), [](std::string_view part) {
-    return part.empty() || part == "." || part == ".." || equals_ignoring_case(part, ".git");
-  });
+// The same but for the flags.
+bool same_staged(std::string_view one, std::string_view other) {
+  const auto unflagged = [](std::string_view line) { return split_once(line, ' ').second; };
+  return std::ranges::equal(split(one, '\n'), split(other, '\n'), {}, unflagged, unflagged);
+}
+
+bool is_skipped_entry(std::string_view entry) {
+  return entry.starts_with('S') || entry.starts_with('s');
 }
 
 bool has_gitlink(std::string_view entry) {
@@ -51,16 +52,29 @@ std::string index_removal(const std::string& path, std::string_view entry) {
   return fmt::format("0 {}\t{}{}", split(entry, ' ')[2], path, '\0');
 }
 
+// The flags that the host's entries are to have, by path.
+struct WantedFlags {
+  std::map<std::string, bool, std::less<>> skipped;
+  IndexPaths parked;
+};
+
 // In one file, and with no cache that says what git need not look at.
-Result<Content> rewritten_index(const CleanView& view, const Path& index,
-                                std::string_view instructions) {
+Result<Content> rewritten_index(const CleanView& view, const Path& index, IndexAuthor author,
+                                std::string_view instructions, const WantedFlags& flags) {
   // Git trusts an entry's times only if the index is newer.
   const auto written = look_at(index).modified;
   auto done = view.git({"update-index", "--no-split-index", "--no-untracked-cache",
                         "--no-fsmonitor", "--force-write-index", "-z", "--index-info"},
                        instructions, index);
+  if (done) done = read_file(index, std::size_t{1} << 30U);
   if (!done) return pass(done);
-  auto content = read_content(index);
+  auto edited = edit_git_index(*done, view.hash_size(), author, [&flags](IndexItem& item) {
+    const auto skipped = flags.skipped.find(item.path);
+    if (skipped != flags.skipped.end()) item.is_skipped = skipped->second;
+    item.is_parked = flags.parked.contains(item.path);
+  });
+  if (!edited) return pass(edited);
+  auto content = file_with(std::move(edited->bytes ? *edited->bytes : *done));
   content.modified = written;
   return content;
 }
@@ -98,43 +112,54 @@ Result<IndexChanges> find_index_changes(const GitCopy& copy, const CleanView& vi
   return changes;
 }
 
-Result<std::vector<std::string>> bring_index(
-    const CleanView& view, const Path& worktree, const IndexChanges& changes,
-    const std::function<bool(const std::string&)>& may_be_submodule) {
+Result<std::vector<std::string>> bring_index(const CleanView& view, const Path& worktree,
+                                             const IndexChanges& changes, bool parks) {
   const auto found = look_at(worktree / "index");
   auto index = view.add_index(worktree);
   auto listing = index ? list_index(view, *index) : pass(index);
   if (!listing) return pass(listing);
   auto host = staged_entries(*listing);
+  WantedFlags flags;
+  visit_git_index(worktree, [&flags](const IndexItem& item) {
+    if (item.is_parked) flags.parked.emplace(item.path);
+  });
 
   std::vector<std::string> left_out;
   std::string removals;
   std::string additions;
   for (const auto& [path, entry] : changes.after) {
     auto& current = host[path];
-    if (current == entry) continue;
-    if (current != changes.before.at(path) || !is_plain_git_path(path) ||
-        (has_gitlink(entry) && !has_gitlink(current) && !may_be_submodule(path))) {
+    const auto& before = changes.before.at(path);
+    if (!same_staged(current, before) && !same_staged(current, entry)) {
       left_out.push_back(path);
       continue;
     }
+    if (parks && has_gitlink(entry) && !has_gitlink(current)) flags.parked.insert(path);
+    // A hidden file is skipped only inside.
+    flags.skipped[path] =
+        is_skipped_entry(is_skipped_entry(entry) == is_skipped_entry(before) ? current : entry);
     if (!current.empty()) removals += index_removal(path, current);
     additions += index_instructions(path, entry);
     current = entry;
   }
-  if (removals.empty() && additions.empty()) return left_out;
+  if (flags.skipped.empty()) return left_out;
 
-  // The sandbox's own file has flags and times too, so it is used if it says the same.
+  // The sandbox's own file has the files' times and intents to add, so it goes first.
   std::erase_if(host, [](const auto& entry) { return entry.second.empty(); });
   auto own = list_index(view, changes.index);
   if (!own) return pass(own);
-  auto content = staged_entries(*own) == host ? rewritten_index(view, changes.index, "")
-                                              : rewritten_index(view, *index, removals + additions);
+  Result<Content> content = fail("it has other entries");
+  if (staged_entries(*own) == host) {
+    content = rewritten_index(view, changes.index, IndexAuthor::sandbox, "", flags);
+  }
+  if (!content) {
+    content = rewritten_index(view, *index, IndexAuthor::host, removals + additions, flags);
+  }
   if (!content) return pass(content);
-  content->mode = found.type == EntryType::file ? found.mode : 0644;
+  if (found.type == EntryType::file) content->mode = found.mode;
   auto swapped = swap_content(worktree / "index", found, *content);
   if (!swapped) return pass(swapped);
-  if (!*swapped) return bring_index(view, worktree, changes, may_be_submodule);
+  if (!*swapped) return bring_index(view, worktree, changes, parks);
   return left_out;
 }
 
@@ -154,29 +179,6 @@ Result<std::string> commit_index(const CleanView& view, const IndexChanges& chan
   std::string commit(trim(*done));
   if (auto sent = view.send({commit}); !sent) return pass(sent);
   return commit;
-}
-
-bool is_inert_checkout(const Path& checkout, int room) {
-  if (look_at(checkout / ".git").type == EntryType::missing) return true;
-  const auto git_directory = git_directory_of(checkout);
-  if (!git_directory || room == 0) return false;
-  const auto common = common_directory_of(*git_directory);
-  const auto is_this_checkout = [&](const std::string& value) {
-    return resolve(*git_directory / value).path == checkout;
-  };
-  for (const auto& file : {common / "config", *git_directory / "config.worktree"}) {
-    const auto config = read_content(file);
-    if (config.type != EntryType::missing &&
-        (!config.is_text() || !parse_git_config(config.bytes) ||
-         !review_git_config("", config.bytes, false, is_this_checkout).refused.empty())) {
-      return false;
-    }
-  }
-  return std::ranges::all_of(list(common / "hooks"),
-                             [](const Listed& hook) { return hook.name.ends_with(".sample"); }) &&
-         std::ranges::all_of(read_git_index(*git_directory), [&](const IndexEntry& entry) {
-           return !entry.is_submodule || is_inert_checkout(checkout / entry.path, room - 1);
-         });
 }
 
 }  // namespace postern::view

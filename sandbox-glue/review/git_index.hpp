@@ -19,16 +19,12 @@ bool may_have_index_changes(const GitCopy& copy, const Path& worktree);
 Result<IndexChanges> find_index_changes(const GitCopy& copy, const CleanView& view,
                                         const Path& worktree);
 
-// The host's entry for a path is replaced if it is as it was, and `may_be_submodule` agrees to a
-// new gitlink. Gives the paths that were left out.
-Result<std::vector<std::string>> bring_index(
-    const CleanView& view, const Path& worktree, const IndexChanges& changes,
-    const std::function<bool(const std::string&)>& may_be_submodule);
+// The host's entry for a path is replaced if it is as it was. Gives the paths that were left out.
+// With `parks`, the host's git does not look into a new gitlink until that is released.
+Result<std::vector<std::string>> bring_index(const CleanView& view, const Path& worktree,
+                                             const IndexChanges& changes, bool parks);
 
 // A commit of the sandbox's whole index, which the host is given.
 Result<std::string> commit_index(const CleanView& view, const IndexChanges& changes);
-
-// Whether the host's git would run nothing of a sandbox's if it took `checkout` for a submodule.
-bool is_inert_checkout(const Path& checkout, int room = 10);
 
 }  // namespace postern::view

@@ -1,68 +1,11 @@
 #include "sandbox-glue/review/git_settings.hpp"
 
-#include <map>
-
-#include "proxy/core/crypto.hpp"
-#include "sandbox-glue/changes/list.hpp"
-#include "sandbox-glue/changes/tool.hpp"
-#include "sandbox-glue/workspace/git_config.hpp"
-#include "sandbox-glue/workspace/git_review.hpp"
+#include "sandbox-glue/git/config_verdict.hpp"
+#include "sandbox-glue/git/gitlinks.hpp"
+#include "sandbox-glue/git/plan.hpp"
 
 namespace postern::view {
 namespace {
-
-// By name. A setting with no values is to be removed.
-using SettingValues = std::map<std::string, std::vector<std::string>>;
-
-SettingValues values_in(std::string_view text) {
-  SettingValues values;
-  for (const auto& setting : parse_git_config(text).value_or(std::vector<GitSetting>())) {
-    values[setting.name()].push_back(setting.value.value_or("true"));
-  }
-  return values;
-}
-
-SettingValues edits_between(std::string_view before, std::string_view after) {
-  auto edits = values_in(after);
-  for (const auto& [name, values] : values_in(before)) {
-    if (edits[name] == values) edits.erase(name);
-  }
-  return edits;
-}
-
-// With `--file`, git follows no include and obeys nothing that the file says.
-Result<> edit_settings(const Path& file, const SettingValues& edits) {
-  constexpr int was_not_set = 5;
-  for (const auto& [name, values] : edits) {
-    auto first =
-        run_tool({.words = values.empty()
-                               ? std::vector<std::string>{"git", "config", "--file", file,
-                                                          "--unset-all", "--", name}
-                               : std::vector<std::string>{"git", "config", "--file", file,
-                                                          "--replace-all", "--", name, values[0]}});
-    if (!first) return pass(first);
-    if (first->status != 0 && first->status != was_not_set) {
-      return fail("cannot change {}: {}", shown(file), first->complaint);
-    }
-    for (std::size_t at = 1; at < values.size(); ++at) {
-      auto added = tool_output(
-          {.words = {"git", "config", "--file", file, "--add", "--", name, values[at]}});
-      if (!added) return pass(added);
-    }
-  }
-  return {};
-}
-
-Result<std::string> edited_text(const HeldStore& store, std::string text,
-                                const SettingValues& edits) {
-  if (edits.empty()) return text;
-  const auto file = store.directory() / fmt::format("config-{}", random_id(8));
-  auto done = put_content(file, file_with(std::move(text), 0600));
-  if (done) done = edit_settings(file, edits);
-  auto edited = done ? read_file(file) : pass(done);
-  ::unlink(file.c_str());
-  return edited;
-}
 
 struct HeldSettings {
   std::string base;
@@ -75,28 +18,48 @@ HeldSettings held_settings(const HeldStore& store, const Path& place) {
 }
 
 Result<> hold_settings(const HeldStore& store, const Path& place, const HeldSettings& held) {
-  if (held.base == held.inside) return store.hold(place, {}, {});
-  const Entry base{held.base.empty() ? EntryType::missing : EntryType::file, held.base, 0644};
-  return store.hold(place, base, {EntryType::file, held.inside, 0644});
+  const auto base = parse_git_config(held.base);
+  const auto inside = parse_git_config(held.inside);
+  if (base && inside && changes_between(*base, *inside).empty()) return store.hold(place, {}, {});
+  return store.hold(place, {held.base.empty() ? EntryType::missing : EntryType::file, held.base},
+                    {EntryType::file, held.inside});
 }
 
-SettingValues harmless_edits(const GitCopy& copy, const Path& place, const std::string& before,
-                             const std::string& now) {
-  const auto may_be_worktree = [&](const std::string& value) {
-    const auto checkout = resolve(place.parent_path() / value).path;
-    return copy.is_writable(checkout) && !contains(copy.record().place, checkout);
+// Gives what the host got. To the judge, a setting that is held or has changed outside is like one
+// with a secret: it differs from what the sandbox was shown, so it stays.
+Result<std::vector<SettingChange>> share_settings(const GitCopy& copy, const Path& place,
+                                                  const std::vector<GitSetting>& before,
+                                                  const std::vector<GitSetting>& now) {
+  const auto git_directory = place.parent_path();
+  std::vector<SettingChange> shared;
+  if (copy.record().mode == GitMode::review || !open_directory(git_directory)) return shared;
+  ConfigTerms terms{
+      .is_established = look_at(copy.base(git_directory / "HEAD")).type != EntryType::missing,
+      .has_roaming_secret = copy.record().has_roaming_secret,
+      .may_be_worktree = [&](const std::string& value) {
+        const auto checkout = resolve(git_directory / value);
+        return checkout.links.empty() && copy.is_writable(checkout.path) &&
+               !contains(copy.record().place, checkout.path);
+      }};
+  for (const auto& change : changes_between(before, now)) {
+    if (lies_in(copy.record().lifted, place)) terms.lifted.insert(change.setting.name());
+  }
+  const auto edit = [&](std::string_view text) -> std::optional<std::string> {
+    const auto host = parse_git_config(text);
+    if (!host) return std::nullopt;
+    shared = judge_config(*host, before, now, terms).shared;
+    auto edited = shared.empty() ? std::nullopt : with_changes(std::string(text), shared);
+    if (!edited) shared.clear();
+    return edited;
   };
-  const auto reviewed = review_git_config(before, now, true, may_be_worktree).config;
-  auto edits = edits_between(before, reviewed);
-  auto found = values_in(before);
-  auto wanted = values_in(now);
-  auto host = values_in(read_content(place).bytes);
-  // A value that has a secret, or a held setting, differs from the host's too.
-  std::erase_if(edits, [&](const auto& edit) {
-    const auto& [name, values] = edit;
-    return values != wanted[name] || (host[name] != found[name] && host[name] != values);
-  });
-  return edits;
+  Result<> done;
+  if (!is_missing(place)) {
+    done = change_git_file(place, edit);
+  } else if (auto text = edit("")) {
+    done = put_content(place, file_with(std::move(*text)));
+  }
+  if (!done) return pass(done);
+  return shared;
 }
 
 }  // namespace
@@ -117,36 +80,27 @@ Result<std::string> settings_to_show(const HeldStore& store, const CoverSecrets&
   auto text = (cover ? cover(place, host.bytes, Author::user) : std::nullopt).value_or(host.bytes);
   const auto held = held_settings(store, place);
   if (held.base == held.inside || !parse_git_config(held.inside)) return text;
-  if (held.base == text) return held.inside;
-  auto edited = edited_text(store, text, edits_between(held.base, held.inside));
+  auto edited = carry_changes(held.base, held.inside, text);
   if (!edited) return text;
   if (auto kept = hold_settings(store, place, {text, *edited}); !kept) return pass(kept);
-  return edited;
+  return std::move(*edited);
 }
 
 Result<> settle_settings(const HeldStore& store, const GitCopy& copy, const Path& place) {
-  constexpr std::size_t most_edits = 1000;
-  const auto before = read_kept_content(copy.base(place)).bytes;
+  const auto before = read_kept_content(copy.base(place));
   const auto now = read_kept_content(copy.inside(place));
-  if (now.type != EntryType::file || now.bytes == before) return {};
+  if (!now.is_text() || now.bytes == before.bytes || before.type == EntryType::link) return {};
   auto held = held_settings(store, place);
-  if (held.base == held.inside) held = {before, before};
+  if (held.base == held.inside) held = {before.bytes, before.bytes};
 
-  const auto edits = edits_between(before, now.bytes);
-  if (!now.is_text() || !parse_git_config(now.bytes) || edits.size() > most_edits) {
-    held.inside = now.bytes;
-  } else {
-    SettingValues harmless;
-    if (copy.record().mode == GitMode::live && open_directory(place.parent_path())) {
-      harmless = harmless_edits(copy, place, before, now.bytes);
-    }
-    if (auto done = edit_settings(place, harmless); !done) return done;
-    auto base = edited_text(store, held.base, harmless);
-    if (!base) return pass(base);
-    held.base = std::move(*base);
-    held.inside = edited_text(store, held.inside, edits).value_or(now.bytes);
-    if (edits_between(held.base, held.inside).empty()) held.inside = held.base;
+  const auto shown_settings = parse_git_config(before.bytes);
+  const auto written = parse_git_config(now.bytes);
+  if (shown_settings && written) {
+    auto shared = share_settings(copy, place, *shown_settings, *written);
+    if (!shared) return pass(shared);
+    held.base = with_changes(held.base, *shared).value_or(held.base);
   }
+  held.inside = carry_changes(before.bytes, now.bytes, held.inside).value_or(now.bytes);
   if (auto kept = hold_settings(store, place, held); !kept) return kept;
   return put_content(copy.base(place), now);
 }

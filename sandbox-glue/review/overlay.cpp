@@ -9,6 +9,7 @@
 #include "sandbox-glue/changes/covering.hpp"
 #include "sandbox-glue/changes/lock.hpp"
 #include "sandbox-glue/changes/tree.hpp"
+#include "sandbox-glue/review/dissociate.hpp"
 
 namespace postern::view {
 namespace {
@@ -73,6 +74,9 @@ Result<> Overlay::mount(const Stage& stage, const std::vector<Path>& places) {
       return fail("--review can't hold back writes to the single file {}; name its directory",
                   shown(root));
     }
+    if (contains(root, directory_)) {
+      return fail("--review needs a state directory outside {}; use --state-dir", shown(root));
+    }
     const auto work = directory_ / "work" / std::to_string(overlays.size());
     if (auto made = make_private_directory(work); !made) return made;
     if (auto made = upper_.make_root(root); !made) return made;
@@ -94,7 +98,7 @@ Result<> Overlay::mount(const Stage& stage, const std::vector<Path>& places) {
 Result<std::vector<Change>> Overlay::list() {
   std::vector<Change> changes;
   record_ = {};
-  if (!is_pending()) return changes;
+  if (is_missing(directory_ / "record.json")) return changes;
   auto record = read_record<ReviewRecord>(directory_ / "record.json");
   if (!record) return pass(record);
   record_ = std::move(*record);
@@ -102,6 +106,24 @@ Result<std::vector<Change>> Overlay::list() {
     std::ranges::move(upper_.changes(root), std::back_inserter(changes));
   }
   return changes;
+}
+
+// Only after a crash, or while the run is live, does this have to read the layer.
+bool Overlay::is_pending() const {
+  const auto record = read_record<ReviewRecord>(directory_ / "record.json");
+  return record &&
+         (!record->stamps.empty() || std::ranges::any_of(record->roots, [this](const Path& root) {
+           return !upper_.changes(root).empty();
+         }));
+}
+
+std::vector<Path> Overlay::new_git_directories() const {
+  std::vector<Path> found;
+  for (const auto& root : record_.roots) {
+    std::ranges::move(git_directories_among(scan({upper_.path_of(root)}, {})),
+                      std::back_inserter(found));
+  }
+  return found;
 }
 
 const Path& Overlay::root_of(const Path& place) const {

@@ -27,7 +27,9 @@ class Overlay final : public ChangeSource {
   Result<> mount(const Stage& stage, const std::vector<Path>& places);
   // For when the sandbox has ended. Gives what is pending.
   Result<std::vector<Change>> settle();
-  bool is_pending() const { return present(directory_ / "record.json"); }
+  bool is_pending() const;
+  // Of the repositories that the sandbox made, where they lie in the upper layer.
+  std::vector<Path> new_git_directories() const;
 
   Result<std::vector<Change>> list() override;
   Result<std::string> diff(const Change& change, const std::string& name,

@@ -2,7 +2,7 @@
 // docs/reference/changes.md has the rules.
 #pragma once
 
-#include "sandbox-glue/git/views.hpp"
+#include "sandbox-glue/git/survey.hpp"
 #include "sandbox-glue/review/git_copy.hpp"
 
 namespace postern::view {
@@ -16,25 +16,32 @@ class PrivateGit {
   // Brings over what runs that were killed have left. Any run calls it before it mounts.
   static std::vector<std::string> recover(const HeldStore& held, const Path& working_directory);
 
-  // These three are as in `GitViews`. Under review, `finish` gives the host nothing.
+  // These two are as in `GitViews`. Under review, `finish` gives the host nothing.
   bool serves(const Path& git_directory) const;
-  bool covers(const Path& place) const;
   std::vector<std::string> finish();
 
+  // Before `finish`: mends the clones of a private git directory, among `git_directories` and its
+  // own submodules. Gives lines for the user.
+  std::vector<std::string> mend_clones(std::vector<Path> git_directories) const;
+
   bool empty() const { return copies_.empty(); }
+  // The sandbox must be ended if the host replaces one of these.
+  const std::set<Path>& vital() const { return survey_.vital; }
   const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
-  PrivateGit(HeldStore held, Path working_directory)
-      : held_(std::move(held)), working_directory_(std::move(working_directory)) {}
+  PrivateGit(HeldStore held, GitSurvey survey)
+      : held_(std::move(held)), survey_(std::move(survey)) {}
 
-  Result<> make_copies(const std::set<Path>& places, const GitViewRequest& request, GitMode mode);
+  Result<> make_copies(const CoverSecrets& cover, GitMode mode);
+  Result<> guard_host();
+  Result<> mount_copies(GitMode mode) const;
 
   HeldStore held_;
-  Path working_directory_;
-  UniqueFd live_lock_;
+  GitSurvey survey_;
   std::vector<GitCopy> copies_;
-  std::set<Path> covered_;
+  std::vector<Path> read_only_;
+  std::map<Path, UniqueFd> shared_;
   std::vector<std::string> warnings_;
 };
 

@@ -5,7 +5,7 @@
 
 namespace postern::view {
 
-// For a run without `--review`. It looks at no file of the review, so it is quick.
+// For a run without `--review`.
 std::optional<std::string> pending_review_warning(const HeldStore& store);
 
 // For when the sandbox has ended and `PrivateGit` has finished. Gives lines for the user.

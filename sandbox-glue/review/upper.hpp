@@ -11,7 +11,9 @@ class UpperLayer {
  public:
   explicit UpperLayer(Path directory) : directory_(std::move(directory)) {}
 
-  Path path_of(const Path& place) const { return directory_ / place.relative_path(); }
+  Path path_of(const Path& place) const {
+    return place.has_relative_path() ? directory_ / place.relative_path() : directory_;
+  }
   // At `root` and below. A directory comes before what is in it.
   std::vector<Change> changes(const Path& root) const;
 

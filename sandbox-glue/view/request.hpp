@@ -20,6 +20,7 @@ struct ViewRequest {
   Environment host_environment;
   Path state_directory;  // holds the control sockets too
   bool fresh = false;
+  bool review = false;
   std::vector<Path> read;
   std::vector<Path> write;
   std::vector<std::string> hide;  // globs

@@ -7,6 +7,7 @@
 #include "proxy/core/files.hpp"
 #include "proxy/core/lists.hpp"
 #include "sandbox-glue/changes/list.hpp"
+#include "sandbox-glue/review/dissociate.hpp"
 #include "sandbox-glue/view/git_identity.hpp"
 #include "sandbox-glue/view/hide.hpp"
 #include "sandbox-glue/view/system.hpp"
@@ -62,6 +63,14 @@ Result<> View::mount_directories(const ViewRequest& request) {
   return {};
 }
 
+Result<> View::mount_review(const ViewRequest& request) {
+  std::ranges::move(PrivateGit::recover(held_, grants_.working_directory),
+                    std::back_inserter(warnings_));
+  if (request.review) return review_.emplace(held_).mount(stage_, grants_.writable);
+  if (auto pending = pending_review_warning(held_)) warnings_.push_back(std::move(*pending));
+  return {};
+}
+
 Result<> View::mask_files(const ViewRequest& request) {
   if (auto reserved = reserve_own_files(mounts_, tripwire_, request, grants_.all()); !reserved) {
     return reserved;
@@ -91,7 +100,8 @@ Result<> View::mask_files(const ViewRequest& request) {
 
 WorkspacePlan View::workspace_plan() const {
   WorkspacePlan plan{.lifted = {grants_.writable.begin() + 1, grants_.writable.end()},
-                     .empty_file = empty_file_};
+                     .empty_file = empty_file_,
+                     .is_live = !review_};
   for (const auto& place : grants_.all()) {
     // `--write .vscode` lifts a protection; it does not name one more project.
     if (!mounts_.shows(place) || mounts_.is_writable(place.parent_path())) continue;
@@ -109,7 +119,7 @@ WorkspacePlan View::workspace_plan() const {
 
 Result<> View::mount_git(const ViewRequest& request, const std::vector<Path>& repositories,
                          const std::vector<GitSetting>& global_settings) {
-  if (repositories.empty() || !GitViews::probe(stage_)) return {};
+  if (repositories.empty()) return {};
   GitViewRequest wanted{.working_directory = grants_.working_directory,
                         .repositories = repositories,
                         .lifted = {grants_.writable.begin() + 1, grants_.writable.end()},
@@ -118,6 +128,18 @@ Result<> View::mount_git(const ViewRequest& request, const std::vector<Path>& re
   for (const auto& [place, mount] : mounts_.table()) {
     if (mount.kind == MountKind::masked) wanted.hidden.push_back(place);
     if (mount.kind == MountKind::writable) wanted.writable.push_back(place);
+  }
+  if (const auto possible = review_ ? Result<>() : GitViews::probe(stage_); review_ || !possible) {
+    auto git = PrivateGit::mount(stage_, held_, wanted, review_ ? GitMode::review : GitMode::live);
+    if (!git) return pass(git);
+    private_git_ = std::move(*git);
+    std::ranges::copy(private_git_->warnings(), std::back_inserter(warnings_));
+    if (review_ || private_git_->empty()) return {};
+    for (const auto& place : private_git_->vital()) tripwire_.add(place, Tripwire::Stake::trusted);
+    warnings_.push_back(fmt::format(
+        "the sandbox has a private git directory ({}); its commits come over when the run ends",
+        possible.error().message));
+    return {};
   }
   auto views = GitViews::mount(stage_, held_, std::move(wanted));
   if (!views) return pass(views);
@@ -143,8 +165,9 @@ Result<> View::protect_workspace(const ViewRequest& request) {
     std::ranges::move(places_named_by_git(checkout, home_, global_settings),
                       std::back_inserter(run_by_git));
   }
-  auto done = workspace_.protect(run_by_git,
-                                 [this](const Path& place) { return git_ && git_->serves(place); });
+  auto done = workspace_.protect(run_by_git, [this](const Path& place) {
+    return (git_ && git_->serves(place)) || (private_git_ && private_git_->serves(place));
+  });
   if (!done) return done;
 
   std::vector<Path> hidden;
@@ -200,7 +223,7 @@ Result<> View::seal(const ViewRequest& request) {
   }
   beside_project_ = kept_beside_project();
   if (auto shared = stage_.share(held_.directory()); !shared) return shared;
-  auto janitor = Janitor::start([this] { workspace_.finish(); }, workspace_.descriptors());
+  auto janitor = Janitor::start([this] { tidy_up(); }, workspace_.descriptors());
   if (!janitor) return pass(janitor);
 
   for (const auto& place : grants_.writable) mounts_.add_scaffold(place);
@@ -221,6 +244,7 @@ Result<std::unique_ptr<View>> View::prepare(const ViewRequest& request) {
   std::unique_ptr<View> made(new View(request, std::move(*stage)));
   if (auto done = made->mount_directories(request); !done) return pass(done);
   if (auto done = made->mask_files(request); !done) return pass(done);
+  if (auto done = made->mount_review(request); !done) return pass(done);
   if (auto done = made->protect_workspace(request); !done) return pass(done);
   if (auto done = made->mount_own_files(request); !done) return pass(done);
   if (auto done = made->seal(request); !done) return pass(done);
@@ -254,11 +278,24 @@ Task<std::string> View::next_exposure() {
   co_return shown(place, grants_.working_directory);
 }
 
-std::vector<std::string> View::finish() {
+std::vector<std::string> View::tidy_up() {
   workspace_.finish();
-  janitor_.reset();
   auto notes = workspace_.take_notes();
+  if (!private_git_) return notes;
+  auto made = review_ ? review_->new_git_directories() : git_directories_among(workspace_.found());
+  std::ranges::move(private_git_->mend_clones(std::move(made)), std::back_inserter(notes));
+  return notes;
+}
+
+std::vector<std::string> View::finish() {
+  auto notes = tidy_up();
+  janitor_.reset();
   if (git_) std::ranges::move(git_->finish(), std::back_inserter(notes));
+  if (private_git_) std::ranges::move(private_git_->finish(), std::back_inserter(notes));
+  if (review_) {
+    std::ranges::move(finish_review(*review_, held_, grants_.working_directory),
+                      std::back_inserter(notes));
+  }
   auto made_beside = kept_beside_project();
   std::erase_if(made_beside, [this](const Path& place) { return beside_project_.contains(place); });
   if (!made_beside.empty()) {

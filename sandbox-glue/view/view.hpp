@@ -3,6 +3,8 @@
 
 #include "sandbox-glue/changes/store.hpp"
 #include "sandbox-glue/git/views.hpp"
+#include "sandbox-glue/review/private_git.hpp"
+#include "sandbox-glue/review/review.hpp"
 #include "sandbox-glue/view/grants.hpp"
 #include "sandbox-glue/view/home.hpp"
 #include "sandbox-glue/view/stage.hpp"
@@ -47,11 +49,14 @@ class View {
   // In this order: each step judges paths by the mounts before it.
   Result<> mount_directories(const ViewRequest& request);
   Result<> mask_files(const ViewRequest& request);
+  Result<> mount_review(const ViewRequest& request);
   Result<> protect_workspace(const ViewRequest& request);
   Result<> mount_git(const ViewRequest& request, const std::vector<Path>& repositories,
                      const std::vector<GitSetting>& global_settings);
   Result<> mount_own_files(const ViewRequest& request);
   Result<> seal(const ViewRequest& request);
+  // The part of `finish` that is done even if Postern is killed.
+  std::vector<std::string> tidy_up();
   WorkspacePlan workspace_plan() const;
   std::set<Path> kept_beside_project() const;
 
@@ -64,7 +69,9 @@ class View {
   Path empty_file_;
   std::vector<Path> hidden_files_;
   std::set<Path> beside_project_;
-  std::unique_ptr<GitViews> git_;  // none without a repository, or without FUSE
+  std::unique_ptr<GitViews> git_;            // none without a repository, or without FUSE
+  std::unique_ptr<PrivateGit> private_git_;  // in its place without FUSE, and under review
+  std::optional<Overlay> review_;
   Workspace workspace_;
   Tripwire tripwire_;
   std::unique_ptr<Janitor> janitor_;

@@ -88,7 +88,8 @@ void OpenRepositories::check(const Path& git_directory, bool is_over) {
 void OpenRepositories::check_checkout(const Path& checkout, bool is_over) {
   const auto way = follow_dot_git(checkout);
   const auto depends_on_reader = [](const Link& link) { return contains("/proc", link.place); };
-  if (way.exists && mounts_.is_writable(way.path) &&
+  // A private git directory has what the host's gets only later.
+  if ((way.exists || is_served_(way.path)) && mounts_.is_writable(way.path) &&
       std::ranges::none_of(way.links, depends_on_reader)) {
     return check(way.path, is_over);
   }

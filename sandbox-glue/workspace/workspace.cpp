@@ -177,7 +177,7 @@ Result<bool> Workspace::cover_file(const Path& path, Author author, bool is_earl
 void Workspace::finish() {
   events_.close();
   if (plan_.is_live) {
-    const Scan now = scan_roots();
+    const Scan& now = found_ = scan_roots();
     for (const auto& directory : now.git_directories) repositories_.check(directory, true);
     for (const auto& checkout : now.checkouts) repositories_.check_checkout(checkout, true);
     settings_.sweep(now.settings, plan_.roots);

@@ -69,7 +69,7 @@ OPERATIONS = {
     "split index": ("git config core.splitIndex true; commit b 1", "commit b 2; git ls-files"),
     "large index": ("git config index.threads 2; git update-index --index-version 4", """
         mkdir d; (cd d; seq 3000 | split -a3 -l1); git add d; git commit -qm Many; git rm -q d/xaab
-        git add -N .; git ls-files | wc -l"""),
+        echo 1 > new; git add -N .; git ls-files | wc -l"""),
     "lfs": ("", """
         git lfs install --local; git lfs track '*.bin'; seq 500000 > big.bin; git add -A
         git commit -qm Big; git lfs ls-files; rm big.bin; git checkout -q big.bin; cksum big.bin
@@ -77,9 +77,7 @@ OPERATIONS = {
 }
 
 
-@pytest.mark.parametrize("name, form", [(name, "sha1") for name in OPERATIONS]
-                         + [("new submodule", "sha256"), ("worktrees", "sha256")])
-def test_git_gives_the_same_results_inside_as_outside(postern, name, form):
+def compare_with_outside(postern, name, form):
     before, script = OPERATIONS[name]
     if name == "lfs":
         need("git-lfs")
@@ -100,6 +98,12 @@ def test_git_gives_the_same_results_inside_as_outside(postern, name, form):
     state = """git status --short --branch; git ls-files -sv; git for-each-ref; git fsck
                git worktree list --porcelain; git submodule foreach git status --short"""
     assert outside(postern.work, state) == outside(twin, state)
+
+
+@pytest.mark.parametrize("name, form", [(name, "sha1") for name in OPERATIONS]
+                         + [("new submodule", "sha256"), ("worktrees", "sha256")])
+def test_git_gives_the_same_results_inside_as_outside(postern, name, form):
+    compare_with_outside(postern, name, form)
 
 
 def test_a_normal_day(postern, origin, origins):
