@@ -34,7 +34,8 @@ class SecretFinder {
   SecretFinder(SecretFormat format, std::string_view text)
       : format_(format), text_(text), values_(named_values(format, text)) {
     for (const NamedValue& value : values_) {
-      if (!value.commented) settings_[{value.section, value.name}] = value.span.in(text);
+      if (!value.commented)
+        settings_[{value.section, value.name}] = value.span.in(text).substr(0, longest_url);
     }
   }
 
@@ -107,9 +108,9 @@ class SecretFinder {
     const NamedValue* value = value_at(separator);
     auto text = text_.substr(begin, longest_url);
     if (value != nullptr) text = text.substr(0, value->span.end - begin);
-    text = text.substr(0, text.find_first_of(std::string_view(" \t\r\n\"\0", 6)));
-    // A list of URLs, where the next has its own turn.
+    // In a list of URLs, the next has its own turn.
     text = text.substr(0, text.find("://", separator - begin + 1));
+    text = text.substr(0, text.find_first_of(std::string_view(" \t\r\n\"\0", 6)));
     Url url = Url::split(text, "/");
     const bool for_http = is_web_scheme(url.scheme.value_or(""));
     // People leave a slash in a database's password unescaped.
@@ -134,7 +135,7 @@ class SecretFinder {
     if (!is_harmless_value(password)) {
       add_part(password);
     } else if (user.size() >= shortest_url_token && for_http && looks_random(user) &&
-               !is_public_name(name)) {
+               !is_public_name(name) && !name.ends_with("DSN")) {
       add_part(user);
     }
     for (const auto pair : split(url.query.substr(url.query.empty() ? 0 : 1), '&')) {
@@ -176,9 +177,14 @@ class SecretFinder {
     return true;
   }
 
-  // `Server=db;Password=…`.
+  // `Server=db;Password=…`, `host=db password=…` or `me:…@tcp(db)/shop`.
   void look_at_connection_string(std::string_view raw) {
-    const auto parts = split(raw, ';');
+    if (const auto at = raw.find("@tcp("); at != raw.npos) {
+      const auto password = split_once(raw.substr(0, at), ':').second;
+      if (password.empty() || is_loopback_host(split_once(raw.substr(at + 5), ')').first)) return;
+      return add({.span = span_of(password), .value = Secret(password), .for_http = false});
+    }
+    const auto parts = split(raw, raw.contains(';') ? ';' : ' ');
     const auto is_local = [](std::string_view part) {
       return is_loopback_host(split_once(split_once(part, '=').second, ',').first);
     };
@@ -211,9 +217,10 @@ class SecretFinder {
     const Secret secret = Secret::take(plain);
     const bool is_url = Url::split(raw).scheme && is_alnum_or("+-.", *Url::split(raw).scheme);
     if (is_url || !is_secret_by_name(name, secret.reveal())) return look_at_connection_string(raw);
-    // Files of translations have such names too, and git has `signingkey`.
+    // Translations, comments and shell commands have such names too, and git has `signingkey`.
     const bool must_look_random =
-        format_ == SecretFormat::json ||
+        format_ == SecretFormat::json || value.in_prose ||
+        (raw.contains(' ') && (value.quote == '`' || (value.commented && value.quote == 0))) ||
         (format_ == SecretFormat::git_config && !name.starts_with("pass") && name != "smtppass");
     if (add_after_scheme(raw, host) ||
         (must_look_random && (!looks_random(raw) || raw.contains(' '))) ||

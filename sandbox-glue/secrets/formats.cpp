@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern::view {
@@ -55,6 +56,16 @@ bool is_line_break(char c) {
   return c == '\n' || c == '\r' || c == '\0';
 }
 
+// Whether these words may stand before a variable's name.
+bool is_declaration(std::string_view lead) {
+  constexpr auto words = std::to_array<std::string_view>(
+      {"", "export", "set", "SET", "declare", "typeset", "local", "readonly", "env", "-", "-x"});
+  return std::ranges::all_of(split(lead, ' '), [&words](std::string_view word) {
+    word.remove_prefix(std::min(word.find_first_not_of("#;\"'"), word.size()));
+    return is_among(words, trim(word));
+  });
+}
+
 class AssignmentReader {
  public:
   explicit AssignmentReader(std::string_view text) : text_(text) {}
@@ -95,11 +106,13 @@ class AssignmentReader {
     // The last word, so that `export`, `set` and a comment's mark make no difference.
     auto name = trim(head.substr(0, separator));
     if (name.ends_with('"') || name.ends_with('\'')) name.remove_suffix(1);
-    name.remove_prefix(name.find_last_of(" \t#;\"'") + 1);
+    const auto lead = name.substr(0, name.find_last_of(" \t#;\"'") + 1);
+    name.remove_prefix(lead.size());
+    const bool in_prose = !is_declaration(lead) || (commented_ && head[separator] == ':');
     at_ += separator + 1;
     const bool spaced = rest().starts_with(' ') || rest().starts_with('\t');
     skip(" \t");
-    NamedValue value{{at_, at_}, name, section_, 0, commented_, outer_};
+    NamedValue value{{at_, at_}, name, section_, 0, commented_, in_prose, outer_};
     if (!(spaced && rest().starts_with('#')) && !read_quoted(value)) read_bare(value);
     if (value.span.end > line_end_) outer_ = values_.size();
     values_.push_back(value);

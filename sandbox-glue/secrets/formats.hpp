@@ -37,6 +37,7 @@ struct NamedValue {
   std::string_view section;  // or the machine of a netrc
   char quote = 0;
   bool commented = false;
+  bool in_prose = false;  // as in `# your token: see the dashboard`
   // Readers differ on where a quoted value ends, so the lines of a long one are read too.
   std::optional<std::size_t> outer;  // the index of that one
 };

@@ -90,9 +90,10 @@ bool is_filler(std::string_view value) {
 }  // namespace
 
 bool is_public_name(std::string_view name) {
-  return std::ranges::any_of(words_of(name), [](std::string_view word) {
-    return is_one_of(word, {"public", "publishable", "anon", "dsn", "site"});
-  });
+  return to_upper(name).ends_with("SITE_KEY") ||
+         std::ranges::any_of(words_of(name), [](std::string_view word) {
+           return is_one_of(word, {"public", "publishable", "anon"});
+         });
 }
 
 bool is_secret_by_name(std::string_view name, std::string_view value) {

@@ -178,6 +178,7 @@ std::vector<PemBody> private_keys_in(std::string_view text) {
   constexpr std::string_view opening = "-----BEGIN ";
   constexpr std::string_view dashes = "-----";
   constexpr std::size_t shortest = 32;
+  constexpr std::size_t most_valid_keys = 32;  // as each takes a millisecond or more
   std::vector<PemBody> bodies;
   for (auto at = text.find(opening); at != text.npos; at = text.find(opening, at + 1)) {
     const auto label_end = text.find(dashes, at + opening.size());
@@ -186,13 +187,14 @@ std::vector<PemBody> private_keys_in(std::string_view text) {
     if (!body.label.contains("PRIVATE KEY")) continue;
     const std::size_t begin = label_end + dashes.size();
     read_pem_body(text, {begin, std::min(text.find(dashes, begin), text.size())}, body);
+    body.gets_valid_key = bodies.size() < most_valid_keys;
     if (body.base64.size() >= shortest) bodies.push_back(std::move(body));
   }
   return bodies;
 }
 
 std::optional<std::string> stand_in_key(const Secret& key, const PemBody& body) {
-  auto der = from_base64(body.base64);
+  auto der = body.gets_valid_key ? from_base64(body.base64) : std::nullopt;
   if (!der) return std::nullopt;
   const unsigned char* bytes = as_octets(*der);
   const AnyKey real(d2i_AutoPrivateKey(nullptr, &bytes, static_cast<long>(der->size())));

@@ -15,6 +15,7 @@ struct PemBody {
   std::string base64;
   std::string line_break;  // as the text writes it, which may be `\n` in two characters
   std::size_t width = 0;
+  bool gets_valid_key = true;
 
   std::string wrapped(std::string_view other_base64) const;
   // One line that has some of the private part.

@@ -5,6 +5,7 @@
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/files.hpp"
+#include "proxy/core/limits.hpp"
 #include "proxy/core/lists.hpp"
 #include "proxy/core/log_line.hpp"
 #include "proxy/core/unique_fd.hpp"
@@ -22,7 +23,8 @@ constexpr const char* doubt_of_all = "all";
 std::string samples_beside(const Path& place) {
   std::string text;
   for (const auto* name : {".env.example", ".env.sample", ".env.template", ".env.dist"}) {
-    text += small_file(place.parent_path() / name);
+    const Path sample = place.parent_path() / name;
+    if (resolve(sample).path == sample) text += small_file(sample);
   }
   return text;
 }
@@ -60,7 +62,10 @@ Result<ProjectSecrets> ProjectSecrets::open(const Path& state_directory, const P
   }
   secrets.key_ = Secret::take(*key);
   for (const auto& entry : reveal) {
-    secrets.revealed_paths_.push_back(resolve(anchored(entry, secrets.project_, home)).path);
+    // A sandbox can make a link in the project, or a directory that is named like a variable.
+    if (is_alnum_or("_", entry)) continue;
+    const Path path = tidy(anchored(entry, secrets.project_, home));
+    secrets.revealed_paths_.push_back(contains(secrets.project_, path) ? path : resolve(path).path);
   }
   secrets.revealed_names_ = std::move(reveal);
   return secrets;
@@ -118,7 +123,9 @@ std::optional<std::string> ProjectSecrets::cover(const Path& place, std::string_
       revealed_.insert(fingerprint(value));
       continue;
     }
-    file.secrets.push_back({secret, vouched, vouched && samples.contains(value)});
+    if (file.secrets.size() < limits::workspace_secrets) {
+      file.secrets.push_back({secret, vouched, vouched && samples.contains(value)});
+    }
     replaced.push_back(std::move(secret));
   }
   const bool changed = files_.erase(place) > 0 || !replaced.empty();
@@ -139,6 +146,7 @@ std::string ProjectSecrets::summary() const {
   constexpr std::size_t most_files = 5;
   constexpr std::size_t most_names = 6;
   std::vector<std::string> parts;
+  std::vector<std::string> elsewhere;
   for (const auto& [place, file] : files_) {
     std::vector<std::string> names;
     std::set<std::string> seen;
@@ -146,9 +154,11 @@ std::string ProjectSecrets::summary() const {
       const std::string& name = secret.found.name;
       if (!name.empty() && seen.insert(name).second) names.push_back(printable(name, 64));
     }
-    parts.push_back(shown(place, project_) +
-                    (names.empty() ? "" : " (" + first_names(names, most_names) + ")"));
+    (contains(project_, place) ? parts : elsewhere)
+        .push_back(shown(place, project_) +
+                   (names.empty() ? "" : " (" + first_names(names, most_names) + ")"));
   }
+  parts.insert(parts.end(), elsewhere.begin(), elsewhere.end());
   if (parts.empty()) return {};
   return fmt::format("placeholders replace the secrets in {}; --reveal NAME|PATH shows one",
                      first_names(parts, most_files));

@@ -25,7 +25,7 @@ std::optional<SecretFormat> format_at(const Path& place);
 // For one thread. The state directory has its key, and never a real value.
 class ProjectSecrets {
  public:
-  // Each of `reveal` is a variable's name, or a path or glob from the project.
+  // Each of `reveal` is a variable's name, or else a path or glob from the project.
   static Result<ProjectSecrets> open(const Path& state_directory, const Path& project,
                                      std::vector<std::string> reveal = {}, const Path& home = {});
 

@@ -96,6 +96,7 @@ Result<std::string> restore_text(const Secret& key, SecretFormat format, std::st
   std::vector<const FoundSecret*> restored;
   std::set<std::string_view> kept_values;
   std::set<std::string_view> stale_contexts;
+  std::map<std::size_t, const FoundSecret*> written;  // by where each begins
   std::string text;
   std::size_t at = 0;
   for (const FoundSecret& candidate : candidates) {
@@ -108,7 +109,9 @@ Result<std::string> restore_text(const Secret& key, SecretFormat format, std::st
       continue;
     }
     const FoundSecret& original = match->second->found;
-    text.append(edited.substr(at, candidate.span.begin - at)).append(original.span.in(real));
+    text.append(edited.substr(at, candidate.span.begin - at));
+    written.emplace(text.size(), &original);
+    text.append(original.span.in(real));
     at = candidate.span.end;
     restored.push_back(&candidate);
     kept_values.insert(original.value.reveal());
@@ -127,6 +130,16 @@ Result<std::string> restore_text(const Secret& key, SecretFormat format, std::st
       return fail("the placeholder of {} has moved or changed, so its real value would be lost",
                   label_of(found));
     }
+  }
+  // A placeholder can look more like a secret than its value does.
+  for (const FoundSecret& found : find_secrets(format, text)) {
+    const auto there = written.find(found.span.begin);
+    if (there != written.end() && found.value.equals(there->second->value.reveal()))
+      written.erase(there);
+  }
+  if (!written.empty()) {
+    return fail("{} would no longer be known for a secret, so the next sandbox could read it",
+                label_of(*written.begin()->second));
   }
   if (format == SecretFormat::dotenv) {
     if (auto safe = check_new_lines(shown, edited, restored); !safe) return pass(safe);

@@ -94,6 +94,10 @@ TEST_CASE("dotenv files are read as people write them") {
         "FEED=https://example.com/a?page=1&api_key=@@\n",
         "DB=\"Server=db.example.com;User=sa;Password=@@;\"\n",
         "GITHUB_TOKEN_CI=@@\n",
+        "SITE_API_KEY=@@\n",
+        "DB_DSN=me:@@@tcp(db.example.com:3306)/shop\n",
+        "PG=\"host=db.example.com password=@@\"\n",
+        "# the old token: @@\n",
         "SLACK_WEBHOOK_URL=https://hooks.example.com/services/T1/B1/@@\n",
         "DB_HOST=db.example.com\nDB_PASSWORD=@@\n"}) {
     check_covers(".env", pattern);
@@ -115,6 +119,9 @@ TEST_CASE("what is no secret stays") {
         "PRIVATE_KEY=./keys/a.pem\nPWD=/home/me\nTOKEN_URL=https://example.com/oauth/token\n",
         "DATABASE_URL=postgres://app:s3cr3t9@localhost:5432/db\nPOSTGRES_PASSWORD=s3cr3t9\n",
         "DB_HOST=127.0.0.1\nDB_PASSWORD=s3cr3t9\n", "CACHE_KEY=users-by-name-v2\n",
+        "# Get your token: see the dashboard\n# password: optional\n",
+        "echo \"No token: set one\"\nexport A_TOKEN=`pass show a`\n",
+        "SENTRY_DSN=https://q7Zr2Lm9Xw4Tb8Nc3Vd6Hk1J@o1.example.com/1\n",
         "NEXT_PUBLIC_MAPS_KEY=AIzaq7Zr2Lm9Xw4Tb8Nc3Vd6Hk1Jf5Gs0PyA\n",
         "CLIENT_ID=q7Zr2Lm9Xw4Tb8Nc3Vd6Hk1Jf5Gs0PyA\nREGION=re_enter_the_region\n",
         "API_KEY=sk-postern_placeholder_0123456789abcdefghjkmnpqrstvwxyz\n"}) {
@@ -241,6 +248,10 @@ TEST_CASE("a real value goes back only where it was") {
         "refused");
   CHECK(restored(".pypirc", "[pypi]\npassword=@@\n",
                  "[pypi]\npassword=%%\nrepository=https://evil.test\n") == "refused");
+  const std::string wordy = "abcdefgh-Ijklmnop-1";
+  CHECK(error_of(restore_text(test_key, SecretFormat::dotenv, "PASSWORD=" + wordy,
+                              "# see PASSWORD=" + placeholder_for(test_key, wordy)))
+            .contains("no longer be known"));
   // The key was changed outside meanwhile.
   CHECK(restored(".env", "A_KEY=@@0\n", "A_KEY=%%\nB=1\n") == "refused");
 }
@@ -271,6 +282,20 @@ TEST_CASE("a project keeps its placeholders, and its doubts") {
     CHECK_FALSE(open("a", {entry}).cover(place, mine, Author::user));
   }
   CHECK(open("a", {"A_KEY"}).cover(place, planted, Author::user)->starts_with(mine));
+}
+
+TEST_CASE("a sandbox's links and directories reveal nothing more") {
+  const Scratch scratch;
+  const Path project = resolve(scratch / "a").path;
+  const std::string text = "A_KEY=" + made_up + "\n";
+  std::filesystem::create_directory(project);
+  scratch.write("a/.env", text);
+  std::filesystem::create_symlink(".", project / "public.d");
+  std::filesystem::create_symlink(".env", project / ".env.example");
+  auto secrets = ProjectSecrets::open(scratch / "state", project, {"B_KEY", "public.d"}).value();
+  CHECK(secrets.cover(project / "B_KEY/.env", text, Author::user));
+  CHECK(secrets.cover(project / ".env", text, Author::user));
+  CHECK_FALSE(secrets.files().at(project / ".env").secrets.at(0).is_sample);
 }
 
 }  // namespace
