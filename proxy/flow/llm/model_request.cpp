@@ -84,11 +84,14 @@ Task<Verdict<std::string_view>> ModelRequest::read_body() {
   given_bytes_ += piece->size();
   // With a stated length, the provider needs no mark of the end.
   const bool last = piece->empty() || client_.request().framing.is_length_of(given_bytes_);
-  // What was held comes in pieces of its own, and has been judged.
+  // A piece that was read is judged here or never, so none may be kept to be sent again.
+  static_assert(limits::replayed_body_bytes < limits::llm_held_bytes);
   if (!has_read_all_ && (last || given_bytes_ > read_bytes_)) {
+    // The start has been read. If a signature has held more, it ends within a piece.
+    const auto unread = piece->substr(piece->size() - (given_bytes_ - read_bytes_));
     read_bytes_ = given_bytes_;
     has_read_all_ = last;
-    co_await call_.read(*piece, last);
+    co_await call_.read(unread, last);
     auto allowed = co_await call_.judge();
     if (!allowed) co_return pass(allowed);
   }

@@ -7,7 +7,7 @@ import zlib
 
 import pytest
 from support import need, wait_for
-from support.llm import (CHAT, GENERATE, JSON, LONG, MESSAGES, RESPONSES, URL, encoded, form,
+from support.llm import (CHAT, GENERATE, JSON, LONG, MESSAGES, RESPONSES, RULE, URL, encoded, form,
                          image, message, post, serve, text)
 from support.protocols.wire import chunk
 from support.services.models import zstd
@@ -74,6 +74,33 @@ def test_curl_over_http2(postern, provider, document, status):
         "--json", "@-", provider.url + MESSAGES, input=json.dumps(document))
     assert result.stdout == f"2 {status}", result.stderr
     assert len(provider.whole) == (status == 200)
+
+
+def test_a_body_that_is_held_whole_for_its_signature_is_read_once(postern, provider):
+    aws = {"services": ["bedrock"], "regions": ["us-east-1"]}
+    postern.env["KEYS"] = "ASIAMADEUPKEYID00001:madeUp/Secret+Key0123456789"
+    proxy = postern.serve(policy={"allow": [RULE], "unlisted": "deny", "credentials": ["api"]},
+                          credentials={"api": {"hosts": ["api.test"], "aws": aws,
+                                               "source": {"type": "env", "name": "KEYS"}}})
+    signed = {"X-Amz-Date": "20270101T000000Z", "Authorization": (
+        f"AWS4-HMAC-SHA256 Credential={proxy.env['AWS_ACCESS_KEY_ID']}/20270101/us-east-1/bedrock/"
+        f"aws4_request, SignedHeaders=host;x-amz-date, Signature={'0' * 64}")}
+    # No part of it can be read twice and still be JSON.
+    nested = "a"
+    for _ in range(100):
+        nested = {"a": "b" * 5000, "c": nested}
+    document = message({"d": nested})
+    assert post(proxy, MESSAGES, document, signed).status == 200
+    assert provider.whole == [encoded(document)]
+    assert "ASIAMADEUPKEYID00001" in provider.requests[0].header("Authorization")
+    assert post(proxy, MESSAGES, message({"d": nested}, image()), signed).reason == "not_allowed"
+
+
+def test_a_forms_part_may_say_that_it_is_not_encoded(postern, provider):
+    proxy, (body, headers) = serve(postern), form(("model", "m"))
+    for coding, status in (("8bit", 200), ("7BIT", 200), ("binary", 200), ("base64", 400)):
+        marked = body.replace(b'"\r\n', f'"\r\nContent-Transfer-Encoding: {coding}\r\n'.encode())
+        assert post(proxy, "/v1/audio/transcriptions", marked, headers).status == status
 
 
 def test_what_cannot_be_read_is_refused(postern, provider):
