@@ -35,6 +35,11 @@ Verdict<std::string> name_in_disposition(std::string_view value) {
   return std::string(name);
 }
 
+bool is_no_encoding(std::string_view encoding) {
+  const auto lower = to_lower(encoding);
+  return lower == "binary" || lower == "8bit" || lower == "7bit";
+}
+
 Verdict<std::string> name_in_part_head(std::string_view head) {
   std::optional<std::string> name;
   for (auto line : split(head, '\n')) {
@@ -48,7 +53,7 @@ Verdict<std::string> name_in_part_head(std::string_view head) {
       if (!named) return named;
       name = std::move(*named);
     } else if (field != "content-type" && field != "content-length" &&
-               (field != "content-transfer-encoding" || trim(value) != "binary")) {
+               (field != "content-transfer-encoding" || !is_no_encoding(trim(value)))) {
       return unclear_form("has a part that is encoded, or has an unusual header");
     }
   }
