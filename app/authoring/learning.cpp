@@ -133,6 +133,10 @@ class LearnedRules {
       if (rule.protocol != Protocol::tcp) rule.protocol = flow.protocol;
       return;
     }
+    if (attempt.roams() && attempt.method == any_method) {
+      rule_for(flow, "all");
+      return;
+    }
     auto methods = attempt.method_overrides;
     methods.push_back(attempt.method);
     if (!std::ranges::all_of(methods, is_listable_method)) return;

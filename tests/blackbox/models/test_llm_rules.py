@@ -275,7 +275,9 @@ def test_explain_learn_and_replay(postern, provider):
     provider.route(RESPONSES, stream("data: {}\n\n"))
     proxy = serve(postern, unlisted="learn")
     assert post(proxy, MESSAGES, message(image(), tools=[FETCH])).status == 200
-    wait_for(lambda: len(postern.audit("close")) == 2, "both flows to close")
+    container = tools({"type": "code_interpreter", "container": allowlist("pip.test")})
+    assert post(proxy, RESPONSES, container).status == 200
+    wait_for(lambda: len(postern.audit("close")) == 4, "the flows to close")
     proxy.stop()
     learned = postern.root / "learned.yaml"
     learned.write_text(postern.output("learn"))
