@@ -86,6 +86,10 @@ Verdict<> LlmFindings::add(Reach reach) {
   return {};
 }
 
+Verdict<> LlmFindings::add_unconfined(std::string_view tool) {
+  return add(Action{Verb::unconfined_tool, std::string(tool)});
+}
+
 Verdict<> LlmFindings::add_all(const LlmFindings& more) {
   if (model.empty()) model = more.model;
   for (const Action& action : more.actions_) {

@@ -44,6 +44,7 @@ class LlmFindings {
   // These refuse a name that no rule could have, and what is past a limit.
   Verdict<> add(Action action);
   Verdict<> add(Reach reach);
+  Verdict<> add_unconfined(std::string_view tool);
   // Without the size.
   Verdict<> add_all(const LlmFindings& more);
 

@@ -1,6 +1,7 @@
 #include "proxy/wire/llm/request_json.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
@@ -37,7 +38,7 @@ Verdict<> add_model(std::string_view name, LlmApi api, LlmFindings& findings) {
   if (auto added = findings.add(Action{Verb::model, std::string(name)}); !added) return added;
   // These search without being given a tool.
   if (api == LlmApi::openai && to_lower(name).contains("-search")) {
-    return findings.add(Action{Verb::unconfined_tool, "web_search"});
+    return findings.add_unconfined("web_search");
   }
   return {};
 }
@@ -58,7 +59,11 @@ RequestJson::RequestJson(LlmRoute route, LlmFindings& findings, FindBatchFile fi
 JsonStream::Place RequestJson::place_of(Place object, std::string_view key, std::uint64_t& notes) {
   fold_key(key, folded_);
   const auto meaning = in::meaning_of(static_cast<in::Place>(object), folded_);
-  if (object != in::variables && object != in::key) note_key(object, key);
+  if (object == in::key) {
+    tools_.back().has_key = true;
+  } else if (object != in::variables) {
+    note_key(object, key);
+  }
   if (meaning.bit != 0 && (key != meaning.exact || (notes & meaning.bit) != 0)) {
     require(refuse(Reason::bad_request, "its JSON has `{}` twice, or in another spelling",
                    meaning.exact));
@@ -78,8 +83,6 @@ void RequestJson::note_key(Place object, std::string_view key) {
     require(add_search_command(folded_, findings_));
   } else if (object == in::tool) {
     take_tool_fact(in::tool, {.kind = Scalar::Kind::text, .text = folded_});
-  } else if (object == in::key) {
-    tools_.back().has_key = true;
   }
 }
 
@@ -92,7 +95,7 @@ void RequestJson::enter_object(Place place) {
   if (place == in::request) requests_.emplace_back();
   if (place == in::tool) tools_.emplace_back();
   if (place == in::mcp_server) tools_.push_back({.type = "mcp"});
-  if (place == in::web_search_options) require(add_unconfined("web_search"));
+  if (place == in::web_search_options) require(findings_.add_unconfined("web_search"));
   if (place >= in::transport && place <= in::server_url) {
     take_tool_fact(place, {.kind = Scalar::Kind::other_number});
   }
@@ -115,7 +118,7 @@ Verdict<> RequestJson::end_request() {
   if (!request.limits_output) findings_.size.most_output_tokens += usual_output_tokens;
   // With no commands, the search would choose its own.
   if (route_.work == LlmWork::search && !request.has_commands) {
-    if (auto added = add_unconfined("web_search"); !added) return added;
+    if (auto added = findings_.add_unconfined("web_search"); !added) return added;
   }
   if (request.names_model || !route_.model.empty()) return {};
   return add_model(default_model, route_.api, findings_);
@@ -131,11 +134,12 @@ void RequestJson::take(Place place, const Scalar& scalar) {
   }
   if (place == in::stream) size.is_streamed = scalar.kind == yes;
   if (place == in::background && scalar.kind != no) size.is_deferred = true;
-  if (place == in::web_search_options && scalar.kind != no) require(add_unconfined("web_search"));
+  if (place == in::web_search_options && scalar.kind != no)
+    require(findings_.add_unconfined("web_search"));
   // What is stored with the provider can have tools of its own.
-  if (place == in::stored_prompt) require(add_unconfined("stored_prompt"));
-  if (place == in::cached_content) require(add_unconfined("cached_content"));
-  if (place == in::unread_batch_file) require(add_unconfined(batch_file_tool));
+  if (place == in::stored_prompt) require(findings_.add_unconfined("stored_prompt"));
+  if (place == in::cached_content) require(findings_.add_unconfined("cached_content"));
+  if (place == in::unread_batch_file) require(findings_.add_unconfined(batch_file_tool));
 
   const bool is_text = scalar.kind == text;
   const bool is_url_place = place >= in::url && place <= in::file;
@@ -200,7 +204,9 @@ void RequestJson::take_tool_fact(Place place, const Scalar& scalar) {
   if (place == in::web_access) tool.is_offline = scalar.kind == Scalar::Kind::no;
   if (place == in::own_domain) tool.own_domains.push_back(text);
   if (place == in::filter_domain) tool.filter_domains.push_back(text);
-  if (place == in::container) tool.has_container = true;
+  if (place == in::container && std::exchange(tool.has_container, true)) {
+    tool.container_type = "unknown";
+  }
   if (place == in::container_type) set_once(tool.container_type);
   if (place == in::network_policy) tool.has_network_policy = true;
   if (place == in::network_type) set_once(tool.network_type);
@@ -212,15 +218,11 @@ void RequestJson::take_tool_fact(Place place, const Scalar& scalar) {
 
 Verdict<> RequestJson::take_batch_file(std::string_view id) {
   const LlmFindings* file = find_batch_file_ ? find_batch_file_(id) : nullptr;
-  if (file == nullptr) return add_unconfined(batch_file_tool);
+  if (file == nullptr) return findings_.add_unconfined(batch_file_tool);
   findings_.size.bytes += file->size.bytes;
   findings_.size.media_bytes += file->size.media_bytes;
   findings_.size.most_output_tokens += file->size.most_output_tokens;
   return findings_.add_all(*file);
-}
-
-Verdict<> RequestJson::add_unconfined(std::string_view tool) {
-  return findings_.add(Action{Verb::unconfined_tool, std::string(tool)});
 }
 
 }  // namespace postern

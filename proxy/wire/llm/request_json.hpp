@@ -45,7 +45,6 @@ class RequestJson final : public JsonStream {
   void take_tool_fact(Place place, const Scalar& scalar);
   Verdict<> take_batch_file(std::string_view id);
   Verdict<> end_request();
-  Verdict<> add_unconfined(std::string_view tool);
 
   LlmRoute route_;
   LlmFindings& findings_;

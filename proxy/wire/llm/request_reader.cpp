@@ -146,9 +146,8 @@ class Upload final : public LlmRequestReader {
     if (form_ && !form_->feed(piece)) form_.reset();
     if (!form_ || !form_->has_ended() || !is_for_batch_) return true;
     findings_.size = file_.size;
-    auto added = is_readable_
-                     ? findings_.add_all(file_)
-                     : findings_.add(Action{Verb::unconfined_tool, std::string(batch_file_tool)});
+    auto added =
+        is_readable_ ? findings_.add_all(file_) : findings_.add_unconfined(batch_file_tool);
     if (!added) return pass(added);
     return true;
   }

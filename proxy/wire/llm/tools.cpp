@@ -88,17 +88,14 @@ std::string_view without_date(std::string_view type) {
   return dated ? type.substr(0, date) : type;
 }
 
-Verdict<> add_unconfined(std::string_view name, LlmFindings& findings) {
-  return findings.add(Action{Verb::unconfined_tool, std::string(name)});
-}
-
 Verdict<> add_confined(std::string_view name, const std::vector<std::string>& domains,
-                       std::string_view method, LlmFindings& findings) {
-  if (domains.empty()) return add_unconfined(name, findings);
+                       std::string_view method, bool with_key, LlmFindings& findings) {
+  if (domains.empty()) return findings.add_unconfined(name);
   for (const auto& domain : domains) {
     auto reach = Reach::of_domain(domain, method);
-    if (!reach) return add_unconfined(name, findings);
+    if (!reach) return findings.add_unconfined(name);
     reach->tool = name;
+    reach->with_key = with_key;
     if (auto added = findings.add(std::move(*reach)); !added) return added;
   }
   return findings.add(Action{Verb::server_tool, std::string(name)});
@@ -111,7 +108,7 @@ Verdict<> add_mcp_server(const ToolFacts& tool, LlmFindings& findings) {
     reach->with_key = tool.has_key;
     if (auto added = findings.add(std::move(*reach)); !added) return added;
   }
-  if (tool.has_connector || tool.server_urls.empty()) return add_unconfined("mcp", findings);
+  if (tool.has_connector || tool.server_urls.empty()) return findings.add_unconfined("mcp");
   return findings.add(Action{Verb::server_tool, "mcp"});
 }
 
@@ -119,13 +116,13 @@ Verdict<> add_mcp_server(const ToolFacts& tool, LlmFindings& findings) {
 Verdict<> add_container(std::string_view name, const ToolFacts& tool, LlmFindings& findings) {
   if (name == "shell" && (!tool.has_container || tool.container_type == "local")) return {};
   if (tool.container_type != "auto" && tool.container_type != "container_auto") {
-    return add_unconfined(name, findings);
+    return findings.add_unconfined(name);
   }
   if (!tool.has_network_policy || tool.network_type == "disabled") {
     return findings.add(Action{Verb::server_tool, std::string(name)});
   }
-  if (tool.network_type != "allowlist") return add_unconfined(name, findings);
-  return add_confined(name, tool.network_domains, any_method, findings);
+  if (tool.network_type != "allowlist") return findings.add_unconfined(name);
+  return add_confined(name, tool.network_domains, any_method, tool.has_key, findings);
 }
 
 Verdict<> add_known_tool(const KnownTool& known, const ToolFacts& tool, LlmFindings& findings) {
@@ -133,12 +130,14 @@ Verdict<> add_known_tool(const KnownTool& known, const ToolFacts& tool, LlmFindi
     case ToolKind::client:
       return {};
     case ToolKind::live_search:
-      if (!tool.is_offline) return add_confined(known.name, tool.filter_domains, "GET", findings);
+      if (!tool.is_offline) {
+        return add_confined(known.name, tool.filter_domains, "GET", tool.has_key, findings);
+      }
       [[fallthrough]];
     case ToolKind::closed:
       return findings.add(Action{Verb::server_tool, std::string(known.name)});
     case ToolKind::fetch:
-      return add_confined(known.name, tool.own_domains, "GET", findings);
+      return add_confined(known.name, tool.own_domains, "GET", tool.has_key, findings);
     case ToolKind::container:
       return add_container(known.name, tool, findings);
     case ToolKind::mcp:
@@ -146,7 +145,7 @@ Verdict<> add_known_tool(const KnownTool& known, const ToolFacts& tool, LlmFindi
     case ToolKind::open:
       break;
   }
-  return add_unconfined(known.name, findings);
+  return findings.add_unconfined(known.name);
 }
 
 const KnownTool* gemini_tool_under(std::string_view key) {
@@ -176,7 +175,7 @@ Verdict<> add_tool(const ToolFacts& tool, LlmApi api, LlmFindings& findings) {
     if (const auto* known = key.empty() ? nullptr : gemini_tool_under(key)) {
       added = add_known_tool(*known, tool, findings);
     } else if (has_only_kinds) {
-      added = add_unconfined(key, findings);
+      added = findings.add_unconfined(key);
     }
     if (!added) return added;
   }
@@ -184,12 +183,12 @@ Verdict<> add_tool(const ToolFacts& tool, LlmApi api, LlmFindings& findings) {
   const auto name = without_date(tool.type);
   const auto* known = std::ranges::find_if(
       known_tools, [&](const KnownTool& one) { return one.api == api && one.name == name; });
-  if (known == known_tools.end()) return add_unconfined(name, findings);
+  if (known == known_tools.end()) return findings.add_unconfined(name);
   return add_known_tool(*known, tool, findings);
 }
 
 Verdict<> add_search_command(std::string_view command, LlmFindings& findings) {
-  if (!is_among(known_search_commands, command)) return add_unconfined(command, findings);
+  if (!is_among(known_search_commands, command)) return findings.add_unconfined(command);
   return findings.add(Action{Verb::server_tool, "web_search"});
 }
 

@@ -51,6 +51,10 @@ HARMLESS = [
     (RESPONSES, {"input": [{"image_url": "data:image/png;base64," + "A" * 100_000},
                            {"type": "web_search_call", "action": {"url": URL}}],
                  "metadata": {"image_url": URL}}),
+    (RESPONSES, {"input": [
+        {"type": "file_search_call", "results": [{"attributes": {"page_url": URL, "année": 1}}]},
+        {"type": "mcp_call", "error": {"content": [{"docs_url": URL}]}}]}),
+    (MESSAGES, tools({"type": "mcp_toolset", "configs": {"tools": {"enabled": True}}})),
     (RESPONSES, tools({"type": "web_search", "external_web_access": False}, {"type": "shell"},
                       {"type": "code_interpreter", "container": {"type": "auto"}})),
     (GENERATE, {"contents": [{"parts": [{"functionCall": {"args": {"fileUri": URL}}},
@@ -71,6 +75,8 @@ UNCONFINED = [
      "web_search_preview"),
     (RESPONSES, tools({"type": "mcp", "connector_id": "connector_gmail"}), "mcp"),
     (RESPONSES, tools({"type": "code_interpreter", "container": "cntr_1"}), "code_interpreter"),
+    (RESPONSES, tools({"type": "code_interpreter", "container": "cntr_1",
+                       "environment": {"type": "auto"}}), "code_interpreter"),
     (RESPONSES, tools({"type": "shell", "environment": {"type": "container_reference"}}), "shell"),
     (RESPONSES, {"prompt": {"id": "pmpt_1"}}, "stored_prompt"),
     (CHAT, {"web_search_options": {}}, "web_search"),
@@ -156,10 +162,20 @@ def test_denying_a_host_cuts_off_the_reply_that_could_reach_it(postern, provider
 def test_the_provider_is_given_nobody_elses_key_for_a_credentials_host(postern, provider):
     proxy = postern.serve(**config_with(postern, allow=[RULE, "other.test"], hosts=["other.test"]))
     server = {"type": "url", "url": URL, "name": "it"}
-    keyed = message(mcp_servers=[server | {"authorization_token": "made-up-key"}])
-    assert post(proxy, MESSAGES, keyed).reason == "foreign_credential"
+    key = {"Authorization": "Bearer made-up-key"}
+    container = allowlist("other.test")
+    container["network_policy"]["domain_secrets"] = [{"domain": "other.test", "value": "made-up"}]
+    for path, document in (
+            (MESSAGES, message(mcp_servers=[server | {"authorization_token": "made-up-key"}])),
+            (RESPONSES, tools({"type": "mcp", "server_url": URL, "headers": key})),
+            (RESPONSES, tools({"type": "code_interpreter", "container": container})),
+            (GENERATE, {"tools": [{"mcpServers": [
+                {"streamableHttpTransport": {"url": URL, "headers": key}}]}]})):
+        assert post(proxy, path, document).reason == "foreign_credential", document
     provider.assert_untouched()
     assert post(proxy, MESSAGES, message(mcp_servers=[server])).status == 200
+    bare = tools({"type": "mcp", "server_url": URL, "headers": {}})
+    assert post(proxy, RESPONSES, bare).status == 200
 
 
 def test_a_tool_that_could_reach_any_host_needs_a_rule_that_names_it(postern, provider):
@@ -291,4 +307,5 @@ def test_explain_learn_and_replay(postern, provider):
 
     assert decision("POST", f"https://api.test{MESSAGES}") == "allow"
     assert decision("POST", f"https://api.test{GENERATE}") == "deny"
-    assert decision(f"https://api.test{MESSAGES}", "--action", "unconfined-tool web_fetch") == "deny"
+    unconfined = ("--action", "unconfined-tool web_fetch")
+    assert decision(f"https://api.test{MESSAGES}", *unconfined) == "deny"
