@@ -75,11 +75,11 @@ std::shared_ptr<const Content> ModelCall::take_content() {
 }
 
 Task<Verdict<>> ModelCall::judge() {
-  // A request that was begun in time must not be finished long after the budget has gone.
-  if (route_.spends_tokens()) {
-    if (auto left = connection_.session().spending().check_tokens(); !left) co_return left;
-  }
   while (true) {
+    // A request that was begun in time must not be finished long after the budget has gone.
+    if (route_.spends_tokens()) {
+      if (auto left = connection_.session().spending().check_tokens(); !left) co_return left;
+    }
     const bool has_content = fault_ || judged_actions_ < findings_.actions().size();
     if (!has_content && judged_reaches_ == findings_.reaches().size()) break;
     auto next =
@@ -106,7 +106,7 @@ Task<Verdict<>> ModelCall::judge_reach(Reach reach) {
   const Session& session = connection_.session();
   // Its domains then don't matter, so it is judged as if it had none.
   if (!reach.tool.empty() && session.policy().names_tool(flow_.attempt().value(), reach.tool)) {
-    co_return findings_.add(Action{Verb::unconfined_tool, reach.tool});
+    co_return findings_.add_unconfined(reach.tool);
   }
   const RequestHead head = head_of_reach(reach);
   Attempt attempt = attempt_of(reach.destination, head, reach.plaintext);

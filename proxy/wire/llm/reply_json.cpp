@@ -21,7 +21,8 @@ enum Place : std::uint8_t {
   response,
   message,
   usage,
-  early_usage,  // more may follow
+  early_usage,    // more may follow
+  running_usage,  // the last one counts
   details,
   iteration,
   type,
@@ -43,7 +44,7 @@ constexpr auto members = std::to_array<Member>({
     {event, "id", id},
     {event, "status", status},
     {event, "usage", usage},
-    {event, "usageMetadata", early_usage},
+    {event, "usageMetadata", running_usage},
     {event, "response", response},
     {event, "message", message},
     {response, "usage", usage},
@@ -148,6 +149,7 @@ void ReplyJson::take(Place place, const Scalar& scalar) {
 void ReplyJson::enter_object(Place place) {
   if (place == reply_place::event) in_event_ = true;
   if (place == reply_place::early_usage) usage_is_early_ = true;
+  if (place == reply_place::running_usage) usage_is_running_ = true;
   if (place == reply_place::iteration) in_iteration_ = true;
 }
 
@@ -160,11 +162,12 @@ void ReplyJson::leave_object(Place place) {
 void ReplyJson::end_event() {
   event_.usage =
       larger_of_each(reply_place::tokens_of(counts_[0]), reply_place::tokens_of(counts_[1]));
-  event_.has_final_usage = event_.usage.total() > 0 && (!usage_is_early_ || has_finished_);
+  event_.is_provisional = usage_is_running_ && !has_finished_;
+  event_.has_final_usage = event_.usage.total() > 0 && !usage_is_early_ && !event_.is_provisional;
   take_(event_);
   event_ = {};
   counts_ = {};
-  in_event_ = in_iteration_ = usage_is_early_ = has_finished_ = false;
+  in_event_ = in_iteration_ = usage_is_early_ = usage_is_running_ = has_finished_ = false;
 }
 
 }  // namespace postern

@@ -16,6 +16,7 @@ struct ReplyEvent {
   std::uint64_t status = 0;  // of an error on a WebSocket
   Tokens usage;              // so far
   bool has_final_usage = false;
+  bool is_provisional = false;  // a later event may say that some of the input was cached
   std::uint64_t text_bytes = 0;
 };
 
@@ -49,6 +50,7 @@ class ReplyJson final : private JsonStream {
   bool in_event_ = false;
   bool in_iteration_ = false;
   bool usage_is_early_ = false;
+  bool usage_is_running_ = false;
   bool has_finished_ = false;
 };
 

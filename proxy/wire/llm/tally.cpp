@@ -15,14 +15,18 @@ std::uint64_t tokens_for(std::uint64_t text_bytes, std::uint64_t media_bytes) {
 }  // namespace
 
 void TokenTally::add(const ReplyEvent& event) {
-  reported_ = larger_of_each(reported_, event.usage);
+  if (event.is_provisional && !is_final_) {
+    if (event.usage.total() > 0) provisional_ = event.usage;
+  } else {
+    reported_ = larger_of_each(reported_, event.usage);
+  }
   text_bytes_ += event.text_bytes;
   // Output after the usage is not in it.
   is_final_ = event.has_final_usage || (is_final_ && event.text_bytes == 0);
 }
 
 Tokens TokenTally::estimate(const RequestSize& request) const {
-  Tokens tokens = reported_;
+  Tokens tokens = larger_of_each(reported_, provisional_);
   if (tokens.total() == tokens.out) {
     const auto media_bytes = std::min(request.bytes, request.media_bytes);
     tokens.in = tokens_for(request.bytes - media_bytes, media_bytes);

@@ -13,12 +13,15 @@ class TokenTally {
 
   const Tokens& reported() const { return reported_; }
   bool is_final() const { return is_final_; }
-  bool has_output() const { return text_bytes_ > 0 || reported_.total() > 0; }
+  bool has_output() const {
+    return text_bytes_ > 0 || reported_.total() + provisional_.total() > 0;
+  }
   // No less than `reported` in any count.
   Tokens estimate(const RequestSize& request) const;
 
  private:
   Tokens reported_;
+  Tokens provisional_;  // for an estimate only, since what is charged can't be taken back
   std::uint64_t text_bytes_ = 0;
   std::uint64_t reply_bytes_ = 0;
   bool is_final_ = false;

@@ -5,8 +5,9 @@ import json
 import threading
 
 import pytest
-from support.llm import (CHAT, GENERATE, JSON, LONG, MESSAGES, RESPONSES, encoded, message, post,
-                         serve, text)
+from support.control import HOLD, Control
+from support.llm import (CHAT, GENERATE, JSON, LONG, MESSAGES, RESPONSES, RULE, encoded, image,
+                         message, post, serve, text)
 from support.services.models import EVENTS, event_text
 from support.services.origin import stream
 
@@ -42,6 +43,7 @@ REPLIES = [
     (GENERATE, json.dumps(CANDIDATE), 0),
     (GENERATE, json.dumps([EARLY, CANDIDATE]), 0),
     (GENERATE, event_text([EARLY, CANDIDATE]).replace("\n", "\r\n"), 0),
+    (GENERATE, event_text([{"usageMetadata": {"promptTokenCount": 1100}}, CANDIDATE]), 0),
 ]
 
 
@@ -88,6 +90,10 @@ def test_a_reply_without_usage_is_estimated(postern, provider):
     prompt = message(text("a" * 4000), max_tokens=5000)
     chunks = event_text([{"choices": [{"delta": {"content": "four"}}]}] * 50)
     picture = {"image_url": {"url": "data:image/png;base64," + "A" * 100_000}}
+    asked = {"contents": [{"parts": [{"text": "a" * 4000}]}]}
+    gemini_batch = {"batch": {"inputConfig": {"requests": {"requests": [
+        {"request": asked}, {"request": asked | {"generationConfig": {"maxOutputTokens": 50}}}]}}}}
+    running = {"usageMetadata": {"promptTokenCount": 7000, "candidatesTokenCount": 40}}
     for path, document, handler, least_in, out in (
             (CHAT, prompt | {"stream": True}, stream(chunks), 1000, 51),
             (CHAT, message(picture), stream(chunks), 1000, 51),
@@ -96,7 +102,9 @@ def test_a_reply_without_usage_is_estimated(postern, provider):
             (CHAT, prompt, lambda request: (request.read_body(), request.hang_up()), 1000, 5000),
             (RESPONSES, prompt | {"background": True}, stream('{"usage": null}'), 1000, 5000),
             ("/v1/messages/batches", {"requests": [{"params": prompt}] * 2}, stream("{}"), 2000,
-             10_000)):
+             10_000),
+            ("/v1beta/models/m:batchGenerateContent", gemini_batch, stream("{}"), 2000, 4096 + 50),
+            (GENERATE, prompt, stream(event_text([running])), 6990, 40)):
         provider.route(path, handler)
         post(proxy, path, document)
         closed = last_close(postern)
@@ -131,3 +139,14 @@ def test_the_budget_refuses_what_comes_after_it_is_spent(postern, provider, orig
     assert begun.read_reply().reason == "budget_exceeded"
     assert len(provider.whole) == 2
     assert proxy.get(other.url).status == proxy.get(provider.url + "/v1/models").status == 200
+
+
+def test_a_request_that_waited_for_a_question_is_held_to_the_budget(postern, provider):
+    proxy = postern.serve(allow=[RULE], policy=HOLD | {"budget": {"tokens": 10}})
+    held = proxy.https("api.test")
+    held.send_request("POST", MESSAGES, JSON, encoded(message(image())))
+    question = Control(postern).question()
+    assert post(proxy, CHAT, message()).status == 200
+    postern.output("answer", question["id"], "once")
+    assert held.read_reply().reason == "budget_exceeded"
+    assert len(provider.whole) == 1
