@@ -251,7 +251,8 @@ def test_codex_hears_why_a_page_was_not_opened_and_carries_on(postern, origins):
     result = run_codex(postern, allow=["docs.test"])
     assert (result.returncode, result.stdout.strip()) == (0, DONE), result.stderr
     assert "to reach other.test:443" in outputs[1] and "a page" in outputs[2]
-    assert [read_json(r)["commands"]["open"] for r in api.requests if r.path.endswith("search")] == [
+    searches = [read_json(r) for r in api.requests if r.path.endswith("search")]
+    assert [search["commands"]["open"] for search in searches] == [
         [{"ref_id": "https://docs.test/page"}]]
 
 

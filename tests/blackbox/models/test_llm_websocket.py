@@ -45,7 +45,8 @@ def test_a_refused_message_gets_an_error_and_the_next_goes_on(postern, provider,
     for refused, code in (
             (create({"image_url": URL}), "not_allowed"),
             (create({"image_url": URL}, LONG), "not_allowed"),
-            (create({"type": "additional_tools", "tools": [{"type": "web_search"}]}), "not_allowed"),
+            (create({"type": "additional_tools", "tools": [{"type": "web_search"}]}),
+             "not_allowed"),
             ({"type": "response.steer", "input": [{"image_url": URL}]}, "not_allowed"),
             (create(model="big"), "denied_by_rule"),
             ("not an object", "bad_request")):

@@ -41,9 +41,9 @@ class Socket:
 
     @classmethod
     def accept(cls, request):
+        accepted = accept_of(request.header("Sec-WebSocket-Key"))
         request.send("HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\n"
-                     "Connection: Upgrade\r\n"
-                     f"Sec-WebSocket-Accept: {accept_of(request.header('Sec-WebSocket-Key'))}\r\n\r\n")
+                     f"Connection: Upgrade\r\nSec-WebSocket-Accept: {accepted}\r\n\r\n")
         return cls(request.connection)
 
     @classmethod
