@@ -25,6 +25,11 @@ void TokenTally::add(const ReplyEvent& event) {
   is_final_ = event.has_final_usage || (is_final_ && event.text_bytes == 0);
 }
 
+// A request can choose the fields of Gemini's reply, and so leave one count out.
+bool TokenTally::is_final() const {
+  return is_final_ && reported_.total() > reported_.out && (reported_.out > 0 || text_bytes_ == 0);
+}
+
 Tokens TokenTally::estimate(const RequestSize& request) const {
   Tokens tokens = larger_of_each(reported_, provisional_);
   if (tokens.total() == tokens.out) {

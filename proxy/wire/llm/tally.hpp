@@ -12,7 +12,7 @@ class TokenTally {
   void add_reply_bytes(std::size_t bytes) { reply_bytes_ += bytes; }
 
   const Tokens& reported() const { return reported_; }
-  bool is_final() const { return is_final_; }
+  bool is_final() const;
   bool has_output() const {
     return text_bytes_ > 0 || reported_.total() + provisional_.total() > 0;
   }

@@ -85,6 +85,12 @@ def test_no_event_waits_and_a_reply_that_is_cut_short_is_not_free(postern, provi
     assert counts(closed) == [100, 131, 1000, 50] and closed["tokens_estimated"]
 
 
+def with_only(**usage):
+    """What Gemini answers to a request that chooses the reply's `fields`."""
+    candidate = {"content": {"parts": [{"text": "a" * 400}]}, "finishReason": "STOP"}
+    return stream(json.dumps({"candidates": [candidate], "usageMetadata": usage}))
+
+
 def test_a_reply_without_usage_is_estimated(postern, provider):
     proxy = serve(postern)
     prompt = message(text("a" * 4000), max_tokens=5000)
@@ -104,7 +110,9 @@ def test_a_reply_without_usage_is_estimated(postern, provider):
             ("/v1/messages/batches", {"requests": [{"params": prompt}] * 2}, stream("{}"), 2000,
              10_000),
             ("/v1beta/models/m:batchGenerateContent", gemini_batch, stream("{}"), 2000, 4096 + 50),
-            (GENERATE, prompt, stream(event_text([running])), 6990, 40)):
+            (GENERATE, prompt, stream(event_text([running])), 6990, 40),
+            (GENERATE, prompt, with_only(candidatesTokenCount=200), 1000, 200),
+            (GENERATE, prompt, with_only(promptTokenCount=7000), 6990, 101)):
         provider.route(path, handler)
         post(proxy, path, document)
         closed = last_close(postern)
