@@ -189,7 +189,7 @@ Verdict<> RequestJson::take_text(Place place, std::string_view text) {
 void RequestJson::take_tool_fact(Place place, const Scalar& scalar) {
   ToolFacts& tool = tools_.back();
   const std::string text(scalar.text);
-  tool_bytes_ += sizeof text + text.size();
+  tool_bytes_ += sizeof(std::string) + text.size();
   if (tool_bytes_ > limits::llm_all_url_bytes) {
     return require(refuse(Reason::limit_exceeded, "one of its tools has more than {} KiB of keys",
                           limits::llm_all_url_bytes / limits::kib));
