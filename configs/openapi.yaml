@@ -311,6 +311,7 @@ paths:
               properties:
                 answer: {enum: [once, session, always, deny]}
                 read_only: {type: [boolean, "null"]}
+                key: {type: [string, "null"]}
       responses:
         "200":
           description: It was taken.

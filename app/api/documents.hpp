@@ -218,8 +218,9 @@ BOOST_DESCRIBE_STRUCT(QuestionClosed, (), (id))
 struct Answer {
   std::string answer;
   std::optional<bool> read_only;
+  std::optional<std::string> key;
 };
-BOOST_DESCRIBE_STRUCT(Answer, (), (answer, read_only))
+BOOST_DESCRIBE_STRUCT(Answer, (), (answer, read_only, key))
 
 struct Answered {
   std::optional<std::string> saved_rule;

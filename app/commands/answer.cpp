@@ -8,6 +8,7 @@ struct AnswerOptions {
   std::string id;
   std::string answer;
   bool read_only = false;
+  std::optional<std::string> key;
 };
 
 Result<> check_answer(const AnswerOptions& options) {
@@ -23,7 +24,7 @@ Result<> check_answer(const AnswerOptions& options) {
 Task<int> answer_question(const StateDirectory& state, const AnswerOptions& options) {
   if (const auto checked = check_answer(options); !checked)
     co_return report(checked.error(), exit_usage);
-  const api::Answer document{options.answer, options.read_only};
+  const api::Answer document{options.answer, options.read_only, options.key};
   std::vector<std::string> failures;
   const Asking<api::Answered> asking{answer_route(options.id), to_json(document),
                                      [](const api::Answered& /*answered*/) { return true; }};
@@ -56,6 +57,7 @@ void add_answer_command(Command& parent, CommonOptions& common) {
   command.argument("ID", options->id, "The question, as 'postern prompts' shows it");
   command.argument("ANSWER", options->answer, "once, session, always or deny");
   command.flag("--read-only", options->read_only, "With session or always: GET and HEAD only");
+  command.option("--key", "KEY", options->key, "The key that the question is about, for a yes");
   act_on_state(command, common, options, answer_question);
 }
 

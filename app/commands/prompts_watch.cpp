@@ -99,7 +99,8 @@ Task<int> ask_by_key(QuestionFeed& feed, WatchKeyboard& keyboard) {
     }
     if (*chosen == nullptr) co_return 0;
     print_output(fmt::format("{}\n", (*chosen)->label));
-    const api::Answer answer{std::string((*chosen)->answer), (*chosen)->read_only};
+    const api::Answer answer{std::string((*chosen)->answer), (*chosen)->read_only,
+                             entry.question.key};
     const auto route = answer_route(entry.question.id);
     const auto answered = co_await entry.process.post<api::Answered>(route, answer);
     if (!answered) {

@@ -20,7 +20,7 @@ type Fields = Record<string, string | undefined>;
 interface Question {
   id: string; session: string; session_id: string; host: string; port: number;
   method: string; path: string; rule: string; ask_rule: string; expires: string;
-  actions: string; stated_reason: string;
+  actions: string; stated_reason: string; key: string | null;
 }
 
 interface LoggedSession extends Totals {

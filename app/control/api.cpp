@@ -235,7 +235,7 @@ Task<OwnReply> ControlApi::list_questions(Call /*call*/) {
 Task<OwnReply> ControlApi::answer_question(Call call) {
   const auto given = read_document<api::Answer>(call.request.body);
   if (!given) co_return problem(400, "bad_request", given.error().message);
-  const auto meant = understand(*given);
+  const auto meant = understand(*given, *call.question);
   if (!meant) co_return bad_request(meant.error());
   const auto answered = co_await questions_.answer(
       call.question->id, meant->answer, meant->read_only, fmt::format("uid {}", call.request.user));

@@ -20,7 +20,7 @@ api::Question document_of(const Question& question) {
           question.key.empty() ? std::nullopt : std::optional(question.key)};
 }
 
-Result<GivenAnswer> understand(const api::Answer& document) {
+Result<GivenAnswer> understand(const api::Answer& document, const Question& question) {
   const auto answer = from_json<Answer>(to_json(document.answer));
   if (!answer || *answer == Answer::no_approver || *answer == Answer::failed) {
     return fail("the answer must be once, session, always or deny");
@@ -28,6 +28,11 @@ Result<GivenAnswer> understand(const api::Answer& document) {
   const bool read_only = document.read_only.value_or(false);
   if (read_only && *answer != Answer::session && *answer != Answer::always) {
     return fail("only session and always can be read-only");
+  }
+  // An approver that judges only the host must not release a secret unawares.
+  if (*answer != Answer::deny && document.key.value_or("") != question.key) {
+    if (question.key.empty()) return fail("the question is about no key");
+    return fail("a yes would send a secret, so it must name the key {}", question.key);
   }
   return GivenAnswer{*answer, read_only};
 }

@@ -20,6 +20,6 @@ struct GivenAnswer {
   Answer answer;
   bool read_only;
 };
-Result<GivenAnswer> understand(const api::Answer& document);
+Result<GivenAnswer> understand(const api::Answer& document, const Question& question);
 
 }  // namespace postern

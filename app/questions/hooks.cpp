@@ -13,12 +13,12 @@ constexpr std::size_t hooks_at_once = 32;
 constexpr std::size_t waiting_alerts = 4096;
 
 // A bare word stands for `{"answer": WORD}`.
-Result<GivenAnswer> read_hook_answer(const Result<std::string>& reply) {
+Result<GivenAnswer> read_hook_answer(const Result<std::string>& reply, const Question& question) {
   if (!reply) return std::unexpected(reply.error());
   const auto text = trim(*reply);
   auto document = text.starts_with('{') ? read_document<api::Answer>(text)
                                         : api::Answer{.answer = std::string(text)};
-  auto answer = document ? understand(*document) : pass(document);
+  auto answer = document ? understand(*document, question) : pass(document);
   if (!answer) return fail("its reply can't be read: {}", answer.error().message);
   return answer;
 }
@@ -73,7 +73,7 @@ Task<> HookRunner::consult(Question question) {
   const auto reply =
       co_await unless(call(*hook, std::move(message), approver_places_), closing_of(question.id));
   if (!reply) co_return;
-  const auto given = read_hook_answer(*reply);
+  const auto given = read_hook_answer(*reply, question);
   if (!given) report_failure("approver", given.error());
   const GivenAnswer answer = given.value_or(GivenAnswer{Answer::failed, false});
   // This fails only if the question has closed meanwhile.

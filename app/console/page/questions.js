@@ -78,7 +78,8 @@ export function followQuestions() {
  */
 async function answer(question, choice) {
   try {
-    const body = JSON.stringify({answer: choice.answer, read_only: Boolean(choice.readOnly)});
+    const body = JSON.stringify(
+      {answer: choice.answer, read_only: Boolean(choice.readOnly), key: question.key});
     const reply = await request("answer", {id: question.id}, {method: "POST", body});
     const said = (await reply.json()).saved_rule ? "Allowed, and saved" : choice.said;
     toast(`${said}: ${authority(question.host, question.port)}`);

@@ -25,14 +25,15 @@ def project(postern, files):
         write(postern.work / name, text)
 
 
-def answering(postern, answer):
+def answering(postern, answer, key=".key"):
     """Config for a hook that gives this answer, and a function that lists its questions."""
     log = postern.root / "questions"
 
     def asked():
         return [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
 
-    return {"approver": {"command": ["sh", "-c", f"cat >>{log}; echo '{answer}'"]}}, asked
+    script = f"""tee -a {log} | {need("jq")} '{{answer: "{answer}", key: {key}}}'"""
+    return {"approver": {"command": ["sh", "-c", script]}}, asked
 
 
 def offer(variable, url, header="Authorization: Bearer"):
@@ -205,6 +206,29 @@ def test_an_unknown_key_raises_a_question(postern, origin, answer, statuses, que
     assert [(each["host"], each["actions"]) for each in asked()] == [
         ("api.test", "send the real value of SHOP_TOKEN in .env")] * questions
     assert asked()[0]["key"] == postern.record("prompt")["credential"]
+
+
+@pytest.mark.parametrize("key", ["null", '"workspace:OTHER"'])
+def test_a_yes_that_does_not_name_the_key_releases_nothing(postern, origin, key):
+    project(postern, {".env": f"SHOP_TOKEN={made_up()}\n"})
+    result = sh(postern, offer("SHOP_TOKEN", origin.url), allow=["api.test"],
+                hooks=answering(postern, "session", key)[0])
+    assert result.stdout == "403prompt_denied\n"
+    assert "must name the key workspace:SHOP_TOKEN:" in result.stderr
+    origin.assert_untouched()
+
+
+def test_the_command_line_answers_with_the_key(postern, origin):
+    key = made_up()
+    project(postern, {".env": f"SHOP_TOKEN={key}\n"})
+    slow = {"approver": {"command": ["sleep", "25"]}}
+    with running(postern, f"({offer('SHOP_TOKEN', origin.url)}) >status &", allow=["api.test"],
+                 hooks=slow):
+        [question] = wait_for(lambda: postern.json("prompts"))
+        assert postern.cli("answer", question["id"], "once").returncode != 0
+        origin.assert_untouched()
+        postern.output("answer", question["id"], "once", "--key", question["key"])
+        assert wait_for(lambda: keys_at(origin)) == [f"Bearer {key}"]
 
 
 def test_a_yes_is_for_one_key_and_one_host(postern, origin, origins):
