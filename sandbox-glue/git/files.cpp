@@ -94,7 +94,7 @@ std::vector<Listed> GitFiles::list(std::string_view path) {
 }
 
 Answer<> GitFiles::may_change(std::string_view path, const GitPlace& place) const {
-  if (made_up_text(path, place)) return refuse(EROFS);
+  if (place.role == GitRole::read_only || made_up_text(path, place)) return refuse(EROFS);
   if (place.role == GitRole::held) return {};
   if (territory_.about(place).standing == Standing::foreign) {
     // `git gc` locks the HEAD of each worktree to trim its logs.

@@ -20,7 +20,7 @@ class HeldFiles {
   const Territory& territory_;
 };
 
-// Both files, whole. They may be in use.
+// All of `from`, wherever its offset is.
 Answer<> copy_content(int from, int to);
 
 }  // namespace postern::view

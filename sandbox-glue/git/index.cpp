@@ -1,6 +1,7 @@
 #include "sandbox-glue/git/index.hpp"
 
 #include <climits>
+#include <cstring>
 
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/text.hpp"
@@ -9,7 +10,26 @@
 namespace postern::view {
 namespace {
 
+// Eight bytes at a time, since an index can have a million paths. It may err towards yes.
+bool may_have_odd_part(std::string_view path) {
+  constexpr std::uint64_t ones = 0x0101010101010101U;
+  constexpr std::uint64_t slashes = ones * '/';
+  if (path.size() <= 8 || (path.front() | 1) == '/' || path.back() == '/') return true;
+  for (std::size_t at = 0; at + 1 < path.size(); at += 8) {
+    const char* start = path.data() + std::min(at, path.size() - 9);
+    std::uint64_t bytes = 0;
+    std::uint64_t next = 0;
+    std::memcpy(&bytes, start, 8);
+    std::memcpy(&next, start + 1, 8);
+    // A byte of this is zero at `//` and at `/.`, which differ in one bit.
+    const auto difference = (bytes ^ slashes) | ((next | ones) ^ slashes);
+    if (((difference - ones) & ~difference & (ones << 7U)) != 0) return true;
+  }
+  return false;
+}
+
 bool stays_in_checkout(std::string_view path) {
+  if (!may_have_odd_part(path)) return true;
   while (true) {
     const auto slash = path.find('/');
     const auto part = path.substr(0, slash);

@@ -275,7 +275,10 @@ void JudgedFiles::note_remotes(std::string_view path, const std::vector<SettingC
   for (const auto& change : shared) {
     const GitSetting& setting = change.setting;
     if (setting.section != "remote" || !is_remote_address(setting.pattern())) continue;
-    if (setting.key == "url" && change.before.empty()) own.insert(*setting.subsection);
+    // A worktree's config can add an address to a remote of the repository's.
+    if (setting.key == "url" && change.before.empty() && path.ends_with("/config")) {
+      own.insert(*setting.subsection);
+    }
     if (!own.contains(*setting.subsection)) {
       territory_.note(path, fmt::format("{} has changed; check it before you fetch or push",
                                         printable(setting.name(), 100)));

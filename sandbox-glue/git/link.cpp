@@ -1,6 +1,7 @@
 #include "sandbox-glue/git/link.hpp"
 
 #include <poll.h>
+#include <sys/socket.h>
 
 #include <array>
 
@@ -23,14 +24,21 @@ UniqueFd receive_file(int socket) {
   std::array<char, 1> byte{};
   std::vector<UniqueFd> files;
   pollfd wanted{.fd = socket, .events = POLLIN};
-  while (::poll(&wanted, 1, -1) < 0 && errno == EINTR) {
+  constexpr int patience_ms = 60'000;
+  int ready = 0;
+  while ((ready = ::poll(&wanted, 1, patience_ms)) < 0 && errno == EINTR) {
   }
+  // A late answer would be taken for the next.
+  if (ready <= 0) ::shutdown(socket, SHUT_RDWR);
   if (receive_with_fds(socket, byte, files) != 1 || files.empty()) return {};
   return std::move(files.front());
 }
 
 std::optional<std::string> receive_text(int socket) {
-  auto text = read_all(receive_file(socket).get());
+  const auto file = receive_file(socket);
+  // A pipe could keep the reader waiting.
+  if (::lseek(file.get(), 0, SEEK_SET) != 0) return std::nullopt;
+  auto text = read_all(file.get());
   if (!text) return std::nullopt;
   return std::move(*text);
 }

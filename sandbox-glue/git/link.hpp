@@ -10,7 +10,7 @@ namespace postern::view {
 
 bool send_file(int socket, UniqueFd file);
 bool send_text(int socket, std::string_view text);
-// These wait, and give nothing if the peer is gone.
+// These wait, and give nothing if the peer is gone or stays silent for a minute.
 UniqueFd receive_file(int socket);
 std::optional<std::string> receive_text(int socket);
 

@@ -208,6 +208,11 @@ class GitSurveyor {
     plan.working_directory = request_.working_directory;
     plan.writable = request_.writable;
     plan.has_roaming_secret = has_roaming_secret(request_.global_settings);
+    for (const auto& [git_directory, checkout] : checkouts_) {
+      for (const auto& included : places_named_by_git(checkout, request_.home, {})) {
+        if (has_roaming_secret(read_git_config(included))) plan.has_roaming_secret = true;
+      }
+    }
   }
 
   const GitViewRequest& request_;

@@ -123,6 +123,12 @@ struct GitViews::State {
 
   Task<Error> serve_server() const {
     if (!server) co_await forever();
+    // Not even SIGKILL ends a process that waits for the server, so it must not wait for us.
+    struct HangUp {
+      int socket;
+      ~HangUp() { ::shutdown(socket, SHUT_WR); }
+    };
+    const HangUp when_cancelled{link.get()};
     Watch watch(link.get());
     while (true) {
       if (!has_input(link.get(), 0)) {
@@ -222,7 +228,7 @@ Result<std::unique_ptr<GitViews>> GitViews::mount(const Stage& stage, const Held
 GitViews::GitViews(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
 GitViews::~GitViews() {
-  state_->stop_server();
+  finish();
 }
 
 bool GitViews::covers(const Path& place) const {

@@ -14,6 +14,7 @@ namespace postern::view {
 // Paths are absolute and have no links in them.
 struct GitViewRequest {
   Path working_directory;  // messages are relative to it
+  Path home;
   // Checkouts and bare repositories. Their submodules and worktrees are found from them. One whose
   // git directory is not within `writable` is passed over.
   std::vector<Path> repositories;
@@ -33,6 +34,7 @@ class GitViews {
   // pins the directories above both. Mount anything that lies within a git directory afterwards.
   static Result<std::unique_ptr<GitViews>> mount(const Stage& stage, const HeldStore& held,
                                                  GitViewRequest request);
+  // Finishes, for a sandbox that never started.
   ~GitViews();
 
   // Whether a view judges this git directory, be it a submodule's or worktree's that is new.
@@ -40,7 +42,7 @@ class GitViews {
   // Whether the sandbox can reach this place, of any kind, only through a view.
   bool covers(const Path& place) const;
   // Answers the server, so it must run while the sandbox does. It finishes if the server dies or a
-  // view loses its place, and the sandbox must then be ended.
+  // view loses its place, and the sandbox must then be ended. The server ends with it.
   Task<Error> attend();
   // For when the sandbox is gone AND the repositories that have no view have been checked: only now
   // does the host's git look into new submodules. Gives lines for the user.

@@ -121,6 +121,7 @@ Result<> View::mount_git(const ViewRequest& request, const std::vector<Path>& re
                          const std::vector<GitSetting>& global_settings) {
   if (repositories.empty()) return {};
   GitViewRequest wanted{.working_directory = grants_.working_directory,
+                        .home = home_,
                         .repositories = repositories,
                         .lifted = {grants_.writable.begin() + 1, grants_.writable.end()},
                         .global_settings = global_settings,

@@ -237,7 +237,7 @@ def test_a_linked_worktree_works_and_harms_no_other(postern, work):
 
 
 def test_a_worktree_that_the_user_makes_during_the_run_is_safe(postern, work):
-    with running(postern, "echo ready; read go; git worktree prune; no() { :; }") as process:
+    with running(postern, "echo ready; read go; git worktree prune") as process:
         work.git("worktree", "add", "-q", postern.root / "late")
         process.stdin.write("\n")
     assert Checkout(postern, postern.root / "late").git("branch", "--show-current") == "late"
@@ -270,6 +270,25 @@ def test_a_submodule_works_as_a_working_directory(postern, work):
     assert work.at("deps/hooks").git("rev-list", "--count", "HEAD") == "3"
 
 
+def test_a_bare_repository_with_its_worktrees_inside_works(postern, work):
+    bare = Checkout(postern, postern.root / "project.git")
+    work.git("clone", "-q", "--bare", ".", bare.path)
+    bare.git("worktree", "add", "-q", "topic")
+    sh(postern, "echo new > new; git add new; git commit -qm Add; git config core.pager x",
+       cwd=bare / "topic")
+    assert bare.git("show", "topic:new") + "\n" == (bare / "topic/new").read_text()
+    assert "core.pager=x" not in bare.settings()
+
+
+def test_a_git_directory_behind_a_link_has_a_view(postern, work):
+    (work / "store").mkdir()
+    (work / ".git").rename(work / "store/git")
+    (work / ".git").symlink_to("store/git")
+    sh(postern, """git commit -q --allow-empty -m Empty; git config core.pager x
+                   no rm .git; no mv store other; no mv store/git store/other""")
+    assert work.git("log", "-1", "--format=%s") == "Empty" and "core.pager=x" not in work.settings()
+
+
 def test_a_hidden_tracked_file_is_neither_stashed_nor_committed(postern, work):
     write(work / "keys/one", "made-up key\n")
     write(work / "secret", "made-up secret\n")
@@ -277,7 +296,7 @@ def test_a_hidden_tracked_file_is_neither_stashed_nor_committed(postern, work):
     work.git("commit", "-qm", "Add")
     result = sh(postern, """
         git status --short; echo more >> README; git stash -q; git stash pop -q
-        git add -A; git commit -qam Change; git reset -q --hard; git fsck""",
+        git add -A; git commit -qam Change; git reset -q --hard; git fsck --no-dangling""",
                 flags=["--hide", "secret", "--hide", "keys"])
     assert result.stdout == ""
     assert work.git("show", "--format=", "--name-only") == "README"

@@ -199,7 +199,7 @@ def test_what_leads_git_elsewhere_does_not_reach_the_host(postern, work):
     result = sh(postern, """
         cd .git; echo /other/objects > objects/info/alternates; echo '* diff=x' > info/attributes
         mkdir -p remotes branches; echo 'URL: ext::x' > remotes/origin; echo ./x > branches/origin
-        no ln -s /other objects/zz; no ln -s /other lfs; no ln -s /other logs/refs/x
+        no ln -s /other objects/zz; no ln -s /other refs/x; no ln -s /other logs/refs/x
         mkdir -p modules/a/refs/b/objects; echo gitdir: /other > modules/c
         ln -s /other objects/pack/multi-pack-index""")
     for name in ["objects/info/alternates", "info/attributes", "remotes/origin", "branches/origin",
@@ -216,6 +216,13 @@ def test_a_new_gitlink_stays_parked_until_the_last_run_ends(postern, work, canar
     assert work.git("ls-files", "-v", "new") == "H new"
     work.git("status")
     assert not canary.has_run()
+
+
+def test_a_submodule_is_not_left_parked_by_a_run_that_is_killed(postern, work, submodules):
+    with running(postern, "true") as process:
+        process.kill()
+    assert work.git("ls-files", "-v", "deps").split() == ["h", "deps/absent", "H", "deps/lib"]
+    wait_for(lambda: sh(postern, "true") and work.git("ls-files", "-v", "deps/absent")[0] == "H")
 
 
 def server_of(process):
@@ -241,8 +248,20 @@ def test_the_server_ends_with_the_run_and_leaves_no_lock(postern, work):
         wait_for(lambda: not (work / ".git/index.lock").exists())
 
 
-def test_the_sandbox_is_ended_if_the_git_directory_loses_its_place(postern, work):
+def test_the_sandbox_is_ended_if_the_user_moves_the_git_directory(postern, work):
     with running(postern, "true") as process:
         (work / ".git").rename(work / "moved")
         assert process.wait(PATIENCE) == 125
     assert ".git was moved or replaced" in process.notes
+
+
+def test_a_move_from_a_nested_namespace_ends_the_sandbox(postern, work, canary):
+    move = "import os; os.rename('.git', 'old', src_dir_fd=7, dst_dir_fd=7)"
+    result = postern.run("sh", "-c", f"""CANARY={canary.path}; {TOOLS}
+        plant other; exec 7< .
+        bwrap --ro-bind /usr /usr --ro-bind-try /lib /lib --ro-bind-try /lib64 /lib64 \\
+            /usr/bin/python3 -c "{move}; os.rename('other/.git', '.git', src_dir_fd=7, dst_dir_fd=7)"
+        sleep 30""")
+    assert result.returncode == 125 and ".git was moved or replaced" in result.stderr
+    work.git("status", check=False)
+    assert not canary.has_run() and (work / "old/HEAD").exists()
