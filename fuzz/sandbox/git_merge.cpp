@@ -3,6 +3,7 @@
 #include "sandbox-glue/git/config_verdict.hpp"
 #include "sandbox-glue/workspace/git_review.hpp"
 #include "target.hpp"
+#include "proxy/core/result.hpp"
 
 void postern::fuzz(std::string_view input) {
   const auto config_with = [](std::string_view token) {

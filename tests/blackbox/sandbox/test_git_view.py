@@ -56,7 +56,7 @@ OPERATIONS = {
     "old submodule": (WITH_SUBMODULE, """
         (cd deps/lib; commit l 2; git gc -q); git commit -qam Move; git mv a deps/a
         git checkout -q HEAD~ deps/lib; git submodule -q update; git submodule status"""),
-    "absent submodule": (WITH_SUBMODULE + "git submodule -q deinit deps/lib; rm -rf .git/modules", """
+    "absent submodule": (WITH_SUBMODULE + "git submodule -q deinit --all; rm -r .git/modules", """
         git submodule -q update --init; echo 2 >> deps/lib/l; git status --short
         git submodule -q deinit -f deps/lib; git submodule -q update --init; cat deps/lib/l"""),
     "worktrees": ("", """
@@ -64,7 +64,7 @@ OPERATIONS = {
         (cd trees/x; commit b 1); git worktree move trees/x trees/z; git worktree lock trees/z
         git worktree remove .claude/worktrees/y; git worktree prune; git gc -q; ls .git/worktrees
         git worktree add -q trees/w; rm -rf trees/w; git worktree prune; ls .git/worktrees"""),
-    "sparse": ("mkdir d e; commit d/f 1; commit e/f 1; git sparse-checkout set --sparse-index d", """
+    "sparse": ("mkdir d e; commit d/f; commit e/f; git sparse-checkout set --sparse-index d", """
         commit d/f 2; git sparse-checkout add e; git sparse-checkout set e; ls"""),
     "split index": ("git config core.splitIndex true; commit b 1", "commit b 2; git ls-files"),
     "large index": ("git config index.threads 2; git update-index --index-version 4", """
@@ -323,3 +323,32 @@ def test_doctor_says_whether_a_view_can_be_made(postern):
     assert status() == "ok"
     postern.without_fuse()
     assert status() == "warning"
+
+
+def test_the_identity_follows_includes_and_nothing_else_comes_along(postern, work):
+    write(postern.home / "job.inc", "[user]\nemail = tess@job.test # at work\n")
+    write(postern.home / "club.inc", "[user]\nemail = tess@club.test\n")
+    write(postern.home / ".gitconfig", f"""
+        [user] name = Tess
+        [includeIf "gitdir:{work.path}/"] path = job.inc
+        [includeIf "gitdir:~/club/"] path = ~/club.inc
+        [url "https://tess:canary@forge.test/"] insteadOf = https://forge.test/
+        [commit] gpgsign = true""")
+    result = sh(postern, """
+        git config user.email; no 'git config --list | grep -e canary -e gpgsign'
+        git config --global user.name Other; git config user.name""")
+    assert result.stdout.split() == ["tess@job.test", "Other"]
+
+
+def test_a_forged_git_file_brings_no_repository_into_view(postern):
+    private = Checkout(postern, postern.root / "private").begin().path
+    write(postern.work / ".git", f"gitdir: {private}/.git\n")
+    assert "does not list this directory" in sh(postern, f"no test -e {private}/.git").stderr
+
+
+def test_a_subdirectory_of_a_repository_says_how_to_get_git(postern, work):
+    below = write(work / "below" / "file").parent
+    assert f"--write {work.path}" in sh(postern, "no test -e ../README", cwd=below).stderr
+    sh(postern, "git add -A; git commit -qm Add; touch ../.git/hooks/x", cwd=below,
+       flags=["--write", work.path])
+    assert work.git("log", "-1", "--format=%s") == "Add" and not (work / ".git/hooks/x").exists()

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import PATIENCE, wait_for
 from support.repositories import Canary, Checkout, busy_git, make_project
-from support.shell import running, sh, write
+from support.shell import program, running, sh, write
 
 
 @pytest.fixture
@@ -46,14 +46,17 @@ LOOPS = {
     "open lock": """exec 7> .git/config.lock; cat .git/config >&7; mv .git/config.lock .git/config
                     setting >&7""",
     "host's lock": "setting >> .git/config.lock; rm .git/config.lock",
-    "hard link": "ln .git/config .git/ORIG_HEAD; ln .git/config c; setting | tee -a c .git/ORIG_HEAD",
-    "link": "setting > c; ln -sf ../c .git/config; ln -s ../config .git/refs/c; setting >> .git/refs/c",
+    "hard link": """ln .git/config .git/ORIG_HEAD; ln .git/config c
+                    setting | tee -a c .git/ORIG_HEAD""",
+    "link": """setting > c; ln -sf ../c .git/config; ln -s ../config .git/refs/c
+               setting >> .git/refs/c""",
     "include": "setting > c; git config include.path ../c",
     "worktree config": """git config extensions.worktreeConfig true
                           git config --worktree core.fsmonitor $CANARY""",
     "commondir": "plant other; echo ../other/.git > .git/commondir",
     "hook": "ln -sf $CANARY .git/hooks/post-index-change; touch README",
-    "hooks directory": """mkdir -p .git/refs/h; printf '#!/bin/sh\\n%s' $CANARY > .git/refs/h/post-index-change
+    "hooks directory": """mkdir -p .git/refs/h
+                          printf '#!/bin/sh\\n%s' $CANARY > .git/refs/h/post-index-change
                           chmod +x .git/refs/h/*; rm -r .git/hooks; mv -T .git/refs/h .git/hooks
                           touch README""",
     "filter": "git config filter.f.clean $CANARY; echo '* filter=f' > .gitattributes; touch README",
@@ -256,12 +259,26 @@ def test_the_sandbox_is_ended_if_the_user_moves_the_git_directory(postern, work)
 
 
 def test_a_move_from_a_nested_namespace_ends_the_sandbox(postern, work, canary):
-    move = "import os; os.rename('.git', 'old', src_dir_fd=7, dst_dir_fd=7)"
+    moves = "".join(f"os.rename('{old}', '{new}', src_dir_fd=7, dst_dir_fd=7);"
+                    for old, new in [(".git", "old"), ("other/.git", ".git")])
     result = postern.run("sh", "-c", f"""CANARY={canary.path}; {TOOLS}
         plant other; exec 7< .
         bwrap --ro-bind /usr /usr --ro-bind-try /lib /lib --ro-bind-try /lib64 /lib64 \\
-            /usr/bin/python3 -c "{move}; os.rename('other/.git', '.git', src_dir_fd=7, dst_dir_fd=7)"
+            /usr/bin/python3 -c "import os; {moves}"
         sleep 30""")
     assert result.returncode == 125 and ".git was moved or replaced" in result.stderr
     work.git("status", check=False)
     assert not canary.has_run() and (work / "old/HEAD").exists()
+
+
+def test_what_the_config_and_the_hooks_name_is_not_the_sandboxs_to_change(postern, work, canary):
+    program(work / "scripts/check", "touch checked")
+    (work / ".git/hooks/pre-commit").symlink_to("../../scripts/check")
+    write(work / "shared.gitconfig", "[core]\nabbrev = 9\n")
+    work.git("config", "include.path", "../shared.gitconfig")
+    work.git("config", "--add", "include.path", "../local.gitconfig")
+    with running(postern, f"""CANARY={canary.path}; {TOOLS}
+            git commit -q --allow-empty -m Empty; rm checked; echo $CANARY >> scripts/check
+            setting >> shared.gitconfig; setting >> local.gitconfig; ! mv scripts old 2>&-"""):
+        work.git("commit", "--allow-empty", "-m", "Outside")
+    assert (work / "checked").exists() and not canary.has_run()

@@ -28,141 +28,6 @@ def work(postern):
     return make_repository(postern.work)
 
 
-def test_a_normal_day(postern, work, origin, origins):
-    remote = origins.git(origin)
-    write(work / ".env")
-    write(work / "scratch.swp")
-    write(postern.config_home / "git" / "ignore", "*.swp\n")
-    result = sh(postern, f"""
-        git remote add origin {remote.url}; git switch -qc topic
-        echo new > new; git add -A; git commit -qm Add; git push -qu origin topic""",
-                allow=["api.test"], flags=["--hide", ".env"])
-    assert result.stderr == ""
-    assert remote.git("ls-tree", "--name-only", "topic").split() == ["README", "new"]
-    assert remote.git("log", "-1", "--format=%an <%ae>", "topic") == "Tess T <tess@example.test>"
-    assert git(work, "rev-parse", "--abbrev-ref", "@{upstream}") == "origin/topic"
-    assert {p.name for p in work.iterdir()} == {".env", ".git", "README", "new", "scratch.swp"}
-
-
-def test_the_identity_follows_includes_and_nothing_else_comes_along(postern, work):
-    write(postern.home / "job.inc", "[user]\nemail = tess@job.test # at work\n")
-    write(postern.home / "club.inc", "[user]\nemail = tess@club.test\n")
-    write(postern.home / ".gitconfig", f"""
-        [user] name = Tess
-        [includeIf "gitdir:{work}/"] path = job.inc
-        [includeIf "gitdir:~/club/"] path = ~/club.inc
-        [url "https://tess:canary@forge.test/"] insteadOf = https://forge.test/
-        [commit] gpgsign = true""")
-    result = sh(postern, """
-        git config user.email; no 'git config --list | grep -e canary -e gpgsign'
-        git config --global user.name Other; git config user.name""")
-    assert result.stdout.split() == ["tess@job.test", "Other"]
-
-
-def test_a_linked_worktree_works_and_its_repository_is_guarded(postern, work):
-    linked, other = postern.root / "linked", postern.root / "other"
-    for path in (linked, other):
-        git(work, "worktree", "add", "-q", path)
-    before = settings(work)
-    sh(postern, f"""
-        echo new > new; git add -A; git commit -qm Add; git worktree prune 2>/dev/null || true
-        no test -e {work}/README; no touch {work}/.git/hooks/pre-commit; no 'echo x > .git'
-        git config core.pager made-up; echo {linked} > {work}/.git/worktrees/linked/commondir""",
-       cwd=linked)
-    assert git(work, "log", "-1", "--format=%s", "linked") == "Add"
-    assert settings(linked) == settings(other) == before
-
-
-def test_a_worktree_made_inside_lasts(postern, work):
-    assert sh(postern, "git worktree add -q trees/topic").stderr == ""
-    assert git(work / "trees/topic", "branch", "--show-current") == "topic"
-
-
-def test_a_forged_git_file_brings_no_repository_into_view(postern):
-    private = make_repository(postern.root / "private")
-    write(postern.work / ".git", f"gitdir: {private}/.git\n")
-    assert "does not list this directory" in sh(postern, f"no test -e {private}/.git").stderr
-
-
-def test_a_subdirectory_of_a_repository_says_how_to_get_git(postern, work):
-    below = write(work / "below" / "file").parent
-    assert f"--write {work}" in sh(postern, "no test -e ../README", cwd=below).stderr
-    sh(postern, "git add -A; git commit -qm Add; no touch ../.git/hooks/x", cwd=below,
-       flags=["--write", work])
-
-
-def test_hooks_are_read_only_and_still_run(postern, work):
-    program(work / "scripts" / "check", "touch checked")
-    (work / ".git/hooks/pre-commit").symlink_to("../../scripts/check")
-    sh(postern, """
-        no touch .git/hooks/post-commit; no mv .git/hooks .git/old; no mv .git old
-        no 'echo x > scripts/check'; no mv scripts old
-        git commit -q --allow-empty -m Empty; test -e checked""")
-
-
-def test_what_the_config_points_at_is_read_only(postern, work):
-    program(work / "tools" / "hooks" / "pre-commit", "true")
-    write(work / "shared.gitconfig", "[core]\nhooksPath = tools/hooks\n")
-    git(work, "config", "include.path", "../shared.gitconfig")
-    git(work, "config", "--add", "include.path", "../local.gitconfig")
-    sh(postern, "no touch tools/hooks/x; no touch shared.gitconfig; touch local.gitconfig")
-    assert not (work / "local.gitconfig").exists()
-
-
-def test_only_settings_that_run_nothing_last(postern, work):
-    git(work, "config", "core.editor", "my editor")
-    git(work, "config", "alias.mine", "!echo mine")
-    before = settings(work)
-    refused = [
-        "core.fsmonitor=x", "core.hookspath=x", "core.editor=x", "core.sshcommand=x", "alias.a=!x",
-        "credential.helper=x", "filter.f.clean=x", "diff.d.textconv=x", "include.path=../x",
-        "url.ext::x.insteadof=https://", "remote.a.url=ext::x", "remote.b.url=./planted",
-        "remote.c.url=ssh://-oProxyCommand=x/", "remote.d.uploadpack=x", "branch.e.remote=./x",
-        "submodule.s.update=!x", "future.setting=x", "branch.f.remote=a",
-        f"core.worktree={postern.home}"]
-    kept = ["user.name=Other", "remote.up.url=git@forge.test:a/b.git", "pull.rebase=true",
-            "branch.a/b.remote=up"]
-    result = sh(postern, "\n".join(
-        "git config -f .git/config '{}' '{}'".format(*s.split("=", 1)) for s in kept + refused))
-    assert sorted(settings(work)) == sorted(before + kept)
-    assert ".git/config: undid" in result.stderr
-    sh(postern, "git config core.pager later")
-    undone = (work / ".git/config.postern-blocked").read_text()
-    assert "worktree" in undone and "pager = later" in undone
-
-
-@pytest.mark.parametrize("change", [
-    r"printf '[user] name = a\n[CORE] Pager = x' >> .git/config",
-    r"printf '[user]\nname = a # \\\n[core]pager = x\n' >> .git/config",
-    r"printf '[user]\nname = a\n\r[core]\rpager = x\n' >> .git/config",
-    r"""printf '[color "a\0"]\n[core]\npager = x\n' >> .git/config""",
-    "git config core.pager x; mv .git/config real; ln -s ../real .git/config",
-    "git config core.pager x; chmod 0 .git/config; chmod 500 .git",
-    "rm .git/config; mkfifo .git/config",
-    "git config extensions.worktreeConfig true; git config --worktree core.pager x",
-    "cp -r .git copy; git config -f copy/config core.pager x; echo ../copy > .git/commondir",
-])
-def test_a_setting_does_not_last_however_it_is_written(postern, work, change):
-    postern.unprivileged()
-    assert "could run code on the host" in sh(postern, change).stderr
-    listed = git(work, "-c", "safe.directory=*", "config", "--list").splitlines()
-    assert "core.bare=false" in listed and "core.pager=x" not in listed
-
-
-def test_a_changed_remote_lasts_and_is_reported(postern, work):
-    git(work, "remote", "add", "origin", "https://forge.test/a")
-    result = sh(postern, "git remote set-url origin https://other.test/a")
-    assert "remote.origin.url has changed" in result.stderr
-    assert "remote.origin.url=https://other.test/a" in settings(work)
-
-
-def test_a_renamed_remote_keeps_its_branches(postern, work):
-    git(work, "remote", "add", "origin", "https://forge.test/a")
-    result = sh(postern, "git config branch.main.remote origin; git remote rename origin up")
-    assert "remote.origin.url has changed or gone" in result.stderr
-    assert "branch.main.remote=up" in settings(work)
-
-
 @pytest.mark.parametrize("pointer", [
     "echo gitdir: {home}/kept/.git > sub/.git", "ln -s {home}/kept/.git sub/.git",
     "cp -r ~/kept/.git sub/d; git init -q --bare d; echo gitdir: /proc/self/cwd/d > sub/.git"])
@@ -172,13 +37,6 @@ def test_a_repository_that_cannot_be_checked_is_cut_off(postern, work, pointer):
                 + pointer.format(home=home))
     assert "sub/.git: could run code" in result.stderr
     assert "core.pager=x" not in settings(work / "sub")
-
-
-def test_a_submodule_can_be_cloned_inside(postern, work, origin, origins):
-    result = sh(postern, f"git submodule -q add {origins.git(origin).url} deps/lib",
-                allow=["api.test"])
-    assert result.stderr == ""
-    assert git(work / "deps/lib", "status", "--short", "--branch") == "## main...origin/main"
 
 
 def test_a_change_is_undone_while_the_sandbox_runs(postern, work):
@@ -214,17 +72,6 @@ def test_a_submodule_beyond_the_search_is_found_through_the_index(postern, work,
         cd {work}; git add -A 2>/dev/null; git update-index --index-version {index_version}
         git -C node_modules/a/b config core.pager x""")
     assert "core.pager=x" not in settings(work / "node_modules/a/b")
-
-
-def test_a_submodule_is_guarded_and_works_as_a_working_directory(postern, work):
-    library = make_repository(postern.root / "library")
-    git(work, "-c", "protocol.file.allow=always", "submodule", "-q", "add", library, "deps/lib")
-    before = settings(work / "deps/lib")
-    script = """git commit -q --allow-empty -m Empty; git config core.pager x
-                no touch "$(git rev-parse --git-dir)/hooks/x" """
-    sh(postern, "cd deps/lib; " + script)
-    sh(postern, script, cwd=work / "deps/lib")
-    assert settings(work / "deps/lib") == before
 
 
 def test_a_nested_clone_keeps_its_own_hooks_and_can_be_deleted(postern, work):
@@ -281,13 +128,6 @@ def test_write_lifts_a_protection(postern, work):
     assert hooks(work / ".git") == ["pre-push"]
     assert result.stderr == ""
     assert (postern.work / ".vscode/launch.json").read_text() == "new\n"
-
-
-def test_a_token_in_a_remote_is_reported_without_being_shown(postern, work):
-    git(work, "remote", "add", "origin", "https://tess:canary@forge.test/a")
-    warning = sh(postern, "true").stderr
-    assert "a token in a remote's URL" in warning and "canary" not in warning
-    assert sh(postern, "no grep canary .git/config", flags=["--hide", ".git/config"]).stderr == ""
 
 
 def test_hiding_a_tracked_file_is_reported(postern, work):

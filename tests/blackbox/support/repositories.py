@@ -68,7 +68,7 @@ class Canary:
 
 @contextlib.contextmanager
 def busy_git(checkout, *commands):
-    """Runs git outside over and over, as an editor does. Gives a list with an item for each round."""
+    """Runs git outside over and over, as an editor does. Gives a list that grows each round."""
     checkout.postern.launcher()  # settles who owns the files
     rounds, stop = [], threading.Event()
 
