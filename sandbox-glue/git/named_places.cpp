@@ -9,7 +9,9 @@ namespace {
 struct NamedPlaceFinder {
   void add_with_links(const Path& place) {
     constexpr std::size_t most_entries = 256;
-    if (!contains(common, tidy(place)) || !resolve(place).links.empty()) places.insert(tidy(place));
+    if (!contains(common, tidy(place)) || !resolve(place).links.empty()) {
+      places.insert(place.lexically_normal());
+    }
     // A hook is often a link to a script in the checkout.
     for (const auto& entry : list(place, most_entries)) {
       if (entry.type == EntryType::link) places.insert(tidy(place / entry.name));
@@ -28,7 +30,9 @@ struct NamedPlaceFinder {
       const auto pattern = setting.pattern();
       const auto value = setting.value.value_or("");
       if (value.empty()) continue;
-      if (pattern == "core.hookspath" || (pattern == "core.fsmonitor" && value.contains('/'))) {
+      if (pattern == "core.hookspath") {
+        add_with_links(anchored(value, checkout, home) / "");
+      } else if (pattern == "core.fsmonitor" && value.contains('/')) {
         add_with_links(anchored(value, checkout, home));
       } else if (pattern == "include.path" || pattern == "includeif.*.path") {
         read(anchored(value, directory, home));
@@ -53,7 +57,7 @@ std::vector<Path> places_named_by_git(const Path& checkout, const Path& home,
   finder.take(global_settings, finder.common);
   finder.read(finder.common / "config");
   finder.read(*git_directory / "config.worktree");
-  finder.add_with_links(finder.common / "hooks");
+  finder.add_with_links(finder.common / "hooks/");
   return {finder.places.begin(), finder.places.end()};
 }
 

@@ -57,7 +57,7 @@ class GitViews {
 
 // What the host's git would run or obey in `checkout`, outside its git directory: the places that
 // `core.hooksPath`, `core.fsmonitor` and includes name, and where linked hooks and configs lead.
-// They are absolute, need not exist, and may have links in them.
+// They are absolute, need not exist, and may have links in them. A directory ends in a slash.
 std::vector<Path> places_named_by_git(const Path& checkout, const Path& home,
                                       const std::vector<GitSetting>& global_settings);
 

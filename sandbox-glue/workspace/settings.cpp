@@ -72,6 +72,23 @@ Result<> Settings::guard(const Path& path) {
   return {};
 }
 
+void Settings::reserve(const Path& path) {
+  const auto resolved = resolve(path);
+  if (resolved.exists || !is_open_to_sandbox(resolved.path)) return;
+  Path place;
+  for (const auto& part : resolved.path) {
+    place /= part;
+    if (!is_missing(place)) continue;
+    const auto parent = Directory::open(place.parent_path());
+    const bool is_file = place == resolved.path && path.has_filename();
+    // What can't be made here, the sandbox can't make either.
+    if (!parent ||
+        !mount_points_.make(*parent, place, is_file ? EntryType::file : EntryType::directory)) {
+      return;
+    }
+  }
+}
+
 Result<> Settings::show_earlier_change(const Path& place) {
   const auto copy = Directory::open(held_.path_of(Tree::inside, place).parent_path());
   const auto type = copy ? copy->type_of(place.filename()) : EntryType::missing;

@@ -25,6 +25,9 @@ class Settings {
   // These are for before the start.
   // The path, with each link on the way, stays the user's whether or not it exists.
   Result<> guard(const Path& path);
+  // Before `guard`, for a path that the sandbox must not make even for a moment. If it is missing,
+  // the host gets an empty file for the run, or a directory if the path ends in a slash.
+  void reserve(const Path& path);
   // For a setting that a mount would get in the way of.
   void remember(const Path& place);
   // The directories in which a guarded path could appear.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "proxy/core/lists.hpp"
 #include "sandbox-glue/workspace/places.hpp"
 
 namespace postern::view {
@@ -99,7 +100,8 @@ Result<> Workspace::guard_settings(const std::vector<Path>& run_by_git, std::set
   const auto lasting_settings = lasting(found_.settings);
   paths.insert(lasting_settings.begin(), lasting_settings.end());
   for (const auto& path : paths) {
-    if (auto guarded = settings_.guard(path); !guarded) return guarded;
+    if (is_among(run_by_git, path)) settings_.reserve(path);
+    if (auto guarded = settings_.guard(tidy(path)); !guarded) return guarded;
     watched_names_.insert(path.begin(), path.end());
   }
   for (const auto& place : found_.settings) {

@@ -282,3 +282,14 @@ def test_what_the_config_and_the_hooks_name_is_not_the_sandboxs_to_change(poster
             setting >> shared.gitconfig; setting >> local.gitconfig; ! mv scripts old 2>&-"""):
         work.git("commit", "--allow-empty", "-m", "Outside")
     assert (work / "checked").exists() and not canary.has_run()
+    assert not (work / "local.gitconfig").exists()
+
+
+@pytest.mark.parametrize("hooks", ["tools/hooks", ".husky/_"])
+def test_a_directory_of_hooks_that_is_missing_is_not_the_sandboxs_to_fill(postern, work, canary,
+                                                                          hooks):
+    work.git("config", "core.hooksPath", hooks)
+    with running(postern, f"mkdir -p {hooks}; ln -s {canary.path} {hooks}/pre-commit"):
+        work.git("commit", "--allow-empty", "-m", "Outside")
+    assert not canary.has_run()
+    assert {path.name for path in work.path.iterdir()} == {".git", "README"}
