@@ -151,6 +151,7 @@ Result<> HeldChanges::apply_one(const Change& change) const {
   for (Path above = place.parent_path();
        done && change.kind == ChangeKind::deleted &&
        look_at(store_.path_of(inside, above)).type != EntryType::directory &&
+       look_at(above).type == EntryType::directory &&
        put_content(store_.path_of(base, above), {}) && put_content(above, {});) {
     above = above.parent_path();
   }

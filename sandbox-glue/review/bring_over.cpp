@@ -1,5 +1,7 @@
 #include "sandbox-glue/review/bring_over.hpp"
 
+#include <sys/xattr.h>
+
 #include <algorithm>
 
 #include "proxy/core/lists.hpp"
@@ -84,6 +86,8 @@ Result<> make_git_directory(const GitCopy& copy, const Path& repository, const P
     const auto checkout = own_checkout(copy, repository, worktree);
     if (checkout.empty() || checkout == linked_checkout(worktree, worktree / "gitdir")) return {};
     auto done = put_content(worktree / "commondir", file_with("../..\n"));
+    // So that a later sandbox may remove it.
+    if (is_new) ::lsetxattr(worktree.c_str(), made_by_sandbox, "", 0, 0);
     return done ? put_content(worktree / "gitdir", file_with((checkout / ".git\n").native()))
                 : done;
   }

@@ -213,6 +213,14 @@ Result<std::vector<Conflict>> Overlay::conflicts(const std::vector<Change>& chos
   return found;
 }
 
+// With the sandbox's modes, even if only a file in them was chosen.
+Result<> Overlay::make_parents(const Path& place) const {
+  const auto parent = place.parent_path();
+  if (look_at(parent).type != EntryType::missing) return {};
+  auto made = make_parents(parent);
+  return made ? put_content(parent, look_at(upper_.path_of(parent))) : made;
+}
+
 // The layer is left alone until the host has everything, so after a crash this can run again.
 Result<std::vector<std::string>> Overlay::apply(const std::vector<Change>& chosen) {
   const auto write = [this](const Change& change, const Content& content) -> Result<> {
@@ -226,7 +234,8 @@ Result<std::vector<std::string>> Overlay::apply(const std::vector<Change>& chose
   }
   for (const auto& change : chosen) {
     if (change.kind == ChangeKind::deleted) continue;
-    auto done = write(change, read_kept_content(upper_.path_of(change.place)));
+    auto done = make_parents(change.place);
+    if (done) done = write(change, read_kept_content(upper_.path_of(change.place)));
     if (!done) return pass(done);
   }
   for (const auto& root : record_.roots) {

@@ -43,6 +43,7 @@ class Overlay final : public ChangeSource {
   const Path& root_of(const Path& place) const;
   bool was_touched(const Path& place) const;
   bool is_as_found(const Change& change) const;
+  Result<> make_parents(const Path& place) const;
 
   Path directory_;
   UpperLayer upper_;

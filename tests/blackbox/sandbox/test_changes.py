@@ -71,7 +71,7 @@ def test_settings_hooks_and_config_are_listed_marked_and_applied(postern, work):
 
 
 def test_paths_choose_what_is_applied_or_discarded(postern, work):
-    sh(postern, "cd .vscode; echo 1 > '[a,b]'; echo 2 > ./-x; echo 3 > settings.json; echo 4 > old/y")
+    sh(postern, "cd .vscode; echo 1 | tee '[a,b]' ./-x settings.json old/y")
     postern.output("changes", "apply", ".vscode/[a,b]", "--", work / ".vscode/-x")
     postern.output("changes", "discard", "./.vscode/old/")
     assert listed(postern) == {".vscode/settings.json": "modified"}
@@ -114,7 +114,8 @@ def test_a_placeholder_hides_nothing_that_the_sandbox_wrote(postern, work):
 
 
 def test_an_outside_edit_is_merged_if_that_is_clean(postern, work):
-    sh(postern, "sed s/DEBUG=0/DEBUG=1/ .env > /tmp/new; cat /tmp/new > .env; git config core.pager a")
+    sh(postern, """sed s/DEBUG=0/DEBUG=1/ .env > /tmp/new; cat /tmp/new > .env
+                   git config core.pager a""")
     newer = DOTENV.replace("3000", "4000").replace("madeUp", "rotate")
     write(work / ".env", newer)
     work.git("config", "core.editor", "mine")
@@ -148,7 +149,8 @@ def test_apply_follows_no_link(postern, work):
 
 
 def test_a_file_and_a_directory_can_swap_places(postern, work):
-    script = "cd .vscode; rm -r old settings.json; mkdir settings.json; echo 1 | tee old settings.json/x"
+    script = """cd .vscode; rm -r old settings.json; mkdir settings.json
+                echo 1 | tee old settings.json/x"""
     sh(postern, script)
     postern.output("changes", "discard")
     assert listed(postern) == {}
@@ -160,7 +162,8 @@ def test_a_file_and_a_directory_can_swap_places(postern, work):
 
 def test_what_the_sandbox_wrote_is_shown_as_text(postern, work):
     secret = write(postern.root / "outside", "not for the diff\n")
-    sh(postern, f"""cd .vscode; printf 'a\\033[2Jb\\rc\\342\\200\\256\\n' > "$(printf 'x\\033]0;\\ny')"
+    sh(postern, f"""cd .vscode
+                    printf 'a\\033[2Jb\\rc\\342\\200\\256\\n' > "$(printf 'x\\033]0;\\ny')"
                     ln -s {secret} link; mkfifo pipe; printf 'run\\0me\\n' > settings.json
                     echo closed > closed; chmod 0 closed; head -c 9000000 /dev/zero > large""")
     shown = postern.output("changes", "diff") + postern.output("changes", "list")

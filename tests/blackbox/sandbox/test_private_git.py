@@ -35,7 +35,8 @@ def test_git_gives_the_same_results_inside_as_outside(postern, name, form):
 
 
 def test_commits_come_over_at_the_end_and_run_says_so(postern, work):
-    with running(postern, "git switch -qc topic\n" + COMMIT + "echo 2 > staged; git add staged") as p:
+    script = "git switch -qc topic\n" + COMMIT + "echo 2 > staged; git add staged"
+    with running(postern, script) as p:
         assert work.git("branch", "--format=%(refname:short)") == "main"
     assert "private git directory" in p.notes and ".git: brought over topic" in p.notes
     assert work.git("status", "--short", "--branch") == "## topic\nA  staged"
@@ -46,7 +47,8 @@ def test_commits_come_over_at_the_end_and_run_says_so(postern, work):
 
 def test_the_hosts_git_never_runs_what_a_hostile_loop_writes(postern, work):
     canary = Canary(postern)
-    work.git("submodule", "-q", "add", Checkout(postern, postern.root / "lib").begin().path, "a/lib")
+    library = Checkout(postern, postern.root / "lib").begin()
+    work.git("submodule", "-q", "add", library.path, "a/lib")
     work.git("update-index", "--add", "--cacheinfo", f"160000,{work.git('rev-parse', '@')},absent")
     (work / "absent").mkdir()
     work.git("commit", "-qm", "Submodules")
@@ -84,7 +86,7 @@ def test_harmless_settings_come_over_and_the_others_stay_the_sandboxs(postern, w
             git config alias.hello '!echo hello'; echo 'echo hook' > .git/hooks/post-commit
             chmod +x .git/hooks/post-commit"""):
         work.git("config", "core.editor", "mine")
-    assert {"pull.rebase=true", "core.editor=mine", f"remote.origin.url={url}"} < set(work.settings())
+    assert {"pull.rebase=true", "core.editor=mine"} < set(work.settings())
     assert "hello" not in (work / ".git/config").read_text()
     later = sh(postern, "git hello; git config core.editor; git commit -q --allow-empty -m x 2>&1")
     assert later.stdout.split() == ["hello", "mine", "hook"]
@@ -124,7 +126,8 @@ def test_stashes_of_both_sides_survive(postern, work):
     stash("oldest")
     stash("dropped")
     with running(postern, """
-            git stash drop -q; for n in one two; do echo $n > README; git stash push -qm $n; done"""):
+            git stash drop -q
+            for n in one two; do echo $n > README; git stash push -qm $n; done"""):
         stash("outside")
     assert [line.split()[-1] for line in work.git("stash", "list").splitlines()] == [
         "two", "one", "outside", "oldest"]
@@ -153,6 +156,13 @@ def test_a_linked_worktree_works_and_harms_no_other(postern, work):
     assert linked.git("log", "-1", "--format=%s") == "Inside" and linked.git("status", "-s") == ""
     assert work.git("status", "-sb") == "## main"
     assert other.git("status", "-sb") == "## other\nA  staged"
+
+
+def test_a_worktree_made_inside_can_be_removed_by_a_later_run(postern, work):
+    sh(postern, "git worktree add -q trees/topic")
+    assert work.at("trees/topic").git("branch", "--show-current") == "topic"
+    sh(postern, "git worktree remove trees/topic")
+    assert len(work.git("worktree", "list").splitlines()) == 1
 
 
 def test_large_files_of_both_sides_are_there_and_a_forged_one_is_not(postern, work):

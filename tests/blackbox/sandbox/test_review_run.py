@@ -50,7 +50,7 @@ EDITS = {
     "made again": "rm -r src; mkdir -p src/deep; echo src/a > src/a; echo other > src/deep/e",
     "modes": "chmod +x tool; chmod 600 src/a; chmod 700 docs; mkdir -m 750 empty",
     "links": "rm link tool; ln -s /etc/passwd tool; mkdir link; echo x > link/a; ln src/a hard",
-    "kinds": "rm -r src tool; echo file > src; mkdir tool; echo x > tool/x; rm -r docs; ln -s / docs",
+    "kinds": "rm -r src tool docs; echo file > src; mkdir tool; echo x > tool/x; ln -s / docs",
     "odd names": "echo 1 > \"$(printf 'a\\377\\n,:b')\"; echo 2 > ./-x",
 }
 
@@ -81,7 +81,8 @@ def test_discard_leaves_no_trace(postern, work, name):
 
 def test_what_would_run_on_the_host_is_marked(postern, work):
     marked = ["package.json", "Makefile", "web/eslint.config.js", ".eslintrc.cjs", "conftest.py",
-              ".vscode/tasks.json", ".github/workflows/ci.yml", "node_modules/x/index.js", "new/.envrc"]
+              ".vscode/tasks.json", ".github/workflows/ci.yml", "node_modules/x/index.js",
+              "new/.envrc"]
     result = review(postern, f"""
         for file in {' '.join(marked)} src/a .gitignore; do
             mkdir -p $(dirname $file); echo x > $file
@@ -117,6 +118,13 @@ def test_paths_choose_what_is_applied_or_discarded(postern, work):
     assert work.git("status", "--short") == " M docs/d\n D src/a"
     write(work / "docs/d", "later\n")
     assert review(postern, "find src -type f; cat docs/d").stdout == "src/deep/c\nlater\n"
+
+
+def test_a_new_directory_has_its_mode_when_one_file_of_it_is_applied(postern, work):
+    review(postern, "mkdir -m 700 private; touch private/a private/b")
+    postern.output("changes", "apply", "private/a")
+    assert stat.S_IMODE((work / "private").stat().st_mode) == 0o700
+    assert listed(postern) == {"private/b": "added"}
 
 
 @pytest.mark.parametrize("when", ["during", "after"])
@@ -217,7 +225,8 @@ def test_saving_dotenv_outside_does_not_end_a_review(postern, work):
 
 def test_write_directories_are_held_too_and_a_single_file_is_refused(postern, work):
     other = Checkout(postern, postern.root / "other").begin()
-    review(postern, f"cd {other.path}; echo new > README; git commit -qam New", "--write", other.path)
+    review(postern, f"cd {other.path}; echo new > README; git commit -qam New",
+           "--write", other.path)
     assert other.git("status", "-s") == "" and other.git("log", "--format=%s") == "Begin"
     assert listed(postern) == {str(other / "README"): "modified", str(other / ".git"): "git"}
     assert "single file" in refusal(postern, flags=[*REVIEW, "--write", other / "README"])
