@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "sandbox-glue/review/stale_names.hpp"
 #include "sandbox-glue/workspace/places.hpp"
 
 namespace postern::view {
@@ -102,6 +103,7 @@ Result<> Shadows::mount_one(const Shadow& shadow) const {
 }
 
 Result<> Shadows::mount(const std::set<Path>& pinned) {
+  const bool is_late = std::exchange(has_mounted_, true);
   std::vector<Shadow*> uncovered;
   for (Shadow& shadow : shadows_) {
     if (!shadow.is_uncovered()) continue;
@@ -117,6 +119,11 @@ Result<> Shadows::mount(const std::set<Path>& pinned) {
       if (auto bound = bind_place(directory, directory); !bound) return pass(bound);
     }
     for (const Shadow* shadow : uncovered) {
+      // Only a review's overlay can lack what the host has. At the start, it has deleted that.
+      if (const auto target = shadow->parent.location() / shadow->name(); is_absent(target)) {
+        if (!is_late) continue;
+        refresh_overlay_at(target);
+      }
       auto bound = mount_one(*shadow);
       if (!bound && shadow->parent.birth_of(shadow->name()) == shadow->mounted_on) {
         return pass(bound);

@@ -68,6 +68,7 @@ class Shadows {
   std::set<Path> left_out_;
   Path empty_file_;
   std::list<Shadow> shadows_;
+  bool has_mounted_ = false;
 };
 
 }  // namespace postern::view

@@ -183,7 +183,8 @@ def test_large_files_of_both_sides_are_there_and_a_forged_one_is_not(postern, wo
 
 @pytest.mark.parametrize("forgery", [
     """blob=$(git rev-parse @:new); other=$(echo forged | git hash-object -w --stdin)
-       path() { echo .git/objects/$(echo $1 | sed 's|..|&/|'); }; mv -f $(path $other) $(path $blob)""",
+       path() { echo .git/objects/$(echo $1 | sed 's|..|&/|'); }
+       mv -f $(path $other) $(path $blob)""",
     """tree=$(printf '040000 tree %s\\t.git\\n' $(git rev-parse @:) | git mktree)
        git update-ref HEAD $(git commit-tree -m Bad $tree)"""], ids=["content", "dot git"])
 def test_objects_are_checked_and_what_fails_is_kept(postern, work, forgery):

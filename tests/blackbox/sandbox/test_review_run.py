@@ -211,9 +211,21 @@ def test_secrets_are_placeholders_and_are_restored(postern, work):
     assert KEY not in (work / ".env").read_text()
 
 
-def test_saving_dotenv_outside_does_not_end_a_review(postern, work):
-    write(work / ".env", f"OPENAI_API_KEY={KEY}\n")
-    script = "echo ready; read go; until grep -q PORT .env; do sleep 0.05; done; cat .env"
+def test_a_secret_in_a_directory_that_the_review_deleted_is_neither_shown_nor_lost(postern, work):
+    review(postern, "rm -r docs")
+    write(work / "docs/.env", f"OPENAI_API_KEY={KEY}\n")
+    review(postern, "mkdir docs; no test -e docs/.env")
+    assert KEY not in postern.output("changes", "diff")
+    assert "conflict: docs/.env" in postern.cli("changes", "apply").stderr
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+def test_saving_dotenv_outside_does_not_end_a_review(postern, work, is_new):
+    if not is_new:
+        write(work / ".env", f"OPENAI_API_KEY={KEY}\n")
+    script = """test -e .env || true; echo ready; read go
+                until grep -q " $PWD/.env " /proc/self/mountinfo; do sleep 0.05; done
+                until grep -q PORT .env; do sleep 0.05; done; cat .env"""
     with running(postern, script, flags=REVIEW) as process:
         write(work / "draft", f"PORT=1\nOPENAI_API_KEY={KEY}\n").rename(work / ".env")
         process.stdin.write("\n")
