@@ -256,6 +256,7 @@ class SandboxedRun {
         .ca_pem = supervisor_->ca_certificate_pem(),
         .resolver_address = std::string(network_.capture ? sandbox_resolver_address : ""),
         .cover_secrets = std::bind_front(&view::ProjectSecrets::cover, secrets_.get()),
+        .reveal = request_.config.sandbox.reveal,
         .user_namespace = network_.user_namespace.get(),
         .first_descriptor = init_descriptor_count};
     for (const auto& [name, placeholder] : session_.placeholders) {

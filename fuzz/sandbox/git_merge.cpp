@@ -1,9 +1,9 @@
 // Whatever a sandbox writes as git's config, the host's keeps the user's settings and gains only
 // those that run nothing.
+#include "proxy/core/result.hpp"
 #include "sandbox-glue/git/config_verdict.hpp"
 #include "sandbox-glue/workspace/git_review.hpp"
 #include "target.hpp"
-#include "proxy/core/result.hpp"
 
 void postern::fuzz(std::string_view input) {
   const auto config_with = [](std::string_view token) {

@@ -1,5 +1,7 @@
 #include "sandbox-glue/changes/covering.hpp"
 
+#include <algorithm>
+
 #include "sandbox-glue/changes/text_diff.hpp"
 
 namespace postern::view {
@@ -8,6 +10,15 @@ std::string covered_text(const ProjectSecrets& secrets, const Path& place, std::
   const auto format = format_at(place);
   return format ? with_placeholders(text, real_secrets_in(secrets.key(), *format, text))
                 : std::string(text);
+}
+
+bool lacks_a_secret_of(const ProjectSecrets& secrets, const Path& place, std::string_view before,
+                       std::string_view after) {
+  const auto format = format_at(place);
+  return format && std::ranges::any_of(real_secrets_in(secrets.key(), *format, before),
+                                       [&](const ReplacedSecret& secret) {
+                                         return !after.contains(secret.found.span.in(before));
+                                       });
 }
 
 Result<std::string> describe_covered(const ProjectSecrets& secrets, const Path& place,

@@ -110,11 +110,14 @@ Result<HeldChanges::Outcome> HeldChanges::outcome_of(const Change& change) const
                   .bytes = now.bytes,
                   .large = UniqueFd(now.large ? ::fcntl(now.large.get(), F_DUPFD_CLOEXEC, 0) : -1),
                   .size = now.size};
-  if (now.type == EntryType::file && !now.large && real.type == EntryType::file) {
-    auto restored = secrets_.restore(place, real.bytes, now.bytes);
+  if (now.type == EntryType::file && !now.large) {
+    // Postern may have taken the file from the host, values and all.
+    const auto source = real.bytes.empty() ? kept(originals, place).bytes : real.bytes;
+    auto restored = secrets_.restore(place, source, now.bytes);
     if (!restored) return pass(restored);
     outcome.host.bytes = std::move(*restored);
   }
+  outcome.drops_secret = lacks_a_secret_of(secrets_, place, real.bytes, outcome.host.bytes);
   outcome.writes = !outcome.host.same_as(real) ||
                    (real.type == EntryType::file && outcome.host.mode != real.mode);
   return outcome;
@@ -139,10 +142,18 @@ Result<std::vector<Conflict>> HeldChanges::conflicts(const std::vector<Change>& 
 }
 
 // The host comes first: after a crash it has what the sandbox has, and only the store is behind.
-Result<> HeldChanges::apply_one(const Change& change) const {
+Result<> HeldChanges::apply_one(const Change& change, std::vector<std::string>& notes) const {
   const auto& place = change.place;
   auto outcome = outcome_of(change);
   if (!outcome) return fail("{}: {}", shown(place), outcome.error().message);
+  if (outcome->drops_secret) {
+    const auto parent = open_directory(place.parent_path());
+    if (!parent) return fail_errno("cannot open {}", shown(place.parent_path()));
+    auto original = store_.keep_original(*parent, place);
+    if (!original) return pass(original);
+    notes.push_back(fmt::format("{} has lost a secret; your version is kept as {}", shown(place),
+                                printable(original->native(), 4096)));
+  }
   Result<> done;
   if (outcome->writes) done = write_held(place, outcome->host);
   if (done && outcome->merged) done = write_held(store_.path_of(inside, place), outcome->shown);
@@ -159,10 +170,11 @@ Result<> HeldChanges::apply_one(const Change& change) const {
 }
 
 Result<std::vector<std::string>> HeldChanges::apply(const std::vector<Change>& chosen) {
+  std::vector<std::string> notes;
   for (const auto& change : with_first(ChangeKind::deleted, chosen)) {
-    if (auto done = apply_one(change); !done) return pass(done);
+    if (auto done = apply_one(change, notes); !done) return pass(done);
   }
-  return {};
+  return notes;
 }
 
 Result<std::vector<std::string>> HeldChanges::discard(const std::vector<Change>& chosen) {

@@ -25,13 +25,14 @@ class HeldChanges final : public ChangeSource {
     Content host;
     Content shown;  // the same, with placeholders
     bool merged = false;
+    bool drops_secret = false;
     bool writes = true;
   };
 
   Content kept(HeldStore::Tree tree, const Path& place) const;
   // An error is a conflict.
   Result<Outcome> outcome_of(const Change& change) const;
-  Result<> apply_one(const Change& change) const;
+  Result<> apply_one(const Change& change, std::vector<std::string>& notes) const;
 
   HeldStore store_;
   const ProjectSecrets& secrets_;

@@ -1,17 +1,28 @@
 #include "sandbox-glue/changes/store.hpp"
 
+#include <array>
+#include <cstdio>
+#include <utility>
+
 #include "proxy/core/files.hpp"
 #include "sandbox-glue/changes/tree.hpp"
 #include "sandbox-glue/view/home.hpp"
 
 namespace postern::view {
+namespace {
+
+// A sandbox's loop must not fill the disk.
+constexpr int most_earlier_versions = 20;
+
+}  // namespace
 
 HeldStore::HeldStore(const Path& state_directory, const Path& project)
     : directory_(resolve(state_directory).path / "changes" / "v1" /
                  private_home_path(state_directory, project).filename()) {}
 
 Path HeldStore::path_of(Tree tree, const Path& place) const {
-  return directory_ / (tree == Tree::base ? "base" : "inside") / place.relative_path();
+  static constexpr std::array names{"base", "inside", "originals"};
+  return directory_ / names.at(std::to_underlying(tree)) / place.relative_path();
 }
 
 Result<Directory> HeldStore::parent_of(Tree tree, const Path& place) const {
@@ -42,6 +53,24 @@ Result<> HeldStore::hold(const Path& place, const Entry& base, const Entry& insi
     }
   }
   return {};
+}
+
+Result<Path> HeldStore::keep_original(const Directory& parent, const Path& place) const {
+  const std::string name = place.filename();
+  auto kept = parent_of(Tree::originals, place);
+  if (!kept) return pass(kept);
+  if (!same_tree(parent, *kept, name)) {
+    const auto version = [&name](int age) {
+      return age == 0 ? name : fmt::format("{}.~{}~", name, age);
+    };
+    remove_tree(*kept, version(most_earlier_versions));
+    for (int age = most_earlier_versions; age > 0; --age) {
+      ::renameat(kept->descriptor(), version(age - 1).c_str(), kept->descriptor(),
+                 version(age).c_str());
+    }
+    if (auto copied = copy_tree(parent, *kept, name); !copied) return pass(copied);
+  }
+  return path_of(Tree::originals, place);
 }
 
 }  // namespace postern::view

@@ -8,10 +8,11 @@ namespace postern::view {
 // Two trees in the state directory, each with the host's absolute paths below it. `base` has what
 // the sandbox was shown, and `inside` what it made of that, so a held change is whatever differs
 // between them. Both have placeholders for secrets. A sandbox writes parts of `inside` directly,
-// even while it is read, and runs of one project share it.
+// even while it is read, and runs of one project share it. A third, which no sandbox sees, has the
+// `originals` of what Postern has taken from the host or replaced there.
 class HeldStore {
  public:
-  enum class Tree { base, inside };
+  enum class Tree : unsigned { base, inside, originals };
 
   // Nothing is made.
   HeldStore(const Path& state_directory, const Path& project);
@@ -22,6 +23,8 @@ class HeldStore {
   Result<Directory> parent_of(Tree tree, const Path& place) const;
   // Notes that the sandbox has `inside` where the host has `base`. Either may be missing.
   Result<> hold(const Path& place, const Entry& base, const Entry& inside) const;
+  // Copies the host's file or link, and gives where. The last few versions stay beside it.
+  Result<Path> keep_original(const Directory& parent, const Path& place) const;
 
  private:
   Path directory_;

@@ -22,7 +22,7 @@ struct CoveredFile {
 
 std::optional<SecretFormat> format_at(const Path& place);
 
-// For one thread. The state directory has its key, and never a real value.
+// For one thread. It stores its key, and never a real value.
 class ProjectSecrets {
  public:
   // Each of `reveal` is a variable's name, or else a path or glob from the project.

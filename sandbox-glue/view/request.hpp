@@ -34,6 +34,7 @@ struct ViewRequest {
   std::vector<SandboxFile> first_files;  // relative to the home; made unless they exist
   std::string resolver_address;          // for resolv.conf; empty if the sandbox has no resolver
   CoverSecrets cover_secrets;            // it must last as long as the view
+  std::vector<std::string> reveal;       // what that leaves as it is
   int user_namespace = -1;               // the run's
   int first_descriptor = 3;
 };

@@ -152,7 +152,9 @@ Result<> View::protect_workspace(const ViewRequest& request) {
   auto empty_file = make_empty_file(request.state_directory);
   if (!empty_file) return pass(empty_file);
   empty_file_ = resolve(*empty_file).path;
-  if (auto surveyed = workspace_.survey(workspace_plan()); !surveyed) return surveyed;
+  auto plan = workspace_plan();
+  plan.reveal = request.reveal;
+  if (auto surveyed = workspace_.survey(std::move(plan)); !surveyed) return surveyed;
 
   const auto& here = grants_.working_directory;
   const auto global_settings = global_git_settings(request.host_environment, home_,
@@ -180,6 +182,10 @@ Result<> View::protect_workspace(const ViewRequest& request) {
   std::ranges::move(workspace_.take_notes(), std::back_inserter(warnings_));
   std::ranges::move(workspace_warnings(here, workspace_.found().sockets, hidden),
                     std::back_inserter(warnings_));
+  // A commit with placeholders would let a checkout outside overwrite the real values.
+  for (const auto& place : workspace_.covered_files()) {
+    if (contains(here, place)) hidden.push_back(place.lexically_relative(here));
+  }
   environment_.merge(
       mount_git_identity(mounts_, global_settings, request.host_environment, home_, hidden));
   return {};

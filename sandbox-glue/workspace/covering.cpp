@@ -1,14 +1,53 @@
 #include "sandbox-glue/workspace/covering.hpp"
 
+#include <algorithm>
+
+#include <fmt/ranges.h>
+
+#include "sandbox-glue/secrets/project.hpp"
 #include "sandbox-glue/workspace/git_layout.hpp"
 #include "sandbox-glue/workspace/places.hpp"
 
 namespace postern::view {
+namespace {
 
+std::string birth_key(const Path& place) {
+  const auto birth = birth_at(place).value_or(Birth());
+  return fmt::format("{}.{}.{}", birth.inode, birth.seconds, birth.nanoseconds);
+}
+
+}  // namespace
+
+// An entry is a key, a slash and an absolute name.
 Covering::Covering(const HeldStore& held, CoverSecrets cover)
-    : cover_(std::move(cover)),
-      list_(held.directory() / "covered"),
-      covered_(read_entries(list_)) {}
+    : cover_(std::move(cover)), list_(held.directory() / "covered") {
+  for (const auto& entry : read_entries(list_)) {
+    const auto end = entry.find("//");
+    if (end != std::string::npos) names_.try_emplace(entry.substr(0, end), entry.substr(end + 1));
+  }
+}
+
+// Each list of what is revealed has a byte of the file to lock.
+Result<> Covering::begin_use(std::vector<std::string> reveal) {
+  std::ranges::sort(reveal);
+  const auto hash = std::hash<std::string>()(fmt::format("{}", fmt::join(reveal, "\n")));
+  const auto own = static_cast<off_t>(1 + (hash >> 2U));
+  const Path file = list_.parent_path() / "reveal.lock";
+  if (auto made = make_private_directory(file.parent_path()); !made) return made;
+  reveal_lock_.reset(::open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  struct flock mine{.l_type = F_RDLCK, .l_start = own, .l_len = 1};
+  struct flock before{.l_type = F_WRLCK, .l_start = 0, .l_len = own};
+  struct flock after{.l_type = F_WRLCK, .l_start = own + 1, .l_len = 0};
+  if (::fcntl(reveal_lock_.get(), F_OFD_SETLK, &mine) != 0 ||
+      ::fcntl(reveal_lock_.get(), F_OFD_GETLK, &before) != 0 ||
+      ::fcntl(reveal_lock_.get(), F_OFD_GETLK, &after) != 0) {
+    return fail_errno("cannot lock {}", shown(file));
+  }
+  if (before.l_type == F_UNLCK && after.l_type == F_UNLCK) return {};
+  return fail(
+      "another run of this project reveals other secrets, and both would see the same files; end "
+      "it, or give both the same --reveal");
+}
 
 bool Covering::is_tracked(const Path& place) {
   Path checkout = place.parent_path();
@@ -26,8 +65,25 @@ bool Covering::is_tracked(const Path& place) {
 }
 
 bool Covering::leaves_alone(const Path& place) {
-  if (covered_.contains(place) || covered_.contains(std::to_string(inode_at(place)))) return false;
+  if (names_.contains(place) || names_.contains(birth_key(place))) return false;
   return (is_in_package(place) && !place.filename().native().starts_with('.')) || is_tracked(place);
+}
+
+Path Covering::name_of(const Path& place, const Path& found_as) const {
+  const bool has_own = may_hold_secrets(place.filename().native());
+  auto known = names_.find(birth_key(place));
+  if (known == names_.end() && !has_own) known = names_.find(place);
+  if (known == names_.end()) return has_own ? place : found_as;
+  return format_at(known->second) == format_at(place) ? place : known->second;
+}
+
+std::vector<ino_t> Covering::known_inodes() const {
+  std::vector<ino_t> inodes;
+  for (const auto& [key, name] : names_) {
+    if (!key.starts_with('/')) inodes.push_back(std::strtoull(key.c_str(), nullptr, 10));
+  }
+  std::ranges::sort(inodes);
+  return inodes;
 }
 
 Result<std::optional<std::string>> Covering::cover(const Path& place, const Path& name,
@@ -35,9 +91,12 @@ Result<std::optional<std::string>> Covering::cover(const Path& place, const Path
   if (leaves_alone(place)) return std::nullopt;
   auto covered = cover_(name, text, author);
   if (!covered) return covered;
-  for (const auto& entry : {place.native(), std::to_string(inode_at(place))}) {
-    if (!covered_.insert(entry).second) continue;
-    if (auto kept = append_entry(list_, entry); !kept) return pass(kept);
+  covered_now_.insert(place);
+  // Git's config is found by its directory, and may have a view in the next run.
+  if (!may_hold_secrets(name.filename().native())) return covered;
+  for (const auto& key : {place.native(), birth_key(place)}) {
+    if (!names_.try_emplace(key, name).second) continue;
+    if (auto kept = append_entry(list_, key + '/' + name.native()); !kept) return pass(kept);
   }
   return covered;
 }

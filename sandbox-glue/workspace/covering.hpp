@@ -1,4 +1,4 @@
-// Which files have their secrets covered: all but those that git tracks.
+// Which files have their secrets covered, and as what: all but those that git tracks.
 #pragma once
 
 #include <map>
@@ -9,26 +9,37 @@
 
 namespace postern::view {
 
+// A sandbox can rename a file, link to it, add it to the index or move it into a package. So one
+// that has been covered is known from then on, by its place and by its birth.
 class Covering {
  public:
   Covering(const HeldStore& held, CoverSecrets cover);
 
-  // A sandbox can add a file to the index or move it into a package, so one that has been covered
-  // is never left alone.
+  // The runs of a project share their copies, so this fails while one reveals other secrets.
+  Result<> begin_use(std::vector<std::string> reveal);
+
   bool leaves_alone(const Path& place);
   bool is_tracked(const Path& place);
-  // The text for the sandbox, if that differs. `name` is the place, or a link that leads there.
+  // The name that tells how to read it. `found_as` is the place, or a link that leads there.
+  Path name_of(const Path& place, const Path& found_as) const;
+  // Sorted. Other files may have those numbers by now.
+  std::vector<ino_t> known_inodes() const;
+
+  // The text for the sandbox, if that differs.
   Result<std::optional<std::string>> cover(const Path& place, const Path& name,
                                            std::string_view text, Author author);
-  // For text that is not about to be shown.
+  // For text that is not the host's file as it stands.
   std::optional<std::string> cover_unseen(const Path& name, std::string_view text) const {
     return cover_(name, text, Author::unknown);
   }
+  const std::set<Path>& covered_in_this_run() const { return covered_now_; }
 
  private:
   CoverSecrets cover_;
   Path list_;
-  std::set<std::string> covered_;                  // paths, and the numbers of inodes
+  UniqueFd reveal_lock_;
+  std::map<std::string, Path> names_;  // by place and by birth
+  std::set<Path> covered_now_;
   std::map<Path, std::set<std::string>> tracked_;  // by checkout; only what may hold secrets
 };
 

@@ -25,9 +25,10 @@ inline std::string first_few(const auto& paths, const Path& base) {
 // What the user is to be told of the workspace: one line a place, and no more than fit on a screen.
 class Notes {
  public:
-  explicit Notes(Path working_directory) : working_directory_(std::move(working_directory)) {}
+  Notes(Path working_directory, Path originals)
+      : working_directory_(std::move(working_directory)), originals_(std::move(originals)) {}
 
-  void add(const Path& subject, std::string text) { notes_.try_emplace(subject, std::move(text)); }
+  void add(const Path& subject, std::string_view text) { notes_.try_emplace(subject, text); }
   // It was on the host, and so may be the user's own.
   void add_taken(const Path& place) { taken_.insert(place); }
 
@@ -44,8 +45,8 @@ class Notes {
     if (!taken_.empty()) {
       lines.push_back(fmt::format(
           "took what could run on the host out of {}, since it appeared during the run; if it is "
-          "yours, `postern changes apply` puts it back",
-          first_few(taken_, working_directory_)));
+          "yours, `postern changes apply` puts it back, and {} has each version",
+          first_few(taken_, working_directory_), shown(originals_)));
     }
     notes_.clear();
     taken_.clear();
@@ -54,6 +55,7 @@ class Notes {
 
  private:
   Path working_directory_;
+  Path originals_;
   std::map<Path, std::string> notes_;
   std::set<Path> taken_;
 };

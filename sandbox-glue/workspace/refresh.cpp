@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "sandbox-glue/changes/tree.hpp"
+#include "sandbox-glue/secrets/project.hpp"
 #include "sandbox-glue/workspace/places.hpp"
 
 namespace postern::view {
@@ -35,15 +36,22 @@ class Refresher {
     if (type == EntryType::directory || (type == EntryType::missing && was_directory)) {
       return directory(sides, place);
     }
-    const Path& kind = place == top_ ? top_name_ : place;
+    // As Docker leaves them. The sandbox could not read it either.
+    if (type == EntryType::file &&
+        ::faccessat(sides.host.value().descriptor(), name.c_str(), R_OK, 0) != 0 &&
+        errno == EACCES) {
+      return text(sides, place, {.type = EntryType::file});
+    }
+    const Path kind = job_.covering.name_of(place, place == top_ ? top_name_ : place);
     Entry file;
-    if (type == EntryType::file && may_hold_secrets(kind.filename().native())) {
+    if (type == EntryType::file && format_at(kind)) {
       file = sides.host.value().read(name);
       // It must not be copied unread when it is back.
       if (file.type == EntryType::missing) return {};
     }
     if (type == EntryType::missing) return plain({std::nullopt, sides.base, sides.inside}, place);
     if (file.type != EntryType::file) return plain(sides, place);
+    if (auto hidden = cover_revealed(sides, place, kind); !hidden) return hidden;
     auto covered = job_.covering.cover(place, kind, file.content, job_.author);
     if (!covered) return pass(covered);
     job_.has_secrets = job_.has_secrets || covered->has_value();
@@ -52,6 +60,24 @@ class Refresher {
   }
 
  private:
+  // An earlier run may have been shown real values, and have changed the rest of its copy.
+  Result<> cover_revealed(const Sides& sides, const Path& place, const Path& kind) {
+    const std::string name = place.filename();
+    Entry base = sides.base.read(name);
+    Entry inside = sides.inside.read(name);
+    if (inside.type != EntryType::file || inside.same_as(base)) return {};
+    auto covered = job_.covering.cover(place, kind, base.content, job_.author);
+    if (!covered) return pass(covered);
+    if (!*covered) return {};
+    if (auto kept = job_.held.keep_original(sides.inside, place); !kept) return pass(kept);
+    inside.content = job_.covering.cover_unseen(kind, inside.content).value_or(inside.content);
+    if (auto written = rewrite_in_place(sides.inside, name, inside.content); !written)
+      return written;
+    base.content = covered->value_or("");
+    if (!sides.base.put(name, base)) return fail_errno("cannot copy {}", shown(place));
+    return {};
+  }
+
   Result<> directory(const Sides& sides, const Path& place) {
     const std::string name = place.filename();
     if (sides.base.type_of(name) != EntryType::directory) {

@@ -165,14 +165,14 @@ void OpenRepositories::take_out(const Directory& parent, const Path& place, cons
   const auto what_was_there = [&](const Directory& directory,
                                   const Path& file) -> std::optional<Entry> {
     const auto known = before.find(file.lexically_relative(base));
-    const Entry earlier = known == before.end() ? Entry() : known->second;
+    Entry earlier = known == before.end() ? Entry() : known->second;
     const std::string name = file.filename();
     if ((file != place && name.contains('.')) || directory.read(name).same_as(earlier)) {
       return std::nullopt;
     }
     return earlier;
   };
-  const auto moved = hold_back(held_, parent, place, what_was_there);
+  const auto moved = hold_back(held_, covering_, parent, place, what_was_there);
   if (!moved) notes_.add(place, fmt::format("{}; check it now", moved.error().message));
   if (moved && *moved) notes_.add_taken(place);
 }

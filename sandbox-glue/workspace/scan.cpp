@@ -24,7 +24,8 @@ constexpr std::size_t most_scan_threads = 8;
 // One thread's part of one level of the trees.
 class LevelReader {
  public:
-  explicit LevelReader(const std::set<std::string>& passed_over) : passed_over_(&passed_over) {}
+  LevelReader(const std::set<std::string>& passed_over, std::span<const ino_t> secret_inodes)
+      : passed_over_(&passed_over), secret_inodes_(secret_inodes) {}
 
   void read(const std::string& directory) {
     const UniqueFd listing = open_listing(directory);
@@ -35,7 +36,7 @@ class LevelReader {
       for (const char* at = block.data(); at < block.data() + got; ++entries) {
         const auto* entry = reinterpret_cast<const dirent64*>(at);
         at += entry->d_reclen;
-        take(directory, entry->d_name, type_of(listing, *entry));
+        take(directory, entry->d_name, type_of(listing, *entry), entry->d_ino);
       }
     }
     if ((git_parts_ & head) != 0 && (git_parts_ & ~head) >= (objects | refs)) {
@@ -72,7 +73,7 @@ class LevelReader {
     return IFTODT(status.st_mode);
   }
 
-  void take(const std::string& directory, std::string_view name, unsigned type) {
+  void take(const std::string& directory, std::string_view name, unsigned type, ino_t inode) {
     if (name == "." || name == "..") return;
     if (name == "HEAD") git_parts_ |= head;
     if (name == "objects") git_parts_ |= objects;
@@ -80,7 +81,9 @@ class LevelReader {
     if (name == "commondir") git_parts_ |= commondir;
     if (name == ".git") found.checkouts.emplace_back(directory);
     const bool is_setting = is_setting_name(name);
-    const bool is_secret = (type == DT_REG || type == DT_LNK) && may_hold_secrets(name);
+    const bool is_secret =
+        (type == DT_REG || type == DT_LNK) &&
+        (may_hold_secrets(name) || std::ranges::binary_search(secret_inodes_, inode));
     if (!is_setting && !is_secret && type != DT_DIR && type != DT_SOCK) return;
     auto path = directory + '/';
     if (passed_over_->contains(path.append(name))) return;
@@ -91,6 +94,7 @@ class LevelReader {
   }
 
   const std::set<std::string>* passed_over_;
+  std::span<const ino_t> secret_inodes_;
   unsigned git_parts_ = 0;
 };
 
@@ -100,14 +104,14 @@ constexpr std::array scan_lists{&Scan::checkouts,    &Scan::git_directories, &Sc
 }  // namespace
 
 Scan scan(const std::vector<Path>& roots, const std::set<std::string>& passed_over,
-          std::size_t most_entries) {
+          std::span<const ino_t> secret_inodes, std::size_t most_entries) {
   Scan found;
   std::atomic<std::size_t> entries = 0;
   const std::size_t cores =
       std::clamp<std::size_t>(std::thread::hardware_concurrency(), 1, most_scan_threads);
   for (std::vector<std::string> level(roots.begin(), roots.end()); !level.empty();) {
     const auto count = std::min(cores, 1 + (level.size() / directories_for_a_thread));
-    std::vector readers(count, LevelReader(passed_over));
+    std::vector readers(count, LevelReader(passed_over, secret_inodes));
     std::atomic<std::size_t> next = 0;
     const auto work = [&](LevelReader& reader) {
       for (std::size_t at = 0; entries < most_entries && (at = next++) < level.size();) {

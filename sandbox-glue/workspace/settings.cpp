@@ -100,7 +100,7 @@ Result<> Settings::show_earlier_change(const Path& place) {
     is_new =
         is_new || is_missing(held_.path_of(Tree::base, file)) || entry.type == EntryType::other;
   });
-  if (!is_new || has_secrets(*copy, place) || !mount_points_.make(*parent, place, type)) return {};
+  if (!is_new || !mount_points_.make(*parent, place, type)) return {};
   if (auto base = held_.parent_of(Tree::base, place); base && type == EntryType::file) {
     base->put(place.filename(), {.type = type, .mode = 0644});
   }
@@ -170,11 +170,6 @@ Result<> Settings::take_over(const Path& place) {
   const auto type = parent ? parent->type_of(name) : EntryType::missing;
   if ((type != EntryType::file && type != EntryType::directory) || shadows_.covers(place))
     return {};
-  // It may be the user's, and the store must keep it as it is.
-  if (has_secrets(*parent, place)) {
-    take_out(place, {});
-    return {};
-  }
   const bool is_mount_point = mount_points_.has(place);
   auto base = held_.parent_of(Tree::base, place);
   if (!base) return pass(base);
@@ -194,18 +189,8 @@ Result<> Settings::take_over(const Path& place) {
   auto shadow = shadows_.add(place, Shadow::Kind::new_setting, Author::unknown);
   if (!shadow) return pass(shadow);
   taken_over_.try_emplace(place, Clock::now());
-  const auto from = parent->child(name);
-  const auto to = inside->child(name);
-  if (!from || !to) return is_mount_point ? Result<>() : copy_tree(*parent, *inside, name);
-  for (const auto& child : names_in({&from})) {
-    if (is_work_within_setting(place / child)) {
-      to->put(child, {.type = EntryType::directory});
-    } else {
-      // What goes while it is copied is not missed, and what comes is taken next.
-      std::ignore = copy_tree(*from, *to, child);
-    }
-  }
-  return {};
+  if (is_mount_point && type == EntryType::file) return {};
+  return copy_covered(covering_, *parent, *inside, place);
 }
 
 void Settings::empty_beneath(Shadow& shadow, bool is_over) {
@@ -215,12 +200,13 @@ void Settings::empty_beneath(Shadow& shadow, bool is_over) {
     const std::string name = place.filename();
     const Entry now = parent.read(name);
     // As `changes apply` leaves it.
-    const Entry base = entry_at(held_.path_of(Tree::base, place));
+    Entry base = entry_at(held_.path_of(Tree::base, place));
     if (now.same_as(base)) return std::nullopt;
     if (!is_over && (is_early || now.content.empty()) && is_open_for_writing(parent, name)) {
       return std::nullopt;
     }
     notes_.add_taken(shadow.place);
+    if (!held_.keep_original(parent, place)) return base;
     const Path copy = held_.path_of(Tree::inside, place);
     const Entry inside = entry_at(copy);
     if (place != shadow.place) {
@@ -234,7 +220,8 @@ void Settings::empty_beneath(Shadow& shadow, bool is_over) {
     if (now.type != EntryType::file) return base;
     // Both of these are mounted, so they keep their inodes. A late writer goes on at its offset.
     const auto start = std::min(now.content.find_first_not_of('\0'), now.content.size());
-    const auto content = (start > 0 ? inside.content : "") + now.content.substr(start);
+    auto content = (start > 0 ? inside.content : "") + now.content.substr(start);
+    content = covering_.cover_unseen(place, content).value_or(content);
     const auto copies = Directory::open(copy.parent_path());
     if (!copies || (inside.changed <= now.changed && !rewrite_in_place(*copies, name, content)) ||
         !rewrite_in_place(parent, name, base.content)) {
@@ -242,7 +229,7 @@ void Settings::empty_beneath(Shadow& shadow, bool is_over) {
     }
     return std::nullopt;
   };
-  report(shadow.place, hold_back(held_, shadow.parent, shadow.place, what_was_there));
+  report(shadow.place, hold_back(held_, covering_, shadow.parent, shadow.place, what_was_there));
 }
 
 void Settings::sweep(const std::vector<Path>& found, const std::vector<Path>& roots) {
@@ -278,7 +265,7 @@ void Settings::take_out(const Path& place, const std::vector<Path>& roots) {
                                   const Path& file) -> std::optional<Entry> {
     const Entry now = parent.read(file.filename());
     const auto known = remembered_.find(file);
-    const Entry before = known == remembered_.end() ? Entry() : known->second;
+    Entry before = known == remembered_.end() ? Entry() : known->second;
     const auto is_as_in = [&](const Path& root) {
       const Path twin = root / file.lexically_relative(place.parent_path());
       return twin != file && shadows_.covers(twin) && now.type == EntryType::file &&
@@ -295,21 +282,12 @@ void Settings::take_out(const Path& place, const std::vector<Path>& roots) {
     }
     return before;
   };
-  const auto moved = hold_back(held_, *top, place, what_was_there);
+  const auto moved = hold_back(held_, covering_, *top, place, what_was_there);
   if (moved && *moved) ::unlinkat(top->descriptor(), place.filename().c_str(), AT_REMOVEDIR);
   if (const auto link = remembered_.find(place); link != remembered_.end() && is_missing(place)) {
     top->put(place.filename(), link->second);
   }
   report(place, moved);
-}
-
-bool Settings::has_secrets(const Directory& parent, const Path& place) const {
-  bool found = false;
-  for_each_file(parent, place, [&](const Path& file, const Entry& entry) {
-    found = found || (entry.type == EntryType::file && may_hold_secrets(file.filename().native()) &&
-                      covering_.cover_unseen(file, entry.content));
-  });
-  return found;
 }
 
 void Settings::report(const Path& place, const Result<bool>& moved) {

@@ -46,7 +46,6 @@ class Settings {
   Result<> take_over(const Path& place);
   void empty_beneath(Shadow& shadow, bool is_over);
   void take_out(const Path& place, const std::vector<Path>& roots);
-  bool has_secrets(const Directory& parent, const Path& place) const;
   void report(const Path& place, const Result<bool>& moved);
 
   const Mounts& mounts_;

@@ -1,6 +1,7 @@
 // The part of `Workspace` that works while the sandbox runs.
 #include <algorithm>
 
+#include "sandbox-glue/secrets/formats.hpp"
 #include "sandbox-glue/workspace/exposure.hpp"
 #include "sandbox-glue/workspace/places.hpp"
 #include "sandbox-glue/workspace/workspace.hpp"
@@ -23,6 +24,13 @@ constexpr milliseconds time_until_removed{1000};
 constexpr std::size_t most_watches = 4096;
 // New directories further down are mostly an archive's or a build's.
 constexpr std::ptrdiff_t deepest_new_watch = 2;
+
+// A new key file is mostly the sandbox's own, and what it signs with that must match on the host.
+bool is_covered_when_new(const std::string& name) {
+  const auto format = secret_format_of(name);
+  return format && format != SecretFormat::text && format != SecretFormat::opaque &&
+         !is_setting_name(name);
+}
 
 }  // namespace
 
@@ -60,7 +68,7 @@ Result<> Workspace::react_to(const std::vector<DirectoryEvents::Change>& changes
     is_shadowed = is_shadowed || std::ranges::any_of(shadows_.all(), [&](const Shadow& shadow) {
                     return shadow.place.native().ends_with(name);
                   });
-    if (is_written && may_hold_secrets(name) && !is_setting_name(name)) secret_files.insert(place);
+    if (is_written && is_covered_when_new(name)) secret_files.insert(place);
     if (name == ".git") open_checkouts_.insert(directory);
     const bool is_gits = name == ".git" || directory.filename() == ".git" ||
                          directory.parent_path().filename() == ".git";

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "proxy/core/lists.hpp"
+#include "sandbox-glue/secrets/project.hpp"
 #include "sandbox-glue/workspace/places.hpp"
 
 namespace postern::view {
@@ -25,7 +26,7 @@ bool is_projects_dotenv(const Path& place) {
 Workspace::Workspace(const Mounts& mounts, const Stage& stage, const HeldStore& held,
                      CoverSecrets cover, const Path& working_directory)
     : mounts_(mounts),
-      notes_(working_directory),
+      notes_(working_directory, held.path_of(HeldStore::Tree::originals, {})),
       covering_(held, std::move(cover)),
       mount_points_(held),
       shadows_(stage, held, covering_, mount_points_),
@@ -33,11 +34,12 @@ Workspace::Workspace(const Mounts& mounts, const Stage& stage, const HeldStore& 
       repositories_(mounts, held, covering_, notes_) {}
 
 Scan Workspace::scan_roots() const {
-  return scan(plan_.roots, passed_over_);
+  return scan(plan_.roots, passed_over_, covering_.known_inodes());
 }
 
 Result<> Workspace::survey(WorkspacePlan plan) {
   plan_ = std::move(plan);
+  if (auto begun = covering_.begin_use(plan_.reveal); !begun) return begun;
   std::set<Path> masked;
   for (const auto& [place, mount] : mounts_.table()) {
     if (mount.kind == MountKind::masked || mount.kind == MountKind::file) masked.insert(place);
@@ -77,6 +79,7 @@ Result<> Workspace::protect(const std::vector<Path>& run_by_git,
       if (!is_served(checkout / ".git")) repositories_.remember(checkout / ".git");
     }
   }
+  repositories_.start(std::move(is_served));
   if (auto covered = cover_secrets(pinned); !covered) return covered;
   // Bubblewrap masks these, until the host replaces one.
   for (const auto& place : plan_.hidden_files) {
@@ -87,7 +90,6 @@ Result<> Workspace::protect(const std::vector<Path>& run_by_git,
   }
   for (const Shadow& shadow : shadows_.all()) events_.add_with_readers(shadow.parent);
   for (const auto& root : plan_.roots) events_.add(root);
-  repositories_.start(std::move(is_served));
   started_ = change_time_now();
   return shadows_.mount(pinned);
 }
@@ -120,10 +122,28 @@ Result<> Workspace::guard_settings(const std::vector<Path>& run_by_git, std::set
 
 Result<> Workspace::cover_secrets(std::set<Path>& pinned) {
   std::vector<Path> files = found_.secret_files;
+  const auto inodes = covering_.known_inodes();
+  const auto add_files_of = [&](const Scan& found) {
+    files.insert(files.end(), found.secret_files.begin(), found.secret_files.end());
+  };
+  const auto add_configs_of = [&](const Scan& found) {
+    for (const auto& directory : found.git_directories) {
+      if (!repositories_.is_served(directory)) files.push_back(directory / "config");
+    }
+  };
+  add_configs_of(found_);
+  // A sandbox that made the repository could have moved one in.
+  for (const auto& root : plan_.roots) {
+    if (inodes.empty() || !passed_over_.contains(root / ".git")) continue;
+    for (const auto& file : scan({root / ".git"}, passed_over_, inodes).secret_files) {
+      if (std::ranges::binary_search(inodes, inode_at(file))) files.push_back(file);
+    }
+  }
   for (const auto& place : plan_.others) {
     if (may_hold_secrets(place.filename().native())) files.push_back(place);
-    const auto more = scan({place}, passed_over_, most_read_only_entries);
-    files.insert(files.end(), more.secret_files.begin(), more.secret_files.end());
+    const auto more = scan({place}, passed_over_, inodes, most_read_only_entries);
+    add_files_of(more);
+    add_configs_of(more);
     found_.sockets.insert(found_.sockets.end(), more.sockets.begin(), more.sockets.end());
     if (more.is_complete) continue;
     notes_.add(place, fmt::format("only its nearest {} files were searched for secrets",
@@ -133,7 +153,7 @@ Result<> Workspace::cover_secrets(std::set<Path>& pinned) {
     if (auto covered = cover_file(path, Author::user, true); !covered) return pass(covered);
   }
   if (!plan_.private_home) return {};
-  for (const auto& path : scan({*plan_.private_home}, {}, most_home_entries).secret_files) {
+  for (const auto& path : scan({*plan_.private_home}, {}, inodes, most_home_entries).secret_files) {
     const auto covered = cover_file(path, Author::unknown, true);
     if (!covered) return std::unexpected(covered.error());
     // Or else a sandbox could move it beyond the next search.
@@ -154,24 +174,25 @@ Result<bool> Workspace::cover_file(const Path& path, Author author, bool is_earl
       shadows_.find(*parent, place.filename()) != nullptr) {
     return false;
   }
-  const Entry file = parent->read(place.filename());
+  const Path name = covering_.name_of(place, path);
+  const Entry file = format_at(name) ? parent->read(place.filename()) : Entry();
   if (file.type != EntryType::file) return false;
   if (covering_.leaves_alone(place)) {
     if (is_early && covering_.is_tracked(place) &&
-        holds_secrets(path.filename().native(), file.content)) {
+        holds_secrets(name.filename().native(), file.content)) {
       notes_.add(place, "git tracks it, so the sandbox can read the secrets in it; --hide it");
     }
     return false;
   }
   // A sandbox can make a link to any file that it wrote.
-  if (!may_hold_secrets(place.filename().native())) author = Author::unknown;
-  const auto covered = covering_.cover(place, path, file.content, author);
+  if (name != place) author = Author::unknown;
+  const auto covered = covering_.cover(place, name, file.content, author);
   if (!covered) return std::unexpected(covered.error());
   if (!*covered && (!is_early || !is_projects_dotenv(place) || lasting({place}).empty() ||
                     shadows_.is_native(place))) {
     return false;
   }
-  auto shadow = shadows_.add(place, Shadow::Kind::secret, author, path);
+  auto shadow = shadows_.add(place, Shadow::Kind::secret, author, name);
   if (!shadow) return pass(shadow);
   return true;
 }
@@ -189,7 +210,10 @@ void Workspace::finish() {
       const auto parent = Directory::open(place.parent_path());
       if (parent && parent->change_time_of(place.filename()) >= started_ &&
           shadows_.find(*parent, place.filename()) == nullptr) {
-        covering_.cover_unseen(place, small_file(place));
+        if (covering_.cover_unseen(place, small_file(place)) && !covering_.leaves_alone(place)) {
+          notes_.add(place,
+                     "has new secrets, which the sandbox could read; the next run covers them");
+        }
       }
     }
   }

@@ -13,6 +13,7 @@ struct WorkspacePlan {
   std::vector<Path> others;  // the files and read-only directories that the user has given
   std::vector<Path> lifted;  // what `--write` names
   std::vector<Path> hidden_files;
+  std::vector<std::string> reveal;
   std::optional<Path> private_home;
   Path empty_file;
   bool is_live = true;  // what the sandbox writes lands on the host
@@ -30,6 +31,7 @@ class Workspace {
   std::vector<Path> lasting(const std::vector<Path>& places) const;
   // `run_by_git` is what git's config and hooks name outside its own directories.
   Result<> protect(const std::vector<Path>& run_by_git, OpenRepositories::IsServed is_served);
+  const std::set<Path>& covered_files() const { return covering_.covered_in_this_run(); }
   std::vector<std::string> take_notes();
 
   // Follows the workspace while the sandbox runs. It ends only if a file can't be covered.

@@ -54,6 +54,81 @@ def test_they_are_found_at_any_depth_and_behind_links(postern):
     assert {file.read_text() for file in files} == {dotenv()}
 
 
+PASSWORD = "DB_PASSWORD=canary7Qw9eRt4yUi0\n"  # only its name gives it away
+
+
+@pytest.mark.parametrize("trick", [
+    "ln -s app/.env .a.key", "ln -s conf .a.key", "mkdir .git; touch .git/HEAD; mv app .git/",
+    "git init -q a; ln -s ../../../app/.env a/.git/hooks/x.sample", "rm .env.local"])
+def test_no_link_or_move_changes_how_a_file_is_read(postern, trick):
+    write(postern.work / "app/.env", PASSWORD)
+    write(postern.work / "conf", PASSWORD)
+    (postern.work / ".env.local").symlink_to("conf")
+    sh(postern, trick)
+    sh(postern, "test $(grep -r DB_PASSWORD . | wc -l) = 2; no grep -r canary .")
+
+
+@pytest.mark.parametrize("name", ["notes", "a.key"])
+def test_a_covered_file_is_known_under_a_new_name(postern, name):
+    write(postern.work / ".env", PASSWORD)
+    sh(postern, "true")
+    (postern.work / ".env").rename(postern.work / name)
+    sh(postern, f"grep -q DB_PASSWORD {name}; no grep canary {name}")
+
+
+def test_what_one_run_reveals_no_other_sees(postern):
+    write(postern.work / ".env", "PORT=1\n" + PASSWORD)
+    reveal = ["--reveal", "DB_PASSWORD"]
+    with running(postern, "true"):
+        refused = postern.run("true", flags=reveal)
+        assert refused.returncode == 125 and "reveals other secrets" in refused.stderr
+        sh(postern, "true")
+    sh(postern, "grep -q canary .env; sed s/=1/=2/ .env >/tmp/new; cat /tmp/new >.env",
+       flags=reveal)
+    sh(postern, "grep -q PORT=2 .env; no grep canary .env")
+    postern.output("changes", "apply")
+    assert (postern.work / ".env").read_text() == "PORT=2\n" + PASSWORD
+
+
+def test_a_token_in_a_repository_without_a_view_is_covered(postern):
+    places = [postern.work / "vendor/one", postern.root / "lib"]
+    for place in places:
+        git(write(place / "README").parent, "init", "-q")
+        git(place, "remote", "add", "origin", "https://me:canary7Qw9eRt4yUi0@git.test/repo.git")
+    configs = " ".join(f"{place}/.git/config" for place in places)
+    sh(postern, f"test $(cat {configs} | grep -c git.test) = 2; no grep canary {configs}",
+       flags=["--read", places[1]])
+
+
+def test_placeholders_are_not_committed(postern):
+    git(write(postern.work / "README").parent, "init", "-q")
+    write(postern.work / ".env", PASSWORD)
+    sh(postern, "git add -A")
+    assert git(postern.work, "ls-files") == "README"
+
+
+@pytest.mark.parametrize("edit", ["echo DB_PASSWORD= > .devcontainer/.env",
+                                  "mv .devcontainer/.env .devcontainer/.env.local"])
+def test_a_value_that_an_applied_change_drops_is_kept(postern, edit):
+    write(postern.work / ".devcontainer/.env", PASSWORD)
+    sh(postern, edit)
+    said = postern.cli("changes", "apply")
+    [kept] = postern.state.glob("changes/v1/*/originals/**/.env")
+    assert kept.read_text() == PASSWORD and str(kept) in said.stdout + said.stderr
+
+
+def test_a_key_that_the_sandbox_makes_is_the_one_that_the_host_gets(postern):
+    result = sh(postern, f"{need('openssl')} genrsa -out key.pem; sleep 0.3; cat key.pem")
+    assert result.stdout == (postern.work / "key.pem").read_text()
+    assert "key.pem: has new secrets" in result.stderr
+
+
+def test_hiding_a_tracked_file_is_reported(postern):
+    git(write(postern.work / "README").parent, "init", "-q")
+    git(postern.work, "add", "-A")
+    assert "git tracks README" in sh(postern, "true", flags=["--hide", "README"]).stderr
+
+
 def test_a_login_in_the_private_home_is_covered_and_stays_where_it_is(postern):
     home = postern.root / postern.output("home", "path").strip()
     write(home / ".claude/.credentials.json",

@@ -24,9 +24,9 @@ def commit_all(work):
     git(work, "commit", "-qm", "Begin", "--allow-empty")
 
 
-def held(postern, name):
+def held(postern, name, tree="inside"):
     """The text that the store keeps for a file of the workspace."""
-    [path] = postern.state.glob(f"changes/v1/*/inside{postern.work}/{name}")
+    [path] = postern.state.glob(f"changes/v1/*/{tree}{postern.work}/{name}")
     return path.read_text()
 
 
@@ -100,7 +100,7 @@ def test_a_program_that_makes_a_setting_finds_it_as_it_wrote_it(postern, work):
     sh(postern, """
         mkdir .claude
         for n in $(seq 150); do echo $n > .claude/$n; echo $n >> .mcp.json; sleep 0.002; done
-        test "$(cat .claude/* | sort -n)" = "$(seq 150)"
+        test "$(cat .claude/[0-9]* | sort -n)" = "$(seq 150)"
         test "$(cat .mcp.json)" = "$(seq 150)" """)
     assert list(work.iterdir()) == []
 
@@ -111,9 +111,55 @@ def test_a_file_of_the_users_that_is_taken_is_kept_and_named(postern, work):
         write(work / ".envrc", secret)
         write(work / "deep/er/.vscode/tasks.json", "mine\n")
     assert ".envrc, deep/er/.vscode" in process.notes
-    assert held(postern, ".envrc") == secret
-    assert held(postern, "deep/er/.vscode/tasks.json") == "mine\n"
+    assert held(postern, ".envrc", "originals") == secret
+    sh(postern, "grep -q OPENAI .envrc; no grep -r madeUpValue .")
+    postern.output("changes", "apply")
+    assert (work / ".envrc").read_text() == secret
+    assert (work / "deep/er/.vscode/tasks.json").read_text() == "mine\n"
+
+
+def test_each_version_that_is_taken_is_kept_and_none_shows_its_key(postern, work):
+    lines = [f"export KEY_{n}=sk-proj-7Qw9eRt4yUi0pZx41madeUpValue012345678{n}\n" for n in range(3)]
+    with running(postern, "echo ready; read go; grep -q KEY_2 .envrc; no grep madeUp .envrc") as run:
+        for line in lines:
+            with open(work / ".envrc", "a") as file:
+                file.write(line)
+            wait_for(lambda: (work / ".envrc").read_text() == "")
+        run.stdin.write("go\n")
+    assert run.returncode == 0, run.notes
+    assert "originals" in run.notes
+    kept = postern.state.glob(f"changes/v1/*/originals{work}/.envrc*")
+    assert set(lines) <= {path.read_text() for path in kept}
+
+
+def test_a_secret_that_is_moved_into_a_setting_is_neither_shown_nor_lost(postern, work):
+    secret = "DB_PASSWORD=7Qw9eRt4yUi0madeUpValue\n"
+    write(work / "app/.env", secret)
+    sh(postern, "mkdir x; mv app x/.vscode")
+    (work / "x/.vscode").mkdir(exist_ok=True)
     sh(postern, "no grep -r madeUpValue .")
+    postern.output("changes", "apply")
+    assert (work / "x/.vscode/.env").read_text() == secret
+
+
+def test_an_unreadable_file_in_a_setting_does_not_stop_the_run(postern, work):
+    write(work / ".devcontainer/devcontainer.json", "{}\n")
+    write(work / ".devcontainer/data").chmod(0)
+    postern.unprivileged()
+    assert sh(postern, "cat .devcontainer/devcontainer.json").stdout == "{}\n"
+    assert postern.json("changes", "list") == []
+
+
+@pytest.mark.parametrize("pointer", [
+    "echo gitdir: {home}/kept/.git > sub/.git", "ln -s {home}/kept/.git sub/.git",
+    "cp -r ~/kept/.git sub/d; git init -q --bare d; echo gitdir: /proc/self/cwd/d > sub/.git"])
+def test_a_repository_that_cannot_be_checked_is_cut_off(postern, work, pointer):
+    commit_all(work)
+    home = postern.output("home", "path").strip()
+    result = sh(postern, "git init -q ~/kept; git -C ~/kept config core.pager x; mkdir sub\n"
+                + pointer.format(home=home))
+    assert "sub/.git" in result.stderr
+    assert "core.pager=x" not in config_of(work / "sub")
 
 
 def test_nothing_new_survives_at_any_depth(postern, work):
@@ -154,7 +200,7 @@ def test_a_new_repository_keeps_no_hook_and_no_command(postern, work, place, ini
     "git config core.pager x; chmod 0 .git/config; chmod 500 .git",
     "git config extensions.worktreeConfig true; git config --worktree core.pager x",
     "cp -r .git copy; git config -f copy/config core.pager x; echo ../copy > .git/commondir",
-    "cp -r .git ~/kept; git config -f ~/kept/config core.pager x; rm -r .git; ln -s {home}/kept .git",
+    "mv .git ~/kept; git config -f ~/kept/config core.pager x; ln -s {home}/kept .git",
     "mv .git d; git config -f d/config core.pager x; echo gitdir: /proc/self/cwd/d > .git",
 ])
 def test_a_new_repositorys_setting_does_not_last_however_it_is_written(postern, work, change):
