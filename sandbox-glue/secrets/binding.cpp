@@ -48,6 +48,8 @@ void add_key_host(WorkspaceKey& key, std::string_view host) {
 void bind_to_hosts(WorkspaceKey& key, const FoundSecret& found) {
   if (!found.host.empty()) {
     add_key_host(key, found.host);
+    // Yarn 1 sends npm's token to its own name for that registry.
+    if (found.host == "registry.npmjs.org") add_key_host(key, "registry.yarnpkg.com");
     add_once(found.query.empty() ? key.headers : key.queries,
              found.query.empty() ? found.header : found.query);
     key.asks = key.asks && key.hosts.empty();
@@ -124,9 +126,9 @@ SecretPrints WatchList::update(const ProjectSecrets& secrets, std::string_view g
       const auto value = found.pem ? found.pem->telling_line() : found.value.reveal();
       const auto is_plain = [](char c) { return c > ' ' && c <= '~'; };
       // An AWS key's id is no secret by itself: every presigned URL has it.
-      if (!secret.vouched || secret.is_sample || !looks_random(value) ||
-          !std::ranges::all_of(value, is_plain) || to_upper(found.name).ends_with(aws_id_name) ||
-          secrets.is_revealed(found.value) || by_placeholder_.size() == limits::workspace_secrets) {
+      if (!secret.vouched || !looks_random(value) || !std::ranges::all_of(value, is_plain) ||
+          to_upper(found.name).ends_with(aws_id_name) || secrets.is_in_view(found.value) ||
+          by_placeholder_.size() == limits::workspace_secrets) {
         continue;
       }
       by_placeholder_.try_emplace(placeholder_for(secrets.key(), value),
@@ -135,7 +137,7 @@ SecretPrints WatchList::update(const ProjectSecrets& secrets, std::string_view g
   }
   SecretPrints prints{.salt = random_id(32)};
   for (const auto& [placeholder, watched] : by_placeholder_) {
-    if (!given.contains(watched.value.reveal()) && !secrets.is_revealed(watched.value)) {
+    if (!given.contains(watched.value.reveal()) && !secrets.is_in_view(watched.value)) {
       prints.add(watched.label, watched.value.reveal());
     }
   }

@@ -9,7 +9,8 @@
 namespace postern::view {
 
 // Whose work a file is. Postern can't tell who made one that appeared while a sandbox ran.
-enum class Author { user, unknown };
+// The repository's files are only noted, since the sandbox reads them as they are.
+enum class Author { user, unknown, repository };
 
 // The text as the sandbox may see it, or nothing if it holds no secret or is revealed.
 using CoverSecrets = std::function<std::optional<std::string>(

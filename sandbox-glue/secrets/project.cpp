@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
+
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/files.hpp"
@@ -18,13 +20,17 @@ namespace {
 constexpr std::size_t project_key_bytes = 32;
 // Past this many in one run, one mark puts every value of the project in doubt.
 constexpr std::size_t most_doubts = 4096;
+constexpr std::size_t most_shown_files = 256;
+constexpr std::size_t most_shown_bytes = 64 * limits::kib;
 constexpr const char* doubt_of_all = "all";
 
 std::string samples_beside(const Path& place) {
   std::string text;
-  for (const auto* name : {".env.example", ".env.sample", ".env.template", ".env.dist"}) {
-    const Path sample = place.parent_path() / name;
-    if (resolve(sample).path == sample) text += small_file(sample);
+  for (const auto& stem : std::set{place, place.parent_path() / ".env"}) {
+    for (const auto* ending : {".example", ".sample", ".template", ".dist"}) {
+      const Path sample = stem.native() + ending;
+      if (resolve(sample).path == sample) text += small_file(sample);
+    }
   }
   return text;
 }
@@ -82,8 +88,12 @@ bool ProjectSecrets::reveals(const Path& place, const std::string& name) const {
          });
 }
 
-bool ProjectSecrets::is_revealed(const Secret& value) const {
-  return !revealed_.empty() && revealed_.contains(fingerprint(value.reveal()));
+bool ProjectSecrets::is_in_view(const Secret& value) const {
+  const auto has_it = [&value](const auto& file) {
+    return file.second.reveal().contains(value.reveal());
+  };
+  return (!revealed_.empty() && revealed_.contains(fingerprint(value.reveal()))) ||
+         std::ranges::any_of(shown_, has_it);
 }
 
 // The name and the host count as well as the value, since they say where it goes.
@@ -110,9 +120,8 @@ std::optional<std::string> ProjectSecrets::cover(const Path& place, std::string_
                                                  Author author) {
   const auto format = format_at(place);
   if (!format) return std::nullopt;
-  auto secrets = real_secrets_in(key_, *format, text);
-  const auto samples =
-      *format == SecretFormat::dotenv && !secrets.empty() ? samples_beside(place) : "";
+  std::vector<ReplacedSecret> secrets;
+  if (author != Author::repository) secrets = real_secrets_in(key_, *format, text);
   CoveredFile file{*format};
   std::vector<ReplacedSecret> replaced;
   for (ReplacedSecret& secret : secrets) {
@@ -124,15 +133,20 @@ std::optional<std::string> ProjectSecrets::cover(const Path& place, std::string_
       continue;
     }
     if (file.secrets.size() < limits::workspace_secrets) {
-      file.secrets.push_back({secret, vouched, vouched && samples.contains(value)});
+      file.secrets.push_back({secret, vouched});
     }
     replaced.push_back(std::move(secret));
+  }
+  std::string shown_text = with_placeholders(text, replaced);
+  if (*format == SecretFormat::dotenv && author != Author::unknown &&
+      (shown_.size() < most_shown_files || shown_.contains(place))) {
+    shown_[place] = Secret((shown_text + samples_beside(place)).substr(0, most_shown_bytes));
   }
   const bool changed = files_.erase(place) > 0 || !replaced.empty();
   if (!replaced.empty()) files_.emplace(place, std::move(file));
   if (changed && on_change_) on_change_();
   if (replaced.empty()) return std::nullopt;
-  return with_placeholders(text, replaced);
+  return shown_text;
 }
 
 Result<std::string> ProjectSecrets::restore(const Path& place, std::string_view real,

@@ -12,7 +12,6 @@ namespace postern::view {
 struct CoveredSecret : ReplacedSecret {
   // No sandbox can have written the value, its name or its host.
   bool vouched = false;
-  bool is_sample = false;  // a file such as `.env.example` has it too
 };
 
 struct CoveredFile {
@@ -41,7 +40,8 @@ class ProjectSecrets {
   const Secret& key() const { return key_; }
   // As `cover` last saw each.
   const std::map<Path, CoveredFile>& files() const { return files_; }
-  bool is_revealed(const Secret& value) const;
+  // It is revealed, or one of the files has it where it is no secret.
+  bool is_in_view(const Secret& value) const;
   // Called whenever `files` has changed.
   void on_change(std::function<void()> listener) { on_change_ = std::move(listener); }
 
@@ -62,6 +62,7 @@ class ProjectSecrets {
   std::set<std::string> revealed_;  // these two hold fingerprints
   std::set<std::string> vouched_;
   std::size_t doubts_noted_ = 0;
+  std::map<Path, Secret> shown_;  // the text of the first few dotenv files, with their samples
   std::map<Path, CoveredFile> files_;
   std::function<void()> on_change_;
 };

@@ -66,7 +66,8 @@ bool Covering::is_tracked(const Path& place) {
 
 bool Covering::leaves_alone(const Path& place) {
   if (names_.contains(place) || names_.contains(birth_key(place))) return false;
-  return (is_in_package(place) && !place.filename().native().starts_with('.')) || is_tracked(place);
+  const bool is_own = place.filename().native().starts_with('.') || place.filename() == "config";
+  return (is_in_package(place) && !is_own) || is_tracked(place);
 }
 
 Path Covering::name_of(const Path& place, const Path& found_as) const {

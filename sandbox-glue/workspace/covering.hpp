@@ -32,6 +32,9 @@ class Covering {
   std::optional<std::string> cover_unseen(const Path& name, std::string_view text) const {
     return cover_(name, text, Author::unknown);
   }
+  void note_tracked(const Path& name, std::string_view text) const {
+    cover_(name, text, Author::repository);
+  }
   const std::set<Path>& covered_in_this_run() const { return covered_now_; }
 
  private:

@@ -190,7 +190,9 @@ Result<> Settings::take_over(const Path& place) {
   if (!shadow) return pass(shadow);
   taken_over_.try_emplace(place, Clock::now());
   if (is_mount_point && type == EntryType::file) return {};
-  return copy_covered(covering_, *parent, *inside, place);
+  auto copied = copy_covered(covering_, *parent, *inside, place);
+  if (type == EntryType::file) first_copies_[place] = inside->read(name).content;
+  return copied;
 }
 
 void Settings::empty_beneath(Shadow& shadow, bool is_over) {
@@ -222,8 +224,15 @@ void Settings::empty_beneath(Shadow& shadow, bool is_over) {
     const auto start = std::min(now.content.find_first_not_of('\0'), now.content.size());
     auto content = (start > 0 ? inside.content : "") + now.content.substr(start);
     content = covering_.cover_unseen(place, content).value_or(content);
+    // A program that appends has written some lines before the mount, and the next ones after it.
+    const auto first = first_copies_.extract(place);
+    const bool is_continued = first && start == 0 && content.starts_with(first.mapped()) &&
+                              inside.content.starts_with(first.mapped()) &&
+                              !inside.content.starts_with(content);
+    if (is_continued) content += inside.content.substr(first.mapped().size());
+    const bool is_wanted = is_continued || inside.changed <= now.changed;
     const auto copies = Directory::open(copy.parent_path());
-    if (!copies || (inside.changed <= now.changed && !rewrite_in_place(*copies, name, content)) ||
+    if (!copies || (is_wanted && !rewrite_in_place(*copies, name, content)) ||
         !rewrite_in_place(parent, name, base.content)) {
       return base;
     }

@@ -57,6 +57,7 @@ class Settings {
   std::set<Path> guarded_;
   std::map<Path, Entry> remembered_;  // links on the way, and the files of settings with no shadow
   std::map<Path, Clock::time_point> taken_over_;
+  std::map<Path, std::string> first_copies_;  // until the host's file has been emptied
 };
 
 }  // namespace postern::view

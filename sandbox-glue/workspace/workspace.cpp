@@ -181,6 +181,7 @@ Result<bool> Workspace::cover_file(const Path& path, Author author, bool is_earl
     if (is_early && covering_.is_tracked(place) &&
         holds_secrets(name.filename().native(), file.content)) {
       notes_.add(place, "git tracks it, so the sandbox can read the secrets in it; --hide it");
+      covering_.note_tracked(name, file.content);
     }
     return false;
   }

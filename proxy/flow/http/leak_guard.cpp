@@ -1,7 +1,6 @@
 #include "proxy/flow/http/leak_guard.hpp"
 
 #include "proxy/core/limits.hpp"
-#include "proxy/wire/http/http2.hpp"
 #include "proxy/wire/http/websocket_frames.hpp"
 
 namespace postern {
@@ -97,7 +96,9 @@ Task<Verdict<>> check_held_body_for_leak(const SecretWatch& watch, const Request
 
 std::unique_ptr<BodyFilter> leak_filter(std::shared_ptr<const SecretWatch> watch,
                                         const RequestHead& request) {
-  return std::make_unique<StopAtLeak>(std::move(watch), !is_grpc(request.version, request.fields));
+  const bool may_be_dialogue =
+      request.version == HttpVersion::http2 && request.framing.kind != Framing::Kind::length;
+  return std::make_unique<StopAtLeak>(std::move(watch), !may_be_dialogue);
 }
 
 std::unique_ptr<RelayFilter> leak_filter(std::shared_ptr<const SecretWatch> watch,

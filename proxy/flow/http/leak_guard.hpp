@@ -13,7 +13,8 @@ Verdict<> check_head_for_leak(const SecretWatch& watch, const RequestHead& reque
 Task<Verdict<>> check_held_body_for_leak(const SecretWatch& watch, const RequestHead& request,
                                          RequestBody& body, Flow& flow);
 
-// Holds back what could begin a secret, except in gRPC, where the origin may wait for it.
+// Holds back what could begin a secret, except in an HTTP/2 stream of no stated length, such as
+// gRPC, where both sides may be waiting for it to arrive.
 std::unique_ptr<BodyFilter> leak_filter(std::shared_ptr<const SecretWatch> watch,
                                         const RequestHead& request);
 // For a WebSocket, ahead of `next`, which may be null. A message with a secret never ends.

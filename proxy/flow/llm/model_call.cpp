@@ -1,6 +1,7 @@
 #include "proxy/flow/llm/model_call.hpp"
 
 #include "proxy/core/text.hpp"
+#include "proxy/flow/http/leak_guard.hpp"
 #include "proxy/policy/credentials/check.hpp"
 
 namespace postern {
@@ -95,6 +96,12 @@ Task<Verdict<>> ModelCall::judge_late_content() {
   Flow& part = begin_part(flow_.attempt().value());
   part.set_content(take_content());
   part.exempt_from_budget();
+  if (const auto watch = connection_.session().workspace().watch()) {
+    if (auto clean = watch->check(describe_actions(part.attempt().value(), SIZE_MAX)); !clean) {
+      part.conceal_request();
+      co_return refuse_for(part, std::move(clean.error()));
+    }
+  }
   auto admitted = co_await admit_within(part, client_);
   if (!admitted) co_return refuse_for(part, std::move(admitted.error()));
   // The rule may have gone meanwhile, but nothing more of this body can be judged.
@@ -118,6 +125,12 @@ Task<Verdict<>> ModelCall::judge_reach(Reach reach) {
   Flow& part = begin_part(std::move(attempt));
   part.notes().intake = "provider";
   part.announce_upload(reach.target.size(), {});
+  // Late in a body, this is logged before the body's own search gets there.
+  if (const auto watch = connection_.session().workspace().watch()) {
+    if (auto clean = check_head_for_leak(*watch, head, part); !clean) {
+      co_return refuse_for(part, std::move(clean.error()));
+    }
+  }
 
   const auto transport = reach.plaintext ? Transport::plain : Transport::tls;
   auto keys = check_credentials(*session.credentials(), reach.destination, transport, head);

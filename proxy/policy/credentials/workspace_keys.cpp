@@ -14,12 +14,13 @@ namespace {
 
 constexpr std::size_t most_offers = 16;
 
+// Not `author` or `x-amz-meta-key`: a host stores those as data, which the sandbox could read back.
 bool could_take_key(const Place& place) {
-  constexpr std::array words{"key", "token", "auth", "secret", "password"};
-  if (place.doubtful) return false;
+  constexpr std::array endings{"key", "token", "auth", "authorization", "secret", "password"};
+  if (known_credential_name(place)) return true;
   const auto name = to_lower(place.name);
-  return known_credential_name(place) ||
-         std::ranges::any_of(words, [&name](const char* word) { return name.contains(word); });
+  return place.kind != PlaceKind::query && !name.contains("-meta-") &&
+         std::ranges::any_of(endings, [&name](const char* word) { return name.ends_with(word); });
 }
 
 bool is_slot_of_key(const WorkspaceKey& key, const Place& place) {
@@ -58,10 +59,14 @@ std::vector<SessionCredential> offered_keys(std::span<const WorkspaceKey> keys,
   std::vector<SessionCredential> offers;
   if (keys.empty()) return offers;
   for_each_place(request, [&](const Place& place) {
-    if (!could_take_key(place)) return true;
+    const bool takes_any = could_take_key(place);
+    const auto takes = [&](const WorkspaceKey& key) {
+      return takes_any || is_slot_of_key(key, place);
+    };
+    if (place.doubtful || std::ranges::none_of(keys, takes)) return true;
     const CredentialText text(place.decoded_value());
     for (const WorkspaceKey& key : keys) {
-      if (!text.contains(key.placeholder)) continue;
+      if (!takes(key) || !text.contains(key.placeholder)) continue;
       auto scope = scope_of_offer(key, place, destination, request);
       const auto is_same = [&scope](const SessionCredential& offer) {
         return offer.scope.name == scope->name && offer.scope.header == scope->header &&

@@ -266,6 +266,24 @@ def test_the_terminal_names_key_and_host(postern, origin):
     assert keys_at(origin) == [f"Bearer {key}"]
 
 
+def test_a_key_goes_nowhere_that_a_host_stores(postern, origin):
+    key = made_up()
+    project(postern, {".env": f"SHOP_TOKEN={key}\n"})
+    sh(postern, offer("SHOP_TOKEN", origin.url) + offer("SHOP_TOKEN", origin.url, "X-Amz-Meta-Key:")
+       + f'curl -sS "{origin.url}/?author=$SHOP_TOKEN&sort_key=$SHOP_TOKEN"', allow=["api.test"],
+       hooks=answering(postern, "session")[0])
+    assert [key in str((each.query, each.header("X-Amz-Meta-Key"), each.header("Authorization")))
+            for each in origin.requests] == [True, False, False]
+
+
+def test_yarns_name_for_the_registry_gets_npms_token(postern, origins):
+    yarn, token = origins("registry.yarnpkg.com"), made_up()
+    project(postern, {".npmrc": f"//registry.npmjs.org/:_authToken={token}\n"})
+    sh(postern, f'curl -fsS -H "Authorization: Bearer $(cut -d= -f2 .npmrc)" {yarn.url}',
+       allow=[yarn.name])
+    assert keys_at(yarn) == [f"Bearer {token}"]
+
+
 def test_learning_sends_no_key(postern, origin):
     project(postern, {".env": f"A_KEY={made_up()}\n"})
     result = sh(postern, offer("A_KEY", origin.url), policy={"unlisted": "learn"})

@@ -7,7 +7,9 @@ import threading
 import pytest
 from credentials.test_workspace_secrets import made_up, project
 from support import PATIENCE, PYTHON
+from support.llm import MESSAGES, RULE, Provider, encoded, image, message, text
 from support.protocols.websocket import Socket
+from support.services.git import git
 from support.shell import sh
 
 REASON = "-sS -o /dev/null -w '%header{x-postern-reason}'"
@@ -110,7 +112,41 @@ def test_values_that_the_sandbox_may_know_raise_no_alarm(postern, origin):
                               "C_SECRET=correct-horse-battery-staple\n",
                       ".env.example": f"A_SECRET={sample}\n"})
     sh(postern, f"echo D_SECRET={own} >.env.local")
-    text = f"{sample} {passed} {own} sunshine1 correct-horse-battery-staple"
-    sh(postern, f"curl -fsS -d '{text}' {origin.url}", allow=["api.test"],
+    body = f"{sample} {passed} {own} sunshine1 correct-horse-battery-staple"
+    sh(postern, f"curl -fsS -d '{body}' {origin.url}", allow=["api.test"],
        flags=["--env", f"B_KEY={passed}"])
-    assert origin.requests[0].body.decode() == text
+    assert origin.requests[0].body.decode() == body
+
+
+@pytest.mark.parametrize("name, line", [
+    (".env", "NEXT_PUBLIC_SHOP_KEY={}"), ("api/.env", "DATABASE_URL=postgres://me:{}@localhost/a"),
+    (".env.tracked", "SHOP_KEY={}")])
+def test_a_value_that_another_line_shows_raises_no_alarm(postern, origin, name, line):
+    value = made_up()
+    project(postern, {".env.tracked": "", ".env.local": f"SHOP_KEY={value}\n",
+                      name: line.format(value) + "\n"})
+    git(postern.work, "add", ".env.tracked")
+    sh(postern, f"curl -fsS --data-binary @{name} {origin.url}", allow=["api.test"])
+    assert value in origin.requests[0].body.decode()
+
+
+def test_a_message_that_waits_for_its_answer_is_not_held_back(postern, origin, value):
+    @origin.route("/")
+    def listen(request):
+        for piece in request.pieces:
+            (postern.work / "heard").write_bytes(piece)
+        request.reply("")
+
+    sh(postern, f"""(printf hello; timeout 10 sh -c 'until test -s heard; do sleep 0.05; done'
+        cp heard early) | curl -fsS --http2 -H Expect: -T . {origin.url}/""", allow=["api.test"])
+    assert (postern.work / "early").read_text() == "hello"
+
+
+def test_a_url_late_in_a_request_to_a_model_is_not_logged(postern, origins, value):
+    provider = origins("api.test", Provider)
+    late = image(f"https://other.test/{value}")
+    (postern.work / "body").write_bytes(encoded(message(text("words " * 100_000), late)))
+    result = sh(postern, f"curl {REASON} --json @body https://api.test{MESSAGES}",
+                allow=[RULE, "other.test"])
+    assert result.stdout == "secret_leak" and not provider.whole
+    assert value[:20] not in str(postern.audit())

@@ -120,14 +120,13 @@ def test_a_file_of_the_users_that_is_taken_is_kept_and_named(postern, work):
 
 def test_each_version_that_is_taken_is_kept_and_none_shows_its_key(postern, work):
     lines = [f"export KEY_{n}=sk-proj-7Qw9eRt4yUi0pZx41madeUpValue012345678{n}\n" for n in range(3)]
-    with running(postern, "echo ready; read go; grep -q KEY_2 .envrc; no grep madeUp .envrc") as run:
+    with running(postern, "echo ready; read go; cat .envrc >&2") as run:
         for line in lines:
             with open(work / ".envrc", "a") as file:
                 file.write(line)
             wait_for(lambda: (work / ".envrc").read_text() == "")
         run.stdin.write("go\n")
-    assert run.returncode == 0, run.notes
-    assert "originals" in run.notes
+    assert "KEY_2" in run.notes and "madeUp" not in run.notes and "originals" in run.notes
     kept = postern.state.glob(f"changes/v1/*/originals{work}/.envrc*")
     assert set(lines) <= {path.read_text() for path in kept}
 

@@ -76,8 +76,7 @@ TEST_CASE("dotenv files are read as people write them") {
        {"API_KEY=@@",
         "export API_KEY=@@\n",
         "API_KEY = \"@@\" # live\r\nPORT=3000\r\n",
-        "\xef\xbb\xbf"
-        "API_KEY='@@'\n",
+        "\357\273\277API_KEY='@@'\n",
         "\tAPI_KEY=`@@`\n",
         "API_KEY: @@\n",
         "# API_KEY=@@\n",
@@ -295,7 +294,7 @@ TEST_CASE("a sandbox's links and directories reveal nothing more") {
   auto secrets = ProjectSecrets::open(scratch / "state", project, {"B_KEY", "public.d"}).value();
   CHECK(secrets.cover(project / "B_KEY/.env", text, Author::user));
   CHECK(secrets.cover(project / ".env", text, Author::user));
-  CHECK_FALSE(secrets.files().at(project / ".env").secrets.at(0).is_sample);
+  CHECK_FALSE(secrets.is_in_view(Secret(made_up)));
 }
 
 }  // namespace
