@@ -143,7 +143,7 @@ def test_a_message_that_waits_for_its_answer_is_not_held_back(postern, origin, v
 
 
 def test_a_url_late_in_a_request_to_a_model_is_not_logged(postern, origins, value):
-    provider = origins("api.test", Provider)
+    provider = origins.add(Provider, "api.test")
     late = image(f"https://other.test/{value}")
     (postern.work / "body").write_bytes(encoded(message(text("words " * 100_000), late)))
     result = sh(postern, f"curl {REASON} --json @body https://api.test{MESSAGES}",
