@@ -20,7 +20,8 @@ void postern::fuzz(std::string_view input) {
     std::size_t count = 0;
     const auto again =
         view::edit_git_index(bytes, hash_size, IndexAuthor::sandbox, [&](auto& item) {
-          ensure(count < paths.size() && item.path == paths[count++], "an edit keeps each path");
+          ensure(count < paths.size() && item.path == paths[count], "an edit keeps each path");
+          ++count;
           ensure(item.is_skipped == (count % 2 == 0), "an edit sets the flag");
           ensure(item.is_gitlink || !item.is_parked, "only a gitlink is parked");
           gitlinks -= item.is_gitlink ? 1 : 0;

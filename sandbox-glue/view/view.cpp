@@ -183,6 +183,8 @@ Result<> View::protect_workspace(const ViewRequest& request) {
   std::ranges::move(workspace_warnings(here, workspace_.found().sockets, hidden),
                     std::back_inserter(warnings_));
   // A commit with placeholders would let a checkout outside overwrite the real values.
+  // These two are the likeliest to get some during the run.
+  hidden.insert(hidden.end(), {".env", ".env.local"});
   for (const auto& place : workspace_.covered_files()) {
     if (contains(here, place)) hidden.push_back(place.lexically_relative(here));
   }

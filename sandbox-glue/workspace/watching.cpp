@@ -113,9 +113,19 @@ void Workspace::watch_new_directory(const Path& directory) {
   }
 }
 
+// From a nested mount namespace, the sandbox can do what looks like the user's save.
+void Workspace::name_replaced_settings() {
+  for (const Shadow& shadow : shadows_.all()) {
+    if (shadow.kind == Shadow::Kind::setting && (shadow.was_uncovered || shadow.is_uncovered())) {
+      notes_.add(shadow.place, "was replaced during the run; check that what it says is yours");
+    }
+  }
+}
+
 // The old copy goes back first, and only then is the new file read.
 Result<> Workspace::follow_saves() {
   if (auto mounted = shadows_.mount(); !mounted) return mounted;
+  name_replaced_settings();
   std::vector<DirectoryEvents::Change> later;
   if (std::ranges::any_of(shadows_.all(), &Shadow::was_uncovered)) later = events_.take();
   std::vector<const Shadow*> reached;
@@ -136,10 +146,6 @@ Result<> Workspace::follow_saves() {
     if (shadow->kind == Shadow::Kind::hidden || shadow->has_secrets) {
       exposures_.push_back(place);
       exposed_.notify();
-    } else if (shadow->kind == Shadow::Kind::setting) {
-      notes_.add(place,
-                 "was replaced from outside, and the sandbox may have changed it before it was "
-                 "covered again");
     }
   }
   return later.empty() ? Result<>() : react_to(later);

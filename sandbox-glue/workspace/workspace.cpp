@@ -201,6 +201,7 @@ Result<bool> Workspace::cover_file(const Path& path, Author author, bool is_earl
 void Workspace::finish() {
   events_.close();
   if (plan_.is_live) {
+    name_replaced_settings();
     const Scan& now = found_ = scan_roots();
     for (const auto& directory : now.git_directories) repositories_.check(directory, true);
     for (const auto& checkout : now.checkouts) repositories_.check_checkout(checkout, true);

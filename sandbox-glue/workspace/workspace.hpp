@@ -50,6 +50,7 @@ class Workspace {
   Result<bool> cover_file(const Path& path, Author author, bool is_early);
   Result<> react_to(const std::vector<DirectoryEvents::Change>& changes);
   void watch_new_directory(const Path& directory);
+  void name_replaced_settings();
   Result<> follow_saves();
   Result<> check_all();
 

@@ -76,6 +76,19 @@ def test_a_covered_file_is_known_under_a_new_name(postern, name):
     sh(postern, f"grep -q DB_PASSWORD {name}; no grep canary {name}")
 
 
+def test_a_nested_namespace_uncovers_no_secret_and_replaces_no_setting_unnamed(postern):
+    write(postern.work / ".env", PASSWORD)
+    write(postern.work / ".envrc", "mine\n")
+    moves = "".join(f"os.rename('{old}', '{new}', src_dir_fd=7, dst_dir_fd=7);"
+                    for old, new in [(".env", "notes"), ("planted", ".envrc")])
+    result = sh(postern, f"""echo planted > planted; exec 7< .
+        bwrap --ro-bind /usr /usr --ro-bind-try /lib /lib --ro-bind-try /lib64 /lib64 \\
+            /usr/bin/python3 -c "import os; {moves}"
+        no grep canary notes""")
+    assert ".envrc: was replaced during the run" in result.stderr
+    sh(postern, "grep -q DB_PASSWORD notes; no grep canary notes")
+
+
 def test_what_one_run_reveals_no_other_sees(postern):
     write(postern.work / ".env", "PORT=1\n" + PASSWORD)
     reveal = ["--reveal", "DB_PASSWORD"]
@@ -102,8 +115,10 @@ def test_a_token_in_a_repository_without_a_view_is_covered(postern):
 
 def test_placeholders_are_not_committed(postern):
     git(write(postern.work / "README").parent, "init", "-q")
-    write(postern.work / ".env", PASSWORD)
-    sh(postern, "git add -A")
+    write(postern.work / "app/.env", PASSWORD)
+    with running(postern, "echo ready; read go; git add -A") as run:
+        write(postern.work / ".env", PASSWORD)
+        run.stdin.write("go\n")
     assert git(postern.work, "ls-files") == "README"
 
 
