@@ -1,6 +1,7 @@
 #include "sandbox-glue/workspace/repositories.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "sandbox-glue/workspace/git_config.hpp"
 #include "sandbox-glue/workspace/git_layout.hpp"
@@ -39,6 +40,23 @@ bool can_wait_for_the_end(const GitReview& review) {
     return (name.starts_with("remote.") || name.starts_with("submodule.")) &&
            name.ends_with(".url");
   });
+}
+
+// Without its hooks, a push would silently leave out the large files. Each is empty at first, and
+// its message differs by version.
+bool only_runs_lfs(const std::string& name, const Entry& hook) {
+  if (hook.type != EntryType::file) return false;
+  const std::string_view text = hook.content;
+  const auto end = fmt::format("\"; exit 2; }}\ngit lfs {} \"$@\"\n", name);
+  constexpr std::array ways_to_print{R"(echo >&2 ")", R"(printf >&2 "\n%s\n\n" ")"};
+  return text.empty() || std::ranges::any_of(ways_to_print, [&](const char* print) {
+           const auto start =
+               fmt::format("#!/bin/sh\ncommand -v git-lfs >/dev/null 2>&1 || {{ {}", print);
+           if (!text.starts_with(start) || !text.substr(start.size()).ends_with(end)) return false;
+           const auto message = text.substr(start.size(), text.size() - start.size() - end.size());
+           return message.find_first_of("\"$`") == std::string_view::npos &&
+                  !message.ends_with('\\');
+         });
 }
 
 }  // namespace
@@ -82,7 +100,7 @@ void OpenRepositories::check(const Path& git_directory, bool is_over) {
                             mounts_.is_writable(place.parent_path().parent_path());
   if (!is_worktrees) take_out(*directory, place / "commondir", before, place);
   if (pointer.content == "../..\n" && is_worktrees) check(place / "../..", is_over);
-  take_out(*directory, place / "hooks", before, place);
+  take_out(*directory, place / "hooks", before, place, is_over);
 }
 
 void OpenRepositories::check_checkout(const Path& checkout, bool is_over) {
@@ -161,15 +179,15 @@ Result<> OpenRepositories::hold_settings(const Path& place, const Entry& written
 
 // No hook has a dot in its name, so samples never run.
 void OpenRepositories::take_out(const Directory& parent, const Path& place, const Files& before,
-                                const Path& base) {
+                                const Path& base, bool is_over) {
   const auto what_was_there = [&](const Directory& directory,
                                   const Path& file) -> std::optional<Entry> {
     const auto known = before.find(file.lexically_relative(base));
     Entry earlier = known == before.end() ? Entry() : known->second;
     const std::string name = file.filename();
-    if ((file != place && name.contains('.')) || directory.read(name).same_as(earlier)) {
-      return std::nullopt;
-    }
+    if (file != place && name.contains('.')) return std::nullopt;
+    const Entry now = directory.read(name);
+    if (now.same_as(earlier) || (!is_over && only_runs_lfs(name, now))) return std::nullopt;
     return earlier;
   };
   const auto moved = hold_back(held_, covering_, parent, place, what_was_there);

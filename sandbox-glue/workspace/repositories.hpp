@@ -34,7 +34,8 @@ class OpenRepositories {
   void check_config(const Directory& directory, const std::string& name, const Entry& before,
                     bool is_over);
   Result<> hold_settings(const Path& place, const Entry& written, const Entry& harmless);
-  void take_out(const Directory& parent, const Path& place, const Files& before, const Path& base);
+  void take_out(const Directory& parent, const Path& place, const Files& before, const Path& base,
+                bool is_over = true);
 
   const Mounts& mounts_;
   const HeldStore& held_;

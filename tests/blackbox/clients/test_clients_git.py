@@ -43,7 +43,7 @@ def test_git_lfs_pushes_and_clones(behind, origin, origins, postern):
     (postern.work / "model.bin").write_bytes(content)
     stdout_of(behind("sh", "-ec", f"""
         git clone -q {repository.url} first; cd first
-        git lfs track '*.bin'; cp ../model.bin .; git add -A; {COMMIT}; git push -q
+        git lfs track '*.bin'; sleep 0.2; cp ../model.bin .; git add -A; {COMMIT}; git push -q
         git clone -q {repository.url} ../second""", allow=["api.test"]))
     assert objects == {hashlib.sha256(content).hexdigest(): content}
     assert (postern.work / "second/model.bin").read_bytes() == content

@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from support import wait_for
+from support import need, wait_for
 from support.services.git import git
 from support.shell import program, running, sh, write
 
@@ -216,6 +216,14 @@ def test_a_new_repository_near_the_top_is_checked_while_the_sandbox_runs(postern
     with running(postern, "git clone -q . a/b; git -C a/b config core.pager x") as process:
         wait_for(lambda: "core.pager=x" not in config_of(work / "a/b"))
     assert "a/b/.git/config" in process.notes
+
+
+def test_only_the_hooks_of_lfs_last_until_the_end(postern, work):
+    need("git-lfs")
+    with running(postern, """git init -q a; cd a; git lfs update >/dev/null; cd .git/hooks
+            sed -i 's/This repo/$(id)/' post-merge; echo id >> post-commit"""):
+        wait_for(lambda: hooks(work / "a/.git") == ["post-checkout", "pre-push"])
+    assert hooks(work / "a/.git") == []
 
 
 def test_the_workspace_is_cleaned_up_when_postern_is_killed(postern, work):
