@@ -196,8 +196,8 @@ Result<> rewrite_in_place(const Directory& directory, const std::string& name,
                              O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   };
   UniqueFd file = open();
-  if (!file && errno == EACCES) {
-    ::fchmodat(directory.descriptor(), name.c_str(), 0600, AT_SYMLINK_NOFOLLOW);
+  if (!file && errno == EACCES &&
+      ::fchmodat(directory.descriptor(), name.c_str(), 0600, AT_SYMLINK_NOFOLLOW) == 0) {
     file = open();
   }
   if (!file || !write_all(file.get(), content) ||
