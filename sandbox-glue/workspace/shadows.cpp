@@ -63,6 +63,8 @@ Result<> Shadows::refresh(Shadow& shadow) {
   if (type != EntryType::file && type != EntryType::directory) return {};
   shadow.last_seen = Clock::now();
   if (shadow.kind == Shadow::Kind::hidden || shadow.kind == Shadow::Kind::new_setting) return {};
+  // Reading it before it is covered again would pass for the sandbox's doing.
+  if (shadow.mounted_on && shadow.is_uncovered()) return {};
   const auto now = change_time_now();
   const auto changed = latest_change_in(shadow.parent, shadow.place);
   if (changed == shadow.refreshed_for) return {};

@@ -179,7 +179,7 @@ def test_saving_outside_does_not_end_the_run(postern, how):
             assert ask(process, "grep -c -e canary -e PORT app/.env") == "1"
         assert ask(process, "grep -rl canary . | wc -l") == "0"
         assert ask(process, "tail -1 app/.env") == "ADDED=inside"
-    assert process.returncode == 0 and not is_frozen(postern)
+    assert process.returncode == 0 and not is_frozen(postern), process.notes
     assert file.read_text() == dotenv(3)
 
 
@@ -234,7 +234,7 @@ def test_a_hidden_file_that_is_saved_is_hidden_again(postern):
         save(file, "canary again", "rename")
         wait_for(lambda: ask(process, "stat -c %s notes") == "0", "the cover")
         assert ask(process, "chmod u+w notes 2>/dev/null || echo read-only") == "read-only"
-    assert process.returncode == 0 and not is_frozen(postern)
+    assert process.returncode == 0 and not is_frozen(postern), process.notes
 
 
 def test_a_file_that_is_saved_where_a_covered_one_used_to_be_is_covered(postern):
