@@ -7,10 +7,11 @@
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/address_guard.hpp"
+#include "proxy/policy/llm_rules.hpp"
 #include "proxy/policy/matching.hpp"
 #include "proxy/policy/path.hpp"
+#include "proxy/policy/roaming.hpp"
 #include "proxy/policy/rule.hpp"
-#include "proxy/policy/warnings.hpp"
 #include "proxy/wire/llm/route.hpp"
 
 namespace postern {
@@ -92,14 +93,7 @@ class Policy::Evaluation {
     return std::nullopt;
   }
 
-  // An allow rule with `llm` for this path that names the action.
-  const IndexedRule* naming(const Action& action) {
-    return first(RuleList::allow, [&](const Rule& rule) {
-      return has_llm(rule) && (rule.paths.empty() || path().always_matches(rule.paths)) &&
-             rule.actions->names.contains(action.verb == Verb::model ? "models" : "tools") &&
-             scope_allows(*rule.actions, "", action);
-    });
-  }
+  bool names(const Action& action) { return llm_rules().names(action); }
 
  private:
   Decision of_action() {
@@ -114,47 +108,27 @@ class Policy::Evaluation {
       if (const auto* entry = first(list, blind)) return unread_under(*entry);
     }
     const auto* ask = first(RuleList::ask, catching);
-    const auto* llm = llm_rule();
+    const auto* llm = LlmRules::are_among(rules_) ? llm_rules().reader() : nullptr;
     if (llm != nullptr && ask == nullptr && !could_be_allowed()) llm = nullptr;
-    if (llm != nullptr && is_unread_by_llm()) return unread_under(*llm);
+    if (llm != nullptr && !was_read_as_llm(attempt_)) return unread_under(*llm);
     if (ask != nullptr) return under_ask_rule(*ask);
-    if (const auto* limit = llm_limit(llm); limit != nullptr && naming(*action_) == nullptr) {
-      return unlisted_ == Unlisted::learn ? learned() : unnamed_under(*limit);
+    if (llm != nullptr && action_ != nullptr) {
+      if (const auto* limit = llm_rules().limit_on(*action_)) {
+        return unlisted_ == Unlisted::learn ? learned() : unnamed_under(*limit);
+      }
     }
     if (const auto* allow = covering_allow()) return grant(Reason::allowed, allow->text);
     if (const auto* narrow = first(RuleList::allow)) return outside_of(*narrow);
     return of_unlisted();
   }
 
-  // Unlike the other keys, `llm` holds whichever rule allows the request. Or else a rule that opens
-  // more of a provider's paths, or one more tool, would undo a preset and a list of models.
-  const IndexedRule* llm_rule() {
-    const auto found = std::ranges::find_if(rules_, [this](const IndexedRule* entry) {
-      return has_llm(*entry->rule) && could_speak(*entry->rule, path());
-    });
-    return found == rules_.end() ? nullptr : *found;
-  }
+  LlmRules llm_rules() { return {rules_, path()}; }
 
   // Whatever its body says.
   bool could_be_allowed() {
     return unlisted_ == Unlisted::learn || first(RuleList::allow) == nullptr ||
            first(RuleList::allow, [this](const Rule& rule) { return covers_head(rule); }) !=
                nullptr;
-  }
-
-  bool is_unread_by_llm() const {
-    const auto& content = attempt_.content;
-    return !content || content->language != Language::llm || content->fault;
-  }
-
-  // The rule because of which the action passes only if some rule names it.
-  const IndexedRule* llm_limit(const IndexedRule* llm) {
-    if (llm == nullptr || action_ == nullptr) return nullptr;
-    if (action_->verb == Verb::unconfined_tool) return llm;
-    if (action_->verb != Verb::model) return nullptr;
-    return first(RuleList::allow, [this](const Rule& rule) {
-      return has_llm(rule) && rule.actions->names.contains("models") && could_speak(rule, path());
-    });
   }
 
   Decision learned() {
@@ -542,7 +516,9 @@ Decision Policy::decide(const Attempt& attempt, const Answers& answers, Consent 
   Evaluation evaluation(*this, attempt, answers, consent);
   if (attempt.method.empty()) return evaluation.of_connection();
   auto decision = evaluation.of_request();
-  if (auto bar = attempt.roams() ? bar_to_roaming(attempt) : std::nullopt) tighten(decision, *bar);
+  if (auto bar = attempt.roams() ? bar_to_roaming(settings_, attempt) : std::nullopt) {
+    tighten(decision, *bar);
+  }
   if (attempt.method_overrides.size() > limits::method_overrides) {
     tighten(decision, Refusal{Reason::bad_request, "it has too many method overrides"});
   }
@@ -570,39 +546,9 @@ Decision Policy::decide(const Attempt& attempt, const Answers& answers, Consent 
   return decision;
 }
 
-// Nobody sees a roaming tool's requests, so no rule may hold back a part of what they could be.
-std::optional<Refusal> Policy::bar_to_roaming(const Attempt& attempt) const {
-  const HostPattern below{attempt.destination.host, true, attempt.destination.port};
-  if (spans_public_suffix(below)) {
-    return Refusal{Reason::not_allowed,
-                   "the tool could reach any name below it, which anyone can get"};
-  }
-  const auto holds_part_back = [&](const Rule& rule) {
-    if (attempt.method != any_method && !catches_method(rule, attempt)) return false;
-    const Rule host{{rule.host.host, rule.host.wildcard, below.port}};
-    if (allows_destination(host, attempt.destination)) {
-      return !rule.paths.empty() || rule.actions ||
-             (attempt.method == any_method && !rule.methods.empty());
-    }
-    return rule.host.host == below.host ||
-           allows_destination({below}, {rule.host.host, attempt.destination.port});
-  };
-  for (const auto* list : {&settings_.deny, &settings_.ask}) {
-    const auto rule = std::ranges::find_if(*list, holds_part_back);
-    if (rule == list->end()) continue;
-    return Refusal{
-        Reason::not_allowed,
-        "the tool could reach any path there and any name below it, and an ask or a deny "
-        "rule covers some of those",
-        describe(*rule)};
-  }
-  return std::nullopt;
-}
-
 bool Policy::names_tool(const Attempt& attempt, const std::string& tool) const {
   const Answers none;
-  return Evaluation(*this, attempt, none, Consent::none).naming({Verb::unconfined_tool, tool}) !=
-         nullptr;
+  return Evaluation(*this, attempt, none, Consent::none).names({Verb::unconfined_tool, tool});
 }
 
 std::optional<Language> Policy::language_to_read(const Attempt& attempt) const {

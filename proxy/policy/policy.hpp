@@ -73,7 +73,6 @@ class Policy {
 
  private:
   class Evaluation;
-  std::optional<Refusal> bar_to_roaming(const Attempt& attempt) const;
 
   PolicySettings settings_;
   std::vector<Rule> credential_hosts_;
