@@ -185,14 +185,17 @@ class RequestWay {
   }
 
   Verdict<> choose_credentials() {
-    credentials_ = live_.session.credentials();
     // Once only: a key that appears while the request waits has had no question.
-    if (!offers_)
-      offers_ = offered_keys(live_.session.workspace().keys(), route_.destination, request_);
-    with_offers_ = *offers_;
-    if (!offers_->empty())
+    if (!credentials_) {
+      with_offers_ = offered_keys(live_.session.workspace().keys(), route_.destination, request_);
+    } else if (!with_offers_.empty()) {
+      with_offers_.erase(with_offers_.begin(), with_offers_.begin() + std::ssize(*credentials_));
+    }
+    credentials_ = live_.session.credentials();
+    if (!with_offers_.empty()) {
       with_offers_.insert(with_offers_.begin(), credentials_->begin(), credentials_->end());
-    auto chosen = check_credentials(offers_->empty() ? *credentials_ : with_offers_,
+    }
+    auto chosen = check_credentials(with_offers_.empty() ? *credentials_ : with_offers_,
                                     route_.destination, route_.transport, request_);
     if (!chosen) return pass(chosen);
     chosen_ = std::move(*chosen);
@@ -281,10 +284,9 @@ class RequestWay {
   bool is_open_ = false;
   Signal opened_;
   std::shared_ptr<const Session::Credentials> credentials_;
-  std::optional<Session::Credentials> offers_;  // of workspace keys
-  Session::Credentials
-      with_offers_;  // `chosen_` points into this, or if it is empty, `credentials_`
-  std::vector<const SessionCredential*> chosen_;
+  // Those and then the workspace keys that the request offers; empty if it offers none.
+  Session::Credentials with_offers_;
+  std::vector<const SessionCredential*> chosen_;  // points into one of those two
   std::vector<LeasedCredential> leased_;
 };
 
