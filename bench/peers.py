@@ -20,6 +20,7 @@ import memory_rows
 from common import CHECKOUT, Failure, exit_with, make_parser, positive, program, scratch_directory
 from figures import Figure
 from isolation import isolate
+from leak_rows import leak_search
 from model_rows import model_comparisons
 from report import Results, describe_setting, summary
 from stage import Stage
@@ -40,6 +41,7 @@ def all_rows(rules: int, sessions: int) -> dict[str, Row]:
         "slow-reader": memory_rows.slow_reader,
         "run-true": command_rows.run_true,
         "run-https": command_rows.run_https,
+        "leak-search": leak_search,
         "git-clone": command_rows.git_clone,
         "npm-install": command_rows.npm_install,
         "workspace": large_workspace,

@@ -81,3 +81,11 @@ def test_the_row_for_a_large_workspace_gives_figures(postern, bench):
     figures = json.loads((postern.work / "out/results.json").read_text())["rows"]["workspace"]
     assert [figure["target"] for figure in figures] == [1.1, 1.1, 10, 10, 1] + [None] * 5
     assert {len(times) for figure in figures for times in figure["samples"].values()} == {2}
+
+
+def test_the_row_for_the_leak_search_gives_figures(postern, bench):
+    result = bench(rows=("leak-search",))
+    assert result.stderr == "" and result.returncode == 0
+    figures = json.loads((postern.work / "out/results.json").read_text())["rows"]["leak-search"]
+    assert [figure["against"] for figure in figures] == [["no secret"]] * 2
+    assert all(min(costs) > 0 for figure in figures for costs in figure["samples"].values())
