@@ -7,11 +7,11 @@
 #include "target.hpp"
 
 void postern::fuzz(std::string_view input) {
-  static const std::array secret{Secret("q7Zr2Lm9+Xw4Tb8/Nc3V")};
-  static const auto spellings = spellings_of(secret);
+  static const Secret secret("q7Zr2Lm9+Xw4Tb8/Nc3V");
+  static const auto spellings = watched_spellings_of(secret);
   static const auto watch = [] {
     SecretPrints prints{.salt = "salt"};
-    prints.add("it", secret[0].reveal());
+    prints.add("it", secret.reveal());
     return std::make_shared<const SecretWatch>(std::move(prints));
   }();
   if (input.empty()) return;

@@ -36,7 +36,7 @@ void Connection::confirm(Stream& client) const {
 }
 
 Task<> Connection::turn_away(Flow& flow, Stream& client, Refusal refusal) const {
-  flow.refuse(refusal);
+  refusal = flow.refuse(std::move(refusal));
   if (intake_ == Intake::connect) {
     Http1ClientExchange exchange(client);
     deny(flow, exchange, refusal);

@@ -75,8 +75,8 @@ ResponseHead denial_head(const Refusal& refusal) {
   return head;
 }
 
-void deny(Flow& flow, ClientExchange& client, const Refusal& refusal) {
-  flow.refuse(refusal);
+void deny(Flow& flow, ClientExchange& client, const Refusal& cause) {
+  const Refusal refusal = flow.refuse(cause);
   ResponseHead head = denial_head(refusal);
   const auto text = denial_text(flow.attempt(), refusal);
   if (const auto for_sdk = aws_error_for(client.request(), code_of(refusal.reason), text)) {

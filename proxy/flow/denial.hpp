@@ -14,7 +14,7 @@ ResponseHead denial_head(const Refusal& refusal);
 std::string denial_text(const std::optional<Attempt>& attempt, const Refusal& refusal);
 
 // Logs the refusal, and tells the client what was refused, why, and what to ask for.
-void deny(Flow& flow, ClientExchange& client, const Refusal& refusal);
+void deny(Flow& flow, ClientExchange& client, const Refusal& cause);
 
 // The same once the origin's reply has begun: only a gRPC caller can still be told why.
 void break_off(Flow& flow, ClientExchange& client, const Refusal& refusal, Cut cut);

@@ -33,7 +33,9 @@ Flow::~Flow() {
     record.text("reason", code_of(failure_->reason)).text("detail", logged_path(failure_->detail));
   }
   add_traffic(record);
-  if (!outcome_.model.empty()) record.text("model", printable(outcome_.model));
+  if (!outcome_.model.empty() && session_.workspace().check_name(outcome_.model)) {
+    record.text("model", printable(outcome_.model));
+  }
   if (const auto& tokens = outcome_.tokens) {
     record.number("tokens_in", tokens->in)
         .number("tokens_out", tokens->out)
@@ -161,7 +163,27 @@ Task<Verdict<LoggedGrant>> Flow::log(Grant grant) {
   co_return LoggedGrant(std::move(grant));
 }
 
-void Flow::refuse(const Refusal& refusal) {
+Refusal Flow::refuse(Refusal refusal) {
+  if (stage_ != Stage::open) conceal_names(refusal);
+  account_for(refusal);
+  return refusal;
+}
+
+// A name that could not be parsed is only in the refusal's own words.
+void Flow::conceal_names(Refusal& refusal) {
+  const WorkspaceSecrets& workspace = session_.workspace();
+  const auto leaks = [&](const auto& name) {
+    auto clean = workspace.check_name(name);
+    if (!clean) refusal = std::move(clean.error());
+    return !clean;
+  };
+  const auto withheld = [] { return Hostname::parse("withheld.invalid").value(); };
+  leaks(refusal.detail + " " + refusal.suggestion);
+  if (leaks(notes_.other_name)) notes_.other_name = withheld().to_string();
+  if (attempt_ && leaks(attempt_->destination.host)) attempt_->destination.host = Host(withheld());
+}
+
+void Flow::account_for(const Refusal& refusal) {
   if (stage_ == Stage::denied || failure_) return;
   if (stage_ == Stage::open) {
     failure_ = std::make_unique<Refusal>(refusal);

@@ -65,7 +65,8 @@ class Flow final : public detail::ListHook, private UploadMeter {
   // Opens the flow, once the grant that `decide_or_ask` has just given is in the audit file.
   Task<Verdict<LoggedGrant>> log(Grant grant);
   // Logs a denial or, once the flow is open, notes why it failed. Only the first call counts.
-  void refuse(const Refusal& refusal);
+  // Gives what the client may be told, which is `secret_leak` if the denial would repeat a secret.
+  Refusal refuse(Refusal refusal);
   // The same for an open flow, when a flow within it has been refused and counted already.
   void note_failure(const Refusal& refusal);
   void spend(const Tokens& tokens);
@@ -84,6 +85,8 @@ class Flow final : public detail::ListHook, private UploadMeter {
 
   Task<Verdict<Grant>> authorize();
   Decision decide() const;
+  void conceal_names(Refusal& refusal);
+  void account_for(const Refusal& refusal);
   Record decision_record(Reason reason, std::string_view rule) const;
   Verdict<> still_allowed() const;
   void review();

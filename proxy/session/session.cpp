@@ -86,6 +86,10 @@ Decision Session::decide(const Attempt& attempt, Consent consent) const {
     return Refusal{Reason::revoked, "this session's `ttl` has run out"};
   }
   if (is_frozen()) return Refusal{Reason::frozen, "this session is frozen until it is thawed"};
+  // Only a grant leads to a look-up, and only an `Ask` to a question.
+  if (auto clean = workspace_.check_name(attempt.destination.host); !clean) {
+    return std::move(clean.error());
+  }
   return policy_->decide(attempt, answers_, consent);
 }
 

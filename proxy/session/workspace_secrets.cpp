@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proxy/core/lists.hpp"
+#include "proxy/core/text.hpp"
 
 namespace postern {
 
@@ -26,6 +27,17 @@ void WorkspaceSecrets::replace(SetWorkspaceSecrets message) {
 const WorkspaceKey* WorkspaceSecrets::find(std::string_view id) const {
   const auto found = std::ranges::find(keys_, id, &WorkspaceKey::id);
   return found == keys_.end() ? nullptr : &*found;
+}
+
+Verdict<> WorkspaceSecrets::check_name(std::string_view text) const {
+  if (!watch_) return {};
+  if (auto clean = watch_->check(text); !clean) return clean;
+  return watch_->check(to_lower(text));
+}
+
+Verdict<> WorkspaceSecrets::check_name(const Host& host) const {
+  if (!watch_ || host.name() == nullptr) return {};
+  return watch_->check(host.name()->to_string());
 }
 
 std::optional<Decision> WorkspaceSecrets::hindrance(std::string_view id,

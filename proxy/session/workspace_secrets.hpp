@@ -14,6 +14,9 @@ class WorkspaceSecrets {
   const WorkspaceKey* find(std::string_view id) const;
   // Null if there is nothing to watch for.
   const std::shared_ptr<const SecretWatch>& watch() const { return watch_; }
+  // Refuses with `secret_leak` a name, or a text that quotes one, with a secret in any letter case.
+  Verdict<> check_name(std::string_view text) const;
+  Verdict<> check_name(const Host& host) const;
 
   // A question or a refusal, unless the key may join this request.
   std::optional<Decision> hindrance(std::string_view id, const Attempt& attempt) const;

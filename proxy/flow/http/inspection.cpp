@@ -114,6 +114,11 @@ class Inspection {
       co_return false;
     }
     const Host name = hello->server_name.value_or(route_.destination.host);
+    // No certificate is made that holds a secret.
+    if (auto clean = connection_.session().workspace().check_name(name); !clean) {
+      log_refusal(clean.error());
+      co_return false;
+    }
     if (name != route_.destination.host) {
       // The handshake goes on under that name, so that the client can read why it is refused.
       route_.fronted_name = name;

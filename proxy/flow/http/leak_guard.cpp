@@ -78,6 +78,12 @@ Verdict<> check_head_for_leak(const SecretWatch& watch, const RequestHead& reque
   return watch.check(request.fields);
 }
 
+Verdict<> check_actions_for_leak(const SecretWatch& watch, Flow& flow) {
+  auto clean = watch.check(describe_actions(flow.attempt().value(), SIZE_MAX));
+  if (!clean) flow.conceal_request();
+  return clean;
+}
+
 Task<Verdict<>> check_held_body_for_leak(const SecretWatch& watch, const RequestHead& request,
                                          RequestBody& body, Flow& flow) {
   if (request.framing.kind == Framing::Kind::length && !request.fields.find("Expect") &&
@@ -87,11 +93,8 @@ Task<Verdict<>> check_held_body_for_leak(const SecretWatch& watch, const Request
         co_await within(limits::judged_body_time, body.hold_all(limits::searched_first_bytes));
     if (held && !*held) co_return pass(*held);
   }
-  auto clean = watch.check(body.held());
-  if (!clean && !watch.check(describe_actions(flow.attempt().value(), SIZE_MAX))) {
-    flow.conceal_request();
-  }
-  co_return clean;
+  if (auto clean = check_actions_for_leak(watch, flow); !clean) co_return clean;
+  co_return watch.check(body.held());
 }
 
 std::unique_ptr<BodyFilter> leak_filter(std::shared_ptr<const SecretWatch> watch,

@@ -7,9 +7,10 @@
 
 namespace postern {
 
-// These two come before the decision, and keep the value out of the flow's record. A short body is
-// held, so that the origin is not even dialled.
+// These three come before the decision, and keep the value out of the flow's record. A short body
+// is held, so that the origin is not even dialled.
 Verdict<> check_head_for_leak(const SecretWatch& watch, const RequestHead& request, Flow& flow);
+Verdict<> check_actions_for_leak(const SecretWatch& watch, Flow& flow);
 Task<Verdict<>> check_held_body_for_leak(const SecretWatch& watch, const RequestHead& request,
                                          RequestBody& body, Flow& flow);
 

@@ -191,7 +191,7 @@ Task<> Screening::turn_down(Refusal refusal) {
   if (!content || flow_.is_open() || http_status_of(refusal.reason) >= 500) {
     co_return deny(flow_, client_, refusal);
   }
-  flow_.refuse(refusal);
+  refusal = flow_.refuse(std::move(refusal));
   const auto code = code_of(refusal.reason);
   const auto text = denial_text(flow_.attempt(), refusal);
   const auto message = trim(text);

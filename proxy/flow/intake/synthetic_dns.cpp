@@ -5,6 +5,7 @@
 #include "proxy/core/limits.hpp"
 #include "proxy/core/log_line.hpp"
 #include "proxy/io/sockets.hpp"
+#include "proxy/session/flow.hpp"
 #include "proxy/wire/dns.hpp"
 
 namespace postern {
@@ -52,6 +53,13 @@ IpAddress address_for(Session& session, const Hostname& name) {
 std::string answer_query(Session& session, std::string_view message) {
   const auto query = parse_dns_query(message);
   if (!query) return {};
+  const auto asked = query->name ? query->name->to_string() : query->question;
+  if (auto clean = session.workspace().check_name(asked); !clean) {
+    Spending::Seat seat(session.spending());
+    Flow(session, session.next_connection_id() + ".1", std::nullopt, {"dns"}, seat)
+        .refuse(std::move(clean.error()));
+    return write_dns_reply(*query, DnsStatus::no_such_name);
+  }
   if (!query->name || !query->wants_ipv4) return write_dns_reply(*query, query->status);
   return write_dns_reply(*query, DnsStatus::ok, address_for(session, *query->name));
 }

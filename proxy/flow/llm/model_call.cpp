@@ -97,8 +97,7 @@ Task<Verdict<>> ModelCall::judge_late_content() {
   part.set_content(take_content());
   part.exempt_from_budget();
   if (const auto watch = connection_.session().workspace().watch()) {
-    if (auto clean = watch->check(describe_actions(part.attempt().value(), SIZE_MAX)); !clean) {
-      part.conceal_request();
+    if (auto clean = check_actions_for_leak(*watch, part); !clean) {
       co_return refuse_for(part, std::move(clean.error()));
     }
   }
@@ -152,7 +151,7 @@ Flow& ModelCall::begin_part(Attempt attempt) {
 }
 
 std::unexpected<Refusal> ModelCall::refuse_for(Flow& part, Refusal refusal) {
-  part.refuse(refusal);
+  refusal = part.refuse(std::move(refusal));
   const Attempt& attempt = part.attempt().value();
   if (!attempt.via.empty()) {
     refusal.detail = fmt::format("it asks the provider to reach {}: {}",

@@ -118,8 +118,8 @@ std::unique_ptr<RelayFilter> ModelRequest::socket_filter(Stream& client) {
 }
 
 void deny_model_request(Session& session, Flow& flow, ClientExchange& client,
-                        const Refusal& refusal) {
-  flow.refuse(refusal);
+                        const Refusal& cause) {
+  const Refusal refusal = flow.refuse(cause);
   ResponseHead head = denial_head(refusal);
   head.status = llm_error_status(client.request(), refusal.reason);
   head.phrase = phrase_of(head.status);

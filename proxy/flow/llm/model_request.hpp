@@ -46,7 +46,6 @@ class ModelRequest final : public BodySource {
 };
 
 // As `deny`, in the API's own form.
-void deny_model_request(Session& session, Flow& flow, ClientExchange& client,
-                        const Refusal& refusal);
+void deny_model_request(Session& session, Flow& flow, ClientExchange& client, const Refusal& cause);
 
 }  // namespace postern

@@ -112,7 +112,7 @@ class ModelSocket final : public RelayFilter {
 
   // A message that has begun can't be taken back, so it must never end.
   Task<Verdict<>> turn_down(Turn& turn, Refusal refusal) {
-    turn.flow.refuse(refusal);
+    refusal = turn.flow.refuse(std::move(refusal));
     const bool has_begun = std::exchange(turn.stage, Turn::Stage::dropped) == Turn::Stage::sending;
     const auto event = llm_error_event(handshake_.request(), refusal.reason,
                                        trim(denial_text(turn.flow.attempt(), refusal)));

@@ -125,12 +125,18 @@ Task<OwnReply> ask_page(InternalRequest request) {
   auto read = co_await within(limits::handshake_time, read_host_wish(request.client));
   Result<HostWish> wish = fail("the form did not arrive in time");
   if (read) wish = std::move(*read);
+  const Session& session = request.connection.session();
+  const auto words =
+      wish ? wish->destination.to_string() + " " + wish->reason : wish.error().message;
+  if (auto clean = session.workspace().check_name(words); !clean) {
+    Flow leak = request.connection.begin_request(std::nullopt);
+    co_return reply_to_refused_wish(leak.refuse(std::move(clean.error())));
+  }
   if (!wish) {
     co_return OwnReply{.body = fmt::format("bad_request: {}\nAsk like this: {}\n",
                                            wish.error().message, ask_usage),
                        .status = 400};
   }
-  const Session& session = request.connection.session();
   if (auto known = standing_of_wish(session, wish->destination)) co_return std::move(*known);
 
   // This flow is never logged, so its grant leads nowhere.

@@ -150,4 +150,14 @@ std::vector<Secret> spellings_of(std::span<const Secret> secrets) {
   return spellings;
 }
 
+std::vector<Secret> watched_spellings_of(const Secret& secret) {
+  const std::span one(&secret, 1);
+  auto spellings = spellings_of(one);
+  for (const Secret& form : unescaped_forms(one)) {
+    std::string lowered = to_lower(form.reveal());
+    add_once(spellings, Secret::take(lowered));
+  }
+  return spellings;
+}
+
 }  // namespace postern

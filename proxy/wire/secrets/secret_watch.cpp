@@ -40,10 +40,9 @@ std::string salted_digest(const std::string& salt, std::string_view text) {
 
 void SecretPrints::add(std::string name, std::string_view value) {
   if (value.size() < shortest_value) return;
-  const std::array ending{
-      Secret(value.substr(value.size() - std::min(value.size(), longest_watched_value)))};
+  const Secret ending(value.substr(value.size() - std::min(value.size(), longest_watched_value)));
   const auto factors = anchor_factors(salt);
-  for (const Secret& spelling : spellings_of(ending)) {
+  for (const Secret& spelling : watched_spellings_of(ending)) {
     const auto text = spelling.reveal();
     prints.push_back({anchor_before(text.data() + text.size(), factors),
                       static_cast<std::uint32_t>(text.size()), salted_digest(salt, text),

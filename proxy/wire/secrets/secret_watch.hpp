@@ -28,7 +28,7 @@ struct SecretPrints {
   std::vector<std::string> names;
   std::vector<SecretPrint> prints;
 
-  // In every spelling that masking knows. A shorter value is left out.
+  // In each of `watched_spellings_of`. A shorter value is left out.
   void add(std::string name, std::string_view value);
 };
 

@@ -5,9 +5,9 @@ import secrets
 import threading
 
 import pytest
-from credentials.test_workspace_secrets import made_up, project
+from credentials.test_workspace_secrets import answering, made_up, project
 from support import PATIENCE, PYTHON
-from support.llm import MESSAGES, RULE, Provider, encoded, image, message, text
+from support.llm import LONG, MESSAGES, RULE, Provider, encoded, image, message, text
 from support.protocols.websocket import Socket
 from support.services.git import git
 from support.shell import sh
@@ -150,3 +150,52 @@ def test_a_url_late_in_a_request_to_a_model_is_not_logged(postern, origins, valu
                 allow=[RULE, "other.test"])
     assert result.stdout == "secret_leak" and not provider.whole
     assert value[:20] not in str(postern.audit())
+
+
+@pytest.mark.parametrize("long, escaped", [(True, False), (True, True), (False, True)])
+def test_a_value_as_the_name_of_a_model_is_not_logged(postern, origins, value, long, escaped):
+    """With an escape that no encoder writes, only the parsed name shows the value."""
+    provider = origins.add(Provider, "api.test")
+    body = encoded({"messages": message(text(LONG if long else "hi"))["messages"], "model": value})
+    (postern.work / "body").write_bytes(body.replace(b"Zq7", rb"\u005aq7") if escaped else body)
+    result = sh(postern, f"curl {REASON} -H Expect: --json @body https://api.test{MESSAGES}",
+                allow=[RULE])
+    assert result.stdout == "secret_leak" and not provider.whole
+    assert ("within" in postern.record("request", reason="secret_leak")) == long
+    assert value[3:20] not in str(postern.audit())
+
+
+# Each names the host $H in one place, and $P is the proxy.
+NAMINGS = {
+    "connect": "curl -v -x $P https://$H/",
+    "url": "curl -v -x $P http://$H/",
+    "socks": "curl -v -x socks5h://${P#*//} https://$H/",
+    "sni": "curl -v -x $P --connect-to ::api.test: https://$H/",
+    "sni-in-tunnel": "curl -v -x $P --connect-to ::tunnel.test: https://$H/",
+    "captured-sni": "curl --connect-to ::api.test: https://$H/",
+    "host": "curl -H Host:$H https://api.test/",
+    "dns": "getent hosts $H",
+    "ask": "curl http://postern.internal/ask -d host=$H -d reason=needed",
+}
+
+
+@pytest.mark.parametrize("naming, spelling", [
+    *((naming, "as-is") for naming in NAMINGS), ("connect", "lower"), ("url", "lower"),
+    ("host", "upper"), ("dns", "upper"), ("connect", "too-long"), ("url", "too-long")])
+def test_a_value_in_a_name_is_not_looked_up_shown_or_logged(postern, origin, dns, naming, spelling):
+    value = made_up()
+    label = {"as-is": value, "lower": value.lower(), "upper": value.upper(),
+             "too-long": value + "x" * 40}[spelling]
+    project(postern, {".env": f"JWT_SECRET={value}\n", "host.txt": f"{label}.other.test"})
+    hooks, asked = answering(postern, "session")
+    result = sh(postern, f"""H=$(cat host.txt) P=$HTTPS_PROXY
+        {NAMINGS[naming]} 2>said || true; grep '^<' said || true
+        curl -sS http://postern.internal/denials""",
+                allow=["api.test", {"host": "tunnel.test", "protocol": "tls"}],
+                policy={"unlisted": "ask"}, hooks=hooks,
+                flags=["--no-capture"] if " -x " in NAMINGS[naming] else [])
+    assert "secret_leak" in result.stdout
+    assert {record["reason"] for record in postern.audit(decision="deny")} == {"secret_leak"}
+    assert not dns.queries and not asked()
+    origin.assert_untouched()
+    assert value[3:20] not in (result.stdout + result.stderr + str(postern.audit())).lower()
