@@ -69,6 +69,7 @@ struct GitViews::State {
       if (anchors.contains(place)) continue;
       anchors[place].reset(::open(place.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
     }
+    for (const auto& anchor : anchors) births[anchor.first] = birth_at(anchor.first);
     for (const auto& place : survey.to_park) {
       if (auto parked = park_gitlinks(place, plan.known[place].submodules); !parked) return parked;
     }
@@ -89,9 +90,8 @@ struct GitViews::State {
   }
 
   bool is_in_place(const Path& place) const {
-    const auto anchor = anchors.find(place);
-    return anchor != anchors.end() &&
-           status_of(anchor->second.get()).value_or(FileStatus()).st_ino == inode_at(place);
+    const auto birth = births.find(place);
+    return birth != births.end() && birth->second == birth_at(place);
   }
 
   const Path* root_of(const Path& place) const {
@@ -185,7 +185,8 @@ struct GitViews::State {
   std::unique_ptr<Child> server;
   UniqueFd link;
   UniqueFd notes;
-  std::map<Path, UniqueFd> anchors;  // what is served or vital, as it was at the start
+  std::map<Path, UniqueFd> anchors;             // what is served or vital, as it was at the start
+  std::map<Path, std::optional<Birth>> births;  // of those, for a process without the descriptors
   std::map<Path, std::string> held_before;
   bool is_finished = false;
 };

@@ -15,6 +15,7 @@ namespace {
 struct RefusedCall {
   int number;
   std::optional<scmp_arg_cmp> when;
+  std::uint32_t error = EPERM;
 };
 
 // The kernel ignores the upper half of the request, so the filter must too.
@@ -24,6 +25,15 @@ constexpr scmp_arg_cmp ioctl_request_is(scmp_datum_t request) {
 
 // Above AF_PACKET lie the families that a network namespace may not confine, such as AF_VSOCK.
 constexpr scmp_arg_cmp unusual_family{0, SCMP_CMP_GT, AF_PACKET, 0};
+
+constexpr scmp_arg_cmp has_flag(unsigned argument, scmp_datum_t flag) {
+  return {argument, SCMP_CMP_MASKED_EQ, flag, flag};
+}
+
+// From Linux 7.0 and 7.1, which the distribution's headers and libseccomp may predate.
+constexpr scmp_datum_t unshare_empty_mounts = 0x100000;
+constexpr scmp_datum_t as_new_namespace = 0x2;
+constexpr int open_tree_attr_call = 467;
 
 constexpr auto refused_sandbox_calls = std::to_array<RefusedCall>({
     {SCMP_SYS(socket), unusual_family},
@@ -38,6 +48,13 @@ constexpr auto refused_sandbox_calls = std::to_array<RefusedCall>({
     {SCMP_SYS(keyctl)},
     {SCMP_SYS(add_key)},
     {SCMP_SYS(request_key)},
+    // A mount namespace that is no copy of the sandbox's would lack its anchors. Callers fall back
+    // as they do on an older kernel. The flags of `clone3` are out of a filter's sight.
+    {SCMP_SYS(unshare), has_flag(0, unshare_empty_mounts), EINVAL},
+    {SCMP_SYS(open_tree), has_flag(2, as_new_namespace), EINVAL},
+    {open_tree_attr_call, has_flag(2, as_new_namespace), EINVAL},
+    {SCMP_SYS(fsmount), has_flag(1, as_new_namespace), EINVAL},
+    {SCMP_SYS(clone3), std::nullopt, ENOSYS},
 });
 
 }  // namespace
@@ -48,9 +65,9 @@ Result<> install_sandbox_syscall_filter() {
   int status = filter
                    ? seccomp_attr_set(filter.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS)
                    : -ENOMEM;
-  for (const auto& [number, when] : refused_sandbox_calls) {
+  for (const auto& [number, when, error] : refused_sandbox_calls) {
     if (status != 0) break;
-    status = seccomp_rule_add_array(filter.get(), SCMP_ACT_ERRNO(EPERM), number, when ? 1 : 0,
+    status = seccomp_rule_add_array(filter.get(), SCMP_ACT_ERRNO(error), number, when ? 1 : 0,
                                     when ? &*when : nullptr);
   }
   if (status == 0) status = seccomp_load(filter.get());

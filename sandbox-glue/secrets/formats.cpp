@@ -44,7 +44,11 @@ bool is_login_json_name(std::string_view stem) {
   // Google names a service account's file after the project and the key's id.
   constexpr std::size_t id_digits = 12;
   const auto id = stem.substr(stem.rfind('-') + 1);
-  return stem == "auth" || stem == ".claude" || stem == "key" || stem == "token" ||
+  // Agents' and editors' settings hold the keys of their models and MCP servers.
+  constexpr auto settings = std::to_array<std::string_view>(
+      {".mcp", "mcp", "mcp_config", "settings", "settings.local", "opencode"});
+  return is_among(settings, stem) || stem == "auth" || stem == ".claude" || stem == "key" ||
+         stem == "token" ||
          ends_with_any(stem, {"credentials", "creds", "secrets", "-key", "_key"}) ||
          stem.starts_with("client_secret") || stem.contains("-adminsdk-") ||
          (stem.starts_with("service") && stem.contains("ccount")) ||

@@ -108,6 +108,25 @@ void Mounts::pin_parents() {
   table_.merge(pins);
 }
 
+Anchors Mounts::anchors() const {
+  const auto writable_source = [](const Row* row) -> std::optional<Path> {
+    if (row != nullptr && row->second.kind == MountKind::writable) return row->first;
+    if (row == nullptr || row->second.kind != MountKind::private_home) return std::nullopt;
+    return resolve(row->second.text).path;
+  };
+  Anchors anchors;
+  for (const auto& row : table_) {
+    if (auto source = writable_source(&row)) anchors.writable.push_back(std::move(*source));
+    const auto* base = covering(row.first.parent_path());
+    if (const auto source = writable_source(base); source && row.second.kind != MountKind::link) {
+      anchors.mount_points.push_back(*source / row.first.lexically_relative(base->first));
+    }
+  }
+  std::ranges::sort(anchors.writable);
+  std::ranges::sort(anchors.mount_points);
+  return anchors;
+}
+
 Result<MountArguments> Mounts::to_arguments(const Path& empty_file, int first_descriptor) const {
   MountArguments result;
   const auto append = [&result](std::initializer_list<std::string> words) {

@@ -6,6 +6,7 @@
 
 #include "proxy/core/result.hpp"
 #include "proxy/core/unique_fd.hpp"
+#include "sandbox-glue/view/anchor.hpp"
 #include "sandbox-glue/view/paths.hpp"
 
 namespace postern::view {
@@ -60,6 +61,7 @@ class Mounts {
   // A mount point can't be renamed, but the directories above it can, which would leave its path
   // free for something else. This makes them mount points too.
   void pin_parents();
+  Anchors anchors() const;
   // `empty_file` is what a masked file shows.
   Result<MountArguments> to_arguments(const Path& empty_file, int first_descriptor) const;
 

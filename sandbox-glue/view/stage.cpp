@@ -32,6 +32,12 @@ Result<Descriptors> set_propagation(unsigned long kind) {
   return fail_errno("cannot prepare the sandbox's mounts");
 }
 
+Result<UniqueFd> only_descriptor(Result<Descriptors> given) {
+  if (!given) return pass(given);
+  if (given->empty()) return fail("too many open files; raise `ulimit -n`");
+  return std::move(given->front());
+}
+
 std::string handle_of(const UniqueFd& place) {
   return fmt::format("/proc/self/fd/{}", place.get());
 }
@@ -45,9 +51,9 @@ Result<Stage> Stage::make(int user_namespace) {
     if (fds) fds->emplace_back(::open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC));
     return fds;
   });
-  if (!made) return pass(made);
-  if (made->empty()) return fail("too many open files; raise `ulimit -n`");
-  return Stage(user_namespace, std::move(made->front()));
+  auto mount_namespace = only_descriptor(std::move(made));
+  if (!mount_namespace) return pass(mount_namespace);
+  return Stage(user_namespace, std::move(*mount_namespace));
 }
 
 Result<Descriptors> Stage::run(const Work& work) const {
@@ -57,17 +63,20 @@ Result<Descriptors> Stage::run(const Work& work) const {
   });
 }
 
-Result<> Stage::share(const Path& sources) const {
-  auto shared = run([&sources]() -> Result<Descriptors> {
-    auto done = set_propagation(MS_SHARED);
-    if (!done) return done;
+Result<UniqueFd> Stage::share(const Path& sources, const Anchors& anchors) const {
+  return only_descriptor(run([&]() -> Result<Descriptors> {
+    auto fds = set_propagation(MS_SHARED);
+    if (!fds) return fds;
     // Or else what is mounted on a bound file would land on its source too.
     if (auto bound = bind_place(sources, sources); !bound) return pass(bound);
-    if (::mount(nullptr, sources.c_str(), nullptr, MS_PRIVATE, nullptr) == 0) return done;
-    return fail_errno("cannot prepare the sandbox's mounts");
-  });
-  if (!shared) return pass(shared);
-  return {};
+    if (::mount(nullptr, sources.c_str(), nullptr, MS_PRIVATE, nullptr) != 0) {
+      return fail_errno("cannot prepare the sandbox's mounts");
+    }
+    auto anchored = make_anchored_namespace(anchors, sources);
+    if (!anchored) return pass(anchored);
+    fds->push_back(std::move(*anchored));
+    return fds;
+  }));
 }
 
 Result<UniqueFd> open_place(const Path& place) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "sandbox-glue/network/namespace_job.hpp"
+#include "sandbox-glue/view/anchor.hpp"
 #include "sandbox-glue/view/paths.hpp"
 
 namespace postern::view {
@@ -18,11 +19,10 @@ class Stage {
 
   // Does the work in a child, which may mount here. Each call forks, so do much in one.
   Result<std::vector<UniqueFd>> run(const Work& work) const;
-  // Last before the sandbox starts. Later mounts then reach it too, but for a mount namespace that
-  // it has cut off: only those from before hold against a hostile command.
-  // Those are to be bound from `sources`.
-  Result<> share(const Path& sources) const;
-  int mount_namespace() const { return mount_namespace_.get(); }
+  // Last before the sandbox starts; gives the mount namespace in which it must. Later mounts then
+  // reach it too, but for a namespace that it has cut off: only those from before hide anything
+  // from a hostile command. Those are to be bound from `sources`.
+  Result<UniqueFd> share(const Path& sources, const Anchors& anchors) const;
 
  private:
   Stage(int user_namespace, UniqueFd mount_namespace)

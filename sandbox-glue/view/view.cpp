@@ -231,19 +231,22 @@ Result<> View::seal(const ViewRequest& request) {
     if (auto made = private_home_->make_mount_points(mounts_, home_); !made) return made;
   }
   beside_project_ = kept_beside_project();
-  if (auto shared = stage_.share(held_.directory()); !shared) return shared;
+  for (const auto& place : grants_.writable) mounts_.add_scaffold(place);
+  mounts_.pin_parents();
+  auto shared = stage_.share(held_.directory(), mounts_.anchors());
+  if (!shared) return pass(shared);
+  mount_namespace_ = std::move(*shared);
   auto janitor = Janitor::start([this] { tidy_up(); }, workspace_.descriptors());
   if (!janitor) return pass(janitor);
 
-  for (const auto& place : grants_.writable) mounts_.add_scaffold(place);
-  mounts_.pin_parents();
   auto arguments = mounts_.to_arguments(empty_file_, request.first_descriptor);
   if (!arguments) return pass(arguments);
   launch_ = std::move(*arguments);
   launch_.arguments.insert(launch_.arguments.end(),
                            {"--chdir", grants_.working_directory.native()});
-  // Last, since it marks a view that has to be finished.
+  // After all that can fail, since it marks a view that has to be finished.
   janitor_ = std::move(*janitor);
+  workspace_.lend_held_settings();
   return {};
 }
 

@@ -27,7 +27,7 @@ class View {
   // descriptors()[n] must be bubblewrap's descriptor `first_descriptor + n`. The view owns them.
   std::vector<int> descriptors() const;
   // Bubblewrap must start in it.
-  int mount_namespace() const { return stage_.mount_namespace(); }
+  int mount_namespace() const { return mount_namespace_.get(); }
   // HOME, PWD, the trust variables and the like, for `EnvironmentRequest::provided`.
   const Environment& environment() const { return environment_; }
   // For stderr before the command starts: one line each, safe for a terminal, with no prefix.
@@ -75,6 +75,7 @@ class View {
   Workspace workspace_;
   Tripwire tripwire_;
   std::unique_ptr<Janitor> janitor_;
+  UniqueFd mount_namespace_;
   MountArguments launch_;
   Environment environment_;
   std::vector<std::string> warnings_;

@@ -4,6 +4,8 @@
 #include <array>
 #include <climits>
 
+#include <fmt/core.h>
+
 #include "proxy/core/lists.hpp"
 
 namespace postern::view {
@@ -79,6 +81,10 @@ bool is_disposable(const Path& root, const Path& place) {
     }
   }
   return false;
+}
+
+bool is_in_agents_worktree(const Path& place) {
+  return place.native().contains(fmt::format("/{}/", work_within_setting));
 }
 
 bool is_in_package(const Path& place) {

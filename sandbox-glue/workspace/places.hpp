@@ -20,5 +20,6 @@ std::optional<Directory> child_to_search(const Directory& parent, const Path& pl
 bool is_disposable(const Path& root, const Path& place);
 // Whether it is part of a package, and so may be a test's published key.
 bool is_in_package(const Path& place);
+bool is_in_agents_worktree(const Path& place);
 
 }  // namespace postern::view

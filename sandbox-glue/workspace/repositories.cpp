@@ -65,6 +65,10 @@ void OpenRepositories::remember(const Path& git_directory) {
   const auto directory = Directory::open(git_directory);
   const auto birth = directory ? directory->birth_of(".") : std::nullopt;
   if (!birth) return;
+  if (is_served_(git_directory)) {
+    served_.insert(*birth);
+    return;
+  }
   Files& files = known_[*birth];
   for (const char* name : {"config", "config.worktree", "commondir", "hooks"}) {
     files[name] = directory->read(name);
@@ -85,9 +89,10 @@ void OpenRepositories::check(const Path& git_directory, bool is_over) {
   const auto directory = Directory::open(git_directory);
   if (!directory) return;
   const Path place = directory->location();
-  if (!mounts_.is_writable(place) || is_served_(place)) return;
+  const auto birth = directory->birth_of(".").value_or(Birth());
+  if (!mounts_.is_writable(place) || is_served_(place) || served_.contains(birth)) return;
   directory->unlock_for(R_OK | X_OK);
-  const auto known = known_.find(directory->birth_of(".").value_or(Birth()));
+  const auto known = known_.find(birth);
   Files before = known == known_.end() ? Files() : known->second;
   for (const char* name : {"config", "config.worktree"}) {
     check_config(*directory, name, before[name], is_over);
@@ -147,6 +152,7 @@ void OpenRepositories::check_config(const Directory& directory, const std::strin
     const Entry harmless{EntryType::file, waits ? now.content : review.config, now.mode};
     if (!harmless.same_as(now)) {
       notes_.add_taken(place);
+      std::ignore = held_.keep_original(directory, place);
       if (auto held = hold_settings(place, now, harmless); !held) {
         return notes_.add(place, fmt::format("{}; check it now", held.error().message));
       }

@@ -18,9 +18,9 @@ class OpenRepositories {
   OpenRepositories(const Mounts& mounts, const HeldStore& held, Covering& covering, Notes& notes)
       : mounts_(mounts), held_(held), covering_(covering), notes_(notes) {}
 
-  // Before the start. What it holds now is the user's, wherever it is moved.
-  void remember(const Path& git_directory);
   void start(IsServed is_served);
+  // Before the sandbox starts. What it holds now is the user's, wherever it is moved.
+  void remember(const Path& git_directory);
 
   bool is_served(const Path& git_directory) const { return is_served_(git_directory); }
   // `is_over`: the sandbox has gone, so no git command is half done.
@@ -43,6 +43,7 @@ class OpenRepositories {
   Notes& notes_;
   IsServed is_served_;
   std::map<Birth, Files> known_;
+  std::set<Birth> served_;
   ChangeTime started_{};
 };
 

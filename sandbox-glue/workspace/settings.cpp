@@ -1,11 +1,13 @@
 #include "sandbox-glue/workspace/settings.hpp"
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 
 #include "sandbox-glue/changes/tree.hpp"
 #include "sandbox-glue/workspace/holding.hpp"
 #include "sandbox-glue/workspace/places.hpp"
+#include "sandbox-glue/workspace/scan.hpp"
 
 namespace postern::view {
 namespace {
@@ -115,6 +117,26 @@ void Settings::remember(const Path& place) {
                 [this](const Path& file, Entry entry) { remembered_[file] = std::move(entry); });
 }
 
+std::vector<Path> Settings::held_in(const std::vector<Path>& roots) const {
+  std::vector<Path> places;
+  for (const auto& root : roots) {
+    const Path copies = held_.path_of(Tree::inside, root);
+    for (const auto& copy : scan({copies}, {}, {}).settings) {
+      places.push_back(root / copy.lexically_relative(copies));
+    }
+  }
+  return places;
+}
+
+void Settings::lend(const Path& place) const {
+  const auto parent = Directory::open(place.parent_path());
+  const auto copies = Directory::open(held_.path_of(Tree::inside, place).parent_path());
+  if (!parent || !copies || parent->location() != place.parent_path()) return;
+  if (is_missing(place) && is_open_to_sandbox(place)) {
+    std::ignore = copy_tree(*copies, *parent, place.filename());
+  }
+}
+
 std::set<Path> Settings::directories_to_watch() const {
   std::set<Path> directories;
   for (const auto& path : guarded_) {
@@ -171,6 +193,8 @@ Result<> Settings::take_over(const Path& place) {
   if ((type != EntryType::file && type != EntryType::directory) || shadows_.covers(place))
     return {};
   const bool is_mount_point = mount_points_.has(place);
+  // It runs nothing yet, and Codex makes one for each command and fails if it can't remove it.
+  if (!is_mount_point && type == EntryType::directory && list(place, 1).empty()) return {};
   auto base = held_.parent_of(Tree::base, place);
   if (!base) return pass(base);
   auto inside = held_.parent_of(Tree::inside, place);
@@ -270,15 +294,21 @@ void Settings::sweep(const std::vector<Path>& found, const std::vector<Path>& ro
 void Settings::take_out(const Path& place, const std::vector<Path>& roots) {
   const auto top = Directory::open(place.parent_path());
   if (!top) return;
+  Path checkout = place.parent_path();
+  while (checkout.has_relative_path() && is_missing(checkout / ".git")) {
+    checkout = checkout.parent_path();
+  }
   const auto what_was_there = [&](const Directory& parent,
                                   const Path& file) -> std::optional<Entry> {
     const Entry now = parent.read(file.filename());
     const auto known = remembered_.find(file);
     Entry before = known == remembered_.end() ? Entry() : known->second;
     const auto is_as_in = [&](const Path& root) {
-      const Path twin = root / file.lexically_relative(place.parent_path());
-      return twin != file && shadows_.covers(twin) && now.type == EntryType::file &&
-             now.same_as(entry_at(twin));
+      return std::ranges::any_of(std::array{place.parent_path(), checkout}, [&](const Path& base) {
+        const Path twin = root / file.lexically_relative(base);
+        return twin != file && shadows_.covers(twin) && now.type == EntryType::file &&
+               now.same_as(entry_at(twin));
+      });
     };
     // The base is the user's too: `changes apply` leaves it so.
     if (now.same_as(before) || now.same_as(entry_at(held_.path_of(Tree::base, file))) ||

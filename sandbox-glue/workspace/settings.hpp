@@ -30,6 +30,10 @@ class Settings {
   void reserve(const Path& path);
   // For a setting that a mount would get in the way of.
   void remember(const Path& place);
+  // The settings that the store has copies of, whether or not the host has them.
+  std::vector<Path> held_in(const std::vector<Path>& roots) const;
+  // Puts a held one back until the sweep, or else git would commit its removal.
+  void lend(const Path& place) const;
   // The directories in which a guarded path could appear.
   std::set<Path> directories_to_watch() const;
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "sandbox-glue/changes/tree.hpp"
 #include "sandbox-glue/review/stale_names.hpp"
 #include "sandbox-glue/workspace/places.hpp"
 
@@ -135,6 +136,25 @@ Result<> Shadows::mount(const std::set<Path>& pinned) {
   });
   if (!mounted) return pass(mounted);
   return {};
+}
+
+void Shadows::follow_moves() {
+  using Tree = HeldStore::Tree;
+  for (Shadow& shadow : shadows_) {
+    const std::string name = shadow.name();
+    const Path now = shadow.parent.location() / name;
+    if (now == shadow.place || shadow.kind == Shadow::Kind::hidden || is_missing(now)) continue;
+    const auto base = held_.parent_of(Tree::base, now);
+    const auto inside = held_.parent_of(Tree::inside, now);
+    if (!base || !inside || !same_tree(*base, *inside, name)) continue;
+    for (const auto& [tree, to] : {std::pair(Tree::base, &*base), {Tree::inside, &*inside}}) {
+      const auto from = held_.parent_of(tree, shadow.place);
+      remove_tree(*to, name);
+      if (from) ::renameat(from->descriptor(), name.c_str(), to->descriptor(), name.c_str());
+    }
+    if (mount_points_.has(shadow.place)) std::ignore = mount_points_.adopt(now);
+    shadow.place = now;
+  }
 }
 
 Shadow* Shadows::find(const Directory& parent, const std::string& name) {

@@ -50,6 +50,8 @@ class Shadows {
   Result<> mount(const std::set<Path>& pinned = {});
   // Brings its copy into step, if the host's has changed.
   Result<> refresh(Shadow& shadow);
+  // Once the sandbox has gone. The copies go where a renamed directory has taken their files.
+  void follow_moves();
 
   Shadow* find(const Directory& parent, const std::string& name);
   // Whether it is one, or a part of one, and that has not been moved.

@@ -72,8 +72,11 @@ Result<> Workspace::react_to(const std::vector<DirectoryEvents::Change>& changes
     if (name == ".git") open_checkouts_.insert(directory);
     const bool is_gits = name == ".git" || directory.filename() == ".git" ||
                          directory.parent_path().filename() == ".git";
-    if (is_gits || watched_names_.contains(name)) busy_until_ = Clock::now() + busy_time;
-    if (is_new_directory && !is_gits) watch_new_directory(place);
+    if (is_gits || watched_names_.contains(name) ||
+        is_setting_name(directory.filename().native())) {
+      busy_until_ = Clock::now() + busy_time;
+    }
+    if (is_new_directory && !is_gits) watch_new_directory(place, secret_files);
   }
   if (is_shadowed) {
     if (auto followed = follow_saves(); !followed) return followed;
@@ -92,7 +95,7 @@ Result<> Workspace::react_to(const std::vector<DirectoryEvents::Change>& changes
   return has_new_shadows ? shadows_.mount() : Result<>();
 }
 
-void Workspace::watch_new_directory(const Path& directory) {
+void Workspace::watch_new_directory(const Path& directory, std::set<Path>& secret_files) {
   const auto is_near = [&directory](const Path& root) {
     const Path relative = directory.lexically_relative(root);
     return contains(root, directory) && std::ranges::distance(relative) <= deepest_new_watch;
@@ -108,16 +111,9 @@ void Workspace::watch_new_directory(const Path& directory) {
       open_checkouts_.insert(directory);
       busy_until_ = Clock::now() + busy_time;
     } else if (type == EntryType::directory) {
-      watch_new_directory(directory / name);
-    }
-  }
-}
-
-// From a nested mount namespace, the sandbox can do what looks like the user's save.
-void Workspace::name_replaced_settings() {
-  for (const Shadow& shadow : shadows_.all()) {
-    if (shadow.kind == Shadow::Kind::setting && (shadow.was_uncovered || shadow.is_uncovered())) {
-      notes_.add(shadow.place, "was replaced during the run; check that what it says is yours");
+      watch_new_directory(directory / name, secret_files);
+    } else if (is_covered_when_new(name)) {
+      secret_files.insert(directory / name);
     }
   }
 }
@@ -125,7 +121,6 @@ void Workspace::name_replaced_settings() {
 // The old copy goes back first, and only then is the new file read.
 Result<> Workspace::follow_saves() {
   if (auto mounted = shadows_.mount(); !mounted) return mounted;
-  name_replaced_settings();
   std::vector<DirectoryEvents::Change> later;
   if (std::ranges::any_of(shadows_.all(), &Shadow::was_uncovered)) later = events_.take();
   std::vector<const Shadow*> reached;

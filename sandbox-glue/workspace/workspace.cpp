@@ -70,16 +70,12 @@ std::vector<Path> Workspace::lasting(const std::vector<Path>& places) const {
 Result<> Workspace::protect(const std::vector<Path>& run_by_git,
                             OpenRepositories::IsServed is_served) {
   std::set<Path> pinned;
+  repositories_.start(std::move(is_served));
   if (plan_.is_live) {
     if (auto guarded = guard_settings(run_by_git, pinned); !guarded) return guarded;
-    for (const auto& directory : found_.git_directories) {
-      if (!is_served(directory)) repositories_.remember(directory);
-    }
-    for (const auto& checkout : found_.checkouts) {
-      if (!is_served(checkout / ".git")) repositories_.remember(checkout / ".git");
-    }
+    for (const auto& directory : found_.git_directories) repositories_.remember(directory);
+    for (const auto& checkout : found_.checkouts) repositories_.remember(checkout / ".git");
   }
-  repositories_.start(std::move(is_served));
   if (auto covered = cover_secrets(pinned); !covered) return covered;
   // Bubblewrap masks these, until the host replaces one.
   for (const auto& place : plan_.hidden_files) {
@@ -101,6 +97,8 @@ Result<> Workspace::guard_settings(const std::vector<Path>& run_by_git, std::set
   }
   const auto lasting_settings = lasting(found_.settings);
   paths.insert(lasting_settings.begin(), lasting_settings.end());
+  held_settings_ = settings_.held_in(plan_.roots);
+  std::ranges::copy(lasting(held_settings_), std::inserter(paths, paths.end()));
   for (const auto& path : paths) {
     if (is_among(run_by_git, path)) settings_.reserve(path);
     if (auto guarded = settings_.guard(tidy(path)); !guarded) return guarded;
@@ -118,6 +116,12 @@ Result<> Workspace::guard_settings(const std::vector<Path>& run_by_git, std::set
     }
   }
   return {};
+}
+
+void Workspace::lend_held_settings() const {
+  for (const auto& place : held_settings_) {
+    if (is_in_agents_worktree(place)) settings_.lend(place);
+  }
 }
 
 Result<> Workspace::cover_secrets(std::set<Path>& pinned) {
@@ -201,7 +205,8 @@ Result<bool> Workspace::cover_file(const Path& path, Author author, bool is_earl
 void Workspace::finish() {
   events_.close();
   if (plan_.is_live) {
-    name_replaced_settings();
+    shadows_.follow_moves();
+    const auto earlier_secret_files = std::move(found_.secret_files);
     const Scan& now = found_ = scan_roots();
     for (const auto& directory : now.git_directories) repositories_.check(directory, true);
     for (const auto& checkout : now.checkouts) repositories_.check_checkout(checkout, true);
@@ -210,7 +215,9 @@ void Workspace::finish() {
     // So that a later run does not take a key that the sandbox wrote for the user's.
     for (const auto& place : now.secret_files) {
       const auto parent = Directory::open(place.parent_path());
-      if (parent && parent->change_time_of(place.filename()) >= started_ &&
+      if (parent &&
+          (parent->change_time_of(place.filename()) >= started_ ||
+           !std::ranges::binary_search(earlier_secret_files, place)) &&
           shadows_.find(*parent, place.filename()) == nullptr) {
         if (covering_.cover_unseen(place, small_file(place)) && !covering_.leaves_alone(place)) {
           notes_.add(place,

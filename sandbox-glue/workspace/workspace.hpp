@@ -33,6 +33,8 @@ class Workspace {
   Result<> protect(const std::vector<Path>& run_by_git, OpenRepositories::IsServed is_served);
   const std::set<Path>& covered_files() const { return covering_.covered_in_this_run(); }
   std::vector<std::string> take_notes();
+  // To worktrees, whose removal a mount would stop. Only once `finish` is sure to follow.
+  void lend_held_settings() const;
 
   // Follows the workspace while the sandbox runs. It ends only if a file can't be covered.
   Task<Error> watch();
@@ -49,8 +51,7 @@ class Workspace {
   // Gives whether it is a shadow now.
   Result<bool> cover_file(const Path& path, Author author, bool is_early);
   Result<> react_to(const std::vector<DirectoryEvents::Change>& changes);
-  void watch_new_directory(const Path& directory);
-  void name_replaced_settings();
+  void watch_new_directory(const Path& directory, std::set<Path>& secret_files);
   Result<> follow_saves();
   Result<> check_all();
 
@@ -64,6 +65,7 @@ class Workspace {
   DirectoryEvents events_;
   WorkspacePlan plan_;
   Scan found_;
+  std::vector<Path> held_settings_;
   std::set<std::string> passed_over_;
   std::set<Path> open_checkouts_;  // that are watched
   std::set<Path> watched_names_;

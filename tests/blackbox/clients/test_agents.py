@@ -144,7 +144,7 @@ def openai_for_codex(postern, origins, login):
 @pytest.mark.parametrize("login", ["OPENAI_API_KEY", "subscription"])
 def test_codex_with_its_own_sandbox_nested(postern, origins, login):
     (api, path), outputs = openai_for_codex(postern, origins, login), []
-    api.route(path, responses_api(LOOK, outputs))
+    api.route(path, responses_api("sleep 0.2; " + LOOK, outputs))
     result = postern.run(
         "sh", "-c", 'readlink /proc/self/ns/net; exec "$@"', "sh", "codex", "exec",
         "--skip-git-repo-check", "--sandbox", "workspace-write", "Look around",
@@ -156,6 +156,7 @@ def test_codex_with_its_own_sandbox_nested(postern, origins, login):
         f"Bearer {SECRET}"}
     assert "postern_placeholder" in outputs[0] and SECRET not in outputs[0]
     assert "network net:" in outputs[0] and outer not in outputs[0]
+    assert "panicked" not in outputs[0]
     assert (postern.work / "note").exists()
 
 

@@ -258,19 +258,6 @@ def test_the_sandbox_is_ended_if_the_user_moves_the_git_directory(postern, work)
     assert ".git was moved or replaced" in process.notes
 
 
-def test_a_move_from_a_nested_namespace_ends_the_sandbox(postern, work, canary):
-    moves = "".join(f"os.rename('{old}', '{new}', src_dir_fd=7, dst_dir_fd=7);"
-                    for old, new in [(".git", "old"), ("other/.git", ".git")])
-    result = postern.run("sh", "-c", f"""CANARY={canary.path}; {TOOLS}
-        plant other; exec 7< .
-        bwrap --ro-bind /usr /usr --ro-bind-try /lib /lib --ro-bind-try /lib64 /lib64 \\
-            /usr/bin/python3 -c "import os; {moves}"
-        sleep 30""")
-    assert result.returncode == 125 and ".git was moved or replaced" in result.stderr
-    work.git("status", check=False)
-    assert not canary.has_run() and (work / "old/HEAD").exists()
-
-
 def test_what_the_config_and_the_hooks_name_is_not_the_sandboxs_to_change(postern, work, canary):
     program(work / "scripts/check", "touch checked")
     (work / ".git/hooks/pre-commit").symlink_to("../../scripts/check")

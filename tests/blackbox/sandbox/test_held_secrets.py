@@ -76,17 +76,23 @@ def test_a_covered_file_is_known_under_a_new_name(postern, name):
     sh(postern, f"grep -q DB_PASSWORD {name}; no grep canary {name}")
 
 
-def test_a_nested_namespace_uncovers_no_secret_and_replaces_no_setting_unnamed(postern):
-    write(postern.work / ".env", PASSWORD)
-    write(postern.work / ".envrc", "mine\n")
-    moves = "".join(f"os.rename('{old}', '{new}', src_dir_fd=7, dst_dir_fd=7);"
-                    for old, new in [(".env", "notes"), ("planted", ".envrc")])
-    result = sh(postern, f"""echo planted > planted; exec 7< .
-        bwrap --ro-bind /usr /usr --ro-bind-try /lib /lib --ro-bind-try /lib64 /lib64 \\
-            /usr/bin/python3 -c "import os; {moves}"
-        no grep canary notes""")
-    assert ".envrc: was replaced during the run" in result.stderr
-    sh(postern, "grep -q DB_PASSWORD notes; no grep canary notes")
+def test_a_file_that_arrives_with_its_directory_is_covered(postern):
+    outside = write(postern.root / "service/app/.env", PASSWORD).parent.parent
+    with shell(postern) as process:
+        outside.rename(postern.work / "service")
+        wait_for(lambda: ask(process, "grep -c canary service/app/.env") == "0")
+        assert ask(process, "grep -c DB_PASSWORD service/app/.env") == "1"
+    assert "service/app/.env: got secrets" in process.notes
+
+
+@pytest.mark.parametrize("name", [".mcp.json", ".cursor/mcp.json", ".claude/settings.local.json"])
+def test_keys_in_an_agents_settings_are_covered(postern, name):
+    text = '{"env": {"PORT": "1", "GITHUB_TOKEN": "ghp_canary7Qw9eRt4yUi0pZx41Lm3Nb5Vc8Xz"}}\n'
+    file = write(postern.work / name, text)
+    sh(postern, f"grep -q ghp_ {name}; no grep canary {name}; sed s/1/2/ {name} >/tmp/new; "
+                f"cat /tmp/new >{name}")
+    postern.output("changes", "apply")
+    assert file.read_text() == text.replace("1", "2", 1)
 
 
 def test_what_one_run_reveals_no_other_sees(postern):

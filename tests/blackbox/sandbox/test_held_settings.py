@@ -233,6 +233,59 @@ def test_the_workspace_is_cleaned_up_when_postern_is_killed(postern, work):
     assert "pager" in held(postern, "a/b/c/d/.git/config")
 
 
+def test_a_kill_takes_nothing_of_the_users_from_a_repository(postern, work):
+    commit_all(work)
+    git(work, "config", "core.editor", "nano")
+    program(work / ".git/hooks/pre-push", "echo mine")
+    with running(postern, "mkdir -p a/b/c; echo x > a/b/c/.envrc") as process:
+        process.send_signal(signal.SIGKILL)
+        # Repositories are checked before settings.
+        wait_for(lambda: not (work / "a/b/c/.envrc").exists())
+    assert "core.editor=nano" in config_of(work) and hooks(work / ".git") == ["pre-push"]
+
+
+def test_a_repository_that_is_moved_keeps_what_it_had(postern, work):
+    commit_all(write(work / "app/lib/README").parent)
+    git(work / "app/lib", "config", "core.editor", "nano")
+    program(work / "app/lib/.git/hooks/pre-push", "echo mine")
+    with running(postern, "true"):
+        (work / "app").rename(work / "web")
+    assert "core.editor=nano" in config_of(work / "web/lib")
+    assert hooks(work / "web/lib/.git") == ["pre-push"]
+
+
+def test_held_edits_go_with_a_renamed_directory(postern, work):
+    write(work / "app/.vscode/tasks.json", "mine\n")
+    write(work / "app/.env", "DB_PASSWORD=canary7Qw9eRt4yUi0\n")
+    sh(postern, "echo more >> app/.vscode/tasks.json; echo PORT=1 >> app/.env; mv app web")
+    sh(postern, "grep -q more web/.vscode/tasks.json; grep -q PORT web/.env; no grep -r canary .")
+    postern.output("changes", "apply")
+    assert (work / "web/.vscode/tasks.json").read_text() == "mine\nmore\n"
+    assert (work / "web/.env").read_text() == "DB_PASSWORD=canary7Qw9eRt4yUi0\nPORT=1\n"
+
+
+@pytest.mark.parametrize("place", ["lib/a/b", ".claude/worktrees/x"])
+def test_a_new_deep_setting_is_there_in_the_next_run(postern, work, place):
+    sh(postern, f"mkdir -p {place}/.vscode; echo new > {place}/.vscode/tasks.json")
+    sh(postern, f"grep -q new {place}/.vscode/tasks.json")
+    assert not (work / place / ".vscode").exists()
+    assert held(postern, f"{place}/.vscode/tasks.json") == "new\n"
+
+
+def test_a_new_worktree_keeps_the_projects_nested_settings(postern, work):
+    write(work / "app/.vscode/tasks.json", "mine\n")
+    commit_all(work)
+    sh(postern, "git worktree add -q .claude/worktrees/x")
+    assert git(work / ".claude/worktrees/x", "status", "--short") == ""
+
+
+def test_a_new_directory_of_settings_can_be_removed_until_it_has_some(postern, work):
+    with running(postern, """mkdir .codex .zed; sleep 0.7; rmdir .codex
+                             echo new > .zed/tasks.json"""):
+        wait_for(lambda: not (work / ".zed/tasks.json").exists())
+    assert held(postern, ".zed/tasks.json") == "new\n"
+
+
 def test_a_clone_in_a_build_directory_keeps_what_it_had_and_can_be_deleted(postern, work):
     nested = work / "build/deps/one"
     for path in (nested, work / "build/deps/two"):
