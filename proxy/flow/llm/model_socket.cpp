@@ -3,6 +3,7 @@
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/flow/denial.hpp"
+#include "proxy/flow/http/leak_guard.hpp"
 #include "proxy/flow/llm/model_call.hpp"
 #include "proxy/wire/http/websocket_frames.hpp"
 #include "proxy/wire/llm/errors.hpp"
@@ -95,6 +96,9 @@ class ModelSocket final : public RelayFilter {
   Task<Verdict<>> judge(Turn& turn) {
     if (turn.stage == Turn::Stage::held) {
       turn.flow.set_content(turn.call.take_content());
+      if (const auto watch = connection_.session().workspace().watch()) {
+        if (auto clean = check_actions_for_leak(*watch, turn.flow); !clean) co_return clean;
+      }
       if (awaited_.size() >= limits::llm_open_replies) {
         co_return refuse(Reason::limit_exceeded, "{} replies are open on this WebSocket",
                          awaited_.size());
