@@ -115,6 +115,29 @@ void read_aws_scope(ConfigReader& reader, const YamlNode& node, CredentialConfig
     credential.env = {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"};
 }
 
+void read_login(ConfigReader& reader, const YamlNode& node, CredentialConfig& credential) {
+  CredentialScope& scope = credential.scope;
+  if (const auto* user = node.find("user")) scope.user = reader.text(*user);
+  auto protocol = Protocol::http;
+  if (node.find("ssh") != nullptr || credential.source.type == "ssh_agent") {
+    scope.login = Login::ssh;
+    protocol = Protocol::ssh;
+  } else if (node.find("client_certificate") != nullptr) {
+    scope.login = Login::client_certificate;
+  } else if (node.find("user") != nullptr) {
+    scope.login = Login::postgres;
+    protocol = Protocol::postgres;
+  } else {
+    return;
+  }
+  for (Rule& rule : scope.hosts) rule.protocol = protocol;
+  for (const auto* key : {"header", "query", "always", "aws", "foreign", "foreign_names"}) {
+    if (const auto* slot = node.find(key)) {
+      reader.error(*slot, "this credential stands in no HTTP request, so `{}` has no use", key);
+    }
+  }
+}
+
 void read_allowance(ConfigReader& reader, const YamlNode& node, CredentialConfig& credential) {
   reader.read_into(credential.ttl, node.find("ttl"), parse_duration);
   if (const auto* uses = node.find("max_uses")) {
@@ -132,10 +155,10 @@ CredentialConfig read_credential(ConfigReader& reader, const YamlNode& node, Con
                     fmt::format("'{}' can't name a credential; use letters, digits and -._",
                                 printable(node.key, 80)));
   }
-  reader.expect_keys(
-      node, fmt::format("the credential '{}'", node.key),
-      {"hosts", "source", "env", "file", "header", "query", "always", "plaintext", "foreign",
-       "foreign_names", "placeholder_prefix", "placeholder_suffix", "ttl", "max_uses", "aws"});
+  reader.expect_keys(node, fmt::format("the credential '{}'", node.key),
+                     {"hosts", "source", "env", "file", "header", "query", "always", "plaintext",
+                      "foreign", "foreign_names", "placeholder_prefix", "placeholder_suffix", "ttl",
+                      "max_uses", "aws", "ssh", "user", "client_certificate"});
   CredentialConfig credential;
   CredentialScope& scope = credential.scope;
   scope.name = node.key;
@@ -158,7 +181,9 @@ CredentialConfig read_credential(ConfigReader& reader, const YamlNode& node, Con
   }
   read_allowance(reader, node, credential);
   read_aws_scope(reader, node, credential);
-  if (credential.env.empty() && !credential.file && !scope.always) {
+  read_login(reader, node, credential);
+  const bool has_placeholder = !scope.login || scope.login == Login::postgres;
+  if (has_placeholder && credential.env.empty() && !credential.file && !scope.always) {
     reader.warn(node, fmt::format("no program gets the placeholder of '{}'; add `env`, `file` or "
                                   "`always`",
                                   scope.name));

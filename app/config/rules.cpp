@@ -111,6 +111,21 @@ std::vector<std::string> read_paths(ConfigReader& reader, const YamlNode* node) 
   return paths;
 }
 
+void check_login_rule(ConfigReader& reader, const YamlNode& node, const Rule& rule) {
+  const bool is_ssh = rule.protocol == Protocol::ssh;
+  if (!rule.host.port) {
+    reader.error(node, "`protocol: {}` needs a port, as in {}:{}", name_of(rule.protocol),
+                 rule.host.to_string(), is_ssh ? 22 : 5432);
+  }
+  for (const std::string_view key :
+       {"methods", "paths", "websocket", "body", "git", "graphql", "mcp", "llm"}) {
+    const auto* found = node.find(key);
+    if (found == nullptr || (is_ssh && key == "git")) continue;
+    reader.error(*found, "`{}` means nothing to `protocol: {}`; remove it", key,
+                 name_of(rule.protocol));
+  }
+}
+
 void check_rule_fits(ConfigReader& reader, const YamlNode& node, const Rule& rule, RuleList list) {
   if (!rule.addresses.empty() && list != RuleList::allow) {
     reader.error(*node.find("addresses"), "only an allow rule opens `addresses`; move them to one");
@@ -131,6 +146,8 @@ void check_rule_fits(ConfigReader& reader, const YamlNode& node, const Rule& rul
     reader.error(protocol, "a deny rule covers every protocol; remove `protocol`");
   } else if (list == RuleList::credential) {
     reader.error(protocol, "a credential's hosts are always inspected; remove `protocol`");
+  } else if (has_login(rule.protocol)) {
+    check_login_rule(reader, node, rule);
   } else if (is_request_rule(rule)) {
     const auto* unseen = rule.body ? "bodies" : "`methods` and `paths`";
     reader.error(protocol,

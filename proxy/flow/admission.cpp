@@ -19,6 +19,9 @@ constexpr std::array protocol_handlers{
     ProtocolHandler{Protocol::http, serve_http},
     ProtocolHandler{Protocol::tls, serve_tls_tunnel},
     ProtocolHandler{Protocol::tcp, serve_tcp_tunnel},
+    ProtocolHandler{Protocol::ssh, serve_http},
+
+    ProtocolHandler{Protocol::postgres, serve_http},
 };
 static_assert(
     [] {
@@ -33,7 +36,7 @@ static_assert(
 Protocol protocol_of(const Decision& decision) {
   if (const auto* grant = std::get_if<Grant>(&decision)) return grant->protocol();
   if (const auto* ask = std::get_if<Ask>(&decision)) return ask->proposal.protocol;
-  return Protocol::http;
+  return std::get<Inspect>(decision).protocol;
 }
 
 Task<> refuse_connection(Connection& connection, std::unique_ptr<Stream> stream,

@@ -12,7 +12,8 @@ namespace postern {
 Verdict<> inject(const LeasedCredential& leased, const Peer& peer, RequestHead& request,
                  std::string_view held_body) {
   const CredentialScope& scope = leased.credential->scope;
-  if (!any_rule_names(scope.hosts, peer.destination()) || !(peer.verified() || scope.plaintext)) {
+  if (scope.login || !any_rule_names(scope.hosts, peer.destination()) ||
+      !(peer.verified() || scope.plaintext)) {
     return refuse(Reason::credential_misuse, "the credential {} may not go to this origin",
                   scope.name);
   }

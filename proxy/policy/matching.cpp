@@ -9,6 +9,11 @@
 
 namespace postern {
 
+bool covers_protocol(const Rule& rule, const Attempt& attempt) {
+  if (has_login(rule.protocol)) return rule.protocol == attempt.protocol;
+  return !has_login(attempt.protocol) || !is_request_rule(rule);
+}
+
 bool lists_method(const Rule& rule, std::string_view method) {
   return rule.methods.empty() || is_among(rule.methods, method);
 }
@@ -57,8 +62,8 @@ bool allows(const Rule& rule, const Attempt& attempt) {
       return false;
     }
   }
-  return allows_destination(rule, attempt.destination) && allows_method(rule, attempt) &&
-         std::ranges::all_of(attempt.method_overrides, is_listed) &&
+  return allows_destination(rule, attempt.destination) && covers_protocol(rule, attempt) &&
+         allows_method(rule, attempt) && std::ranges::all_of(attempt.method_overrides, is_listed) &&
          (rule.paths.empty() || PathReadings(attempt.path).always_matches(rule.paths));
 }
 

@@ -6,6 +6,9 @@
 
 namespace postern {
 
+// As an allow rule. One for a whole host and port that names no login covers each protocol there.
+bool covers_protocol(const Rule& rule, const Attempt& attempt);
+
 bool lists_method(const Rule& rule, std::string_view method);
 
 // As an allow rule must.

@@ -50,7 +50,8 @@ class Policy::Evaluation {
         destination_(attempt.destination),
         answers_(answers),
         consent_(consent),
-        rules_(policy.index_.find(attempt.destination.host)) {
+        rules_(policy.index_.find(attempt.destination.host)),
+        protocol_(attempt.protocol) {
     std::erase_if(rules_,
                   [&](const IndexedRule* entry) { return !entry->has_port(destination_.port); });
   }
@@ -58,15 +59,17 @@ class Policy::Evaluation {
   Decision of_connection() {
     const auto whole_host = [](const Rule& rule) { return !is_request_rule(rule); };
     if (const auto* deny = first(RuleList::deny, whole_host)) return denied_by(*deny);
-    if (const auto* tunnel = tunnel_rule()) {
+    const Inspect inspect{login_protocol().value_or(Protocol::http)};
+    protocol_ = inspect.protocol;
+    if (const auto* tunnel = has_login(protocol_) ? nullptr : tunnel_rule()) {
       protocol_ = tunnel->rule->protocol;
       if (const auto* ask = first(RuleList::ask)) return under_ask_rule(*ask);
       return grant(Reason::allowed, tunnel->text);
     }
-    if (first(RuleList::allow) != nullptr || first(RuleList::ask) != nullptr) return Inspect{};
+    if (first(RuleList::allow) != nullptr || first(RuleList::ask) != nullptr) return inspect;
     auto decision = of_unlisted();
     if (std::holds_alternative<Refusal>(decision)) return decision;
-    return Inspect{};
+    return inspect;
   }
 
   // Each of its actions must pass.
@@ -178,7 +181,8 @@ class Policy::Evaluation {
   }
 
   bool covers_head(const Rule& rule) {
-    return covers_method(rule) && (rule.protocol != Protocol::tls || !attempt_.plaintext) &&
+    return covers_protocol(rule, attempt_) && covers_method(rule) &&
+           (rule.protocol != Protocol::tls || !attempt_.plaintext) &&
            (rule.paths.empty() || (attempt_.roams() ? is_among(rule.paths, any_path)
                                                     : path().always_matches(rule.paths)));
   }
@@ -230,6 +234,14 @@ class Policy::Evaluation {
     return first(RuleList::allow, [this](const Rule& rule) { return covers(rule); });
   }
 
+  // The rule or credential with the nearest host that names one chooses it.
+  std::optional<Protocol> login_protocol() const {
+    for (const auto* entry : rules_) {
+      if (has_login(entry->rule->protocol)) return entry->rule->protocol;
+    }
+    return std::nullopt;
+  }
+
   // The rule that leaves this connection uninspected, if one does. The rules with the nearest host
   // choose, and among them `tls` beats `tcp`, which beats the default.
   const IndexedRule* tunnel_rule() const {
@@ -237,14 +249,14 @@ class Policy::Evaluation {
     for (const auto* entry : rules_) {
       const Rule& rule = *entry->rule;
       if (entry->list == RuleList::credential || is_request_rule(rule)) return nullptr;
-      const bool tunnel = rule.protocol != Protocol::http;
+      const bool tunnel = is_tunnel(rule.protocol);
       if (entry->list != RuleList::allow && !tunnel) continue;
       if (chosen == nullptr || (tunnel && chosen->rule->protocol != Protocol::tls &&
                                 chosen->rule->host.host == rule.host.host)) {
         chosen = entry;
       }
     }
-    return chosen != nullptr && chosen->rule->protocol != Protocol::http ? chosen : nullptr;
+    return chosen != nullptr && is_tunnel(chosen->rule->protocol) ? chosen : nullptr;
   }
 
   // Only allow rules open addresses, whatever led to the grant.
@@ -343,6 +355,7 @@ class Policy::Evaluation {
 
   Refusal unnamed_under(const IndexedRule& entry) const {
     Rule wider{.host = pattern_for(destination_),
+               .protocol = attempt_.protocol,
                .paths = {exact_path_pattern(attempt_.path)},
                .addresses = entry.rule->addresses};
     narrow_to_action(wider);
@@ -365,6 +378,13 @@ class Policy::Evaluation {
 
   // Answers don't count here: an old one must not widen what the config has since narrowed.
   Decision outside_of(const IndexedRule& narrow) {
+    const auto in_protocol = [this](const Rule& rule) { return covers_protocol(rule, attempt_); };
+    if (first(RuleList::allow, in_protocol) == nullptr) {
+      return Refusal{Reason::protocol_mismatch,
+                     fmt::format("the rule is for {}, and this is {}",
+                                 name_of(narrow.rule->protocol), name_of(attempt_.protocol)),
+                     narrow.text, describe({pattern_for(destination_), attempt_.protocol})};
+    }
     if (narrow.rule->protocol == Protocol::tls && attempt_.plaintext) {
       return Refusal{Reason::protocol_mismatch, "the rule allows only TLS, which this is not",
                      narrow.text, describe({pattern_for(destination_)})};
@@ -435,7 +455,8 @@ class Policy::Evaluation {
       }
     }
     if (denied) return denied_by_answer("");
-    if (unlisted_ == Unlisted::deny) return not_listed(describe({pattern_for(destination_)}));
+    if (unlisted_ == Unlisted::deny)
+      return not_listed(describe({pattern_for(destination_), protocol_}));
     if (unlisted_ == Unlisted::learn) return grant(Reason::learned, "");
     if (consent_ == Consent::once) return grant(Reason::approved, "");
     return Ask{std::move(proposal), ""};
@@ -491,7 +512,7 @@ class Policy::Evaluation {
   const Answers& answers_;
   Consent consent_;
   std::vector<const IndexedRule*> rules_;  // for this host and port, the nearest host first
-  Protocol protocol_ = Protocol::http;
+  Protocol protocol_;
   std::optional<PathReadings> path_;
   const Action* action_ = nullptr;  // the one being judged, if the request has any
 };

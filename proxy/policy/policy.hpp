@@ -13,7 +13,7 @@
 
 namespace postern {
 
-// What is judged: one HTTP request, or with no method the connection itself.
+// What is judged: one request, or with no method the connection itself.
 struct Attempt {
   Destination destination;
   std::string method;
@@ -24,6 +24,7 @@ struct Attempt {
   std::shared_ptr<const Content> content;     // if `Policy::language_to_read` called for it
   bool body = false;                          // it has one, though its method only reads
   std::string via;  // the model's provider that would send it, if the sandbox would not
+  Protocol protocol = Protocol::http;  // of a request
 
   // Whether it stands for whatever a tool may ask of this host and of the names below it.
   bool roams() const { return !via.empty() && path == any_path; }
@@ -39,7 +40,9 @@ std::string describe_actions(const Attempt& attempt, std::size_t limit);
 bool has_same_actions(const Attempt& left, const Attempt& right);
 
 // The connection may be taken, and each request on it is to be judged.
-struct Inspect {};
+struct Inspect {
+  Protocol protocol = Protocol::http;
+};
 
 using Decision = std::variant<Grant, Ask, Refusal, Inspect>;
 

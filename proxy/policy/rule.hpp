@@ -32,12 +32,23 @@ struct HostPattern {
 BOOST_DEFINE_ENUM_CLASS(Protocol,
                         http,  // inspected, with or without TLS
                         tls,   // only the SNI is checked
-                        tcp)   // opaque
+                        tcp,   // opaque
+                        ssh,   // for git
+                        postgres)
 // As a rule and the log spell them, in that order.
 inline constexpr auto protocol_names =
     []<template <class...> class List, class... Each>(List<Each...>) {
       return std::array{std::string_view(Each::name)...};
     }(boost::describe::describe_enumerators<Protocol>());
+
+// Nothing in it is read.
+constexpr bool is_tunnel(Protocol protocol) {
+  return protocol == Protocol::tls || protocol == Protocol::tcp;
+}
+// Postern takes the client's login, and logs in to the origin itself.
+constexpr bool has_login(Protocol protocol) {
+  return protocol == Protocol::ssh || protocol == Protocol::postgres;
+}
 
 struct Rule {
   HostPattern host;

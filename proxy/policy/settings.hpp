@@ -27,6 +27,8 @@ struct AwsScope {
   std::vector<std::string> regions;
 };
 
+enum class Login { ssh, postgres, client_certificate };
+
 // Where a credential may go and where in a request it stands. The value is the broker's business.
 struct CredentialScope {
   std::string name;
@@ -38,6 +40,8 @@ struct CredentialScope {
   bool allow_foreign = false;              // other credentials may go to its hosts
   std::vector<std::string> foreign_names;  // more header, cookie and query names that carry one
   std::optional<AwsScope> aws;             // requests are signed again, in place of a swap
+  std::optional<Login> login;              // the value is for that alone, and stands in no request
+  std::optional<std::string> user;         // as whom Postern logs in
 };
 
 struct PolicySettings {

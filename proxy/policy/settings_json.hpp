@@ -11,6 +11,7 @@ BOOST_DESCRIBE_ENUM(Unlisted, ask, deny, learn)
 BOOST_DESCRIBE_ENUM(NoApprover, deny, hold)
 BOOST_DESCRIBE_ENUM(OnEvasion, alert, freeze, end)
 BOOST_DESCRIBE_ENUM(CredentialStanding, lent, absent, revoked)
+BOOST_DESCRIBE_ENUM(Login, ssh, postgres, client_certificate)
 BOOST_DESCRIBE_ENUM(Language, git, graphql, mcp, llm)
 BOOST_DESCRIBE_STRUCT(ActionScope, (), (language, repos, names))
 BOOST_DESCRIBE_STRUCT(Rule, (),
@@ -24,7 +25,7 @@ BOOST_DESCRIBE_STRUCT(PolicySettings, (),
 BOOST_DESCRIBE_STRUCT(AwsScope, (), (services, regions))
 BOOST_DESCRIBE_STRUCT(CredentialScope, (),
                       (name, hosts, header, query, always, plaintext, allow_foreign, foreign_names,
-                       aws))
+                       aws, login, user))
 BOOST_DESCRIBE_STRUCT(SessionCredential, (), (scope, placeholder, standing))
 BOOST_DESCRIBE_STRUCT(OwnAnswers, (), (hosts, requests, denied, set_aside))
 

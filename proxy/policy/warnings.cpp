@@ -77,8 +77,7 @@ std::optional<std::string> conflict_between(const Rule& allow, const IndexedRule
     return fmt::format("{} allows nothing, because {} ({}) is denied, and deny beats allow",
                        describe(allow), other.text, rule.source);
   }
-  if (allow.protocol != Protocol::http &&
-      (other.list == RuleList::credential || is_request_rule(rule))) {
+  if (is_tunnel(allow.protocol) && (other.list == RuleList::credential || is_request_rule(rule))) {
     return fmt::format("{} is inspected despite its protocol, because {} ({}) needs its requests",
                        describe(allow), other.text, rule.source);
   }

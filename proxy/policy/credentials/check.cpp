@@ -69,6 +69,7 @@ class Inspection {
       : destination_(destination), transport_(transport), request_(request) {
     candidates_.reserve(credentials.size());
     for (const auto& credential : credentials) {
+      if (credential.scope.login) continue;
       candidates_.push_back({&credential, any_rule_names(credential.scope.hosts, destination)});
     }
   }
