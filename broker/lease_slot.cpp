@@ -42,6 +42,8 @@ Result<> check_fetched(const Fetched& fetched, WallTime now) {
   if (value.size() > limits::secret_bytes) {
     return fail("its value is longer than {} bytes", limits::secret_bytes);
   }
+  // Only a login takes one, and a header's slot refuses its lines.
+  if (value.contains("PRIVATE KEY-----")) return {};
   while (!value.empty()) {
     const auto character = take_code_point(value);
     if (!character) return fail("its value is not UTF-8 text");

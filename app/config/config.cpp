@@ -21,8 +21,7 @@ void read_own_ca(ConfigReader& reader, const YamlNode& node, Config& config) {
   config.secret_files.push_back(config.ca->key);
 }
 
-void read_config_sections(ConfigReader& reader, const YamlNode& root, const FileReader& read,
-                          Config& config) {
+void read_config_sections(ConfigReader& reader, const YamlNode& root, Config& config) {
   if (const auto* version = root.find("version")) {
     if (const auto number = reader.text(*version); number != "1" && number != "1.0") {
       reader.error(*version,
@@ -38,7 +37,7 @@ void read_config_sections(ConfigReader& reader, const YamlNode& root, const File
     config.policy = read_policy(reader, *node, config);
     config.presets = read_preset_names(reader, node->find("presets"));
   }
-  if (const auto* node = root.find("network")) read_network(reader, *node, read, config);
+  if (const auto* node = root.find("network")) read_network(reader, *node, config);
   if (const auto* node = root.find("sandbox")) read_sandbox(reader, *node, config);
   read_daemon_sections(reader, root, config);
   if (const auto* node = root.find("kubernetes")) read_kubernetes(reader, *node, config);
@@ -104,9 +103,9 @@ std::filesystem::path config_directory() {
 Result<Config> parse_config(std::string_view text, const std::filesystem::path& path,
                             const PolicyFlags& flags, const FileReader& read,
                             WithheldVariables withheld) {
-  auto reader = ConfigReader::for_file(path);
+  auto reader = ConfigReader::for_file(path, read);
   Config config{.path = tidy_absolute_path(path), .withheld = std::move(withheld)};
-  read_config_sections(reader, reader.parse(text), read, config);
+  read_config_sections(reader, reader.parse(text), config);
   if (auto sections = reader.finish(); !sections) return pass(sections);
   config.warnings = reader.warnings();
   return with_flags_and_warnings(std::move(config), flags);

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 
+#include "app/config/reader.hpp"
 #include "proxy/audit/settings.hpp"
 #include "proxy/core/secret.hpp"
 #include "proxy/ipc/source_settings.hpp"
@@ -153,9 +154,7 @@ struct ConfigChoice {
 // fix.
 Result<Config> load_config(const ConfigChoice& choice);
 
-using FileReader = std::function<Result<std::string>(const std::filesystem::path&)>;
-
-// What `load_config` does with the text of the file at `path`. `read` gets `network.ca_file`.
+// What `load_config` does with the text of the file at `path`. `read` gets the files that it names.
 Result<Config> parse_config(std::string_view text, const std::filesystem::path& path,
                             const PolicyFlags& flags, const FileReader& read,
                             WithheldVariables withheld = {});

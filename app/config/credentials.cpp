@@ -115,15 +115,22 @@ void read_aws_scope(ConfigReader& reader, const YamlNode& node, CredentialConfig
     credential.env = {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"};
 }
 
-void read_login(ConfigReader& reader, const YamlNode& node, CredentialConfig& credential) {
+void read_login(ConfigReader& reader, const YamlNode& node, CredentialConfig& credential,
+                Config& config) {
   CredentialScope& scope = credential.scope;
   if (const auto* user = node.find("user")) scope.user = reader.text(*user);
   auto protocol = Protocol::http;
   if (node.find("ssh") != nullptr || credential.source.type == "ssh_agent") {
     scope.login = Login::ssh;
     protocol = Protocol::ssh;
-  } else if (node.find("client_certificate") != nullptr) {
+  } else if (const auto* certificate = node.find("client_certificate")) {
     scope.login = Login::client_certificate;
+    scope.client_certificate = read_certificates(reader, *certificate, config);
+    for (const auto* key : {"user", "env", "file", "plaintext"}) {
+      if (const auto* unused = node.find(key)) {
+        reader.error(*unused, "Postern presents the certificate itself, so `{}` has no use", key);
+      }
+    }
   } else if (node.find("user") != nullptr) {
     scope.login = Login::postgres;
     protocol = Protocol::postgres;
@@ -181,7 +188,7 @@ CredentialConfig read_credential(ConfigReader& reader, const YamlNode& node, Con
   }
   read_allowance(reader, node, credential);
   read_aws_scope(reader, node, credential);
-  read_login(reader, node, credential);
+  read_login(reader, node, credential, config);
   const bool has_placeholder = !scope.login || scope.login == Login::postgres;
   if (has_placeholder && credential.env.empty() && !credential.file && !scope.always) {
     reader.warn(node, fmt::format("no program gets the placeholder of '{}'; add `env`, `file` or "

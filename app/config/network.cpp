@@ -28,37 +28,9 @@ Result<Endpoint> parse_resolver_address(std::string_view text) {
   return endpoint;
 }
 
-void read_extra_roots(ConfigReader& reader, const YamlNode& node, const FileReader& read,
-                      Config& config) {
-  const auto path = reader.path(node);
-  if (reader.failed()) return;
-  const auto pem = reader.take(node, read(path));
-  if (!pem) return;
-  // Only certificates are kept: this text goes to the proxy, and the file may hold a key too.
-  constexpr std::string_view begin = "-----BEGIN CERTIFICATE-----";
-  constexpr std::string_view end = "-----END CERTIFICATE-----";
-  std::string& roots = config.network.extra_roots_pem;
-  for (auto from = pem->find(begin); from != std::string::npos; from = pem->find(begin, from + 1)) {
-    const auto to = pem->find("-----", from + begin.size());
-    if (to == std::string::npos || pem->compare(to, end.size(), end) != 0) {
-      reader.error(node, "a certificate in {} is cut short; copy the file again", path.native());
-      return;
-    }
-    roots.append(*pem, from, to - from).append(end).append("\n");
-  }
-  if (roots.empty()) {
-    reader.error(node,
-                 "{} holds no PEM certificate; convert a binary one with `openssl x509 "
-                 "-inform der`",
-                 path.native());
-  }
-  (pem->contains("PRIVATE KEY-----") ? config.secret_files : config.trusted_files).push_back(path);
-}
-
 }  // namespace
 
-void read_network(ConfigReader& reader, const YamlNode& node, const FileReader& read,
-                  Config& config) {
+void read_network(ConfigReader& reader, const YamlNode& node, Config& config) {
   reader.expect_keys(node, "`network`",
                      {"hosts", "dns", "private", "grantable", "closed", "ca_file", "parent_proxy"});
   NetworkSettings& network = config.network;
@@ -71,9 +43,10 @@ void read_network(ConfigReader& reader, const YamlNode& node, const FileReader& 
   network.private_ranges = reader.parsed_items<Cidr>(node.find("private"));
   network.grantable = reader.parsed_items<Cidr>(node.find("grantable"));
   network.closed_ranges = reader.parsed_items<Cidr>(node.find("closed"));
-  if (const auto* file = node.find("ca_file")) read_extra_roots(reader, *file, read, config);
-  if (const auto* parent = node.find("parent_proxy"))
-    read_parent_proxy(reader, *parent, read, config);
+  if (const auto* file = node.find("ca_file")) {
+    network.extra_roots_pem = read_certificates(reader, *file, config);
+  }
+  if (const auto* parent = node.find("parent_proxy")) read_parent_proxy(reader, *parent, config);
 }
 
 }  // namespace postern

@@ -33,8 +33,7 @@ Result<std::optional<ParentProxy>> parent_from_variable(std::string_view name, C
   return std::move(*parent);
 }
 
-Secret read_parent_password(ConfigReader& reader, const YamlNode& node, const FileReader& read,
-                            Config& config) {
+Secret read_parent_password(ConfigReader& reader, const YamlNode& node, Config& config) {
   const auto source = read_source(reader, node, config);
   if (reader.failed()) return {};
   std::string text;
@@ -44,7 +43,7 @@ Secret read_parent_password(ConfigReader& reader, const YamlNode& node, const Fi
       config.withheld[name] = Secret(value);
     if (config.withheld.contains(name)) text = config.withheld.at(name).reveal();
   } else if (source.type == "file") {
-    text = reader.take(node, read(source.values.at("path"))).value_or("");
+    text = reader.file_text(*node.find("path"));
   } else {
     reader.error(node, "a proxy's password comes from `type: env` or `type: file`");
   }
@@ -56,8 +55,7 @@ Secret read_parent_password(ConfigReader& reader, const YamlNode& node, const Fi
 
 }  // namespace
 
-void read_parent_proxy(ConfigReader& reader, const YamlNode& node, const FileReader& read,
-                       Config& config) {
+void read_parent_proxy(ConfigReader& reader, const YamlNode& node, Config& config) {
   config.names_parent_proxy = true;
   const YamlNode* url = &node;
   if (node.kind == YamlNode::Kind::map) {
@@ -74,7 +72,7 @@ void read_parent_proxy(ConfigReader& reader, const YamlNode& node, const FileRea
     if (parent->user.empty()) {
       reader.error(*password, "a password needs a user name; write the URL as http://USER@HOST");
     }
-    parent->password = read_parent_password(reader, *password, read, config);
+    parent->password = read_parent_password(reader, *password, config);
   }
   config.network.parent_proxies = {parent, parent,
                                    reader.parsed_items<DirectPattern>(node.find("except"))};

@@ -93,9 +93,10 @@ std::string advise_word(std::string_view word, const Words& known) {
   return "use one of " + join({known.begin(), known.end()}, ", ");
 }
 
-ConfigReader ConfigReader::for_file(const std::filesystem::path& file) {
+ConfigReader ConfigReader::for_file(const std::filesystem::path& file, FileReader read) {
   ConfigReader reader = for_document(file.native());
   reader.directory_ = tidy_absolute_path(file).parent_path();
+  reader.read_ = std::move(read);
   return reader;
 }
 
@@ -240,6 +241,12 @@ std::filesystem::path ConfigReader::path(const YamlNode& node) {
     return {};
   }
   return tidy_absolute_path(home + written.substr(1));
+}
+
+std::string ConfigReader::file_text(const YamlNode& node) {
+  if (!read_) error(node, "`{}` can't name a file here; give the text itself", node.key);
+  const auto file = path(node);
+  return failed() ? "" : take(node, read_(file)).value_or("");
 }
 
 std::string ConfigReader::variable_name(const YamlNode& node) {

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 
 #include "app/config/yaml.hpp"
 
 namespace postern {
 
+using FileReader = std::function<Result<std::string>(const std::filesystem::path&)>;
 using Words = std::vector<std::string_view>;
 
 // `did you mean 'x'?` if one of `known` is close to `word`, else `use one of x, y`.
@@ -19,7 +21,7 @@ std::string advise_word(std::string_view word, const Words& known);
 class ConfigReader {
  public:
   // Relative paths start at the file's directory.
-  static ConfigReader for_file(const std::filesystem::path& file);
+  static ConfigReader for_file(const std::filesystem::path& file, FileReader read = {});
   static ConfigReader for_document(std::string_view name);
   // Its messages have no line numbers.
   static ConfigReader for_flag(std::string_view name);
@@ -55,6 +57,8 @@ class ConfigReader {
   std::size_t choice(const YamlNode& node, const Words& words);
   // Absolute, with `~` expanded.
   std::filesystem::path path(const YamlNode& node);
+  // Of the file that it names. Only a reader that was given a `FileReader` opens one.
+  std::string file_text(const YamlNode& node);
   std::string variable_name(const YamlNode& node);
 
   template <class T>
@@ -91,6 +95,7 @@ class ConfigReader {
   std::string short_name_;
   bool has_lines_ = true;
   std::filesystem::path directory_;
+  FileReader read_;
   std::optional<Error> error_;
   std::vector<std::string> warnings_;
 };

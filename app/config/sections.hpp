@@ -26,6 +26,9 @@ Result<> apply_policy_flags(const PolicyFlags& flags, Config& config);
 Result<std::uint64_t> parse_size(std::string_view text);
 Budget read_budget(ConfigReader& reader, const YamlNode& node);
 
+// certificates.cpp. The node names a PEM file, or holds its text.
+std::string read_certificates(ConfigReader& reader, const YamlNode& node, Config& config);
+
 // credentials.cpp
 CredentialConfig read_credential(ConfigReader& reader, const YamlNode& node, Config& config);
 void read_credentials(ConfigReader& reader, const YamlNode* node, Config& config);
@@ -43,12 +46,10 @@ void read_daemon_sections(ConfigReader& reader, const YamlNode& root, Config& co
 void read_kubernetes(ConfigReader& reader, const YamlNode& node, Config& config);
 
 // network.cpp
-void read_network(ConfigReader& reader, const YamlNode& node, const FileReader& read,
-                  Config& config);
+void read_network(ConfigReader& reader, const YamlNode& node, Config& config);
 
 // parent_proxy.cpp
-void read_parent_proxy(ConfigReader& reader, const YamlNode& node, const FileReader& read,
-                       Config& config);
+void read_parent_proxy(ConfigReader& reader, const YamlNode& node, Config& config);
 
 // sandbox.cpp. The config's credentials must have been read.
 void read_sandbox(ConfigReader& reader, const YamlNode& node, Config& config);

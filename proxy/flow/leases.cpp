@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "proxy/core/crypto.hpp"
 #include "proxy/io/wall_timer.hpp"
 #include "proxy/policy/credentials/aws.hpp"
 #include "proxy/policy/credentials/check.hpp"
@@ -12,6 +13,7 @@ namespace postern {
 Verdict<> inject(const LeasedCredential& leased, const Peer& peer, RequestHead& request,
                  std::string_view held_body) {
   const CredentialScope& scope = leased.credential->scope;
+  if (leased.identity && leased.identity == peer.identity()) return {};
   if (scope.login || !any_rule_names(scope.hosts, peer.destination()) ||
       !(peer.verified() || scope.plaintext)) {
     return refuse(Reason::credential_misuse, "the credential {} may not go to this origin",
@@ -33,7 +35,7 @@ Task<Verdict<LeasedCredential>> Leases::obtain(const SessionCredential& credenti
   const auto now = wall_now();
   // A clock that is set back must not prolong a lease.
   if (entry.current && now >= entry.cached_at && now < entry.current->ask_again_at) {
-    co_return LeasedCredential{&credential, entry.current};
+    co_return LeasedCredential{&credential, entry.current, entry.identity};
   }
   const auto drops_before = drops_;
   const LeaseCredential request{session_id_, credential.scope.name,
@@ -46,6 +48,11 @@ Task<Verdict<LeasedCredential>> Leases::obtain(const SessionCredential& credenti
                      credential.scope.name, lent.error().message);
   }
   auto lease = std::make_shared<const Lease>(std::move(*lent));
+  const auto& certificate = credential.scope.client_certificate;
+  if (auto usable = note_identity(entry, certificate, lease->value.secret); !usable) {
+    co_return refuse(Reason::credential_unavailable, "the credential {} is unavailable: {}",
+                     credential.scope.name, usable.error().message);
+  }
   if (drops_ == drops_before) {
     entry.current = lease;
     entry.cached_at = wall_now();
@@ -54,11 +61,22 @@ Task<Verdict<LeasedCredential>> Leases::obtain(const SessionCredential& credenti
     if (std::ranges::count(entry.hosts, rule) == 0) entry.hosts.push_back(rule);
   }
   entry.holds_aws_keys = entry.holds_aws_keys || credential.scope.aws;
-  note_value(entry, lease->value.secret);
+  if (!certificate) note_value(entry, lease->value.secret);
   if (lease->ttl_ends && std::exchange(entry.ttl_ends, lease->ttl_ends) != lease->ttl_ends) {
     ttl_timers_.spawn(await_ttl_end(*lease->ttl_ends));
   }
-  co_return LeasedCredential{&credential, std::move(lease)};
+  co_return LeasedCredential{&credential, std::move(lease), entry.identity};
+}
+
+Result<> Leases::note_identity(Entry& entry, const std::optional<std::string>& chain_pem,
+                               const Secret& key) {
+  auto digest = chain_pem ? sha256(*chain_pem) + sha256(key.reveal()) : "";
+  if (digest == entry.identity_digest) return {};
+  auto identity = chain_pem ? ClientIdentity::parse(*chain_pem, key) : nullptr;
+  if (!identity) return pass(identity);
+  entry.identity = std::move(*identity);
+  entry.identity_digest = std::move(digest);
+  return {};
 }
 
 Task<> Leases::await_ttl_end(WallTime time) {

@@ -10,6 +10,7 @@ namespace postern {
 struct LeasedCredential {
   const SessionCredential* credential;
   std::shared_ptr<const Lease> lease;
+  std::shared_ptr<const ClientIdentity> identity;  // if it is a client certificate
 };
 
 // Puts the real value into the request, if `peer` is one that the credential may go to. AWS
@@ -45,7 +46,12 @@ class Leases {
     std::vector<Rule> hosts;
     bool holds_aws_keys = false;
     std::optional<WallTime> ttl_ends;
+    // It lasts while the value does, and so do the connections that have shown it.
+    std::shared_ptr<const ClientIdentity> identity;
+    std::string identity_digest;
   };
+  static Result<> note_identity(Entry& entry, const std::optional<std::string>& chain_pem,
+                                const Secret& key);
   Task<> await_ttl_end(WallTime time);
   void note_value(Entry& entry, const Secret& value);
   void renew_mask();

@@ -42,6 +42,7 @@ struct CredentialScope {
   std::optional<AwsScope> aws;             // requests are signed again, in place of a swap
   std::optional<Login> login;              // the value is for that alone, and stands in no request
   std::optional<std::string> user;         // as whom Postern logs in
+  std::optional<std::string> client_certificate;  // PEM; the value is its key
 };
 
 struct PolicySettings {

@@ -25,7 +25,7 @@ BOOST_DESCRIBE_STRUCT(PolicySettings, (),
 BOOST_DESCRIBE_STRUCT(AwsScope, (), (services, regions))
 BOOST_DESCRIBE_STRUCT(CredentialScope, (),
                       (name, hosts, header, query, always, plaintext, allow_foreign, foreign_names,
-                       aws, login, user))
+                       aws, login, user, client_certificate))
 BOOST_DESCRIBE_STRUCT(SessionCredential, (), (scope, placeholder, standing))
 BOOST_DESCRIBE_STRUCT(OwnAnswers, (), (hosts, requests, denied, set_aside))
 

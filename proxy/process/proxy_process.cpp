@@ -192,7 +192,8 @@ class Worker {
     session.update(message);
     (*live)->leases.drop_cached();
     (*live)->origins.close_idle([&session](const Peer& peer) {
-      return std::holds_alternative<Refusal>(session.decide({peer.destination()}));
+      return peer.identity() ||
+             std::holds_alternative<Refusal>(session.decide({peer.destination()}));
     });
     const PolicyNumber number{session.policy_number()};
     co_await next_turn();  // in which the revoked flows close

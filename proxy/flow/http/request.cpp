@@ -146,6 +146,7 @@ class RequestWay {
       flow_.outcome().lease += (leased_.empty() ? "" : ",") + leased->lease->id;
       flow_.outcome().lease_ends =
           std::min(flow_.outcome().lease_ends, leased->lease->ttl_ends.value_or(WallTime::max()));
+      if (leased->identity) security_.identity = leased->identity;
       leased_.push_back(std::move(*leased));
     }
     needs_.mask = live_.session.workspace().may_send_key_to(route_.destination)
@@ -158,7 +159,7 @@ class RequestWay {
 
   Task<OriginPool::Opened> dial(const LoggedGrant& grant) {
     auto origin =
-        co_await live_.origins.open(live_.session.dialer(), grant, security(), preference());
+        co_await live_.origins.open(live_.session.dialer(), grant, security_, preference());
     if (!origin) co_return origin;
     if (auto reached = flow_.reached((*origin)->peer()); !reached) co_return pass(reached);
     co_return origin;
@@ -226,11 +227,6 @@ class RequestWay {
 
   bool is_websocket() const { return flow_.attempt().value().websocket; }
 
-  OriginPool::Security security() const {
-    return route_.transport == Transport::tls ? OriginPool::Security::verified
-                                              : OriginPool::Security::plain;
-  }
-
   // The client's own version changes the request least.
   OriginPool::Preference preference() const {
     using enum OriginPool::Preference;
@@ -244,7 +240,7 @@ class RequestWay {
     if (!first_try) co_return false;
     if (origin.hints_at_http2() && !is_websocket()) {
       const bool switched =
-          co_await live_.origins.switch_to_http2(live_.session.dialer(), grant, security());
+          co_await live_.origins.switch_to_http2(live_.session.dialer(), grant, security_);
       co_return switched&& can_be_sent_twice(request_);
     }
     if (!origin.went_stale() || !can_be_sent_twice(request_)) co_return false;
@@ -281,6 +277,7 @@ class RequestWay {
   Screening screening_{connection_, flow_, client_, body_};
   Forwarder forwarder_{client_, body_, flow_.outcome()};
   BodyNeeds needs_;
+  OriginPool::Security security_{route_.transport == Transport::tls};
   bool is_open_ = false;
   Signal opened_;
   std::shared_ptr<const Session::Credentials> credentials_;

@@ -139,12 +139,14 @@ Task<Verdict<Dialled>> Dialer::dial_directly(const LoggedGrant& grant) {
   co_return Dialled{std::move(connected->socket), Peer(destination, connected->address)};
 }
 
-Task<Verdict<Dialled>> Dialer::dial_verified(const LoggedGrant& grant, Alpn offer) {
+Task<Verdict<Dialled>> Dialer::dial_verified(const LoggedGrant& grant, Alpn offer,
+                                             std::shared_ptr<const ClientIdentity> identity) {
   auto dialled = co_await dial(grant);
   if (!dialled) co_return dialled;
   const Destination& destination = grant.destination();
-  auto secured = co_await within(limits::handshake_time,
-                                 tls_.connect(std::move(dialled->stream), destination.host, offer));
+  auto secured = co_await within(
+      limits::handshake_time,
+      tls_.connect(std::move(dialled->stream), destination.host, offer, identity.get()));
   if (!secured || !*secured) {
     co_return refuse(Reason::origin_tls_failed, "TLS with {} failed: {}", destination.to_string(),
                      secured ? secured->error().message : "the handshake took too long");
@@ -153,6 +155,7 @@ Task<Verdict<Dialled>> Dialer::dial_verified(const LoggedGrant& grant, Alpn offe
   dialled->ignored_alpn = (**secured)->alpn().empty();
   dialled->stream = std::move(**secured);
   dialled->peer.verified_ = true;
+  dialled->peer.identity_ = std::move(identity);
   co_return dialled;
 }
 

@@ -16,6 +16,8 @@ class Peer {
   bool via_parent() const { return via_parent_; }
   // Whether it showed a valid certificate for the destination's host.
   bool verified() const { return verified_; }
+  // The client certificate that it could ask for.
+  const std::shared_ptr<const ClientIdentity>& identity() const { return identity_; }
 
  private:
   friend class Dialer;
@@ -24,6 +26,7 @@ class Peer {
 
   Destination destination_;
   IpAddress address_;
+  std::shared_ptr<const ClientIdentity> identity_;
   bool verified_ = false;
   bool via_parent_ = false;
 };
@@ -61,7 +64,8 @@ class Dialer {
   Task<Verdict<Dialled>> dial(const LoggedGrant& grant);
   // For HTTP/1 without TLS.
   Task<Verdict<Dialled>> dial_plain_http(const LoggedGrant& grant);
-  Task<Verdict<Dialled>> dial_verified(const LoggedGrant& grant, Alpn offer);
+  Task<Verdict<Dialled>> dial_verified(const LoggedGrant& grant, Alpn offer,
+                                       std::shared_ptr<const ClientIdentity> identity = nullptr);
 
  private:
   Task<Verdict<Dialled>> dial_directly(const LoggedGrant& grant);

@@ -19,10 +19,9 @@ bool is_quiet(Stream& stream) {
 }
 
 bool serves_grant(const Peer& peer, Dialer& dialer, const Grant& grant,
-                  OriginPool::Security security) {
-  return peer.destination() == grant.destination() &&
-         peer.verified() == (security == OriginPool::Security::verified) &&
-         dialer.check(grant, peer);
+                  const OriginPool::Security& security) {
+  return peer.destination() == grant.destination() && peer.verified() == security.verified &&
+         peer.identity() == security.identity && dialer.check(grant, peer);
 }
 
 // OpenSSL's words for the alert of a server that takes none of the protocols on offer.
@@ -59,7 +58,7 @@ class OriginPool::Dial {
 };
 
 Task<OriginPool::Opened> OriginPool::open(std::shared_ptr<Dialer> dialer, const LoggedGrant& grant,
-                                          Security security, Preference preference) {
+                                          const Security& security, Preference preference) {
   while (true) {
     const auto only = only_version(grant, security);
     const bool wants_http2 = preference == Preference::http2 ||
@@ -74,7 +73,7 @@ Task<OriginPool::Opened> OriginPool::open(std::shared_ptr<Dialer> dialer, const 
       co_return http1_exchange(std::move(*idle), History::reused);
     }
     // With TLS it costs nothing to see whether the origin has learnt HTTP/2 since.
-    if (wants_http2 && security == Security::verified) {
+    if (wants_http2 && security.verified) {
       co_return co_await dial_http2(*dialer, grant, security);
     }
     auto opened = co_await dial_http1(*dialer, grant, security);
@@ -86,10 +85,10 @@ Task<OriginPool::Opened> OriginPool::open(std::shared_ptr<Dialer> dialer, const 
 }
 
 Task<bool> OriginPool::switch_to_http2(std::shared_ptr<Dialer> dialer, const LoggedGrant& grant,
-                                       Security security) {
+                                       const Security& security) {
   const auto only = only_version(grant, security);
   if (only == HttpVersion::http2) co_return true;
-  if (only && security == Security::verified) co_return false;
+  if (only && security.verified) co_return false;
   const auto opened = co_await dial_http2(*dialer, grant, security);
   if (!opened || !*opened || (*opened)->version() != HttpVersion::http2) co_return false;
   note_only_version(grant, security, HttpVersion::http2);
@@ -98,7 +97,7 @@ Task<bool> OriginPool::switch_to_http2(std::shared_ptr<Dialer> dialer, const Log
 
 // Gives null when the pool is to be looked at again.
 Task<OriginPool::Opened> OriginPool::dial_or_wait(Dialer& dialer, const LoggedGrant& grant,
-                                                  Security security) {
+                                                  const Security& security) {
   const auto under_way = std::ranges::find_if(
       dials_, [&](const Dial* dial) { return dial->target.is(grant, security); });
   if (under_way != dials_.end()) {
@@ -115,9 +114,9 @@ Task<OriginPool::Opened> OriginPool::dial_or_wait(Dialer& dialer, const LoggedGr
 }
 
 Task<OriginPool::Opened> OriginPool::dial_http1(Dialer& dialer, const LoggedGrant& grant,
-                                                Security security) {
-  auto dialling = security == Security::plain ? dialer.dial_plain_http(grant)
-                                              : dialer.dial_verified(grant, Alpn::http1);
+                                                const Security& security) {
+  auto dialling = !security.verified ? dialer.dial_plain_http(grant)
+                                     : dialer.dial_verified(grant, Alpn::http1, security.identity);
   auto dialled = co_await dialling;
   if (!dialled) co_return pass(dialled);
   co_return http1_exchange(std::move(*dialled), History::fresh);
@@ -126,9 +125,10 @@ Task<OriginPool::Opened> OriginPool::dial_http1(Dialer& dialer, const LoggedGran
 // Under TLS the origin chooses the version. Without, it is greeted in HTTP/2 before any request,
 // and null says that it did not greet back.
 Task<OriginPool::Opened> OriginPool::dial_http2(Dialer& dialer, const LoggedGrant& grant,
-                                                Security security) {
-  const bool plain = security == Security::plain;
-  auto dialling = plain ? dialer.dial(grant) : dialer.dial_verified(grant, Alpn::http1_or_http2);
+                                                const Security& security) {
+  const bool plain = !security.verified;
+  auto dialling = plain ? dialer.dial(grant)
+                        : dialer.dial_verified(grant, Alpn::http1_or_http2, security.identity);
   auto dialled = co_await dialling;
   if (!dialled) co_return pass(dialled);
   if (!plain && !dialled->speaks_http2) {
@@ -168,19 +168,21 @@ bool OriginPool::make_room_to_share() {
   return idle != shared_.end();
 }
 
-std::optional<HttpVersion> OriginPool::only_version(const Grant& grant, Security security) const {
+std::optional<HttpVersion> OriginPool::only_version(const Grant& grant,
+                                                    const Security& security) const {
   for (const Known& known : known_) {
-    if (known.target.is(grant, security)) return known.version;
+    if (known.target.is(grant, {security.verified})) return known.version;
   }
   return std::nullopt;
 }
 
-void OriginPool::note_only_version(const Grant& grant, Security security,
+void OriginPool::note_only_version(const Grant& grant, const Security& security,
                                    std::optional<HttpVersion> version) {
-  std::erase_if(known_, [&](const Known& known) { return known.target.is(grant, security); });
+  std::erase_if(known_,
+                [&](const Known& known) { return known.target.is(grant, {security.verified}); });
   if (!version) return;
   if (known_.size() == limits::known_origin_versions) known_.erase(known_.begin());
-  known_.push_back({{grant.destination(), security}, *version});
+  known_.push_back({{grant.destination(), {security.verified}}, *version});
 }
 
 std::unique_ptr<OriginExchange> OriginPool::http1_exchange(Dialled dialled, History history) {
@@ -189,7 +191,7 @@ std::unique_ptr<OriginExchange> OriginPool::http1_exchange(Dialled dialled, Hist
 }
 
 std::unique_ptr<OriginExchange> OriginPool::share(Dialer& dialer, const Grant& grant,
-                                                  Security security) {
+                                                  const Security& security) {
   // One slow origin must not use up the session's connections.
   const bool can_choose = shared_.size() < limits::http2_origin_connections / 2;
   for (const auto& origin : shared_) {
@@ -202,7 +204,7 @@ std::unique_ptr<OriginExchange> OriginPool::share(Dialer& dialer, const Grant& g
 }
 
 std::optional<Dialled> OriginPool::take_idle(Dialer& dialer, const Grant& grant,
-                                             Security security) {
+                                             const Security& security) {
   for (auto at = idle_.end(); at != idle_.begin();) {
     if (!serves_grant((--at)->connection.peer, dialer, grant, security)) continue;
     Dialled connection = std::move(at->connection);

@@ -87,7 +87,8 @@ SSL_CTX* ClientTls::context() {
 }
 
 Task<Result<std::unique_ptr<TlsStream>>> ClientTls::connect(std::unique_ptr<Stream> lower,
-                                                            Host host, Alpn offer) {
+                                                            Host host, Alpn offer,
+                                                            const ClientIdentity* identity) {
   SslPtr ssl(SSL_new(context()));
   auto protocols = protocol_list(offer);
   protocols.remove_suffix(std::string_view("\x08http/1.0").size());
@@ -96,6 +97,11 @@ Task<Result<std::unique_ptr<TlsStream>>> ClientTls::connect(std::unique_ptr<Stre
                           static_cast<unsigned>(protocols.size())) != 0) {
     ERR_clear_error();
     co_return fail("TLS cannot be set up for that name");
+  }
+  if (identity != nullptr && !identity->give_to(ssl.get())) {
+    const char* reason = ERR_reason_error_string(ERR_peek_error());
+    ERR_clear_error();
+    co_return fail("the client certificate can't be used: {}", reason != nullptr ? reason : "");
   }
   SSL_set_connect_state(ssl.get());
   auto stream = std::make_unique<TlsStream>(std::move(lower), std::move(ssl));
@@ -121,12 +127,7 @@ std::string ServerTls::public_key_pem() const {
 }
 
 Result<std::shared_ptr<const CertificateChain>> ServerTls::parse_chain(std::string_view pem) {
-  const CPtr<BIO, BIO_free> in(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())));
-  auto chain = std::make_shared<CertificateChain>();
-  while (X509* certificate = PEM_read_bio_X509(in.get(), nullptr, nullptr, nullptr)) {
-    chain->emplace_back(certificate);
-  }
-  ERR_clear_error();
+  auto chain = std::make_shared<const CertificateChain>(read_certificate_chain(pem));
   if (chain->empty()) return fail("the leaf certificate can't be read");
   return chain;
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "proxy/core/names/destination.hpp"
+#include "proxy/net/tls/identity.hpp"
 #include "proxy/net/tls/roots.hpp"
 #include "proxy/net/tls/stream.hpp"
 
@@ -24,9 +25,11 @@ class ClientTls {
   ClientTls(const ClientTls&) = delete;
   ClientTls& operator=(const ClientTls&) = delete;
 
-  // Succeeds only if the peer's certificate is valid for `host`. Has no time limit of its own.
+  // Succeeds only if the peer's certificate is valid for `host`. Only such a peer is shown
+  // `identity`. Has no time limit of its own.
   Task<Result<std::unique_ptr<TlsStream>>> connect(std::unique_ptr<Stream> lower, Host host,
-                                                   Alpn offer);
+                                                   Alpn offer,
+                                                   const ClientIdentity* identity = nullptr);
 
  private:
   SSL_CTX* context();
@@ -34,9 +37,6 @@ class ClientTls {
   Roots roots_;
   SslContextPtr context_;  // made at the first connection, and points to `roots_`
 };
-
-// A leaf for the key of a `ServerTls`, with its intermediates.
-using CertificateChain = std::vector<CPtr<X509, X509_free>>;
 
 // Toward sandboxes. All leaves share one key, which never leaves this object.
 class ServerTls {

@@ -157,8 +157,12 @@ void TlsStream::shrink() {
 }
 
 Error TlsStream::describe_failure() const {
-  const char* reason = ERR_reason_error_string(ERR_peek_error());
+  const auto code = ERR_peek_error();
+  const char* reason = ERR_reason_error_string(code);
   ERR_clear_error();
+  if (ERR_GET_REASON(code) == SSL_R_TLSV13_ALERT_CERTIFICATE_REQUIRED) {
+    return {"it wants a client certificate; give the host a credential with `client_certificate`"};
+  }
   const long verification = SSL_get_verify_result(ssl_.get());
   if (verification != X509_V_OK) {
     return {fmt::format("its certificate is not trusted: {}",

@@ -284,7 +284,17 @@ Verdict<Chosen> check_credentials(std::span<const SessionCredential> credentials
                                   const Destination& destination, Transport transport,
                                   const RequestHead& request) {
   if (credentials.empty()) return Chosen();
-  return Inspection(credentials, destination, transport, request).run();
+  auto chosen = Inspection(credentials, destination, transport, request).run();
+  if (!chosen || transport != Transport::tls) return chosen;
+  const auto certificate = std::ranges::find_if(credentials, [&](const SessionCredential& each) {
+    return each.scope.login == Login::client_certificate &&
+           each.standing != CredentialStanding::absent &&
+           std::ranges::any_of(each.scope.hosts, [&](const Rule& rule) {
+             return allows(rule, attempt_of(destination, request, false));
+           });
+  });
+  if (certificate != credentials.end()) chosen->push_back(&*certificate);
+  return chosen;
 }
 
 Verdict<> fill_slot(const SessionCredential& credential, const Secret& value,

@@ -57,6 +57,10 @@ class Authority:
             x509.SubjectAlternativeName(map(_alternative_name, names)),
             x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]))
 
+    def issue_client(self, name, days=(-1, 7)):
+        return self._sign(ec.generate_private_key(ec.SECP256R1()), _name(name), days, False,
+                          x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]))
+
     def _sign(self, key, subject, days, is_ca, *extensions):
         start, end = (datetime.now(timezone.utc) + timedelta(days=n) for n in days)
         serial = x509.random_serial_number()
