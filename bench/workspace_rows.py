@@ -15,6 +15,7 @@ from stage import Stage, made_up_text, need, output_of
 
 LIVE, REVIEW, NATIVE = "Postern", "--review", "native"
 FILES_A_DIRECTORY, LOG_REPEATS = 20, 20
+CHANGED = "src/1/0/20.txt"
 # Prints microseconds for each kind of work, and what shows that it was done.
 SCRIPT = f"""
     timed() {{
@@ -24,7 +25,10 @@ SCRIPT = f"""
     log() {{ for ((n = 0; n < {LOG_REPEATS}; ++n)); do git log -1; done; }}
     timed read_all; timed log; timed git status --short
     mkdir unpacked; timed tar -xf part.tar -C unpacked
-    find unpacked -type f | wc -l; rm -r unpacked; git status --short
+    unpacked=$(find unpacked -type f | wc -l); rm -r unpacked
+    echo $EPOCHREALTIME >> {CHANGED}; timed git add {CHANGED}
+    timed git -c user.name=B -c user.email=b@bench.test -c gc.auto=0 commit -qm Change
+    echo $unpacked; git status --short
 """
 
 
@@ -70,7 +74,7 @@ def contenders(stage: Stage, root: Path, *command: str) -> dict[str, Command]:
 
 
 def large_workspace(stage: Stage) -> list[Figure]:
-    kinds = ("read", "log", "status", "unpack", "start")
+    kinds = ("read", "log", "status", "unpack", "add", "commit", "start")
     samples: dict[str, dict[str, list[float]]] = {
         kind: {LIVE: [], REVIEW: [], NATIVE: []} for kind in kinds}
     with stage.directory() as root:
@@ -84,9 +88,12 @@ def large_workspace(stage: Stage) -> list[Figure]:
         said = subprocess.run(arguments, cwd=work, env=env, capture_output=True).stderr
         for name in interleaved(list(working), stage.options.pairs + 1):
             lines = output_of(*working[name][0], cwd=work, env=working[name][1]).decode().split()
-            if lines[4:] != [str(archived)]:
-                raise Failure(f"{name} gave a wrong result: {json.dumps(lines[4:10])}")
-            times = [int(line) / 1000 for line in lines[:4]]
+            if lines[6:] != [str(archived)]:
+                raise Failure(f"{name} gave a wrong result: {json.dumps(lines[6:12])}")
+            if name == REVIEW:
+                # Or else the next review would go on from its own commit.
+                output_of(arguments[0], "changes", "discard", cwd=work, env=env)
+            times = [int(line) / 1000 for line in lines[:6]]
             times[1] /= LOG_REPEATS
             start = (times[2] + wall_time(idle[LIVE], tiny) if name == NATIVE
                      else wall_time(idle[name], work))
@@ -113,4 +120,5 @@ def figures_of(samples: dict[str, dict[str, list[float]]], name: str, where: str
 
     return [ratio("read", "grep -r", NATIVE, 1.1), ratio("unpack", "tar -x", NATIVE, 1.1),
             added("log", "git log -1"), added("status", "git status"),
+            added("add", "git add"), added("commit", "git commit"),
             ratio("start", "Start and end", "git status and a tiny run", 1)]

@@ -1,15 +1,18 @@
-// An index that is accepted keeps its entries through an edit, and has no gitlink left unparked.
+// An index that is accepted keeps the entries that an edit leaves, and no gitlink is unparked.
 #include "sandbox-glue/git/index.hpp"
 #include "target.hpp"
 
 void postern::fuzz(std::string_view input) {
   using view::IndexAuthor;
   for (const std::size_t hash_size : {20U, 32U}) {
-    std::ignore = view::skip_in_git_index(input, hash_size, {"a"});
+    std::ignore = view::edit_git_index(input, hash_size, IndexAuthor::host,
+                                       [](auto& item) { item.is_skipped = item.path == "a"; });
     std::vector<std::string> paths;
     std::size_t gitlinks = 0;
     const auto edited =
         view::edit_git_index(input, hash_size, IndexAuthor::sandbox, [&](auto& item) {
+          item.is_dropped = item.path.size() % 3 == 0;
+          if (item.is_dropped) return;
           paths.emplace_back(item.path);
           gitlinks += item.is_gitlink ? 1 : 0;
           item.is_parked = true;

@@ -40,6 +40,12 @@ std::optional<std::string_view> GitFiles::made_up_text(std::string_view path,
   return "it was made outside this sandbox\n";
 }
 
+// A held copy was masked when it was made.
+Masking GitFiles::masking_at(std::string_view path, const GitPlace& place) const {
+  const bool is_copy = place.role == GitRole::held && held_.source_of(path) == &territory_.inside();
+  return is_copy ? std::nullopt : masking_of(place);
+}
+
 Answer<UniqueFd> GitFiles::open_to_read(std::string_view path, int flags) {
   const Subtree& host = territory_.host(path);
   if (territory_.is_hidden(parent_of(path))) return refuse(ENOENT);
@@ -152,16 +158,17 @@ Answer<GitFiles::Opened> GitFiles::open_draft(std::string_view path, const GitPl
 }
 
 Answer<GitFiles::Opened> GitFiles::open(std::string_view path, int flags, mode_t mode) {
-  const auto as_opened = [](Answer<UniqueFd> file) -> Answer<Opened> {
+  const auto place = place_of(path, false);
+  auto masking = masking_at(path, place);
+  const auto as_opened = [&masking](Answer<UniqueFd> file) -> Answer<Opened> {
     if (!file) return pass(file);
-    return Opened{std::move(*file)};
+    return Opened{.file = std::move(*file), .masking = masking};
   };
   flags &= O_ACCMODE | O_APPEND | O_CREAT | O_EXCL | O_TRUNC;
   if (flags == O_RDONLY) return as_opened(open_to_read(path, flags));
   // The kernel may read through a handle that is for writing.
   if ((flags & O_ACCMODE) != O_RDONLY) flags = (flags & ~O_ACCMODE) | O_RDWR;
   mode = allowed_mode(mode, false);
-  const auto place = place_of(path, false);
   if (is_judged(place) || place.role == GitRole::lock) {
     if (auto allowed = may_change(path, place); !allowed) return pass(allowed);
     if (is_judged(place)) return open_draft(path, place, flags, mode);
@@ -169,6 +176,9 @@ Answer<GitFiles::Opened> GitFiles::open(std::string_view path, int flags, mode_t
   }
   auto tree = tree_to_change(path, place);
   if (!tree) return pass(tree);
+  if (place.role == GitRole::held) masking.reset();
+  // A write next to a secret could make it look like none.
+  if (masking) flags |= O_APPEND;
   // A local clone shares the files of its objects with another repository.
   if ((flags & O_EXCL) == 0 && place.name.contains("objects/") &&
       (*tree)->status(path).value_or(FileStatus()).st_nlink > 1) {
@@ -227,11 +237,11 @@ Answer<> GitFiles::move_by_copy(std::string_view from, std::string_view to) {
   if (!found) return pass(found);
   // `mv` then does it by other means, each of which is judged.
   if (!S_ISREG(found->st_mode)) return refuse(EXDEV);
-  auto source = open_to_read(from, O_RDONLY);
+  auto source = open(from, O_RDONLY);
   if (!source) return pass(source);
   auto copy = open(to, O_WRONLY | O_CREAT | O_TRUNC, found->st_mode);
   if (!copy) return pass(copy);
-  auto done = copy_content(source->get(), copy->file.get());
+  auto done = copy_content(source->file.get(), copy->file.get(), source->masking);
   ::fchmod(copy->file.get(), allowed_mode(found->st_mode, false));
   if (done && copy->is_draft) done = land(to, copy->file.get());
   return done ? remove(from, false) : done;
@@ -257,7 +267,8 @@ Answer<bool> GitFiles::rename(std::string_view from, std::string_view to) {
     if (!file) return pass(file);
     done = judged_.land(to, target, file->get(), from);
     if (done) return true;
-  } else if (source.role == target.role && !is_judged(source) && S_ISREG(found->st_mode)) {
+  } else if (source.role == target.role && !is_judged(source) && S_ISREG(found->st_mode) &&
+             (source.role == GitRole::held || masking_of(source) == masking_of(target))) {
     auto tree = tree_to_change(from, source);
     if (tree) tree = tree_to_change(to, target);
     if (!tree) return pass(tree);

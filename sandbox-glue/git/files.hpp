@@ -4,6 +4,7 @@
 
 #include "sandbox-glue/git/held_files.hpp"
 #include "sandbox-glue/git/judged_files.hpp"
+#include "sandbox-glue/git/masking.hpp"
 
 namespace postern::view {
 
@@ -12,10 +13,11 @@ class GitFiles {
   struct Opened {
     UniqueFd file;
     bool is_draft = false;  // the host gets none of it but through `land`
+    Masking masking;        // for what is read from it
   };
 
-  GitFiles(Territory& territory, JudgedFiles::Cover cover)
-      : territory_(territory), judged_(territory, locks_, std::move(cover)) {}
+  GitFiles(Territory& territory, GitQuestions ask)
+      : territory_(territory), judged_(territory, locks_, std::move(ask)) {}
 
   Answer<FileStatus> status(std::string_view path);
   Answer<std::string> read_link(std::string_view path);
@@ -36,6 +38,7 @@ class GitFiles {
   // Of what is there now.
   GitPlace place_of(std::string_view path) const;
   std::optional<std::string_view> made_up_text(std::string_view path, const GitPlace& place) const;
+  Masking masking_at(std::string_view path, const GitPlace& place) const;
   Answer<UniqueFd> open_to_read(std::string_view path, int flags);
   Answer<Opened> open_draft(std::string_view path, const GitPlace& place, int flags, mode_t mode);
   // The tree in which the sandbox may change it.

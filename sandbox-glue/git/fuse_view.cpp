@@ -172,8 +172,15 @@ class FuseView {
 
   Answer<> read(fuse_req_t request, fuse_ino_t /*id*/, std::size_t size, off_t offset,
                 fuse_file_info* info) {
+    const GitHandle& handle = handle_of(info);
+    if (handle.masking) {
+      auto text = read_masked(*handle.masking, handle.file.get(), offset, size);
+      if (!text) return pass(text);
+      fuse_reply_buf(request, text->data(), text->size());
+      return {};
+    }
     if (buffer_.size() < size) buffer_.resize(size);
-    const auto got = ::pread(handle_of(info).file.get(), buffer_.data(), size, offset);
+    const auto got = ::pread(handle.file.get(), buffer_.data(), size, offset);
     if (got < 0) return refuse();
     fuse_reply_buf(request, buffer_.data(), static_cast<std::size_t>(got));
     return {};
@@ -309,7 +316,8 @@ class FuseView {
         node.handles.emplace_back(GitHandle{.file = std::move(opened.file),
                                             .is_writable = (info->flags & O_ACCMODE) != O_RDONLY,
                                             .is_draft = opened.is_draft,
-                                            .is_changed = (info->flags & O_TRUNC) != 0});
+                                            .is_changed = (info->flags & O_TRUNC) != 0,
+                                            .masking = opened.masking});
     if (handle.is_writable) writers_.insert(&handle);
     info->fh = std::bit_cast<std::uintptr_t>(&handle);
 #if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 11)
@@ -329,14 +337,16 @@ class FuseView {
     return handle.is_draft ? files_.land(node.path, handle.file.get()) : Answer<>();
   }
 
+  // A secret that was cut short would no longer be masked.
   Answer<> truncate(const GitNode& node, GitHandle* handle, off_t size) {
     if (handle != nullptr) {
-      if (!handle->is_writable) return refuse(EPERM);
+      if (!handle->is_writable || (handle->masking && size != 0)) return refuse(EPERM);
       handle->is_changed = true;
       return answer_of(::ftruncate(handle->file.get(), size));
     }
     auto opened = files_.open(node.path, O_WRONLY);
     if (!opened) return pass(opened);
+    if (opened->masking && size != 0) return refuse(EPERM);
     if (::ftruncate(opened->file.get(), size) != 0) return refuse();
     return opened->is_draft ? files_.land(node.path, opened->file.get()) : Answer<>();
   }

@@ -11,7 +11,7 @@ namespace postern::view {
 namespace {
 
 Answer<> copy_between(const Subtree& from, const Subtree& to, std::string_view path,
-                      const FileStatus& status) {
+                      const FileStatus& status, Masking masking = {}) {
   if (S_ISDIR(status.st_mode)) return to.make_directories(path);
   if (auto made = to.make_directories(parent_of(path)); !made) return made;
   if (S_ISLNK(status.st_mode)) {
@@ -28,7 +28,8 @@ Answer<> copy_between(const Subtree& from, const Subtree& to, std::string_view p
   if (!source) return pass(source);
   auto content = MappedFile::map(source->get());
   if (!content) return pass(content);
-  return to.replace(path, content->bytes(), status.st_mode & 0777U, &status);
+  const auto masked = masking ? masked_text(*masking, content->bytes()) : "";
+  return to.replace(path, masking ? masked : content->bytes(), status.st_mode & 0777U, &status);
 }
 
 }  // namespace
@@ -45,7 +46,9 @@ Answer<> HeldFiles::take_over(std::string_view path) const {
   const auto status = host.status(path);
   if (!status || source_of(path) != &host) return {};
   // In this order, since what only `base` has counts as deleted.
-  if (auto copied = copy_between(host, territory_.inside(), path, *status); !copied) return copied;
+  auto copied = copy_between(host, territory_.inside(), path, *status,
+                             masking_of(territory_.place_of(path, false)));
+  if (!copied) return copied;
   return copy_between(territory_.inside(), territory_.base(), path, *status);
 }
 
@@ -54,10 +57,11 @@ Answer<> HeldFiles::remove(std::string_view path, bool is_directory) const {
   return territory_.inside().remove(path, is_directory);
 }
 
-Answer<> copy_content(int from, int to) {
+Answer<> copy_content(int from, int to, Masking masking) {
   auto content = MappedFile::map(from);
   if (!content) return pass(content);
-  return answer_of(write_all(to, content->bytes()) ? 0 : -1);
+  const auto masked = masking ? masked_text(*masking, content->bytes()) : "";
+  return answer_of(write_all(to, masking ? masked : content->bytes()) ? 0 : -1);
 }
 
 }  // namespace postern::view

@@ -2,6 +2,7 @@
 // host's until it writes one, and then the copy in the HeldStore.
 #pragma once
 
+#include "sandbox-glue/git/masking.hpp"
 #include "sandbox-glue/git/territory.hpp"
 
 namespace postern::view {
@@ -21,6 +22,6 @@ class HeldFiles {
 };
 
 // All of `from`, wherever its offset is.
-Answer<> copy_content(int from, int to);
+Answer<> copy_content(int from, int to, Masking masking = {});
 
 }  // namespace postern::view

@@ -1,5 +1,7 @@
 #include "sandbox-glue/git/index.hpp"
 
+#include <arpa/inet.h>
+
 #include <climits>
 #include <cstring>
 
@@ -64,6 +66,9 @@ class IndexEditor {
     }
     if (copied_ == 0) return edited;
     if (needs_version_3_ && version_ == 2) output_[7] = 3;
+    std::string count;
+    append_number(number_at(8, 4) - dropped_, 4, count);
+    output_.replace(8, 4, count);
     output_ += hash_size_ == 20 ? sha1(output_) : sha256(output_);
     edited.bytes = std::move(output_);
     return edited;
@@ -73,6 +78,7 @@ class IndexEditor {
   static constexpr std::size_t header_size = 12;
   static constexpr std::size_t device_offset = 16;
   static constexpr std::size_t mode_offset = 24;
+  static constexpr std::size_t size_offset = 36;
   static constexpr std::size_t status_size = 40;
   static constexpr std::uint32_t assume_valid = 0x8000;
   static constexpr std::uint32_t has_more_flags = 0x4000;
@@ -94,10 +100,8 @@ class IndexEditor {
 
   std::uint32_t number_at(std::size_t offset, std::size_t width) const {
     std::uint32_t value = 0;
-    for (std::size_t i = 0; i < width; ++i) {
-      value = value << 8U | static_cast<unsigned char>(body_[offset + i]);
-    }
-    return value;
+    std::memcpy(&value, body_.data() + offset, width);
+    return ntohl(value) >> (8 * (4 - width));
   }
 
   void replace(std::size_t start, std::size_t size, std::string_view bytes) {
@@ -127,8 +131,18 @@ class IndexEditor {
     return path_.append(text);
   }
 
+  // The reverse, for a whole path.
+  static std::string compressed_path(std::size_t dropped, std::string_view path) {
+    std::string bytes(1, static_cast<char>(dropped & 0x7FU));
+    while ((dropped >>= 7U) != 0) {
+      bytes.insert(0, 1, static_cast<char>(0x80U | (--dropped & 0x7FU)));
+    }
+    return bytes.append(path);
+  }
+
   Result<> edit_entry(const std::function<void(IndexItem&)>& edit) {
     const auto start = position_;
+    const auto length_before = path_.size();
     const auto flags_at = start + status_size + hash_size_;
     if (flags_at + 4 > body_.size()) return damaged();
     auto flags = number_at(flags_at, 2);
@@ -154,6 +168,7 @@ class IndexEditor {
     const bool is_assumed = (flags & assume_valid) != 0;
     const IndexItem before{.path = *path,
                            .is_gitlink = kind == 0160000U,
+                           .object = body_.substr(start + status_size, hash_size_),
                            .is_skipped = (more_flags & skip_worktree) != 0,
                            .is_parked = kind == 0160000U && is_assumed &&
                                         body_.substr(start + device_offset, 4) == parking_mark};
@@ -161,9 +176,28 @@ class IndexEditor {
     edit(after);
     // The user's own `assume-unchanged` must outlast the parking.
     if (!before.is_gitlink || (is_assumed && !before.is_parked)) after.is_parked = false;
-    if (after.is_parked == before.is_parked && after.is_skipped == before.is_skipped) return {};
+    if (after.is_dropped) {
+      if (version_ == 4 && !last_kept_length_) last_kept_length_ = length_before;
+      ++dropped_;
+      has_other_content_ = true;
+      replace(start, position_ - start, "");
+      return {};
+    }
+    const bool has_other_object =
+        after.object.data() != before.object.data() && after.object != before.object;
+    if (after.is_parked == before.is_parked && after.is_skipped == before.is_skipped &&
+        !has_other_object && !last_kept_length_) {
+      return {};
+    }
 
     std::string entry(body_.substr(start, flags_at - start));
+    if (has_other_object) {
+      // With no times and no size, git reads the file to see whether it has changed.
+      entry.replace(0, mode_offset, mode_offset, '\0');
+      entry.replace(size_offset, 4, 4, '\0');
+      entry.replace(status_size, hash_size_, after.object);
+      has_other_content_ = true;
+    }
     if (after.is_parked != before.is_parked) {
       flags ^= assume_valid;
       entry.replace(device_offset, 4, after.is_parked ? parking_mark : std::string(4, '\0'));
@@ -172,7 +206,9 @@ class IndexEditor {
     append_number(more_flags != 0 ? flags | has_more_flags : flags & ~has_more_flags, 2, entry);
     if (more_flags != 0) append_number(more_flags, 2, entry);
     needs_version_3_ = needs_version_3_ || more_flags != 0;
-    entry += stored_path;
+    entry +=
+        last_kept_length_ ? compressed_path(*last_kept_length_, *path) : std::string(stored_path);
+    last_kept_length_.reset();
     entry.append(padding_after(entry.size()), '\0');
     replace(start, position_ - start, entry);
     return {};
@@ -194,6 +230,10 @@ class IndexEditor {
     if ((name == "EOIE" || name == "IEOT") && (copied_ > 0 || author_ == IndexAuthor::sandbox)) {
       replace(position_, reader.position(), "");
     }
+    // These are caches of what the entries were.
+    if (has_other_content_ && (name == "TREE" || name == "UNTR" || name == "FSMN")) {
+      replace(position_, reader.position(), "");
+    }
     position_ += reader.position();
     return {};
   }
@@ -207,6 +247,9 @@ class IndexEditor {
   std::string output_;
   std::size_t copied_ = 0;  // how much of `body_` is in `output_`: none until something changes
   bool needs_version_3_ = false;
+  bool has_other_content_ = false;
+  std::uint32_t dropped_ = 0;
+  std::optional<std::size_t> last_kept_length_;  // in version 4, after an entry was dropped
 };
 
 }  // namespace
@@ -225,15 +268,6 @@ bool is_within(const IndexPaths& paths, std::string_view path) {
     path = path.substr(0, slash);
   }
   return !paths.empty();
-}
-
-Result<std::string> skip_in_git_index(std::string_view index, std::size_t hash_size,
-                                      const IndexPaths& paths) {
-  auto edited = edit_git_index(index, hash_size, IndexAuthor::host, [&](IndexItem& item) {
-    item.is_skipped = item.is_skipped || is_within(paths, item.path);
-  });
-  if (!edited) return pass(edited);
-  return edited->bytes ? std::move(*edited->bytes) : std::string(index);
 }
 
 }  // namespace postern::view

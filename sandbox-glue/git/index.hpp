@@ -1,4 +1,4 @@
-// Reads git's index, and changes the flags of its entries.
+// Reads git's index, and changes its entries.
 #pragma once
 
 #include <functional>
@@ -12,7 +12,9 @@ namespace postern::view {
 struct IndexItem {
   std::string_view path;  // lasts until the next item
   bool is_gitlink = false;
-  // The two below can be changed.
+  // Those below can be changed.
+  std::string_view object;  // the bytes of its hash
+  bool is_dropped = false;
   bool is_skipped = false;  // git's `skip-worktree`
   // A gitlink that git does not look into, since Postern has marked it `assume-unchanged`.
   bool is_parked = false;
@@ -35,9 +37,6 @@ Result<EditedIndex> edit_git_index(std::string_view index, std::size_t hash_size
 
 using IndexPaths = std::set<std::string, std::less<>>;
 
-// With `skip-worktree` on those paths and all below them, so that git takes them for unchanged.
-Result<std::string> skip_in_git_index(std::string_view index, std::size_t hash_size,
-                                      const IndexPaths& paths);
 // Whether `path` is one of `paths` or lies below one.
 bool is_within(const IndexPaths& paths, std::string_view path);
 

@@ -14,6 +14,7 @@ namespace postern::view {
 namespace {
 
 constexpr std::size_t largest_judged_text = std::size_t{1} << 20U;
+constexpr std::size_t largest_covered_list = std::size_t{1} << 30U;
 
 bool is_same_version(const FileStatus& one, const FileStatus& other) {
   const auto version = [](const FileStatus& status) {
@@ -83,7 +84,23 @@ Answer<UniqueFd> JudgedFiles::show(std::string_view path, const GitPlace& place)
   return show_text(path, text_for_sandbox(*text), *status);
 }
 
+void JudgedFiles::follow_covered_files() {
+  const auto list = fmt::format("/{}", covered_list_name);
+  const auto size = territory_.store().status(list).value_or(FileStatus()).st_size;
+  if (std::exchange(covered_list_size_, size) == size) return;
+  covered_files_ = CoveredFiles(territory_.store().read(list, largest_covered_list).value_or(""));
+  std::erase_if(shown_, [](const auto& each) { return each.first.ends_with("/index"); });
+}
+
+Answer<IndexPaths> JudgedFiles::covered_among(const GitPlace& place,
+                                              const IndexPaths& paths) const {
+  auto covered = paths.empty() ? IndexPaths() : ask_.covered_among(place.git_directory, paths);
+  if (!covered) return refuse(EIO);
+  return std::move(*covered);
+}
+
 Answer<UniqueFd> JudgedFiles::show_index(std::string_view path, const GitPlace& place) {
+  follow_covered_files();
   auto file = territory_.host(path).open(path, O_RDONLY);
   if (!file) return file;
   auto status = status_of(file->get());
@@ -93,11 +110,22 @@ Answer<UniqueFd> JudgedFiles::show_index(std::string_view path, const GitPlace& 
     auto index = MappedFile::map(file->get());
     if (!index) return pass(index);
     const auto& hidden = territory_.about(place).hidden;
-    const auto edited =
-        edit_git_index(index->bytes(), hash_size_of(place), IndexAuthor::host, [&](auto& item) {
-          item.is_parked = false;
-          item.is_skipped = item.is_skipped || hidden.contains(item.path);
-        });
+    IndexPaths doubted;
+    Answer<IndexPaths> covered;
+    const auto edit = [&] {
+      return edit_git_index(index->bytes(), hash_size_of(place), IndexAuthor::host,
+                            [&](IndexItem& item) {
+                              const bool may_be_covered = covered_files_.may_have(item.path);
+                              if (may_be_covered) doubted.emplace(item.path);
+                              item.is_parked = false;
+                              item.is_skipped = item.is_skipped || hidden.contains(item.path) ||
+                                                (may_be_covered && covered->contains(item.path));
+                            });
+    };
+    auto edited = edit();
+    covered = covered_among(place, doubted);
+    if (!covered) return pass(covered);
+    if (!covered->empty()) edited = edit();
     auto copy = edited && edited->bytes ? file_like(*status, *edited->bytes) : UniqueFd();
     if (!copy) return copy;
     shown = {.like = *status, .file = std::move(*copy)};
@@ -108,7 +136,7 @@ Answer<UniqueFd> JudgedFiles::show_index(std::string_view path, const GitPlace& 
 Answer<std::string> JudgedFiles::covered(std::string_view path, const std::string& text) {
   auto& known = covers_[std::string(path)];
   if (known.first != text) {
-    auto answer = cover_(path, text);
+    auto answer = ask_.cover(path, text);
     if (!answer) return refuse(EIO);
     known = {text, std::move(*answer)};
   }
@@ -165,26 +193,80 @@ Answer<> JudgedFiles::land(std::string_view path, const GitPlace& place, int fil
   return done;
 }
 
+// The host keeps what it has staged for each, or goes on having nothing.
+Result<EditedIndex> JudgedFiles::without_placeholders(std::string_view path, const GitPlace& place,
+                                                      std::string_view index,
+                                                      const IndexPaths& covered) {
+  struct Staged {
+    std::string object;
+    bool is_skipped;
+  };
+  std::map<std::string, Staged, std::less<>> staged;
+  const auto hash_size = hash_size_of(place);
+  const auto read = [&](std::string_view name) -> std::string {
+    const auto file =
+        territory_.host(path).open(fmt::format("{}/{}", parent_of(path), name), O_RDONLY);
+    const auto content = MappedFile::map(file ? file->get() : -1);
+    if (!content) return {};
+    const auto seen =
+        edit_git_index(content->bytes(), hash_size, IndexAuthor::host, [&](const IndexItem& item) {
+          if (!covered.contains(item.path)) return;
+          staged.emplace(item.path, Staged{std::string(item.object), item.is_skipped});
+        });
+    return seen ? seen->shared_index : "";
+  };
+  if (const auto shared = read("index"); !shared.empty()) read(shared);
+
+  return edit_git_index(index, hash_size, IndexAuthor::sandbox, [&](IndexItem& item) {
+    if (!covered.contains(item.path)) return;
+    const auto before = staged.find(item.path);
+    item.is_dropped = before == staged.end();
+    // One that git still skips has come from a commit, not from the file.
+    if (item.is_dropped || (!item.is_skipped && item.object != before->second.object)) {
+      territory_.note(path, left_out_of_index(item.path));
+    }
+    if (item.is_dropped) return;
+    if (!item.is_skipped) item.object = before->second.object;
+    item.is_skipped = before->second.is_skipped;
+  });
+}
+
 Answer<> JudgedFiles::land_index(std::string_view path, const GitPlace& place,
                                  std::string_view bytes, const FileStatus& status,
                                  std::string_view lock) {
+  follow_covered_files();
   const auto& known = territory_.about(place);
-  const auto edited =
+  IndexPaths doubted;
+  bool is_shown_as_it_is = known.hidden.empty();
+  auto edited =
       edit_git_index(bytes, hash_size_of(place), IndexAuthor::sandbox, [&](IndexItem& item) {
         item.is_parked = item.is_gitlink && !known.submodules.contains(item.path);
         item.is_skipped = item.is_skipped && !known.hidden.contains(item.path);
+        is_shown_as_it_is = is_shown_as_it_is && !item.is_parked;
+        if (covered_files_.may_have(item.path)) doubted.emplace(item.path);
       });
   if (!edited) return refused(path, edited.error().message);
+  auto covered = covered_among(place, doubted);
+  if (!covered) return pass(covered);
+  if (!covered->empty()) {
+    auto rest = without_placeholders(path, place, edited->bytes ? *edited->bytes : bytes, *covered);
+    if (!rest) return refused(path, rest.error().message);
+    if (rest->bytes) edited = std::move(rest);
+  }
   const Subtree& host = territory_.host(path);
   if (edited->bytes || lock.empty()) {
-    return host.replace(path, edited->bytes ? *edited->bytes : bytes, status.st_mode & 0775U,
-                        &status);
+    auto replaced =
+        host.replace(path, edited->bytes ? *edited->bytes : bytes, status.st_mode & 0775U, &status);
+    if (!replaced) return replaced;
+  } else {
+    if (auto renamed = host.rename(lock, path); !renamed) return renamed;
+    locks_.forget(lock);
   }
-  if (auto renamed = host.rename(lock, path); !renamed) return renamed;
-  locks_.forget(lock);
-  // So that it is not read a second time.
+  // So that it is not read a second time. Either way it has the time of the sandbox's file.
   const auto now = host.status(path);
-  if (now && now->st_ino == status.st_ino && known.hidden.empty()) {
+  if (now && is_shown_as_it_is && covered->empty() &&
+      now->st_mtim.tv_sec == status.st_mtim.tv_sec &&
+      now->st_mtim.tv_nsec == status.st_mtim.tv_nsec) {
     shown_[std::string(path)] = {.like = *now};
   }
   return {};

@@ -3,17 +3,23 @@
 #pragma once
 
 #include "sandbox-glue/git/config_verdict.hpp"
+#include "sandbox-glue/git/covered_files.hpp"
 #include "sandbox-glue/git/locks.hpp"
 
 namespace postern::view {
 
+// What only Postern can tell the server. Each gives nothing if it is gone.
+struct GitQuestions {
+  // The text of the config at that path, with placeholders for its secrets.
+  std::function<std::optional<std::string>(std::string_view, std::string_view)> cover;
+  // Those of the paths in that git directory's checkout that this run has covered.
+  std::function<std::optional<IndexPaths>(std::string_view, const IndexPaths&)> covered_among;
+};
+
 class JudgedFiles {
  public:
-  // Gives the text with placeholders for its secrets.
-  using Cover = std::function<std::optional<std::string>(std::string_view, std::string_view)>;
-
-  JudgedFiles(Territory& territory, GitLocks& locks, Cover cover)
-      : territory_(territory), locks_(locks), cover_(std::move(cover)) {}
+  JudgedFiles(Territory& territory, GitLocks& locks, GitQuestions ask)
+      : territory_(territory), locks_(locks), ask_(std::move(ask)) {}
 
   // The file as the sandbox sees it, for reading. It is the same file for as long as it is
   // unchanged.
@@ -38,6 +44,10 @@ class JudgedFiles {
   };
 
   Answer<UniqueFd> show_index(std::string_view path, const GitPlace& place);
+  void follow_covered_files();
+  Answer<IndexPaths> covered_among(const GitPlace& place, const IndexPaths& paths) const;
+  Result<EditedIndex> without_placeholders(std::string_view path, const GitPlace& place,
+                                           std::string_view index, const IndexPaths& covered);
   Answer<Config> read_config(std::string_view path);
   Answer<std::string> covered(std::string_view path, const std::string& text);
   std::size_t hash_size_of(const GitPlace& place) const;
@@ -55,7 +65,9 @@ class JudgedFiles {
 
   Territory& territory_;
   GitLocks& locks_;
-  Cover cover_;
+  GitQuestions ask_;
+  CoveredFiles covered_files_;
+  off_t covered_list_size_ = 0;
   std::map<std::string, Shown, std::less<>> shown_;
   std::map<std::string, std::pair<std::string, std::string>, std::less<>> covers_ =
       territory_.plan().configs;

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "proxy/core/files.hpp"
+#include "proxy/core/text.hpp"
 #include "proxy/io/sockets.hpp"
 #include "sandbox-glue/view/mounts.hpp"
 
@@ -41,6 +42,20 @@ std::optional<std::string> receive_text(int socket) {
   auto text = read_all(file.get());
   if (!text) return std::nullopt;
   return std::move(*text);
+}
+
+std::string encode_paths(const IndexPaths& paths) {
+  std::string text;
+  for (const auto& path : paths) text.append(path).push_back('\0');
+  return text;
+}
+
+IndexPaths decode_paths(std::string_view text) {
+  IndexPaths paths;
+  for (const auto path : split(text, '\0')) {
+    if (!path.empty()) paths.emplace(path);
+  }
+  return paths;
 }
 
 }  // namespace postern::view

@@ -5,6 +5,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "sandbox-glue/git/masking.hpp"
 #include "sandbox-glue/git/subtree.hpp"
 
 namespace postern::view {
@@ -15,6 +16,7 @@ struct GitHandle {
   bool is_draft = false;
   bool is_written = false;  // since it last landed
   bool is_changed = false;  // that, or it was made or cut short
+  Masking masking;
 };
 
 // The kernel keeps one cache for each, so a file that takes another's name gets a node of its own.

@@ -17,10 +17,14 @@ Result<> serve_git(int link, int notes, const ConfineGitServer& confine) {
   if (auto confined = confine(territory->descriptors()); !confined) return confined;
   auto device = receive_file(link);
   if (!device) return {};
-  GitFiles files(*territory, [link](std::string_view place, std::string_view text) {
-    const bool is_asked = send_text(link, fmt::format("{}{}{}", place, '\0', text));
+  const auto ask = [link](char kind, std::string_view place, std::string_view text) {
+    const bool is_asked = send_text(link, fmt::format("{}{}{}{}", kind, place, '\0', text));
     return is_asked ? receive_text(link) : std::nullopt;
-  });
+  };
+  const auto covered_among = [ask](std::string_view place, const IndexPaths& paths) {
+    return ask(asks_which_are_covered, place, encode_paths(paths)).transform(decode_paths);
+  };
+  GitFiles files(*territory, {std::bind_front(ask, asks_to_cover), covered_among});
   return serve_over_fuse(files, territory->plan().served, std::move(device), link);
 }
 

@@ -30,18 +30,6 @@ bool is_linked_worktree(const Path& git_directory) {
          is_file(git_directory / "commondir");
 }
 
-// Empty for a bare repository.
-Path work_tree_of(const Path& git_directory) {
-  if (is_linked_worktree(git_directory)) return checkout_of(git_directory);
-  for (const char* file : {"config.worktree", "config"}) {
-    for (const auto& setting : read_git_config(git_directory / file)) {
-      if (setting.pattern() != "core.worktree") continue;
-      return resolve(git_directory / setting.value.value_or("")).path;
-    }
-  }
-  return git_directory.filename() == ".git" ? git_directory.parent_path() : Path();
-}
-
 class GitSurveyor {
  public:
   explicit GitSurveyor(const GitViewRequest& request) : request_(request) {}
@@ -107,7 +95,7 @@ class GitSurveyor {
     if (is_served) add_repository(common);
     if (is_served && is_vital) survey_.vital.insert(common);
     // Two checkouts may share an index. Neither's gitlinks can be vouched for then.
-    const auto [owner, is_new] = checkouts_.emplace(git_directory, checkout);
+    const auto [owner, is_new] = survey_.checkouts.emplace(git_directory, checkout);
     if (owner->second != checkout) shared_.insert(git_directory);
     if (is_new || (is_vital && !vital_.contains(git_directory))) {
       if (is_vital) vital_.insert(git_directory);
@@ -154,7 +142,7 @@ class GitSurveyor {
 
   void add_others_in(const Path& common) {
     for (const auto& git_directory : git_directories_in(common)) {
-      if (checkouts_.contains(git_directory)) continue;
+      if (survey_.checkouts.contains(git_directory)) continue;
       const auto checkout = work_tree_of(git_directory);
       const bool is_linked = is_linked_worktree(git_directory);
       auto& known = survey_.plan.known[git_directory];
@@ -179,7 +167,7 @@ class GitSurveyor {
       known->second.submodules.clear();
       survey_.to_park.insert(git_directory);
     }
-    for (const auto& [git_directory, checkout] : checkouts_) {
+    for (const auto& [git_directory, checkout] : survey_.checkouts) {
       // Some keep the worktrees of a bare repository within it.
       if (lies_in(plan.served, checkout) && !is_among(plan.served, checkout)) {
         survey_.native.insert(checkout);
@@ -208,7 +196,7 @@ class GitSurveyor {
     plan.working_directory = request_.working_directory;
     plan.writable = request_.writable;
     plan.has_roaming_secret = has_roaming_secret(request_.global_settings);
-    for (const auto& [git_directory, checkout] : checkouts_) {
+    for (const auto& [git_directory, checkout] : survey_.checkouts) {
       for (const auto& included : places_named_by_git(checkout, request_.home, {})) {
         if (has_roaming_secret(read_git_config(included))) plan.has_roaming_secret = true;
       }
@@ -219,8 +207,7 @@ class GitSurveyor {
   GitSurvey survey_;
   std::set<Path> repositories_;
   std::set<Path> waiting_;
-  std::map<Path, Path> checkouts_;  // by git directory, as are the two below
-  std::set<Path> vital_;
+  std::set<Path> vital_;  // these two have git directories
   std::set<Path> shared_;
   std::optional<Error> failure_;
 };
@@ -232,6 +219,17 @@ std::vector<Path> git_directories_in(const Path& git_directory) {
   std::vector<Path> found;
   find_git_directories(git_directory, deepest, found);
   return found;
+}
+
+Path work_tree_of(const Path& git_directory) {
+  if (is_linked_worktree(git_directory)) return checkout_of(git_directory);
+  for (const char* file : {"config.worktree", "config"}) {
+    for (const auto& setting : read_git_config(git_directory / file)) {
+      if (setting.pattern() != "core.worktree") continue;
+      return resolve(git_directory / setting.value.value_or("")).path;
+    }
+  }
+  return git_directory.filename() == ".git" ? git_directory.parent_path() : Path();
 }
 
 Result<GitSurvey> survey_git(const GitViewRequest& request) {

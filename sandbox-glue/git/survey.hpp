@@ -13,8 +13,12 @@ struct GitSurvey {
   std::set<Path> native;    // directories in a view that the sandbox gets as they are
   // Where the host's git goes from the top of a workspace, with no check in between.
   std::set<Path> vital;
-  std::set<Path> to_park;  // git directories with a gitlink that the sandbox could fill
+  std::set<Path> to_park;          // git directories with a gitlink that the sandbox could fill
+  std::map<Path, Path> checkouts;  // by git directory
 };
+
+// Empty for a bare repository.
+Path work_tree_of(const Path& git_directory);
 
 Result<GitSurvey> survey_git(const GitViewRequest& request);
 

@@ -18,6 +18,7 @@ class Territory {
 
   // A `path` below is absolute, and lies in a directory that is served.
   const Subtree& host(std::string_view path) const { return root_of(path).files; }
+  Subtree store() const { return {store_.get(), ""}; }
   const Subtree& base() const { return base_; }
   const Subtree& inside() const { return inside_; }
 

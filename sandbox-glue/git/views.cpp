@@ -14,6 +14,7 @@
 #include "proxy/io/process.hpp"
 #include "proxy/io/sockets.hpp"
 #include "sandbox-glue/git/aftermath.hpp"
+#include "sandbox-glue/git/covered_files.hpp"
 #include "sandbox-glue/git/gitlinks.hpp"
 #include "sandbox-glue/git/link.hpp"
 #include "sandbox-glue/git/mounting.hpp"
@@ -113,12 +114,27 @@ struct GitViews::State {
     return lines;
   }
 
+  // It does not read the file, which just after a save would pass for the sandbox's doing.
+  bool is_covered(const Path& place) const {
+    return is_file(place) &&
+           (covered_files.contains(place) || covered_files.contains(birth_key(place)));
+  }
+
   // Gives whether the server is still there.
   bool answer_server() const {
     const auto question = receive_text(link.get());
-    if (!question) return false;
-    const auto [place, text] = split_once(*question, '\0');
-    return send_text(link.get(), covered(place, text, Author::unknown));
+    if (!question || question->empty()) return false;
+    const auto [place, text] = split_once(std::string_view(*question).substr(1), '\0');
+    if (question->front() == asks_to_cover) {
+      return send_text(link.get(), covered(place, text, Author::unknown));
+    }
+    const auto known = survey.checkouts.find(place);
+    const Path checkout = known == survey.checkouts.end() ? work_tree_of(place) : known->second;
+    auto paths = decode_paths(text);
+    std::erase_if(paths, [&](const std::string& path) {
+      return checkout.empty() || !is_covered(checkout / path);
+    });
+    return send_text(link.get(), encode_paths(paths));
   }
 
   Task<Error> serve_server() const {
@@ -188,6 +204,7 @@ struct GitViews::State {
   std::map<Path, UniqueFd> anchors;             // what is served or vital, as it was at the start
   std::map<Path, std::optional<Birth>> births;  // of those, for a process without the descriptors
   std::map<Path, std::string> held_before;
+  std::set<std::string> covered_files;  // by place and by birth
   bool is_finished = false;
 };
 
@@ -246,6 +263,10 @@ bool GitViews::serves(const Path& git_directory) const {
     known = parent_of(known);
   }
   return place_in_git(path, root, known.size(), true).git_directory == path;
+}
+
+void GitViews::note_covered(const Path& place) {
+  state_->covered_files.insert({place.native(), birth_key(place)});
 }
 
 Task<Error> GitViews::attend() {

@@ -41,6 +41,8 @@ class GitViews {
   bool serves(const Path& git_directory) const;
   // Whether the sandbox can reach this place, of any kind, only through a view.
   bool covers(const Path& place) const;
+  // The sandbox has placeholders for this file, so it is kept out of each index.
+  void note_covered(const Path& place);
   // Answers the server, so it must run while the sandbox does. It finishes if the server dies or a
   // view loses its place, and the sandbox must then be ended. The server ends with it.
   Task<Error> attend();

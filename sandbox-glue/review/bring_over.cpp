@@ -8,6 +8,7 @@
 #include "proxy/core/text.hpp"
 #include "sandbox-glue/changes/text_diff.hpp"
 #include "sandbox-glue/changes/tree.hpp"
+#include "sandbox-glue/review/covered_commits.hpp"
 #include "sandbox-glue/review/git_files.hpp"
 #include "sandbox-glue/review/git_index.hpp"
 #include "sandbox-glue/review/git_settings.hpp"
@@ -19,12 +20,21 @@ struct WorktreeWork {
   Path place;  // its git directory
   std::vector<Path> records;
   IndexChanges index;
+  bool stays = false;  // its HEAD leads to placeholders, so the host keeps its own
+};
+
+// A commit with placeholders, to which nothing of the host's is moved.
+struct Withheld {
+  std::string name;  // as for `RefMover::keep_aside`
+  std::string commit;
+  std::string why;
 };
 
 struct RepositoryWork {
   CleanView view;
   RefChanges refs;
   std::vector<WorktreeWork> worktrees;
+  std::vector<Withheld> withheld;
 };
 
 bool differs_inside(const GitCopy& copy, const Path& place) {
@@ -128,6 +138,59 @@ std::string short_ref(std::string_view name) {
   return printable(is_object_name(name) ? name.substr(0, 12) : name, 100);
 }
 
+// Takes out of `work` whatever would lead the host's git to write placeholders over a file.
+Result<> withhold_placeholders(const GitCopy& copy, const Path& repository,
+                               const CoveredFiles& covered, RepositoryWork& work,
+                               std::vector<std::string>& notes) {
+  std::vector<Path> checkouts;
+  checkouts.reserve(work.worktrees.size());
+  std::set<std::string> tips;
+  for (auto& worktree : work.worktrees) {
+    const Path& checkout = checkouts.emplace_back(own_checkout(copy, repository, worktree.place));
+    std::erase_if(worktree.index.after, [&](const auto& staged) {
+      const bool is_covered = !staged.second.empty() && covered.has(checkout, staged.first);
+      if (is_covered) notes.push_back(left_out_of_index(staged.first));
+      return is_covered;
+    });
+    if (auto head = head_in(copy.inside(worktree.place)); is_object_name(head)) tips.insert(head);
+  }
+  const auto is_own = [](const RefMove& move) { return !move.name.starts_with("refs/remotes/"); };
+  for (const auto& move : work.refs.moves) {
+    if (is_own(move) && is_object_name(move.after)) tips.insert(move.after);
+  }
+  for (const auto& entry : work.refs.stashed) tips.insert(entry.commit);
+  auto found = find_covered_commits(work.view, repository, tips, covered, checkouts);
+  if (!found) return pass(found);
+
+  const auto withholds = [&](const std::string& name, const std::string& commit) {
+    const auto path = found->find(commit);
+    if (path == found->end()) return false;
+    work.withheld.push_back(
+        {name, commit,
+         fmt::format("{} was not brought over, since a checkout would put placeholders over the "
+                     "secrets in {}",
+                     short_ref(name), printable(path->second, 200))});
+    return true;
+  };
+  std::erase_if(work.refs.stashed, [&](const StashEntry& entry) {
+    return withholds("stash-" + entry.commit.substr(0, 12), entry.commit);
+  });
+  std::set<std::string> heads;
+  std::erase_if(work.refs.moves, [&](const RefMove& move) {
+    if (!is_own(move) || !withholds(move.name.substr(5), move.after)) return false;
+    heads.insert("ref: " + move.name);
+    std::erase(work.worktrees.front().records, repository / "logs" / move.name);
+    return true;
+  });
+  for (auto& worktree : work.worktrees) {
+    const auto head = head_in(copy.inside(worktree.place));
+    // A new worktree has no HEAD to keep.
+    worktree.stays =
+        (heads.contains(head) || found->contains(head)) && !is_missing(worktree.place / "HEAD");
+  }
+  return {};
+}
+
 class Bringer {
  public:
   Bringer(const GitCopy& copy, const Path& repository, const RepositoryWork& work, bool parks,
@@ -138,6 +201,9 @@ class Bringer {
   Result<> run() {
     auto done = bring_large_files(copy_, repository_);
     if (done) done = send_objects();
+    for (const auto& [name, commit, why] : work_.withheld) {
+      if (done) done = mover_.keep_aside(name, commit, why);
+    }
     if (done) done = mover_.remove(work_.refs.moves);
     if (done) done = bring_records(true);
     if (done) done = mover_.move(work_.refs.moves);
@@ -159,6 +225,7 @@ class Bringer {
       if (is_object_name(move.after)) tips.insert(move.after);
     }
     for (const auto& entry : work_.refs.stashed) tips.insert(entry.commit);
+    for (const auto& each : work_.withheld) tips.insert(each.commit);
     for (const auto& worktree : work_.worktrees) {
       for (const auto& place : worktree.records) add_named_objects(copy_, place, tips);
     }
@@ -177,7 +244,8 @@ class Bringer {
   // Reflogs come before the refs move, which adds to them.
   Result<> bring_records(bool logs) const {
     for (const auto& worktree : work_.worktrees) {
-      const bool is_own = !own_checkout(copy_, repository_, worktree.place).empty();
+      const bool is_own =
+          !worktree.stays && !own_checkout(copy_, repository_, worktree.place).empty();
       for (const auto& place : worktree.records) {
         if (contains(worktree.place / "logs", place) != logs) continue;
         const bool is_shared = contains(repository_ / "logs/refs", place) ||
@@ -245,8 +313,8 @@ std::vector<std::string> headlines_of(const GitCopy& copy, const RepositoryWork&
   }
   if (!work.refs.stashed.empty() || !work.refs.unstashed.empty()) lines.emplace_back("the stash");
   bool has_records = false;
-  for (const auto& [place, records, index] : work.worktrees) {
-    if (is_among(records, place / "HEAD")) {
+  for (const auto& [place, records, index, stays] : work.worktrees) {
+    if (!stays && is_among(records, place / "HEAD")) {
       lines.push_back("HEAD at " + short_ref(head_in(copy.inside(place))));
     }
     if (!index.after.empty()) lines.emplace_back("the index");
@@ -268,17 +336,15 @@ Result<std::string> details_of(const GitCopy& copy, const RepositoryWork& work) 
   for (const auto& entry : work.refs.stashed) text += "stashed: " + printable(entry.message) + '\n';
   for (const auto& commit : work.refs.unstashed)
     text += "stash dropped: " + short_ref(commit) + '\n';
-  for (const auto& [place, records, index] : work.worktrees) {
+  for (const auto& [place, records, index, stays] : work.worktrees) {
     const auto head = head_in(copy.inside(place));
     if (is_object_name(head) && head != head_in(copy.base(place))) revisions += head + '\n';
     for (const auto& [path, entry] : index.after) text += "index: " + printable(path) + '\n';
   }
   if (revisions.empty()) return text;
-  auto known = host_refs(work.worktrees.front().place);
-  if (!known) return pass(known);
-  for (const auto& [name, value] : *known) {
-    if (is_object_name(value)) revisions += '^' + value + '\n';
-  }
+  auto known = without_hosts_history(work.worktrees.front().place);
+  if (!known) return known;
+  revisions += *known;
   auto log = work.view.git({"log", "--stat", "-n1000", "--ignore-missing", "--stdin"}, revisions);
   if (!log) return log;
   return text + printable_lines(*log);
@@ -311,9 +377,11 @@ Result<std::vector<std::string>> bring_repository(const HeldStore& store, const 
   auto work = find_git_work(copy, repository);
   if (!work) return pass(work);
   if (*work) {
+    auto done = withhold_placeholders(copy, repository.place, CoveredFiles(store), **work, notes);
+    if (!done) return pass(done);
     const auto lines = headlines_of(copy, **work);
     if (!lines.empty()) notes.push_back("brought over " + in_few_words(lines));
-    auto done = Bringer(copy, repository.place, **work, parks, notes).run();
+    done = Bringer(copy, repository.place, **work, parks, notes).run();
     if (!done) return pass(done);
   }
   remove_worktrees(copy, repository.place);

@@ -8,8 +8,11 @@
 #include "proxy/core/lists.hpp"
 #include "sandbox-glue/changes/lock.hpp"
 #include "sandbox-glue/changes/tree.hpp"
+#include "sandbox-glue/git/covered_files.hpp"
 #include "sandbox-glue/git/gitlinks.hpp"
+#include "sandbox-glue/git/masking.hpp"
 #include "sandbox-glue/git/roles.hpp"
+#include "sandbox-glue/git/survey.hpp"
 #include "sandbox-glue/workspace/git_layout.hpp"
 
 namespace postern::view {
@@ -55,6 +58,21 @@ struct GitCopy::Maker {
     return {};
   }
 
+  Result<> mask_secrets(const Path& place) const {
+    const auto root = copy.record_.place.native().size();
+    auto known = parent_of(place.native());
+    while (known.size() > root && !plan.known.contains(known)) known = parent_of(known);
+    const auto masking = masking_of(place_in_git(place.native(), root, known.size(), false));
+    if (!masking) return {};
+    const auto found = look_at(copy.base(place));
+    if (found.type != EntryType::file) return {};
+    auto text = read_file(copy.base(place), std::size_t{1} << 30U);
+    if (!text) return pass(text);
+    auto content = file_with(masked_text(*masking, *text));
+    content.mode = found.mode;
+    return content.bytes == *text ? Result<>() : put_content(copy.base(place), content);
+  }
+
   Result<> copy_file(const Path& place) const {
     const auto host = open_directory(place.parent_path());
     const auto base = open_directory(copy.base(place.parent_path()));
@@ -66,6 +84,7 @@ struct GitCopy::Maker {
                         ::linkat(host->descriptor(), "index", base->descriptor(), "index", 0) == 0;
     auto done = linked ? Result<>() : copy_tree(*host, *base, name);
     if (!done && host->type_of(name) == EntryType::missing) return {};
+    if (done) done = mask_secrets(place);
     return done ? copy_tree(*base, *inside, name) : done;
   }
 
@@ -116,20 +135,25 @@ struct GitCopy::Maker {
     return known == plan.known.end() ? Result<>() : disguise(place, known->second);
   }
 
-  // As a view shows it: no gitlink is parked, hidden files count as unchanged, and git prunes no
-  // worktree that is out of sight.
+  // As a view shows it: no gitlink is parked, hidden and covered files count as unchanged, and
+  // git prunes no worktree that is out of sight.
   Result<> disguise(const Path& git_directory, const KnownGitDirectory& known) const {
     if (known.looks_locked && is_missing(git_directory / "locked")) {
       if (auto done = put_in_both(git_directory / "locked", file_with("")); !done) return done;
     }
-    bool differs = !known.hidden.empty();
-    visit_git_index(copy.base(git_directory), [&](const auto& item) { differs |= item.is_parked; });
-    if (!differs) return {};
+    IndexPaths skipped = known.hidden;
+    const Path checkout = covered.empty() ? Path() : work_tree_of(git_directory);
+    bool differs = false;
+    visit_git_index(copy.base(git_directory), [&](const IndexItem& item) {
+      differs = differs || item.is_parked;
+      if (covered.has(checkout, item.path)) skipped.emplace(item.path);
+    });
+    if (!differs && skipped.empty()) return {};
     const auto hash_size = git_hash_size(small_file(common_directory_of(git_directory) / "config"));
     const auto edit = [&](std::string_view index) {
       auto edited = edit_git_index(index, hash_size, IndexAuthor::host, [&](IndexItem& item) {
         item.is_parked = false;
-        item.is_skipped = item.is_skipped || known.hidden.contains(item.path);
+        item.is_skipped = item.is_skipped || skipped.contains(item.path);
       });
       return edited ? std::move(edited->bytes) : std::nullopt;
     };
@@ -140,6 +164,7 @@ struct GitCopy::Maker {
   GitCopy& copy;
   const GitPlan& plan;
   const ShowSettings& settings;
+  CoveredFiles covered;
 };
 
 UniqueFd open_to_share(const Path& git_directory) {
@@ -178,7 +203,7 @@ Result<GitCopy> GitCopy::make(const HeldStore& store, const Path& place, GitMode
   auto lock = lock_git_copy(directory, IfLocked::wait);
   if (!lock) return pass(lock);
   GitCopy copy(std::move(directory), std::move(*lock), std::move(record));
-  auto done = Maker{copy, plan, settings}.copy_directory(place);
+  auto done = Maker{copy, plan, settings, CoveredFiles(store)}.copy_directory(place);
   if (done) done = write_record(copy.directory_ / "record.json", copy.record_);
   if (done) return copy;
   copy.remove();

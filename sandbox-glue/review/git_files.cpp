@@ -8,6 +8,7 @@
 #include "proxy/core/c_ptr.hpp"
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
+#include "sandbox-glue/git/masking.hpp"
 #include "sandbox-glue/git/roles.hpp"
 
 namespace postern::view {
@@ -24,14 +25,17 @@ Content git_file_at(const Path& path) {
   return is_leaf ? std::move(content) : Content();
 }
 
+GitPlace place_in_copy(const GitCopy& copy, const Path& worktree, const Path& place) {
+  return place_in_git(place.native(), copy.record().place.native().size(), worktree.native().size(),
+                      false);
+}
+
 // What the host may have of the sandbox's file, if anything.
 std::optional<Content> record_for_host(const GitCopy& copy, const Path& worktree,
                                        const Path& place) {
   auto content = git_file_at(copy.inside(place));
   if (lies_in(copy.record().lifted, place)) return content;
-  const auto role = place_in_git(place.native(), copy.record().place.native().size(),
-                                 worktree.native().size(), false)
-                        .role;
+  const auto role = place_in_copy(copy, worktree, place).role;
   const auto relative = place.lexically_relative(worktree);
   // With either of these, and a HEAD, a directory of records would be a repository.
   if ((role != GitRole::data && role != GitRole::text) || content.type == EntryType::link ||
@@ -146,9 +150,16 @@ Result<bool> bring_record(const GitCopy& copy, const Path& worktree, const Path&
   const auto host = read_content(place);
   if (host.same_as(now)) return true;
   const auto before = git_file_at(copy.base(place));
+  const auto masking = masking_of(place_in_copy(copy, worktree, place));
   const bool is_as_shown =
-      host.same_as(before) || (host.is_text() && text_for_sandbox(host.bytes) == before.bytes);
+      host.same_as(before) ||
+      (host.is_text() && (masking ? masked_text(*masking, host.bytes)
+                                  : text_for_sandbox(host.bytes)) == before.bytes);
   if (!is_as_shown || obstacle_above(place)) return false;
+  // A log that has only grown keeps what was masked.
+  if (masking && host.is_text() && now.is_text() && now.bytes.starts_with(before.bytes)) {
+    now.bytes.replace(0, before.bytes.size(), host.bytes);
+  }
   now.mode = (now.mode & 0755U) | 0600U;
   auto swapped = swap_content(place, host, now);
   // Git takes an empty `rebase-merge` for a rebase in progress.

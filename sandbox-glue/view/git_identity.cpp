@@ -61,15 +61,6 @@ struct GlobalGitReader {
   int files_left = 32;
 };
 
-std::string ignore_line_for(const Path& relative) {
-  std::string line = "/";
-  for (const char c : relative.native()) {
-    if (std::string_view("*?[\\ ").contains(c)) line.push_back('\\');
-    line.push_back(c == '\n' ? '?' : c);
-  }
-  return line + '\n';
-}
-
 }  // namespace
 
 std::vector<GitSetting> global_git_settings(const Environment& host, const Path& home,
@@ -84,9 +75,9 @@ std::vector<GitSetting> global_git_settings(const Environment& host, const Path&
   return std::move(reader.settings);
 }
 
-Environment mount_git_identity(Mounts& mounts, const std::vector<GitSetting>& global,
-                               const Environment& host, const Path& home,
-                               const std::vector<Path>& unwanted) {
+Result<Environment> mount_git_identity(Mounts& mounts, const std::vector<GitSetting>& global,
+                                       const Environment& host, const Path& home,
+                                       const IgnoreList& ignored) {
   const auto config_file = Path(own_directory) / "gitconfig";
   const auto ignore_file = Path(own_directory) / "gitignore";
   auto config = fmt::format("[include]\n\tpath = /etc/gitconfig\n[core]\n\texcludesFile = {}\n",
@@ -110,13 +101,13 @@ Environment mount_git_identity(Mounts& mounts, const std::vector<GitSetting>& gl
   };
   const bool planted = may_be_planted(users_ignore_file) || may_be_planted(home / ".gitconfig") ||
                        may_be_planted(git_settings_directory(host, home) / "config");
-  auto ignored =
-      fmt::format("{}\n*{}\n", planted ? "" : small_file(users_ignore_file), set_aside_suffix);
-  for (const auto& relative : unwanted) ignored += ignore_line_for(relative);
+  auto added = ignored.add_lines(
+      fmt::format("{}\n*{}\n", planted ? "" : small_file(users_ignore_file), set_aside_suffix));
+  if (!added) return pass(added);
 
   mounts.add(config_file, MountKind::file, config);
-  mounts.add(ignore_file, MountKind::file, ignored);
-  return {{"GIT_CONFIG_SYSTEM", config_file.native()}};
+  mounts.add(ignore_file, MountKind::followed_file, ignored.file());
+  return Environment{{"GIT_CONFIG_SYSTEM", config_file.native()}};
 }
 
 }  // namespace postern::view

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sandbox-glue/environment.hpp"
+#include "sandbox-glue/git/ignore_list.hpp"
 #include "sandbox-glue/view/mounts.hpp"
 #include "sandbox-glue/workspace/git_config.hpp"
 
@@ -11,10 +12,10 @@ namespace postern::view {
 std::vector<GitSetting> global_git_settings(const Environment& host, const Path& home,
                                             const Path& git_directory);
 
-// Gives the sandbox the identity, some habits and the global ignore list, which `unwanted` joins.
-// They stand in for the system's config, so `git config --global` works inside.
-Environment mount_git_identity(Mounts& mounts, const std::vector<GitSetting>& global,
-                               const Environment& host, const Path& home,
-                               const std::vector<Path>& unwanted);
+// Gives the sandbox the identity, some habits and the global ignore list, which goes into
+// `ignored`. They stand in for the system's config, so `git config --global` works inside.
+Result<Environment> mount_git_identity(Mounts& mounts, const std::vector<GitSetting>& global,
+                                       const Environment& host, const Path& home,
+                                       const IgnoreList& ignored);
 
 }  // namespace postern::view

@@ -143,6 +143,9 @@ Result<MountArguments> Mounts::to_arguments(const Path& empty_file, int first_de
       case MountKind::private_home:
         append({"--bind", mount.text, place});
         break;
+      case MountKind::followed_file:
+        append({"--ro-bind", mount.text, place});
+        break;
       case MountKind::scratch:
       case MountKind::scaffold:
         append({"--tmpfs", place});

@@ -18,9 +18,10 @@ enum class MountKind {
   scratch,       // an empty tmpfs
   scaffold,      // the same, but read-only once what lies in it has been mounted
   masked,
-  file,  // `text` is the content
-  copy,  // like `file`, but writable; only within `scratch`
-  link,  // `text` is the target
+  file,           // `text` is the content
+  copy,           // like `file`, but writable; only within `scratch`
+  followed_file,  // read-only; `text` is the file of the host's that it shows
+  link,           // `text` is the target
   proc,
   dev,
 };

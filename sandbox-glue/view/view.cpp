@@ -182,15 +182,25 @@ Result<> View::protect_workspace(const ViewRequest& request) {
   std::ranges::move(workspace_.take_notes(), std::back_inserter(warnings_));
   std::ranges::move(workspace_warnings(here, workspace_.found().sockets, hidden),
                     std::back_inserter(warnings_));
-  // A commit with placeholders would let a checkout outside overwrite the real values.
-  // These two are the likeliest to get some during the run.
-  hidden.insert(hidden.end(), {".env", ".env.local"});
-  for (const auto& place : workspace_.covered_files()) {
-    if (contains(here, place)) hidden.push_back(place.lexically_relative(here));
+  if (auto opened = ignored_.open(held_.directory()); !opened) return opened;
+  auto identity =
+      mount_git_identity(mounts_, global_settings, request.host_environment, home_, ignored_);
+  if (!identity) return pass(identity);
+  environment_.merge(*identity);
+  for (const auto& relative : hidden) {
+    if (auto added = ignored_.add_path(relative); !added) return added;
   }
-  environment_.merge(
-      mount_git_identity(mounts_, global_settings, request.host_environment, home_, hidden));
+  workspace_.follow_covered([this](const Path& place) { keep_out_of_git(place); });
   return {};
+}
+
+// A commit with placeholders would let a checkout outside overwrite the real values.
+void View::keep_out_of_git(const Path& place) const {
+  if (git_) git_->note_covered(place);
+  Path top = place.parent_path();
+  while (mounts_.shows(top) && is_missing(top / ".git")) top = top.parent_path();
+  if (!mounts_.shows(top)) top = grants_.working_directory;
+  if (contains(top, place)) std::ignore = ignored_.add_path(place.lexically_relative(top));
 }
 
 // Where the project lies in the home, `..` is a part of the private one.
@@ -292,6 +302,7 @@ Task<std::string> View::next_exposure() {
 
 std::vector<std::string> View::tidy_up() {
   workspace_.finish();
+  ignored_.remove();
   auto notes = workspace_.take_notes();
   if (!private_git_) return notes;
   auto made = review_ ? review_->new_git_directories() : git_directories_among(workspace_.found());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sandbox-glue/changes/store.hpp"
+#include "sandbox-glue/git/ignore_list.hpp"
 #include "sandbox-glue/git/views.hpp"
 #include "sandbox-glue/review/private_git.hpp"
 #include "sandbox-glue/review/review.hpp"
@@ -57,6 +58,7 @@ class View {
   Result<> seal(const ViewRequest& request);
   // The part of `finish` that is done even if Postern is killed.
   std::vector<std::string> tidy_up();
+  void keep_out_of_git(const Path& place) const;
   WorkspacePlan workspace_plan() const;
   std::set<Path> kept_beside_project() const;
 
@@ -72,6 +74,7 @@ class View {
   std::unique_ptr<GitViews> git_;            // none without a repository, or without FUSE
   std::unique_ptr<PrivateGit> private_git_;  // in its place without FUSE, and under review
   std::optional<Overlay> review_;
+  IgnoreList ignored_;
   Workspace workspace_;
   Tripwire tripwire_;
   std::unique_ptr<Janitor> janitor_;

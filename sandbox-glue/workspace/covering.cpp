@@ -4,28 +4,17 @@
 
 #include <fmt/ranges.h>
 
+#include "sandbox-glue/git/covered_files.hpp"
 #include "sandbox-glue/secrets/project.hpp"
 #include "sandbox-glue/workspace/git_layout.hpp"
 #include "sandbox-glue/workspace/places.hpp"
 
 namespace postern::view {
-namespace {
 
-std::string birth_key(const Path& place) {
-  const auto birth = birth_at(place).value_or(Birth());
-  return fmt::format("{}.{}.{}", birth.inode, birth.seconds, birth.nanoseconds);
-}
-
-}  // namespace
-
-// An entry is a key, a slash and an absolute name.
 Covering::Covering(const HeldStore& held, CoverSecrets cover)
-    : cover_(std::move(cover)), list_(held.directory() / "covered") {
-  for (const auto& entry : read_entries(list_)) {
-    const auto end = entry.find("//");
-    if (end != std::string::npos) names_.try_emplace(entry.substr(0, end), entry.substr(end + 1));
-  }
-}
+    : cover_(std::move(cover)),
+      list_(held.directory() / covered_list_name),
+      names_(parse_covered_list(read_file(list_).value_or(""))) {}
 
 // Each list of what is revealed has a byte of the file to lock.
 Result<> Covering::begin_use(std::vector<std::string> reveal) {
@@ -92,7 +81,7 @@ Result<std::optional<std::string>> Covering::cover(const Path& place, const Path
   if (leaves_alone(place)) return std::nullopt;
   auto covered = cover_(name, text, author);
   if (!covered) return covered;
-  covered_now_.insert(place);
+  if (covered_now_.insert(place).second && on_cover_) on_cover_(place);
   // Git's config is found by its directory, and may have a view in the next run.
   if (!may_hold_secrets(name.filename().native())) return covered;
   for (const auto& key : {place.native(), birth_key(place)}) {

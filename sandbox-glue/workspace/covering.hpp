@@ -35,7 +35,11 @@ class Covering {
   void note_tracked(const Path& name, std::string_view text) const {
     cover_(name, text, Author::repository);
   }
-  const std::set<Path>& covered_in_this_run() const { return covered_now_; }
+  // Calls `tell` with each file that this run has covered, and from now on before it covers one.
+  void follow(std::function<void(const Path&)> tell) {
+    for (const auto& place : covered_now_) tell(place);
+    on_cover_ = std::move(tell);
+  }
 
  private:
   CoverSecrets cover_;
@@ -43,6 +47,7 @@ class Covering {
   UniqueFd reveal_lock_;
   std::map<std::string, Path> names_;  // by place and by birth
   std::set<Path> covered_now_;
+  std::function<void(const Path&)> on_cover_;
   std::map<Path, std::set<std::string>> tracked_;  // by checkout; only what may hold secrets
 };
 

@@ -31,7 +31,7 @@ class Workspace {
   std::vector<Path> lasting(const std::vector<Path>& places) const;
   // `run_by_git` is what git's config and hooks name outside its own directories.
   Result<> protect(const std::vector<Path>& run_by_git, OpenRepositories::IsServed is_served);
-  const std::set<Path>& covered_files() const { return covering_.covered_in_this_run(); }
+  void follow_covered(std::function<void(const Path&)> tell) { covering_.follow(std::move(tell)); }
   std::vector<std::string> take_notes();
   // To worktrees, whose removal a mount would stop. Only once `finish` is sure to follow.
   void lend_held_settings() const;

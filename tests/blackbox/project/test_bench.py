@@ -79,7 +79,7 @@ def test_the_row_for_a_large_workspace_gives_figures(postern, bench):
     result = bench(rows=("workspace", "--files=500"))
     assert result.stderr == "" and result.returncode in (0, 1)
     figures = json.loads((postern.work / "out/results.json").read_text())["rows"]["workspace"]
-    assert [figure["target"] for figure in figures] == [1.1, 1.1, 10, 10, 1] + [None] * 5
+    assert [figure["target"] for figure in figures] == [1.1, 1.1, 10, 10, 10, 10, 1] + [None] * 7
     assert {len(times) for figure in figures for times in figure["samples"].values()} == {2}
 
 

@@ -122,9 +122,10 @@ def test_a_token_in_a_repository_without_a_view_is_covered(postern):
 def test_placeholders_are_not_committed(postern):
     git(write(postern.work / "README").parent, "init", "-q")
     write(postern.work / "app/.env", PASSWORD)
-    with running(postern, "echo ready; read go; git add -A") as run:
+    with running(postern, "echo ready; exec sh") as run:
         write(postern.work / ".env", PASSWORD)
-        run.stdin.write("go\n")
+        wait_for(lambda: ask(run, "grep -c canary .env") == "0")
+        run.stdin.write("git add -A\n")
     assert git(postern.work, "ls-files") == "README"
 
 
