@@ -10,10 +10,6 @@
 namespace postern::view {
 namespace {
 
-std::size_t hash_size_in(const Path& git_directory) {
-  return git_hash_size(small_file(common_directory_of(git_directory) / "config"));
-}
-
 Result<> set_parking(const Path& git_directory,
                      const std::function<bool(const IndexItem&)>& wanted) {
   return change_git_file(git_directory / "index", [&](std::string_view index) {
@@ -24,6 +20,10 @@ Result<> set_parking(const Path& git_directory,
 }
 
 }  // namespace
+
+std::size_t hash_size_in(const Path& git_directory) {
+  return git_hash_size(small_file(common_directory_of(git_directory) / "config"));
+}
 
 bool visit_git_index(const Path& git_directory,
                      const std::function<void(const IndexItem&)>& visit) {
@@ -50,7 +50,10 @@ Result<> release_gitlinks(const Path& git_directory) {
   bool has_parked = false;
   visit_git_index(git_directory, [&](const auto& item) { has_parked |= item.is_parked; });
   if (!has_parked) return {};
-  return set_parking(git_directory, [](const IndexItem& /*item*/) { return false; });
+  auto done = set_parking(git_directory, [](const IndexItem& /*item*/) { return false; });
+  if (done) return done;
+  return fail("git ignores changes in new submodules until the next run ends: {}",
+              done.error().message);
 }
 
 Result<> change_git_file(

@@ -7,6 +7,7 @@
 
 namespace postern::view {
 
+std::size_t hash_size_in(const Path& git_directory);
 // Reads the host's index, if it can. Gives whether it is split.
 bool visit_git_index(const Path& git_directory, const std::function<void(const IndexItem&)>& visit);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proxy/wire/byte_reader.hpp"
+#include "sandbox-glue/git/subtree.hpp"
 
 namespace postern::view {
 namespace {
@@ -31,6 +32,13 @@ Texts take_plan_texts(ByteReader& reader) {
 }
 
 }  // namespace
+
+GitPlace GitPlan::place_of(const Path& root, std::string_view path, bool is_directory) const {
+  const auto top = root.native().size();
+  auto nearest = path;
+  while (nearest.size() > top && !known.contains(nearest)) nearest = parent_of(nearest);
+  return place_in_git(path, top, nearest.size(), is_directory);
+}
 
 std::string GitPlan::encode() const {
   PlanWriter writer;

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "sandbox-glue/git/index.hpp"
+#include "sandbox-glue/git/roles.hpp"
 #include "sandbox-glue/view/paths.hpp"
 
 namespace postern::view {
@@ -34,6 +35,9 @@ struct GitPlan {
   bool has_roaming_secret = false;
   // By place: the host's text of a config, and the same with placeholders.
   std::map<std::string, std::pair<std::string, std::string>, std::less<>> configs;
+
+  // `root` is the git directory, of those that are served, in which `path` lies.
+  GitPlace place_of(const Path& root, std::string_view path, bool is_directory) const;
 
   std::string encode() const;
   static std::optional<GitPlan> decode(std::string_view bytes);

@@ -55,10 +55,7 @@ std::size_t Territory::index_of(std::string_view path) const {
 }
 
 GitPlace Territory::place_of(std::string_view path, bool is_directory) const {
-  const auto root = plan_.served[index_of(path)].native().size();
-  auto known = path;
-  while (known.size() > root && !plan_.known.contains(known)) known = parent_of(known);
-  return place_in_git(path, root, known.size(), is_directory);
+  return plan_.place_of(plan_.served[index_of(path)], path, is_directory);
 }
 
 const KnownGitDirectory& Territory::about(const GitPlace& place) const {

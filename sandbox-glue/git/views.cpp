@@ -256,13 +256,9 @@ bool GitViews::covers(const Path& place) const {
 
 bool GitViews::serves(const Path& git_directory) const {
   if (!covers(git_directory)) return false;
-  const auto root = state_->root_of(git_directory)->native().size();
   const std::string_view path = git_directory.native();
-  auto known = path;
-  while (known.size() > root && !state_->survey.plan.known.contains(known)) {
-    known = parent_of(known);
-  }
-  return place_in_git(path, root, known.size(), true).git_directory == path;
+  return state_->survey.plan.place_of(*state_->root_of(git_directory), path, true).git_directory ==
+         path;
 }
 
 void GitViews::note_covered(const Path& place) {
@@ -294,8 +290,7 @@ std::vector<std::string> GitViews::finish() {
         if (is_news) tell(held);
       }
       if (const auto released = is_last ? release_gitlinks(git_directory) : Result<>(); !released) {
-        tell({fmt::format("git ignores changes in new submodules until the next run ends: {}",
-                          released.error().message)});
+        tell({released.error().message});
       }
     }
     if (is_last) drop_unchanged_copies(root, state.held);

@@ -59,10 +59,7 @@ struct GitCopy::Maker {
   }
 
   Result<> mask_secrets(const Path& place) const {
-    const auto root = copy.record_.place.native().size();
-    auto known = parent_of(place.native());
-    while (known.size() > root && !plan.known.contains(known)) known = parent_of(known);
-    const auto masking = masking_of(place_in_git(place.native(), root, known.size(), false));
+    const auto masking = masking_of(plan.place_of(copy.record_.place, place.native(), false));
     if (!masking) return {};
     const auto found = look_at(copy.base(place));
     if (found.type != EntryType::file) return {};
@@ -149,7 +146,7 @@ struct GitCopy::Maker {
       if (covered.has(checkout, item.path)) skipped.emplace(item.path);
     });
     if (!differs && skipped.empty()) return {};
-    const auto hash_size = git_hash_size(small_file(common_directory_of(git_directory) / "config"));
+    const auto hash_size = hash_size_in(git_directory);
     const auto edit = [&](std::string_view index) {
       auto edited = edit_git_index(index, hash_size, IndexAuthor::host, [&](IndexItem& item) {
         item.is_parked = false;

@@ -165,8 +165,7 @@ std::vector<std::string> PrivateGit::finish() {
     if (!is_only_user(lock)) continue;
     for (const auto& git_directory : git_directories_in(place)) {
       if (const auto released = release_gitlinks(git_directory); !released) {
-        notes.push_back("git ignores changes in new submodules until the next run ends: " +
-                        released.error().message);
+        notes.push_back(released.error().message);
       }
     }
   }
