@@ -152,13 +152,7 @@ std::optional<WallTime> expiry_after(std::string_view seconds) {
 
 std::optional<WallTime> expiry_at(std::string_view time) {
   if (const auto since_epoch = read_seconds(time)) return WallTime(*since_epoch);
-  std::string rest = to_upper(time);
-  const auto local = take_calendar_time(rest, "%Y-%m-%dT%H:%M:%S");
-  if (rest.starts_with('.')) rest.erase(0, rest.find_first_not_of("0123456789", 1));
-  std::tm zone{};
-  const char* end = ::strptime(rest.c_str(), "%z", &zone);
-  if (!local || end == nullptr || *end != '\0') return std::nullopt;
-  return *local - Seconds(zone.tm_gmtoff);
+  return parse_time(time);
 }
 
 Task<Result<UniqueFd>> lock_state_file(const SourceContext& context, std::filesystem::path path) {

@@ -49,6 +49,17 @@ inline constexpr std::size_t form_head_bytes = 4 * kib;  // of one part
 inline constexpr std::size_t llm_open_replies = 256;     // on one WebSocket
 inline constexpr std::size_t llm_batch_files = 64;       // that a session remembers
 
+// Tokens that an origin issues, and redirects
+inline constexpr std::size_t issuing_reply_bytes = 4096 * kib;  // as it comes, and decoded
+inline constexpr std::size_t reply_tokens = 1024;               // different ones in such a reply
+inline constexpr std::size_t issued_tokens = 4096;              // that a session holds
+inline constexpr std::size_t issued_token_bytes = 8192 * kib;   // of those together
+inline constexpr std::size_t request_tokens = 8;
+inline constexpr std::chrono::seconds issued_token_time{86'400};
+inline constexpr std::size_t registry_challenges = 256;
+inline constexpr std::size_t remembered_redirects = 1024;
+inline constexpr std::chrono::seconds redirect_time{600};
+
 // Buffers
 inline constexpr std::size_t read_bytes = 128 * kib;     // taken from a socket in one turn
 inline constexpr std::size_t backlog_bytes = 128 * kib;  // unsent, before the producer pauses

@@ -1,6 +1,7 @@
 #include "proxy/core/time.hpp"
 
 #include <atomic>
+#include <ctime>
 
 #include <fmt/core.h>
 
@@ -40,6 +41,23 @@ std::string format_time(WallTime time) {
                      static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()),
                      clock.hours().count(), clock.minutes().count(), clock.seconds().count(),
                      clock.subseconds().count());
+}
+
+// Without timegm, which opens the time zone's file.
+std::optional<WallTime> parse_time(std::string_view text) {
+  using namespace std::chrono;
+  const std::string upper = to_upper(text);
+  std::tm parts{};
+  const char* rest = ::strptime(upper.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
+  if (rest == nullptr) return std::nullopt;
+  if (*rest == '.') {
+    for (++rest; is_digit(*rest);) ++rest;
+  }
+  rest = ::strptime(rest, "%z", &parts);
+  if (rest == nullptr || *rest != '\0') return std::nullopt;
+  const sys_days date = year(parts.tm_year + 1900) / (parts.tm_mon + 1) / parts.tm_mday;
+  return date + hours(parts.tm_hour) + minutes(parts.tm_min) +
+         seconds(parts.tm_sec - parts.tm_gmtoff);
 }
 
 std::string time_stamp(WallTime time) {

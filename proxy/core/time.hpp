@@ -1,7 +1,9 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <string>
+#include <string_view>
 
 namespace postern {
 
@@ -29,6 +31,8 @@ bool has_injected_clock();
 
 // RFC 3339 in UTC: `2026-03-01T10:00:00.123Z`.
 std::string format_time(WallTime time);
+// RFC 3339 in any zone, to the second.
+std::optional<WallTime> parse_time(std::string_view text);
 // To the second, and without punctuation: `20260301T100000Z`.
 std::string time_stamp(WallTime time);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proxy/flow/http/leaf_cache.hpp"
+#include "proxy/flow/issued_tokens.hpp"
 #include "proxy/flow/leases.hpp"
 #include "proxy/flow/llm/batch_files.hpp"
 #include "proxy/flow/site/sandbox_setup.hpp"
@@ -28,6 +29,7 @@ struct LiveSession {
   Session session;
   LeafCache& leaves;
   Leases leases;
+  IssuedTokens issued;
   SandboxSetupCache setup;
   OriginPool origins;
   PasswordGuesses password_guesses;

@@ -29,6 +29,15 @@ struct AwsScope {
 
 enum class Login { ssh, postgres, client_certificate };
 
+// A slot outside the headers and the query.
+struct OtherSlot {
+  enum class Kind { path, form, json };
+  Kind kind;
+  std::string name;  // `/bot{}/`, or a field of the body
+
+  bool operator==(const OtherSlot&) const = default;
+};
+
 // Where a credential may go and where in a request it stands. The value is the broker's business.
 struct CredentialScope {
   std::string name;
@@ -43,6 +52,7 @@ struct CredentialScope {
   std::optional<Login> login;              // the value is for that alone, and stands in no request
   std::optional<std::string> user;         // as whom Postern logs in
   std::optional<std::string> client_certificate;  // PEM; the value is its key
+  std::optional<OtherSlot> slot;                  // in place of `header`
 };
 
 struct PolicySettings {

@@ -23,9 +23,11 @@ BOOST_DESCRIBE_STRUCT(PolicySettings, (),
                       (unlisted, allow, ask, deny, credentials, no_approver, prompt_timeout, budget,
                        on_evasion, guards))
 BOOST_DESCRIBE_STRUCT(AwsScope, (), (services, regions))
+BOOST_DESCRIBE_ENUM(OtherSlot::Kind, path, form, json)
+BOOST_DESCRIBE_STRUCT(OtherSlot, (), (kind, name))
 BOOST_DESCRIBE_STRUCT(CredentialScope, (),
                       (name, hosts, header, query, always, plaintext, allow_foreign, foreign_names,
-                       aws, login, user, client_certificate))
+                       aws, login, user, client_certificate, slot))
 BOOST_DESCRIBE_STRUCT(SessionCredential, (), (scope, placeholder, standing))
 BOOST_DESCRIBE_STRUCT(OwnAnswers, (), (hosts, requests, denied, set_aside))
 

@@ -228,6 +228,7 @@ Record Flow::decision_record(Reason reason, std::string_view rule) const {
   if (whole_ != nullptr) record.text("within", whole_->id_);
   auto credentials = notes_.credentials;
   credentials.insert(credentials.end(), notes_.keys.begin(), notes_.keys.end());
+  for (const Earner& earner : notes_.earners) add_once(credentials, earner.credential);
   record.flag("inspected", notes_.inspected)
       .text("intake", notes_.intake)
       .text("source", notes_.source)
@@ -279,6 +280,11 @@ Verdict<> Flow::still_allowed() const {
   }
   if (wall_now() >= outcome_.lease_ends) {
     return postern::refuse(Reason::revoked, "its credential's `ttl` has run out for this session");
+  }
+  for (const Earner& earner : notes_.earners) {
+    if (session_.still_has(earner)) continue;
+    return postern::refuse(Reason::revoked, "the credential {}, which earned its token, is gone",
+                           earner.credential);
   }
   for (const auto& name : notes_.credentials) {
     // A flow that has no lease yet is refused one by the broker.

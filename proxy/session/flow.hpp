@@ -16,6 +16,7 @@ struct FlowNotes {
   std::string other_name;  // the SNI or Host that disagreed
   std::vector<std::string> credentials;
   std::vector<std::string> keys;  // of the workspace; each may need a yes of its own
+  std::vector<Earner> earners;    // of the issued tokens that it carries
 };
 
 // What the close record says.

@@ -93,6 +93,20 @@ Decision Session::decide(const Attempt& attempt, Consent consent) const {
   return policy_->decide(attempt, answers_, consent);
 }
 
+bool Session::still_has(const Earner& earner) const {
+  if (earner.credential.starts_with(workspace_key_mark)) {
+    const auto hindrance = workspace_.hindrance(earner.credential, {earner.issuer, "GET", "/"});
+    return !hindrance || !std::holds_alternative<Refusal>(*hindrance);
+  }
+  const auto is_it = [&earner](const SessionCredential& credential) {
+    return credential.scope.name == earner.credential &&
+           credential.standing == CredentialStanding::lent &&
+           any_rule_names(credential.scope.hosts, earner.issuer);
+  };
+  return !withdrawn_credentials_.contains(earner.credential) &&
+         std::ranges::any_of(*credentials_, is_it);
+}
+
 void Session::update(const UpdatePolicy& update) {
   adopt(update.policy, update.credentials, update.saved_answers);
   review_flows();

@@ -24,6 +24,14 @@ struct SessionServices {
 // Untrusted text as the log has it: printable ASCII, and at most `limits::logged_path_bytes`.
 std::string logged_path(std::string_view untrusted);
 
+// A credential or a workspace key for which an origin issued a token.
+struct Earner {
+  std::string credential;
+  Destination issuer;
+
+  bool operator==(const Earner&) const = default;
+};
+
 // It must outlive its flows.
 class Session {
  public:
@@ -49,6 +57,9 @@ class Session {
   const SessionSummary& summary() const { return summary_; }
 
   Decision decide(const Attempt& attempt, Consent consent = Consent::none) const;
+
+  // Whether the session could still use that credential at that issuer.
+  bool still_has(const Earner& earner) const;
 
   // These revoke the flows that are no longer allowed.
   void update(const UpdatePolicy& update);

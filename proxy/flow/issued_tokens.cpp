@@ -1,0 +1,114 @@
+#include "proxy/flow/issued_tokens.hpp"
+
+#include <algorithm>
+
+#include "proxy/core/crypto.hpp"
+#include "proxy/core/limits.hpp"
+#include "proxy/policy/credentials/kinship.hpp"
+
+namespace postern {
+namespace {
+
+constexpr std::size_t issued_random_length = 32;
+
+std::size_t bytes_of_token(const IssuedToken& token) {
+  const TokenTerms& terms = token.terms;
+  return token.value.reveal().size() + terms.header.size() + terms.batch_path.size() +
+         (terms.hosts.size() * sizeof(Rule)) + (terms.provenance.earners.size() * sizeof(Earner));
+}
+
+}  // namespace
+
+std::string IssuedTokens::keep(std::string_view value, TokenTerms terms, WallTime expires) {
+  const auto same = std::ranges::find_if(tokens_, [&](const auto& token) {
+    return token->value.reveal() == value && token->terms == terms;
+  });
+  std::shared_ptr<IssuedToken> token;
+  if (same != tokens_.end()) {
+    token = std::move(*same);
+    tokens_.erase(same);
+    token->expires = std::max(token->expires, expires);
+  } else {
+    token = std::make_shared<IssuedToken>(
+        IssuedToken{std::string(issued_placeholder_mark) + random_id(issued_random_length),
+                    Secret(value), std::move(terms), expires});
+    bytes_ += bytes_of_token(*token);
+  }
+  // Those that have expired go first, so that a refresh token outlasts any number of them.
+  const auto now = wall_now();
+  while (!tokens_.empty() &&
+         (tokens_.size() >= limits::issued_tokens || bytes_ > limits::issued_token_bytes)) {
+    auto spare =
+        std::ranges::find_if(tokens_, [now](const auto& old) { return old->expires <= now; });
+    if (spare == tokens_.end()) spare = tokens_.begin();
+    bytes_ -= bytes_of_token(**spare);
+    tokens_.erase(spare);
+  }
+  tokens_.push_back(token);
+  return token->placeholder;
+}
+
+std::shared_ptr<const IssuedToken> IssuedTokens::find_in(std::string_view text) const {
+  const auto at = text.find(issued_placeholder_mark);
+  if (at == text.npos) return nullptr;
+  const auto placeholder = text.substr(at, issued_placeholder_mark.size() + issued_random_length);
+  const auto found = std::find_if(tokens_.rbegin(), tokens_.rend(), [&](const auto& token) {
+    return token->placeholder == placeholder;
+  });
+  return found != tokens_.rend() && wall_now() < (*found)->expires ? *found : nullptr;
+}
+
+void IssuedTokens::note_challenge(const Destination& registry, BearerChallenge challenge) {
+  Challenge latest{registry, std::move(challenge)};
+  std::erase(challenges_, latest);
+  if (challenges_.size() == limits::registry_challenges) challenges_.pop_front();
+  challenges_.push_back(std::move(latest));
+}
+
+bool speaks_for(const Session& session, const Provenance& provenance, const Destination& issuer,
+                const Destination& other) {
+  if (is_same_site(issuer.host, other.host)) return true;
+  const auto names_both = [&](const SessionCredential& credential) {
+    return any_rule_names(credential.scope.hosts, issuer) &&
+           any_rule_names(credential.scope.hosts, other);
+  };
+  const auto& credentials = *session.credentials();
+  if (provenance.earners.empty()) return std::ranges::any_of(credentials, names_both);
+  return std::ranges::all_of(provenance.earners, [&](const Earner& earner) {
+    return std::ranges::any_of(credentials, [&](const SessionCredential& credential) {
+      return credential.scope.name == earner.credential &&
+             credential.standing == CredentialStanding::lent && names_both(credential);
+    });
+  });
+}
+
+TokenTerms lfs_terms(const Session& session, const Provenance& provenance,
+                     const Destination& issuer, const FoundToken& found) {
+  TokenTerms terms{.header = std::string(found.header), .provenance = provenance};
+  if (!found.href) return terms;
+  const Destination& target = found.href->destination;
+  terms.hosts.push_back({.host = {target.host, false, target.port}});
+  terms.vouched = speaks_for(session, provenance, issuer, target);
+  return terms;
+}
+
+Verdict<std::string> hide_lfs_login(IssuedTokens& tokens, const Session& session,
+                                    const Earner& earner, std::string_view reply) {
+  const Provenance provenance{{earner}};
+  std::size_t count = 0;
+  const auto swap = [&](const FoundToken& found) -> Verdict<std::string> {
+    if (++count > limits::request_tokens) {
+      return refuse(Reason::origin_failed, "the reply has more than {} tokens",
+                    limits::request_tokens);
+    }
+    TokenTerms terms = lfs_terms(session, provenance, earner.issuer, found);
+    if (found.href) {
+      const std::string& base = found.href->path;
+      terms.batch_path = base + (base.ends_with('/') ? "" : "/") + "objects/batch";
+    }
+    return tokens.keep(found.value, std::move(terms), found.expires);
+  };
+  return swap_tokens(IssuingReply::lfs, reply, wall_now(), swap);
+}
+
+}  // namespace postern
