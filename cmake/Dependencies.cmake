@@ -8,6 +8,7 @@ find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(cares REQUIRED IMPORTED_TARGET libcares)
 pkg_check_modules(fuse REQUIRED IMPORTED_TARGET fuse3>=3.5)
+pkg_check_modules(idn REQUIRED IMPORTED_TARGET libidn)  # for SASLprep
 pkg_check_modules(idn2 REQUIRED IMPORTED_TARGET libidn2)
 pkg_check_modules(nghttp2 REQUIRED IMPORTED_TARGET libnghttp2)
 pkg_check_modules(psl REQUIRED IMPORTED_TARGET libpsl)

@@ -169,6 +169,10 @@ Environment trust_variables(const std::filesystem::path& bundle,
   return variables;
 }
 
+void add_libpq_trust(Environment& variables) {
+  variables["PGSSLROOTCERT"] = value_of(variables, "SSL_CERT_FILE");
+}
+
 Result<Environment> sandbox_environment(const EnvironmentRequest& request) {
   const auto is_secret = [&](const std::string& name) {
     return is_among(request.secret_variables, name);

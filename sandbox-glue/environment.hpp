@@ -28,6 +28,9 @@ Result<Environment> proxy_variables(std::string_view url);
 // as the sandbox sees them.
 Environment trust_variables(const std::filesystem::path& bundle,
                             const std::filesystem::path& ca_certificate);
+// Adds to those. It is not among them, since libpq then verifies even under `sslmode=require`, and
+// so refuses a server with a private certificate behind a tunnel.
+void add_libpq_trust(Environment& variables);
 
 struct EnvironmentRequest {
   Environment host;

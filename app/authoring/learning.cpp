@@ -108,6 +108,7 @@ class LearnedRules {
 
   void add_actions(const LoggedFlow& flow) {
     const Content& content = *flow.attempt.content;
+    if (content.language == Language::postgres) return add_database(flow);
     const bool is_git = content.language == Language::git;
     const auto place = is_git ? content.repository : exact_path_pattern(flow.attempt.path);
     Rule& rule = rule_for(flow, fmt::format("{} {}", name_of(content.language), place));
@@ -166,6 +167,16 @@ class LearnedRules {
   }
 
  private:
+  void add_database(const LoggedFlow& flow) {
+    Rule& rule = rule_for(flow, "postgres");
+    rule.protocol = Protocol::postgres;
+    rule.host.port = flow.attempt.destination.port;
+    if (!rule.actions) rule.actions = ActionScope{Language::postgres};
+    for (const Action& action : flow.attempt.content->actions) {
+      add_once(rule.actions->names["databases"], action.name);
+    }
+  }
+
   static bool only_prepares_push(const Attempt& attempt) {
     return attempt.content && attempt.content->actions.size() == 1 &&
            attempt.content->actions.front().verb == Verb::prepare_push;

@@ -74,6 +74,7 @@ std::optional<LoggedFlow> read_logged_flow(const RecordView& record) {
       flow.protocol = static_cast<Protocol>(at);
     }
   }
+  if (has_login(flow.protocol) && !flow.is_tunnel()) flow.attempt.protocol = flow.protocol;
   const auto credentials = record.text("credential");
   for (const auto name : split(credentials, ',')) {
     if (!name.empty()) flow.credentials.emplace_back(name);
@@ -257,6 +258,9 @@ Rejudged rejudge(const LoggedFlow& flow, const Policy& policy, const NetworkSett
   if (flow.is_tunnel()) return rejudge_tunnel(flow, connection, policy, network);
   if (!std::holds_alternative<Inspect>(connection) && !flow.attempt.plaintext) {
     return ruling_from(connection, flow, network);
+  }
+  if (flow.attempt.protocol == Protocol::postgres) {
+    return ruling_from(policy.decide(flow.attempt, none), flow, network);
   }
   if (flow.path_is_cut && has_path_rule_for(policy.settings(), flow.attempt.destination)) {
     return {Ruling::unknown, "the log has only the start of its path"};

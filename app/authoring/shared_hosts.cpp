@@ -99,6 +99,7 @@ std::vector<HostPattern> model_apis_in(const HostPattern& pattern) {
 }
 
 bool lets_data_out(const Rule& rule) {
+  if (rule.protocol == Protocol::postgres) return true;
   if (rule.actions && rule.actions->language != Language::mcp && !has_llm(rule)) {
     return std::ranges::any_of(rule.actions->names, [](const auto& entry) {
       const auto& [key, names] = entry;

@@ -4,6 +4,7 @@
 #include "app/authoring/logged_flow.hpp"
 #include "app/commands/commands.hpp"
 #include "app/config/reader.hpp"
+#include "proxy/core/encoding.hpp"
 #include "proxy/core/json.hpp"
 #include "proxy/core/names/url.hpp"
 #include "proxy/core/text.hpp"
@@ -13,6 +14,7 @@
 #include "proxy/wire/content/git.hpp"
 #include "proxy/wire/content/graphql.hpp"
 #include "proxy/wire/content/method_override.hpp"
+#include "proxy/wire/postgres/startup.hpp"
 
 namespace postern {
 namespace {
@@ -46,6 +48,15 @@ struct Explanation {
   bool anonymous = false;  // a preset lets no key go there
 };
 
+ExplainedRequest explained_login(const Authority& server, const Url& url) {
+  postgres::Startup startup{.database = percent_decode(url.path.substr(url.path.empty() ? 0 : 1))};
+  if (startup.database.empty()) startup.database = url.user();
+  if (startup.database.empty()) startup.database = "postgres";
+  return {login_attempt({server.host, server.port.value_or(postgres::usual_port)},
+                        std::make_shared<const Content>(content_of(startup))),
+          "postgres"};
+}
+
 Result<ExplainedRequest> parse_explained_request(std::string_view method, const Url& url) {
   if (!is_http_word(method)) {
     return fail("'{}' is not a method; write `postern explain [METHOD] URL`",
@@ -58,6 +69,7 @@ Result<ExplainedRequest> parse_explained_request(std::string_view method, const 
   if (scheme.empty()) scheme = authority->port == http_port ? "http" : "https";
   const bool websocket = scheme == "ws" || scheme == "wss";
   if (websocket) scheme.replace(0, 2, "http");
+  if (scheme == "postgres" || scheme == "postgresql") return explained_login(*authority, url);
   if (scheme != "http" && scheme != "https") {
     if (!authority->port) return fail("this URL needs a port, as in tcp://db.example.com:5432");
     return ExplainedRequest{{{std::move(authority->host), *authority->port}},
@@ -140,16 +152,26 @@ Decision decide_explained(const ExplainedRequest& request, const Policy& policy,
   const bool is_http = !request.attempt.method.empty();
   const Rule tunnel{.host = {destination.host, false, destination.port},
                     .protocol = request.scheme == "tls" ? Protocol::tls : Protocol::tcp};
-  if (std::holds_alternative<Inspect>(decision) && !is_http) {
+  const Protocol spoken = request.attempt.protocol;
+  if (const auto* inspect = std::get_if<Inspect>(&decision);
+      inspect != nullptr &&
+      (!is_http || (inspect->protocol != spoken && request.scheme != "http"))) {
+    const bool takes_http = inspect->protocol == Protocol::http;
     return Refusal{Reason::protocol_mismatch,
-                   fmt::format("{} is inspected, so it takes only HTTP", destination.to_string()),
-                   "", describe(tunnel)};
+                   fmt::format("{} is inspected, so it takes only {}", destination.to_string(),
+                               takes_http ? "HTTP" : name_of(inspect->protocol)),
+                   "",
+                   takes_http ? describe({tunnel.host, is_http ? spoken : tunnel.protocol}) : ""};
   }
   if (std::holds_alternative<Inspect>(decision) || request.scheme == "http") {
     decision = policy.decide(request.attempt, none);
   }
   if (auto* refusal = std::get_if<Refusal>(&decision)) {
     if (!is_http && !refusal->suggestion.empty()) refusal->suggestion = describe(tunnel);
+    if (has_login(spoken) && refusal->rule.empty() && !refusal->suggestion.empty() &&
+        refusal->reason == Reason::not_allowed) {
+      refusal->suggestion = describe({tunnel.host, spoken});
+    }
     if (is_http && !request.attempt.content && policy.language_to_read(request.attempt)) {
       refusal->detail += "; say what the request does with --action";
     }
@@ -204,7 +226,7 @@ Explanation explanation_of(const ExplainedRequest& request, const Decision& deci
   for (const auto& scope : enabled_scopes(config, policy)) {
     enabled.push_back({scope});
     const auto covers = [&](const Rule& rule) { return allows(rule, request.attempt); };
-    if ((request.scheme == "https" || scope.plaintext) &&
+    if ((request.scheme == "https" || has_login(request.attempt.protocol) || scope.plaintext) &&
         std::ranges::any_of(scope.hosts, covers)) {
       result.credentials.push_back(scope.name);
     }
@@ -252,7 +274,8 @@ std::string explanation_text(const Attempt& attempt, const Explanation& explanat
     line("rule", fmt::format("{} ({})", explanation.rule, explanation.source));
   }
   if (explanation.protocol != Protocol::http) {
-    line("protocol", fmt::format("{}, not inspected", name_of(explanation.protocol)));
+    line("protocol", fmt::format("{}{}", name_of(explanation.protocol),
+                                 is_tunnel(explanation.protocol) ? ", not inspected" : ""));
   }
   line("credentials", join(explanation.credentials, ", "));
   if (explanation.anonymous) line("credentials", "none, and a request that has a key is refused");

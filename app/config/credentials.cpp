@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "app/config/sections.hpp"
+#include "broker/source_schema.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
@@ -115,10 +116,32 @@ void read_aws_scope(ConfigReader& reader, const YamlNode& node, CredentialConfig
     credential.env = {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"};
 }
 
+void check_database_login(ConfigReader& reader, const YamlNode& node,
+                          const CredentialConfig& credential) {
+  if (const auto* protocol = node.find("protocol")) reader.choice(*protocol, {"postgres"});
+  const auto& user = credential.scope.user;
+  if (user && (user->empty() || user->contains('\0'))) {
+    reader.error(*node.find("user"), "`user` takes the name of a role, such as app");
+  } else if (user && list_at(credential.source, "field").size() > 1) {
+    reader.error(*node.find("user"),
+                 "this source gives the user too; replace `user` with `protocol: postgres`");
+  }
+  for (const Rule& rule : credential.scope.hosts) {
+    if (rule.host.port && !is_request_rule(rule)) continue;
+    reader.error(*node.find("hosts"),
+                 "a database's `hosts` each take a name and a port, as in db.example.com:5432");
+  }
+}
+
 void read_login(ConfigReader& reader, const YamlNode& node, CredentialConfig& credential,
                 Config& config) {
   CredentialScope& scope = credential.scope;
   if (const auto* user = node.find("user")) scope.user = reader.text(*user);
+  if (const auto* named = node.find("protocol");
+      named != nullptr &&
+      (node.find("ssh") != nullptr || node.find("client_certificate") != nullptr)) {
+    reader.error(*named, "`protocol` is only for a database's credential; remove it");
+  }
   auto protocol = Protocol::http;
   if (node.find("ssh") != nullptr || credential.source.type == "ssh_agent") {
     scope.login = Login::ssh;
@@ -131,7 +154,8 @@ void read_login(ConfigReader& reader, const YamlNode& node, CredentialConfig& cr
         reader.error(*unused, "Postern presents the certificate itself, so `{}` has no use", key);
       }
     }
-  } else if (node.find("user") != nullptr) {
+  } else if (node.find("user") != nullptr || node.find("protocol") != nullptr) {
+    check_database_login(reader, node, credential);
     scope.login = Login::postgres;
     protocol = Protocol::postgres;
   } else {
@@ -165,7 +189,7 @@ CredentialConfig read_credential(ConfigReader& reader, const YamlNode& node, Con
   reader.expect_keys(node, fmt::format("the credential '{}'", node.key),
                      {"hosts", "source", "env", "file", "header", "query", "always", "plaintext",
                       "foreign", "foreign_names", "placeholder_prefix", "placeholder_suffix", "ttl",
-                      "max_uses", "aws", "ssh", "user", "client_certificate"});
+                      "max_uses", "aws", "ssh", "user", "protocol", "client_certificate"});
   CredentialConfig credential;
   CredentialScope& scope = credential.scope;
   scope.name = node.key;

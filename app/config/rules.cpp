@@ -1,10 +1,12 @@
 
 #include "app/config/sections.hpp"
+#include "proxy/core/encoding.hpp"
 #include "proxy/core/lists.hpp"
 #include "proxy/core/names/url.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/path.hpp"
 #include "proxy/policy/rule.hpp"
+#include "proxy/wire/postgres/startup.hpp"
 
 namespace postern {
 namespace {
@@ -111,6 +113,29 @@ std::vector<std::string> read_paths(ConfigReader& reader, const YamlNode* node) 
   return paths;
 }
 
+// The key implies the protocol, which a deny rule could not name otherwise.
+void read_databases(ConfigReader& reader, const YamlNode& node, RuleList list, Rule& rule) {
+  const auto* databases = node.find("databases");
+  if (databases == nullptr) return;
+  if (list == RuleList::credential) {
+    reader.error(*databases, "a credential's hosts take no `databases`; put it on the allow rule");
+  } else if (node.find("protocol") != nullptr && rule.protocol != Protocol::postgres) {
+    reader.error(*databases, "`databases` needs `protocol: postgres`");
+  }
+  rule.protocol = Protocol::postgres;
+  auto& names = rule.actions.emplace(Language::postgres).names["databases"];
+  for (const auto* item : condition_items(reader, databases)) {
+    auto name = replace_all(names.emplace_back(reader.text(*item)), "*", "");
+    const auto plain = percent_decode(name);
+    if (names.back().empty() || postgres::database_action(plain).name != name) {
+      reader.error(*item, "'{}' is not one database; write a list, and %20 for a blank",
+                   printable(names.back(), 200));
+    } else if (plain.size() > postgres::name_bytes) {
+      reader.error(*item, "a database's name has at most {} bytes", postgres::name_bytes);
+    }
+  }
+}
+
 void check_login_rule(ConfigReader& reader, const YamlNode& node, const Rule& rule) {
   const bool is_ssh = rule.protocol == Protocol::ssh;
   if (!rule.host.port) {
@@ -140,6 +165,7 @@ void check_rule_fits(ConfigReader& reader, const YamlNode& node, const Rule& rul
                  "a deny or ask rule on POST already covers a GET with a body; to refuse those "
                  "alone, put `body: false` on the allow rule");
   }
+  if (node.find("databases") != nullptr) return check_login_rule(reader, node, rule);
   if (rule.protocol == Protocol::http) return;
   const YamlNode& protocol = *node.find("protocol");
   if (list == RuleList::deny) {
@@ -163,7 +189,7 @@ std::optional<Rule> read_rule(ConfigReader& reader, const YamlNode& node, RuleLi
   if (node.kind == YamlNode::Kind::map) {
     reader.expect_keys(node, "a rule",
                        {"host", "protocol", "methods", "paths", "websocket", "body", "git",
-                        "graphql", "mcp", "llm", "addresses"});
+                        "graphql", "mcp", "llm", "databases", "addresses"});
     host_node = reader.required(node, "host", "example.com");
   }
   if (reader.failed()) return std::nullopt;
@@ -193,6 +219,7 @@ std::optional<Rule> read_rule(ConfigReader& reader, const YamlNode& node, RuleLi
   if (const auto* websocket = node.find("websocket")) rule.websocket = reader.boolean(*websocket);
   if (const auto* body = node.find("body")) rule.body = reader.boolean(*body);
   rule.actions = read_action_scope(reader, node, list);
+  read_databases(reader, node, list, rule);
   rule.addresses = reader.parsed_items<Cidr>(node.find("addresses"));
   check_rule_fits(reader, node, rule, list);
   if (reader.failed()) return std::nullopt;

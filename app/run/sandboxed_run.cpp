@@ -12,8 +12,10 @@
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/io/sockets.hpp"
+#include "proxy/policy/credentials/database.hpp"
 #include "sandbox-glue/launch/job_control.hpp"
 #include "sandbox-glue/network/ports.hpp"
+#include "sandbox-glue/secrets/binding.hpp"
 #include "sandbox-glue/secrets/project.hpp"
 #include "sandbox-glue/view/view.hpp"
 
@@ -278,6 +280,13 @@ class SandboxedRun {
     return view;
   }
 
+  bool logs_in_to_postgres() const {
+    const Config& config = request_.config;
+    const auto has_login = [](const view::BoundKey& bound) { return !bound.key.logins.empty(); };
+    return names_postgres(config.policy, enabled_scopes(config, config.policy)) ||
+           std::ranges::any_of(view::bind_keys(*secrets_), has_login);
+  }
+
   Result<Environment> command_environment() const {
     const Config& config = request_.config;
     EnvironmentRequest wanted{.host = host_,
@@ -289,6 +298,7 @@ class SandboxedRun {
       if (!variables) return pass(variables);
       wanted.provided.merge(*variables);
     }
+    if (logs_in_to_postgres()) add_libpq_trust(wanted.provided);
     for (const auto& [name, placeholder] : session_.placeholders) {
       for (const auto& variable : config.credentials.at(name).env) {
         wanted.placeholders[variable] = placeholder;

@@ -97,7 +97,9 @@ Task<> TerminalApprover::ask(Question question) {
   std::string offer;
   std::string keys;
   for (const auto& choice : terminal_choices) {
-    if (choice.read_only && question.method.empty()) continue;
+    if (choice.read_only &&
+        (question.method.empty() || question.rule.contains("protocol: postgres")))
+      continue;
     offer += fmt::format("  [{}]{}", choice.label[0], choice.label.substr(1));
     keys += choice.label[0];
   }

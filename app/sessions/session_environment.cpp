@@ -7,6 +7,7 @@
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/names/url.hpp"
+#include "proxy/policy/credentials/database.hpp"
 #include "sandbox-glue/network/sandbox_network.hpp"
 #include "sandbox-glue/trust/java_store.hpp"
 #include "sandbox-glue/trust/nss_store.hpp"
@@ -51,6 +52,13 @@ Environment placeholder_variables(const SupervisedSession& session, const Config
     for (const auto& variable : credential->second.env) variables[variable] = placeholder;
   }
   return variables;
+}
+
+bool has_postgres_login(const SupervisedSession& session, const Config& config) {
+  std::vector<CredentialScope> enabled;
+  enabled.reserve(session.credentials.enabled.size());
+  for (const auto& [name, scope] : session.credentials.enabled) enabled.push_back(scope);
+  return names_postgres(session.own_policy ? session.own_policy->settings : config.policy, enabled);
 }
 
 // The JVM splits its options at spaces outside quotes, and has no escape.
@@ -98,6 +106,7 @@ Result<Environment> SessionEnvironments::variables(const SupervisedSession& sess
                                                    const Config& config) const {
   if (auto written = write_trust_files(); !written) return pass(written);
   Environment variables = trust_variables(bundle(), certificate());
+  if (has_postgres_login(session, config)) add_libpq_trust(variables);
   if (!session.proxy_url.empty()) {
     auto proxy = proxy_variables(url_with_password(session));
     if (!proxy) return proxy;
@@ -119,10 +128,11 @@ Task<Result<SandboxSetup>> SessionEnvironments::sandbox_setup(const SessionTable
   if (session == nullptr) co_return fail("this session has ended");
   const std::filesystem::path files = guest_trust_directory;
   const auto url = url_from_inside(*session, provisions.config);
+  auto trust = trust_variables(files / "bundle.pem", files / "ca.pem");
+  if (has_postgres_login(*session, provisions.config)) add_libpq_trust(trust);
   SandboxSetup setup{ca_pem(),
                      placeholder_variables(*session, provisions.config_for(session->tenant)),
-                     trust_variables(files / "bundle.pem", files / "ca.pem"),
-                     proxy_variables(url).value_or(Environment())};
+                     std::move(trust), proxy_variables(url).value_or(Environment())};
   co_return setup;
 }
 

@@ -64,7 +64,8 @@ Task<Result<Lease>> WorkspaceLender::lend(LeaseWorkspaceKey request) {
   if (found == by_session_.end()) co_return fail("that session has no workspace");
   for (const auto& [key, value] : found->second.keys) {
     if (key.id != request.key) continue;
-    if (key.hosts.empty() && key.approved.empty() && !found->second.released.contains(key.id)) {
+    if (key.hosts.empty() && key.logins.empty() && key.approved.empty() &&
+        !found->second.released.contains(key.id)) {
       co_return fail("nobody has said where it may go");
     }
     Lease lease{key.id, {value}, wall_now() + std::chrono::hours(1)};

@@ -60,6 +60,12 @@ inline constexpr std::size_t registry_challenges = 256;
 inline constexpr std::size_t remembered_redirects = 1024;
 inline constexpr std::chrono::seconds redirect_time{600};
 
+// A PostgreSQL login
+inline constexpr std::size_t postgres_login_bytes = 16 * kib;  // of each message
+inline constexpr std::size_t scram_iterations = 100'000;
+inline constexpr std::size_t tried_placeholders = 32;
+inline constexpr std::size_t salted_passwords = 128;  // that a session keeps
+
 // Buffers
 inline constexpr std::size_t read_bytes = 128 * kib;     // taken from a socket in one turn
 inline constexpr std::size_t backlog_bytes = 128 * kib;  // unsent, before the producer pauses

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "proxy/flow/http/inspection.hpp"
+#include "proxy/flow/postgres/postgres.hpp"
 #include "proxy/flow/site/site.hpp"
 #include "proxy/flow/tunnel/tunnel.hpp"
 
@@ -21,7 +22,7 @@ constexpr std::array protocol_handlers{
     ProtocolHandler{Protocol::tcp, serve_tcp_tunnel},
     ProtocolHandler{Protocol::ssh, serve_http},
 
-    ProtocolHandler{Protocol::postgres, serve_http},
+    ProtocolHandler{Protocol::postgres, serve_postgres},
 };
 static_assert(
     [] {

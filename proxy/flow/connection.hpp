@@ -5,6 +5,7 @@
 #include "proxy/flow/issued_tokens.hpp"
 #include "proxy/flow/leases.hpp"
 #include "proxy/flow/llm/batch_files.hpp"
+#include "proxy/flow/postgres/state.hpp"
 #include "proxy/flow/site/sandbox_setup.hpp"
 #include "proxy/net/http/origin_pool.hpp"
 #include "proxy/session/flow.hpp"
@@ -34,6 +35,7 @@ struct LiveSession {
   OriginPool origins;
   PasswordGuesses password_guesses;
   BatchFiles batch_files;
+  postgres::SessionState postgres;
   std::size_t held_body_bytes = 0;
   std::size_t http2_requests = 0;
   bool draining = false;

@@ -8,8 +8,10 @@
 
 namespace postern {
 
+BOOST_DESCRIBE_STRUCT(DatabaseLogin, (), (server, user))
 BOOST_DESCRIBE_STRUCT(WorkspaceKey, (),
-                      (id, label, placeholder, hosts, headers, queries, asks, signs, approved))
+                      (id, label, placeholder, hosts, headers, queries, asks, signs, approved,
+                       for_http, logins))
 BOOST_DESCRIBE_STRUCT(SecretPrint, (), (anchor, length, digest, name))
 BOOST_DESCRIBE_STRUCT(SecretPrints, (), (salt, marks, names, prints))
 

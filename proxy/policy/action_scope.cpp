@@ -26,7 +26,8 @@ constexpr auto scope_key_table = std::to_array<ScopeKey>({{Verb::fetch, "fetch"}
                                                           {Verb::request, "requests"},
                                                           {Verb::model, "models"},
                                                           {Verb::server_tool, "tools"},
-                                                          {Verb::unconfined_tool, "tools"}});
+                                                          {Verb::unconfined_tool, "tools"},
+                                                          {Verb::database, "databases"}});
 
 // What a client needs to connect and to learn what there is. None of them starts any work.
 constexpr auto mcp_upkeep_methods = std::to_array<std::string_view>(
@@ -108,6 +109,7 @@ bool scope_catches(const ActionScope& scope, std::string_view repository, const 
   if (scope.language != language_of(action.verb)) return false;
   if (!scope_could_list_repository(scope, repository)) return false;
   if (scope.names.empty() || scope_names(scope, action, LetterCase::any)) return true;
+  if (action.verb == Verb::database) return action.name == every_database;
   // Whoever guards a ref against pushes means to keep it, and whoever bars fetches means all files.
   if (action.verb == Verb::delete_ref) {
     return scope_names(scope, {Verb::push, action.name}, LetterCase::any);

@@ -1,4 +1,4 @@
-// The `git`, `graphql`, `mcp` or `llm` key of a rule.
+// The `git`, `graphql`, `mcp`, `llm` or `databases` key of a rule.
 #pragma once
 
 #include <map>

@@ -16,6 +16,14 @@ Attempt attempt_of(const Destination& destination, const RequestHead& request, b
           .body = is_reading_method(request.method) && request.framing.has_body()};
 }
 
+Attempt login_attempt(const Destination& destination, std::shared_ptr<const Content> content) {
+  return {.destination = destination,
+          .method = "LOGIN",
+          .path = "/",
+          .content = std::move(content),
+          .protocol = Protocol::postgres};
+}
+
 std::string describe_actions(const Attempt& attempt, std::size_t limit) {
   std::vector<std::string> items;
   items.reserve(attempt.method_overrides.size());

@@ -43,7 +43,7 @@ bool answers_question(const Rule& answer, const Rule& proposal, std::string_view
 }
 
 bool could_speak(const Rule& rule, const PathReadings& path) {
-  if (!rule.actions) return false;
+  if (!rule.actions || rule.actions->language == Language::postgres) return false;
   if (path.is_unreadable()) return true;
   return (rule.paths.empty() || path.could_match(rule.paths)) &&
          (rule.actions->language != Language::git || path.could_match(git_path_patterns())) &&

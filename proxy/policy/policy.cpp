@@ -332,7 +332,7 @@ class Policy::Evaluation {
   void narrow_to_action(Rule& rule) const {
     rule.actions = exact_scope(repository(), *action_);
     rule.body.reset();
-    if (rule.actions->language != Language::git) return;
+    if (rule.actions->language != Language::git && action_->verb != Verb::database) return;
     rule.methods.clear();
     rule.paths.clear();
   }

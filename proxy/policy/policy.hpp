@@ -34,6 +34,8 @@ struct Attempt {
 inline constexpr std::string_view body_action = "body";
 
 Attempt attempt_of(const Destination& destination, const RequestHead& request, bool plaintext);
+// To PostgreSQL. The content names the database.
+Attempt login_attempt(const Destination& destination, std::shared_ptr<const Content> content);
 // `push refs/heads/a, delete refs/heads/b`, `method DELETE` for an override, or `body`, in
 // printable ASCII. What does not fit in `limit` bytes becomes `and 7 more`.
 std::string describe_actions(const Attempt& attempt, std::size_t limit);

@@ -34,6 +34,10 @@ void append_flow_list(std::string& line, std::string_view key, std::vector<std::
 }
 
 void append_scope(std::string& line, const ActionScope& scope) {
+  if (scope.language == Language::postgres) {
+    for (const auto& [key, names] : scope.names) append_flow_list(line, key, names);
+    return;
+  }
   std::string keys;
   auto repos = scope.repos;
   std::ranges::replace(repos, std::string(), std::string("/"));

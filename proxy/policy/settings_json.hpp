@@ -12,7 +12,7 @@ BOOST_DESCRIBE_ENUM(NoApprover, deny, hold)
 BOOST_DESCRIBE_ENUM(OnEvasion, alert, freeze, end)
 BOOST_DESCRIBE_ENUM(CredentialStanding, lent, absent, revoked)
 BOOST_DESCRIBE_ENUM(Login, ssh, postgres, client_certificate)
-BOOST_DESCRIBE_ENUM(Language, git, graphql, mcp, llm)
+BOOST_DESCRIBE_ENUM(Language, git, graphql, mcp, llm, postgres)
 BOOST_DESCRIBE_STRUCT(ActionScope, (), (language, repos, names))
 BOOST_DESCRIBE_STRUCT(Rule, (),
                       (host, protocol, methods, paths, addresses, source, websocket, actions, body))

@@ -236,6 +236,8 @@ Record Flow::decision_record(Reason reason, std::string_view rule) const {
       .text("credential", join(credentials, ","));
   if (stage_ == Stage::open && protocol_ != Protocol::http) {
     record.text("protocol", name_of(protocol_));
+  } else if (attempt_ && has_login(attempt_->protocol)) {
+    record.text("protocol", name_of(attempt_->protocol));
   }
   if (attempt_ && attempt_->websocket) record.flag("websocket", true);
   if (notes_.ech) record.flag("ech", true);

@@ -52,6 +52,8 @@ class Flow final : public detail::ListHook, private UploadMeter {
   void conceal_request();
   // For a flow that `whole` asks for: its record names that one, and revoking it revokes both.
   void place_within(Flow& whole) { whole_ = &whole; }
+  // For a flow that only serves `other`, so that one `once` covers both.
+  void share_consent_of(const Flow& other) { consent_ = other.consent_; }
   FlowNotes& notes() { return notes_; }
   FlowOutcome& outcome() { return outcome_; }
 

@@ -90,7 +90,14 @@ Decision Session::decide(const Attempt& attempt, Consent consent) const {
   if (auto clean = workspace_.check_name(attempt.destination.host); !clean) {
     return std::move(clean.error());
   }
-  return policy_->decide(attempt, answers_, consent);
+  auto decision = policy_->decide(attempt, answers_, consent);
+  // Where no rule names a protocol, the user's own file may.
+  if (auto* inspect = std::get_if<Inspect>(&decision);
+      inspect != nullptr && inspect->protocol == Protocol::http &&
+      workspace_.has_database_at(attempt.destination)) {
+    inspect->protocol = Protocol::postgres;
+  }
+  return decision;
 }
 
 bool Session::still_has(const Earner& earner) const {

@@ -4,6 +4,7 @@
 
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/policy/credentials/database.hpp"
 
 namespace postern {
 
@@ -46,6 +47,10 @@ std::optional<Decision> WorkspaceSecrets::hindrance(std::string_view id,
   if (key == nullptr) {
     return Refusal{Reason::revoked, fmt::format("the key {} is no longer in its file", id)};
   }
+  if (attempt.protocol == Protocol::postgres) {
+    if (logs_in_to(*key, attempt.destination)) return std::nullopt;
+    return Refusal{Reason::revoked, fmt::format("{} no longer names this server", key->label)};
+  }
   const auto covers = [&attempt](const Rule& rule) { return allows(rule, attempt); };
   const auto is_yes = [&](const KeyAnswer& answer) {
     return answer.yes && answer.key == id && covers(answer.rule);
@@ -67,6 +72,10 @@ std::optional<Decision> WorkspaceSecrets::hindrance(std::string_view id,
   return Ask{.proposal = {.host = {destination.host, false, destination.port}, .source = "answer"},
              .key = key->id,
              .key_label = key->label};
+}
+
+bool WorkspaceSecrets::has_database_at(const Destination& destination) const {
+  return std::ranges::any_of(keys_, [&](const auto& key) { return logs_in_to(key, destination); });
 }
 
 bool WorkspaceSecrets::may_send_key_to(const Destination& destination) const {

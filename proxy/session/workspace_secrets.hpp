@@ -20,6 +20,7 @@ class WorkspaceSecrets {
 
   // A question or a refusal, unless the key may join this request.
   std::optional<Decision> hindrance(std::string_view id, const Attempt& attempt) const;
+  bool has_database_at(const Destination& destination) const;
   // Whether replies from there are to be masked.
   bool may_send_key_to(const Destination& destination) const;
 

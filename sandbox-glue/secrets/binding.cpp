@@ -7,6 +7,7 @@
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/lists.hpp"
+#include "proxy/wire/postgres/startup.hpp"
 #include "proxy/wire/secrets/sigv4.hpp"
 #include "sandbox-glue/secrets/guess.hpp"
 #include "sandbox-glue/secrets/known_keys.hpp"
@@ -68,6 +69,23 @@ void bind_to_hosts(WorkspaceKey& key, const FoundSecret& found) {
   if (known->query) add_once(key.queries, *known->query);
 }
 
+void bind_to_database(WorkspaceKey& key, const FoundSecret::Database& database) {
+  auto server = HostPattern::parse(database.server);
+  if (!server || server->wildcard || database.user.empty()) return;
+  server->port = server->port.value_or(postgres::usual_port);
+  key.logins.push_back({{std::move(*server), Protocol::postgres}, database.user});
+}
+
+// In `.pgpass`, a backslash escapes the character after it.
+Secret value_in(SecretFormat format, const FoundSecret& found) {
+  if (format != SecretFormat::pgpass) return found.value;
+  std::string plain(found.value.reveal());
+  for (auto at = plain.find('\\'); at < plain.size() - 1; at = plain.find('\\', at + 1)) {
+    plain.erase(at, 1);
+  }
+  return Secret::take(plain);
+}
+
 // `ID:SECRET[:TOKEN]`, if this is an id and its file has the rest under the matching names.
 std::optional<Secret> aws_keys_of(const CoveredFile& file, const CoveredSecret& id) {
   const auto name = to_upper(id.found.name);
@@ -96,7 +114,7 @@ std::vector<BoundKey> bind_keys(const ProjectSecrets& secrets) {
       if (is_login_file(place, file.format, secrets.project())) continue;
       for (const CoveredSecret& secret : file.secrets) {
         const FoundSecret& found = secret.found;
-        if (secret.vouched != vouched || !found.for_http ||
+        if (secret.vouched != vouched || !(found.for_http || found.database) ||
             found.value.reveal().size() > longest_injected_value) {
           continue;
         }
@@ -109,10 +127,14 @@ std::vector<BoundKey> bind_keys(const ProjectSecrets& secrets) {
           keys.push_back({{.id = key_id_of(secret),
                            .label = std::move(label),
                            .placeholder = secret.placeholder,
-                           .signs = aws.has_value()},
-                          aws.value_or(found.value)});
+                           .signs = aws.has_value(),
+                           .for_http = false},
+                          aws.value_or(value_in(file.format, found))});
         }
-        if (vouched) bind_to_hosts(keys[by_placeholder.at(secret.placeholder)].key, found);
+        WorkspaceKey& key = keys[by_placeholder.at(secret.placeholder)].key;
+        key.for_http = key.for_http || found.for_http;
+        if (vouched && found.for_http) bind_to_hosts(key, found);
+        if (vouched && found.database) bind_to_database(key, *found.database);
       }
     }
   }

@@ -28,6 +28,18 @@ bool is_web_scheme(std::string_view scheme) {
   return to_lower(scheme).ends_with("http") || to_lower(scheme).ends_with("https");
 }
 
+// `lead` is what stands before a driver's name, as in `postgresql+asyncpg`.
+std::optional<FoundSecret::Database> database_of_url(std::string_view lead, const Url& url) {
+  const auto scheme = to_lower(lead.empty() ? url.scheme.value_or("") : lead);
+  const UrlQuery query(url.query.substr(url.query.empty() ? 0 : 1));
+  // libpq lets these override the URL's own parts.
+  if (!scheme.starts_with("postg") || query.has("host") || query.has("hostaddr") ||
+      query.has("port")) {
+    return std::nullopt;
+  }
+  return {{std::string(url.authority), query.has("user") ? query.one("user") : url.user()}};
+}
+
 // The surer ways of finding come first, and the first to claim a stretch has it.
 class SecretFinder {
  public:
@@ -88,6 +100,36 @@ class SecretFinder {
     return setting(value.section, std::string(value.name.substr(0, word)) + "HOST");
   }
 
+  // From a line of `.pgpass`, or from `PGHOST`, `PGPORT` and `PGUSER` beside `PGPASSWORD`. Under
+  // another prefix, only the port says that it is PostgreSQL.
+  std::optional<FoundSecret::Database> database_of(const NamedValue& value) const {
+    const auto host = database_host_of(value);
+    if (host.empty() || value.commented) return std::nullopt;
+    std::string_view port;
+    std::string_view user;
+    if (format_ == SecretFormat::pgpass) {
+      const auto fields = split(TextSpan{span_of(host).begin, value.span.begin}.in(text_), ':');
+      port = fields.at(1) == "*" ? "" : fields.at(1);
+      user = fields.at(3) == "*" ? "" : fields.at(3);
+    } else {
+      const std::string prefix(value.name.substr(0, value.name.rfind("PASS")));
+      port = setting(value.section, prefix + "PORT");
+      user = setting(value.section, prefix + "USER");
+      if (user.empty()) user = setting(value.section, prefix + "USERNAME");
+      if (!prefix.starts_with("PG") && !prefix.contains("POSTGRES") && port != "5432") {
+        return std::nullopt;
+      }
+    }
+    return {{fmt::format("{}{}{}", host, port.empty() ? "" : ":", port), std::string(user)}};
+  }
+
+  std::string_view word_before_plus(std::size_t end) const {
+    if (end == 0 || text_[--end] != '+') return {};
+    std::size_t begin = end;
+    while (begin > 0 && is_alnum(text_[begin - 1])) --begin;
+    return TextSpan{begin, end}.in(text_);
+  }
+
   std::string_view bound_host_of(const NamedValue& value) const {
     if (format_ == SecretFormat::netrc) return value.section;
     if (format_ == SecretFormat::npmrc && value.name.starts_with("//")) {
@@ -117,6 +159,7 @@ class SecretFinder {
     if (!url.login && !for_http) url = Url::split(text, "?");
     const bool is_local = format_ == SecretFormat::dotenv && is_loopback_host(url.authority);
     const auto last_segment = url.path.substr(url.path.rfind('/') + 1);
+    const auto database = database_of_url(word_before_plus(begin), url);
     const auto add_part = [&](std::string_view part, std::string_view query = {}) {
       if (part.empty()) return;
       if (is_local) {
@@ -128,7 +171,8 @@ class SecretFinder {
            .spelling = Spelling::percent,
            .host = std::string(url.authority),
            .query = std::string(query),
-           .for_http = for_http && part.data() != last_segment.data()});
+           .for_http = for_http && part.data() != last_segment.data(),
+           .database = query.empty() || query == "password" ? database : std::nullopt});
     };
     const auto name = value != nullptr ? value->name : std::string_view();
     const auto [user, password] = split_once(url.login.value_or(""), ':');
@@ -230,7 +274,8 @@ class SecretFinder {
     add({.span = value.span,
          .value = secret,
          .host = std::string(host),
-         .for_http = format_ != SecretFormat::pgpass});
+         .for_http = format_ != SecretFormat::pgpass,
+         .database = database_of(value)});
   }
 
   void look_for_prefixes() {
@@ -272,6 +317,9 @@ class SecretFinder {
       context = fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n", value->name, value->section, value->quote,
                             value->outer ? values_[*value->outer].name : "\n",
                             bound_host_of(*value), database_host_of(*value));
+      if (const auto database = database_of(*value)) {
+        context += fmt::format("{}\n{}\n", database->server, database->user);
+      }
       if (format_ == SecretFormat::npmrc && !value->name.starts_with("//")) {
         context += setting(value->section, "registry");
       }

@@ -20,6 +20,12 @@ struct FoundSecret {
   std::string header = "Authorization";
   std::string query;  // the parameter in which it goes instead
   bool for_http = true;
+  // If the text says that it is a PostgreSQL password, and whose.
+  struct Database {
+    std::string server;  // with its port, unless that is the usual one
+    std::string user;
+  };
+  std::optional<Database> database;
   std::string section;
   // Equal for two secrets only if the same readers would get them: it stands for the name, the
   // section, the host and whatever else the value holds.

@@ -98,10 +98,14 @@ bool ProjectSecrets::is_in_view(const Secret& value) const {
 
 // The name and the host count as well as the value, since they say where it goes.
 bool ProjectSecrets::vouches_for(const FoundSecret& secret, Author author) {
-  const auto print =
+  auto print =
       fingerprint(fmt::format("{}\n{}\n{}", secret.name, secret.host, secret.value.reveal()));
-  if (vouched_.contains(print)) return true;
   const Path doubted = directory_ / "doubted";
+  if (const auto& database = secret.database) {
+    if (!vouched_.contains(print) && !is_missing(doubted / print)) return false;
+    print = fingerprint(fmt::format("{}\n{}\n{}", print, database->server, database->user));
+  }
+  if (vouched_.contains(print)) return true;
   if (!is_missing(doubted / print) || !is_missing(doubted / doubt_of_all)) return false;
   if (author == Author::user) return vouched_.insert(print).second;
   const Path mark = doubted / (++doubts_noted_ > most_doubts ? doubt_of_all : print);

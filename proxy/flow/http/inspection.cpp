@@ -4,8 +4,10 @@
 #include "proxy/flow/denial.hpp"
 #include "proxy/flow/http/request.hpp"
 #include "proxy/flow/peek.hpp"
+#include "proxy/flow/postgres/postgres.hpp"
 #include "proxy/net/http/http1_client.hpp"
 #include "proxy/net/http/http2_client.hpp"
+#include "proxy/wire/postgres/startup.hpp"
 
 namespace postern {
 namespace {
@@ -52,6 +54,11 @@ class Inspection {
       const bool secured = co_await terminate_tls();
       if (!secured) co_return;
       opening = co_await peek_opening(*stream_, patience(limits::handshake_time));
+    }
+    if (opening == Opening::other && route_.transport == Transport::plain &&
+        postgres::opens_greeting(stream_->input().view())) {
+      co_return co_await refuse_postgres(connection_, std::move(stream_), route_.destination,
+                                         refusal_of_database());
     }
     if (opening == Opening::http2) co_await serve_streams();
     if (opening != Opening::http1) {
@@ -153,14 +160,31 @@ class Inspection {
 
   void log_lack_of_http(std::optional<Opening> opening) {
     const bool said_nothing = opening ? *opening == Opening::need_more : on_web_port();
-    if (said_nothing && !refusal_) return;
+    if (!said_nothing || refusal_) log_refusal(lack_of_http(said_nothing));
+  }
+
+  // A tunnel would send the server a placeholder for its password.
+  Refusal refusal_of_database() const {
+    Refusal refusal = lack_of_http(false);
+    const Session& session = connection_.session();
+    const auto logs_in = [this](const SessionCredential& credential) {
+      return any_rule_names(credential.scope.hosts, route_.destination);
+    };
+    if (!refusal.suggestion.empty() && (session.workspace().has_database_at(route_.destination) ||
+                                        std::ranges::any_of(*session.credentials(), logs_in))) {
+      refusal.suggestion = tunnel_rule(route_.destination, Protocol::postgres);
+    }
+    return refusal;
+  }
+
+  Refusal lack_of_http(bool said_nothing) const {
     Refusal refusal = refusal_ ? *refusal_ : Refusal{Reason::protocol_mismatch};
     if (!refusal_) refusal.detail = "this is not HTTP, and no rule allows another protocol";
     if (!said_nothing && (!refusal_ || !refusal.suggestion.empty())) {
       const auto protocol = route_.transport == Transport::tls ? Protocol::tls : Protocol::tcp;
       refusal.suggestion = tunnel_rule(route_.destination, protocol);
     }
-    log_refusal(refusal);
+    return refusal;
   }
 
   void log_refusal(const Refusal& refusal) {

@@ -143,7 +143,13 @@ Task<Verdict<Dialled>> Dialer::dial_verified(const LoggedGrant& grant, Alpn offe
                                              std::shared_ptr<const ClientIdentity> identity) {
   auto dialled = co_await dial(grant);
   if (!dialled) co_return dialled;
-  const Destination& destination = grant.destination();
+  co_return co_await verify(std::move(*dialled), offer, std::move(identity));
+}
+
+Task<Verdict<Dialled>> Dialer::verify(Dialled plain, Alpn offer,
+                                      std::shared_ptr<const ClientIdentity> identity) {
+  Verdict<Dialled> dialled = std::move(plain);
+  const Destination& destination = dialled->peer.destination();
   auto secured = co_await within(
       limits::handshake_time,
       tls_.connect(std::move(dialled->stream), destination.host, offer, identity.get()));

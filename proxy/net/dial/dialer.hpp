@@ -66,6 +66,9 @@ class Dialer {
   Task<Verdict<Dialled>> dial_plain_http(const LoggedGrant& grant);
   Task<Verdict<Dialled>> dial_verified(const LoggedGrant& grant, Alpn offer,
                                        std::shared_ptr<const ClientIdentity> identity = nullptr);
+  // For a protocol that speaks before its TLS.
+  Task<Verdict<Dialled>> verify(Dialled plain, Alpn offer,
+                                std::shared_ptr<const ClientIdentity> identity = nullptr);
 
  private:
   Task<Verdict<Dialled>> dial_directly(const LoggedGrant& grant);

@@ -20,6 +20,8 @@ const unsigned char* as_octets(std::string_view text) {
 const std::string_view& protocol_list(Alpn alpn) {
   static constexpr std::string_view http1 = "\x08http/1.1\x08http/1.0";
   static constexpr std::string_view either = "\x02h2\x08http/1.1\x08http/1.0";
+  static constexpr std::string_view postgres = "\x0apostgresql";
+  if (alpn == Alpn::postgres) return postgres;
   return alpn == Alpn::http1 ? http1 : either;
 }
 
@@ -91,7 +93,7 @@ Task<Result<std::unique_ptr<TlsStream>>> ClientTls::connect(std::unique_ptr<Stre
                                                             const ClientIdentity* identity) {
   SslPtr ssl(SSL_new(context()));
   auto protocols = protocol_list(offer);
-  protocols.remove_suffix(std::string_view("\x08http/1.0").size());
+  if (offer != Alpn::postgres) protocols.remove_suffix(std::string_view("\x08http/1.0").size());
   if (!ssl || !expect_host(ssl.get(), host) ||
       SSL_set_alpn_protos(ssl.get(), as_octets(protocols),
                           static_cast<unsigned>(protocols.size())) != 0) {

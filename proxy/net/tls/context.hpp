@@ -13,7 +13,7 @@ namespace postern {
 using SslContextPtr = CPtr<SSL_CTX, SSL_CTX_free>;
 
 // The protocols that one side offers or accepts.
-enum class Alpn { http1, http1_or_http2 };
+enum class Alpn { http1, http1_or_http2, postgres };
 
 // The PEM text of `files`, or with none of OpenSSL's default bundle.
 Result<std::string> read_system_roots(const std::vector<std::string>& files);

@@ -78,6 +78,24 @@ std::string_view TlsStream::alpn() const {
   return {reinterpret_cast<const char*>(name), length};
 }
 
+std::string TlsStream::server_end_point() const {
+  X509* certificate = SSL_is_server(ssl_.get()) == 1 ? SSL_get_certificate(ssl_.get())
+                                                     : SSL_get0_peer_certificate(ssl_.get());
+  int signed_with = NID_undef;
+  if (certificate != nullptr) {
+    X509_get_signature_info(certificate, &signed_with, nullptr, nullptr, nullptr);
+  }
+  const bool is_weak = signed_with == NID_md5 || signed_with == NID_sha1;
+  const EVP_MD* algorithm = EVP_get_digestbynid(is_weak ? NID_sha256 : signed_with);
+  std::string hash(EVP_MAX_MD_SIZE, '\0');
+  unsigned length = 0;
+  if (algorithm != nullptr) {
+    X509_digest(certificate, algorithm, reinterpret_cast<unsigned char*>(hash.data()), &length);
+  }
+  ERR_clear_error();
+  return hash.substr(0, length);
+}
+
 Result<Received> TlsStream::receive_now() {
   while (true) {
     if (decrypt()) return Received::data;

@@ -20,6 +20,8 @@ class TlsStream final : public Stream {
   Task<Result<>> handshake();
   // Empty if none was agreed.
   std::string_view alpn() const;
+  // The channel binding tls-server-end-point (RFC 5929). Empty if the certificate has none.
+  std::string server_end_point() const;
 
   Result<Received> receive_now() override;
   void send(std::string_view bytes) override;

@@ -61,7 +61,7 @@ std::vector<SessionCredential> offered_keys(std::span<const WorkspaceKey> keys,
   for_each_place(request, [&](const Place& place) {
     const bool takes_any = could_take_key(place);
     const auto takes = [&](const WorkspaceKey& key) {
-      return takes_any || is_slot_of_key(key, place);
+      return key.for_http && (takes_any || is_slot_of_key(key, place));
     };
     if (place.doubtful || std::ranges::none_of(keys, takes)) return true;
     const CredentialText text(place.decoded_value());

@@ -7,6 +7,11 @@
 
 namespace postern {
 
+struct DatabaseLogin {
+  Rule server;
+  std::string user;
+};
+
 // It allows no host, has none inspected, and keeps no other key off any.
 struct WorkspaceKey {
   std::string id;     // its name as a credential, which changes with its value
@@ -18,6 +23,8 @@ struct WorkspaceKey {
   bool asks = true;            // whether another host raises a question, or is a misuse
   bool signs = false;          // it is a set of AWS keys
   std::vector<Rule> approved;  // by saved answers
+  bool for_http = true;
+  std::vector<DatabaseLogin> logins;  // to PostgreSQL, whose password it is
 };
 
 // Begins each id. No credential of the config can have a colon in its name.

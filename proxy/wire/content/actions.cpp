@@ -10,11 +10,11 @@
 namespace postern {
 namespace {
 
-constexpr auto verb_words =
-    std::to_array<std::string_view>({"fetch", "prepare-push", "push", "delete", "push-option",
-                                     "lfs", "query", "mutation", "subscription", "tool", "request",
-                                     "session", "call", "model", "server-tool", "unconfined-tool"});
-static_assert(verb_words.size() == static_cast<std::size_t>(Verb::unconfined_tool) + 1);
+constexpr auto verb_words = std::to_array<std::string_view>(
+    {"fetch", "prepare-push", "push", "delete", "push-option", "lfs", "query", "mutation",
+     "subscription", "tool", "request", "session", "call", "model", "server-tool",
+     "unconfined-tool", "database"});
+static_assert(verb_words.size() == static_cast<std::size_t>(Verb::database) + 1);
 
 }  // namespace
 
@@ -26,7 +26,10 @@ Result<Action> Action::parse(std::string_view text) {
   if (found != verb_words.end()) {
     const auto verb = static_cast<Verb>(found - verb_words.begin());
     const bool nameless = verb == Verb::fetch || verb == Verb::prepare_push || verb == Verb::call;
-    if (nameless ? name.empty() : is_action_name(name)) return Action{verb, std::string(name)};
+    const bool is_all = verb == Verb::database && name == every_database;
+    if (nameless ? name.empty() : is_all || is_action_name(name)) {
+      return Action{verb, std::string(name)};
+    }
   }
   return fail(
       "'{}' is not an action; write one such as `fetch`, `push refs/heads/main`, `mutation "
@@ -40,11 +43,13 @@ std::string Action::to_string() const {
 }
 
 std::string_view name_of(Language language) {
-  constexpr auto names = std::to_array<std::string_view>({"git", "graphql", "mcp", "llm"});
+  constexpr auto names =
+      std::to_array<std::string_view>({"git", "graphql", "mcp", "llm", "postgres"});
   return names.at(static_cast<std::size_t>(language));
 }
 
 Language language_of(Verb verb) {
+  if (verb == Verb::database) return Language::postgres;
   if (verb <= Verb::lfs) return Language::git;
   if (verb <= Verb::subscription) return Language::graphql;
   return verb <= Verb::session ? Language::mcp : Language::llm;

@@ -10,7 +10,7 @@
 
 namespace postern {
 
-enum class Language { git, graphql, mcp, llm };
+enum class Language { git, graphql, mcp, llm, postgres };
 
 enum class Verb {
   fetch,
@@ -29,7 +29,11 @@ enum class Verb {
   model,
   server_tool,      // the provider runs it, and it opens no URL, or only on the domains given
   unconfined_tool,  // it can reach a host of the model's choosing
+  database,
 };
+
+// The database of a replication connection, which can read them all.
+inline constexpr std::string_view every_database = "*";
 
 struct Action {
   Verb verb;
@@ -49,7 +53,7 @@ struct Content {
   std::optional<Refusal> fault;  // why it could not be read, in which case there are no actions
 };
 
-// `git`, `graphql`, `mcp` or `llm`.
+// `git`, `graphql`, `mcp`, `llm` or `postgres`.
 std::string_view name_of(Language language);
 Language language_of(Verb verb);
 

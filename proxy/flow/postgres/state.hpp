@@ -1,0 +1,28 @@
+// What one session's PostgreSQL connections share.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "proxy/core/secret.hpp"
+
+namespace postern {
+
+class Flow;
+
+namespace postgres {
+
+// An open connection, as a cancel request needs it.
+struct Backend {
+  const Flow* flow;
+  std::string key;  // the server's
+  bool verified;    // it is reached over TLS
+};
+
+struct SessionState {
+  std::map<std::string, Backend> backends;         // by the key that the client was given
+  std::map<std::string, Secret> salted_passwords;  // by a hash of what each was derived from
+};
+
+}  // namespace postgres
+}  // namespace postern
