@@ -22,6 +22,7 @@ from figures import Figure
 from isolation import isolate
 from leak_rows import leak_search
 from model_rows import model_comparisons
+from postgres_row import pgbench
 from report import Results, describe_setting, summary
 from stage import Stage
 from traffic_rows import Comparison, comparisons
@@ -44,6 +45,7 @@ def all_rows(rules: int, sessions: int) -> dict[str, Row]:
         "leak-search": leak_search,
         "git-clone": command_rows.git_clone,
         "npm-install": command_rows.npm_install,
+        "pgbench": pgbench,
         "workspace": large_workspace,
     }
 

@@ -29,4 +29,4 @@ credentials:
 
 sandbox:
   hide: [config/secrets.yaml]
-  reveal: [DATABASE_URL]
+  reveal: [MYSQL_URL]

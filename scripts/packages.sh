@@ -78,12 +78,12 @@ install_packages() {
 install_without_services() {
   local server new=() as_root=()
   for server in "${@:2}"; do
-    [[ -e /usr/sbin/$server ]] || new+=("$server")
+    [[ -e /usr/sbin/$server || -e /etc/init.d/$server ]] || new+=("$server")
   done
   install_packages "$1"
   [[ $EUID -eq 0 ]] || as_root=(sudo)
   for server in "${new[@]}"; do
-    if [[ -e /usr/sbin/$server && -d /run/systemd/system ]]; then
+    if [[ (-e /usr/sbin/$server || -e /etc/init.d/$server) && -d /run/systemd/system ]]; then
       "${as_root[@]}" systemctl disable --now "$server" >&2 || say "could not turn off $server"
     fi
   done

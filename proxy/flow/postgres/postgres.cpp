@@ -7,12 +7,25 @@
 #include "proxy/core/text.hpp"
 #include "proxy/flow/denial.hpp"
 #include "proxy/flow/postgres/client_side.hpp"
+#include "proxy/flow/postgres/masked_stream.hpp"
 #include "proxy/flow/postgres/origin_side.hpp"
 #include "proxy/flow/postgres/steps.hpp"
 #include "proxy/policy/credentials/database.hpp"
 
 namespace postern::postgres {
 namespace {
+
+// Data could hold a shorter one by chance, and masking would change it.
+constexpr std::size_t shortest_masked_password = 12;
+
+// Not the session's mask, which has `USER:PASSWORD` whole, and other credentials of any length.
+std::shared_ptr<const Mask> mask_of(SessionState& state, const Secret& password) {
+  std::erase_if(state.masks, [](const auto& entry) { return entry.second.expired(); });
+  auto& shared = state.masks[sha256(password.reveal())];
+  auto mask = shared.lock();
+  if (!mask) shared = mask = std::make_shared<const Mask>(std::array{password});
+  return mask;
+}
 
 // Whatever Postern waits for in a login has this one limit on each side.
 template <class T>
@@ -70,7 +83,10 @@ class LoginWay {
     }
     if (!**opened) co_return co_await client_.stream().close_gracefully();
 
-    const auto origin = std::move(server_.value().stream);
+    auto origin = std::move(server_.value().stream);
+    if (mask_ && account_.password.reveal().size() >= shortest_masked_password) {
+      origin = std::make_unique<MaskedStream>(std::move(origin), mask_);
+    }
     startup_ = Startup();
     account_ = Account();
     const auto carried =
@@ -163,6 +179,7 @@ class LoginWay {
                        scope.user ? "password" : "USER:PASSWORD");
     }
     account_ = {std::string(user), Secret(password)};
+    mask_ = mask_of(live_.postgres, account_.password);
     if (supervisor == nullptr) leased_ = std::move(*leased);
     co_return {};
   }
@@ -207,7 +224,7 @@ class LoginWay {
       Backend backend{&flow_, std::move(message.body), server_.value().peer.verified()};
       message.body = key_.emplace(live_.postgres, std::move(backend), startup_.version).bytes();
     } else if (message.type == Type::error || message.type == Type::notice) {
-      if (credential_) Mask(std::array{account_.password}).apply(message.body);
+      if (mask_) mask_->apply(message.body);
       if (message.type == Type::error) note_rejection(error_code(message.body));
     } else if (message.type != Type::parameter && message.type != Type::ready) {
       return failed_login("it sent a message that has no place there");
@@ -231,6 +248,7 @@ class LoginWay {
   Account account_;  // the client's, and after the lease the real one
   std::optional<SessionCredential> credential_;
   std::optional<LeasedCredential> leased_;  // from the broker
+  std::shared_ptr<const Mask> mask_;
   std::optional<Dialled> server_;
   std::optional<CancelKey> key_;
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 
 #include "proxy/core/secret.hpp"
@@ -9,6 +10,7 @@
 namespace postern {
 
 class Flow;
+class Mask;
 
 namespace postgres {
 
@@ -22,6 +24,7 @@ struct Backend {
 struct SessionState {
   std::map<std::string, Backend> backends;         // by the key that the client was given
   std::map<std::string, Secret> salted_passwords;  // by a hash of what each was derived from
+  std::map<std::string, std::weak_ptr<const Mask>> masks;  // by a hash of the password
 };
 
 }  // namespace postgres

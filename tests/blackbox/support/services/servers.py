@@ -57,22 +57,43 @@ class Vault(Server):
 
 
 class Postgres(Server):
-    def __init__(self, directory):
+    """With an identity it offers TLS. `hba` is the text of its pg_hba.conf."""
+
+    def __init__(self, directory, address="127.0.0.1", identity=None, hba=None):
         found = glob.glob("/usr/lib/postgresql/*/bin/initdb")
-        self._bin = os.path.dirname(need(max(found, default="initdb"), "postgresql"))
+        self.bin = os.path.dirname(need(max(found, default="initdb"), "postgresql"))
+        self.address, self._log = address, directory / "server.log"
         # It refuses to run as root.
         user = [need("unshare"), "--map-user=65534"] if os.geteuid() == 0 else []
         (directory / "password").write_text("made-up")
-        subprocess.run([*user, f"{self._bin}/initdb", "-N", "-U", "postgres", "-A", "scram-sha-256",
-                        "--pwfile=password", "data"], cwd=directory, env={"PATH": PATH},
-                       check=True, capture_output=True)
-        self.start(directory, [*user, f"{self._bin}/postgres", "-D", "data", "-F", "-k", "",
-                               "-h", "127.0.0.1"], "ready to accept connections")
+        subprocess.run([*user, f"{self.bin}/initdb", "-N", "-U", "postgres", "-A", "scram-sha-256",
+                        "-E", "UTF8", "--pwfile=password", "data"], cwd=directory,
+                       env={"PATH": PATH}, check=True, capture_output=True)
+        if hba:
+            (directory / "data/pg_hba.conf").write_text(hba)
+        if identity:
+            shutil.copy(identity.certificate_file, directory / "data/server.crt")
+            os.chmod(shutil.copy(identity.key_file, directory / "data/server.key"), 0o600)
+        self.start(directory, [*user, f"{self.bin}/postgres", "-D", "data", "-F", "-k", "",
+                               "-h", address, "--log_connections=on", f"--ssl={bool(identity)}"],
+                   "ready to accept connections")
+
+    def _psql(self, user, password, text):
+        return subprocess.run(
+            [f"{self.bin}/psql", "-h", self.address, "-U", user, "-qAtv", "ON_ERROR_STOP=1",
+             "postgres"], input=text, env={"PGPASSWORD": password, "PGCLIENTENCODING": "UTF8"},
+            capture_output=True, encoding="utf-8")
 
     def accepts(self, user, password):
-        return subprocess.run(
-            [f"{self._bin}/psql", "-h", "127.0.0.1", "-U", user, "-c", "select 1", "postgres"],
-            env={"PGPASSWORD": password}, capture_output=True).returncode == 0
+        return self._psql(user, password, "select 1").returncode == 0
+
+    def sql(self, text):
+        result = self._psql("postgres", "made-up", text)
+        assert result.returncode == 0, result.stderr
+        return result.stdout.strip()
+
+    def connections(self):
+        return self._log.read_text().count("connection received")
 
 
 class Minio(Server):
