@@ -385,7 +385,8 @@ def test_a_server_that_misbehaves(postern, config, server, reply, act, expected)
     with socket.create_server((address, 5432)) as listener:
         threading.Thread(target=serve, args=[listener], daemon=True).start()
         network = server.network | {"hosts": {"db.test": address}, "private": [address]}
-        seen = connect(postern.serve(**config() | {"network": network}))[1]
+        client, seen = connect(postern.serve(**config() | {"network": network}))
+        client.close()
         assert expected in seen[b"E"] and rest.get(timeout=PATIENCE) == b""
     postern.record("close")
     assert PASSWORD not in json.dumps(postern.audit())
