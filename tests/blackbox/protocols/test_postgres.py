@@ -301,6 +301,20 @@ def test_taking_away_closes_the_connection(postern, config, server, change):
                 assert reason in pg.read_until(other)[b"E"]
 
 
+def test_a_tenants_credential_with_a_ttl(postern, server):
+    postern.serve(network=server.network)
+    registered = Control(postern).call("PUT", "/v1/tenants/red/credentials/db", {
+        "hosts": [DB], "user": "app", "env": "PGPASSWORD", "ttl": "3s",
+        "source": {"type": "value", "value": PASSWORD}})
+    assert registered.status == 200, registered
+    session = create(postern, "a", "--tenant", "red", policy={"allow": [DB], "credentials": ["db"]})
+    assert session.env["PGSSLROOTCERT"] == session.env["SSL_CERT_FILE"]
+    assert b"Z" in connect(session)[1]
+    assert session.record("close")["reason"] == "revoked"
+    with untouched(server):
+        assert b"credential_unavailable" in connect(session)[1][b"E"]
+
+
 def test_a_budget_counts_queries(postern, config):
     proxy = postern.serve(**config(policy={"budget": {"upload": 2000}}))
     connect(proxy)[0].send(pg.message(b"Q", b" " * 3000 + b"\0"))
