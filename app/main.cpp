@@ -4,6 +4,7 @@
 
 #include "app/children/children.hpp"
 #include "app/commands/commands.hpp"
+#include "app/commands/git_signer.hpp"
 #include "sandbox-glue/launch/init.hpp"
 
 namespace {
@@ -23,6 +24,8 @@ int main(int argc, char** argv) {
   // If this were inherited as ignored, children's exit statuses would be lost.
   std::signal(SIGCHLD, SIG_DFL);
   if (argc == 1 && argv[0] == postern::sandbox_init_path) postern::run_sandbox_init();
+  if (argc > 2 && std::string_view(argv[1]) == "-Y")
+    return postern::run_git_signer({argv, static_cast<std::size_t>(argc)});
   if (argc == 2) {
     if (const auto status = postern::run_internal_command(argv[1])) return *status;
   }

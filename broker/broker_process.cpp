@@ -9,6 +9,7 @@
 #include "broker/certificate_authority.hpp"
 #include "broker/lease_table.hpp"
 #include "broker/sources/jwt.hpp"
+#include "broker/ssh/signing.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/ensure.hpp"
 #include "proxy/ipc/broker_messages.hpp"
@@ -35,7 +36,8 @@ LeaseTable::Definitions by_name(const std::vector<BrokerCredential>& credentials
   LeaseTable::Definitions definitions;
   for (const auto& given : credentials) {
     definitions[given.name] = {given.placeholder_prefix, given.source, given.ttl,
-                               given.max_uses,           given.hosts,  given.of_tenant};
+                               given.max_uses,           given.hosts,  given.of_tenant,
+                               given.ssh_user,           given.signs};
   }
   return definitions;
 }
@@ -54,6 +56,8 @@ class Broker {
     serve<WithdrawCredential>(supervisor_);
     serve<TestCredential>(supervisor_);
     serve<DescribeIssuer>(supervisor_);
+    serve<ShowSshHostKeys>(supervisor_);
+    serve<ShowGitSigningKey>(supervisor_);
     supervisor_.serve<MeetWorker>(
         [this](MeetWorker /*message*/, Descriptors sockets) { return meet(std::move(sockets)); });
     serve_worker(std::move(proxy));
@@ -76,6 +80,10 @@ class Broker {
     notary_.serve(worker);
     serve<IssueLeaf>(worker);
     serve<LeaseCredential>(worker);
+    serve<GetSshHostKey>(worker);
+    serve<ListSshKeys>(worker);
+    serve<SignSshLogin>(worker);
+    serve<SignGitObject>(worker);
     worker.on<LeaseRejected>([this](const LeaseRejected& message) {
       if (leases_) leases_->reject(message.session_id, message.credential, message.lease_id);
     });
@@ -147,6 +155,7 @@ class Broker {
     auto opened = open_authority(message.location);
     if (!opened) co_return pass(opened);
     CaCertificate certificate{opened->trusted_pem()};
+    next_ssh_host_key_ = opened->ssh_host_key().public_key();
     if (message.sign) authority_.emplace(std::move(*opened));
     co_return certificate;
   }
@@ -202,7 +211,37 @@ class Broker {
     co_return authority_->issue(message.host, message.public_key_pem, wall_now());
   }
 
+  Task<Result<SshHostKey>> answer(GetSshHostKey /*message*/) {
+    SshHostKey key;
+    key.private_key.secret = authority_->ssh_host_key().to_text();
+    co_return key;
+  }
+
+  Task<Result<SshPublicKeys>> answer(ShowSshHostKeys /*message*/) {
+    const std::string& current = authority_->ssh_host_key().public_key();
+    SshPublicKeys keys;
+    keys.lines.push_back(ssh_key::line_of(current));
+    if (!next_ssh_host_key_.empty() && next_ssh_host_key_ != current)
+      keys.lines.push_back(ssh_key::line_of(next_ssh_host_key_));
+    co_return keys;
+  }
+
+  Task<Result<SshKeys>> answer(ListSshKeys message) {
+    return list_ssh_keys(*leases_, std::move(message));
+  }
+  Task<Result<SshSignature>> answer(SignSshLogin message) {
+    return sign_ssh_login(*leases_, std::move(message));
+  }
+  Task<Result<SshPublicKeys>> answer(ShowGitSigningKey message) {
+    return show_git_signing_key(*leases_, std::move(message));
+  }
+  Task<Result<GitSignature>> answer(SignGitObject message) {
+    return sign_git_object(*leases_, std::move(message));
+  }
+
   Task<Result<Lease>> answer(LeaseCredential message) {
+    if (leases_->is_ssh_key(message.session_id, message.credential))
+      co_return fail("it is an SSH key, which stays with the broker");
     auto meant = leases_->check_hosts(message.session_id, message.credential, message.hosts);
     if (!meant) co_return pass(meant);
     auto leased = co_await leases_->lease(message.session_id, message.credential);
@@ -213,6 +252,7 @@ class Broker {
 
   AuditNotary notary_;  // first, since leases write records as they go
   std::optional<CertificateAuthority> authority_;
+  std::string next_ssh_host_key_;  // of the CA that was opened last
   std::optional<LeaseTable> leases_;
   Channel supervisor_;
   std::list<Channel> workers_;

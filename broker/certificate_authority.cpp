@@ -159,6 +159,11 @@ std::string CertificateAuthority::trusted_pem() const {
   return pem;
 }
 
+const ssh_key::Private& CertificateAuthority::ssh_host_key() {
+  if (!ssh_host_key_) ssh_host_key_ = ssh_key::Private::derive_host_key(*key_);
+  return *ssh_host_key_;
+}
+
 Result<Leaf> CertificateAuthority::issue(const Host& host, std::string_view public_key_pem,
                                          WallTime now) {
   if (now >= expires_at_) {

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "broker/ssh/key.hpp"
 #include "broker/x509.hpp"
 #include "proxy/ipc/lease_messages.hpp"
 
@@ -24,6 +25,8 @@ class CertificateAuthority {
   std::string trusted_pem() const;
   // A leaf for this host alone. The key must be on P-256.
   Result<Leaf> issue(const Host& host, std::string_view public_key_pem, WallTime now);
+  // What the proxy presents over SSH. It lasts as long as the CA, and is stored nowhere.
+  const ssh_key::Private& ssh_host_key();
 
  private:
   CertificateAuthority(x509::Key key, std::vector<x509::Certificate> chain);
@@ -35,6 +38,7 @@ class CertificateAuthority {
   // The proxy has one key, and parsing it costs more than signing.
   std::string leaf_key_pem_;
   x509::Key leaf_key_;
+  std::optional<ssh_key::Private> ssh_host_key_;
 };
 
 }  // namespace postern

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "broker/ssh/keyring.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/text.hpp"
@@ -38,11 +39,12 @@ Result<LeaseTable::Credentials> LeaseTable::make_credentials(const Definitions& 
   for (const auto& [name, definition] : definitions) {
     const Credential* old = credential_for(session_id, name);
     const bool same = old != nullptr && old->definition.source == definition.source &&
-                      old->definition.of_tenant == definition.of_tenant;
-    auto source =
-        same ? old->source
-             : make_source(definition.source, definition.of_tenant ? tenant_context_ : context_);
+                      old->definition.of_tenant == definition.of_tenant &&
+                      old->definition.ssh_user.has_value() == definition.ssh_user.has_value();
+    SourceContext& context = definition.of_tenant ? tenant_context_ : context_;
+    auto source = same ? old->source : make_source(definition.source, context);
     if (!source) return about(name, source.error().message);
+    if (definition.ssh_user) source = keyring_over(std::move(*source), context);
     auto known_hosts = same ? old->known_hosts : std::set<std::string>();
     known_hosts.insert(definition.hosts);
     made.emplace(name, Credential{definition, std::move(*source), std::move(known_hosts)});
@@ -226,6 +228,38 @@ Task<Result<LeasedValue>> LeaseTable::lease(std::string session_id, std::string 
   }
   if (definition.max_uses) leased->ask_again_at = {};
   co_return leased;
+}
+
+Task<Result<SeenCredential>> LeaseTable::look_at(std::string session_id, std::string credential) {
+  auto holding = holding_for(session_id, credential);
+  if (!holding) co_return pass(holding);
+  const auto slot = (*holding)->slot;
+  const Credential* defined = credential_for(session_id, credential);
+  SeenCredential seen{slot->owner(), defined->source, defined->definition.ssh_user};
+  auto leased = co_await slot->lease();
+  if (!leased) co_return pass(leased);
+  seen.value = std::move(leased->value);
+  co_return seen;
+}
+
+bool LeaseTable::has_source(const LeaseOwner& owner, const Source& source) const {
+  const Credential* defined = credential_for(owner.lessee.id, owner.credential);
+  return defined != nullptr && defined->source.get() == &source;
+}
+
+bool LeaseTable::is_ssh_key(const std::string& session_id, const std::string& credential) const {
+  const Credential* defined = credential_for(session_id, credential);
+  return defined != nullptr && defined->definition.ssh_user;
+}
+
+Result<std::string> LeaseTable::signing_credential(const std::string& session_id) const {
+  if (const auto session = sessions_.find(session_id); session != sessions_.end()) {
+    for (const auto& [name, holding] : session->second.holdings) {
+      const Credential* defined = credential_for(session_id, name);
+      if (defined != nullptr && defined->definition.signs) return name;
+    }
+  }
+  return fail("this session has no credential that `sandbox.sign` names");
 }
 
 Result<> LeaseTable::count_use(Holding& holding, const std::string& session_id,

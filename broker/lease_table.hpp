@@ -14,6 +14,16 @@ struct CredentialDefinition {
   std::optional<std::uint64_t> max_uses;
   std::string hosts;
   bool of_tenant = false;
+  std::optional<std::string> ssh_user;  // it is an SSH key
+  bool signs = false;
+};
+
+// A value that the broker uses itself.
+struct SeenCredential {
+  LeaseOwner owner;
+  std::shared_ptr<Source> source;
+  std::optional<std::string> ssh_user;
+  Secret value;
 };
 
 class LeaseTable {
@@ -47,6 +57,12 @@ class LeaseTable {
   Result<> check_hosts(const std::string& session_id, const std::string& credential,
                        const std::string& hosts) const;
   Task<Result<LeasedValue>> lease(std::string session_id, std::string credential);
+  // The same, but it counts as no use.
+  Task<Result<SeenCredential>> look_at(std::string session_id, std::string credential);
+  bool has_source(const LeaseOwner& owner, const Source& source) const;
+  bool is_ssh_key(const std::string& session_id, const std::string& credential) const;
+  Result<std::string> signing_credential(const std::string& session_id) const;
+  Result<> log(Record record) const { return services_.journal(std::move(record)); }
   void reject(const std::string& session_id, const std::string& credential,
               std::string_view lease_id);
 

@@ -13,12 +13,19 @@ constexpr std::chrono::seconds ca_lock_patience{20};
 
 }  // namespace
 
+BrokerCredential broker_credential(const std::string& name, const CredentialConfig& credential) {
+  const CredentialScope& scope = credential.scope;
+  BrokerCredential made{name,           credential.placeholder_prefix, credential.source,
+                        credential.ttl, credential.max_uses,           describe_hosts(scope)};
+  if (scope.login == Login::ssh) made.ssh_user = scope.user.value_or("git");
+  made.signs = credential.signs;
+  return made;
+}
+
 ConfigureBroker broker_configuration(const Config& config, const StateDirectory& state) {
   ConfigureBroker message;
   for (const auto& [name, credential] : config.credentials) {
-    message.credentials.push_back({name, credential.placeholder_prefix, credential.source,
-                                   credential.ttl, credential.max_uses,
-                                   describe_hosts(credential.scope)});
+    message.credentials.push_back(broker_credential(name, credential));
   }
   for (const auto& name : config.secret_variables) {
     // A command needs these to reach its own issuer, even if they hold a password.

@@ -7,6 +7,7 @@
 
 namespace postern {
 
+BrokerCredential broker_credential(const std::string& name, const CredentialConfig& credential);
 ConfigureBroker broker_configuration(const Config& config, const StateDirectory& state);
 
 // Gives a new broker the config and a CA that lives in its memory. The result is the certificate.

@@ -1,7 +1,4 @@
 // `postern connect`: joins stdin and stdout to a host through Postern, as SSH's ProxyCommand.
-#include <fcntl.h>
-#include <netdb.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -9,13 +6,9 @@
 #include <thread>
 
 #include "app/commands/commands.hpp"
-#include "proxy/core/c_ptr.hpp"
+#include "app/commands/proxy_link.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/io/sockets.hpp"
-#include "proxy/net/dial/uplink.hpp"
-#include "sandbox-glue/launch/init.hpp"
-#include "sandbox-glue/network/sandbox_network.hpp"
 
 namespace postern {
 namespace {
@@ -28,49 +21,10 @@ struct ConnectOptions {
   std::string proxy;
 };
 
-struct ProxyLink {
-  UniqueFd socket;  // blocking
-  Secret login;
-};
-
 Result<std::string> proxy_for_connect(const ConnectOptions& options) {
   if (!options.proxy.empty()) return options.proxy;
-  for (const char* name : {"https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"}) {
-    if (const auto value = environment_value(name); !value.empty()) return std::string(value);
-  }
-  std::error_code ignored;
-  if (std::filesystem::exists(sandbox_init_path, ignored)) return std::string(sandbox_proxy_url);
+  if (auto proxy = usual_proxy()) return std::move(*proxy);
   return fail("there is no proxy to go through; give --proxy URL, or set https_proxy");
-}
-
-Result<ProxyLink> dial_proxy_listener(const std::string& where) {
-  if (where.starts_with('/') || where.starts_with("./")) {
-    auto socket = connect_unix(where);
-    if (!socket) return pass(socket);
-    ::fcntl(socket->get(), F_SETFL, 0);
-    return ProxyLink{std::move(*socket), {}};
-  }
-  auto proxy = ParentProxy::from_url(where);
-  if (!proxy) return fail("the proxy's URL: {}", proxy.error().message);
-  if (proxy->kind != ParentProxy::Kind::http) {
-    return fail("the proxy's URL must start with http://; every listener of Postern takes that");
-  }
-  const addrinfo hints{.ai_socktype = SOCK_STREAM};
-  addrinfo* first = nullptr;
-  const int failure = ::getaddrinfo(proxy->address.host.to_string().c_str(),
-                                    std::to_string(proxy->address.port).c_str(), &hints, &first);
-  const auto name = proxy->address.to_string();
-  if (failure != 0) return fail("cannot look up the proxy {}: {}", name, ::gai_strerror(failure));
-  const CPtr<addrinfo, ::freeaddrinfo> addresses(first);
-  for (const auto* entry = first; entry != nullptr; entry = entry->ai_next) {
-    UniqueFd socket(::socket(entry->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    if (socket && ::connect(socket.get(), entry->ai_addr, entry->ai_addrlen) == 0) {
-      const int on = 1;
-      ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-      return ProxyLink{std::move(socket), proxy_authorization(*proxy)};
-    }
-  }
-  return fail_errno("cannot connect to the proxy {}", name);
 }
 
 // The reply is read a byte at a time, since the server's greeting may follow it at once.

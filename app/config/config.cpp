@@ -32,6 +32,9 @@ void read_config_sections(ConfigReader& reader, const YamlNode& root, Config& co
   reader.expect_keys(root, "the config",
                      {"version", "policy", "credentials", "network", "sandbox", "audit", "ca",
                       "daemon", "hooks", "tenants", "kubernetes"});
+  // The credential that signs is read differently.
+  if (const auto* node = root.find("sandbox"); node != nullptr && node->find("sign") != nullptr)
+    config.sandbox.sign = reader.text(*node->find("sign"));
   read_credentials(reader, root.find("credentials"), config);
   if (const auto* node = root.find("policy")) {
     config.policy = read_policy(reader, *node, config);

@@ -27,6 +27,7 @@ struct CredentialConfig {
   SourceSettings source;
   std::optional<std::chrono::milliseconds> ttl;
   std::optional<std::uint64_t> max_uses;
+  bool signs = false;  // `sandbox.sign` names it
 };
 
 // What a preset puts into the home of a sandbox.
@@ -45,6 +46,7 @@ struct SandboxConfig {
   std::vector<std::string> env;       // NAME or NAME=VALUE
   std::vector<HomeFile> files;        // read-only
   std::vector<HomeFile> first_files;  // written unless they exist, and then the sandbox's own
+  std::string sign;                   // a credential, or empty
 };
 
 struct CaConfig {

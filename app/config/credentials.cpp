@@ -143,7 +143,8 @@ void read_login(ConfigReader& reader, const YamlNode& node, CredentialConfig& cr
     reader.error(*named, "`protocol` is only for a database's credential; remove it");
   }
   auto protocol = Protocol::http;
-  if (node.find("ssh") != nullptr || credential.source.type == "ssh_agent") {
+  if (node.find("ssh") != nullptr || credential.source.type == "ssh_agent" ||
+      (credential.signs && scope.hosts.empty())) {
     scope.login = Login::ssh;
     protocol = Protocol::ssh;
   } else if (const auto* certificate = node.find("client_certificate")) {
@@ -193,8 +194,11 @@ CredentialConfig read_credential(ConfigReader& reader, const YamlNode& node, Con
   CredentialConfig credential;
   CredentialScope& scope = credential.scope;
   scope.name = node.key;
-  scope.hosts =
-      read_rules(reader, reader.required(node, "hosts", "[api.example.com]"), RuleList::credential);
+  credential.signs = config.author == ConfigAuthor::owner && config.sandbox.sign == scope.name;
+  if (!credential.signs || node.find("hosts") != nullptr) {
+    scope.hosts = read_rules(reader, reader.required(node, "hosts", "[api.example.com]"),
+                             RuleList::credential);
+  }
   read_credential_slot(reader, node, scope);
   if (const auto* plaintext = node.find("plaintext")) scope.plaintext = reader.boolean(*plaintext);
   if (const auto* foreign = node.find("foreign")) {

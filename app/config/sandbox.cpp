@@ -1,6 +1,7 @@
 
 #include "app/config/sections.hpp"
 #include "proxy/core/lists.hpp"
+#include "proxy/core/text.hpp"
 #include "sandbox-glue/environment.hpp"
 
 namespace postern {
@@ -31,10 +32,25 @@ void read_sandbox_variables(ConfigReader& reader, const YamlNode& node, Config& 
   }
 }
 
+// One that can log in too is enabled by the policy alone: signing must not bring that with it.
+void enable_signing_credential(ConfigReader& reader, const YamlNode& node, Config& config) {
+  const std::string& name = config.sandbox.sign;
+  const auto found = config.credentials.find(name);
+  if (found == config.credentials.end()) {
+    reader.error(node, "`sign` names the credential '{}', which `credentials` does not define",
+                 printable(name, 80));
+  } else if (found->second.scope.login != Login::ssh) {
+    reader.error(node, "`sign` needs an SSH key; give '{}' the key `ssh`, or no `hosts`", name);
+  } else if (found->second.scope.hosts.empty() && !is_among(config.policy.credentials, name)) {
+    config.policy.credentials.push_back(name);
+  }
+}
+
 }  // namespace
 
 void read_sandbox(ConfigReader& reader, const YamlNode& node, Config& config) {
-  reader.expect_keys(node, "`sandbox`", {"read", "write", "hide", "reveal", "env"});
+  reader.expect_keys(node, "`sandbox`", {"read", "write", "hide", "reveal", "env", "sign"});
+  if (const auto* sign = node.find("sign")) enable_signing_credential(reader, *sign, config);
   SandboxConfig& sandbox = config.sandbox;
   for (const auto* item : ConfigReader::items(node.find("read"))) {
     sandbox.read.push_back(reader.path(*item));

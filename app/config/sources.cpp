@@ -35,6 +35,21 @@ SourceSettings read_file_source(ConfigReader& reader, const YamlNode& node, Conf
   return settings;
 }
 
+SourceSettings read_agent_source(ConfigReader& reader, const YamlNode& node, Config& config) {
+  reader.expect_keys(node, "an ssh_agent source", {"type", "socket", "key"});
+  SourceSettings settings;
+  if (const auto* socket = node.find("socket")) {
+    settings.values["socket"] = config.secret_files.emplace_back(reader.path(*socket));
+  } else if (const auto usual = environment_value("SSH_AUTH_SOCK"); !usual.empty()) {
+    config.secret_files.push_back(tidy_absolute_path(usual));
+  }
+  if (const auto* key = node.find("key")) {
+    auto& value = settings.values["key"] = reader.text(*key);
+    if (!value.starts_with("SHA256:")) value = config.trusted_files.emplace_back(reader.path(*key));
+  }
+  return settings;
+}
+
 std::string read_source_program(ConfigReader& reader, const YamlNode& node, Config& config) {
   auto name = reader.text(node);
   if (name.contains('/')) {
@@ -133,6 +148,7 @@ SourceSettings read_source_keys(ConfigReader& reader, const YamlNode& node, cons
                                 Config& config) {
   if (type == "env") return read_env_source(reader, node, config);
   if (type == "file") return read_file_source(reader, node, config);
+  if (type == "ssh_agent") return read_agent_source(reader, node, config);
   if (type == "command") return read_command_source(reader, node, config);
 
   Words names{"type"};

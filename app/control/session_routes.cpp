@@ -206,8 +206,7 @@ Task<OwnReply> ControlApi::show_policy(Call call) {
 }
 
 Task<OwnReply> ControlApi::show_environment(Call call) {
-  const auto variables =
-      environments_.variables(*call.session, sessions_.provisions.config_for(call.session->tenant));
+  const auto variables = environments_.variables(*call.session, sessions_.provisions);
   if (!variables) co_return problem(500, "failed", variables.error().message);
   co_return ok(*variables);
 }

@@ -86,6 +86,9 @@ class SandboxedRun {
     auto session = co_await supervisor_->sessions().opening.open(session_request());
     if (!session) co_return pass(session);
     session_ = std::move(*session);
+    auto signing_key = co_await find_signing_key();
+    if (!signing_key) co_return fail("`sign`: {}", signing_key.error().message);
+    signing_key_ = std::move(*signing_key);
 
     job_control_.emplace();
     auto view = view::View::prepare(view_request());
@@ -105,6 +108,15 @@ class SandboxedRun {
     if (!text.empty() && ::isatty(STDERR_FILENO) != 0) text.insert(0, make_text_legible);
     std::ignore = write_all(STDERR_FILENO, text);
     co_return status;
+  }
+
+  // Empty if nothing is to be signed.
+  Task<Result<std::string>> find_signing_key() {
+    const std::string& name = request_.config.sandbox.sign;
+    if (name.empty()) co_return "";
+    if (!session_.placeholders.contains(name))
+      co_return fail("the credential '{}' is not enabled; add it to `policy.credentials`", name);
+    co_return co_await supervisor_->git_signing_key(session_.id);
   }
 
   // `session update` may have lowered the config's.
@@ -256,6 +268,8 @@ class SandboxedRun {
         .trusted_files = config.trusted_files,
         .audit_directory = config.audit_directory,
         .ca_pem = supervisor_->ca_certificate_pem(),
+        .known_hosts = supervisor_->known_hosts(session_.id),
+        .signing_key = signing_key_,
         .resolver_address = std::string(network_.capture ? sandbox_resolver_address : ""),
         .cover_secrets = std::bind_front(&view::ProjectSecrets::cover, secrets_.get()),
         .reveal = request_.config.sandbox.reveal,
@@ -319,6 +333,7 @@ class SandboxedRun {
   std::vector<UniqueFd> published_listeners_;  // on the host
   std::unique_ptr<Supervisor> supervisor_;
   OpenedSession session_;
+  std::string signing_key_;
   std::optional<JobControl> job_control_;
   std::unique_ptr<view::ProjectSecrets> secrets_;
   std::unique_ptr<view::View> view_;

@@ -18,6 +18,8 @@ Task<Result<std::string>> CaRotation::open_generation(std::string generation, bo
   const OpenAuthority message{ca_location(state_, generation), sign};
   auto certificate = co_await broker_.call(message);
   if (!certificate) co_return pass(certificate);
+  auto learnt = co_await environments_.learn_ssh_host_keys(broker_);
+  if (!learnt) co_return pass(learnt);
   co_return std::move(certificate->pem);
 }
 

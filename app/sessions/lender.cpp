@@ -1,5 +1,6 @@
 #include "app/sessions/lender.hpp"
 
+#include "app/children/broker_setup.hpp"
 #include "app/output/output.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/ipc/broker_messages.hpp"
@@ -36,9 +37,8 @@ Task<Result<Lending>> Lender::ask(Terms terms, bool check_sources) {
     const CredentialConfig& credential = *terms.credential(name);
     auto source = narrowing ? narrowed(credential.source, *narrowing) : credential.source;
     if (!source) co_return pass(source);
-    BrokerCredential own{name, credential.placeholder_prefix, std::move(*source), credential.ttl,
-                         credential.max_uses};
-    own.hosts = describe_hosts(credential.scope);
+    BrokerCredential own = broker_credential(name, credential);
+    own.source = std::move(*source);
     own.of_tenant = of_tenant;
     message.own.push_back(std::move(own));
   }

@@ -3,10 +3,13 @@
 #include <sys/stat.h>
 
 #include <map>
+#include <set>
 
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/names/url.hpp"
+#include "proxy/core/text.hpp"
+#include "proxy/ipc/ssh_messages.hpp"
 #include "proxy/policy/credentials/database.hpp"
 #include "sandbox-glue/network/sandbox_network.hpp"
 #include "sandbox-glue/trust/java_store.hpp"
@@ -69,6 +72,44 @@ std::string jvm_word(std::string_view text) {
   return word + "'";
 }
 
+std::string known_hosts_pattern(HostPattern pattern) {
+  constexpr std::uint16_t usual_port = 22;
+  const auto port = std::exchange(pattern.port, std::nullopt).value_or(usual_port);
+  auto host = pattern.to_string();
+  std::erase_if(host, [](char c) { return c == '[' || c == ']'; });
+  return port == usual_port ? host : fmt::format("[{}]:{}", host, port);
+}
+
+// As known_hosts lists them. Were a host with a `tcp` rule among them, ssh would take its real key
+// for a changed one.
+std::string ssh_host_patterns(const Terms& terms) {
+  std::set<std::string> hosts;
+  std::set<std::string> tunnelled;
+  const auto add = [&](const std::vector<Rule>& rules) {
+    for (const Rule& rule : rules) {
+      if (rule.protocol == Protocol::ssh) hosts.insert(known_hosts_pattern(rule.host));
+      if (rule.protocol == Protocol::tcp && rule.host.port && !rule.host.wildcard)
+        tunnelled.insert(known_hosts_pattern(rule.host));
+    }
+  };
+  const PolicySettings policy = terms.policy();
+  add(policy.allow);
+  add(policy.ask);
+  for (const auto& [name, scope] : terms.session.credentials.enabled) add(scope.hosts);
+  std::string patterns = join({hosts.begin(), hosts.end()}, ",");
+  if (!patterns.contains('*')) return patterns;
+  for (const auto& host : tunnelled) {
+    if (!hosts.contains(host)) patterns += ",!" + host;
+  }
+  return patterns;
+}
+
+// One word of a command in ssh's config.
+std::string ssh_word(std::string_view text) {
+  const auto escaped = replace_all(replace_all(text, "\\", "\\\\"), "\"", "\\\"");
+  return fmt::format("\"{}\"", replace_all(escaped, "%", "%%"));
+}
+
 }  // namespace
 
 SessionEnvironments::SessionEnvironments(const StateDirectory& state, std::string ca_pem,
@@ -82,6 +123,22 @@ SessionEnvironments::~SessionEnvironments() {
   if (temporary_) std::filesystem::remove_all(directory_, ignored);
 }
 
+Task<Result<>> SessionEnvironments::learn_ssh_host_keys(Channel& broker) {
+  const ShowSshHostKeys message;
+  auto keys = co_await broker.call(message);
+  if (!keys) co_return pass(keys);
+  ssh_host_keys_ = std::move(keys->lines);
+  co_return {};
+}
+
+std::string SessionEnvironments::known_hosts(const Terms& terms) const {
+  const auto hosts = ssh_host_patterns(terms);
+  std::string lines;
+  if (hosts.empty()) return lines;
+  for (const auto& key : ssh_host_keys_) append_all(lines, {hosts, " ", key, "\n"});
+  return lines;
+}
+
 Result<> SessionEnvironments::write_trust_files() const {
   if (auto made = make_private_directory(directory_); !made) return made;
   auto merged = merged_bundle(process_environment(), ca_pem_);
@@ -92,6 +149,7 @@ Result<> SessionEnvironments::write_trust_files() const {
   std::map<std::filesystem::path, std::string> files{
       {bundle(), *merged},
       {certificate(), ca_pem_},
+      {ssh_host_keys(), join(ssh_host_keys_, "\n") + "\n"},
       {directory_ / "cacerts", view::java_trust_store(*merged)},
       {directory_ / "apt.conf", fmt::format("Acquire::https::CaInfo \"{}\";\n", bundle().native())},
       {directory_ / "wgetrc", fmt::format("ca_certificate = {}\n", bundle().native())}};
@@ -103,8 +161,9 @@ Result<> SessionEnvironments::write_trust_files() const {
 }
 
 Result<Environment> SessionEnvironments::variables(const SupervisedSession& session,
-                                                   const Config& config) const {
+                                                   const Provisions& provisions) const {
   if (auto written = write_trust_files(); !written) return pass(written);
+  const Config config = provisions.config_for(session.tenant);
   Environment variables = trust_variables(bundle(), certificate());
   if (has_postgres_login(session, config)) add_libpq_trust(variables);
   if (!session.proxy_url.empty()) {
@@ -117,6 +176,12 @@ Result<Environment> SessionEnvironments::variables(const SupervisedSession& sess
   auto& jvm_options = variables["JAVA_TOOL_OPTIONS"];
   jvm_options += fmt::format("{}-Djavax.net.ssl.trustStore={}", jvm_options.empty() ? "" : " ",
                              jvm_word((directory_ / "cacerts").native()));
+  // All sessions share the file, so it names no session's hosts.
+  if (const auto hosts = ssh_host_patterns(provisions.terms_of(session)); !hosts.empty()) {
+    variables["GIT_SSH_COMMAND"] =
+        "ssh -o " + shell_word(fmt::format("KnownHostsCommand=/bin/sed \"s/^/{} /\" {}", hosts,
+                                           ssh_word(ssh_host_keys().native())));
+  }
   for (auto& [name, value] : placeholder_variables(session, config)) variables[name] = value;
   return variables;
 }
@@ -132,7 +197,8 @@ Task<Result<SandboxSetup>> SessionEnvironments::sandbox_setup(const SessionTable
   if (has_postgres_login(*session, provisions.config)) add_libpq_trust(trust);
   SandboxSetup setup{ca_pem(),
                      placeholder_variables(*session, provisions.config_for(session->tenant)),
-                     std::move(trust), proxy_variables(url).value_or(Environment())};
+                     std::move(trust), proxy_variables(url).value_or(Environment()),
+                     known_hosts(provisions.terms_of(*session))};
   co_return setup;
 }
 

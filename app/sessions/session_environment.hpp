@@ -20,8 +20,13 @@ class SessionEnvironments {
 
   const std::string& ca_pem() const { return ca_pem_; }
   void set_ca_pem(std::string pem) { ca_pem_ = std::move(pem); }
+  // Whenever the broker has opened a CA.
+  Task<Result<>> learn_ssh_host_keys(Channel& broker);
+  // The proxy's key, for the hosts for which it takes this session's SSH.
+  std::string known_hosts(const Terms& terms) const;
   Result<> write_trust_files() const;
-  Result<Environment> variables(const SupervisedSession& session, const Config& config) const;
+  Result<Environment> variables(const SupervisedSession& session,
+                                const Provisions& provisions) const;
   // What postern.internal tells the sandbox itself.
   Task<Result<SandboxSetup>> sandbox_setup(const SessionTable& sessions,
                                            const Provisions& provisions,
@@ -30,8 +35,10 @@ class SessionEnvironments {
  private:
   std::filesystem::path bundle() const { return directory_ / "bundle.pem"; }
   std::filesystem::path certificate() const { return directory_ / "ca.pem"; }
+  std::filesystem::path ssh_host_keys() const { return directory_ / "ssh_host_keys"; }
 
   std::string ca_pem_;
+  std::vector<std::string> ssh_host_keys_;
   bool temporary_;
   std::filesystem::path directory_;
 };

@@ -3,6 +3,7 @@
 #include "app/children/broker_setup.hpp"
 #include "app/state/state_check.hpp"
 #include "proxy/io/sockets.hpp"
+#include "proxy/ipc/ssh_messages.hpp"
 
 namespace postern {
 namespace {
@@ -88,7 +89,20 @@ Task<Result<>> Supervisor::configure_broker() {
   auto certificate = co_await pending;
   if (!certificate) co_return pass(certificate);
   environments_.emplace(directory_, std::move(*certificate), mode_);
-  co_return {};
+  co_return co_await environments_->learn_ssh_host_keys(broker_->channel());
+}
+
+std::string Supervisor::known_hosts(const std::string& session_id) {
+  const SupervisedSession* session = sessions_.table.find(session_id);
+  if (session == nullptr) return "";
+  return environments_->known_hosts(sessions_.provisions.terms_of(*session));
+}
+
+Task<Result<std::string>> Supervisor::git_signing_key(std::string session_id) {
+  const ShowGitSigningKey message{std::move(session_id)};
+  auto key = co_await broker_->channel().call(message);
+  if (!key) co_return pass(key);
+  co_return std::move(key->lines.at(0));
 }
 
 Result<> Supervisor::prepare_for_sessions() {

@@ -21,6 +21,9 @@ class Supervisor {
   QuestionBoard& questions() { return questions_; }
   const Config& config() const { return sessions_.provisions.config; }
   const std::string& ca_certificate_pem() const { return environments_->ca_pem(); }
+  std::string known_hosts(const std::string& session_id);
+  // As `TYPE BASE64`.
+  Task<Result<std::string>> git_signing_key(std::string session_id);
   // With the ports that they really got.
   std::optional<Endpoint> metrics_endpoint() const {
     return metrics_ ? metrics_->endpoint() : std::nullopt;

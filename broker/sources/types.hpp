@@ -13,5 +13,6 @@
   ROW(aws_sts) \
   ROW(vault) \
   ROW(jwt) \
+  ROW(ssh_agent) \
   ROW(value)
 // clang-format on

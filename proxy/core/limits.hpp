@@ -66,6 +66,13 @@ inline constexpr std::size_t scram_iterations = 100'000;
 inline constexpr std::size_t tried_placeholders = 32;
 inline constexpr std::size_t salted_passwords = 128;  // that a session keeps
 
+// SSH keys
+inline constexpr std::size_t signed_object_bytes = 1024 * kib;  // a commit or a tag
+inline constexpr std::size_t open_signatures = 8;               // of those, for each session
+inline constexpr int signature_burst = 256;
+inline constexpr std::chrono::milliseconds signature_interval{100};  // once the burst is spent
+inline constexpr std::chrono::seconds ssh_agent_wait{60};            // room for a touch
+
 // Buffers
 inline constexpr std::size_t read_bytes = 128 * kib;     // taken from a socket in one turn
 inline constexpr std::size_t backlog_bytes = 128 * kib;  // unsent, before the producer pauses

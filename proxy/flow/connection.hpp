@@ -7,6 +7,7 @@
 #include "proxy/flow/llm/batch_files.hpp"
 #include "proxy/flow/postgres/state.hpp"
 #include "proxy/flow/site/sandbox_setup.hpp"
+#include "proxy/flow/site/signing.hpp"
 #include "proxy/net/http/origin_pool.hpp"
 #include "proxy/session/flow.hpp"
 #include "proxy/session/password_guesses.hpp"
@@ -20,7 +21,8 @@ struct LiveSession {
       : holdings(Holdings::open(opening.memory_limit)),
         session(opening, services, std::move(ledger)),
         leaves(shared_leaves),
-        leases(broker, opening.id, [this] { session.review_flows(); }) {}
+        leases(broker, opening.id, [this] { session.review_flows(); }),
+        signing(broker) {}
   LiveSession(const LiveSession&) = delete;
   LiveSession& operator=(const LiveSession&) = delete;
   ~LiveSession() { session.end(); }
@@ -31,6 +33,7 @@ struct LiveSession {
   LeafCache& leaves;
   Leases leases;
   IssuedTokens issued;
+  GitSigning signing;
   SandboxSetupCache setup;
   OriginPool origins;
   PasswordGuesses password_guesses;

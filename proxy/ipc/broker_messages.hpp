@@ -21,11 +21,14 @@ struct BrokerCredential {
   SourceSettings source;
   std::optional<std::chrono::milliseconds> ttl;
   std::optional<std::uint64_t> max_uses;
-  std::string hosts;       // from `describe_hosts`
-  bool of_tenant = false;  // its issuer must have a public address
+  std::string hosts;                    // from `describe_hosts`
+  bool of_tenant = false;               // its issuer must have a public address
+  std::optional<std::string> ssh_user;  // it is an SSH key, which is never leased
+  bool signs = false;                   // commits and tags
 };
 BOOST_DESCRIBE_STRUCT(BrokerCredential, (),
-                      (name, placeholder_prefix, source, ttl, max_uses, hosts, of_tenant))
+                      (name, placeholder_prefix, source, ttl, max_uses, hosts, of_tenant, ssh_user,
+                       signs))
 
 struct CaCertificate {
   std::string pem;  // what a sandbox must trust

@@ -1,4 +1,4 @@
-// What the proxy can ask of the broker about SSH keys. A credential's private key is never sent.
+// What the broker can be asked about SSH keys. A credential's private key is never sent.
 // An error's text goes to the sandbox and the log.
 #pragma once
 
@@ -8,10 +8,8 @@ namespace postern {
 
 struct SshHostKey {
   SecretInTransit private_key;  // Ed25519, as the text of an OpenSSH key file
-  // As `ssh-ed25519 AAAA...`: this one, then that of a CA which is about to take over.
-  std::vector<std::string> public_keys;
 };
-BOOST_DESCRIBE_STRUCT(SshHostKey, (), (private_key, public_keys))
+BOOST_DESCRIBE_STRUCT(SshHostKey, (), (private_key))
 
 // The key that the proxy presents to sandboxes. It changes with the CA, so ask for each connection.
 struct GetSshHostKey {
@@ -53,5 +51,40 @@ struct SignSshLogin {
   std::uint64_t flags;  // as in the agent protocol: 2 for rsa-sha2-256, 4 for rsa-sha2-512
 };
 BOOST_DESCRIBE_STRUCT(SignSshLogin, (), (session_id, credential, hosts, key, data, flags))
+
+struct GitSignature {
+  std::string armored;
+};
+BOOST_DESCRIBE_STRUCT(GitSignature, (), (armored))
+
+// With the credential of `sandbox.sign`, if the session has it. It is logged before it is given.
+struct SignGitObject {
+  static constexpr std::string_view type = "sign_git_object";
+  using Reply = GitSignature;
+  std::string session_id;
+  std::string payload;  // base64 of a commit or a tag
+};
+BOOST_DESCRIBE_STRUCT(SignGitObject, (), (session_id, payload))
+
+// The rest come from the supervisor.
+
+struct SshPublicKeys {
+  std::vector<std::string> lines;  // `TYPE BASE64`
+};
+BOOST_DESCRIBE_STRUCT(SshPublicKeys, (), (lines))
+
+// The proxy's, then that of a CA which is about to take over.
+struct ShowSshHostKeys {
+  static constexpr std::string_view type = "show_ssh_host_keys";
+  using Reply = SshPublicKeys;
+};
+BOOST_DESCRIBE_STRUCT(ShowSshHostKeys, (), ())
+
+struct ShowGitSigningKey {
+  static constexpr std::string_view type = "show_git_signing_key";
+  using Reply = SshPublicKeys;
+  std::string session_id;
+};
+BOOST_DESCRIBE_STRUCT(ShowGitSigningKey, (), (session_id))
 
 }  // namespace postern

@@ -83,6 +83,9 @@ class Session {
     audit_quota_.charge(record);
     services_.audit.add(std::move(record));
   }
+  // For records that the broker writes at the sandbox's wish.
+  Verdict<> check_audit_quota() { return audit_quota_.check(); }
+  void charge_audit_quota(const Record& record) { audit_quota_.charge(record); }
   void log_progress();
   // Marks the flows that are still open as ended by the session's end.
   void end();

@@ -54,6 +54,8 @@ Result<std::string> write_setup_files(const HostLink& host, bool with_proxy_vari
   const std::string query = with_proxy_variables ? "?trust&proxy" : "?trust";
   auto certificate = host.fetch("/ca.pem");
   if (!certificate) return certificate;
+  auto known_hosts = host.fetch("/known_hosts");
+  if (!known_hosts) return known_hosts;
   auto exports = host.fetch("/env" + query);
   if (!exports) return exports;
   auto list = host.fetch("/env.list" + query);
@@ -63,6 +65,7 @@ Result<std::string> write_setup_files(const HostLink& host, bool with_proxy_vari
   ::mkdir(setup_directory, 0755);
   auto done = publish(setup_path("ca.pem"), *certificate);
   if (done) done = publish(setup_path("bundle.pem"), guest_roots() + *certificate);
+  if (done) done = publish(setup_path("known_hosts"), *known_hosts);
   if (done) done = publish(setup_path("env.list"), *list);
   if (done) done = publish(setup_path("env"), *exports);
   if (!done) return pass(done);

@@ -6,6 +6,7 @@
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "sandbox-glue/view/directory.hpp"
+#include "sandbox-glue/view/git_signing.hpp"
 #include "sandbox-glue/view/system.hpp"
 
 namespace postern::view {
@@ -82,6 +83,8 @@ Result<Environment> mount_git_identity(Mounts& mounts, const std::vector<GitSett
   const auto ignore_file = Path(own_directory) / "gitignore";
   auto config = fmt::format("[include]\n\tpath = /etc/gitconfig\n[core]\n\texcludesFile = {}\n",
                             ignore_file.native());
+  // git passes over a file that is not there.
+  config += fmt::format("[include]\n\tpath = {}\n", git_signing_file().native());
   // `objects/pack` is a mount of its own, into which a push could not move its pack.
   config += "[receive]\n\tunpackLimit = 2000000000\n";
   auto users_ignore_file = git_settings_directory(host, home) / "ignore";

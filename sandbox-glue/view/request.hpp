@@ -30,6 +30,8 @@ struct ViewRequest {
   std::vector<Path> trusted_files;  // can't be changed
   std::optional<Path> audit_directory;
   std::string ca_pem;
+  std::string known_hosts;  // for the proxy's SSH host key
+  std::string signing_key;  // the public one; empty if commits are not signed
   std::vector<SandboxFile> placeholder_files;
   std::vector<SandboxFile> first_files;  // relative to the home; made unless they exist
   std::string resolver_address;          // for resolv.conf; empty if the sandbox has no resolver

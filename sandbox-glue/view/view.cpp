@@ -9,7 +9,9 @@
 #include "sandbox-glue/changes/list.hpp"
 #include "sandbox-glue/review/dissociate.hpp"
 #include "sandbox-glue/view/git_identity.hpp"
+#include "sandbox-glue/view/git_signing.hpp"
 #include "sandbox-glue/view/hide.hpp"
+#include "sandbox-glue/view/ssh_client.hpp"
 #include "sandbox-glue/view/system.hpp"
 #include "sandbox-glue/view/toolchains.hpp"
 #include "sandbox-glue/workspace/git_layout.hpp"
@@ -191,6 +193,9 @@ Result<> View::protect_workspace(const ViewRequest& request) {
     if (auto added = ignored_.add_path(relative); !added) return added;
   }
   workspace_.follow_covered([this](const Path& place) { keep_out_of_git(place); });
+  auto signing = mount_git_signing(mounts_, request.signing_key, global_settings, repositories);
+  environment_.merge(signing.environment);
+  std::ranges::move(signing.warnings, std::back_inserter(warnings_));
   return {};
 }
 
@@ -219,6 +224,9 @@ Result<> View::mount_own_files(const ViewRequest& request) {
   auto trust = mount_trust(mounts_, request, home_);
   if (!trust) return pass(trust);
   environment_.merge(*trust);
+  auto ssh = mount_ssh_client(mounts_, request);
+  if (!ssh) return pass(ssh);
+  environment_.merge(*ssh);
   for (const auto& file : request.placeholder_files) {
     const auto place = anchored(file.path, grants_.working_directory, home_);
     if (auto added = mounts_.add_file(place, file.content); !added) {

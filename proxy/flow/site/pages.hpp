@@ -10,6 +10,7 @@ namespace postern {
 // `asked` has the placeholders. `?trust` and `?proxy` add those variables.
 using SetupRenderer = OwnReply(const SandboxSetup& setup, const SandboxSetup::Variables& asked);
 SetupRenderer render_ca;
+SetupRenderer render_known_hosts;
 SetupRenderer render_exports;
 SetupRenderer render_object;
 SetupRenderer render_list;
@@ -28,5 +29,8 @@ Task<OwnReply> denials_page(InternalRequest request);
 
 // Takes `host` and `reason` from the query or a form, and replies once the question has closed.
 Task<OwnReply> ask_page(InternalRequest request);
+
+// Takes a commit or a tag, and gives its signature.
+Task<OwnReply> sign_page(InternalRequest request);
 
 }  // namespace postern

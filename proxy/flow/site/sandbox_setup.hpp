@@ -5,17 +5,18 @@
 
 namespace postern {
 
-// Where a guest keeps `ca.pem` and `bundle.pem`.
+// Where a guest keeps `ca.pem`, `bundle.pem` and `known_hosts`.
 inline constexpr std::string_view guest_trust_directory = "/run/postern";
 
 struct SandboxSetup {
   using Variables = std::map<std::string, std::string>;
   std::string ca_pem;
   Variables placeholders;
-  Variables trust;  // for files in `guest_trust_directory`
-  Variables proxy;  // for a listener on the sandbox's own loopback
+  Variables trust;          // for files in `guest_trust_directory`
+  Variables proxy;          // for a listener on the sandbox's own loopback
+  std::string known_hosts;  // empty unless Postern takes SSH for some host
 };
-BOOST_DESCRIBE_STRUCT(SandboxSetup, (), (ca_pem, placeholders, trust, proxy))
+BOOST_DESCRIBE_STRUCT(SandboxSetup, (), (ca_pem, placeholders, trust, proxy, known_hosts))
 
 // From the proxy to the supervisor.
 struct GetSandboxSetup {

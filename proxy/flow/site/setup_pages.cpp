@@ -18,6 +18,10 @@ OwnReply render_ca(const SandboxSetup& setup, const SandboxSetup::Variables& /*a
   return {setup.ca_pem, "application/x-pem-file"};
 }
 
+OwnReply render_known_hosts(const SandboxSetup& setup, const SandboxSetup::Variables& /*asked*/) {
+  return {setup.known_hosts};
+}
+
 OwnReply render_exports(const SandboxSetup& /*setup*/, const SandboxSetup::Variables& asked) {
   return {as_shell_exports(asked)};
 }
@@ -38,6 +42,7 @@ OwnReply render_script(const SandboxSetup& setup, const SandboxSetup::Variables&
 if (
   umask 022 && mkdir -p "$postern_dir" && cd "$postern_dir" &&
   printf %s {1} >ca.pem &&
+  printf %s {3} >known_hosts &&
   for roots in /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt \
       /etc/ssl/ca-bundle.pem /etc/ssl/cert.pem /dev/null; do
     if [ -r "$roots" ]; then break; fi
@@ -54,7 +59,13 @@ fi
   for (const auto& [name, path] : setup.trust) {
     exports += fmt::format("export {}=\"$postern_dir{}\"\n", name, path.substr(path.rfind('/')));
   }
-  return {fmt::format(script, guest_trust_directory, shell_word(setup.ca_pem), exports)};
+  if (!setup.known_hosts.empty()) {
+    exports += R"(export GIT_SSH_COMMAND="${GIT_SSH_COMMAND:-ssh} -o 'GlobalKnownHostsFile=)"
+               R"(\"$postern_dir/known_hosts\" /etc/ssh/ssh_known_hosts'")"
+               "\n";
+  }
+  return {fmt::format(script, guest_trust_directory, shell_word(setup.ca_pem), exports,
+                      shell_word(setup.known_hosts))};
 }
 
 Task<OwnReply> render_setup(InternalRequest request, SetupRenderer* render) {
@@ -64,6 +75,11 @@ Task<OwnReply> render_setup(InternalRequest request, SetupRenderer* render) {
   if (setup) {
     auto asked = setup->placeholders;
     if (request.has_parameter("trust")) asked.insert(setup->trust.begin(), setup->trust.end());
+    if (request.has_parameter("trust") && !setup->known_hosts.empty() && render != render_script) {
+      asked["GIT_SSH_COMMAND"] =
+          fmt::format("ssh -o 'GlobalKnownHostsFile={}/known_hosts /etc/ssh/ssh_known_hosts'",
+                      guest_trust_directory);
+    }
     if (request.has_parameter("proxy")) asked.insert(setup->proxy.begin(), setup->proxy.end());
     reply = render(*setup, asked);
   } else {

@@ -23,6 +23,8 @@ Task<OwnReply> internal_index_page(InternalRequest request);
 constexpr std::array internal_pages{
     InternalPage{"GET", "/", "This list", internal_index_page},
     InternalPage{"GET", "/ca.pem", "The certificate to trust for HTTPS", setup_page<render_ca>},
+    InternalPage{"GET", "/known_hosts", "The host key to trust for SSH",
+                 setup_page<render_known_hosts>},
     InternalPage{"GET", "/env", "Credentials' placeholders, as shell exports",
                  setup_page<render_exports>},
     InternalPage{"GET", "/env.json", "The same, as a JSON object", setup_page<render_object>},
@@ -33,12 +35,13 @@ constexpr std::array internal_pages{
     InternalPage{"GET", "/rules", "What this sandbox may reach", rules_page},
     InternalPage{"GET", "/denials", "What it was refused lately, and why", denials_page},
     InternalPage{"POST", "/ask", "Asks a person for a host: host=NAME&reason=TEXT", ask_page},
+    InternalPage{"POST", "/sign", "Signs a commit or a tag, for git", sign_page},
 };
 
 Task<OwnReply> internal_index_page(InternalRequest /*request*/) {
   OwnReply reply{"This is Postern, this sandbox's only way to the network.\n\n"};
   for (const auto& page : internal_pages) {
-    reply.body += fmt::format("{:<4} {:<10} {}\n", page.method, page.pattern, page.summary);
+    reply.body += fmt::format("{:<4} {:<12} {}\n", page.method, page.pattern, page.summary);
   }
   co_return reply;
 }
