@@ -1,5 +1,6 @@
 // `http://postern.internal/`, which the proxy answers itself on every port. No rule applies to it,
-// it is never dialled or asked about, and as nothing leaves, its requests are not logged.
+// it is never dialled or asked about, and as nothing leaves, its requests are not logged,
+// except those for a signature.
 #pragma once
 
 #include "proxy/flow/http/request.hpp"
