@@ -159,6 +159,7 @@ class SandboxedRun {
     if (*opened) plan.streams = (*opened)->streams();
     const auto sandbox = co_await Sandbox::create(plan, network_);
     if (!sandbox) co_return std::unexpected(sandbox.error());
+    if (view_->has_mounted_files()) (*sandbox)->order(InitOrder::replace_mounted_files);
     const auto relay = std::move(*opened);
     co_return co_await attend(**sandbox, relay.get());
   }

@@ -10,10 +10,12 @@
 #include <array>
 #include <csignal>
 #include <cstdlib>
+#include <thread>
 
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/io/sockets.hpp"
+#include "sandbox-glue/launch/mounted_files.hpp"
 #include "sandbox-glue/launch/syscall_filter.hpp"
 
 namespace postern {
@@ -107,6 +109,9 @@ class SandboxInit {
         return start_command();
       case InitOrder::give_keyboard:
         return give_keyboard();
+      case InitOrder::replace_mounted_files:
+        replaces_mounted_files_ = true;
+        return;
       case InitOrder::freeze:
         ::kill(-1, SIGSTOP);
         return;
@@ -125,10 +130,17 @@ class SandboxInit {
   }
 
   void start_command() {
-    command_ = ::fork();
+    auto ends = socket_pair();
+    command_ = ends ? ::fork() : -1;
     if (command_ < 0) ::_exit(init_failure_status);
-    if (command_ == 0) become_command();
+    if (command_ == 0) {
+      if (replaces_mounted_files_) divert_replacing_calls(ends->second.get());
+      become_command();
+    }
     ::setpgid(command_, command_);
+    // A thread, so that no file can keep the init from its orders.
+    if (replaces_mounted_files_)
+      std::thread(serve_replacing_calls, std::move(ends->first)).detach();
   }
 
   [[noreturn]] void become_command() {
@@ -178,6 +190,7 @@ class SandboxInit {
   UniqueFd pty_;
   UniqueFd stdin_file_;
   pid_t command_ = 0;
+  bool replaces_mounted_files_ = false;
   bool has_keyboard_ = false;
 };
 

@@ -30,6 +30,7 @@ enum class InitOrder : char {
   give_keyboard,  // make the command the foreground job of the pty
   freeze,
   thaw,
+  replace_mounted_files,  // before `start`
 };
 
 enum class InitReport : char {

@@ -29,6 +29,7 @@ class View {
   std::vector<int> descriptors() const;
   // Bubblewrap must start in it.
   int mount_namespace() const { return mount_namespace_.get(); }
+  bool has_mounted_files() const { return workspace_.has_copies_of_files(); }
   // HOME, PWD, the trust variables and the like, for `EnvironmentRequest::provided`.
   const Environment& environment() const { return environment_; }
   // For stderr before the command starts: one line each, safe for a terminal, with no prefix.

@@ -166,6 +166,13 @@ Shadow* Shadows::find(const Directory& parent, const std::string& name) {
   return found == shadows_.end() ? nullptr : &*found;
 }
 
+bool Shadows::has_files() const {
+  return std::ranges::any_of(shadows_, [](const Shadow& shadow) {
+    return shadow.kind != Shadow::Kind::hidden &&
+           shadow.parent.type_of(shadow.name()) == EntryType::file;
+  });
+}
+
 bool Shadows::covers(const Path& place) const {
   return std::ranges::any_of(shadows_, [&](const Shadow& shadow) {
     return place.native().starts_with(shadow.place.native()) && contains(shadow.place, place) &&

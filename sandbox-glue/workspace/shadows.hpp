@@ -56,6 +56,7 @@ class Shadows {
   Shadow* find(const Directory& parent, const std::string& name);
   // Whether it is one, or a part of one, and that has not been moved.
   bool covers(const Path& place) const;
+  bool has_files() const;
   std::list<Shadow>& all() { return shadows_; }
 
  private:

@@ -32,6 +32,7 @@ class Workspace {
   // `run_by_git` is what git's config and hooks name outside its own directories.
   Result<> protect(const std::vector<Path>& run_by_git, OpenRepositories::IsServed is_served);
   void follow_covered(std::function<void(const Path&)> tell) { covering_.follow(std::move(tell)); }
+  bool has_copies_of_files() const { return shadows_.has_files(); }
   std::vector<std::string> take_notes();
   // To worktrees, whose removal a mount would stop. Only once `finish` is sure to follow.
   void lend_held_settings() const;

@@ -233,6 +233,35 @@ def test_the_workspace_is_cleaned_up_when_postern_is_killed(postern, work):
     assert "pager" in held(postern, "a/b/c/d/.git/config")
 
 
+@pytest.mark.parametrize("command, lines", [
+    ("git checkout -q other", "new"), ("git merge -q --ff-only other", "new"),
+    ("git commit -q --allow-empty -m Mine; git rebase -q other", "new"),
+    ("echo mine >> .mcp.json; git stash -q; no grep mine .mcp.json; git stash pop -q", "old mine"),
+    ("sed -i s/old/new/ .mcp.json $PWD/app/.envrc; git commit -qam Edit", "new")])
+def test_a_setting_that_is_one_file_can_be_replaced(postern, work, command, lines):
+    files = [write(work / name, "old\n") for name in (".mcp.json", "app/.envrc")]
+    commit_all(work)
+    git(work, "checkout", "-qb", "other")
+    write(files[0], "new\n")
+    write(files[1], "new\n", 0o755)
+    git(work, "commit", "-qam", "Other")
+    git(work, "checkout", "-q", "main")
+    postern.unprivileged()
+    result = sh(postern, f"{command}; git status --short; echo $(cat .mcp.json); no rm .mcp.json")
+    assert result.stdout == (" M .mcp.json\n" if "stash" in command else "") + lines + "\n"
+    assert {file.read_text() for file in files} == {"old\n"}
+    assert held(postern, ".mcp.json").split() == lines.split()
+
+
+def test_a_file_with_secrets_can_be_saved_by_a_rename(postern, work):
+    file = write(work / ".env", "PORT=1\nDB_PASSWORD=canary7Qw9eRt4yUi0\n")
+    sh(postern, """sed -i s/=1$/=2/ .env; { cat .env; echo A=1; } > draft; mv draft .env
+                   no grep canary .env; test "$(ls -A)" = .env""")
+    assert file.read_text().startswith("PORT=1")
+    postern.output("changes", "apply")
+    assert file.read_text() == "PORT=2\nDB_PASSWORD=canary7Qw9eRt4yUi0\nA=1\n"
+
+
 def test_a_kill_takes_nothing_of_the_users_from_a_repository(postern, work):
     commit_all(work)
     git(work, "config", "core.editor", "nano")
