@@ -73,17 +73,19 @@ install_packages() {
   [[ ${#missing[@]} -eq 0 ]] || install_with_apt "${missing[@]}"
 }
 
+has_server() { [[ -e /usr/sbin/$1 || -e /etc/init.d/$1 || -e /lib/systemd/system/$1.service ]]; }
+
 # install_without_services LIST SERVER...: Debian starts a server when it installs one, so this
 # turns off those that were not here before.
 install_without_services() {
   local server new=() as_root=()
   for server in "${@:2}"; do
-    [[ -e /usr/sbin/$server || -e /etc/init.d/$server ]] || new+=("$server")
+    has_server "$server" || new+=("$server")
   done
   install_packages "$1"
   [[ $EUID -eq 0 ]] || as_root=(sudo)
   for server in "${new[@]}"; do
-    if [[ (-e /usr/sbin/$server || -e /etc/init.d/$server) && -d /run/systemd/system ]]; then
+    if has_server "$server" && [[ -d /run/systemd/system ]]; then
       "${as_root[@]}" systemctl disable --now "$server" >&2 || say "could not turn off $server"
     fi
   done

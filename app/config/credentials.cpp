@@ -39,6 +39,36 @@ std::string read_placeholder_part(ConfigReader& reader, const YamlNode* node) {
   return text;
 }
 
+void read_other_slot(ConfigReader& reader, const YamlNode& node, const char* key,
+                     OtherSlot::Kind kind, CredentialScope& scope) {
+  const auto* given = node.find(key);
+  if (given == nullptr) return;
+  const auto name = reader.text(*given);
+  const auto at = std::min(name.find("{}"), name.size());
+  const auto after = name.substr(std::min(at + 2, name.size()));
+  const auto around = name.substr(0, at) + "x" + after;
+  if (scope.slot || scope.query || node.find("header") != nullptr) {
+    reader.error(
+        *given,
+        "a credential has one slot; keep one of `header`, `query`, `path`, `form` and `json`");
+  } else if (node.find("always") != nullptr) {
+    reader.error(*given,
+                 "`always` adds only a header or a query parameter, so it has no use with `{}`",
+                 key);
+  } else if (kind != OtherSlot::Kind::path) {
+    if (!is_alnum_or("-_.", name) || std::ranges::none_of(name, is_alnum)) {
+      reader.error(*given, "`{}` takes only the name of a top-level field, such as api_key", key);
+    }
+  } else if (!name.starts_with('/') || at == name.size() ||
+             (!after.empty() && !after.starts_with('/')) || !is_alnum_or("/-._~:@", around) ||
+             around.contains("//") || (around + "/").contains("./")) {
+    reader.error(*given,
+                 "`path` is how the path begins, with one {{}} at the end of a segment, as in "
+                 "\"/bot{{}}/\"");
+  }
+  scope.slot = {kind, name};
+}
+
 void read_credential_slot(ConfigReader& reader, const YamlNode& node, CredentialScope& scope) {
   if (const auto* header = node.find("header")) {
     std::vector<std::string> names;
@@ -56,6 +86,9 @@ void read_credential_slot(ConfigReader& reader, const YamlNode& node, Credential
       reader.error(*query, "`query` takes only the parameter's name, such as api_key");
     }
   }
+  read_other_slot(reader, node, "path", OtherSlot::Kind::path, scope);
+  read_other_slot(reader, node, "form", OtherSlot::Kind::form, scope);
+  read_other_slot(reader, node, "json", OtherSlot::Kind::json, scope);
   if (const auto* always = node.find("always")) {
     scope.always = read_placeholder_template(reader, *always);
     if (std::ranges::any_of(*scope.always, [](unsigned char c) { return c < ' ' || c == 0x7f; })) {
@@ -108,7 +141,7 @@ void read_aws_scope(ConfigReader& reader, const YamlNode& node, CredentialConfig
   reader.expect_keys(*aws, "`aws`", {"services", "regions"});
   credential.scope.aws = {read_aws_names(reader, *aws, "services", "[s3]"),
                           read_aws_names(reader, *aws, "regions", "[us-east-1]")};
-  for (const auto* key : {"header", "query", "always"}) {
+  for (const auto* key : {"header", "query", "path", "form", "json", "always"}) {
     if (const auto* slot = node.find(key))
       reader.error(*slot, "AWS keys sign requests, so `{}` has no use with `aws`", key);
   }
@@ -163,7 +196,8 @@ void read_login(ConfigReader& reader, const YamlNode& node, CredentialConfig& cr
     return;
   }
   for (Rule& rule : scope.hosts) rule.protocol = protocol;
-  for (const auto* key : {"header", "query", "always", "aws", "foreign", "foreign_names"}) {
+  for (const auto* key :
+       {"header", "query", "path", "form", "json", "always", "aws", "foreign", "foreign_names"}) {
     if (const auto* slot = node.find(key)) {
       reader.error(*slot, "this credential stands in no HTTP request, so `{}` has no use", key);
     }
@@ -188,9 +222,28 @@ CredentialConfig read_credential(ConfigReader& reader, const YamlNode& node, Con
                                 printable(node.key, 80)));
   }
   reader.expect_keys(node, fmt::format("the credential '{}'", node.key),
-                     {"hosts", "source", "env", "file", "header", "query", "always", "plaintext",
-                      "foreign", "foreign_names", "placeholder_prefix", "placeholder_suffix", "ttl",
-                      "max_uses", "aws", "ssh", "user", "protocol", "client_certificate"});
+                     {"hosts",
+                      "source",
+                      "env",
+                      "file",
+                      "header",
+                      "query",
+                      "path",
+                      "form",
+                      "json",
+                      "always",
+                      "plaintext",
+                      "foreign",
+                      "foreign_names",
+                      "placeholder_prefix",
+                      "placeholder_suffix",
+                      "ttl",
+                      "max_uses",
+                      "aws",
+                      "ssh",
+                      "user",
+                      "protocol",
+                      "client_certificate"});
   CredentialConfig credential;
   CredentialScope& scope = credential.scope;
   scope.name = node.key;

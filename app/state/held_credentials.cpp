@@ -13,8 +13,8 @@ constexpr std::size_t most_guarded_hosts = 32768;
 constexpr std::size_t most_host_guard_bytes = std::size_t{16} << 20U;
 
 HostGuard host_guard_of(const CredentialScope& scope) {
-  HostGuard guard{scope.name,         {}, scope.header, scope.query, scope.allow_foreign,
-                  scope.foreign_names};
+  HostGuard guard{scope.name,          {},        scope.header, scope.query, scope.allow_foreign,
+                  scope.foreign_names, scope.slot};
   for (const Rule& rule : scope.hosts) guard.hosts.push_back(rule.host);
   return guard;
 }
@@ -24,7 +24,8 @@ CredentialScope scope_of_guard(const HostGuard& guard) {
                         .header = guard.header,
                         .query = guard.query,
                         .allow_foreign = guard.allow_foreign,
-                        .foreign_names = guard.foreign_names};
+                        .foreign_names = guard.foreign_names,
+                        .slot = guard.slot};
   for (const HostPattern& host : guard.hosts) scope.hosts.push_back({.host = host});
   return scope;
 }
@@ -37,6 +38,7 @@ bool guards_fit(const std::vector<HostGuard>& guards) {
   for (const HostGuard& guard : guards) {
     hosts += guard.hosts.size();
     bytes += guard.header.size() + guard.query.value_or("").size();
+    if (guard.slot) bytes += guard.slot->name.size();
     for (const auto& name : guard.foreign_names) bytes += name.size() + sizeof "\"\",";
   }
   return guards.size() <= most_host_guards && hosts <= most_guarded_hosts &&

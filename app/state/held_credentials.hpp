@@ -14,11 +14,12 @@ struct HostGuard {
   std::optional<std::string> query;
   bool allow_foreign = false;
   std::vector<std::string> foreign_names;
+  std::optional<OtherSlot> slot;
 
   bool operator==(const HostGuard&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(HostGuard, (),
-                      (credential, hosts, header, query, allow_foreign, foreign_names))
+                      (credential, hosts, header, query, allow_foreign, foreign_names, slot))
 
 bool guards_fit(const std::vector<HostGuard>& guards);
 

@@ -18,6 +18,8 @@ inline constexpr std::size_t dns_message_bytes = 4 * kib;
 inline constexpr std::size_t interim_replies = 32;
 inline constexpr std::size_t logged_path_bytes = 1 * kib;
 inline constexpr std::size_t secret_bytes = 16 * kib;
+inline constexpr std::size_t slot_body_bytes = 4096 * kib;  // in which a credential may stand
+inline constexpr std::size_t body_fields = 4096;            // at the top level of such a body
 
 // What a git, GraphQL or MCP rule reads
 inline constexpr std::size_t judged_body_bytes = 4096 * kib;
@@ -51,7 +53,7 @@ inline constexpr std::size_t llm_batch_files = 64;       // that a session remem
 
 // Tokens that an origin issues, and redirects
 inline constexpr std::size_t issuing_reply_bytes = 4096 * kib;  // as it comes, and decoded
-inline constexpr std::size_t reply_tokens = 1024;               // different ones in such a reply
+inline constexpr std::size_t reply_tokens = 1024;               // in one of LFS
 inline constexpr std::size_t issued_tokens = 4096;              // that a session holds
 inline constexpr std::size_t issued_token_bytes = 8192 * kib;   // of those together
 inline constexpr std::size_t request_tokens = 8;

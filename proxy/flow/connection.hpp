@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proxy/flow/http/leaf_cache.hpp"
+#include "proxy/flow/http/redirects.hpp"
 #include "proxy/flow/issued_tokens.hpp"
 #include "proxy/flow/leases.hpp"
 #include "proxy/flow/llm/batch_files.hpp"
@@ -34,6 +35,7 @@ struct LiveSession {
   Leases leases;
   IssuedTokens issued;
   GitSigning signing;
+  Redirects redirects;
   SandboxSetupCache setup;
   OriginPool origins;
   PasswordGuesses password_guesses;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proxy/core/crypto.hpp"
+#include "proxy/core/limits.hpp"
 #include "proxy/io/wall_timer.hpp"
 #include "proxy/policy/credentials/aws.hpp"
 #include "proxy/policy/credentials/check.hpp"
@@ -11,7 +12,7 @@
 namespace postern {
 
 Verdict<> inject(const LeasedCredential& leased, const Peer& peer, RequestHead& request,
-                 std::string_view held_body) {
+                 std::string& held_body) {
   const CredentialScope& scope = leased.credential->scope;
   if (leased.identity && leased.identity == peer.identity()) return {};
   if (scope.login || !any_rule_names(scope.hosts, peer.destination()) ||
@@ -21,7 +22,7 @@ Verdict<> inject(const LeasedCredential& leased, const Peer& peer, RequestHead& 
   }
   if (scope.aws)
     return sign_aws_request(scope, leased.lease->value.secret, request, held_body, wall_now());
-  return fill_slot(*leased.credential, leased.lease->value.secret, request);
+  return fill_slot(*leased.credential, leased.lease->value.secret, request, held_body);
 }
 
 Task<Verdict<LeasedCredential>> Leases::obtain(const SessionCredential& credential,
@@ -91,6 +92,24 @@ void Leases::note_value(Entry& entry, const Secret& value) {
   if (values.size() == masked_values_per_credential) values.erase(values.begin());
   values.push_back(value);
   renew_mask();
+}
+
+void Leases::note_issued(const Secret& value, const Destination& destination) {
+  static_assert(limits::request_tokens <= masked_values_per_credential);
+  // A short one would be found where it is not meant.
+  constexpr std::size_t shortest_masked = 16;
+  if (value.reveal().size() < shortest_masked) return;
+  Entry& entry = entries_[":issued"];
+  if (!any_rule_names(entry.hosts, destination)) {
+    if (entry.hosts.size() == limits::issued_tokens) entry.hosts.erase(entry.hosts.begin());
+    entry.hosts.push_back({.host = {destination.host, false, destination.port}});
+  }
+  auto& values = entry.recent_values;
+  const auto known = std::ranges::find_if(
+      values, [&value](const Secret& other) { return other.equals(value.reveal()); });
+  if (known == values.end()) return note_value(entry, value);
+  // The next one of the same request must not push it out.
+  std::rotate(known, known + 1, values.end());
 }
 
 void Leases::renew_mask() {

@@ -16,7 +16,7 @@ struct LeasedCredential {
 // Puts the real value into the request, if `peer` is one that the credential may go to. AWS
 // keys sign the request instead, which may take its body.
 Verdict<> inject(const LeasedCredential& leased, const Peer& peer, RequestHead& request,
-                 std::string_view held_body);
+                 std::string& held_body);
 
 class Leases {
  public:
@@ -26,6 +26,8 @@ class Leases {
   // `credential` must outlive the result. A workspace key comes from `supervisor`.
   Task<Verdict<LeasedCredential>> obtain(const SessionCredential& credential,
                                          Channel* supervisor = nullptr);
+  // Has the masks cover a token that an origin issued, and the replies of a host that gets it.
+  void note_issued(const Secret& value, const Destination& destination);
   // The origin answered 401.
   void reject(const LeasedCredential& leased);
   // Has the next request for each credential ask the broker again.

@@ -5,11 +5,32 @@
 #include "proxy/wire/http/websocket.hpp"
 
 namespace postern {
+namespace {
+
+// So that the log, questions and refusals hold none, and a rule holds for every session.
+std::string with_bare_placeholders(std::string_view path) {
+  constexpr std::string_view mark = "postern_placeholder_";
+  constexpr std::string_view of_token = "issued_";
+  constexpr std::size_t random_length = 32;
+  std::string bare;
+  for (auto at = path.find(mark); at != path.npos; at = path.find(mark)) {
+    bare += path.substr(0, at + mark.size());
+    path.remove_prefix(at + mark.size());
+    const std::size_t skipped = path.starts_with(of_token) ? of_token.size() : 0;
+    const auto random = path.substr(skipped, random_length);
+    if (random.size() < random_length || !is_alnum_or("", random)) continue;
+    bare.pop_back();
+    path.remove_prefix(skipped + random_length);
+  }
+  return bare.append(path);
+}
+
+}  // namespace
 
 Attempt attempt_of(const Destination& destination, const RequestHead& request, bool plaintext) {
   return {.destination = destination,
           .method = request.method,
-          .path = std::string(request.path()),
+          .path = with_bare_placeholders(request.path()),
           .websocket = is_websocket_handshake(request),
           .plaintext = plaintext,
           .method_overrides = method_overrides(request),

@@ -17,7 +17,7 @@ namespace postern {
 struct Attempt {
   Destination destination;
   std::string method;
-  std::string path;  // as it came, without the query
+  std::string path;  // as it came, without the query or a placeholder's random part
   bool websocket = false;
   bool plaintext = false;                     // it would go out without TLS
   std::vector<std::string> method_overrides;  // it is judged under each of these as well

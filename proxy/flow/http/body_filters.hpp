@@ -2,6 +2,8 @@
 // body_filters.cpp: a class, and a line in one of these two functions.
 #pragma once
 
+#include <functional>
+
 #include "proxy/flow/http/body_chain.hpp"
 #include "proxy/io/relay.hpp"
 #include "proxy/wire/secrets/masking.hpp"
@@ -10,6 +12,7 @@
 namespace postern {
 
 class ModelRequest;
+class TokenExchange;
 
 // What the phases before the relay have found that the bodies need.
 struct BodyNeeds {
@@ -17,8 +20,10 @@ struct BodyNeeds {
   std::shared_ptr<const Mask> mask;          // of the secrets that must not reach the client
   ModelRequest* model = nullptr;             // if an `llm` rule reads both
   std::shared_ptr<const SecretWatch> watch;  // for the secrets that must not reach the origin
+  TokenExchange* exchange = nullptr;         // if a successful reply holds tokens
+  std::function<void(const ResponseHead&)> on_reply;  // sees the final head, once it is masked
 
-  bool reads_reply() const { return mask || model != nullptr; }
+  bool reads_reply() const { return mask || model != nullptr || exchange != nullptr; }
 };
 
 BodyChain request_filters(const RequestHead& head, const BodyNeeds& needs, Traffic& traffic);

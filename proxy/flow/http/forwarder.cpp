@@ -5,6 +5,7 @@
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/flow/http/leak_guard.hpp"
+#include "proxy/flow/http/token_exchange.hpp"
 #include "proxy/flow/http/websocket_relay.hpp"
 #include "proxy/flow/llm/model_request.hpp"
 #include "proxy/wire/http/websocket.hpp"
@@ -102,11 +103,43 @@ Task<Verdict<>> Forwarder::switch_to_websocket(OriginExchange& origin, ResponseH
   co_return {};
 }
 
+// Nothing of such a reply goes on until all of it has been read.
+Task<Verdict<>> Forwarder::download_tokens(OriginExchange& origin, ResponseHead& head) {
+  WipedString body;
+  MemoryCharge charge;
+  while (true) {
+    auto piece = co_await origin.read_body();
+    if (!piece) co_return pass(piece);
+    if (piece->empty()) break;
+    outcome_.traffic.bytes_in += piece->size();
+    if (body.size() + piece->size() > limits::issuing_reply_bytes) {
+      co_return refuse(Reason::origin_failed, "a reply that issues tokens may have at most {} MiB",
+                       limits::issuing_reply_bytes >> 20U);
+    }
+    body += *piece;
+    charge = MemoryCharge(body.size());
+  }
+  auto text = needs_.exchange->rewrite(head, body);
+  if (!text) co_return pass(text);
+  outcome_.status = head.status;
+  outcome_.origin_request_id = request_id_in(head.fields);
+  client_.send_head(std::move(head));
+  client_.write_body(*text);
+  client_.end_body({});
+  reply_ended_ = true;
+  reply_ends_.notify();
+  co_return {};
+}
+
 Task<Verdict<>> Forwarder::download(OriginExchange& origin) {
   auto head = co_await final_head(origin);
   if (!head) co_return pass(head);
   if (head->status == 101) co_return co_await switch_to_websocket(origin, *head);
   body_.keep_for_replay(false);
+  if (needs_.on_reply) needs_.on_reply(*head);
+  if (needs_.exchange != nullptr && head->status < 300 && head->framing.has_body()) {
+    co_return co_await download_tokens(origin, *head);
+  }
   auto filters = reply_filters(*head, needs_, outcome_.traffic);
   if (!filters) co_return pass(filters);
   outcome_.status = head->status;

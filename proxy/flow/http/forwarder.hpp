@@ -27,6 +27,7 @@ class Forwarder {
   Task<Verdict<>> upload_while_wanted(OriginExchange& origin);
   Task<> body_declined();
   Task<Verdict<>> download(OriginExchange& origin);
+  Task<Verdict<>> download_tokens(OriginExchange& origin, ResponseHead& head);
   Task<Verdict<ResponseHead>> final_head(OriginExchange& origin);
   Task<Verdict<>> switch_to_websocket(OriginExchange& origin, ResponseHead& head);
 

@@ -6,8 +6,11 @@
 #include "proxy/flow/http/forwarder.hpp"
 #include "proxy/flow/http/leak_guard.hpp"
 #include "proxy/flow/http/screening.hpp"
+#include "proxy/flow/http/token_exchange.hpp"
 #include "proxy/flow/site/site.hpp"
 #include "proxy/policy/credentials/aws.hpp"
+#include "proxy/policy/credentials/kinship.hpp"
+#include "proxy/policy/credentials/other_slots.hpp"
 #include "proxy/wire/http/websocket.hpp"
 
 namespace postern {
@@ -37,7 +40,9 @@ class RequestWay {
     if (!is_open_) co_return co_await screening_.turn_down(carried.error());
     if (flow_.outcome().status == 401) {
       for (const auto& leased : leased_) {
-        if (!is_workspace_key(*leased.credential)) live_.leases.reject(leased);
+        const SessionCredential& credential = *leased.credential;
+        if (is_workspace_key(credential) || offers_.token_of(credential) != nullptr) continue;
+        live_.leases.reject(leased);
       }
     }
     if (forwarder_.reply_ended()) co_return co_await see_reply_off();
@@ -96,12 +101,43 @@ class RequestWay {
   Verdict<> read_head() {
     strip_hop_by_hop(request_.fields);
     if (is_websocket()) add_websocket_upgrade(request_.fields);
+    // Once only: a key that appears while the request waits has had no question.
+    if (auto offered = offers_.read_head(); !offered) return offered;
     return choose_credentials();
   }
 
-  // As much as a rule, a signature or the watch for secrets needs.
+  bool has_slot_in_body() const {
+    return postern::has_slot_in_body(*credentials_, route_.destination, request_);
+  }
+
+  // A body in which a credential may stand, or that asks for tokens.
+  Task<Verdict<>> read_keys_in_body() {
+    if (!request_.framing.has_body()) co_return {};
+    const bool to_realm = posts_to_realm(live_, route_, request_);
+    const bool is_batch = posts_lfs_batch(request_) &&
+                          (!chosen_.empty() || is_reserved(*credentials_, route_.destination));
+    if (!to_realm && !is_batch && !has_slot_in_body()) co_return {};
+    auto fits = co_await within(limits::judged_body_time, body_.hold_all(limits::slot_body_bytes));
+    if (fits && !*fits) co_return pass(*fits);
+    if (!fits || !**fits) {
+      co_return refuse(Reason::limit_exceeded,
+                       "its body must be read whole for a credential's sake, which takes at most "
+                       "{} MiB and {} s",
+                       limits::slot_body_bytes >> 20U, limits::judged_body_time.count());
+    }
+    if (auto offered = to_realm ? offers_.read_token_form(body_.held()) : Verdict<>(); !offered) {
+      co_return offered;
+    }
+    co_return choose_credentials();
+  }
+
+  std::string_view whole_body() const { return body_.is_held() ? body_.held() : ""; }
+
+  // As much as a slot, a rule, a signature or the watch for secrets needs.
   Task<Verdict<>> read_body() {
-    auto read = co_await screening_.read_content();
+    auto read = co_await read_keys_in_body();
+    if (!read) co_return read;
+    read = co_await screening_.read_content();
     if (read && needs_.watch && request_.framing.has_body()) {
       read = co_await check_held_body_for_leak(*needs_.watch, request_, body_, flow_);
     }
@@ -116,6 +152,9 @@ class RequestWay {
     if (credentials_ != live_.session.credentials()) {
       if (auto chosen = choose_credentials(); !chosen) return chosen;
       if (auto fit = check_signed_body(); !fit) return fit;
+    }
+    if (!body_.is_held() && has_slot_in_body()) {
+      return refuse(Reason::revoked, "the credentials have changed; send it again");
     }
     auto must_search = screening_.guard_method();
     if (!must_search) return pass(must_search);
@@ -140,6 +179,7 @@ class RequestWay {
 
   Task<Verdict<>> lease() {
     for (const auto* credential : chosen_) {
+      if (offers_.token_of(*credential) != nullptr) continue;
       Channel* supervisor = is_workspace_key(*credential) ? &live_.session.supervisor() : nullptr;
       auto leased = co_await live_.leases.obtain(*credential, supervisor);
       if (!leased) co_return pass(leased);
@@ -149,12 +189,40 @@ class RequestWay {
       if (leased->identity) security_.identity = leased->identity;
       leased_.push_back(std::move(*leased));
     }
+    if (auto taken = take_issued_tokens(); !taken) co_return taken;
     needs_.mask = live_.session.workspace().may_send_key_to(route_.destination)
                       ? live_.leases.mask()
                       : live_.leases.mask_for(route_.destination, *live_.session.credentials());
     flow_.outcome().unmasked = !needs_.mask;
-    if (needs_.reads_reply()) offer_readable_encodings(request_.fields);
+    prepare_for_reply();
     co_return {};
+  }
+
+  Verdict<> take_issued_tokens() {
+    for (const auto* credential : chosen_) {
+      const IssuedToken* token = offers_.token_of(*credential);
+      if (token == nullptr) continue;
+      if (auto usable = offers_.check(*token); !usable) return usable;
+      const WallTime ends = token->terms.provenance.lease_ends;
+      flow_.outcome().lease_ends = std::min(flow_.outcome().lease_ends, ends);
+      live_.leases.note_issued(token->value, route_.destination);
+      // First, since a signature may cover its slot.
+      const Lease lease{.value = {token->value}, .ttl_ends = ends};
+      leased_.insert(leased_.begin(), {credential, std::make_shared<const Lease>(lease)});
+    }
+    return {};
+  }
+
+  void prepare_for_reply() {
+    exchange_ = TokenExchange::recognise(live_, route_, request_, whole_body(), leased_, offers_);
+    needs_.exchange = exchange_.get();
+    // A part of the reply could hold a whole token.
+    if (exchange_) request_.fields.erase("Range");
+    if (needs_.reads_reply()) offer_readable_encodings(request_.fields);
+    needs_.on_reply = [this](const ResponseHead& reply) {
+      note_challenge(live_, route_, request_, reply);
+      offers_.note_redirect(reply, flow_.attempt().value().path, chosen_);
+    };
   }
 
   Task<OriginPool::Opened> dial(const LoggedGrant& grant) {
@@ -167,7 +235,24 @@ class RequestWay {
 
   Verdict<> inject_toward(const Peer& peer) {
     for (const auto& leased : leased_) {
-      if (auto injected = inject(leased, peer, request_, body_.held()); !injected) return injected;
+      if (auto ready = prepare_to_fill_body(leased.credential->scope); !ready) return ready;
+      if (auto injected = inject(leased, peer, request_, body_.held_to_fill()); !injected)
+        return injected;
+    }
+    offers_.stand_in_for_expired();
+    return {};
+  }
+
+  Verdict<> prepare_to_fill_body(const CredentialScope& scope) {
+    if (!scope.slot || scope.slot->kind == OtherSlot::Kind::path) return {};
+    if (needs_.model != nullptr) {
+      return refuse(Reason::credential_unavailable,
+                    "credential '{}' can't be put into a body that an `llm` rule reads",
+                    scope.name);
+    }
+    // The body has been searched, and the value that joins it now may be one that is watched for.
+    if (const auto watch = std::exchange(needs_.watch, nullptr)) {
+      return watch->check(body_.take_trailers());
     }
     return {};
   }
@@ -186,23 +271,24 @@ class RequestWay {
   }
 
   Verdict<> choose_credentials() {
-    // Once only: a key that appears while the request waits has had no question.
-    if (!credentials_) {
-      with_offers_ = offered_keys(live_.session.workspace().keys(), route_.destination, request_);
-    } else if (!with_offers_.empty()) {
-      with_offers_.erase(with_offers_.begin(), with_offers_.begin() + std::ssize(*credentials_));
-    }
     credentials_ = live_.session.credentials();
+    with_offers_ = offers_.credentials();
     if (!with_offers_.empty()) {
       with_offers_.insert(with_offers_.begin(), credentials_->begin(), credentials_->end());
     }
     auto chosen = check_credentials(with_offers_.empty() ? *credentials_ : with_offers_,
-                                    route_.destination, route_.transport, request_);
+                                    route_.destination, route_.transport, request_, whole_body());
     if (!chosen) return pass(chosen);
     chosen_ = std::move(*chosen);
     FlowNotes& notes = flow_.notes();
     notes.credentials.clear();
     for (const auto* credential : chosen_) {
+      if (const IssuedToken* token = offers_.token_of(*credential)) {
+        if (auto usable = offers_.check(*token); !usable) return usable;
+        for (const Earner& earner : token->terms.provenance.earners)
+          add_once(notes.earners, earner);
+        continue;
+      }
       add_once(is_workspace_key(*credential) ? notes.keys : notes.credentials,
                credential->scope.name);
     }
@@ -281,10 +367,12 @@ class RequestWay {
   bool is_open_ = false;
   Signal opened_;
   std::shared_ptr<const Session::Credentials> credentials_;
-  // Those and then the workspace keys that the request offers; empty if it offers none.
+  Offers offers_{live_, route_, request_};
+  // The credentials and then the offers; empty if there are no offers.
   Session::Credentials with_offers_;
   std::vector<const SessionCredential*> chosen_;  // points into one of those two
   std::vector<LeasedCredential> leased_;
+  std::unique_ptr<TokenExchange> exchange_;
 };
 
 }  // namespace

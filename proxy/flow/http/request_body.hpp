@@ -21,6 +21,8 @@ class RequestBody final : public BodySource {
   // All of it, up to the most that is ever held.
   Task<Verdict<>> hold();
   std::string_view held() const { return bytes_; }
+  // For a credential to be put in, before `read_body`.
+  std::string& held_to_fill() { return bytes_; }
   bool is_held() const { return has_ended(); }
   // Counts what was made of the held bytes as held too, for as long as the request lasts.
   Verdict<> charge_parsed(std::size_t bytes);

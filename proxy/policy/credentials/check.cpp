@@ -6,7 +6,9 @@
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/credentials/aws.hpp"
+#include "proxy/policy/credentials/other_slots.hpp"
 #include "proxy/policy/credentials/places.hpp"
+#include "proxy/policy/path.hpp"
 #include "proxy/policy/policy.hpp"
 
 namespace postern {
@@ -26,7 +28,7 @@ std::optional<std::string_view> find_slot_header(const CredentialScope& scope, c
 
 bool is_slot_header(const CredentialScope& scope, std::string_view name) {
   const auto is_it = [name](std::string_view slot) { return equals_ignoring_case(slot, name); };
-  return !scope.query && find_slot_header(scope, is_it).has_value();
+  return !scope.query && !scope.slot && find_slot_header(scope, is_it).has_value();
 }
 
 // Whether the value may be put here.
@@ -36,6 +38,7 @@ bool is_slot(const CredentialScope& scope, const Place& place) {
 }
 
 bool share_slot(const CredentialScope& one, const CredentialScope& other) {
+  if (one.slot || other.slot) return one.slot == other.slot;
   if (one.query || other.query) return one.query == other.query;
   const auto is_shared = [&other](std::string_view slot) { return is_slot_header(other, slot); };
   return find_slot_header(one, is_shared).has_value();
@@ -44,7 +47,13 @@ bool share_slot(const CredentialScope& one, const CredentialScope& other) {
 // The slot or further name of this credential that the origin could take the place for.
 std::optional<std::string_view> configured_name(const CredentialScope& scope, const Place& place) {
   const auto is_meant = [&place](std::string_view slot) { return could_mean(place.name, slot); };
-  if (scope.query) {
+  if (scope.slot) {
+    // Many servers look for a body's field in the query too.
+    const bool is_field = scope.slot->kind != OtherSlot::Kind::path;
+    if (is_field && place.kind == PlaceKind::query && is_meant(scope.slot->name)) {
+      return scope.slot->name;
+    }
+  } else if (scope.query) {
     if (place.kind == PlaceKind::query && is_meant(*scope.query)) return *scope.query;
   } else if (place.kind == PlaceKind::header) {
     if (const auto slot = find_slot_header(scope, is_meant)) return slot;
@@ -65,8 +74,8 @@ std::string_view noun_of(PlaceKind kind) {
 class Inspection {
  public:
   Inspection(std::span<const SessionCredential> credentials, const Destination& destination,
-             Transport transport, const RequestHead& request)
-      : destination_(destination), transport_(transport), request_(request) {
+             Transport transport, const RequestHead& request, std::string_view body)
+      : destination_(destination), transport_(transport), request_(request), body_(body) {
     candidates_.reserve(credentials.size());
     for (const auto& credential : credentials) {
       if (credential.scope.login) continue;
@@ -80,6 +89,11 @@ class Inspection {
                    [&](const Place& place) { return (verdict = look_at(place)).has_value(); });
     if (!verdict) return pass(verdict);
     for (const Candidate& candidate : candidates_) {
+      if (const auto& slot = candidate.scope().slot) {
+        verdict = slot->kind == OtherSlot::Kind::path ? look_at_path(candidate, *slot)
+                                                      : look_at_body(candidate, *slot);
+        if (!verdict) return pass(verdict);
+      }
       if (is_added_unasked(candidate)) chosen_.push_back(candidate.credential);
     }
     // A signature may cover the slots of the others.
@@ -134,7 +148,8 @@ class Inspection {
     for (const Candidate& candidate : candidates_) {
       const std::string& placeholder = candidate.credential->placeholder;
       if (placeholder.empty() || !text.contains(placeholder)) continue;
-      if (auto offered = take_offer(candidate, place); !offered) return offered;
+      if (auto offered = take_offer(candidate, is_slot(candidate.scope(), place)); !offered)
+        return offered;
       placeholders.emplace_back(placeholder);
       fills_slot = fills_slot || is_slot(candidate.scope(), place);
       signed_anew = signed_anew || (candidate.scope().aws && is_slot(candidate.scope(), place));
@@ -151,22 +166,68 @@ class Inspection {
       if (!name) name = known_name;
       if (!name && fills_slot) name = "that is a credential's slot";
       if (!name) continue;
-      if (candidate.credential->standing != CredentialStanding::lent) {
-        return refuse(Reason::foreign_credential,
-                      "the {} {} holds a key, and this host is reserved for credential '{}', "
-                      "which this session does not have; send the request without a key",
-                      noun_of(place.kind), *name, scope.name);
-      }
-      return refuse(Reason::foreign_credential,
-                    "the {} {} holds something other than a placeholder alone, and this host is "
-                    "reserved for credential '{}'; send only its placeholder, or set `foreign: "
-                    "allow` on it",
-                    noun_of(place.kind), *name, scope.name);
+      return foreign_key(candidate, noun_of(place.kind), *name);
     }
     return {};
   }
 
-  Verdict<> take_offer(const Candidate& candidate, const Place& place) {
+  static Verdict<> foreign_key(const Candidate& candidate, std::string_view noun,
+                               std::string_view name) {
+    if (candidate.credential->standing != CredentialStanding::lent) {
+      return refuse(Reason::foreign_credential,
+                    "the {} {} holds a key, and this host is reserved for credential '{}', "
+                    "which this session does not have; send the request without a key",
+                    noun, name, candidate.scope().name);
+    }
+    return refuse(Reason::foreign_credential,
+                  "the {} {} holds something other than a placeholder alone, and this host is "
+                  "reserved for credential '{}'; send only its placeholder, or set `foreign: "
+                  "allow` on it",
+                  noun, name, candidate.scope().name);
+  }
+
+  // Several credentials can have one slot.
+  bool is_placeholder_for(const OtherSlot& slot, std::string_view text) const {
+    return !text.empty() && std::ranges::any_of(candidates_, [&](const Candidate& other) {
+      return other.own_host && other.credential->placeholder == text && other.scope().slot == slot;
+    });
+  }
+
+  Verdict<> look_at_path(const Candidate& candidate, const OtherSlot& slot) {
+    const auto text = text_in_path(slot, request_.path()).value_or("");
+    if (!text.empty() && text == candidate.credential->placeholder) {
+      if (!PathReadings(request_.path()).is_unreadable()) return take_offer(candidate, true);
+      return refuse(
+          Reason::ambiguous_path,
+          "credential '{}' is not put into a path that could be read in more than one way",
+          candidate.scope().name);
+    }
+    if (!candidate.own_host || candidate.scope().allow_foreign || is_placeholder_for(slot, text) ||
+        !could_fill_path(slot, request_.path())) {
+      return {};
+    }
+    return foreign_key(candidate, "path", slot.name);
+  }
+
+  Verdict<> look_at_body(const Candidate& candidate, const OtherSlot& slot) {
+    if (!candidate.own_host || !is_in_body_of(slot, request_)) return {};
+    const bool guards = !candidate.scope().allow_foreign;
+    const std::string& placeholder = candidate.credential->placeholder;
+    if (!fields_) fields_ = read_body_fields(request_.fields, body_);
+    Verdict<const BodyField*> field =
+        *fields_ ? field_for(slot, **fields_) : std::unexpected(fields_->error());
+    if (!field) {
+      if (guards || (!placeholder.empty() && body_.contains(placeholder))) return pass(field);
+      return {};
+    }
+    if (*field == nullptr || (*field)->value.empty()) return {};
+    const auto& [name, value, offset, length, doubtful] = **field;
+    if (value == placeholder && name == slot.name && !doubtful) return take_offer(candidate, true);
+    if (!guards || is_placeholder_for(slot, value)) return {};
+    return foreign_key(candidate, "body's field", slot.name);
+  }
+
+  Verdict<> take_offer(const Candidate& candidate, bool in_slot) {
     const CredentialScope& scope = candidate.scope();
     if (candidate.own_host && candidate.credential->standing == CredentialStanding::absent) {
       return refuse(Reason::credential_unavailable, "this session no longer has credential '{}'",
@@ -183,7 +244,7 @@ class Inspection {
       if (auto signable = check_aws_request(*candidate.credential, request_); !signable)
         return signable;
     }
-    if (!is_slot(scope, place)) return {};
+    if (!in_slot) return {};
     if (auto carried = may_carry(scope); !carried) return carried;
     if (!is_among(chosen_, candidate.credential)) {
       chosen_.push_back(candidate.credential);
@@ -199,12 +260,15 @@ class Inspection {
     const auto has_same_slot = [&scope](const auto* other) {
       return share_slot(scope, other->scope);
     };
-    return covers(candidate) && may_carry(scope) && std::ranges::none_of(chosen_, has_same_slot);
+    return covers(candidate) && may_carry(scope) && std::ranges::none_of(chosen_, has_same_slot) &&
+           !is_presigned(request_);
   }
 
   const Destination& destination_;
   Transport transport_;
   const RequestHead& request_;
+  std::string_view body_;
+  std::optional<Verdict<std::vector<BodyField>>> fields_;  // read when first needed
   std::vector<Candidate> candidates_;
   Chosen chosen_;
 };
@@ -268,7 +332,7 @@ Verdict<> check_fit(const CredentialScope& scope, std::string_view secret) {
   if (secret.empty() || std::ranges::any_of(secret, is_control)) {
     return does_not_fit(scope, "its value is empty or holds a control character");
   }
-  if (!scope.query && trim(secret) != secret) {
+  if (!scope.query && !scope.slot && trim(secret) != secret) {
     return does_not_fit(scope, "its value begins or ends with a space, which a header would lose");
   }
   return {};
@@ -282,9 +346,9 @@ std::string describe_hosts(const CredentialScope& scope) {
 
 Verdict<Chosen> check_credentials(std::span<const SessionCredential> credentials,
                                   const Destination& destination, Transport transport,
-                                  const RequestHead& request) {
+                                  const RequestHead& request, std::string_view held_body) {
   if (credentials.empty()) return Chosen();
-  auto chosen = Inspection(credentials, destination, transport, request).run();
+  auto chosen = Inspection(credentials, destination, transport, request, held_body).run();
   if (!chosen || transport != Transport::tls) return chosen;
   const auto certificate = std::ranges::find_if(credentials, [&](const SessionCredential& each) {
     return each.scope.login == Login::client_certificate &&
@@ -321,6 +385,15 @@ Verdict<> fill_slot(const SessionCredential& credential, const Secret& value,
   }
   wipe(filled);
   return {};
+}
+
+Verdict<> fill_slot(const SessionCredential& credential, const Secret& value, RequestHead& request,
+                    std::string& held_body) {
+  const CredentialScope& scope = credential.scope;
+  if (!scope.slot) return fill_slot(credential, value, request);
+  if (auto fits = check_fit(scope, value.reveal()); !fits) return fits;
+  if (fill_other_slot(credential, value, request, held_body)) return {};
+  return does_not_fit(scope, "its value can't be written in its slot");
 }
 
 std::vector<CredentialScope> guards_beside(std::vector<CredentialScope> guards,

@@ -1,6 +1,7 @@
 #include "proxy/policy/credentials/places.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/lists.hpp"
@@ -51,6 +52,7 @@ constexpr std::string_view query_names[] = {
     "x-amz-credential",
     "x-goog-credential",
     "awsaccesskeyid",
+    "googleaccessid",
 };
 
 // Keys are seldom shorter than this, and schemes and user names seldom as long.
@@ -151,6 +153,28 @@ std::optional<std::string_view> known_credential_name(const Place& place) {
     }
   }
   return std::nullopt;
+}
+
+// Not `author` or `x-amz-meta-key`: a host stores those as data, which the sandbox could read back.
+bool could_take_key(const Place& place) {
+  constexpr std::array endings{"key", "token", "auth", "authorization", "secret", "password"};
+  if (known_credential_name(place)) return true;
+  const auto name = to_lower(place.name);
+  return place.kind != PlaceKind::query && !name.contains("-meta-") &&
+         std::ranges::any_of(endings, [&name](const char* word) { return name.ends_with(word); });
+}
+
+bool is_presigned(const RequestHead& request) {
+  if (request.query().empty()) return false;
+  std::vector<std::string> names;
+  for (const auto pair : split(request.query(), '&')) {
+    const auto [name, value] = split_once(pair, '=');
+    if (!value.empty()) names.push_back(to_lower(form_decode(name)));
+  }
+  const auto has = [&names](std::string_view name) { return is_among(names, name); };
+  return has("x-amz-signature") || has("x-goog-signature") || (has("sig") && has("sv")) ||
+         (has("signature") &&
+          (has("awsaccesskeyid") || has("googleaccessid") || has("key-pair-id")));
 }
 
 CredentialText::CredentialText(std::string value) : value_(std::move(value)) {

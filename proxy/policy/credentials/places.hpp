@@ -31,6 +31,12 @@ bool could_mean(std::string_view name, std::string_view known);
 // The entry that the place's name could mean, in the list of names that carry credentials.
 std::optional<std::string_view> known_credential_name(const Place& place);
 
+// Whether its name is in that list, or sounds like one that is.
+bool could_take_key(const Place& place);
+
+// Whether the query has a signature, as AWS, CloudFront, Google or Azure makes them.
+bool is_presigned(const RequestHead& request);
+
 // A value taken apart: `Bearer TOKEN`, `Basic base64(user:password)`, or a token alone.
 class CredentialText {
  public:

@@ -1,7 +1,6 @@
 #include "proxy/policy/credentials/workspace_keys.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
@@ -13,15 +12,6 @@ namespace postern {
 namespace {
 
 constexpr std::size_t most_offers = 16;
-
-// Not `author` or `x-amz-meta-key`: a host stores those as data, which the sandbox could read back.
-bool could_take_key(const Place& place) {
-  constexpr std::array endings{"key", "token", "auth", "authorization", "secret", "password"};
-  if (known_credential_name(place)) return true;
-  const auto name = to_lower(place.name);
-  return place.kind != PlaceKind::query && !name.contains("-meta-") &&
-         std::ranges::any_of(endings, [&name](const char* word) { return name.ends_with(word); });
-}
 
 bool is_slot_of_key(const WorkspaceKey& key, const Place& place) {
   if (place.kind == PlaceKind::query) return is_among(key.queries, place.name);

@@ -96,7 +96,8 @@ TEST_CASE_METHOD(Lending, "a value joins no request to another peer, or to an un
     credential.scope.plaintext = plaintext;
     RequestHead request{.method = "GET", .target = "/"};
     request.fields.add("Authorization", "placeholder");
-    const auto injected = inject(obtain(), peer, request, "");
+    std::string body;
+    const auto injected = inject(obtain(), peer, request, body);
     return fmt::format("{} {}", injected.has_value(), *request.fields.find("Authorization"));
   };
   CHECK(sent_under(address, true) == "true made-up-value-A");

@@ -1,0 +1,56 @@
+#include "proxy/flow/http/redirects.hpp"
+
+#include "proxy/core/crypto.hpp"
+#include "proxy/core/encoding.hpp"
+#include "proxy/core/limits.hpp"
+#include "proxy/core/lists.hpp"
+#include "proxy/core/names/url.hpp"
+
+namespace postern {
+namespace {
+
+// Clients escape a Location in their own ways.
+std::string digest_of_path(std::string_view path) {
+  return sha256(percent_decode(path));
+}
+
+}  // namespace
+
+std::optional<Link> redirect_of(const ResponseHead& reply, const Link& from) {
+  if (reply.status / 100 != 3) return std::nullopt;
+  const auto location = reply.fields.find("Location").value_or("");
+  if (location.empty()) return std::nullopt;
+  if (Url::split(location).scheme) return Link::parse(location);
+  const auto* scheme = from.tls ? "https" : "http";
+  if (location.starts_with("//")) return Link::parse(fmt::format("{}:{}", scheme, location));
+  std::string_view base = from.path;
+  if (!location.starts_with('?')) {
+    base = base.substr(0, location.starts_with('/') ? 0 : base.rfind('/') + 1);
+  }
+  return Link::parse(
+      fmt::format("{}://{}{}{}", scheme, from.destination.to_string(), base, location));
+}
+
+void Redirects::remember(const Link& target, std::vector<std::string> placeholders) {
+  if (entries_.size() == limits::remembered_redirects) entries_.pop_front();
+  entries_.push_back(
+      {target.destination, digest_of_path(target.path), std::move(placeholders), Clock::now()});
+}
+
+std::vector<std::string> Redirects::placeholders_at(const Destination& destination,
+                                                    std::string_view path) {
+  while (!entries_.empty() && Clock::now() - entries_.front().time > limits::redirect_time) {
+    entries_.pop_front();
+  }
+  std::vector<std::string> placeholders;
+  std::string digest;
+  for (const Entry& entry : entries_) {
+    if (entry.destination != destination) continue;
+    if (digest.empty()) digest = digest_of_path(path);
+    if (entry.path_digest != digest) continue;
+    for (const auto& placeholder : entry.placeholders) add_once(placeholders, placeholder);
+  }
+  return placeholders;
+}
+
+}  // namespace postern
