@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shutil
 import subprocess
 import time
@@ -244,3 +245,23 @@ def test_a_search_inside_finds_no_key(project, postern, origin):
     assert {needle for _, needle in json.loads(result.stdout)["found"]} == {control[::-1]}
     project.git("verify-commit", "HEAD")
     assert line not in json.dumps(postern.audit())
+
+
+def test_no_signature_is_given_unless_it_is_in_the_log(project, postern):
+    proxy = postern.serve(**signing(project.key()))
+    assert proxy.request("POST", SIGN, body=COMMIT.encode()).status == 200
+    children = proxy.pids()[1:]
+    for pid in children:
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+    reply = proxy.request("POST", SIGN, body=COMMIT.encode())
+    assert reply.status == 503 and "SIGNATURE" not in reply.text
+    assert len(project.signatures()) == 1
+    for pid in children:
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+
+
+def test_credential_test_names_the_key(project, postern):
+    key = project.key()
+    config = postern.configure(**signing(key))
+    trial = postern.json("credential", "test", "mine", "-c", config)
+    assert trial["scope"] == project.fingerprint(key)
