@@ -16,7 +16,7 @@ postern_layer(io proxy/io USES postern_core Threads::Threads)
 postern_layer(ipc proxy/ipc USES postern_io postern_audit postern_policy)
 postern_layer(net proxy/net USES postern_io postern_policy OpenSSL::SSL PkgConfig::cares)
 postern_layer(session proxy/session USES postern_ipc postern_net)
-postern_layer(flow proxy/flow USES postern_session)
+postern_layer(flow proxy/flow USES postern_session PkgConfig::ssh)
 postern_layer(process proxy/process USES postern_flow PkgConfig::seccomp)
 postern_layer(broker broker USES postern_ipc postern_net PkgConfig::pugixml PkgConfig::zstd)
 postern_layer(sandbox sandbox-glue

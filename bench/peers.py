@@ -24,6 +24,7 @@ from leak_rows import leak_search
 from model_rows import model_comparisons
 from postgres_row import pgbench
 from report import Results, describe_setting, summary
+from ssh_rows import ssh_clone
 from stage import Stage
 from traffic_rows import Comparison, comparisons
 from workspace_rows import large_workspace
@@ -44,6 +45,7 @@ def all_rows(rules: int, sessions: int) -> dict[str, Row]:
         "run-https": command_rows.run_https,
         "leak-search": leak_search,
         "git-clone": command_rows.git_clone,
+        "ssh-clone": ssh_clone,
         "npm-install": command_rows.npm_install,
         "pgbench": pgbench,
         "workspace": large_workspace,

@@ -112,6 +112,10 @@ class LearnedRules {
     const bool is_git = content.language == Language::git;
     const auto place = is_git ? content.repository : exact_path_pattern(flow.attempt.path);
     Rule& rule = rule_for(flow, fmt::format("{} {}", name_of(content.language), place));
+    if (flow.attempt.protocol == Protocol::ssh) {
+      rule.protocol = Protocol::ssh;
+      rule.host.port = flow.attempt.destination.port;
+    }
     add_once(read_hosts_, rule.host);
     if (!rule.actions) {
       rule.actions = ActionScope{content.language};
@@ -134,6 +138,7 @@ class LearnedRules {
       if (rule.protocol != Protocol::tcp) rule.protocol = flow.protocol;
       return;
     }
+    if (attempt.protocol == Protocol::ssh) return;  // it has no rule by method or path
     if (attempt.roams() && attempt.method == any_method) {
       rule_for(flow, "all");
       return;

@@ -11,10 +11,12 @@
 #include "proxy/policy/credentials/check.hpp"
 #include "proxy/policy/policy.hpp"
 #include "proxy/policy/rule.hpp"
+#include "proxy/policy/ssh_attempt.hpp"
 #include "proxy/wire/content/git.hpp"
 #include "proxy/wire/content/graphql.hpp"
 #include "proxy/wire/content/method_override.hpp"
 #include "proxy/wire/postgres/startup.hpp"
+#include "proxy/wire/ssh/known_hosts.hpp"
 
 namespace postern {
 namespace {
@@ -285,21 +287,73 @@ std::string explanation_text(const Attempt& attempt, const Explanation& explanat
   return text;
 }
 
+struct SshRemote {
+  std::string_view authority;
+  std::string_view path;
+};
+
+// `ssh://[USER@]HOST[:PORT]/PATH` or `USER@HOST:PATH`, as git reads them.
+std::optional<SshRemote> ssh_remote_in(const Url& url, std::string_view text) {
+  if (url.scheme) {
+    if (!equals_ignoring_case(*url.scheme, "ssh") || url.is_bare()) return std::nullopt;
+    return SshRemote{url.authority, url.rest.substr(url.rest.starts_with("/~") ? 1 : 0)};
+  }
+  const auto [login, path] = split_once(text, ':');
+  const bool is_port = parse_integer<std::uint16_t>(split_once(path, '/').first).has_value();
+  if (!login.contains('@') || login.contains('/') || path.empty() || is_port) return std::nullopt;
+  return SshRemote{split_once(login, '@').second, path};
+}
+
+// A fetch, unless `--action` says otherwise.
+Result<ExplainedRequest> explained_git_command(const ExplainOptions& options,
+                                               const SshRemote& remote, const Policy& policy) {
+  auto server = Authority::parse(remote.authority);
+  if (!server) return pass(server);
+  auto command = GitCommand::parse(fmt::format("git-upload-pack '{}'", remote.path));
+  if (!command) return fail("{}", command.error().detail);
+  Content refs{Language::git, command->content().repository};
+  for (const auto& text : options.actions) {
+    auto action = Action::parse(text);
+    if (!action) return pass(action);
+    if (language_of(action->verb) != Language::git) return fail("only git goes over SSH");
+    if (action->verb == Verb::fetch) continue;
+    const bool is_lfs = action->verb == Verb::lfs;
+    command->service =
+        is_lfs ? GitCommand::Service::lfs_authenticate : GitCommand::Service::receive_pack;
+    command->operation = is_lfs ? action->name : "";
+    if (!is_lfs && action->verb != Verb::prepare_push) refs.actions.push_back(std::move(*action));
+  }
+  const Destination destination{server->host, server->port.value_or(usual_ssh_port)};
+  if (!refs.actions.empty()) {
+    return ExplainedRequest{ssh_push_attempt(destination, *command, std::move(refs)), "ssh"};
+  }
+  const auto decide = [&policy](const Attempt& each) { return policy.decide(each, Answers()); };
+  return ExplainedRequest{first_ssh_attempt(destination, *command, decide), "ssh"};
+}
+
+Result<ExplainedRequest> read_explained_request(const ExplainOptions& options,
+                                                const Policy& policy) {
+  if (const auto remote = ssh_remote_in(options.url(), trim(options.first))) {
+    return explained_git_command(options, *remote, policy);
+  }
+  auto request = parse_explained_request(options.method(), options.url());
+  if (!request) return request;
+  request->attempt.plaintext = request->scheme == "http";
+  if (auto added = add_explained_content(options, request->attempt); !added) return pass(added);
+  request->attempt.body = options.body && is_reading_method(request->attempt.method);
+  read_explained_target(options, policy, request->attempt);
+  return request;
+}
+
 int run_explain(const ExplainOptions& options, const ConfigChoice& choice) {
   if (options.first.empty()) {
     return report(exit_usage, "a URL is missing; write `postern explain [METHOD] URL`");
   }
-  auto request = parse_explained_request(options.method(), options.url());
-  if (!request) return report(request.error(), exit_usage);
-  request->attempt.plaintext = request->scheme == "http";
-  if (auto added = add_explained_content(options, request->attempt); !added) {
-    return report(added.error(), exit_usage);
-  }
   const auto config = load_config(choice);
   if (!config) return report(config.error(), exit_usage);
   const Policy policy(config->policy, enabled_scopes(*config, config->policy));
-  request->attempt.body = options.body && is_reading_method(request->attempt.method);
-  read_explained_target(options, policy, request->attempt);
+  const auto request = read_explained_request(options, policy);
+  if (!request) return report(request.error(), exit_usage);
   const auto explanation =
       explanation_of(*request, decide_explained(*request, policy, *config), *config);
   const int status =

@@ -121,7 +121,8 @@ std::optional<ActionScope> read_action_scope(ConfigReader& reader, const YamlNod
     } else if (rule.find("body") != nullptr) {
       reader.error(*node, "`{}` takes a body only in a POST; remove `body`", key);
     } else if (const auto* protocol = rule.find("protocol");
-               protocol != nullptr && !equals_ignoring_case(protocol->text, "http")) {
+               protocol != nullptr && !equals_ignoring_case(protocol->text, "http") &&
+               !(language == Language::git && equals_ignoring_case(protocol->text, "ssh"))) {
       reader.error(*node, "`{}` is judged only in HTTP that is inspected; remove `protocol`", key);
     }
     scope = read_one_scope(reader, *node, language, list);

@@ -18,6 +18,13 @@ struct PlaceholderFile {
   std::string text_template;  // each `{}` becomes the placeholder
 };
 
+// Where the keys of a credential's SSH origins are on record.
+struct HostKeySources {
+  bool usual_files = false;  // the user's known_hosts and the system's
+  std::vector<std::filesystem::path> files;
+  std::string lines;
+};
+
 struct CredentialConfig {
   CredentialScope scope;
   std::vector<std::string> env;  // the variables that hold the placeholder inside
@@ -25,6 +32,7 @@ struct CredentialConfig {
   std::string placeholder_prefix;
   std::string placeholder_suffix;
   SourceSettings source;
+  HostKeySources host_keys;
   std::optional<std::chrono::milliseconds> ttl;
   std::optional<std::uint64_t> max_uses;
   bool signs = false;  // `sandbox.sign` names it

@@ -54,4 +54,8 @@ void read_parent_proxy(ConfigReader& reader, const YamlNode& node, Config& confi
 // sandbox.cpp. The config's credentials must have been read.
 void read_sandbox(ConfigReader& reader, const YamlNode& node, Config& config);
 
+// Reads a credential's `ssh`, and checks its `user`.
+HostKeySources read_host_key_sources(ConfigReader& reader, const YamlNode& credential,
+                                     ConfigAuthor author);
+
 }  // namespace postern

@@ -6,6 +6,7 @@
 #include "app/sessions/changes/credential_changes.hpp"
 #include "app/sessions/changes/freezer.hpp"
 #include "app/sessions/changes/policy_changes.hpp"
+#include "app/sessions/host_key_finder.hpp"
 #include "app/sessions/lifecycle/resuming.hpp"
 #include "app/state/state_check.hpp"
 
@@ -37,6 +38,7 @@ struct Sessions {
   SessionOpening opening{table, provisions, store, saver, lender, ending, state, proxy};
   SessionResuming resuming{table, provisions.config, store, saver, opening, ending, proxy, broker};
 
+  HostKeyFinder host_keys{table, provisions, proxy};
   WorkspaceLender workspaces{state, proxy};
   PolicyChanges policies{table, provisions, sender, saver, lender, workspaces, state, proxy};
   CredentialChanges credentials{table, provisions, sender, saver, lender, broker};

@@ -94,6 +94,15 @@ inline constexpr std::chrono::milliseconds http2_reset_interval{10};  // once th
 inline constexpr std::size_t replayed_body_bytes = 64 * kib;  // kept in case a stream is refused
 inline constexpr int origin_tries = 3;
 
+// SSH, per connection
+inline constexpr std::size_t ssh_command_bytes = 4 * kib;
+inline constexpr std::size_t ssh_channels = 16;
+inline constexpr std::size_t ssh_window_bytes = 4096 * kib;  // unread on a channel, or unsent
+inline constexpr std::size_t ssh_other_packets = 65'536;     // than those of data
+inline constexpr std::size_t ssh_error_bytes = 64 * kib;     // of an origin's stderr, unsent
+inline constexpr std::size_t ssh_host_keys = 64;             // of one origin
+inline constexpr std::chrono::seconds ssh_login_time{120};   // an agent may ask its user
+
 // Per session
 inline constexpr std::size_t http2_requests = 10'000;
 inline constexpr std::size_t http2_origin_connections = 256;

@@ -47,6 +47,7 @@ constexpr auto rows = std::to_array<Row>({
     {dns_failed, "dns_failed", failure, 502, "dns_error"},
     {connect_failed, "connect_failed", failure, 502, "destination_unavailable"},
     {origin_tls_failed, "origin_tls_failed", failure, 502, "tls_protocol_error"},
+    {host_key_failed, "host_key_failed", failure, 502, "destination_unavailable"},
     {origin_failed, "origin_failed", failure, 502, "http_response_incomplete"},
 });
 static_assert(std::ranges::is_sorted(rows, {}, &Row::reason) &&

@@ -40,6 +40,7 @@ enum class Reason {
   dns_failed,
   connect_failed,
   origin_tls_failed,
+  host_key_failed,
   origin_failed,
 };
 

@@ -5,6 +5,7 @@
 #include "proxy/flow/http/inspection.hpp"
 #include "proxy/flow/postgres/postgres.hpp"
 #include "proxy/flow/site/site.hpp"
+#include "proxy/flow/ssh/ssh.hpp"
 #include "proxy/flow/tunnel/tunnel.hpp"
 
 namespace postern {
@@ -20,7 +21,7 @@ constexpr std::array protocol_handlers{
     ProtocolHandler{Protocol::http, serve_http},
     ProtocolHandler{Protocol::tls, serve_tls_tunnel},
     ProtocolHandler{Protocol::tcp, serve_tcp_tunnel},
-    ProtocolHandler{Protocol::ssh, serve_http},
+    ProtocolHandler{Protocol::ssh, serve_ssh},
 
     ProtocolHandler{Protocol::postgres, serve_postgres},
 };

@@ -17,11 +17,12 @@ namespace postern {
 
 // A session with all that serves it. Destroying it closes its exits and connections.
 struct LiveSession {
-  LiveSession(const OpenSession& opening, SessionServices services, Channel& broker,
+  LiveSession(const OpenSession& opening, SessionServices services, Channel& to_broker,
               LeafCache& shared_leaves, Ledger ledger)
       : holdings(Holdings::open(opening.memory_limit)),
         session(opening, services, std::move(ledger)),
         leaves(shared_leaves),
+        broker(to_broker),
         leases(broker, opening.id, [this] { session.review_flows(); }),
         signing(broker) {}
   LiveSession(const LiveSession&) = delete;
@@ -32,6 +33,7 @@ struct LiveSession {
   DescriptorCharge ledger_file;
   Session session;
   LeafCache& leaves;
+  Channel& broker;
   Leases leases;
   IssuedTokens issued;
   GitSigning signing;

@@ -284,6 +284,11 @@ class Policy::Evaluation {
     return closed_address_refusal(destination_, protocol_, *literal, *non_public_kind(*literal));
   }
 
+  // A rule with a login needs its port, even 443.
+  HostPattern advised_host() const {
+    return has_login(protocol_) ? host_proposal().host : pattern_for(destination_);
+  }
+
   Rule host_proposal() const {
     return {.host = {destination_.host, false, destination_.port},
             .protocol = protocol_,
@@ -354,7 +359,7 @@ class Policy::Evaluation {
   }
 
   Refusal unnamed_under(const IndexedRule& entry) const {
-    Rule wider{.host = pattern_for(destination_),
+    Rule wider{.host = advised_host(),
                .protocol = attempt_.protocol,
                .paths = {exact_path_pattern(attempt_.path)},
                .addresses = entry.rule->addresses};
@@ -383,7 +388,7 @@ class Policy::Evaluation {
       return Refusal{Reason::protocol_mismatch,
                      fmt::format("the rule is for {}, and this is {}",
                                  name_of(narrow.rule->protocol), name_of(attempt_.protocol)),
-                     narrow.text, describe({pattern_for(destination_), attempt_.protocol})};
+                     narrow.text, describe({advised_host(), attempt_.protocol})};
     }
     if (narrow.rule->protocol == Protocol::tls && attempt_.plaintext) {
       return Refusal{Reason::protocol_mismatch, "the rule allows only TLS, which this is not",
@@ -455,8 +460,7 @@ class Policy::Evaluation {
       }
     }
     if (denied) return denied_by_answer("");
-    if (unlisted_ == Unlisted::deny)
-      return not_listed(describe({pattern_for(destination_), protocol_}));
+    if (unlisted_ == Unlisted::deny) return not_listed(describe({advised_host(), protocol_}));
     if (unlisted_ == Unlisted::learn) return grant(Reason::learned, "");
     if (consent_ == Consent::once) return grant(Reason::approved, "");
     return Ask{std::move(proposal), ""};

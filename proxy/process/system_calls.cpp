@@ -87,8 +87,9 @@ class ProxyFilter {
   int status_ = 0;
 };
 
-// No Unix socket can be made, and those that are handed in are connected or listening already. So
-// the control socket is out of reach, which Landlock alone would not see to.
+// The only Unix sockets that can be made are stream pairs, for libssh. Like those that are handed
+// in, they can't be connected again. So the control socket is out of reach, which Landlock alone
+// would not see to.
 void allow_network_sockets(ProxyFilter& filter) {
   constexpr scmp_datum_t type_bits = 0xf;
   for (const scmp_datum_t family : {scmp_datum_t{AF_INET}, scmp_datum_t{AF_INET6}}) {
@@ -100,6 +101,7 @@ void allow_network_sockets(ProxyFilter& filter) {
       }
     }
   }
+  filter.allow("socketpair", {argument_is(0, AF_UNIX), argument_is(1, SOCK_STREAM, type_bits)});
   // For `getifaddrs`.
   filter.allow("socket", {argument_is(0, AF_NETLINK), argument_is(2, NETLINK_ROUTE)});
   // On this error `if_nametoindex` tries another family.

@@ -5,6 +5,7 @@
 #include "proxy/flow/http/request.hpp"
 #include "proxy/flow/peek.hpp"
 #include "proxy/flow/postgres/postgres.hpp"
+#include "proxy/flow/ssh/ssh.hpp"
 #include "proxy/net/http/http1_client.hpp"
 #include "proxy/net/http/http2_client.hpp"
 #include "proxy/wire/postgres/startup.hpp"
@@ -50,6 +51,10 @@ class Inspection {
 
   Task<> run() {
     auto opening = co_await peek_opening(*stream_, patience(limits::silence_time));
+    if (opening == Opening::other && opens_as_ssh(*stream_)) {
+      co_return co_await refuse_ssh(connection_, std::move(stream_), route_.destination,
+                                    refusal_.get());
+    }
     if (opening == Opening::tls) {
       const bool secured = co_await terminate_tls();
       if (!secured) co_return;

@@ -23,7 +23,7 @@ std::size_t room_for(Session& session, const Hostname& name) {
       const Hostname* listed = rule.host.host.name();
       if (listed == nullptr) continue;
       if (!rule.host.wildcard && *listed == name) return limits::listed_synthetic_names;
-      if (rule.host.wildcard && rule.protocol == Protocol::tcp &&
+      if (rule.host.wildcard && (rule.protocol == Protocol::tcp || has_login(rule.protocol)) &&
           text.ends_with("." + listed->to_string())) {
         room = limits::wildcard_synthetic_names;
       }

@@ -178,6 +178,10 @@ Verdict<bool> PushReader::advance(std::string_view body, bool ended) {
   return stage_ == Stage::done;
 }
 
+bool PushReader::needs_no_pack() const {
+  return stage_ == Stage::pack && std::ranges::count(actions_, Verb::push, &Action::verb) == 0;
+}
+
 Verdict<> PushReader::take_command(std::string_view line) {
   constexpr std::string_view shallow = "shallow ";
   if (actions_.empty()) {

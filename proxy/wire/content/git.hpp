@@ -33,6 +33,9 @@ class PushReader {
   // more. Where the input is split never changes the result.
   Verdict<bool> advance(std::string_view body, bool ended);
 
+  // Whether its list is complete and only deletes, or is empty. git then sends nothing more.
+  bool needs_no_pack() const;
+
   // Once it has given true.
   const std::vector<Action>& actions() const { return actions_; }
   // The body of a reply that rejects every ref with `reason`, and shows `message` if the client

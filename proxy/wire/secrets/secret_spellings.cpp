@@ -112,7 +112,7 @@ Secret base64_core(std::string_view plain, std::size_t lead,
   return core;
 }
 
-void add_once(std::vector<Secret>& list, Secret item) {
+void add_distinct(std::vector<Secret>& list, Secret item) {
   const auto same = [&item](const Secret& other) { return other.reveal() == item.reveal(); };
   if (std::ranges::none_of(list, same)) list.push_back(std::move(item));
 }
@@ -121,11 +121,11 @@ std::vector<Secret> unescaped_forms(std::span<const Secret> secrets) {
   std::vector<Secret> forms;
   for (const Secret& secret : secrets) {
     if (secret.empty()) continue;
-    add_once(forms, secret);
+    add_distinct(forms, secret);
     for (const auto encode : {to_base64, to_base64url}) {
       for (std::size_t lead = 0; lead < 3; ++lead) {
         Secret core = base64_core(secret.reveal(), lead, encode);
-        if (core.reveal().size() >= shortest_base64) add_once(forms, std::move(core));
+        if (core.reveal().size() >= shortest_base64) add_distinct(forms, std::move(core));
       }
     }
   }
@@ -137,13 +137,13 @@ std::vector<Secret> unescaped_forms(std::span<const Secret> secrets) {
 std::vector<Secret> spellings_of(std::span<const Secret> secrets) {
   std::vector<Secret> spellings;
   for (const Secret& form : unescaped_forms(secrets)) {
-    add_once(spellings, form);
+    add_distinct(spellings, form);
     for (const auto digits : {upper_digits, lower_digits}) {
       for (const auto& style : percent_styles) {
-        add_once(spellings, percent_escaped(form.reveal(), style, digits));
+        add_distinct(spellings, percent_escaped(form.reveal(), style, digits));
       }
       for (const auto& style : json_styles) {
-        add_once(spellings, json_escaped(form.reveal(), style, digits));
+        add_distinct(spellings, json_escaped(form.reveal(), style, digits));
       }
     }
   }
@@ -155,7 +155,7 @@ std::vector<Secret> watched_spellings_of(const Secret& secret) {
   auto spellings = spellings_of(one);
   for (const Secret& form : unescaped_forms(one)) {
     std::string lowered = to_lower(form.reveal());
-    add_once(spellings, Secret::take(lowered));
+    add_distinct(spellings, Secret::take(lowered));
   }
   return spellings;
 }

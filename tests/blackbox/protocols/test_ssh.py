@@ -1,12 +1,10 @@
-"""git over SSH against OpenSSH's server, under capture and through `postern connect`."""
+"""SSH in a `tcp` tunnel, against OpenSSH's server, under capture and through `postern connect`."""
 
-import contextlib
 import os
-import subprocess
-from pathlib import Path
+import shutil
 
 import pytest
-from support import PATIENCE, need
+from support.services.forge import Forge
 from support.services.origin import echo_bytes
 
 RULE = {"host": "git.test:22", "protocol": "tcp"}
@@ -14,34 +12,11 @@ RULE = {"host": "git.test:22", "protocol": "tcp"}
 
 @pytest.fixture
 def forge(postern, origins):
-    """git.test, with an sshd for each connection to port 22. The keys are in the workspace."""
-    sshd, keygen = need("sshd", "openssh-server"), need("ssh-keygen", "openssh-client")
-    wrapper = next(Path("/usr/lib").glob("*/libnss_wrapper.so"), "/usr/lib/libnss_wrapper.so")
-    wrapper = need(str(wrapper), "libnss-wrapper")
-    server = postern.root / "sshd"
-    server.mkdir()
-    for key in (server / "key", postern.work / "key"):
-        subprocess.run([keygen, "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
-    (postern.work / "known_hosts").write_text("git.test " + (server / "key.pub").read_text())
-    (server / "authorized_keys").write_text((postern.work / "key.pub").read_text())
-    (server / "config").write_text(
-        f"HostKey {server}/key\nAuthorizedKeysFile {server}/authorized_keys\nStrictModes no\n"
-        "UsePAM no\nPasswordAuthentication no\n")
-    uid = os.geteuid() or 1000
-    (server / "passwd").write_text(f"git:x:{uid}:{uid}::{server}:/bin/sh\n")
-    (server / "group").write_text(f"git:x:{uid}:\n")
-    accounts = {"LD_PRELOAD": wrapper, "NSS_WRAPPER_PASSWD": f"{server}/passwd",
-                "NSS_WRAPPER_GROUP": f"{server}/group"}
-
-    def serve(connection):
-        connection.socket.setblocking(True)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            subprocess.run([*postern.launcher(), sshd, "-i", "-e", "-f", server / "config"],
-                           stdin=connection.socket, stdout=connection.socket, env=accounts,
-                           timeout=PATIENCE)
-
+    """git.test, whose keys are in the workspace."""
     origin = origins("git.test")
-    origin.listen(22, serve)
+    server = Forge(postern, origin)
+    shutil.copy(server.key, postern.work / "key")
+    (postern.work / "known_hosts").write_text(f"git.test {server.host_keys['ed25519']}\n")
     origin.repository = origins.git(origin)
     return origin
 

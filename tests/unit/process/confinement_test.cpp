@@ -11,7 +11,9 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 
+#include <array>
 #include <csignal>
 #include <functional>
 #include <thread>
@@ -95,7 +97,18 @@ TEST_CASE("seccomp alone keeps the proxy from files, programs, processes and Uni
        }},
       {"reach the control socket",
        [&] { return connect_unix(host.scratch / "control").has_value(); }},
-      {"make a socket pair", [] { return socket_pair().has_value(); }},
+      {"make a pair of datagram sockets, which could send anywhere",
+       [] {
+         std::array<int, 2> fds{};
+         return ::socketpair(AF_UNIX, SOCK_DGRAM, 0, fds.data()) == 0;
+       }},
+      {"connect one of a stream pair to the control socket",
+       [&] {
+         const UniqueFd end = socket_pair().value().first;
+         sockaddr_un address{.sun_family = AF_UNIX};
+         (host.scratch / "control").native().copy(address.sun_path, sizeof address.sun_path - 1);
+         return ::connect(end.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0;
+       }},
       {"use another ioctl", [&] { return ::ioctl(control->get(), FIOCLEX) == 0; }},
   };
   host.check_refused([] { return restrict_system_calls(Leeway::none).has_value(); }, attempts);
