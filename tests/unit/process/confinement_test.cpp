@@ -37,6 +37,12 @@ bool makes(const std::filesystem::path& path) {
   return opens(path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
 }
 
+// Either of the two could send to any socket.
+bool makes_datagram_pair() {
+  std::array<int, 2> fds{};
+  return ::socketpair(AF_UNIX, SOCK_DGRAM, 0, fds.data()) == 0;
+}
+
 struct Machine {
   Machine() { std::filesystem::create_directory(audit); }
 
@@ -97,23 +103,28 @@ TEST_CASE("seccomp alone keeps the proxy from files, programs, processes and Uni
        }},
       {"reach the control socket",
        [&] { return connect_unix(host.scratch / "control").has_value(); }},
-      {"make a pair of datagram sockets, which could send anywhere",
-       [] {
-         std::array<int, 2> fds{};
-         return ::socketpair(AF_UNIX, SOCK_DGRAM, 0, fds.data()) == 0;
-       }},
-      {"connect one of a stream pair to the control socket",
-       [&] {
-         const UniqueFd end = socket_pair().value().first;
-         sockaddr_un address{.sun_family = AF_UNIX};
-         (host.scratch / "control").native().copy(address.sun_path, sizeof address.sun_path - 1);
-         return ::connect(end.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0;
-       }},
+      {"make a pair of datagram sockets", makes_datagram_pair},
       {"use another ioctl", [&] { return ::ioctl(control->get(), FIOCLEX) == 0; }},
   };
   host.check_refused([] { return restrict_system_calls(Leeway::none).has_value(); }, attempts);
   std::filesystem::remove(host.audit / "link");
   host.check_refused(host.confine, attempts);
+}
+
+TEST_CASE("a stream pair that the proxy makes can't be connected to the control socket") {
+  const Machine host;
+  const auto control = listen_unix(host.scratch / "control");
+  REQUIRE(control);
+  sockaddr_un address{.sun_family = AF_UNIX};
+  (host.scratch / "control").native().copy(address.sun_path, sizeof address.sun_path - 1);
+  const auto stays_connected = [&address] {
+    auto pair = socket_pair();
+    if (!pair) return false;
+    pair->second.reset();
+    const auto* target = reinterpret_cast<const sockaddr*>(&address);
+    return ::connect(pair->first.get(), target, sizeof address) != 0 && errno == EISCONN;
+  };
+  CHECK(outcome_of(host.confine, stays_connected) == "done");
 }
 
 TEST_CASE("with Landlock the proxy makes and removes files only in the audit directory") {
@@ -233,7 +244,7 @@ TEST_CASE("sanitizers get room for their reports, and no more") {
     return confine_process(host.audit, Leeway::sanitizers).has_value();
   };
   CHECK(outcome_of(confine, [&] { return makes(host.scratch / "reports/a.1"); }) == "done");
-  host.check_refused(confine, {{"make a socket pair", [] { return socket_pair().has_value(); }}});
+  host.check_refused(confine, {{"make a pair of datagram sockets", makes_datagram_pair}});
   if (landlock_version() == 0) return;
   host.check_refused(confine, {{"read a secret", [&] { return opens(host.secret, O_RDONLY); }}});
 }
