@@ -122,6 +122,16 @@ std::vector<std::string> PrivateGit::recover(const HeldStore& held, const Path& 
   return notes;
 }
 
+std::vector<Path> PrivateGit::object_directories() const {
+  std::vector<Path> directories;
+  directories.reserve(2 * copies_.size());
+  for (const GitCopy& copy : copies_) {
+    const Path hosts = copy.record().place / "objects";
+    directories.insert(directories.end(), {hosts, copy.inside(hosts)});
+  }
+  return directories;
+}
+
 bool PrivateGit::serves(const Path& git_directory) const {
   if (lies_in(read_only_, git_directory)) return true;
   return std::ranges::any_of(copies_, [&](const GitCopy& copy) {

@@ -24,6 +24,7 @@ class PrivateGit {
   // own submodules. Gives lines for the user.
   std::vector<std::string> mend_clones(std::vector<Path> git_directories) const;
 
+  std::vector<Path> object_directories() const;
   bool empty() const { return copies_.empty(); }
   // The sandbox must be ended if the host replaces one of these.
   const std::set<Path>& vital() const { return survey_.vital; }

@@ -210,17 +210,30 @@ std::vector<NamedValue> pgpass_values(std::string_view text) {
   return values;
 }
 
-// Each string, under the last name before it.
+bool is_option(std::string_view word) {
+  return word.size() > 2 && word.starts_with("--") && is_alnum(word[2]);
+}
+
+// Each string, under the last name before it, or under its option in a list of arguments.
 std::vector<NamedValue> json_values(std::string_view text) {
   std::vector<NamedValue> values;
   std::string_view name;
+  std::string_view option;
   for (auto at = text.find('"'); at != text.npos;) {
     const TextSpan span{at + 1, closing_quote(text, at)};
     const auto next = text.find_first_not_of(" \t\r\n", span.end + 1);
     if (next != text.npos && text[next] == ':') {
       name = span.in(text).substr(0, longest_value_name);
+      option = {};
+    } else if (const auto word = span.in(text); !is_option(word)) {
+      values.push_back({span, option.empty() ? name : option, {}, '"'});
+      option = {};
+    } else if (const auto equals = word.find('='); equals < longest_value_name) {
+      values.push_back({{span.begin + equals + 1, span.end}, word.substr(2, equals - 2), {}, '"'});
+      option = {};
     } else {
       values.push_back({span, name, {}, '"'});
+      option = word.substr(2, longest_value_name);
     }
     at = text.find('"', span.end + 1);
   }

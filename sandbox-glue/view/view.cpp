@@ -192,16 +192,19 @@ Result<> View::protect_workspace(const ViewRequest& request) {
   for (const auto& relative : hidden) {
     if (auto added = ignored_.add_path(relative); !added) return added;
   }
-  workspace_.follow_covered([this](const Path& place) { keep_out_of_git(place); });
-  auto signing = mount_git_signing(mounts_, request.signing_key, global_settings, repositories);
-  environment_.merge(signing.environment);
-  std::ranges::move(signing.warnings, std::back_inserter(warnings_));
+  // One that a checkout can't remove must not be in the way of the next, nor be added again.
+  for (const auto& place : workspace_.tracked_mounted_files()) ignore_in_git(place);
+  // A commit with placeholders would let a checkout outside overwrite the real values.
+  workspace_.follow_covered([this](const Path& place) {
+    if (git_) git_->note_covered(place);
+    ignore_in_git(place);
+  });
+  workspace_.expect_checkouts(private_git_ ? private_git_->object_directories()
+                                           : std::vector<Path>());
   return {};
 }
 
-// A commit with placeholders would let a checkout outside overwrite the real values.
-void View::keep_out_of_git(const Path& place) const {
-  if (git_) git_->note_covered(place);
+void View::ignore_in_git(const Path& place) const {
   Path top = place.parent_path();
   while (mounts_.shows(top) && is_missing(top / ".git")) top = top.parent_path();
   if (!mounts_.shows(top)) top = grants_.working_directory;

@@ -59,7 +59,7 @@ class View {
   Result<> seal(const ViewRequest& request);
   // The part of `finish` that is done even if Postern is killed.
   std::vector<std::string> tidy_up();
-  void keep_out_of_git(const Path& place) const;
+  void ignore_in_git(const Path& place) const;
   WorkspacePlan workspace_plan() const;
   std::set<Path> kept_beside_project() const;
 

@@ -7,6 +7,7 @@
 #include "sandbox-glue/git/covered_files.hpp"
 #include "sandbox-glue/secrets/project.hpp"
 #include "sandbox-glue/workspace/git_layout.hpp"
+#include "sandbox-glue/workspace/git_objects.hpp"
 #include "sandbox-glue/workspace/places.hpp"
 
 namespace postern::view {
@@ -39,24 +40,32 @@ Result<> Covering::begin_use(std::vector<std::string> reveal) {
 }
 
 bool Covering::is_tracked(const Path& place) {
-  Path checkout = place.parent_path();
-  while (checkout.has_relative_path() && is_missing(checkout / ".git")) {
-    checkout = checkout.parent_path();
-  }
+  const Path checkout = checkout_above(place);
   const auto [known, is_new] = tracked_.try_emplace(checkout);
   if (const auto git_directory = is_new ? git_directory_of(checkout) : std::nullopt) {
     for (auto& entry : read_git_index(*git_directory)) {
       const auto name = std::string_view(entry.path).substr(entry.path.rfind('/') + 1);
-      if (may_hold_secrets(name)) known->second.insert(std::move(entry.path));
+      if (may_hold_secrets(name) || is_setting_name(name)) {
+        known->second.insert(std::move(entry.path));
+      }
     }
   }
   return known->second.contains(place.lexically_relative(checkout));
 }
 
-bool Covering::leaves_alone(const Path& place) {
+// The sandbox could read it there anyway.
+bool Covering::has_come_from_git(const Path& place, std::string_view text) const {
+  const auto git_directory =
+      private_objects_ ? git_directory_of(checkout_above(place)) : std::nullopt;
+  const auto has_it = [text](const Path& objects) { return has_blob(objects, text); };
+  return git_directory && (has_it(common_directory_of(*git_directory) / "objects") ||
+                           std::ranges::any_of(private_objects_.value(), has_it));
+}
+
+bool Covering::leaves_alone(const Path& place, std::string_view text) {
   if (names_.contains(place) || names_.contains(birth_key(place))) return false;
   const bool is_own = place.filename().native().starts_with('.') || place.filename() == "config";
-  return (is_in_package(place) && !is_own) || is_tracked(place);
+  return (is_in_package(place) && !is_own) || is_tracked(place) || has_come_from_git(place, text);
 }
 
 Path Covering::name_of(const Path& place, const Path& found_as) const {
@@ -78,7 +87,7 @@ std::vector<ino_t> Covering::known_inodes() const {
 
 Result<std::optional<std::string>> Covering::cover(const Path& place, const Path& name,
                                                    std::string_view text, Author author) {
-  if (leaves_alone(place)) return std::nullopt;
+  if (leaves_alone(place, text)) return std::nullopt;
   auto covered = cover_(name, text, author);
   if (!covered) return covered;
   if (covered_now_.insert(place).second && on_cover_) on_cover_(place);

@@ -18,7 +18,12 @@ class Covering {
   // The runs of a project share their copies, so this fails while one reveals other secrets.
   Result<> begin_use(std::vector<std::string> reveal);
 
-  bool leaves_alone(const Path& place);
+  // From now on git can write files that its index gets only later. `private_objects` are those of
+  // the sandbox's own git directories, which a clone can borrow.
+  void expect_checkouts(std::vector<Path> private_objects) {
+    private_objects_ = std::move(private_objects);
+  }
+  bool leaves_alone(const Path& place, std::string_view text);
   bool is_tracked(const Path& place);
   // The name that tells how to read it. `found_as` is the place, or a link that leads there.
   Path name_of(const Path& place, const Path& found_as) const;
@@ -42,13 +47,16 @@ class Covering {
   }
 
  private:
+  bool has_come_from_git(const Path& place, std::string_view text) const;
+
   CoverSecrets cover_;
+  std::optional<std::vector<Path>> private_objects_;
   Path list_;
   UniqueFd reveal_lock_;
   std::map<std::string, Path> names_;  // by place and by birth
   std::set<Path> covered_now_;
   std::function<void(const Path&)> on_cover_;
-  std::map<Path, std::set<std::string>> tracked_;  // by checkout; only what may hold secrets
+  std::map<Path, std::set<std::string>> tracked_;  // by checkout; only secrets and settings
 };
 
 }  // namespace postern::view

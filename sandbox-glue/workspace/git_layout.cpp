@@ -2,6 +2,7 @@
 
 #include "proxy/core/files.hpp"
 #include "sandbox-glue/git/index.hpp"
+#include "sandbox-glue/view/directory.hpp"
 #include "sandbox-glue/workspace/git_config.hpp"
 
 namespace postern::view {
@@ -61,6 +62,14 @@ bool acknowledges(const Path& git_directory, const Path& checkout) {
   }
   const auto worktree = local_git_value(git_directory, "core.worktree");
   return !worktree.empty() && resolve(git_directory / worktree).path == checkout;
+}
+
+Path checkout_above(const Path& place) {
+  Path checkout = place.parent_path();
+  while (checkout.has_relative_path() && !birth_at(checkout / ".git")) {
+    checkout = checkout.parent_path();
+  }
+  return checkout;
 }
 
 std::size_t git_hash_size(std::string_view config) {

@@ -9,6 +9,8 @@ namespace postern::view {
 
 // The way that git takes from `checkout`: through links and a `gitdir:` file, if `.git` is one.
 Resolved follow_dot_git(const Path& checkout);
+// The nearest directory above `place` that has a `.git`, or else the root.
+Path checkout_above(const Path& place);
 // Where the `.git` of `checkout` leads, be it a directory, a link or a `gitdir:` file.
 std::optional<Path> git_directory_of(const Path& checkout);
 // The directory with the config and the hooks. Only a linked worktree's is not `git_directory`.

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "sandbox-glue/changes/tree.hpp"
+#include "sandbox-glue/workspace/git_layout.hpp"
 #include "sandbox-glue/workspace/holding.hpp"
 #include "sandbox-glue/workspace/places.hpp"
 #include "sandbox-glue/workspace/scan.hpp"
@@ -294,10 +295,7 @@ void Settings::sweep(const std::vector<Path>& found, const std::vector<Path>& ro
 void Settings::take_out(const Path& place, const std::vector<Path>& roots) {
   const auto top = Directory::open(place.parent_path());
   if (!top) return;
-  Path checkout = place.parent_path();
-  while (checkout.has_relative_path() && is_missing(checkout / ".git")) {
-    checkout = checkout.parent_path();
-  }
+  const Path checkout = checkout_above(place);
   const auto what_was_there = [&](const Directory& parent,
                                   const Path& file) -> std::optional<Entry> {
     const Entry now = parent.read(file.filename());

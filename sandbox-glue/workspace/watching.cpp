@@ -26,10 +26,12 @@ constexpr std::size_t most_watches = 4096;
 constexpr std::ptrdiff_t deepest_new_watch = 2;
 
 // A new key file is mostly the sandbox's own, and what it signs with that must match on the host.
+// A draft is about to be renamed, which a mount would stop, and many tests write a `settings.json`.
 bool is_covered_when_new(const std::string& name) {
   const auto format = secret_format_of(name);
   return format && format != SecretFormat::text && format != SecretFormat::opaque &&
-         !is_setting_name(name);
+         !is_setting_name(name) && name != "settings.json" && !name.contains(".tmp") &&
+         !name.ends_with(".new");
 }
 
 }  // namespace

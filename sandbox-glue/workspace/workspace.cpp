@@ -118,6 +118,14 @@ Result<> Workspace::guard_settings(const std::vector<Path>& run_by_git, std::set
   return {};
 }
 
+std::vector<Path> Workspace::tracked_mounted_files() {
+  std::vector<Path> places;
+  for (const Shadow& shadow : shadows_.all()) {
+    if (is_file(shadow.place) && covering_.is_tracked(shadow.place)) places.push_back(shadow.place);
+  }
+  return places;
+}
+
 void Workspace::lend_held_settings() const {
   for (const auto& place : held_settings_) {
     if (is_in_agents_worktree(place)) settings_.lend(place);
@@ -174,21 +182,23 @@ Result<bool> Workspace::cover_file(const Path& path, Author author, bool is_earl
   const Path& place = resolved.path;
   const bool is_in_home = plan_.private_home && contains(*plan_.private_home, place);
   const auto parent = Directory::open(place.parent_path());
-  if (!parent || (!is_in_home && !mounts_.shows(place)) || shadows_.covers(place) ||
-      shadows_.find(*parent, place.filename()) != nullptr) {
-    return false;
-  }
+  if (!parent || (!is_in_home && !mounts_.shows(place))) return false;
+  const bool has_copy =
+      shadows_.covers(place) || shadows_.find(*parent, place.filename()) != nullptr;
+  if (has_copy && !is_early) return false;
   const Path name = covering_.name_of(place, path);
   const Entry file = format_at(name) ? parent->read(place.filename()) : Entry();
   if (file.type != EntryType::file) return false;
-  if (covering_.leaves_alone(place)) {
-    if (is_early && covering_.is_tracked(place) &&
-        holds_secrets(name.filename().native(), file.content)) {
-      notes_.add(place, "git tracks it, so the sandbox can read the secrets in it; --hide it");
-      covering_.note_tracked(name, file.content);
-    }
-    return false;
+  const bool is_left_alone = covering_.leaves_alone(place, file.content);
+  if (is_early && holds_secrets(name.filename().native(), file.content) &&
+      covering_.is_tracked(place)) {
+    notes_.add(place, is_left_alone
+                          ? "git tracks it, so the sandbox can read the secrets in it; --hide it"
+                          : "was covered before git tracked it, so git inside can't change it; "
+                            "--reveal it if that is needed");
+    if (is_left_alone) covering_.note_tracked(name, file.content);
   }
+  if (is_left_alone || has_copy) return false;
   // A sandbox can make a link to any file that it wrote.
   if (name != place) author = Author::unknown;
   const auto covered = covering_.cover(place, name, file.content, author);
@@ -219,7 +229,8 @@ void Workspace::finish() {
           (parent->change_time_of(place.filename()) >= started_ ||
            !std::ranges::binary_search(earlier_secret_files, place)) &&
           shadows_.find(*parent, place.filename()) == nullptr) {
-        if (covering_.cover_unseen(place, small_file(place)) && !covering_.leaves_alone(place)) {
+        const auto text = small_file(place);
+        if (covering_.cover_unseen(place, text) && !covering_.leaves_alone(place, text)) {
           notes_.add(place,
                      "has new secrets, which the sandbox could read; the next run covers them");
         }

@@ -32,6 +32,10 @@ class Workspace {
   // `run_by_git` is what git's config and hooks name outside its own directories.
   Result<> protect(const std::vector<Path>& run_by_git, OpenRepositories::IsServed is_served);
   void follow_covered(std::function<void(const Path&)> tell) { covering_.follow(std::move(tell)); }
+  std::vector<Path> tracked_mounted_files();
+  void expect_checkouts(std::vector<Path> private_objects) {
+    covering_.expect_checkouts(std::move(private_objects));
+  }
   bool has_copies_of_files() const { return shadows_.has_files(); }
   std::vector<std::string> take_notes();
   // To worktrees, whose removal a mount would stop. Only once `finish` is sure to follow.

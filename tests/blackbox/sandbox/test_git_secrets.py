@@ -46,6 +46,35 @@ def committed(work):
     return set(work.git("log", "--branches", "--tags", "HEAD", "--format=", "--name-only").split())
 
 
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_tracked_file_that_git_writes_during_a_run_stays_as_it_is(mode, work, packed):
+    work.git("switch", "-qc", "up")
+    write(work / ".env.test", dotenv())
+    for number in range(30):
+        write(work / f"more/{number}")
+    work.git("add", "-A")
+    work.git("commit", "-qm", "Up")
+    work.git("switch", "-q", "main")
+    if packed:
+        work.git("gc", "-q")
+    notes = mode.run("""sleep 0.1; git merge -q up; git clone -q . copy; sleep 0.3; rm -rf copy
+                        echo b > b; git add -A; git commit -qm Unrelated""")
+    assert work.git("show", "--format=", "--name-only", "main").split() == ["b"]
+    assert (work / ".env.test").read_text() == dotenv() and "secrets" not in notes
+
+
+def test_git_can_leave_and_come_back_to_a_branch_that_adds_a_setting(mode, work):
+    work.git("commit", "-q", "--allow-empty", "-m", "Later")
+    work.git("switch", "-qc", "topic", "main~")
+    write(work / ".mcp.json", "{}\n")
+    work.git("add", "-A")
+    work.git("commit", "-qm", "Setting")
+    mode.run("""git switch -q main; git switch -q topic; git rebase -q main; grep -q {} .mcp.json
+                git rm -q .mcp.json; git add -A; git commit -qm Removed""")
+    assert work.git("log", "--format=%s", "topic").split() == [
+        "Removed", "Setting", "Later", "Begin"]
+
+
 @pytest.mark.parametrize("version, start", [
     ("2", ""), ("4", "git switch -qc topic"), ("2", "git switch -q --detach")])
 def test_a_covered_file_that_is_added_by_force_stays_out(mode, work, version, start):

@@ -95,6 +95,18 @@ def test_keys_in_an_agents_settings_are_covered(postern, name):
     assert file.read_text() == text.replace("1", "2", 1)
 
 
+@pytest.mark.parametrize("arguments", ['"--api-key", "{}"', '"--token={}"'])
+def test_a_key_among_a_servers_arguments_is_covered(postern, arguments):
+    arguments = arguments.format("canary7Qw9eRt4yUi0pZx41")
+    write(postern.work / ".mcp.json", f'{{"args": ["--port", "3000", {arguments}, "last"]}}\n')
+    sh(postern, "grep -q '3000.*last' .mcp.json; no grep canary .mcp.json")
+
+
+def test_a_draft_that_has_a_secret_can_be_moved_into_place(postern):
+    write(postern.work / ".env", "PORT=1\n")
+    sh(postern, "echo DB_PASSWORD=Zk3m9Qw7Lp2Xv8Rt5 > .env.new; sleep 0.2; mv .env.new .env")
+
+
 def test_what_one_run_reveals_no_other_sees(postern):
     write(postern.work / ".env", "PORT=1\n" + PASSWORD)
     reveal = ["--reveal", "DB_PASSWORD"]
@@ -166,13 +178,14 @@ def test_one_run_cannot_uncover_a_file_for_the_next(postern):
     sh(postern, "no grep -r canary .")
 
 
-def test_a_tracked_file_is_left_alone_with_a_warning(postern):
-    write(postern.work / ".env", dotenv())
+@pytest.mark.parametrize("name", [".env", ".envrc", ".vscode/.env"])
+def test_a_tracked_file_is_left_alone_with_a_warning(postern, name):
+    write(postern.work / name, dotenv())
     git(postern.work, "init", "-q")
-    git(postern.work, "add", ".env")
-    result = sh(postern, "cat .env")
+    git(postern.work, "add", name)
+    result = sh(postern, f"cat {name}")
     assert result.stdout == dotenv()
-    assert ".env: git tracks it" in result.stderr and "canary" not in result.stderr
+    assert f"{name}: git tracks it" in result.stderr and "canary" not in result.stderr
 
 
 @pytest.mark.parametrize("how", ["in place", "rename", "backup"])
