@@ -35,7 +35,8 @@ std::string first_few_hosts(std::vector<std::string> hosts) {
   return fmt::format("{} and {} more", join(hosts, ", "), more);
 }
 
-std::string summary_as_text(const PolicySummary& summary, const PolicySettings& policy) {
+std::string summary_as_text(const PolicySummary& summary, const Config& config) {
+  const PolicySettings& policy = config.policy;
   std::string text = "\nWhat can leave:\n";
   const auto line = [&text](std::string_view label, const std::string& value) {
     if (!value.empty()) text += fmt::format("  {:<20}{}\n", label, value);
@@ -61,6 +62,10 @@ std::string summary_as_text(const PolicySummary& summary, const PolicySettings& 
   }
   text += summary.credentials.empty() ? "Credentials: none\n" : "Credentials:\n";
   for (const auto& [name, hosts, lifetime] : summary.credentials) {
+    if (name == config.sandbox.sign) {
+      text += fmt::format("  {}: signs commits and tags\n", name);
+      if (hosts.empty()) continue;
+    }
     text += hosts.empty() ? fmt::format("  {}: reaches no host\n", name)
                           : fmt::format("  {}: {}, {}\n", name, first_few_hosts(hosts), lifetime);
   }
@@ -108,7 +113,7 @@ int run_check(const ConfigChoice& choice, const CheckOptions& options) {
   for (const auto& [code, source, message] : findings) {
     text += fmt::format("  {}: {} [{}]\n", source, message, code);
   }
-  const int status = print_output(text + summary_as_text(summary, policy));
+  const int status = print_output(text + summary_as_text(summary, *config));
   return fails ? exit_failure : status;
 }
 

@@ -260,8 +260,9 @@ def test_no_signature_is_given_unless_it_is_in_the_log(project, postern):
         resource.prlimit(pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
 
 
-def test_credential_test_names_the_key(project, postern):
+def test_check_and_credential_test_know_the_key(project, postern):
     key = project.key()
     config = postern.configure(**signing(key))
+    assert "signs commits and tags" in postern.output("check", "-c", config)
     trial = postern.json("credential", "test", "mine", "-c", config)
     assert trial["scope"] == project.fingerprint(key)
