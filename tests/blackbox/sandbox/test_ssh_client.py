@@ -4,8 +4,10 @@ import os
 
 import pytest
 from support import need
+from support.services.forge import Forge
 
 KNOWN_HOSTS = "http://postern.internal/known_hosts"
+URL = "git@git.test:acme/app.git"
 RULES = [{"host": "git.test:22", "protocol": "ssh"}, {"host": "git.test:2222", "protocol": "ssh"},
          {"host": "*.forge.test:22", "protocol": "ssh"},
          {"host": "shell.forge.test:22", "protocol": "tcp"}]
@@ -72,3 +74,32 @@ def test_the_setup_script_gives_git_the_key(postern):
 def test_without_such_hosts_ssh_is_left_alone(postern):
     proxy = postern.serve(allow=RULES[-1:])
     assert proxy.get(KNOWN_HOSTS).text == "" and "GIT_SSH_COMMAND" not in proxy.env
+
+
+def known_to_the_user(postern, origins):
+    forge = Forge(postern, origins("git.test"))
+    forge.repository("acme/app.git")
+    (postern.home / ".ssh").mkdir()
+    (postern.home / ".ssh/known_hosts").write_text(f"git.test {forge.host_keys['ed25519']}\n")
+    key = {"hosts": ["git.test:22"], "ssh": {}, "source": {"type": "file", "path": forge.key}}
+    return forge, {"credentials": {"forge": key},
+                   "policy": {"allow": RULES[:1], "credentials": ["forge"]}}
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-capture"]])
+def test_an_older_key_in_the_home_does_no_harm(postern, origins, flags):
+    forge, config = known_to_the_user(postern, origins)
+    result = postern.run("sh", "-ec", f"""
+        mkdir -p ~/.ssh; echo 'git.test {forge.host_keys["ed25519"]}' >~/.ssh/known_hosts
+        echo "UserKnownHostsFile $HOME/.ssh/known_hosts" >/tmp/config
+        cat /etc/ssh/ssh_config >>/tmp/config
+        git -c core.sshCommand='ssh -F /tmp/config' ls-remote {URL}""", flags=flags, **config)
+    assert "refs/heads/main" in result.stdout and "CHANGED" not in result.stderr, result.stderr
+
+
+def test_session_env_gives_git_the_key(postern, origins):
+    proxy = postern.serve(**known_to_the_user(postern, origins)[1])
+    ssh = (f"{proxy.env['GIT_SSH_COMMAND']} -F none -oBatchMode=yes -oUserKnownHostsFile=none "
+           f"-oIdentityFile=none -oProxyCommand='{postern.binary} connect %h %p'")
+    result = proxy.client("git", "ls-remote", URL, env={"GIT_SSH_COMMAND": ssh})
+    assert "refs/heads/main" in result.stdout, result.stderr
