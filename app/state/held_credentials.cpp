@@ -12,6 +12,11 @@ constexpr std::size_t most_host_guards = 4096;
 constexpr std::size_t most_guarded_hosts = 32768;
 constexpr std::size_t most_host_guard_bytes = std::size_t{16} << 20U;
 
+// A client certificate and an SSH key keep no other key off their hosts.
+bool guards_its_hosts(const CredentialScope& scope) {
+  return !scope.login || scope.login == Login::postgres;
+}
+
 HostGuard host_guard_of(const CredentialScope& scope) {
   HostGuard guard{scope.name,          {},        scope.header, scope.query, scope.allow_foreign,
                   scope.foreign_names, scope.slot};
@@ -57,12 +62,14 @@ std::map<std::string, std::string> HeldCredentials::enabled_placeholders() const
 }
 
 Result<> HeldCredentials::enable(const CredentialScope& scope, const std::string& placeholder) {
-  HostGuard latest = host_guard_of(scope);
-  const bool is_new = std::erase(history.guards, latest) == 0;
-  history.guards.push_back(std::move(latest));
-  if (is_new && !guards_fit(history.guards)) {
-    history.guards.pop_back();
-    return fail("it has had credentials for more hosts than it can go on guarding");
+  if (guards_its_hosts(scope)) {
+    HostGuard latest = host_guard_of(scope);
+    const bool is_new = std::erase(history.guards, latest) == 0;
+    history.guards.push_back(std::move(latest));
+    if (is_new && !guards_fit(history.guards)) {
+      history.guards.pop_back();
+      return fail("it has had credentials for more hosts than it can go on guarding");
+    }
   }
   enabled.insert_or_assign(scope.name, scope);
   placeholders.try_emplace(scope.name, placeholder);
@@ -86,7 +93,8 @@ std::vector<SessionCredential> HeldCredentials::for_proxy() const {
   }
   for (auto earlier = history.guards.rbegin(); earlier != history.guards.rend(); ++earlier) {
     HostGuard kept = *earlier;
-    if (const auto current = enabled.find(kept.credential); current != enabled.end()) {
+    if (const auto current = enabled.find(kept.credential);
+        current != enabled.end() && guards_its_hosts(current->second)) {
       const HostGuard latest = host_guard_of(current->second);
       if (kept == latest) continue;
       // `foreign: allow` is given on purpose.

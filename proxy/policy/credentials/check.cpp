@@ -400,7 +400,8 @@ std::vector<CredentialScope> guards_beside(std::vector<CredentialScope> guards,
                                            std::span<const SessionCredential> credentials) {
   const auto is_named = [credentials](const Destination& destination) {
     return std::ranges::any_of(credentials, [&destination](const SessionCredential& credential) {
-      return any_rule_names(credential.scope.hosts, destination);
+      // A login refuses no key in a request, so it can't take a guard's place.
+      return !credential.scope.login && any_rule_names(credential.scope.hosts, destination);
     });
   };
   for (CredentialScope& guard : guards) {

@@ -72,6 +72,40 @@ def test_a_token_joins_the_same_request(postern, origins, clients):
     assert seen_as(proxy, server.url, bearer(proxy)) == "CN=agent"
 
 
+OWN_KEY = [("Authorization", "Bearer made-up-own-key-123456")]
+
+
+def test_it_refuses_no_other_key_after_a_change_or_its_removal(postern, origins, clients):
+    server = nginx(origins, clients)
+    identity = clients.issue_client("agent")
+    proxy = postern.serve(**config(certificate(identity)))
+    assert seen_as(proxy, server.url, OWN_KEY) == "CN=agent"
+    proxy.reload(**config(certificate(identity, ["mtls.test", "other.test"])))
+    assert seen_as(proxy, server.url, OWN_KEY) == "CN=agent"
+    proxy.reload(allow=["mtls.test"])
+    assert seen_as(proxy, server.url, OWN_KEY) == ""
+
+
+def test_it_lifts_no_guard_of_a_preset(postern, origins, clients):
+    server = nginx(origins, clients, "huggingface.co")
+    both = config(certificate(clients.issue_client("agent"), ["huggingface.co"]), [])
+    both["policy"]["presets"] = ["huggingface"]
+    proxy, url = postern.serve(**both), server.url + "/api/models/a/b"
+    assert proxy.get(url, OWN_KEY).reason == "foreign_credential"
+    server.assert_untouched()
+    assert seen_as(proxy, url) == "CN=agent"
+
+
+def test_it_lifts_no_guard_of_a_token_that_had_its_name(postern, origins, clients):
+    server = nginx(origins, clients)
+    postern.env["TOKEN"] = SECRET
+    proxy = postern.serve(**config({"hosts": ["mtls.test"], "env": "KEY",
+                                    "source": {"type": "env", "name": "TOKEN"}}))
+    proxy.reload(**config(certificate(clients.issue_client("agent"))))
+    assert proxy.get(server.url, OWN_KEY).reason == "foreign_credential"
+    server.assert_untouched()
+
+
 def test_a_session_without_it_gets_no_connection_that_has_shown_it(postern, origins, clients):
     server = nginx(origins, clients)
     postern.serve(**config(certificate(clients.issue_client("agent"))))
