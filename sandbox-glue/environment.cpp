@@ -110,6 +110,55 @@ std::string jvm_proxy_options(std::string_view host, std::uint16_t port, const U
   return options + "-Dhttp.nonProxyHosts=localhost|127.0.0.1|[::1]";
 }
 
+Result<Environment> passed_variables(const std::vector<std::string>& entries,
+                                     const EnvironmentRequest& request) {
+  Environment variables;
+  for (const auto& passed : entries) {
+    const auto equals = passed.find('=');
+    const auto name = passed.substr(0, equals);
+    if (!is_variable_name(name)) {
+      return fail("--env: '{}' is not a variable's name; write NAME or NAME=VALUE",
+                  printable(name, 64));
+    }
+    if (is_among(request.secret_variables, name)) {
+      return fail(
+          "--env {}: a credential's source reads this variable, so it stays outside; enable that "
+          "credential with --credential, and the sandbox gets a placeholder",
+          name);
+    }
+    if (request.placeholders.contains(name)) {
+      return fail("--env {}: this variable holds a credential's placeholder; drop the flag", name);
+    }
+    if (equals != std::string::npos) {
+      variables[name] = passed.substr(equals + 1);
+    } else if (request.host.contains(name)) {
+      variables[name] = request.host.at(name);
+    }
+  }
+  return variables;
+}
+
+// Each source numbers its own from 0, so they are numbered anew behind those that `to` has.
+Result<> move_git_settings(Environment& from, Environment& to) {
+  const auto given = from.extract("GIT_CONFIG_COUNT");
+  if (!given || given.mapped().empty()) return {};
+  const auto count = parse_integer<std::uint16_t>(given.mapped());
+  if (!count) return fail("--env GIT_CONFIG_COUNT: it must be a number from 0 to 65535");
+  for (std::size_t index = 0; index < *count; ++index) {
+    const auto key = from.extract(fmt::format("GIT_CONFIG_KEY_{}", index));
+    const auto value = from.extract(fmt::format("GIT_CONFIG_VALUE_{}", index));
+    if (!key && !value) continue;  // room that was left for a preset's
+    if (!key || !value) {
+      return fail("--env: GIT_CONFIG_KEY_{0} and GIT_CONFIG_VALUE_{0} go together", index);
+    }
+    const std::size_t next = to.size() / 2;  // each has two variables, beside the count
+    to[fmt::format("GIT_CONFIG_KEY_{}", next)] = key.mapped();
+    to[fmt::format("GIT_CONFIG_VALUE_{}", next)] = value.mapped();
+    to["GIT_CONFIG_COUNT"] = std::to_string(next + 1);
+  }
+  return {};
+}
+
 }  // namespace
 
 bool is_variable_name(std::string_view name) {
@@ -174,39 +223,25 @@ void add_libpq_trust(Environment& variables) {
 }
 
 Result<Environment> sandbox_environment(const EnvironmentRequest& request) {
-  const auto is_secret = [&](const std::string& name) {
-    return is_among(request.secret_variables, name);
-  };
+  auto of_presets = passed_variables(request.of_presets, request);
+  if (!of_presets) return of_presets;
+  auto passed = passed_variables(request.passed, request);
+  if (!passed) return passed;
+  Environment provided = request.provided;
+
   Environment environment{{"PATH", "/usr/local/bin:/usr/bin:/bin"}};
   for (const auto& [name, value] : request.host) {
     const bool harmless = is_among(harmless_variables, name);
-    if (harmless && !is_secret(name)) environment[name] = value;
+    if (harmless && !is_among(request.secret_variables, name)) environment[name] = value;
   }
-  for (const auto& [name, value] : request.provided) environment[name] = value;
-
-  for (const auto& passed : request.passed) {
-    const auto equals = passed.find('=');
-    const auto name = passed.substr(0, equals);
-    if (!is_variable_name(name)) {
-      return fail("--env: '{}' is not a variable's name; write NAME or NAME=VALUE",
-                  printable(name, 64));
-    }
-    if (is_secret(name)) {
-      return fail(
-          "--env {}: a credential's source reads this variable, so it stays outside; enable that "
-          "credential with --credential, and the sandbox gets a placeholder",
-          name);
-    }
-    if (request.placeholders.contains(name)) {
-      return fail("--env {}: this variable holds a credential's placeholder; drop the flag", name);
-    }
-    if (equals != std::string::npos) {
-      environment[name] = passed.substr(equals + 1);
-    } else if (request.host.contains(name)) {
-      environment[name] = request.host.at(name);
-    }
+  Environment git_settings;
+  for (Environment* layer : {&*of_presets, &*passed, &provided}) {
+    if (auto moved = move_git_settings(*layer, git_settings); !moved) return pass(moved);
   }
-  for (const auto& [name, value] : request.placeholders) environment[name] = value;
+  for (const auto* layer : std::initializer_list<const Environment*>{
+           &provided, &*of_presets, &*passed, &git_settings, &request.placeholders}) {
+    for (const auto& [name, value] : *layer) environment[name] = value;
+  }
   return environment;
 }
 

@@ -29,19 +29,22 @@ Result<Environment> proxy_variables(std::string_view url);
 Environment trust_variables(const std::filesystem::path& bundle,
                             const std::filesystem::path& ca_certificate);
 // Adds to those. It is not among them, since libpq then verifies even under `sslmode=require`, and
-// so refuses a server with a private certificate behind a tunnel.
+// so refuses a server with a private certificate behind a tunnel. By default it then tries again
+// without TLS.
 void add_libpq_trust(Environment& variables);
 
 struct EnvironmentRequest {
   Environment host;
+  std::vector<std::string> of_presets;        // NAME=VALUE
   std::vector<std::string> passed;            // `--env`: NAME or NAME=VALUE
   std::vector<std::string> secret_variables;  // what credential sources read
   Environment provided;                       // `View::environment` and the proxy variables
   Environment placeholders;                   // by variable
 };
 
-// A short list of harmless host variables, then `provided`, `passed` and `placeholders`, each
-// overriding those before it. Fails if `passed` names a secret variable or a placeholder's.
+// A short list of harmless host variables, then `provided`, `of_presets`, `passed` and
+// `placeholders`, each overriding those before it. Git's numbered settings add up instead, with
+// those of `provided` last. Fails if a secret variable or a placeholder's is passed.
 Result<Environment> sandbox_environment(const EnvironmentRequest& request);
 
 }  // namespace postern

@@ -49,12 +49,13 @@ struct HomeFile {
 struct SandboxConfig {
   std::vector<std::filesystem::path> read;
   std::vector<std::filesystem::path> write;
-  std::vector<std::string> hide;      // globs
-  std::vector<std::string> reveal;    // names of variables, and paths
-  std::vector<std::string> env;       // NAME or NAME=VALUE
-  std::vector<HomeFile> files;        // read-only
-  std::vector<HomeFile> first_files;  // written unless they exist, and then the sandbox's own
-  std::string sign;                   // a credential, or empty
+  std::vector<std::string> hide;        // globs
+  std::vector<std::string> reveal;      // names of variables, and paths
+  std::vector<std::string> env;         // NAME or NAME=VALUE
+  std::vector<std::string> preset_env;  // likewise; `env` overrides it
+  std::vector<HomeFile> files;          // read-only
+  std::vector<HomeFile> first_files;    // written unless they exist, and then the sandbox's own
+  std::string sign;                     // a credential, or empty
 };
 
 struct CaConfig {

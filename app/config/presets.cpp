@@ -354,7 +354,6 @@ Result<> apply_presets(Config& config) {
   add_missing(names, config.presets);
   config.presets = names;
   std::vector<Preset> presets;
-  std::vector<std::string> variables;
   for (const auto& name : names) {
     auto preset = load_preset(name);
     if (!preset) return pass(preset);
@@ -362,7 +361,7 @@ Result<> apply_presets(Config& config) {
     add_missing(config.trusted_files, preset->settings_files);
     add_missing(config.sandbox.files, preset->sandbox.files);
     add_missing(config.sandbox.first_files, preset->sandbox.first_files);
-    add_missing(variables, preset->sandbox.env);
+    add_missing(config.sandbox.preset_env, preset->sandbox.env);
     if (auto added = add_preset_credentials(*preset, config); !added) return added;
     presets.push_back(std::move(*preset));
   }
@@ -370,8 +369,6 @@ Result<> apply_presets(Config& config) {
     if (auto demanded = demand_preset_credential(preset, config); !demanded) return demanded;
     drop_what_needs_a_token(preset, config, config.policy);
   }
-  // Later entries win, and those are the user's own.
-  config.sandbox.env.insert(config.sandbox.env.begin(), variables.begin(), variables.end());
   return {};
 }
 

@@ -1,5 +1,6 @@
 #include "app/questions/approver.hpp"
 
+#include "proxy/core/text.hpp"
 #include "proxy/session/stated_reason.hpp"
 
 namespace postern {
@@ -18,6 +19,12 @@ api::Question document_of(const Question& question) {
           question.actions,
           stated_reason_in(question.path),
           question.key.empty() ? std::nullopt : std::optional(question.key)};
+}
+
+bool is_about_login(const Question& question) {
+  // A rule names its protocol right after its host.
+  const auto rest = split_once(question.rule, ',').second;
+  return rest.starts_with(" protocol: postgres") || rest.starts_with(" protocol: ssh");
 }
 
 Result<GivenAnswer> understand(const api::Answer& document, const Question& question) {

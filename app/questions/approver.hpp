@@ -16,6 +16,9 @@ class Approver {
 
 api::Question document_of(const Question& question);
 
+// About PostgreSQL or SSH, where there is no GET and HEAD to narrow an answer to.
+bool is_about_login(const Question& question);
+
 struct GivenAnswer {
   Answer answer;
   bool read_only;

@@ -76,10 +76,13 @@ Task<> HookRunner::consult(Question question) {
   const auto given = read_hook_answer(*reply, question);
   if (!given) report_failure("approver", given.error());
   const GivenAnswer answer = given.value_or(GivenAnswer{Answer::failed, false});
-  // This fails only if the question has closed meanwhile.
   const auto taken =
       co_await questions_.answer(question.id, answer.answer, answer.read_only, "hook");
   if (taken && taken->save_failure) warn(taken->save_failure->message);
+  if (taken || !given || questions_.find(question.id) == nullptr) co_return;
+  report_failure("approver", taken.error());
+  // This fails only if the question has closed meanwhile.
+  std::ignore = co_await questions_.answer(question.id, Answer::failed, false, "hook");
 }
 
 void HookRunner::take_event(std::string_view event, const json::object& data) {

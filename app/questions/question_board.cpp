@@ -112,6 +112,11 @@ Task<Result<AnswerTaken>> QuestionBoard::answer(std::string id, Answer answer, b
   const SupervisedSession* session =
       question != nullptr ? sessions_.find(question->session_id) : nullptr;
   if (session == nullptr) co_return fail("the question {} is no longer open", printable(id));
+  if (read_only && is_about_login(*question)) {
+    co_return fail(
+        "read-only means GET and HEAD, so it can't answer a question about a "
+        "PostgreSQL or SSH login; give another answer");
+  }
   std::string scope = session->approval_scope;
   if (!question->key.empty() && answer != Answer::deny && answer != Answer::failed &&
       answer != Answer::no_approver) {

@@ -295,16 +295,17 @@ class SandboxedRun {
     return view;
   }
 
-  bool logs_in_to_postgres() const {
-    const Config& config = request_.config;
-    const auto has_login = [](const view::BoundKey& bound) { return !bound.key.logins.empty(); };
-    return names_postgres(config.policy, enabled_scopes(config, config.policy)) ||
-           std::ranges::any_of(view::bind_keys(*secrets_), has_login);
+  bool wants_libpq_trust() const {
+    const PolicySettings& policy = request_.config.policy;
+    const auto enabled = enabled_scopes(request_.config, policy);
+    return !could_tunnel_to_postgres(policy, enabled) &&
+           (names_postgres(policy, enabled) || view::has_verifying_login(*secrets_));
   }
 
   Result<Environment> command_environment() const {
     const Config& config = request_.config;
     EnvironmentRequest wanted{.host = host_,
+                              .of_presets = config.sandbox.preset_env,
                               .passed = config.sandbox.env,
                               .secret_variables = config.secret_variables,
                               .provided = view_->environment()};
@@ -313,7 +314,7 @@ class SandboxedRun {
       if (!variables) return pass(variables);
       wanted.provided.merge(*variables);
     }
-    if (logs_in_to_postgres()) add_libpq_trust(wanted.provided);
+    if (wants_libpq_trust()) add_libpq_trust(wanted.provided);
     for (const auto& [name, placeholder] : session_.placeholders) {
       for (const auto& variable : config.credentials.at(name).env) {
         wanted.placeholders[variable] = placeholder;

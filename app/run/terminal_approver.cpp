@@ -97,9 +97,7 @@ Task<> TerminalApprover::ask(Question question) {
   std::string offer;
   std::string keys;
   for (const auto& choice : terminal_choices) {
-    if (choice.read_only &&
-        (question.method.empty() || question.rule.contains("protocol: postgres")))
-      continue;
+    if (choice.read_only && (question.method.empty() || is_about_login(question))) continue;
     offer += fmt::format("  [{}]{}", choice.label[0], choice.label.substr(1));
     keys += choice.label[0];
   }

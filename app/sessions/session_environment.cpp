@@ -57,11 +57,12 @@ Environment placeholder_variables(const SupervisedSession& session, const Config
   return variables;
 }
 
-bool has_postgres_login(const SupervisedSession& session, const Config& config) {
+bool wants_libpq_trust(const SupervisedSession& session, const Config& config) {
   std::vector<CredentialScope> enabled;
   enabled.reserve(session.credentials.enabled.size());
   for (const auto& [name, scope] : session.credentials.enabled) enabled.push_back(scope);
-  return names_postgres(session.own_policy ? session.own_policy->settings : config.policy, enabled);
+  const auto& policy = session.own_policy ? session.own_policy->settings : config.policy;
+  return names_postgres(policy, enabled) && !could_tunnel_to_postgres(policy, enabled);
 }
 
 // The JVM splits its options at spaces outside quotes, and has no escape.
@@ -165,7 +166,7 @@ Result<Environment> SessionEnvironments::variables(const SupervisedSession& sess
   if (auto written = write_trust_files(); !written) return pass(written);
   const Config config = provisions.config_for(session.tenant);
   Environment variables = trust_variables(bundle(), certificate());
-  if (has_postgres_login(session, config)) add_libpq_trust(variables);
+  if (wants_libpq_trust(session, config)) add_libpq_trust(variables);
   if (!session.proxy_url.empty()) {
     auto proxy = proxy_variables(url_with_password(session));
     if (!proxy) return proxy;
@@ -194,7 +195,7 @@ Task<Result<SandboxSetup>> SessionEnvironments::sandbox_setup(const SessionTable
   const std::filesystem::path files = guest_trust_directory;
   const auto url = url_from_inside(*session, provisions.config);
   auto trust = trust_variables(files / "bundle.pem", files / "ca.pem");
-  if (has_postgres_login(*session, provisions.config)) add_libpq_trust(trust);
+  if (wants_libpq_trust(*session, provisions.config)) add_libpq_trust(trust);
   SandboxSetup setup{ca_pem(),
                      placeholder_variables(*session, provisions.config_for(session->tenant)),
                      std::move(trust), proxy_variables(url).value_or(Environment()),

@@ -141,6 +141,15 @@ std::vector<BoundKey> bind_keys(const ProjectSecrets& secrets) {
   return keys;
 }
 
+bool has_verifying_login(const ProjectSecrets& secrets) {
+  const auto verifies = [](const CoveredSecret& secret) {
+    return secret.vouched && secret.found.database && secret.found.database->verifies;
+  };
+  return std::ranges::any_of(secrets.files(), [&verifies](const auto& entry) {
+    return std::ranges::any_of(entry.second.secrets, verifies);
+  });
+}
+
 SecretPrints WatchList::update(const ProjectSecrets& secrets, std::string_view given) {
   for (const auto& [place, file] : secrets.files()) {
     for (const CoveredSecret& secret : file.secrets) {

@@ -16,6 +16,10 @@ struct BoundKey {
 // known keys. Private keys and login files' tokens are left out.
 std::vector<BoundKey> bind_keys(const ProjectSecrets& secrets);
 
+// Whether a file of the user's has a PostgreSQL login whose client must verify Postern's
+// certificate.
+bool has_verifying_login(const ProjectSecrets& secrets);
+
 // The values that no sandbox should know. One that has left its file stays, as it may be valid
 // still.
 class WatchList {

@@ -74,6 +74,7 @@ class SecretFinder {
     const auto next = found_.lower_bound(secret.span.begin);
     if (next != found_.end() && next->first < secret.span.end) return;
     if (next != found_.begin() && std::prev(next)->second.span.end > secret.span.begin) return;
+    if (secret.database) secret.database->verifies = asks_to_verify_;
     found_.emplace_hint(next, secret.span.begin, std::move(secret));
   }
 
@@ -355,6 +356,7 @@ class SecretFinder {
 
   SecretFormat format_;
   std::string_view text_;
+  bool asks_to_verify_ = text_.contains("verify-full") || text_.contains("verify-ca");
   std::vector<NamedValue> values_;
   std::map<std::pair<std::string_view, std::string_view>, std::string_view> settings_;
   std::set<std::string, std::less<>> local_passwords_;

@@ -24,6 +24,7 @@ struct FoundSecret {
   struct Database {
     std::string server;  // with its port, unless that is the usual one
     std::string user;
+    bool verifies = false;  // its file has an `sslmode` that needs a root certificate
   };
   std::optional<Database> database;
   std::string section;

@@ -84,7 +84,7 @@ class LoginWay {
     if (!**opened) co_return co_await client_.stream().close_gracefully();
 
     auto origin = std::move(server_.value().stream);
-    if (mask_ && account_.password.reveal().size() >= shortest_masked_password) {
+    if (masks_data()) {
       origin = std::make_unique<MaskedStream>(std::move(origin), mask_);
     }
     startup_ = Startup();
@@ -99,6 +99,10 @@ class LoginWay {
   }
 
  private:
+  bool masks_data() const {
+    return mask_ && account_.password.reveal().size() >= shortest_masked_password;
+  }
+
   // The way of a login, up to its relay. False if the server has said no, and the client has that.
   Task<Verdict<bool>> phases() {
     if (auto fit = check_startup(); !fit) co_return pass(fit);
@@ -226,7 +230,9 @@ class LoginWay {
     } else if (message.type == Type::error || message.type == Type::notice) {
       if (mask_) mask_->apply(message.body);
       if (message.type == Type::error) note_rejection(error_code(message.body));
-    } else if (message.type != Type::parameter && message.type != Type::ready) {
+    } else if (message.type == Type::parameter) {
+      if (masks_data()) mask_->apply(message.body);
+    } else if (message.type != Type::ready) {
       return failed_login("it sent a message that has no place there");
     }
     flow_.outcome().traffic.bytes_in += message.size();

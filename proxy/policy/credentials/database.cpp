@@ -1,6 +1,7 @@
 #include "proxy/policy/credentials/database.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "proxy/core/limits.hpp"
 #include "proxy/core/lists.hpp"
@@ -42,6 +43,15 @@ Verdict<std::optional<SessionCredential>> credential_of_key(const WorkspaceKey& 
                 key.label);
 }
 
+bool has_rule(const PolicySettings& policy, std::span<const CredentialScope> enabled,
+              const auto& fits) {
+  const auto has_it = [&fits](const std::vector<Rule>& rules) {
+    return std::ranges::any_of(rules, fits);
+  };
+  return has_it(policy.allow) || has_it(policy.ask) || has_it(policy.deny) ||
+         std::ranges::any_of(enabled, has_it, &CredentialScope::hosts);
+}
+
 }  // namespace
 
 bool logs_in_to(const WorkspaceKey& key, const Destination& destination) {
@@ -51,11 +61,23 @@ bool logs_in_to(const WorkspaceKey& key, const Destination& destination) {
 }
 
 bool names_postgres(const PolicySettings& policy, std::span<const CredentialScope> enabled) {
-  const auto names_it = [](const std::vector<Rule>& rules) {
-    return std::ranges::find(rules, Protocol::postgres, &Rule::protocol) != rules.end();
+  return has_rule(policy, enabled,
+                  [](const Rule& rule) { return rule.protocol == Protocol::postgres; });
+}
+
+bool could_tunnel_to_postgres(const PolicySettings& policy,
+                              std::span<const CredentialScope> enabled) {
+  constexpr auto other_ports = std::to_array<std::uint16_t>({22, http_port, https_port});
+  const auto could_be_one = [&](const Rule& tunnel) {
+    const auto takes_its_place = [&tunnel](const Rule& rule) {
+      return has_login(rule.protocol) && rule.host == tunnel.host;
+    };
+    return is_tunnel(tunnel.protocol) &&
+           !is_among(other_ports, tunnel.host.port.value_or(https_port)) &&
+           !has_rule(policy, enabled, takes_its_place);
   };
-  return names_it(policy.allow) || names_it(policy.ask) || names_it(policy.deny) ||
-         std::ranges::any_of(enabled, names_it, &CredentialScope::hosts);
+  return std::ranges::any_of(policy.allow, could_be_one) ||
+         std::ranges::any_of(policy.ask, could_be_one);
 }
 
 std::vector<std::string> DatabaseLogins::expected() const {
@@ -93,15 +115,18 @@ Verdict<std::optional<SessionCredential>> DatabaseLogins::check(const Secret& pa
                   "the password is the placeholder of {}, which is not for a database at {}",
                   credential.scope.name, destination.to_string());
   }
-  for (const auto& key : keys) {
-    if (password.equals(key.placeholder)) return credential_of_key(key, *this);
-  }
   const auto guards = [this](const SessionCredential& credential) {
     const CredentialScope& scope = credential.scope;
     return !scope.allow_foreign && scope.login != Login::client_certificate &&
            any_rule_names(scope.hosts, destination);
   };
-  if (std::ranges::any_of(credentials, guards)) return std::unexpected(foreign());
+  const bool is_reserved = std::ranges::any_of(credentials, guards);
+  for (const auto& key : keys) {
+    if (!password.equals(key.placeholder)) continue;
+    auto credential = credential_of_key(key, *this);
+    if (!credential || !is_reserved) return credential;
+  }
+  if (is_reserved) return std::unexpected(foreign());
   if (mentions_placeholder(password.reveal())) {
     return refuse(Reason::credential_unavailable,
                   "the password is a placeholder that this session does not have");

@@ -28,5 +28,8 @@ bool logs_in_to(const WorkspaceKey& key, const Destination& destination);
 
 // Whether a rule or a credential has Postern take a PostgreSQL login.
 bool names_postgres(const PolicySettings& policy, std::span<const CredentialScope> enabled);
+// Whether a rule leaves a connection alone that could be to a database.
+bool could_tunnel_to_postgres(const PolicySettings& policy,
+                              std::span<const CredentialScope> enabled);
 
 }  // namespace postern

@@ -136,6 +136,26 @@ def test_an_agent_that_waits_holds_up_nothing_and_a_freeze_meanwhile_counts(proj
     assert waiting.communicate()[0].startswith("frozen: ")
 
 
+@pytest.mark.parametrize("first", [0, 1])
+def test_settings_of_a_preset_the_user_and_signing_add_up(project, postern, first):
+    project.git("config", "user.signingKey", "/nonexistent/key.pub")
+    own = [f"COUNT={first + 1}", f"KEY_{first}=made.up", f"VALUE_{first}=mine"]
+    result = postern.run("sh", "-ec", """git commit -q --allow-empty -m One
+        git config made.up; git config credential.https://github.com.helper""",
+                         flags=[word for each in own for word in ("--env", "GIT_CONFIG_" + each)],
+                         policy={"presets": ["github-read"]}, **signing(project.key()))
+    assert result.stdout.startswith("mine\n!f()"), result.stderr
+    project.git("verify-commit", "HEAD")
+
+
+@pytest.mark.parametrize("given, cause", [
+    (["COUNT=many"], "must be a number"), (["COUNT=1", "KEY_0=made.up"], "go together")])
+def test_settings_that_git_could_not_read_are_refused(postern, given, cause):
+    result = postern.run(
+        "true", flags=[word for each in given for word in ("--env", "GIT_CONFIG_" + each)])
+    assert result.returncode and cause in result.stderr
+
+
 def test_the_repository_s_own_means_of_signing_are_overruled(project):
     for name, value in {"user.signingKey": "0123ABCD", "gpg.format": "openpgp"}.items():
         project.git("config", name, value)

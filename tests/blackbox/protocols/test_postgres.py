@@ -174,6 +174,17 @@ def test_rows_and_errors_do_not_repeat_the_password(postern, config):
     assert rows == "*" * len(PASSWORD) * 20000 and f'"{"*" * len(PASSWORD)}"' in error
 
 
+def test_the_logins_parameters_do_not_repeat_the_password(postern, config, server):
+    server.sql(f"alter role app in database postgres set application_name = '{PASSWORD}'")
+    proxy = postern.serve(**config())
+    connection = proxy.tunnel("db.test", 5432)
+    connection.send(pg.startup("user", "app", "database", "postgres"))
+    received, read = [], connection.read
+    connection.read = lambda count: received.append(read(count)) or received[-1]
+    assert b"Z" in pg.log_in(connection, proxy.env["PGPASSWORD"])
+    assert b"application_name\0" + b"*" * len(PASSWORD) + b"\0" in b"".join(received)
+
+
 def test_refusals_are_printed_and_reach_no_server(postern, config, server):
     allow = [{"host": DB, "databases": ["shop*", "pay*"]}, {**RULE, "host": "other.test:5432"}]
     policy = {"deny": [{"host": DB, "databases": ["payroll"]}], "unlisted": "deny"}
@@ -232,6 +243,26 @@ def test_a_question_names_the_database_and_once_covers_its_cancel(postern, confi
     canceller = proxy.tunnel("db.test", 5432)
     canceller.send(pg.cancel(seen[b"K"]))
     assert proxy.record("request", method="CANCEL")["reason"] == "approved"
+
+
+def test_a_login_takes_no_read_only_answer(postern, config, server):
+    policy = {"ask": [{"host": DB, "databases": ["*"]}], **HOLD}
+    proxy, logins = postern.serve(**config(policy=policy)), queue.Queue()
+    with untouched(server):
+        threading.Thread(target=lambda: logins.put(connect(proxy)), daemon=True).start()
+        question = Control(postern).question()
+        refused = postern.cli("answer", question["id"], "session", "--read-only")
+        assert refused.returncode and "PostgreSQL or SSH login" in refused.stderr
+    postern.output("answer", question["id"], "session")
+    assert b"Z" in logins.get(timeout=PATIENCE)[1]
+
+
+def test_a_hooks_read_only_answer_refuses_the_login(postern, config, server):
+    hook = {"command": ["echo", '{"answer": "session", "read_only": true}']}
+    with untouched(server):
+        result = sh(postern, psql(), hooks={"approver": hook},
+                    **config(policy={"ask": [{"host": DB, "databases": ["*"]}]}))
+    assert "prompt_denied" in result.stdout and "PostgreSQL or SSH login" in result.stderr
 
 
 def test_a_cancel_key_is_the_sessions_own(postern, config, server):
@@ -333,6 +364,30 @@ def test_a_tunnel_to_a_database_is_left_alone(postern, server):
                 allow=[{"host": DB, "protocol": "tcp"}], network=server.network)
     assert result.stdout == "own|shop|t\n"
     assert postern.record("tunnel")["protocol"] == "tcp"
+
+
+@pytest.mark.parametrize("cause", ["file", "rule"])
+def test_another_login_does_not_take_tls_from_a_tunnel(postern, server, cause):
+    allow = [{"host": DB, "protocol": "tcp"}]
+    if cause == "file":
+        project(postern, {".env": URL.replace("db.test", "other.test")})
+    else:
+        allow.append({**RULE, "host": "other.test:5432"})
+    script = "".join(psql("user=own password=its-own " + mode) for mode in ("sslmode=require", ""))
+    assert sh(postern, script, allow=allow, network=server.network).stdout == "own|shop|t\n" * 2
+    assert "PGSSLROOTCERT" not in postern.serve(allow=allow).env
+
+
+@pytest.mark.parametrize("query, allow, is_set", [
+    ("", [DB], False),
+    ("?sslmode=verify-ca", [DB], True),
+    ("", [RULE, {"host": DB, "protocol": "tcp"}], True),
+    ("", [RULE, {"host": "a.test:22", "protocol": "tcp"}, {"host": "b.test", "protocol": "tls"}],
+     True),
+    ("", [RULE, {"host": "a.test:6432", "protocol": "tls"}], False)])
+def test_when_libpq_is_given_the_ca(postern, query, allow, is_set):
+    project(postern, {".env": f"DATABASE_URL=postgres://app:{IN_URL}@db.test/shop{query}\n"})
+    assert sh(postern, 'echo "${PGSSLROOTCERT+set}"', allow=allow).stdout == "set" * is_set + "\n"
 
 
 def test_the_server_is_verified_unless_the_credential_says_plaintext(postern, config):
@@ -446,6 +501,14 @@ def test_a_files_password_goes_only_where_the_user_wrote(postern, server):
             postern, BY_URL, policy={"unlisted": "deny"}, network=server.network).stdout
     assert [r["reason"] for r in postern.audit("request")] == (
         ["credential_misuse"] * 3 + ["credential_unavailable"]), result.stdout
+
+
+def test_a_files_login_is_foreign_at_a_credentials_host(postern, config, server):
+    server.sql("create role boss login superuser password 'Zq7boss4f1c9a77e2b0'")
+    project(postern, {".env": "DATABASE_URL=postgres://boss:Zq7boss4f1c9a77e2b0@db.test/shop\n"})
+    with untouched(server):
+        assert "foreign_credential" in sh(postern, BY_URL, **config()).stdout
+    assert sh(postern, psql(), **config()).stdout == "app|shop|t\n"
 
 
 def test_each_session_gets_a_role_from_vault(postern, config, server, tmp_path):

@@ -203,6 +203,8 @@ def test_questions_come_before_the_dial_and_before_the_refs(postern, forge):
     cloning = client.start("git", "clone", URL, "w")
     question = Control(postern).question()
     assert question["actions"] == "fetch"
+    refused = postern.cli("answer", question["id"], "session", "--read-only")
+    assert refused.returncode and "PostgreSQL or SSH login" in refused.stderr
     forge.origin.assert_untouched()
     postern.output("answer", question["id"], "session")
     assert cloning.communicate(timeout=PATIENCE) and cloning.returncode == 0
