@@ -201,6 +201,9 @@ Result<> View::protect_workspace(const ViewRequest& request) {
   });
   workspace_.expect_checkouts(private_git_ ? private_git_->object_directories()
                                            : std::vector<Path>());
+  auto signing = mount_git_signing(mounts_, request.signing_key, global_settings, repositories);
+  environment_.merge(signing.environment);
+  std::ranges::move(signing.warnings, std::back_inserter(warnings_));
   return {};
 }
 
