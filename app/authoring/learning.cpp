@@ -253,7 +253,7 @@ std::vector<Rule> with_shards_merged(const std::vector<Rule>& rules, const Learn
   for (const Rule& rule : rules) {
     if (const auto wildcard = wildcard_for(rule)) ++siblings[wildcard->to_string()];
     // A rule with methods would have a tunnel inspected.
-    if (rule.protocol != Protocol::http) apart.push_back(rule.host);
+    if (is_tunnel(rule.protocol)) apart.push_back(rule.host);
   }
   std::vector<Rule> merged;
   for (const Rule& rule : rules) {

@@ -125,6 +125,11 @@ Rejudged rejudge_tunnel(const LoggedFlow& flow, const Decision& connection, cons
                               : mismatch;
   }
   if (!std::holds_alternative<Inspect>(connection)) return ruling_from(connection, flow, network);
+  if (const auto taken = std::get<Inspect>(connection).protocol;
+      has_login(taken) && (flow.was_allowed() || flow.protocol == taken)) {
+    return {Ruling::inspect,
+            fmt::format("only {} would pass, and each use would be judged", name_of(taken))};
+  }
   if (!flow.was_allowed()) {
     if (flow.reason == Reason::protocol_mismatch || flow.protocol != Protocol::http)
       return mismatch;

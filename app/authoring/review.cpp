@@ -191,7 +191,7 @@ class PolicyReview {
   }
 
   bool is_tunnel(const Rule& rule) const {
-    if (rule.protocol == Protocol::http) return false;
+    if (!postern::is_tunnel(rule.protocol)) return false;
     if (rule.host.wildcard) return true;
     return std::ranges::any_of(allowed_ports(rule.host), [&](std::uint16_t port) {
       return !std::holds_alternative<Inspect>(policy_.decide({{rule.host.host, port}}, Answers()));

@@ -306,7 +306,7 @@ std::optional<SshRemote> ssh_remote_in(const Url& url, std::string_view text) {
 
 // A fetch, unless `--action` says otherwise.
 Result<ExplainedRequest> explained_git_command(const ExplainOptions& options,
-                                               const SshRemote& remote, const Policy& policy) {
+                                               const SshRemote& remote) {
   auto server = Authority::parse(remote.authority);
   if (!server) return pass(server);
   auto command = GitCommand::parse(fmt::format("git-upload-pack '{}'", remote.path));
@@ -327,14 +327,13 @@ Result<ExplainedRequest> explained_git_command(const ExplainOptions& options,
   if (!refs.actions.empty()) {
     return ExplainedRequest{ssh_push_attempt(destination, *command, std::move(refs)), "ssh"};
   }
-  const auto decide = [&policy](const Attempt& each) { return policy.decide(each, Answers()); };
-  return ExplainedRequest{first_ssh_attempt(destination, *command, decide), "ssh"};
+  return ExplainedRequest{first_ssh_attempt(destination, *command), "ssh"};
 }
 
 Result<ExplainedRequest> read_explained_request(const ExplainOptions& options,
                                                 const Policy& policy) {
   if (const auto remote = ssh_remote_in(options.url(), trim(options.first))) {
-    return explained_git_command(options, *remote, policy);
+    return explained_git_command(options, *remote);
   }
   auto request = parse_explained_request(options.method(), options.url());
   if (!request) return request;

@@ -24,6 +24,8 @@ struct HostKeySources {
   std::vector<std::filesystem::path> files;
   std::string lines;
 };
+// Whether or not they exist.
+std::vector<std::filesystem::path> usual_known_hosts();
 
 struct CredentialConfig {
   CredentialScope scope;
@@ -136,8 +138,10 @@ struct Config {
 
   // What no sandbox may read: files that sources read, and the CA's key.
   std::vector<std::filesystem::path> secret_files;
-  // What no sandbox may change: `ca_file`, the CA's certificate, and what `command` sources run.
+  // What no sandbox may change: `ca_file`, known_hosts, the CA's certificate, and what `command`
+  // sources run.
   std::vector<std::filesystem::path> trusted_files;
+  std::vector<std::filesystem::path> trusted_if_present;  // the same, for defaults
   // The variables that sources read.
   std::vector<std::string> secret_variables;
   WithheldVariables withheld;

@@ -271,7 +271,7 @@ CredentialConfig read_credential(ConfigReader& reader, const YamlNode& node, Con
   read_aws_scope(reader, node, credential);
   read_login(reader, node, credential, config);
   if (scope.login == Login::ssh) {
-    credential.host_keys = read_host_key_sources(reader, node, config.author);
+    credential.host_keys = read_host_key_sources(reader, node, config);
   }
   const bool has_placeholder = !scope.login || scope.login == Login::postgres;
   if (has_placeholder && credential.env.empty() && !credential.file && !scope.always) {

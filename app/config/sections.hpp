@@ -56,6 +56,6 @@ void read_sandbox(ConfigReader& reader, const YamlNode& node, Config& config);
 
 // Reads a credential's `ssh`, and checks its `user`.
 HostKeySources read_host_key_sources(ConfigReader& reader, const YamlNode& credential,
-                                     ConfigAuthor author);
+                                     Config& config);
 
 }  // namespace postern

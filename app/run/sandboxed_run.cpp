@@ -267,6 +267,7 @@ class SandboxedRun {
         .config_directory = config_directory(),
         .secret_files = config.secret_files,
         .trusted_files = config.trusted_files,
+        .trusted_if_present = config.trusted_if_present,
         .audit_directory = config.audit_directory,
         .ca_pem = supervisor_->ca_certificate_pem(),
         .known_hosts = supervisor_->known_hosts(session_.id),

@@ -12,21 +12,13 @@ namespace {
 
 constexpr std::size_t largest_known_hosts = std::size_t{16} << 20U;
 
-std::vector<std::filesystem::path> usual_known_hosts() {
-  std::vector<std::filesystem::path> files{"/etc/ssh/ssh_known_hosts"};
-  if (const char* home = std::getenv("HOME"); home != nullptr && *home == '/') {
-    files.push_back(std::filesystem::path(home) / ".ssh/known_hosts");
-  }
-  std::erase_if(files, is_missing);
-  return files;
-}
-
 // A file that can't be read could revoke a key, so it is never skipped. The sandbox sees the error,
 // which therefore has no path.
 Result<KnownHostKeys> read_host_keys(const HostKeySources& sources,
                                      const Destination& destination) {
   std::string text = sources.lines;
   for (const auto& path : sources.usual_files ? usual_known_hosts() : sources.files) {
+    if (sources.usual_files && is_missing(path)) continue;
     const UniqueFd file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
     struct stat status{};
     if (!file || ::fstat(file.get(), &status) != 0) return fail_errno("cannot read known_hosts");

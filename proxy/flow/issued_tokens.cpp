@@ -5,6 +5,7 @@
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/policy/credentials/kinship.hpp"
+#include "proxy/policy/path.hpp"
 
 namespace postern {
 namespace {
@@ -13,7 +14,11 @@ constexpr std::size_t issued_random_length = 32;
 
 std::size_t bytes_of_token(const IssuedToken& token) {
   const TokenTerms& terms = token.terms;
-  return token.value.reveal().size() + terms.header.size() + terms.batch_path.size() +
+  std::size_t paths = 0;
+  for (const Rule& rule : terms.hosts) {
+    for (const auto& path : rule.paths) paths += path.size();
+  }
+  return paths + token.value.reveal().size() + terms.header.size() + terms.batch_path.size() +
          (terms.hosts.size() * sizeof(Rule)) + (terms.provenance.earners.size() * sizeof(Earner));
 }
 
@@ -87,7 +92,10 @@ TokenTerms lfs_terms(const Session& session, const Provenance& provenance,
   TokenTerms terms{.header = std::string(found.header), .provenance = provenance};
   if (!found.href) return terms;
   const Destination& target = found.href->destination;
-  terms.hosts.push_back({.host = {target.host, false, target.port}});
+  // To the origin it may be good for much more, such as a push.
+  const auto path = exact_path_pattern(found.href->path);
+  terms.hosts.push_back({.host = {target.host, false, target.port},
+                         .paths = {path, path + (path.ends_with('/') ? "**" : "/**")}});
   terms.vouched = speaks_for(session, provenance, issuer, target);
   return terms;
 }

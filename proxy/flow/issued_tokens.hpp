@@ -66,7 +66,7 @@ class IssuedTokens {
 bool speaks_for(const Session& session, const Provenance& provenance, const Destination& issuer,
                 const Destination& other);
 
-// For the header of an LFS action, which goes to its `href` alone.
+// For the header of an LFS action, which goes only to its `href` and below.
 TokenTerms lfs_terms(const Session& session, const Provenance& provenance,
                      const Destination& issuer, const FoundToken& found);
 

@@ -12,6 +12,7 @@
 #include "proxy/policy/path.hpp"
 #include "proxy/policy/roaming.hpp"
 #include "proxy/policy/rule.hpp"
+#include "proxy/policy/ssh_attempt.hpp"
 #include "proxy/wire/llm/route.hpp"
 
 namespace postern {
@@ -61,7 +62,7 @@ class Policy::Evaluation {
     if (const auto* deny = first(RuleList::deny, whole_host)) return denied_by(*deny);
     const Inspect inspect{login_protocol().value_or(Protocol::http)};
     protocol_ = inspect.protocol;
-    if (const auto* tunnel = has_login(protocol_) ? nullptr : tunnel_rule()) {
+    if (const auto* tunnel = tunnel_rule()) {
       protocol_ = tunnel->rule->protocol;
       if (const auto* ask = first(RuleList::ask)) return under_ask_rule(*ask);
       return grant(Reason::allowed, tunnel->text);
@@ -243,11 +244,20 @@ class Policy::Evaluation {
   }
 
   // The rule that leaves this connection uninspected, if one does. The rules with the nearest host
-  // choose, and among them `tls` beats `tcp`, which beats the default.
+  // choose, and among them `tls` beats `tcp`, which beats the default. A login is passed
+  // over only for a nearer host, and only if no ask or deny rule needs to see inside it.
   const IndexedRule* tunnel_rule() const {
     const IndexedRule* chosen = nullptr;
     for (const auto* entry : rules_) {
       const Rule& rule = *entry->rule;
+      if (has_login(rule.protocol)) {
+        const bool restricts = entry->list == RuleList::ask || entry->list == RuleList::deny;
+        if (chosen == nullptr || chosen->rule->host.host == rule.host.host ||
+            (restricts && is_request_rule(rule))) {
+          return nullptr;
+        }
+        continue;
+      }
       if (entry->list == RuleList::credential || is_request_rule(rule)) return nullptr;
       const bool tunnel = is_tunnel(rule.protocol);
       if (entry->list != RuleList::allow && !tunnel) continue;
@@ -541,6 +551,13 @@ Decision Policy::decide(const Attempt& attempt, const Answers& answers, Consent 
   Evaluation evaluation(*this, attempt, answers, consent);
   if (attempt.method.empty()) return evaluation.of_connection();
   auto decision = evaluation.of_request();
+  if (const auto listing = listing_before(attempt)) {
+    auto other = Evaluation(*this, *listing, answers, consent).of_request();
+    if (auto* refusal = std::get_if<Refusal>(&other)) {
+      refusal->detail += " (a fetch is also a GET of the repository's info/refs)";
+    }
+    tighten(decision, std::move(other));
+  }
   if (auto bar = attempt.roams() ? bar_to_roaming(settings_, attempt) : std::nullopt) {
     tighten(decision, *bar);
   }

@@ -11,24 +11,23 @@ Attempt ssh_attempt(const Destination& destination, GitCommand::Request request,
           .protocol = Protocol::ssh};
 }
 
-int strictness_of(const Decision& decision) {
-  if (std::holds_alternative<Grant>(decision)) return 0;
-  return std::holds_alternative<Ask>(decision) ? 1 : 2;
-}
-
 }  // namespace
 
-Attempt first_ssh_attempt(const Destination& destination, const GitCommand& command,
-                          const std::function<Decision(const Attempt&)>& decide) {
-  auto work = ssh_attempt(destination, command.work(), command.content());
-  const auto request = command.listing();
-  if (!request) return work;
-  auto listing = ssh_attempt(destination, *request, command.content());
-  if (command.service == GitCommand::Service::receive_pack ||
-      strictness_of(decide(listing)) > strictness_of(decide(work))) {
-    return listing;
+Attempt first_ssh_attempt(const Destination& destination, const GitCommand& command) {
+  const bool pushes = command.service == GitCommand::Service::receive_pack;
+  return ssh_attempt(destination, pushes ? command.listing().value() : command.work(),
+                     command.content());
+}
+
+std::optional<Attempt> listing_before(const Attempt& attempt) {
+  if (attempt.protocol != Protocol::ssh || !(attempt.path.ends_with("/git-upload-pack") ||
+                                             attempt.path.ends_with("/git-upload-archive"))) {
+    return std::nullopt;
   }
-  return work;
+  Attempt listing = attempt;
+  listing.method = "GET";
+  listing.path = attempt.path.substr(0, attempt.path.rfind('/')) + "/info/refs";
+  return listing;
 }
 
 Attempt ssh_push_attempt(const Destination& destination, const GitCommand& command, Content refs) {

@@ -26,8 +26,9 @@ struct ViewRequest {
   std::vector<std::string> hide;  // globs
   std::optional<Path> config_file;
   Path config_directory;
-  std::vector<Path> secret_files;   // can't be read
-  std::vector<Path> trusted_files;  // can't be changed
+  std::vector<Path> secret_files;        // can't be read
+  std::vector<Path> trusted_files;       // can't be changed
+  std::vector<Path> trusted_if_present;  // the same, and made empty if the sandbox could make them
   std::optional<Path> audit_directory;
   std::string ca_pem;
   std::string known_hosts;  // for the proxy's SSH host key

@@ -1,5 +1,7 @@
 #include "sandbox-glue/workspace/reserved.hpp"
 
+#include <fcntl.h>
+
 #include "proxy/core/files.hpp"
 
 namespace postern::view {
@@ -12,6 +14,7 @@ struct ReservedPath {
   std::string_view role;
   Reserve as;
   bool is_directory = false;
+  bool may_be_missing = is_directory;
 };
 
 std::vector<ReservedPath> reserved_paths(const ViewRequest& request) {
@@ -28,6 +31,9 @@ std::vector<ReservedPath> reserved_paths(const ViewRequest& request) {
   for (const auto& file : request.trusted_files) {
     paths.push_back({file, "file", Reserve::unchangeable});
   }
+  for (const auto& file : request.trusted_if_present) {
+    paths.push_back({file, "file", Reserve::unchangeable, false, true});
+  }
   for (const auto& file : request.secret_files) {
     paths.push_back({file, "secret file", Reserve::unreadable});
   }
@@ -36,6 +42,15 @@ std::vector<ReservedPath> reserved_paths(const ViewRequest& request) {
   }
   paths.push_back({request.state_directory, "state directory", Reserve::unreadable, true});
   return paths;
+}
+
+Result<> make_empty_reserved(const Path& place) {
+  if (is_missing(place.parent_path())) {
+    if (auto made = make_private_directory(place.parent_path()); !made) return made;
+  }
+  const UniqueFd file(::open(place.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
+  if (!file) return fail_errno("cannot create {}", shown(place));
+  return {};
 }
 
 Result<> reserve_path(Mounts& mounts, Tripwire& tripwire, const ReservedPath& reserved,
@@ -57,11 +72,12 @@ Result<> reserve_path(Mounts& mounts, Tripwire& tripwire, const ReservedPath& re
   }
   const bool writable = mounts.is_writable(place);
   if (writable && !resolved.exists) {
-    if (!reserved.is_directory) {
+    if (!reserved.may_be_missing) {
       return fail("the {} {} does not exist, and the sandbox could create it; create it first",
                   reserved.role, shown(place));
     }
-    if (auto made = make_private_directory(place); !made) return made;
+    auto made = reserved.is_directory ? make_private_directory(place) : make_empty_reserved(place);
+    if (!made) return made;
   }
   if (reserved.as == Reserve::unreadable) {
     if (mounts.shows(place)) tripwire.add(place, Tripwire::Stake::secret);

@@ -151,7 +151,10 @@ void Offers::note_redirect(const ResponseHead& reply, const std::string& path,
   if (!target) return;
   auto placeholders = dropped_;
   for (const auto* credential : chosen) {
-    if (target->destination != route_.destination && !credential->placeholder.empty()) {
+    // A token may be for only some of its host's paths.
+    const bool may_leave =
+        target->destination != route_.destination || token_of(*credential) != nullptr;
+    if (may_leave && !credential->placeholder.empty()) {
       add_once(placeholders, credential->placeholder);
     }
   }

@@ -5,13 +5,24 @@
 #include "proxy/core/limits.hpp"
 #include "proxy/core/lists.hpp"
 #include "proxy/core/names/url.hpp"
+#include "proxy/core/text.hpp"
 
 namespace postern {
 namespace {
 
-// Clients escape a Location in their own ways.
+// Clients escape a Location in their own ways, and most resolve its dot segments.
 std::string digest_of_path(std::string_view path) {
-  return sha256(percent_decode(path));
+  const std::string decoded = percent_decode(path);
+  std::string resolved;
+  bool ends_in_dots = false;
+  for (const auto segment :
+       split(std::string_view(decoded).substr(decoded.starts_with('/') ? 1 : 0), '/')) {
+    ends_in_dots = segment == "." || segment == "..";
+    if (segment == ".." && !resolved.empty()) resolved.erase(resolved.rfind('/'));
+    if (!ends_in_dots) (resolved += '/') += segment;
+  }
+  if (ends_in_dots || resolved.empty()) resolved += '/';
+  return sha256(resolved);
 }
 
 }  // namespace

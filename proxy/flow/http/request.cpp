@@ -116,9 +116,15 @@ class RequestWay {
     const bool to_realm = posts_to_realm(live_, route_, request_);
     const bool is_batch = posts_lfs_batch(request_) &&
                           (!chosen_.empty() || is_reserved(*credentials_, route_.destination));
-    if (!to_realm && !is_batch && !has_slot_in_body()) co_return {};
+    const bool must_fit = to_realm || is_batch || has_slot_in_body();
+    // Its fields may ask for a token, though no challenge has named this place.
+    const bool could_ask = !chosen_.empty() && posts_form(request_) &&
+                           (request_.framing.kind != Framing::Kind::length ||
+                            request_.framing.length <= limits::slot_body_bytes);
+    if (!must_fit && !could_ask) co_return {};
     auto fits = co_await within(limits::judged_body_time, body_.hold_all(limits::slot_body_bytes));
     if (fits && !*fits) co_return pass(*fits);
+    if (fits && !must_fit) co_return {};
     if (!fits || !**fits) {
       co_return refuse(Reason::limit_exceeded,
                        "its body must be read whole for a credential's sake, which takes at most "

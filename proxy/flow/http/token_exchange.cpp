@@ -28,10 +28,27 @@ bool could_steer_links(const RequestHead& request) {
   });
 }
 
-bool is_realm_of(const IssuedTokens::Challenge& challenge, const Destination& destination,
-                 const RequestHead& request) {
+// However it is spelled, so that no spelling brings a token inside.
+bool could_be_realm_of(const IssuedTokens::Challenge& challenge, const Destination& destination,
+                       const RequestHead& request) {
   const Link& realm = challenge.asked.realm;
-  return realm.destination == destination && realm.path == request.path();
+  if (realm.destination != destination) return false;
+  auto base = exact_path_pattern(realm.path);
+  while (base.ends_with('/')) base.pop_back();
+  const PathReadings path(request.path());
+  return path.is_unreadable() ||
+         path.could_match(base.empty() ? std::vector<std::string>{"/"}
+                                       : std::vector{base, base + ".*", base + "/**"});
+}
+
+bool could_post_to_batch_path(const RequestHead& request) {
+  static const std::array<std::string, 4> patterns{"/objects/batch", "/objects/batch.*",
+                                                   "/**/objects/batch", "/**/objects/batch.*"};
+  const auto text = request.path();
+  if (!text.contains('%') && !to_lower(text).contains("batch")) return false;
+  if (request.method != "POST" && method_overrides(request).empty()) return false;
+  const PathReadings path(text);
+  return path.is_unreadable() || path.could_match(patterns);
 }
 
 Rule rule_for_only(const Destination& destination) {
@@ -50,11 +67,28 @@ std::optional<std::vector<BodyField>> token_parameters(const RequestHead& reques
   return std::move(*parameters);
 }
 
+// `repository:NAME:ACTIONS`, `repository(CLASS):NAME:ACTIONS` or `registry:NAME:ACTIONS`.
+bool is_registry_scope(std::string_view scope) {
+  const auto [type, rest] = split_once(scope, ':');
+  const auto [name, actions] = split_once(rest, ':');
+  return (type == "repository" || type == "registry" || type.starts_with("repository(")) &&
+         !name.empty() && !actions.empty();
+}
+
 // What only a registry's token endpoint is asked.
-bool marks_token_request(const BodyField& parameter) {
-  return parameter.name == "offline_token" ||
-         (parameter.name == "scope" &&
-          (parameter.value.contains("repository:") || parameter.value.contains("registry:")));
+bool marks_token_request(const std::vector<BodyField>& parameters) {
+  const bool has_service = std::ranges::count(parameters, "service", &BodyField::name) > 0;
+  return std::ranges::any_of(parameters, [has_service](const BodyField& each) {
+    return each.name == "offline_token" ||
+           (has_service && each.name == "access_type" && each.value == "offline") ||
+           (each.name == "scope" && std::ranges::any_of(split(each.value, ' '), is_registry_scope));
+  });
+}
+
+bool is_plainly_no_token_reply(std::string_view text) {
+  text = without_byte_order_mark(text);
+  if (const auto document = parse_json(text)) return !document->is_object();
+  return !to_lower(text).contains("token");
 }
 
 // So that a server which sends the request back can't be made to issue anything.
@@ -103,26 +137,22 @@ void note_challenge(LiveSession& live, const Route& route, const RequestHead& re
   }
 }
 
+bool posts_form(const RequestHead& request) {
+  return request.method == "POST" && body_format_of(request.fields) == BodyFormat::form;
+}
+
 bool posts_to_realm(const LiveSession& live, const Route& route, const RequestHead& request) {
   const auto is_it = [&](const IssuedTokens::Challenge& challenge) {
-    return is_realm_of(challenge, route.destination, request);
+    return could_be_realm_of(challenge, route.destination, request);
   };
-  return request.method == "POST" && std::ranges::any_of(live.issued.challenges(), is_it) &&
-         body_format_of(request.fields) == BodyFormat::form;
+  return posts_form(request) && std::ranges::any_of(live.issued.challenges(), is_it);
 }
 
 bool posts_lfs_batch(const RequestHead& request) {
-  if (request.method != "POST") return false;
-  // However it is spelled, so that no spelling brings a token inside.
-  static const std::array<std::string, 1> pattern{"/**/objects/batch"};
-  const auto path = request.path();
-  if (!path.contains('%') && !to_lower(path).contains("batch")) return false;
-  if (body_format_of(request.fields) != BodyFormat::json ||
-      !to_lower(request.fields.find("Content-Type").value_or("")).contains("git-lfs")) {
-    return to_lower(percent_decode(path)).contains("/lfs/") &&
-           PathReadings(path).could_match(pattern);
-  }
-  return true;
+  static const std::array<std::string, 2> in_lfs{"/lfs/**", "/**/lfs/**"};
+  return could_post_to_batch_path(request) &&
+         (to_lower(request.fields.find("Content-Type").value_or("")).contains("git-lfs") ||
+          PathReadings(request.path()).could_match(in_lfs));
 }
 
 std::unique_ptr<TokenExchange> TokenExchange::recognise(LiveSession& live, const Route& route,
@@ -130,11 +160,17 @@ std::unique_ptr<TokenExchange> TokenExchange::recognise(LiveSession& live, const
                                                         std::string_view body,
                                                         std::span<const LeasedCredential> leased,
                                                         const Offers& offers) {
-  const bool is_batch = posts_lfs_batch(request);
+  const auto is_for_lfs_api = [&offers](const LeasedCredential& each) {
+    const IssuedToken* token = offers.token_of(*each.credential);
+    return token != nullptr && !token->terms.batch_path.empty();
+  };
+  const bool is_batch = posts_lfs_batch(request) || (std::ranges::any_of(leased, is_for_lfs_api) &&
+                                                     could_post_to_batch_path(request));
   const bool is_realm = std::ranges::any_of(live.issued.challenges(), [&](const auto& challenge) {
-    return is_realm_of(challenge, route.destination, request);
+    return could_be_realm_of(challenge, route.destination, request);
   });
-  if (!is_batch && !is_realm && (leased.empty() || request.query().empty())) return nullptr;
+  const bool could_be_marked = !leased.empty() && (!request.query().empty() || posts_form(request));
+  if (!is_batch && !is_realm && !could_be_marked) return nullptr;
   if (leased.empty() && route.transport == Transport::plain) return nullptr;
   auto exchange = std::make_unique<TokenExchange>(live, route, leased);
   exchange->note_provenance(request, offers);
@@ -208,7 +244,7 @@ bool TokenExchange::is_for_registry(const RequestHead& request, std::string_view
   bool is_challenged = false;
   bool is_wanted = !leased_.empty();
   for (const auto& challenge : live_.issued.challenges()) {
-    if (!is_realm_of(challenge, issuer_, request) ||
+    if (!could_be_realm_of(challenge, issuer_, request) ||
         !speaks_for(live_.session, provenance_, issuer_, challenge.registry)) {
       continue;
     }
@@ -218,13 +254,14 @@ bool TokenExchange::is_for_registry(const RequestHead& request, std::string_view
              (parameter.name != "service" || challenge.asked.service.empty() ||
               parameter.value == challenge.asked.service);
     };
-    if (!std::ranges::all_of(parameters, fits)) continue;
+    if (challenge.asked.realm.path != request.path() || !std::ranges::all_of(parameters, fits)) {
+      continue;
+    }
     add_once(registries_, rule_for_only(challenge.registry));
     is_wanted = is_wanted || is_reserved(credentials, challenge.registry);
   }
-  if (!is_wanted || (!is_challenged && std::ranges::none_of(parameters, marks_token_request))) {
-    return false;
-  }
+  if (!is_wanted || (!is_challenged && !marks_token_request(parameters))) return false;
+  is_guessed_ = !is_challenged;
   realm_path_ = request.path();
   vouched_ = vouched_ && form && !registries_.empty() && has_only_placeholders(request);
   if (vouched_ || leased_.empty()) return vouched_;
@@ -281,8 +318,10 @@ Verdict<std::string> TokenExchange::swap(const FoundToken& found) {
 Verdict<std::string> TokenExchange::rewrite(ResponseHead& head, std::string_view body) {
   WipedString text;
   if (auto decoded = decode_issuing_reply(head.fields, body, text); !decoded) return pass(decoded);
-  auto swapped =
-      swap_tokens(kind_, text, wall_now(), [this](const FoundToken& found) { return swap(found); });
+  const TokenSwap swap_one = [this](const FoundToken& found) { return swap(found); };
+  auto swapped = is_guessed_ && is_plainly_no_token_reply(text)
+                     ? Verdict<std::string>(std::string(std::string_view(text)))
+                     : swap_tokens(kind_, text, wall_now(), swap_one);
   if (!swapped) return swapped;
   for (const auto* name : {"Content-Encoding", "Transfer-Encoding", "Trailer", "ETag",
                            "Content-MD5", "Digest", "Content-Digest", "Repr-Digest"}) {

@@ -10,7 +10,8 @@ namespace postern {
 void note_challenge(LiveSession& live, const Route& route, const RequestHead& request,
                     const ResponseHead& reply);
 
-// Whether the request posts a form to a realm that a registry has named.
+bool posts_form(const RequestHead& request);
+// Whether the request posts a form to what could be a realm that a registry has named.
 bool posts_to_realm(const LiveSession& live, const Route& route, const RequestHead& request);
 bool posts_lfs_batch(const RequestHead& request);
 
@@ -45,6 +46,7 @@ class TokenExchange {
   Provenance provenance_;
   std::vector<std::string_view> placeholders_;  // that the request's values take the place of
   bool vouched_ = true;
+  bool is_guessed_ = false;     // from its parameters alone
   bool follows_login_ = false;  // `git-lfs-authenticate` named its path
   std::vector<Rule> registries_;
   std::string realm_path_;

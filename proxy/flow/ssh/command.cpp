@@ -40,9 +40,7 @@ class CommandWay {
         client_(client),
         command_(std::move(command)),
         git_protocol_(std::move(git_protocol)),
-        flow_(connection.begin_request(
-            first_ssh_attempt(destination, command_,
-                              [this](const Attempt& each) { return session_.decide(each); }))) {}
+        flow_(connection.begin_request(first_ssh_attempt(destination, command_))) {}
 
   // However the phases end, the client hears of it here, and the flows' end logs it.
   Task<> run() {

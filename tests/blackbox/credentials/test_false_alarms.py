@@ -34,6 +34,24 @@ def test_curl_repeats_its_header_at_a_cdn(behind, postern, origin, cdn):
     assert keys_at(origin, "X-Api-Key") == [SECRET] and keys_at(cdn, "X-Api-Key") == [None, None]
 
 
+@pytest.mark.parametrize("location, path", [
+    ("https://cdn.test/a/../b", "/b"), ("//cdn.test/../a/./b/..", "/a/")])
+def test_curl_resolves_dot_segments(postern, origin, cdn, location, path):
+    redirect(origin, "/dots", location)
+    proxy = serve_with(postern, allow=BOTH, header="X-Api-Key")
+    proxy.client(need("curl"), "-sSL", "-H", f"X-Api-Key: {proxy.env['KEY']}", f"{origin.url}/dots")
+    assert [(each.path, each.header("X-Api-Key")) for each in cdn.requests] == [(path, None)]
+
+
+def test_a_token_may_be_redirected_away_from_its_path(postern, origin, cdn):
+    answer(origin, BATCH, actions(f"{cdn.url}/first", Authorization=TOKEN))
+    proxy = serve_with(postern, allow=BOTH)
+    header = header_in(proxy.request("POST", origin.url + BATCH, LFS | bearer(proxy), WANTED))
+    assert [proxy.get(cdn.url + path, header).status for path in ("/first", "/second")] == [
+        302, 200]
+    assert keys_at(cdn) == [TOKEN, None]
+
+
 def test_only_that_redirect_excuses_a_placeholder(postern, origins, origin, cdn):
     other, closed = origins("other.test"), origins("closed.test")
     redirect(other, "/file", "https://cdn.test/first")

@@ -220,6 +220,47 @@ def test_an_unusual_request_does_not_bring_the_token_inside(hub, url, headers):
     assert hub.keys() == [f"Bearer {TOKEN}"]
 
 
+def test_no_spelling_of_the_realm_brings_a_token_inside(hub):
+    answer(hub.auth, "/*", {"token": TOKEN, "refresh_token": THEIRS})
+    proxy = hub.serve()
+    key, asked = basic(proxy.env["KEY"]), "service=registry.test"
+    for path in ("/%74oken", "/%2574oken", "//token", "/token/", "/TOKEN", "/token.json",
+                 "/token;a", "/token/a", "/./token", "/a/../token"):
+        for reply in (proxy.get(f"https://auth.test{path}?{asked}", key),
+                      proxy.request("POST", f"https://auth.test{path}", key | FORM, asked)):
+            assert TOKEN not in reply.text and THEIRS not in reply.text, path
+            assert hub.use(json.loads(reply.text)["token"]).reason == "foreign_credential"
+    assert hub.keys() == []
+
+
+def test_a_token_request_needs_no_challenge(postern, origin):
+    answer(origin, "/issue", {"token": TOKEN})
+    proxy = serve_with(postern)
+    key, url = basic(proxy.env["KEY"]), f"{origin.url}/issue"
+    for asked in ("scope=repository:a/b:pull,push", "scope=a+registry:catalog:*", "offline_token=1",
+                  "scope=repository(plugin):a:pull", "service=a&access_type=offline"):
+        for reply in (proxy.get(f"{url}?{asked}", key),
+                      proxy.request("POST", url, key | FORM, asked)):
+            assert json.loads(reply.text)["token"].startswith("postern_placeholder_issued_"), asked
+
+
+def test_an_ordinary_call_is_no_token_request(postern, origin):
+    answer(origin, "/list", {"token": TOKEN})
+    answer(origin, "/search", [{"token": 1}])
+    origin.route("/text", lambda request: request.reply("OK"))
+    origin.route("/form", lambda request: request.reply(f"token={TOKEN}"))
+    origin.route("/size", lambda request: request.reply(str(len(request.read_body()))))
+    proxy = serve_with(postern)
+    key, scope = basic(proxy.env["KEY"]), "scope=repository:acme/app"
+    assert TOKEN in proxy.get(f"{origin.url}/list?{scope}", key).text
+    assert TOKEN in proxy.request("POST", f"{origin.url}/list", key | FORM, scope).text
+    assert proxy.get(f"{origin.url}/search?{scope}:pull", key).text == '[{"token": 1}]'
+    assert proxy.get(f"{origin.url}/text?{scope}:pull", key).text == "OK"
+    assert proxy.get(f"{origin.url}/form?{scope}:pull", key).reason == "origin_failed"
+    large = "a" * (5 << 20)
+    assert proxy.request("POST", f"{origin.url}/size", key | FORM, large).text == str(len(large))
+
+
 @pytest.mark.parametrize("coding, pack", [("gzip", gzip.compress), ("deflate", zlib.compress)])
 @pytest.mark.parametrize("version", ["--http1.1", "--http2"])
 def test_a_compressed_reply_in_chunks(hub, coding, pack, version):
@@ -347,16 +388,38 @@ def test_git_lfs_uploads_verifies_and_downloads(behind, postern, origins, origin
 @pytest.mark.parametrize("anonymous", [False, True])
 def test_an_actions_header_goes_only_to_its_href(postern, origins, origin, anonymous):
     storage, other = origins("storage.test"), origins("other.test")
-    answer(origin, BATCH, actions(f"{storage.url}/a", **holding(TOKEN), **LFS))
+    answer(origin, BATCH, actions(f"{storage.url}/echo", **holding(TOKEN), **LFS))
     proxy = serve_with(postern, allow=["api.test", "storage.test", "other.test"])
     key = {} if anonymous else basic(proxy.env["KEY"])
     header = header_in(proxy.request("POST", origin.url + BATCH, LFS | key, WANTED))
     assert TOKEN not in str(header) and header["Content-Type"] == LFS["Content-Type"]
     assert [proxy.get(url, header).reason for url in (other.url, origin.url)] == [
         "credential_misuse"] * 2
+    for path in ("/", "/echoes", "/echo/../b", "/echo/%2e%2e/b", "/echo/..;/b", "/b;/echo"):
+        assert proxy.get(storage.url + path, header).reason == "credential_misuse", path
     other.assert_untouched()
+    storage.assert_untouched()
     assert f"Bearer {'*' * len(TOKEN)}" in proxy.get(f"{storage.url}/echo", header).text
     assert storage.requests[0].header("Authorization") == f"Bearer {TOKEN}"
+
+
+def test_no_spelling_of_a_batch_brings_a_token_inside(postern, origin):
+    answer(origin, "/*", actions(f"{origin.url}/file", **holding(TOKEN)))
+    proxy = serve_with(postern)
+    for path in (*(BATCH + end for end in (".json", "/", ";a")), BATCH.upper(),
+                 BATCH.replace("batch", "%62atch"), BATCH.replace("lfs", "lfs;a"),
+                 f"{BATCH}/a/.."):
+        for kind in (LFS, {"Content-Type": "application/json"}):
+            reply = proxy.request("POST", origin.url + path, kind | basic(proxy.env["KEY"]), WANTED)
+            assert "postern_placeholder_issued_" in header_in(reply)["Authorization"], path
+
+
+def test_a_repositorys_name_makes_no_batch(postern, origin):
+    origin.route("/acme/*", lambda request: request.reply("OK"))
+    proxy = serve_with(postern)
+    for name in ("spring-batch", "My%20App", "objects/batch"):
+        assert proxy.request("POST", f"{origin.url}/acme/{name}.git/info/lfs/verify",
+                             LFS | basic(proxy.env["KEY"]), "{}").text == "OK"
 
 
 def test_a_credential_that_comes_back_in_an_action_keeps_its_hosts(postern, origins, origin):

@@ -219,6 +219,51 @@ def test_questions_come_before_the_dial_and_before_the_refs(postern, forge):
     assert forge.app.git("branch", "--format=%(refname:short)").split() == ["main", "yes"]
 
 
+@pytest.mark.parametrize("asked, denied", [
+    ({"paths": ["/**/info/refs"]}, {"methods": ["POST"]}),
+    ({"methods": ["POST"]}, {"paths": ["/**/info/refs"]})])
+def test_a_new_deny_rule_catches_either_half_of_a_fetch(postern, forge, asked, denied):
+    ask = {**HOLD, "ask": [{"host": "git.test", **asked}]}
+    deny = {"deny": [{"host": "git.test", **denied}]}
+    client = serve(postern, forge, WHOLE, policy=ask)
+    with client.start(*client.ssh_words, "git.test", FETCH) as waiting:
+        question = Control(postern).question()
+        client.proxy.reload(**config(forge, WHOLE, policy=ask | deny))
+        postern.cli("answer", question["id"], "once")
+        waiting.stdin.write(b"0000")
+        assert b"denied_by_rule" in waiting.communicate(timeout=PATIENCE)[1]
+    forge.origin.assert_untouched()
+    client.proxy.reload(**config(forge, WHOLE))
+    with client.open() as running:
+        client.proxy.reload(**config(forge, WHOLE, policy=deny))
+        ends_with(running, "revoked: the policy no longer allows it")
+
+
+def test_a_nearer_tcp_rule_beats_a_wildcard_login(postern, forge):
+    tunnel, below = {"host": "git.corp.test:22", "protocol": "tcp"}, "*.corp.test:22"
+
+    def under(*allow, **policy):
+        return postern.configure(**config(forge, *allow, policy=policy, hosts=[below]))
+
+    def reason(*allow, **policy):
+        return json.loads(postern.cli("explain", "--json", "-c", under(*allow, **policy),
+                                      "tcp://git.corp.test:22").stdout)["reason"]
+
+    login = {"host": below, "protocol": "ssh"}
+    for wider in ([], [login], [login | {"git": AGENT}], [login | {"protocol": "postgres"}]):
+        assert reason(tunnel, *wider) == "allowed"
+    assert reason(tunnel, tunnel | {"protocol": "ssh"}) == "protocol_mismatch"
+    assert reason(tunnel | {"host": below}) == "protocol_mismatch"
+    pushes = {"git": {"push": True}}
+    assert reason(tunnel, ask=[login | pushes]) == "protocol_mismatch"
+    assert reason(tunnel, deny=[{"host": "*.corp.test"} | pushes]) == "protocol_mismatch"
+
+    database = {"host": "*.corp.test:5432", "protocol": "postgres"}
+    review = postern.json("check", "-c", under(tunnel, login, database))["review"]
+    tunnels = [item for item in review if item["code"] == "uninspected_tunnel"]
+    assert len(tunnels) == 1 and "git.corp.test" in str(tunnels)
+
+
 def test_all_but_git_is_refused_with_a_reason(postern, forge):
     client = serve(postern, forge, WHOLE)
     for arguments, cause in [
@@ -296,6 +341,48 @@ def test_a_named_file_replaces_the_users(postern, forge):
     assert forge.logins_tried == 0
     named.write_text(f"git.test {forge.host_keys['ed25519']}")
     assert client.git("ls-remote", URL).returncode == 0
+
+
+def test_the_sandbox_cannot_change_a_named_file(postern, forge):
+    named, line = postern.work / "known_hosts", f"git.test {forge.host_keys['ed25519']}\n"
+    named.write_text(line)
+    result = postern.run("sh", "-c", f"echo >>known_hosts; rm known_hosts; git ls-remote {URL}",
+                         **config(forge, WHOLE, ssh={"known_hosts": str(named)}))
+    assert result.returncode == 0 and named.read_text() == line, result.stderr
+
+
+@pytest.mark.parametrize("exists", [True, False])
+def test_nor_the_users_file_where_it_is_in_view(postern, forge, exists):
+    kept = postern.work / "dotfiles"
+    (postern.home / ".ssh").rename(kept)
+    (postern.home / ".ssh").symlink_to(kept)
+    if not exists:
+        (kept / "known_hosts").unlink()
+    result = postern.run("sh", "-c", "echo planted >>dotfiles/known_hosts; echo ran",
+                         **config(forge, WHOLE))
+    assert result.stdout == "ran\n", result.stderr
+    assert "planted" not in (kept / "known_hosts").read_text()
+
+
+def test_out_of_view_the_users_file_may_come_and_change(postern, forge):
+    usual = postern.home / ".ssh/known_hosts"
+    line = usual.read_text()
+    usual.unlink()
+    assert postern.run("true", **config(forge, WHOLE)).returncode == 0 and not usual.exists()
+    usual.write_text("")
+
+    def replace():
+        wait_for((postern.work / "started").exists, "the run")
+        usual.with_name("new").write_text(line)
+        usual.with_name("new").replace(usual)
+        (postern.work / "replaced").touch()
+
+    outside = threading.Thread(target=replace)
+    outside.start()
+    result = postern.run("sh", "-c", f"""touch started; until [ -e replaced ]; do sleep 0.05; done
+        git ls-remote {URL}""", **config(forge, WHOLE))
+    outside.join()
+    assert result.returncode == 0 and "refs/heads/main" in result.stdout, result.stderr
 
 
 def test_the_users_agent_logs_in_and_is_not_forwarded(postern, forge):
@@ -466,7 +553,8 @@ def test_lfs_works_and_its_token_stays_outside(postern, forge):
     assert smudged.stdout == content.decode(), smudged.stderr
     assert "no rule allows `lfs upload`" in git("lfs", "push", "--object-id", "origin", oid).stderr
     assert forge.commands[1:] == ["git: git-lfs-authenticate acme/app.git download"]
-    client.proxy.reload(**config(forge, rule(**AGENT, lfs=["download", "upload"]), "git.test"))
+    client.proxy.reload(**config(forge, rule(**AGENT, lfs=["download", "upload"]), {
+        "host": "git.test", "git": {"repos": ["acme/app"], "lfs": ["download", "upload"]}}))
     assert git("lfs", "push", "--object-id", "origin", oid).returncode == 0
     assert [r.body for r in forge.origin.requests if r.method == "PUT"] == [content]
 
@@ -477,6 +565,20 @@ def test_lfs_works_and_its_token_stays_outside(postern, forge):
         forge.program("git-lfs-authenticate", script)
         result = client.ssh(*asked)
         assert result.returncode != 0 and token.split()[1] not in result.stdout + result.stderr
+
+
+def test_an_lfs_token_makes_no_push_over_https(postern, forge):
+    api = f"{forge.origin.url}/acme/app.git/info/lfs"
+    grant = {"href": api, "header": {"Authorization": "RemoteAuth made-up-7c41d09e5b2a8f36"}}
+    forge.program("git-lfs-authenticate", f"echo '{json.dumps(grant)}'")
+    client = serve(postern, forge, rule(**AGENT), "git.test")
+    granted = client.ssh("git.test", "git-lfs-authenticate acme/app.git download").stdout
+    for path in ("git-receive-pack", "info/lfs/../../git-receive-pack",
+                 "info/lfs/..%2f..%2fgit-receive-pack"):
+        assert client.proxy.request(
+            "POST", f"{forge.origin.url}/acme/app.git/{path}", json.loads(granted)["header"],
+            commands("refs/heads/main")).reason == "credential_misuse"
+    assert forge.origin.requests == []
 
 
 def test_a_tenant_brings_its_own_key_and_host_keys(postern, forge):
