@@ -203,14 +203,12 @@ struct JsonCodec<T> {
   }
 
   template <class Member>
-  static std::optional<TypeOf<Member>> decode_member(const json::object& object,
-                                                     std::optional<Error>& first_error) {
+  static Result<TypeOf<Member>> decode_member(const json::object& object) {
     const json::value missing;
     const auto* found = object.if_contains(Member::name);
     auto decoded = from_json<TypeOf<Member>>(found ? *found : missing);
-    if (decoded) return std::optional<TypeOf<Member>>(std::in_place, std::move(*decoded));
-    if (!first_error) first_error = fail("{}: {}", Member::name, decoded.error().message).error();
-    return std::nullopt;
+    if (decoded) return decoded;
+    return fail("{}: {}", Member::name, decoded.error().message);
   }
 
   template <template <class...> class List, class... Member>
@@ -219,13 +217,13 @@ struct JsonCodec<T> {
     static_assert(
         !requires { T{std::declval<TypeOf<Member>>()..., {}}; },
         "the description leaves out a member");
-    std::optional<Error> error;
-    std::tuple<std::optional<TypeOf<Member>>...> members{decode_member<Member>(object, error)...};
-    const auto assemble = [&error](auto&... member) -> Result<T> {
-      if ((member && ...)) return T{std::move(*member)...};
-      return std::unexpected(std::move(*error));
+    const auto assemble = [](Result<TypeOf<Member>>&&... member) -> Result<T> {
+      for (Error* error : std::initializer_list<Error*>{(member ? nullptr : &member.error())...}) {
+        if (error != nullptr) return std::unexpected(std::move(*error));
+      }
+      return T{std::move(*member)...};
     };
-    return std::apply(assemble, members);
+    return assemble(decode_member<Member>(object)...);
   }
 };
 
