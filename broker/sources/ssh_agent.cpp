@@ -101,7 +101,7 @@ class SshAgentSource final : public SshKeyring {
 
   // Empty if any key will do.
   Result<std::string> wanted_fingerprint() const {
-    const auto key = text("key");
+    auto key = text("key");
     if (key.empty() || key.starts_with(fingerprint_prefix)) return key;
     std::error_code ignored;
     if (!std::filesystem::is_regular_file(key, ignored))

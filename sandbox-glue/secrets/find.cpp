@@ -125,8 +125,8 @@ class SecretFinder {
   }
 
   std::string_view word_before_plus(std::size_t end) const {
-    if (end == 0 || text_[--end] != '+') return {};
-    std::size_t begin = end;
+    if (end == 0 || text_[end - 1] != '+') return {};
+    std::size_t begin = --end;
     while (begin > 0 && is_alnum(text_[begin - 1])) --begin;
     return TextSpan{begin, end}.in(text_);
   }

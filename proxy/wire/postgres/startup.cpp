@@ -50,7 +50,7 @@ Verdict<Startup> parse_startup(std::uint32_t code, std::string_view body) {
   if (code >= std::to_underlying(Version::v3_2)) startup.version = Version::v3_2;
   startup.wanted_other_version = code != std::to_underlying(startup.version);
   std::set<std::string> seen;
-  while (body != std::string_view("", 1)) {
+  while (body.size() != 1 || body.front() != '\0') {
     const auto name = take_string(body);
     const auto value = take_string(body);
     if (!name || !value || name->empty()) {
@@ -78,8 +78,9 @@ std::vector<std::string> option_words(std::string_view options) {
   for (std::size_t at = 0; at < options.size(); ++at) {
     if (std::string_view(" \t\n\v\f\r").contains(options[at])) {
       words.emplace_back();
-    } else if (options[at] != '\\' || ++at < options.size()) {
-      words.back() += options[at];
+    } else {
+      if (options[at] == '\\') ++at;
+      words.back() += options.substr(at, 1);
     }
   }
   std::erase(words, "");

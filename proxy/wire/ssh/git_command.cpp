@@ -51,9 +51,12 @@ Verdict<std::string> read_repository_argument(std::string_view path) {
   if (!quoted && path.contains(' ')) {
     return refuse(Reason::bad_request, "the command has more arguments than git would give it");
   }
-  if (first.empty() || first.starts_with('-') || first.starts_with(' ') ||
-      split_once(first, '/').first == "~" ||
-      !read_git_endpoint("POST", url_path_of(path) + "/git-upload-pack")) {
+  // As a URL, a path could have a query or a route of its own, in which anything may stand.
+  const auto url_path = url_path_of(path);
+  const auto endpoint = read_git_endpoint("POST", url_path + "/git-upload-pack");
+  if (!is_alnum_or("/._-~+@% ", path) || first.empty() || first.starts_with('-') ||
+      first.starts_with(' ') || split_once(first, '/').first == "~" || !endpoint ||
+      endpoint->repository != repository_name(url_path)) {
     return refuse(Reason::ambiguous_path,
                   "a shell or a server could find another repository in its path; write it without "
                   "`..`, doubled slashes, a leading dash or special characters");

@@ -276,12 +276,13 @@ def test_all_but_git_is_refused_with_a_reason(postern, forge):
             (["git.test", "git-lfs-authenticate acme/app delete"], "bad_request"),
             (["git.test", f"git-upload-pack '{'a' * 5000}'"], "limit_exceeded"),
             *((["git.test", f"git-upload-pack {path}"], "ambiguous_path") for path in (
-                "'acme/x/../app'", "'--help'", "'a'\\''b'", "$(id)", "'acme//app'", "'a\nb'"))]:
+                "'acme/x/../app'", "'--help'", "'a'\\''b'", "$(id)", "'acme//app'", "'a\nb'",
+                "'a/info/lfs/b?'; id; ''"))]:
         result = client.ssh(*arguments)
         assert result.returncode != 0 and result.stdout == ""
         assert "Postern, this sandbox's proxy, refused" in result.stderr, arguments
         assert cause in result.stderr, arguments
-    wait_for(lambda: len(postern.audit("request", decision="deny", protocol="ssh")) == 16)
+    wait_for(lambda: len(postern.audit("request", decision="deny", protocol="ssh")) == 17)
     client.proxy.tunnel("git.test", 22).send("GET / HTTP/1.1\r\n\r\n")
     postern.record("request", reason="protocol_mismatch")
     forge.origin.assert_untouched()

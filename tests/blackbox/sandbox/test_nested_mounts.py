@@ -65,8 +65,8 @@ def test_a_setting_that_is_saved_outside_is_as_safe(postern):
     write(postern.work / "replace.py", REPLACE)
     setting = write(postern.work / ".envrc", "old\n")
     with running(postern, f"""
-            {{ while ! grep -q new .envrc || ! grep -q '/.envrc ' /proc/self/mountinfo; do sleep 0.02
-              done; {NESTED} bubblewrap .envrc > result; }} &"""):
+            {{ while ! grep -q new .envrc || ! grep -q '/.envrc ' /proc/self/mountinfo
+              do sleep 0.02; done; {NESTED} bubblewrap .envrc > result; }} &"""):
         os.replace(write(postern.work / "draft", "new\n"), setting)
         wait_for(lambda: (postern.work / "result").exists()
                  and (postern.work / "result").read_text() == "EBUSY\n")
