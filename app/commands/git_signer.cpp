@@ -41,7 +41,7 @@ Result<std::string> ask_for_signature(std::string_view payload) {
   if (!reply) return reply;
   const auto head_end = reply->find("\r\n\r\n");
   if (head_end == std::string::npos) return fail("the proxy gave no HTTP reply");
-  const auto body = reply->substr(head_end + 4);
+  auto body = reply->substr(head_end + 4);
   if (reply->starts_with("HTTP/1.1 200 ")) return body;
   return fail("not signed: {}", printable(trim(body)));
 }

@@ -15,7 +15,7 @@ import urllib.request
 from .. import PATH, PATIENCE, need, wait_for
 from ..isolation import CLONE_NEWNET, libc
 from ..product import REPOSITORY, Postern, find_binary
-from ..protocols.wire import Connection
+from ..protocols.wire import Closed, Connection
 from ..proxy import Proxy
 from .kube_api import Link
 
@@ -244,7 +244,10 @@ class Pod(Proxy):
     @property
     def cause(self):
         """Why it has no session, or else the status that it gets."""
-        reply = self.internal("/")
+        try:
+            reply = self.internal("/")
+        except (Closed, ConnectionError):
+            return "cut off, as when its session ends"
         if reply.reason != "no_session":
             return reply.status
         assert reply.status == 403
