@@ -22,7 +22,6 @@ constexpr std::array protocol_handlers{
     ProtocolHandler{Protocol::tls, serve_tls_tunnel},
     ProtocolHandler{Protocol::tcp, serve_tcp_tunnel},
     ProtocolHandler{Protocol::ssh, serve_ssh},
-
     ProtocolHandler{Protocol::postgres, serve_postgres},
 };
 static_assert(

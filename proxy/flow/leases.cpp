@@ -25,12 +25,15 @@ Verdict<> inject(const LeasedCredential& leased, const Peer& peer, RequestHead& 
   return fill_slot(*leased.credential, leased.lease->value.secret, request, held_body);
 }
 
+std::unexpected<Refusal> credential_unavailable(std::string_view name, std::string_view cause) {
+  return refuse(Reason::credential_unavailable, "the credential {} is unavailable: {}", name,
+                cause);
+}
+
 Task<Verdict<LeasedCredential>> Leases::obtain(const SessionCredential& credential,
                                                Channel* supervisor) {
   if (credential.standing != CredentialStanding::lent) {
-    co_return refuse(Reason::credential_unavailable,
-                     "the credential {} is unavailable: it has been revoked",
-                     credential.scope.name);
+    co_return credential_unavailable(credential.scope.name, "it has been revoked");
   }
   Entry& entry = entries_[credential.scope.name];
   const auto now = wall_now();
@@ -45,14 +48,12 @@ Task<Verdict<LeasedCredential>> Leases::obtain(const SessionCredential& credenti
   auto pending = supervisor != nullptr ? supervisor->call(for_key) : broker_.call(request);
   auto lent = co_await pending;
   if (!lent) {
-    co_return refuse(Reason::credential_unavailable, "the credential {} is unavailable: {}",
-                     credential.scope.name, lent.error().message);
+    co_return credential_unavailable(credential.scope.name, lent.error().message);
   }
   auto lease = std::make_shared<const Lease>(std::move(*lent));
   const auto& certificate = credential.scope.client_certificate;
   if (auto usable = note_identity(entry, certificate, lease->value.secret); !usable) {
-    co_return refuse(Reason::credential_unavailable, "the credential {} is unavailable: {}",
-                     credential.scope.name, usable.error().message);
+    co_return credential_unavailable(credential.scope.name, usable.error().message);
   }
   if (drops_ == drops_before) {
     entry.current = lease;

@@ -18,6 +18,8 @@ struct LeasedCredential {
 Verdict<> inject(const LeasedCredential& leased, const Peer& peer, RequestHead& request,
                  std::string& held_body);
 
+std::unexpected<Refusal> credential_unavailable(std::string_view name, std::string_view cause);
+
 class Leases {
  public:
   Leases(Channel& broker, std::string session_id, std::function<void()> on_ttl_end)

@@ -178,9 +178,8 @@ class LoginWay {
     const auto [user, password] =
         scope.user ? std::pair(std::string_view(*scope.user), value) : split_once(value, ':');
     if (user.empty() || password.empty() || value.contains('\0')) {
-      co_return refuse(Reason::credential_unavailable,
-                       "the credential {} is unavailable: its value is no {}", scope.name,
-                       scope.user ? "password" : "USER:PASSWORD");
+      co_return credential_unavailable(
+          scope.name, scope.user ? "its value is no password" : "its value is no USER:PASSWORD");
     }
     account_ = {std::string(user), Secret(password)};
     mask_ = mask_of(live_.postgres, account_.password);

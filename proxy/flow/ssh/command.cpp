@@ -114,11 +114,6 @@ class CommandWay {
 
   std::string user() const { return scope_->user.value_or("git"); }
 
-  std::unexpected<Refusal> unavailable(const Error& cause) const {
-    return refuse(Reason::credential_unavailable, "the credential {} is unavailable: {}",
-                  scope_->name, cause.message);
-  }
-
   Task<Verdict<KnownHostKeys>> find_host_keys() {
     const FindHostKeys request{session_.id(), scope_->name, destination_.host, destination_.port};
     auto pending = session_.supervisor().call(request);
@@ -132,7 +127,7 @@ class CommandWay {
     const ListSshKeys request{session_.id(), scope_->name};
     auto pending = connection_.live().broker.call(request);
     auto listed = co_await pending;
-    if (!listed) co_return unavailable(listed.error());
+    if (!listed) co_return credential_unavailable(scope_->name, listed.error().message);
     co_return std::move(listed->keys);
   }
 
@@ -173,7 +168,7 @@ class CommandWay {
                                std::move(login.key), std::move(login.data), login.flags};
     auto pending = connection_.live().broker.call(request);
     auto made = co_await pending;
-    if (!made) co_return unavailable(made.error());
+    if (!made) co_return credential_unavailable(scope_->name, made.error().message);
     if (made->ttl_ends) {
       flow_.outcome().lease_ends = *made->ttl_ends;
       ttl_timer_.spawn(review_at(*made->ttl_ends));
