@@ -244,6 +244,7 @@ std::optional<Ruling> logged_ruling(const LoggedFlow& flow) {
     case Reason::approved:
     case Reason::prompt_denied:
     case Reason::prompt_timeout:
+    case Reason::prompt_withdrawn:
     case Reason::no_approver:
       return Ruling::ask;
     case Reason::not_allowed:

@@ -27,6 +27,7 @@ constexpr auto rows = std::to_array<Row>({
     {denied_by_rule, "denied_by_rule", policy, 403},
     {prompt_denied, "prompt_denied", policy, 403},
     {prompt_timeout, "prompt_timeout", policy, 403},
+    {prompt_withdrawn, "prompt_withdrawn", policy, 403},
     {no_approver, "no_approver", policy, 403},
     {revoked, "revoked", policy, 403},
     {budget_exceeded, "budget_exceeded", policy, 429},

@@ -18,6 +18,7 @@ enum class Reason {
   denied_by_rule,
   prompt_denied,
   prompt_timeout,
+  prompt_withdrawn,
   no_approver,
   revoked,
   budget_exceeded,

@@ -49,7 +49,7 @@ Flow::~Flow() {
 Task<Verdict<Grant>> Flow::decide_or_ask(Task<> client_left) {
   auto grant = co_await unless(authorize(), std::move(client_left));
   if (grant) co_return std::move(*grant);
-  co_return postern::refuse(Reason::prompt_timeout, "the client left before anyone answered");
+  co_return postern::refuse(Reason::prompt_withdrawn, "the client left before anyone answered");
 }
 
 void Flow::conceal_request() {

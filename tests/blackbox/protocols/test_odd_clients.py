@@ -90,7 +90,7 @@ def test_a_tunnel_that_is_held_goes_nowhere_without_a_yes(postern, origin):
     with proxy.tunnel("api.test") as client:
         client.send(hello("api.test"))
         control.question()
-    assert "left" in postern.record("tunnel", reason="prompt_timeout")["detail"]
+    assert "left" in postern.record("tunnel", reason="prompt_withdrawn")["detail"]
 
     with proxy.tunnel("api.test") as client:
         control.questions(0)
