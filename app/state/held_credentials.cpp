@@ -13,13 +13,14 @@ constexpr std::size_t most_guarded_hosts = 32768;
 constexpr std::size_t most_host_guard_bytes = std::size_t{16} << 20U;
 
 // A client certificate and an SSH key keep no other key off their hosts.
-bool guards_its_hosts(const CredentialScope& scope) {
+bool keeps_keys_off(const CredentialScope& scope) {
   return !scope.login || scope.login == Login::postgres;
 }
 
 HostGuard host_guard_of(const CredentialScope& scope) {
   HostGuard guard{scope.name,          {},        scope.header, scope.query, scope.allow_foreign,
                   scope.foreign_names, scope.slot};
+  if (!keeps_keys_off(scope)) guard.login = scope.login;
   for (const Rule& rule : scope.hosts) guard.hosts.push_back(rule.host);
   return guard;
 }
@@ -30,8 +31,10 @@ CredentialScope scope_of_guard(const HostGuard& guard) {
                         .query = guard.query,
                         .allow_foreign = guard.allow_foreign,
                         .foreign_names = guard.foreign_names,
+                        .login = guard.login,
                         .slot = guard.slot};
-  for (const HostPattern& host : guard.hosts) scope.hosts.push_back({.host = host});
+  const auto protocol = guard.login == Login::ssh ? Protocol::ssh : Protocol::http;
+  for (const HostPattern& host : guard.hosts) scope.hosts.push_back({host, protocol});
   return scope;
 }
 
@@ -62,14 +65,12 @@ std::map<std::string, std::string> HeldCredentials::enabled_placeholders() const
 }
 
 Result<> HeldCredentials::enable(const CredentialScope& scope, const std::string& placeholder) {
-  if (guards_its_hosts(scope)) {
-    HostGuard latest = host_guard_of(scope);
-    const bool is_new = std::erase(history.guards, latest) == 0;
-    history.guards.push_back(std::move(latest));
-    if (is_new && !guards_fit(history.guards)) {
-      history.guards.pop_back();
-      return fail("it has had credentials for more hosts than it can go on guarding");
-    }
+  HostGuard latest = host_guard_of(scope);
+  const bool is_new = std::erase(history.guards, latest) == 0;
+  history.guards.push_back(std::move(latest));
+  if (is_new && !guards_fit(history.guards)) {
+    history.guards.pop_back();
+    return fail("it has had credentials for more hosts than it can go on guarding");
   }
   enabled.insert_or_assign(scope.name, scope);
   placeholders.try_emplace(scope.name, placeholder);
@@ -93,13 +94,12 @@ std::vector<SessionCredential> HeldCredentials::for_proxy() const {
   }
   for (auto earlier = history.guards.rbegin(); earlier != history.guards.rend(); ++earlier) {
     HostGuard kept = *earlier;
-    if (const auto current = enabled.find(kept.credential);
-        current != enabled.end() && guards_its_hosts(current->second)) {
+    if (const auto current = enabled.find(kept.credential); current != enabled.end()) {
       const HostGuard latest = host_guard_of(current->second);
       if (kept == latest) continue;
       // `foreign: allow` is given on purpose.
       std::erase_if(kept.hosts, [&latest](const HostPattern& host) {
-        return latest.allow_foreign && std::ranges::count(latest.hosts, host) > 0;
+        return latest.allow_foreign && !latest.login && std::ranges::count(latest.hosts, host) > 0;
       });
     }
     const bool has_placeholder =

@@ -5,8 +5,8 @@
 
 namespace postern {
 
-// The part of a credential's scope that keeps other keys off its hosts. It is stored, so members
-// that a later release adds must be optional.
+// The part of a credential's scope that keeps its hosts inspected, and other keys off them. It is
+// stored, so members that a later release adds must be optional.
 struct HostGuard {
   std::string credential;
   std::vector<HostPattern> hosts;
@@ -15,11 +15,12 @@ struct HostGuard {
   bool allow_foreign = false;
   std::vector<std::string> foreign_names;
   std::optional<OtherSlot> slot;
+  std::optional<Login> login;  // of a credential that keeps no other key off
 
   bool operator==(const HostGuard&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(HostGuard, (),
-                      (credential, hosts, header, query, allow_foreign, foreign_names, slot))
+                      (credential, hosts, header, query, allow_foreign, foreign_names, slot, login))
 
 bool guards_fit(const std::vector<HostGuard>& guards);
 

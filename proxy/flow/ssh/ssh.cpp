@@ -34,6 +34,7 @@ std::string log_lack_of_ssh_rule(Connection& connection, const Destination& dest
   if (refused != nullptr) refusal = *refused;
   const auto logs_in = [&destination](const SessionCredential& credential) {
     return credential.scope.login == Login::ssh &&
+           credential.standing != CredentialStanding::absent &&
            any_rule_names(credential.scope.hosts, destination);
   };
   const bool has_key = std::ranges::any_of(*connection.session().credentials(), logs_in);

@@ -54,6 +54,16 @@ def test_it_is_presented_to_its_hosts_and_paths_alone(postern, origins, clients,
         "/in/a"] * 2
 
 
+def test_a_lost_certificate_does_not_make_its_host_a_tunnel(postern, origins, clients):
+    server, tunnel = nginx(origins, clients), {"host": "mtls.test", "protocol": "tls"}
+    proxy = postern.serve(**config(certificate(clients.issue_client("agent")), [tunnel]))
+    assert seen_as(proxy, server.url) == "CN=agent"
+    proxy.close_connections()
+    proxy.reload(policy={"allow": [tunnel]})
+    assert seen_as(proxy, server.url) == ""
+    assert len(postern.audit("request", decision="allow")) == 2 and not postern.audit("tunnel")
+
+
 def test_an_origin_that_is_not_verified_gets_no_request(postern, origins, clients):
     forged = Authority(postern.root / "forger", "Forger").issue("mtls.test")
     server = nginx(origins, clients, identity=forged)

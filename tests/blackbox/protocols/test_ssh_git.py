@@ -440,6 +440,15 @@ def test_taking_away_ends_a_command_that_runs(postern, forge):
     assert len(forge.commands) == 3
 
 
+def test_a_lost_key_does_not_make_its_host_a_tunnel(postern, forge):
+    tunnel = {"host": "git.test:22", "protocol": "tcp"}
+    client = serve(postern, forge, tunnel)
+    client.proxy.reload(policy={"allow": [tunnel]})
+    assert "Postern" in client.git("ls-remote", URL).stderr
+    assert not postern.audit("tunnel", decision="allow")
+    forge.origin.assert_untouched()
+
+
 def test_a_ttl_and_a_budget_end_commands(postern, forge):
     client = serve(postern, forge, WHOLE, policy={"budget": {"upload": "1MB"}})
     git = client.clone()
