@@ -30,8 +30,6 @@ Result<int> run_with_options(const RunOptions& options, const CommonOptions& com
   if (!options.name.empty() && !is_run_name(options.name)) {
     return fail("--name takes up to 64 letters, digits, '.', '_' and '-', such as build-7");
   }
-  auto ports = PortFlags::parse(options.publish, options.host_ports);
-  if (!ports) return pass(ports);
   auto config = load_config(common.config);
   if (!config) return pass(config);
   if (auto adopted = adopt_proxy_variables(*config); !adopted) return pass(adopted);
@@ -47,15 +45,16 @@ Result<int> run_with_options(const RunOptions& options, const CommonOptions& com
   append(config->sandbox.hide, options.hide);
   append(config->sandbox.reveal, options.reveal);
   append(config->sandbox.env, options.env);
-  append(config->policy.allow, ports->rules());
+  SandboxPorts& ports = config->sandbox.ports;
+  if (auto added = ports.add_flags(options.publish, options.host_ports); !added) return pass(added);
+  append(config->policy.allow, ports.rules());
   return run_sandboxed({.config = std::move(*config),
                         .state_directory = std::move(*state),
                         .command = options.command,
                         .name = options.name,
                         .fresh = options.fresh,
                         .review = options.review,
-                        .capture = !options.no_capture,
-                        .ports = std::move(*ports)});
+                        .capture = !options.no_capture});
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 
+#include "app/config/ports.hpp"
 #include "app/config/reader.hpp"
 #include "proxy/audit/settings.hpp"
 #include "proxy/core/secret.hpp"
@@ -58,6 +59,7 @@ struct SandboxConfig {
   std::vector<HomeFile> files;          // read-only
   std::vector<HomeFile> first_files;    // written unless they exist, and then the sandbox's own
   std::string sign;                     // a credential, or empty
+  SandboxPorts ports;
 };
 
 struct CaConfig {

@@ -49,7 +49,8 @@ void enable_signing_credential(ConfigReader& reader, const YamlNode& node, Confi
 }  // namespace
 
 void read_sandbox(ConfigReader& reader, const YamlNode& node, Config& config) {
-  reader.expect_keys(node, "`sandbox`", {"read", "write", "hide", "reveal", "env", "sign"});
+  reader.expect_keys(node, "`sandbox`",
+                     {"read", "write", "hide", "reveal", "env", "sign", "publish", "host_ports"});
   if (const auto* sign = node.find("sign")) enable_signing_credential(reader, *sign, config);
   SandboxConfig& sandbox = config.sandbox;
   for (const auto* item : ConfigReader::items(node.find("read"))) {
@@ -58,6 +59,7 @@ void read_sandbox(ConfigReader& reader, const YamlNode& node, Config& config) {
   for (const auto* item : ConfigReader::items(node.find("write"))) {
     sandbox.write.push_back(reader.path(*item));
   }
+  read_ports(reader, node, sandbox.ports);
   sandbox.hide = reader.texts(node.find("hide"));
   sandbox.reveal = reader.texts(node.find("reveal"));
   for (const auto* item : ConfigReader::items(node.find("env"))) {

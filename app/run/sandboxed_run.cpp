@@ -1,20 +1,17 @@
 #include "app/run/sandboxed_run.hpp"
 
-#include <netinet/in.h>
-
 #include <algorithm>
 
 #include "app/output/output.hpp"
 #include "app/run/closing_list.hpp"
+#include "app/run/run_ports.hpp"
 #include "app/run/terminal_approver.hpp"
 #include "app/supervisor/supervisor.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/io/sockets.hpp"
 #include "proxy/policy/credentials/database.hpp"
 #include "sandbox-glue/launch/job_control.hpp"
-#include "sandbox-glue/network/ports.hpp"
 #include "sandbox-glue/secrets/binding.hpp"
 #include "sandbox-glue/secrets/project.hpp"
 #include "sandbox-glue/view/view.hpp"
@@ -82,8 +79,9 @@ class SandboxedRun {
           "out; there is still no other way. --no-capture chooses this without the warning",
           network_.capture_failure));
     }
-    if (auto opened = open_ports(); !opened) co_return pass(opened);
-    auto session = co_await supervisor_->sessions().opening.open(session_request());
+    SessionRequest wanted = session_request();
+    if (auto open = ports_.open(request_.config.sandbox.ports, wanted); !open) co_return pass(open);
+    auto session = co_await supervisor_->sessions().opening.open(std::move(wanted));
     if (!session) co_return pass(session);
     session_ = std::move(*session);
     auto signing_key = co_await find_signing_key();
@@ -127,31 +125,9 @@ class SandboxedRun {
     return sessions.provisions.terms_of(*session).policy().budget.tokens;
   }
 
-  Result<> open_ports() {
-    auto inside = listen_in_sandbox(network_, request_.ports.host_ports);
-    if (!inside) return fail("--host-port: {}", inside.error().message);
-    host_port_listeners_ = std::move(*inside);
-    for (auto& port : request_.ports.published) {
-      auto listener = listen_tcp({IpAddress::from_v4(INADDR_LOOPBACK), port.on_host});
-      if (!listener) return fail("--publish: {}", listener.error().message);
-      if (const auto chosen = local_endpoint(listener->get()); chosen && port.on_host == 0) {
-        port.on_host = chosen->port;
-        log_line(fmt::format("port {} is published on {}", port.in_sandbox, chosen->to_string()));
-      }
-      published_listeners_.push_back(std::move(*listener));
-    }
-    return {};
-  }
-
   // `session end` cuts off this way in as well.
   Task<> publish_ports() {
-    Publisher publisher(network_);
-    Jobs servers;
-    for (std::size_t index = 0; index < published_listeners_.size(); ++index) {
-      servers.spawn(publisher.serve(std::move(published_listeners_[index]),
-                                    request_.ports.published[index].in_sandbox));
-    }
-    co_await supervisor_->sessions().ending.ended(session_.id);
+    return race(ports_.serve(), supervisor_->sessions().ending.ended(session_.id));
   }
 
   Task<Result<int>> run_in_view() {
@@ -244,11 +220,6 @@ class SandboxedRun {
       add(ExitKind::dns_udp, network_.capture->dns_udp);
       add(ExitKind::dns_tcp, network_.capture->dns_tcp);
     }
-    for (UniqueFd& listener : host_port_listeners_) add(ExitKind::capture, listener);
-    for (const auto& port : request_.ports.published) {
-      auto& list = session.details["published"];
-      list += fmt::format("{}{}:{}", list.empty() ? "" : " ", port.on_host, port.in_sandbox);
-    }
     return session;
   }
 
@@ -332,8 +303,7 @@ class SandboxedRun {
   std::filesystem::path bubblewrap_;
   std::unique_ptr<NamespaceJob> network_job_;
   SandboxNetwork network_;
-  std::vector<UniqueFd> host_port_listeners_;  // in the sandbox
-  std::vector<UniqueFd> published_listeners_;  // on the host
+  RunPorts ports_{network_};
   std::unique_ptr<Supervisor> supervisor_;
   OpenedSession session_;
   std::string signing_key_;

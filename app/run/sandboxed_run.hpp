@@ -2,7 +2,6 @@
 #pragma once
 
 #include "app/config/config.hpp"
-#include "app/run/port_flags.hpp"
 
 namespace postern {
 
@@ -14,7 +13,6 @@ struct RunRequest {
   bool fresh = false;
   bool review = false;
   bool capture = true;
-  PortFlags ports;
 };
 
 // The command's exit status. An error means that Postern failed.

@@ -90,3 +90,31 @@ def test_bad_ports(postern):
                 ("--publish 3000 --host-port 3000", "both name port 3000")):
             result = postern.run("true", flags=flags.split())
             assert result.returncode == 125 and cause in result.stderr, flags
+
+
+def test_ports_of_the_config(postern, origins, tmp_path):
+    host = origins("host.test", address="127.0.0.1", via=None, private=False)
+    for port in (5432, 5433):
+        host.listen(port, echo_bytes)
+    config = tmp_path / "ports.yaml"
+    config.write_text("sandbox:\n  publish: [3000, '3904:3001']\n  host_ports: 5432\n")
+    result = postern.cli("run", "--config", config, "--host-port", "5433", "--publish", "3000", "--",
+                         PYTHON, "-c", """if True:
+        import socket
+        for port in (5432, 5433):
+            client = socket.create_connection(("localhost", port))
+            client.sendall(b"\\0ping")
+            print(client.recv(5)[1:].decode())
+        """)
+    assert result.stdout.split() == ["ping", "ping"]
+    assert "3000:3000 3904:3001'" in str(postern.record("session"))
+    assert postern.record("tunnel", port=5432)["decision"] == "allow"
+
+    for keys, cause in (("publish: [1, http]", "'http' is not PORT or HOST_PORT:PORT"),
+                        ("publish: ['80:1', '80:2']", "port 80 of the host leads to port 1"),
+                        ("host_ports: [53]", "Postern has port 53"),
+                        ("publish: 80\n  host_ports: 80", "both name port 80")):
+        config.write_text(f"sandbox:\n  {keys}\n")
+        result = postern.cli("check", "--config", config)
+        assert result.returncode != 0 and "ports.yaml:2" in result.stderr, keys
+        assert cause in result.stderr
