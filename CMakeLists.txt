@@ -9,7 +9,8 @@ include(cmake/Embed.cmake)
 # Lowest first. A layer can include only itself and what it names under USES.
 postern_layer(core proxy/core USES fmt::fmt Boost::json Boost::url OpenSSL::Crypto PkgConfig::idn2)
 postern_layer(wire proxy/wire
-              USES postern_core ZLIB::ZLIB PkgConfig::zstd PkgConfig::nghttp2 PkgConfig::idn)
+              USES postern_core ZLIB::ZLIB PkgConfig::brotli PkgConfig::zstd PkgConfig::nghttp2
+                   PkgConfig::idn)
 postern_layer(policy proxy/policy USES postern_wire PkgConfig::psl)
 postern_layer(audit proxy/audit USES postern_core)
 postern_layer(io proxy/io USES postern_core Threads::Threads)

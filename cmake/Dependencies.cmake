@@ -6,6 +6,7 @@ find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 
 find_package(PkgConfig REQUIRED)
+pkg_check_modules(brotli REQUIRED IMPORTED_TARGET libbrotlidec)
 pkg_check_modules(cares REQUIRED IMPORTED_TARGET libcares)
 pkg_check_modules(fuse REQUIRED IMPORTED_TARGET fuse3>=3.5)
 pkg_check_modules(idn REQUIRED IMPORTED_TARGET libidn)  # for SASLprep

@@ -73,6 +73,7 @@ void ImportBuilder::add(const ImportEntry& entry) {
 void ImportBuilder::add_allow(const ImportEntry& entry, const std::string& shown) {
   const auto host = HostPattern::parse(entry.host);
   if (!host) return left_out(fmt::format("{}: {}", shown, host.error().message));
+  if (host->has_port_range()) return left_out(shown + ": this format has no ranges of ports");
   const bool narrows = entry.by_access || entry.conditional || !entry.path.empty();
   if (narrows) narrowed_.push_back(*host);
   if (entry.conditional) return left_out(shown + ": Postern has no such conditions");
@@ -206,7 +207,7 @@ void ImportBuilder::confine_questions() {
       if (covers_names(ask.host, allow.host)) rule.host = allow.host;
       for (const auto port : allowed_ports(allow.host)) {
         rule.host.port = port;
-        if (ask.host.port.value_or(port) == port) confined.push_back(rule);
+        if (ask.host.port.value_or(port).contains(port)) confined.push_back(rule);
       }
     }
     if (confined.size() == before) {

@@ -120,13 +120,20 @@ class PolicyReview {
   // Whether deny rules cover all of its hosts and ports.
   bool is_cancelled(const Rule& rule, RuleList list) const {
     const auto denials = denials_.find(rule.host.host, rule.host.wildcard);
-    return std::ranges::all_of(allowed_ports(rule.host), [&](std::uint16_t port) {
-      return std::ranges::any_of(denials, [&](const IndexedRule* deny) {
-        const bool every_port = list == RuleList::ask && !rule.host.port;
-        return !is_request_rule(*deny->rule) &&
-               (every_port ? !deny->rule->host.port : deny->has_port(port));
-      });
-    });
+    const auto is_denied = [&denials](PortRange left) {
+      // Several may cover a range between them.
+      while (true) {
+        std::uint16_t reached = 0;
+        for (const IndexedRule* deny : denials) {
+          const auto ports = is_request_rule(*deny->rule) ? std::nullopt : deny->ports_among(left);
+          if (ports && ports->first == left.first) reached = std::max(reached, ports->last);
+        }
+        if (reached == 0 || reached == left.last) return reached != 0;
+        left.first = ++reached;
+      }
+    };
+    if (list == RuleList::ask && !rule.host.port) return is_denied(every_port);
+    return std::ranges::all_of(allowed_ports(rule.host), is_denied);
   }
 
   // Reports a rule that no request can get through, and says whether this is one.
@@ -193,9 +200,13 @@ class PolicyReview {
   bool is_tunnel(const Rule& rule) const {
     if (!postern::is_tunnel(rule.protocol)) return false;
     if (rule.host.wildcard) return true;
-    return std::ranges::any_of(allowed_ports(rule.host), [&](std::uint16_t port) {
-      return !std::holds_alternative<Inspect>(policy_.decide({{rule.host.host, port}}, Answers()));
-    });
+    for (const PortRange ports : allowed_ports(rule.host)) {
+      for (unsigned port = ports.first; port <= ports.last; ++port) {
+        const Destination destination{rule.host.host, static_cast<std::uint16_t>(port)};
+        if (!std::holds_alternative<Inspect>(policy_.decide({destination}, Answers()))) return true;
+      }
+    }
+    return false;
   }
 
   void review_tunnel(const Rule& rule) {
@@ -227,7 +238,7 @@ class PolicyReview {
     const auto allows_it = [&](const Rule& rule) {
       const auto own = allowed_ports(rule.host);
       return shares_names(rule.host, host.host) &&
-             std::ranges::find_first_of(own, ports) != own.end();
+             std::ranges::find_first_of(own, ports, &PortRange::contains) != own.end();
     };
     const auto asks = [&](const Rule& rule) {
       return rule.host.port ? allows_it(rule) : shares_names(rule.host, host.host);

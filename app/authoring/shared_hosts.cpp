@@ -57,7 +57,7 @@ bool shares_names(const HostPattern& one, const HostPattern& other) {
   return covers_names(one, other) || covers_names(other, one);
 }
 
-std::vector<std::uint16_t> allowed_ports(const HostPattern& host) {
+std::vector<PortRange> allowed_ports(const HostPattern& host) {
   if (host.port) return {*host.port};
   return {https_port, http_port};
 }

@@ -10,7 +10,7 @@ bool covers_names(const HostPattern& wide, const HostPattern& narrow);
 bool shares_names(const HostPattern& one, const HostPattern& other);
 
 // The ports that an allow rule with this pattern opens.
-std::vector<std::uint16_t> allowed_ports(const HostPattern& host);
+std::vector<PortRange> allowed_ports(const HostPattern& host);
 
 // A host that the pattern covers and on which anyone can get an account, if there is one.
 std::optional<std::string_view> multi_tenant_host_in(const HostPattern& pattern);

@@ -141,6 +141,8 @@ void check_login_rule(ConfigReader& reader, const YamlNode& node, const Rule& ru
   if (!rule.host.port) {
     reader.error(node, "`protocol: {}` needs a port, as in {}:{}", name_of(rule.protocol),
                  rule.host.to_string(), is_ssh ? 22 : 5432);
+  } else if (rule.host.has_port_range()) {
+    reader.error(node, "`protocol: {}` takes one port, not a range", name_of(rule.protocol));
   }
   for (const std::string_view key :
        {"methods", "paths", "websocket", "body", "git", "graphql", "mcp", "llm"}) {
@@ -152,6 +154,9 @@ void check_login_rule(ConfigReader& reader, const YamlNode& node, const Rule& ru
 }
 
 void check_rule_fits(ConfigReader& reader, const YamlNode& node, const Rule& rule, RuleList list) {
+  if (rule.host.has_port_range() && list == RuleList::credential) {
+    reader.error(node, "a credential's host takes one port, not a range; list each");
+  }
   if (!rule.addresses.empty() && list != RuleList::allow) {
     reader.error(*node.find("addresses"), "only an allow rule opens `addresses`; move them to one");
   }

@@ -75,7 +75,7 @@ std::string jvm_word(std::string_view text) {
 
 std::string known_hosts_pattern(HostPattern pattern) {
   constexpr std::uint16_t usual_port = 22;
-  const auto port = std::exchange(pattern.port, std::nullopt).value_or(usual_port);
+  const auto port = std::exchange(pattern.port, std::nullopt).value_or(usual_port).first;
   auto host = pattern.to_string();
   std::erase_if(host, [](char c) { return c == '[' || c == ']'; });
   return port == usual_port ? host : fmt::format("[{}]:{}", host, port);
@@ -85,12 +85,14 @@ std::string known_hosts_pattern(HostPattern pattern) {
 // for a changed one.
 std::string ssh_host_patterns(const Terms& terms) {
   std::set<std::string> hosts;
-  std::set<std::string> tunnelled;
+  std::set<std::uint16_t> ports;
+  std::vector<HostPattern> tunnels;
   const auto add = [&](const std::vector<Rule>& rules) {
     for (const Rule& rule : rules) {
       if (rule.protocol == Protocol::ssh) hosts.insert(known_hosts_pattern(rule.host));
-      if (rule.protocol == Protocol::tcp && rule.host.port && !rule.host.wildcard)
-        tunnelled.insert(known_hosts_pattern(rule.host));
+      if (!rule.host.port) continue;
+      if (rule.protocol == Protocol::ssh) ports.insert(rule.host.port->first);
+      if (rule.protocol == Protocol::tcp && !rule.host.wildcard) tunnels.push_back(rule.host);
     }
   };
   const PolicySettings policy = terms.policy();
@@ -99,6 +101,15 @@ std::string ssh_host_patterns(const Terms& terms) {
   for (const auto& [name, scope] : terms.session.credentials.enabled) add(scope.hosts);
   std::string patterns = join({hosts.begin(), hosts.end()}, ",");
   if (!patterns.contains('*')) return patterns;
+  std::set<std::string> tunnelled;
+  for (const HostPattern& tunnel : tunnels) {
+    if (!tunnel.has_port_range()) tunnelled.insert(known_hosts_pattern(tunnel));
+    for (const std::uint16_t port : ports) {
+      if (tunnel.port.value().contains(port)) {
+        tunnelled.insert(known_hosts_pattern({tunnel.host, false, port}));
+      }
+    }
+  }
   for (const auto& host : tunnelled) {
     if (!hosts.contains(host)) patterns += ",!" + host;
   }

@@ -17,7 +17,7 @@ void fuzz(std::string_view input) {
     const Policy policy(config->policy, enabled_scopes(*config, config->policy));
     for (const Rule& deny : config->policy.deny) {
       if (deny.host.wildcard || is_request_rule(deny)) continue;
-      const Attempt attempt{{deny.host.host, deny.host.port.value_or(https_port)}, "GET", "/"};
+      const Attempt attempt{{deny.host.host, deny.host.port.value_or(https_port).last}, "GET", "/"};
       ensure(std::holds_alternative<Refusal>(policy.decide(attempt, {})), "a deny always holds");
     }
   }

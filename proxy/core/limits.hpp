@@ -51,6 +51,11 @@ inline constexpr std::size_t form_head_bytes = 4 * kib;  // of one part
 inline constexpr std::size_t llm_open_replies = 256;     // on one WebSocket
 inline constexpr std::size_t llm_batch_files = 64;       // that a session remembers
 
+// A compressed reply that is searched for a credential
+inline constexpr std::size_t reply_codings = 2;                      // one over the other
+inline constexpr std::size_t inflated_reply_bytes = 16 * kib * kib;  // at a stretch
+inline constexpr std::size_t reply_inflation = 2048;  // decoded bytes for each one, beyond those
+
 // Tokens that an origin issues, and redirects
 inline constexpr std::size_t issuing_reply_bytes = 4096 * kib;  // as it comes, and decoded
 inline constexpr std::size_t reply_tokens = 1024;               // in one of LFS
@@ -134,6 +139,9 @@ inline constexpr std::chrono::seconds handshake_time{30};  // to name a destinat
 inline constexpr std::chrono::seconds head_time{60};       // from a request's first byte
 inline constexpr std::chrono::seconds client_idle_time{600};
 inline constexpr std::chrono::seconds origin_idle_time{30};
+// Idle for longer, a connection takes no other client's request that can't be sent twice.
+inline constexpr std::chrono::milliseconds origin_trust_time{500};
+inline constexpr std::chrono::seconds version_probe_time{2};  // for an origin to turn HTTP/1 away
 inline constexpr std::chrono::seconds lookup_time{15};
 inline constexpr std::chrono::seconds parent_lookup_time{1};  // of a name that a parent will dial
 inline constexpr std::chrono::seconds connect_time{30};

@@ -68,8 +68,8 @@ std::vector<Rule> Answers::forget(const Rule& given) {
 
 void Answers::yield_to(const std::vector<Rule>& allow) {
   take_back_hosts([&allow](const Rule& answer) {
-    return std::ranges::any_of(answer.host.allowed_ports(), [&](std::uint16_t port) {
-      return any_rule_names(allow, {answer.host.host, port});
+    return std::ranges::any_of(answer.host.allowed_ports(), [&](PortRange ports) {
+      return any_rule_names(allow, {answer.host.host, ports.first});
     });
   });
 }
@@ -79,10 +79,10 @@ bool names_answer(const Rule& given, const Rule& answer) {
   if (given.host.host != answer.host.host || given.host.wildcard != answer.host.wildcard) {
     return false;
   }
-  if (!given.host.port || answer.host.port) {
-    return !given.host.port || given.host.port == answer.host.port;
-  }
-  return is_web_port(*given.host.port);
+  const auto is_given = [&given](PortRange ports) {
+    return given.host.port.value_or(every_port).contains(ports);
+  };
+  return std::ranges::any_of(answer.host.allowed_ports(), is_given);
 }
 
 }  // namespace postern

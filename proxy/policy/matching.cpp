@@ -69,7 +69,7 @@ bool allows(const Rule& rule, const Attempt& attempt) {
 
 bool allows_destination(const Rule& rule, const Destination& destination) {
   const auto& [host, wildcard, port] = rule.host;
-  if (port ? *port != destination.port : !is_web_port(destination.port)) return false;
+  if (port ? !port->contains(destination.port) : !is_web_port(destination.port)) return false;
   if (!wildcard) return host == destination.host;
   if (host.name() == nullptr || destination.host.name() == nullptr) return false;
   const std::string& parent = host.name()->to_string();

@@ -20,7 +20,13 @@ constexpr auto proxy_schemes = std::to_array<ProxyScheme>({
     {"https", ParentProxy::Kind::https, 443},
     {"socks5", ParentProxy::Kind::socks5, 1080},
     {"socks5h", ParentProxy::Kind::socks5, 1080},
+    {"socks", ParentProxy::Kind::socks5, 1080},  // as GNOME and KDE spell it
 });
+
+bool is_usual_loopback(const Host& host) {
+  const auto text = host.to_string();
+  return text == "localhost" || text == "127.0.0.1" || text == "::1";
+}
 
 }  // namespace
 
@@ -47,6 +53,15 @@ std::string ParentProxy::url_with_password() const {
   const auto scheme = std::ranges::find(proxy_schemes, kind, &ProxyScheme::kind)->name;
   const auto authority = address.to_string();
   return Url{.scheme = scheme, .authority = authority}.with_login(user, password.reveal());
+}
+
+bool ParentProxies::has_one_at(const Destination& destination) const {
+  const auto is_there = [&destination](const std::optional<ParentProxy>& parent) {
+    if (!parent || parent->address.port != destination.port) return false;
+    return parent->address.host == destination.host ||
+           (is_usual_loopback(parent->address.host) && is_usual_loopback(destination.host));
+  };
+  return is_there(for_plain_http) || is_there(for_the_rest);
 }
 
 Result<DirectPattern> DirectPattern::parse(std::string_view text) {

@@ -11,8 +11,8 @@ namespace postern {
 struct ParentProxy {
   enum class Kind { http, https, socks5 };
 
-  // `http://[USER:PASSWORD@]HOST[:PORT]`, or `https`, `socks5` or `socks5h`. No scheme means
-  // `http`. An error never repeats the text, which may hold a password.
+  // `http://[USER:PASSWORD@]HOST[:PORT]`, or `https`, `socks`, `socks5` or `socks5h`. No scheme
+  // means `http`. An error never repeats the text, which may hold a password.
   static Result<ParentProxy> from_url(std::string_view text);
   std::string url_with_password() const;
 
@@ -40,6 +40,9 @@ struct ParentProxies {
   std::optional<ParentProxy> for_plain_http;
   std::optional<ParentProxy> for_the_rest;
   std::vector<DirectPattern> except;
+
+  // Whether a parent is there. Loopback's names and addresses all count as one host.
+  bool has_one_at(const Destination& destination) const;
 };
 
 }  // namespace postern

@@ -69,18 +69,32 @@ Result<HostPattern> HostPattern::parse(std::string_view text) {
     return fail("'{}' is not a host pattern: `*` stands only at the start, as in *.example.com",
                 printable(text, 256));
   }
-  auto authority = Authority::parse(rest);
+  const auto colon = rest.rfind(':');
+  const auto dash = rest.find('-', colon);
+  const auto ports = rest.substr(colon + 1);
+  auto authority = Authority::parse(rest.substr(0, dash));
+  std::optional<PortRange> port = authority ? authority->port : std::nullopt;
+  if (dash != std::string_view::npos) {
+    const auto [from, to] = split_once(ports, '-');
+    const auto first = parse_integer<std::uint16_t>(from).value_or(0);
+    const auto last = parse_integer<std::uint16_t>(to).value_or(0);
+    if (first == 0 || last < first) {
+      return fail("'{}' is not a range of ports; write the lower first, as in 1024-65535",
+                  printable(ports, 32));
+    }
+    port = PortRange(first, last);
+  }
   if (!authority) return pass(authority);
   if (wildcard && authority->host.name() == nullptr) {
     return fail("'{}' is not a host pattern: `*.` goes before a name, not an address",
                 printable(text, 256));
   }
-  return HostPattern{std::move(authority->host), wildcard, authority->port};
+  return HostPattern{std::move(authority->host), wildcard, port};
 }
 
 std::string HostPattern::to_string() const {
   std::string text = wildcard ? "*." + host.to_authority() : host.to_authority();
-  if (port) text += fmt::format(":{}", *port);
+  if (port) text += ":" + port->to_string();
   return text;
 }
 

@@ -10,22 +10,24 @@
 
 #include "proxy/core/names/destination.hpp"
 #include "proxy/policy/action_scope.hpp"
+#include "proxy/policy/port_range.hpp"
 
 namespace postern {
 
 // `example.com`, `*.example.com` (any depth below, not the name itself) or an IP address, each with
-// an optional port.
+// an optional port or range of ports, as in `example.com:1024-65535`.
 struct HostPattern {
   Host host;
   bool wildcard = false;
-  std::optional<std::uint16_t> port;
+  std::optional<PortRange> port;
 
   static Result<HostPattern> parse(std::string_view text);
   std::string to_string() const;
   // As an allow rule has them.
-  std::vector<std::uint16_t> allowed_ports() const {
-    return port ? std::vector{*port} : std::vector{http_port, https_port};
+  std::vector<PortRange> allowed_ports() const {
+    return port ? std::vector{*port} : std::vector<PortRange>{http_port, https_port};
   }
+  bool has_port_range() const { return port && !port->is_single(); }
   bool operator==(const HostPattern&) const = default;
 };
 

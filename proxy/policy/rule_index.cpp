@@ -12,8 +12,16 @@ std::string_view index_key_of(const Host& host) {
 }  // namespace
 
 bool IndexedRule::has_port(std::uint16_t port) const {
-  if (rule->host.port) return port == *rule->host.port;
+  if (rule->host.port) return rule->host.port->contains(port);
   return list == RuleList::ask || list == RuleList::deny || is_web_port(port);
+}
+
+std::optional<PortRange> IndexedRule::ports_among(PortRange wanted) const {
+  if (!rule->host.port && (list == RuleList::ask || list == RuleList::deny)) return wanted;
+  for (const PortRange own : rule->host.allowed_ports()) {
+    if (const auto shared = own.shared_with(wanted)) return shared;
+  }
+  return std::nullopt;
 }
 
 void RuleIndex::add(const std::vector<Rule>& rules, RuleList list) {

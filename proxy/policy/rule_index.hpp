@@ -16,6 +16,8 @@ struct IndexedRule {
 
   // With no port of its own, an ask or a deny has every port, and the others 80 and 443.
   bool has_port(std::uint16_t port) const;
+  // The first run of its ports that is among these.
+  std::optional<PortRange> ports_among(PortRange wanted) const;
 };
 
 class RuleIndex {

@@ -53,8 +53,17 @@ bool passes_posts_unread(const Rule& plain, const Rule& narrow) {
 std::optional<std::string> conflict_between(const Rule& allow, const IndexedRule& other) {
   const Rule& rule = *other.rule;
   const auto ports = allow.host.allowed_ports();
-  const auto has_port = [&](std::uint16_t port) { return other.has_port(port); };
-  if (&rule == &allow || std::ranges::none_of(ports, has_port)) return std::nullopt;
+  std::optional<PortRange> shared;
+  for (const PortRange own : ports) {
+    if (!shared) shared = other.ports_among(own);
+  }
+  if (&rule == &allow || !shared) return std::nullopt;
+  const auto has_all = [&other](PortRange own) { return other.ports_among(own) == own; };
+  const bool on_all_ports = std::ranges::all_of(ports, has_all);
+  const auto where =
+      on_all_ports || !allow.host.has_port_range()
+          ? ""
+          : fmt::format(" on port{} {}", shared->is_single() ? "" : "s", shared->to_string());
   // Presets build on each other, and their rules are not the user's to mend.
   if (allow.source.starts_with(preset_source_prefix) &&
       rule.source.starts_with(preset_source_prefix)) {
@@ -65,21 +74,22 @@ std::optional<std::string> conflict_between(const Rule& allow, const IndexedRule
   const bool adds_up = other.list == RuleList::allow && !has_llm(allow);
   if (adds_up && includes_requests(rule, allow) && !includes_requests(allow, rule) &&
       allow.addresses.empty()) {
-    return fmt::format("{} limits nothing, because {} ({}) allows more; narrow or remove that one",
-                       describe(allow), other.text, rule.source);
+    return fmt::format(
+        "{} limits nothing{}, because {} ({}) allows more; narrow or remove that one",
+        describe(allow), where, other.text, rule.source);
   }
   if (adds_up && passes_posts_unread(rule, allow)) {
-    return fmt::format("{} limits no write, because {} ({}) allows those POSTs unread; narrow that",
-                       describe(allow), other.text, rule.source);
+    return fmt::format(
+        "{} limits no write{}, because {} ({}) allows those POSTs unread; narrow that",
+        describe(allow), where, other.text, rule.source);
   }
-  if (other.list == RuleList::deny && std::ranges::all_of(ports, has_port) &&
-      includes_requests(rule, allow)) {
+  if (other.list == RuleList::deny && on_all_ports && includes_requests(rule, allow)) {
     return fmt::format("{} allows nothing, because {} ({}) is denied, and deny beats allow",
                        describe(allow), other.text, rule.source);
   }
   if (is_tunnel(allow.protocol) && (other.list == RuleList::credential || is_request_rule(rule))) {
-    return fmt::format("{} is inspected despite its protocol, because {} ({}) needs its requests",
-                       describe(allow), other.text, rule.source);
+    return fmt::format("{} is inspected{} despite its protocol, because {} ({}) needs its requests",
+                       describe(allow), where, other.text, rule.source);
   }
   return std::nullopt;
 }

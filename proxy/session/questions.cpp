@@ -39,7 +39,7 @@ Refusal unanswered(Reason reason, std::string_view cause, const Ask& ask) {
   // As under `unlisted: deny`: a client that is redirected from port 80 needs 443 next.
   Rule suggestion = ask.proposal;
   auto& port = suggestion.host.port;
-  if (port && is_web_port(*port)) port.reset();
+  if (port && is_web_port(port->first)) port.reset();
   return {reason,
           fmt::format("{}, and {}", unlisted ? "no rule allows it" : "a rule asks first", cause),
           ask.ask_rule, unlisted ? describe(suggestion) : ""};

@@ -43,7 +43,8 @@ std::string key_id_of(const CoveredSecret& secret) {
 
 void add_key_host(WorkspaceKey& key, std::string_view host) {
   const auto pattern = HostPattern::parse(host);
-  if (pattern && !pattern->wildcard) add_once(key.hosts, Rule{*pattern});
+  if (pattern && !pattern->wildcard && !pattern->has_port_range())
+    add_once(key.hosts, Rule{*pattern});
 }
 
 void bind_to_hosts(WorkspaceKey& key, const FoundSecret& found) {
@@ -71,7 +72,7 @@ void bind_to_hosts(WorkspaceKey& key, const FoundSecret& found) {
 
 void bind_to_database(WorkspaceKey& key, const FoundSecret::Database& database) {
   auto server = HostPattern::parse(database.server);
-  if (!server || server->wildcard || database.user.empty()) return;
+  if (!server || server->wildcard || server->has_port_range() || database.user.empty()) return;
   server->port = server->port.value_or(postgres::usual_port);
   key.logins.push_back({{std::move(*server), Protocol::postgres}, database.user});
 }

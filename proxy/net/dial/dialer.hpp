@@ -48,6 +48,8 @@ class Dialer {
 
   void change_own_sockets(const std::vector<Endpoint>& added, const std::vector<Endpoint>& removed);
 
+  const ParentProxies& parent_proxies() const { return settings_.parent_proxies; }
+
   // Refuses what `dial` would refuse without a look-up.
   Verdict<> check_known_addresses(const Grant& grant);
   // Whether the grant permits a connection that is open.

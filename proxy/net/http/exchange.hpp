@@ -49,6 +49,9 @@ class ClientExchange : public Exchange {
   // After `end_body`: finishes once the kernel has the reply's last byte, or the client has gone.
   virtual Task<> reply_sent() = 0;
   virtual void abort(Cut cut) = 0;
+  // After `end_body`, where the origin's close ended the body and lacked TLS's closing alert. Over
+  // HTTP/1 so will ours, and the client decides what that means.
+  virtual void omit_closing_alert() {}
   // Sends a 101 and gives the connection, which only HTTP/1 can. `end_body` closes it.
   virtual Stream* switch_protocols(const ResponseHead& /*head*/) { return nullptr; }
 
@@ -69,6 +72,11 @@ class OriginExchange : public Exchange {
   virtual Task<Verdict<ResponseHead>> read_head() = 0;
   // The connection after a 101, which only HTTP/1 has.
   virtual Stream* switched_stream() { return nullptr; }
+
+  // After the body: whether it ended with a close that lacked TLS's closing alert.
+  virtual bool lacked_closing_alert() const { return false; }
+  // Whether the origin could turn the request away unread, so that a short body is worth keeping.
+  virtual bool could_refuse() const { return true; }
 
   // After a failure: whether a connection from the pool died before it gave any reply.
   virtual bool went_stale() const = 0;

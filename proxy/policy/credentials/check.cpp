@@ -409,7 +409,7 @@ std::vector<CredentialScope> guards_beside(std::vector<CredentialScope> guards,
     for (Rule rule : guard.hosts) {
       auto ports = rule.host.allowed_ports();
       const auto named = std::erase_if(
-          ports, [&](std::uint16_t port) { return is_named({rule.host.host, port}); });
+          ports, [&](PortRange port) { return is_named({rule.host.host, port.first}); });
       if (ports.empty()) continue;
       if (named > 0) rule.host.port = ports.front();
       left.push_back(std::move(rule));

@@ -67,7 +67,7 @@ bool names_postgres(const PolicySettings& policy, std::span<const CredentialScop
 
 bool could_tunnel_to_postgres(const PolicySettings& policy,
                               std::span<const CredentialScope> enabled) {
-  constexpr auto other_ports = std::to_array<std::uint16_t>({22, http_port, https_port});
+  constexpr auto other_ports = std::to_array<PortRange>({22, http_port, https_port});
   const auto could_be_one = [&](const Rule& tunnel) {
     const auto takes_its_place = [&tunnel](const Rule& rule) {
       return has_login(rule.protocol) && rule.host == tunnel.host;

@@ -124,6 +124,12 @@ def test_run_takes_the_hosts_proxy_and_keeps_its_password_outside(postern, paren
     assert postern.run("env", flags=["--env", "HTTPS_PROXY"], env=env).returncode == 125
 
 
+def test_gnomes_spelling_of_a_socks_proxy_is_read_as_socks5(postern, parent, far):
+    env = {"all_proxy": parent.url("socks5").replace("socks5:", "socks:") + ":1080/"}
+    result = postern.run(need("curl"), "-sS", far.url, env=env, allow=["far.test"])
+    assert result.stdout == far.greeting, result.stderr
+
+
 def test_the_config_can_turn_the_hosts_proxy_off(postern, origins):
     origin = origins("api.test", via="dns")
     result = postern.run(need("curl"), "-sS", origin.url, allow=["api.test"],
