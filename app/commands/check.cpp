@@ -72,8 +72,23 @@ std::string summary_as_text(const PolicySummary& summary, const Config& config) 
   return text;
 }
 
+std::string layers_as_text(const Config& config) {
+  std::string text;
+  for (const auto& file : config.extended) text += fmt::format("extends {}\n", file.native());
+  if (config.project_file) {
+    text +=
+        fmt::format("joined by {}, which you trust\n", printable(config.project_file->native()));
+  }
+  for (const auto& [name, credential] : config.credentials) {
+    if (credential.absence.empty()) continue;
+    text += fmt::format("the credential '{}' is left out: {}\n", name, credential.absence);
+  }
+  return text;
+}
+
 int run_check(const ConfigChoice& choice, const CheckOptions& options) {
   auto config = load_config(choice);
+  if (config && config->missing_path) config = std::unexpected(*config->missing_path);
   if (!config) {
     if (options.as_json) {
       print_json(json::object{{"valid", false}, {"error", config.error().message}});
@@ -86,10 +101,13 @@ int run_check(const ConfigChoice& choice, const CheckOptions& options) {
   const auto findings = review_policy(*config);
   const auto summary = summarize_policy(*config);
   const bool fails = options.strict && !(findings.empty() && config->warnings.empty());
+  const std::vector<std::string> extended(config->extended.begin(), config->extended.end());
   if (options.as_json) {
     const json::object result{
         {"valid", true},
         {"config", config->path ? to_json(config->path->native()) : json::value()},
+        {"extends", to_json(extended)},
+        {"project", config->project_file ? to_json(config->project_file->native()) : json::value()},
         {"unlisted", unlisted},
         {"allow", policy.allow.size()},
         {"ask", policy.ask.size()},
@@ -104,10 +122,10 @@ int run_check(const ConfigChoice& choice, const CheckOptions& options) {
   }
   for (const auto& warning : config->warnings) warn(warning);
   std::string text = fmt::format(
-      "{}\nrules: {} allow, {} ask, {} deny; unlisted: {}; credentials: {} of {} enabled\n",
+      "{}\n{}rules: {} allow, {} ask, {} deny; unlisted: {}; credentials: {} of {} enabled\n",
       config->path ? config->path->native() + " is valid"
                    : "there is no config file, so defaults apply",
-      policy.allow.size(), policy.ask.size(), policy.deny.size(), unlisted,
+      layers_as_text(*config), policy.allow.size(), policy.ask.size(), policy.deny.size(), unlisted,
       policy.credentials.size(), config->credentials.size());
   if (!findings.empty()) text += "\nReview:\n";
   for (const auto& [code, source, message] : findings) {
@@ -125,7 +143,10 @@ void add_check_command(Command& parent, CommonOptions& common) {
   common.add_policy_flags(command);
   command.flag("--json", options->as_json, "Print JSON");
   command.flag("--strict", options->strict, "Exit 1 if there is any warning or finding");
-  command.action([&common, options] { return run_check(common.config, *options); });
+  command.action([&common, options] {
+    common.join_project();
+    return run_check(common.config, *options);
+  });
 }
 
 }  // namespace postern

@@ -350,6 +350,7 @@ int run_explain(const ExplainOptions& options, const ConfigChoice& choice) {
   }
   const auto config = load_config(choice);
   if (!config) return report(config.error(), exit_usage);
+  if (!config->project_notice.empty()) warn(config->project_notice);
   const Policy policy(config->policy, enabled_scopes(*config, config->policy));
   const auto request = read_explained_request(options, policy);
   if (!request) return report(request.error(), exit_usage);
@@ -376,7 +377,10 @@ void add_explain_command(Command& parent, CommonOptions& common) {
   command.optional_argument("METHOD", options->first, "GET if only a URL is given");
   command.optional_argument("URL", options->second,
                             "Such as https://example.com/path or tcp://db.example.com:5432");
-  command.action([&common, options] { return run_explain(*options, common.config); });
+  command.action([&common, options] {
+    common.join_project();
+    return run_explain(*options, common.config);
+  });
 }
 
 }  // namespace postern

@@ -32,6 +32,7 @@ Result<int> run_with_options(const RunOptions& options, const CommonOptions& com
   }
   auto config = load_config(common.config);
   if (!config) return pass(config);
+  if (config->missing_path) return std::unexpected(*config->missing_path);
   if (auto adopted = adopt_proxy_variables(*config); !adopted) return pass(adopted);
   auto state = common.state_directory();
   if (!state) return pass(state);
@@ -80,6 +81,7 @@ void add_run_command(Command& parent, CommonOptions& common) {
                "Set proxy variables instead of capturing connections");
   command.remaining_arguments("COMMAND", options->command, "The command and its arguments");
   command.action([options, &common] {
+    common.join_project();
     const auto status = run_with_options(*options, common);
     return status ? *status : report(status.error(), exit_run_failure);
   });

@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "app/config/layers/extends.hpp"
+#include "app/config/layers/project_join.hpp"
 #include "app/config/presets.hpp"
 #include "app/config/sections.hpp"
 #include "proxy/core/files.hpp"
@@ -22,16 +24,9 @@ void read_own_ca(ConfigReader& reader, const YamlNode& node, Config& config) {
 }
 
 void read_config_sections(ConfigReader& reader, const YamlNode& root, Config& config) {
-  if (const auto* version = root.find("version")) {
-    if (const auto number = reader.text(*version); number != "1" && number != "1.0") {
-      reader.error(*version,
-                   "this Postern reads version 1, not '{}'; write `version: 1` or upgrade",
-                   printable(number, 20));
-    }
-  }
   reader.expect_keys(root, "the config",
-                     {"version", "policy", "credentials", "network", "sandbox", "audit", "ca",
-                      "daemon", "hooks", "tenants", "kubernetes"});
+                     {"version", "extends", "policy", "credentials", "network", "sandbox", "audit",
+                      "ca", "daemon", "hooks", "tenants", "kubernetes"});
   // The credential that signs is read differently.
   if (const auto* node = root.find("sandbox"); node != nullptr && node->find("sign") != nullptr)
     config.sandbox.sign = reader.text(*node->find("sign"));
@@ -62,6 +57,16 @@ Result<Config> with_flags_and_warnings(Config config, const PolicyFlags& flags) 
   return config;
 }
 
+Result<std::filesystem::path> profile_file(const std::string& name) {
+  const auto directory = config_directory();
+  if (directory.empty()) return fail("HOME is not set, so there are no profiles; give a path");
+  auto file = directory / (name + (name.ends_with(".yaml") ? "" : ".yaml"));
+  if (is_missing(file)) {
+    return fail("there is no profile '{}'; create {}", printable(name), printable(file.native()));
+  }
+  return file;
+}
+
 // Empty if there is none to read.
 Result<std::filesystem::path> chosen_config_file(const ConfigChoice& choice) {
   if (!choice.file.empty()) {
@@ -80,12 +85,36 @@ Result<std::filesystem::path> chosen_config_file(const ConfigChoice& choice) {
     return std::filesystem::path();
   }
   if (choice.profile.contains('/')) return fail("--profile takes a name; use --config for a path");
-  if (directory.empty()) return fail("HOME is not set, so there are no profiles; use --config");
-  auto file = directory / (choice.profile + (choice.profile.ends_with(".yaml") ? "" : ".yaml"));
-  if (is_missing(file)) {
-    return fail("there is no profile '{}'; create {}", printable(choice.profile), file.native());
+  return profile_file(choice.profile);
+}
+
+// The owner's files may lie anywhere.
+Result<LayerFile> open_own_layer(ConfigReader& reader, const YamlNode& entry,
+                                 const FileReader& read) {
+  auto path = names_profile(entry.text) ? profile_file(entry.text) : reader.path(entry);
+  if (!path) return pass(path);
+  auto text = read(*path);
+  if (!text) return pass(text);
+  auto file = ConfigFile::at(*path);
+  if (file.short_name == reader.file_of(entry).short_name) file.short_name = file.name;
+  const auto room = room_for_own_file(*text);
+  return LayerFile{std::move(file), std::move(*text), room};
+}
+
+// `root` is the owner's, and `config` has what is known of it so far.
+Result<Config> read_with_project(ConfigReader& reader, YamlNode root, Config config,
+                                 const ProjectLayers& project, const PolicyFlags& flags) {
+  ProjectJoin join(reader, project);
+  join.lay_over(root);
+  read_config_sections(reader, root, config);
+  join.bind(config);
+  if (auto sections = reader.finish(); !sections) return pass(sections);
+  config.warnings = reader.warnings();
+  // It may be the config itself, by `--config`.
+  if (!project.notice.empty() && config.path != project.checkout / project_file_name) {
+    config.project_notice = config.warnings.emplace_back(project.notice);
   }
-  return file;
+  return with_flags_and_warnings(std::move(config), flags);
 }
 
 }  // namespace
@@ -105,24 +134,32 @@ std::filesystem::path config_directory() {
 
 Result<Config> parse_config(std::string_view text, const std::filesystem::path& path,
                             const PolicyFlags& flags, const FileReader& read,
-                            WithheldVariables withheld) {
+                            WithheldVariables withheld, const ProjectLayers& project) {
   auto reader = ConfigReader::for_file(path, read);
-  Config config{.path = tidy_absolute_path(path), .withheld = std::move(withheld)};
-  read_config_sections(reader, reader.parse(text), config);
-  if (auto sections = reader.finish(); !sections) return pass(sections);
-  config.warnings = reader.warnings();
-  return with_flags_and_warnings(std::move(config), flags);
+  auto layered =
+      read_layers(reader, {ConfigFile::at(path), std::string(text), room_for_own_file(text)},
+                  [&](const YamlNode& entry) { return open_own_layer(reader, entry, read); });
+  Config config{.path = tidy_absolute_path(path),
+                .extended = layered.extended,
+                .trusted_files = layered.extended,
+                .withheld = std::move(withheld)};
+  return read_with_project(reader, std::move(layered.root), std::move(config), project, flags);
 }
 
 Result<Config> load_config(const ConfigChoice& choice) {
   auto file = chosen_config_file(choice);
   if (!file) return pass(file);
-  if (file->empty()) return with_flags_and_warnings({.withheld = choice.withheld}, choice.flags);
+  auto project = choice.project ? choice.project() : ProjectLayers();
+  if (!project) return pass(project);
+  if (file->empty()) {
+    auto reader = ConfigReader::for_document("the config");
+    return read_with_project(reader, {}, {.withheld = choice.withheld}, *project, choice.flags);
+  }
   auto text = read_file(*file);
   if (!text) return pass(text);
   return parse_config(
       *text, *file, choice.flags, [](const std::filesystem::path& path) { return read_file(path); },
-      choice.withheld);
+      choice.withheld, *project);
 }
 
 }  // namespace postern

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 
+#include "app/config/layers/project_layers.hpp"
 #include "app/config/ports.hpp"
 #include "app/config/reader.hpp"
 #include "proxy/audit/settings.hpp"
@@ -38,7 +39,8 @@ struct CredentialConfig {
   HostKeySources host_keys;
   std::optional<std::chrono::milliseconds> ttl;
   std::optional<std::uint64_t> max_uses;
-  bool signs = false;  // `sandbox.sign` names it
+  bool signs = false;   // `sandbox.sign` names it
+  std::string absence;  // why an `optional` one has no value; empty if it has
 };
 
 // What a preset puts into the home of a sandbox.
@@ -121,7 +123,12 @@ enum class ConfigAuthor {
 using WithheldVariables = std::map<std::string, Secret>;
 
 struct Config {
-  std::optional<std::filesystem::path> path;  // none if there is no file
+  std::optional<std::filesystem::path> path;          // none if there is no file
+  std::vector<std::filesystem::path> extended;        // the files beneath it, the lowest first
+  std::optional<std::filesystem::path> project_file;  // a trusted `.postern.yaml` that has joined
+  std::string project_notice;                         // why one has not; it is among `warnings`
+  // The first path of `sandbox` that is not there. Only `run` needs them.
+  std::optional<Error> missing_path;
   PolicySettings policy;
   std::vector<std::string> presets;  // their rules and credentials are in `policy`
   std::map<std::string, CredentialConfig> credentials;
@@ -165,16 +172,18 @@ struct ConfigChoice {
   std::string profile;  // `--profile`
   PolicyFlags flags;
   WithheldVariables withheld;  // for a reload, those of the config in use
+  // Unset for commands that are not about the working directory.
+  std::function<Result<ProjectLayers>()> project;
 };
 
-// Reads the chosen file, else the default one if it exists. An error names file, line, cause and
-// fix.
+// Reads the chosen file, else the default one if it exists, with what it extends and then the
+// project's. An error names file, line, cause and fix.
 Result<Config> load_config(const ConfigChoice& choice);
 
 // What `load_config` does with the text of the file at `path`. `read` gets the files that it names.
 Result<Config> parse_config(std::string_view text, const std::filesystem::path& path,
                             const PolicyFlags& flags, const FileReader& read,
-                            WithheldVariables withheld = {});
+                            WithheldVariables withheld = {}, const ProjectLayers& project = {});
 
 // A session's own policy: what stands under `policy:`, as YAML or JSON. The result includes the
 // config's `deny` and `ask` rules, which bind every session. It may name only the config's

@@ -3,6 +3,7 @@
 #include "app/config/sections.hpp"
 #include "broker/source_schema.hpp"
 #include "proxy/core/encoding.hpp"
+#include "proxy/core/files.hpp"
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 
@@ -213,13 +214,43 @@ void read_allowance(ConfigReader& reader, const YamlNode& node, CredentialConfig
   }
 }
 
+// What the source lacks on this machine, or empty.
+std::string absence_of(const SourceSettings& source, Config& config) {
+  std::string absence;
+  if (source.type == "env") {
+    const std::string& name = source.values.at("name");
+    if (!config.withheld.contains(name) && environment_value(name).empty()) {
+      absence = name + " is not set";
+    }
+  } else if (source.type == "file") {
+    const std::filesystem::path file = source.values.at("path");
+    // No sandbox may supply it for the next run. Where one could, an empty file takes the name.
+    config.trusted_if_present.push_back(file);
+    std::error_code error;
+    const auto status = std::filesystem::status(file, error);
+    if (status.type() == std::filesystem::file_type::not_found ||
+        (is_regular_file(status) && file_size(file, error) == 0)) {
+      absence = printable(file.native()) + " is missing or empty";
+    }
+  } else if (source.type == "ssh_agent") {
+    const std::string socket = source.values.contains("socket")
+                                   ? source.values.at("socket")
+                                   : std::string(environment_value("SSH_AUTH_SOCK"));
+    if (socket.empty() || is_missing(socket)) absence = "there is no SSH agent";
+  }
+  for (const auto& [key, needed] : source.secrets) {
+    if (auto lacking = absence_of(needed, config); absence.empty()) absence = std::move(lacking);
+  }
+  return absence;
+}
+
 }  // namespace
 
 CredentialConfig read_credential(ConfigReader& reader, const YamlNode& node, Config& config) {
   if (node.key.empty() || percent_encode(node.key) != node.key) {
-    reader.error_at(node.key_line,
-                    fmt::format("'{}' can't name a credential; use letters, digits and -._",
-                                printable(node.key, 80)));
+    reader.error_at_key(node,
+                        fmt::format("'{}' can't name a credential; use letters, digits and -._",
+                                    printable(node.key, 80)));
   }
   reader.expect_keys(node, fmt::format("the credential '{}'", node.key),
                      {"hosts",
@@ -239,6 +270,7 @@ CredentialConfig read_credential(ConfigReader& reader, const YamlNode& node, Con
                       "placeholder_suffix",
                       "ttl",
                       "max_uses",
+                      "optional",
                       "aws",
                       "ssh",
                       "user",
@@ -266,6 +298,10 @@ CredentialConfig read_credential(ConfigReader& reader, const YamlNode& node, Con
   credential.placeholder_suffix = read_placeholder_part(reader, node.find("placeholder_suffix"));
   if (const auto* source = reader.required(node, "source", "{type: env, name: API_KEY}")) {
     credential.source = read_source(reader, *source, config);
+  }
+  if (const auto* optional = node.find("optional");
+      optional != nullptr && reader.boolean(*optional) && !reader.failed()) {
+    credential.absence = absence_of(credential.source, config);
   }
   read_allowance(reader, node, credential);
   read_aws_scope(reader, node, credential);

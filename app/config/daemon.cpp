@@ -58,7 +58,7 @@ std::vector<std::string> read_hook_command(ConfigReader& reader, const YamlNode&
     reader.error(node, "`command` is not given to a shell; write a list, such as [./hook, --flag]");
     return {};
   }
-  YamlNode source{.kind = YamlNode::Kind::map, .line = node.line};
+  YamlNode source{.kind = YamlNode::Kind::map, .line = node.line, .file = node.file};
   source.children = {{.kind = YamlNode::Kind::scalar, .key = "type", .text = "command"}, node};
   source.children.back().key = "argv";
   return read_source(reader, source, config).lists["argv"];

@@ -57,6 +57,13 @@ Secret read_parent_password(ConfigReader& reader, const YamlNode& node, Config& 
 
 void read_parent_proxy(ConfigReader& reader, const YamlNode& node, Config& config) {
   config.names_parent_proxy = true;
+  // A file that has the password in its URL is a secret, even if a later layer overrides it.
+  for (const YamlNode* layer = &node; layer != nullptr; layer = layer->beneath.get()) {
+    const YamlNode* given = layer->kind == YamlNode::Kind::map ? layer->find("url") : layer;
+    const auto named = ParentProxy::from_url(given != nullptr ? given->text : "");
+    if (named && !named->password.empty())
+      config.secret_files.push_back(reader.file_of(*layer).path);
+  }
   const YamlNode* url = &node;
   if (node.kind == YamlNode::Kind::map) {
     reader.expect_keys(node, "`parent_proxy`", {"url", "password", "except"});
@@ -67,7 +74,6 @@ void read_parent_proxy(ConfigReader& reader, const YamlNode& node, Config& confi
   if (reader.failed() || to_lower(text) == "none") return;
   auto parent = reader.take(*url, ParentProxy::from_url(text));
   if (!parent) return;
-  if (!parent->password.empty() && config.path) config.secret_files.push_back(*config.path);
   if (const auto* password = node.find("password")) {
     if (parent->user.empty()) {
       reader.error(*password, "a password needs a user name; write the URL as http://USER@HOST");

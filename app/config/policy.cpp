@@ -31,6 +31,13 @@ std::optional<std::string> shared_holder(const CredentialConfig& one,
 
 }  // namespace
 
+void guard_hosts_of(const CredentialScope& scope, PolicySettings& policy) {
+  const auto is_same = [&scope](const CredentialScope& guard) {
+    return guard.name == scope.name && guard.hosts == scope.hosts;
+  };
+  if (std::ranges::none_of(policy.guards, is_same)) policy.guards.push_back(scope);
+}
+
 Result<> enable_credential(const std::string& name, const Config& config, PolicySettings& policy) {
   const auto found = config.credentials.find(name);
   if (found == config.credentials.end()) {
@@ -41,6 +48,10 @@ Result<> enable_credential(const std::string& name, const Config& config, Policy
                                 : advise_word(name, defined));
   }
   if (is_among(policy.credentials, name)) return {};
+  if (!found->second.absence.empty()) {
+    guard_hosts_of(found->second.scope, policy);
+    return {};
+  }
   for (const auto& other : policy.credentials) {
     if (const auto holder = shared_holder(found->second, config.credentials.at(other))) {
       return fail("the credentials '{}' and '{}' both use {}; enable one, or give each its own",
@@ -101,7 +112,7 @@ PolicySettings read_policy(ConfigReader& reader, const YamlNode& node, const Con
                    "config's top-level `credentials:`");
     }
     if (const auto enabled = enable_credential(reader.text(*name), config, policy); !enabled) {
-      reader.error_at(name->line, enabled.error().message);
+      reader.error_at(*name, enabled.error().message);
     }
   }
   if (const auto* mode = node.find("no_approver")) {
@@ -162,9 +173,9 @@ Result<PolicySettings> parse_policy(std::string_view text, std::string_view sour
   auto reader = ConfigReader::for_document(source);
   const YamlNode root = reader.parse(text);
   if (const auto* wrapper = root.find("policy")) {
-    reader.error_at(wrapper->key_line,
-                    "a session's policy is only what stands under `policy:`; "
-                    "remove that key and the other sections");
+    reader.error_at_key(*wrapper,
+                        "a session's policy is only what stands under `policy:`; "
+                        "remove that key and the other sections");
   }
   auto policy = read_policy(reader, root, config);
   const auto presets = read_preset_names(reader, root.find("presets"));

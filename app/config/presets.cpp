@@ -236,11 +236,7 @@ Result<> define_preset_credential(const Preset& preset, const YamlNode& node,
 void add_preset_rules(const Preset& preset, PolicySettings& policy) {
   add_missing(policy.allow, preset.allow);
   add_missing(policy.deny, preset.deny);
-  for (const CredentialScope& guard : preset.guards) {
-    if (std::ranges::count(policy.guards, guard.name, &CredentialScope::name) == 0) {
-      policy.guards.push_back(guard);
-    }
-  }
+  for (const CredentialScope& guard : preset.guards) guard_hosts_of(guard, policy);
 }
 
 // Whether some credential is for a host of the preset.
@@ -336,7 +332,7 @@ std::vector<std::string> read_preset_names(ConfigReader& reader, const YamlNode*
   for (const auto* item : ConfigReader::items(node)) {
     names.push_back(reader.text(*item));
     if (const auto known = check_preset_name(names.back()); !known) {
-      reader.error_at(item->line, known.error().message);
+      reader.error_at(*item, known.error().message);
     }
   }
   if (reader.failed()) names.clear();

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdlib>
 
+#include "proxy/core/ensure.hpp"
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/wire/http/http1_head.hpp"
@@ -13,6 +14,12 @@ namespace postern {
 namespace {
 
 constexpr std::size_t max_shown_word_bytes = 80;
+constexpr std::size_t yaml_mib = std::size_t{1} << 20U;
+
+void mark_file(YamlNode& node, std::uint16_t file) {
+  node.file = file;
+  for (auto& child : node.children) mark_file(child, file);
+}
 
 // Insertions, deletions, replacements and swaps of neighbours.
 std::size_t typing_distance(std::string_view from, std::string_view to) {
@@ -93,34 +100,45 @@ std::string advise_word(std::string_view word, const Words& known) {
   return "use one of " + join({known.begin(), known.end()}, ", ");
 }
 
+ConfigFile ConfigFile::at(const std::filesystem::path& path) {
+  return {tidy_absolute_path(path), path.native(), path.filename().native()};
+}
+
 ConfigReader ConfigReader::for_file(const std::filesystem::path& file, FileReader read) {
-  ConfigReader reader = for_document(file.native());
-  reader.directory_ = tidy_absolute_path(file).parent_path();
+  ConfigReader reader(ConfigFile::at(file));
   reader.read_ = std::move(read);
   return reader;
 }
 
 ConfigReader ConfigReader::for_document(std::string_view name) {
-  ConfigReader reader;
-  reader.name_ = name;
-  reader.short_name_ = std::filesystem::path(name).filename();
-  return reader;
+  return ConfigReader({{}, std::string(name), std::filesystem::path(name).filename().native()});
 }
 
 ConfigReader ConfigReader::for_flag(std::string_view name) {
-  ConfigReader reader;
-  reader.name_ = reader.short_name_ = name;
+  ConfigReader reader({{}, std::string(name), std::string(name)});
   reader.has_lines_ = false;
   return reader;
 }
 
 YamlNode ConfigReader::parse(std::string_view text) {
   // A file is the owner's, and may be of any length. Other texts can come from a tenant.
-  constexpr std::size_t mib = std::size_t{1} << 20U;
-  auto root = parse_yaml(text, directory_.empty() ? 16 * mib : (64 * mib) + (64 * text.size()));
+  auto root =
+      parse_yaml(text, files_.front().path.empty() ? 16 * yaml_mib : room_for_own_file(text));
   if (root) return std::move(*root);
-  error_at(root.error().line, root.error().message);
+  error_in(files_.front(), root.error().line, root.error().message);
   return {};
+}
+
+YamlNode ConfigReader::parse(ConfigFile file, std::string_view text, std::size_t most_bytes) {
+  ensure(files_.size() <= UINT16_MAX, "a node can name its file");
+  auto root = parse_yaml(text, most_bytes);
+  if (!root) {
+    error_in(file, root.error().line, root.error().message);
+    return {};
+  }
+  mark_file(*root, static_cast<std::uint16_t>(files_.size()));
+  files_.push_back(std::move(file));
+  return std::move(*root);
 }
 
 Result<> ConfigReader::finish() const {
@@ -132,8 +150,16 @@ std::string ConfigReader::place(const std::string& name, int line) const {
   return has_lines_ ? fmt::format("{}:{}", name, line) : name;
 }
 
-void ConfigReader::error_at(int line, std::string_view message) {
-  if (!error_) error_ = Error{fmt::format("{}: {}", place(name_, line), message)};
+void ConfigReader::error_in(const ConfigFile& file, int line, std::string_view message) {
+  if (!error_) error_ = Error{fmt::format("{}: {}", place(file.name, line), message)};
+}
+
+void ConfigReader::error_at(const YamlNode& node, std::string_view message) {
+  error_in(file_of(node), node.line, message);
+}
+
+void ConfigReader::error_at_key(const YamlNode& node, std::string_view message) {
+  error_in(file_of(node), node.key_line, message);
 }
 
 void ConfigReader::warn(const YamlNode& node, std::string_view message) {
@@ -141,7 +167,15 @@ void ConfigReader::warn(const YamlNode& node, std::string_view message) {
 }
 
 std::string ConfigReader::source_of(const YamlNode& node) const {
-  return place(short_name_, node.line);
+  return place(file_of(node).short_name, node.line);
+}
+
+const ConfigFile& ConfigReader::file_of(const YamlNode& node) const {
+  return files_.at(node.file);
+}
+
+std::filesystem::path ConfigReader::directory_of(const YamlNode& node) const {
+  return file_of(node).path.parent_path();
 }
 
 void ConfigReader::expect_keys(const YamlNode& node, std::string_view what, const Words& known) {
@@ -155,9 +189,9 @@ void ConfigReader::expect_keys(const YamlNode& node, std::string_view what, cons
   for (const auto& entry : node.children) {
     if (is_among(known, entry.key)) continue;
     const auto advice = advise_misplaced_key(entry.key, known);
-    error_at(entry.key_line,
-             fmt::format("unknown key '{}' in {}; {}", printable(entry.key, max_shown_word_bytes),
-                         what, advice ? *advice : advise_word(entry.key, known)));
+    error_at_key(
+        entry, fmt::format("unknown key '{}' in {}; {}", printable(entry.key, max_shown_word_bytes),
+                           what, advice ? *advice : advise_word(entry.key, known)));
     return;
   }
 }
@@ -174,10 +208,13 @@ std::vector<const YamlNode*> ConfigReader::entries(const YamlNode* node, std::st
 }
 
 std::vector<const YamlNode*> ConfigReader::items(const YamlNode* node) {
-  std::vector<const YamlNode*> found;
-  if (node == nullptr || node->kind == YamlNode::Kind::empty) return found;
-  if (node->kind != YamlNode::Kind::list) return {node};
-  for (const auto& item : node->children) found.push_back(&item);
+  if (node == nullptr) return {};
+  auto found = items(node->beneath.get());
+  if (node->kind == YamlNode::Kind::list) {
+    for (const auto& item : node->children) found.push_back(&item);
+  } else if (node->kind != YamlNode::Kind::empty) {
+    found.push_back(node);
+  }
   return found;
 }
 
@@ -234,7 +271,8 @@ std::filesystem::path ConfigReader::path(const YamlNode& node) {
     error(node, "variables are not expanded in '{}'; write the full path, or start it with ~/",
           printable(written));
   }
-  if (written != "~" && !written.starts_with("~/")) return tidy_absolute_path(directory_ / written);
+  if (written != "~" && !written.starts_with("~/"))
+    return tidy_absolute_path(directory_of(node) / written);
   const char* home = std::getenv("HOME");
   if (home == nullptr || *home != '/') {
     error(node, "HOME is not set, so '{}' leads nowhere; write the full path", printable(written));
@@ -257,6 +295,10 @@ std::string ConfigReader::variable_name(const YamlNode& node) {
           subject_of(node));
   }
   return name;
+}
+
+std::size_t room_for_own_file(std::string_view text) {
+  return (64 * yaml_mib) + (64 * text.size());
 }
 
 std::filesystem::path tidy_absolute_path(const std::filesystem::path& path) {

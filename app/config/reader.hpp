@@ -15,6 +15,14 @@ using Words = std::vector<std::string_view>;
 // `did you mean 'x'?` if one of `known` is close to `word`, else `use one of x, y`.
 std::string advise_word(std::string_view word, const Words& known);
 
+struct ConfigFile {
+  std::filesystem::path path;  // absolute; empty for a text that is no file
+  std::string name;            // in errors
+  std::string short_name;      // beside its rules
+
+  static ConfigFile at(const std::filesystem::path& path);
+};
+
 // The first error is kept and reading goes on with empty values, so a section reads straight
 // through and the caller asks `finish` once. Functions that take a pointer take null for a key that
 // is absent.
@@ -28,24 +36,29 @@ class ConfigReader {
 
   // Empty after an error.
   YamlNode parse(std::string_view text);
+  // The same for one more file, whose nodes keep its name and its directory.
+  YamlNode parse(ConfigFile file, std::string_view text, std::size_t most_bytes);
   Result<> finish() const;
   bool failed() const { return error_.has_value(); }
   const std::vector<std::string>& warnings() const { return warnings_; }
 
   template <class... Args>
   void error(const YamlNode& node, fmt::format_string<Args...> format, Args&&... args) {
-    error_at(node.line, fmt::format(format, std::forward<Args>(args)...));
+    error_at(node, fmt::format(format, std::forward<Args>(args)...));
   }
-  void error_at(int line, std::string_view message);
+  void error_at(const YamlNode& node, std::string_view message);
+  void error_at_key(const YamlNode& node, std::string_view message);
   void warn(const YamlNode& node, std::string_view message);
   // `config.yaml:12`.
   std::string source_of(const YamlNode& node) const;
+  const ConfigFile& file_of(const YamlNode& node) const;
+  std::filesystem::path directory_of(const YamlNode& node) const;
 
   // The node must be empty or a map with only these keys. `what` names it: `a rule`.
   void expect_keys(const YamlNode& node, std::string_view what, const Words& known);
   // The entries of a map whose keys are the user's own.
   std::vector<const YamlNode*> entries(const YamlNode* node, std::string_view example);
-  // The items of a list. One value counts as a list of one.
+  // The items of a list, after those of the layers beneath. One value counts as a list of one.
   static std::vector<const YamlNode*> items(const YamlNode* node);
   const YamlNode* required(const YamlNode& map, std::string_view key, std::string_view example);
 
@@ -64,7 +77,7 @@ class ConfigReader {
   template <class T>
   std::optional<T> take(const YamlNode& node, Result<T> result) {
     if (result) return std::move(*result);
-    error_at(node.line, result.error().message);
+    error_at(node, result.error().message);
     return std::nullopt;
   }
 
@@ -85,21 +98,20 @@ class ConfigReader {
     return values;
   }
 
-  const std::filesystem::path& directory() const { return directory_; }
-
  private:
-  ConfigReader() = default;
+  explicit ConfigReader(ConfigFile file) : files_{std::move(file)} {}
   std::string place(const std::string& name, int line) const;
+  void error_in(const ConfigFile& file, int line, std::string_view message);
 
-  std::string name_;
-  std::string short_name_;
+  std::vector<ConfigFile> files_;
   bool has_lines_ = true;
-  std::filesystem::path directory_;
   FileReader read_;
   std::optional<Error> error_;
   std::vector<std::string> warnings_;
 };
 
+// The most that the tree of one of the owner's files may take.
+std::size_t room_for_own_file(std::string_view text);
 // Without `.` and `..`, and still the same file if a link lies on the way.
 std::filesystem::path tidy_absolute_path(const std::filesystem::path& path);
 // What HTTP allows in a method or a field name.

@@ -107,7 +107,7 @@ std::vector<std::string> read_paths(ConfigReader& reader, const YamlNode* node) 
   for (const auto* item : condition_items(reader, node)) {
     paths.push_back(reader.text(*item));
     if (const auto valid = check_path_pattern(paths.back()); !valid) {
-      reader.error_at(item->line, valid.error().message);
+      reader.error_at(*item, valid.error().message);
     }
   }
   return paths;

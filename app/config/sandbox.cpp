@@ -3,6 +3,7 @@
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "sandbox-glue/environment.hpp"
+#include "sandbox-glue/view/paths.hpp"
 
 namespace postern {
 namespace {
@@ -41,9 +42,39 @@ void enable_signing_credential(ConfigReader& reader, const YamlNode& node, Confi
                  printable(name, 80));
   } else if (found->second.scope.login != Login::ssh) {
     reader.error(node, "`sign` needs an SSH key; give '{}' the key `ssh`, or no `hosts`", name);
+  } else if (!found->second.absence.empty()) {
+    config.sandbox.sign.clear();
   } else if (found->second.scope.hosts.empty() && !is_among(config.policy.credentials, name)) {
     config.policy.credentials.push_back(name);
   }
+}
+
+// Each is a path, or `{path: PATH, optional: true}`.
+std::vector<std::filesystem::path> read_granted_paths(ConfigReader& reader, const YamlNode* list,
+                                                      Config& config) {
+  std::vector<std::filesystem::path> paths;
+  for (const auto* item : ConfigReader::items(list)) {
+    const YamlNode* written = item;
+    bool is_optional = false;
+    if (item->kind == YamlNode::Kind::map) {
+      reader.expect_keys(*item, "a path", {"path", "optional"});
+      written = reader.required(*item, "path", "~/datasets");
+      if (const auto* optional = item->find("optional")) is_optional = reader.boolean(*optional);
+    }
+    if (written == nullptr) continue;
+    auto path = reader.path(*written);
+    if (!view::present(path)) {
+      if (is_optional) continue;
+      if (!config.missing_path) {
+        config.missing_path = Error{fmt::format(
+            "{}:{}: `{}` names {}, which does not exist; create it, or write {{path: PATH, "
+            "optional: true}}",
+            reader.file_of(*written).name, written->line, list->key, view::shown(path))};
+      }
+    }
+    paths.push_back(std::move(path));
+  }
+  return paths;
 }
 
 }  // namespace
@@ -53,13 +84,8 @@ void read_sandbox(ConfigReader& reader, const YamlNode& node, Config& config) {
                      {"read", "write", "hide", "reveal", "env", "sign", "publish", "host_ports"});
   if (const auto* sign = node.find("sign")) enable_signing_credential(reader, *sign, config);
   SandboxConfig& sandbox = config.sandbox;
-  for (const auto* item : ConfigReader::items(node.find("read"))) {
-    sandbox.read.push_back(reader.path(*item));
-  }
-  for (const auto* item : ConfigReader::items(node.find("write"))) {
-    sandbox.write.push_back(reader.path(*item));
-  }
-  read_ports(reader, node, sandbox.ports);
+  sandbox.read = read_granted_paths(reader, node.find("read"), config);
+  sandbox.write = read_granted_paths(reader, node.find("write"), config);
   sandbox.hide = reader.texts(node.find("hide"));
   sandbox.reveal = reader.texts(node.find("reveal"));
   for (const auto* item : ConfigReader::items(node.find("env"))) {

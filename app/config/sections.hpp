@@ -18,7 +18,10 @@ std::optional<ActionScope> read_action_scope(ConfigReader& reader, const YamlNod
 
 // policy.cpp. The config's credentials must have been read.
 PolicySettings read_policy(ConfigReader& reader, const YamlNode& node, const Config& config);
-// Fails if it is not defined, or if one that is enabled has its variable or file.
+// Keeps other keys off the hosts of a credential that is not enabled.
+void guard_hosts_of(const CredentialScope& scope, PolicySettings& policy);
+// Fails if it is not defined, or if one that is enabled has its variable or file. One that is
+// absent only guards its hosts.
 Result<> enable_credential(const std::string& name, const Config& config, PolicySettings& policy);
 Result<> apply_policy_flags(const PolicyFlags& flags, Config& config);
 

@@ -73,7 +73,7 @@ std::string read_source_argument(ConfigReader& reader, const YamlNode& node, Con
     argument = reader.path(node);
   }
   if (!argument.starts_with('/')) {
-    if (argument.contains('.') && is_regular_file(reader.directory() / argument, error)) {
+    if (argument.contains('.') && is_regular_file(reader.directory_of(node) / argument, error)) {
       reader.warn(node, fmt::format("the command runs in /; write ./{} to mean the file beside "
                                     "the config",
                                     printable(argument)));

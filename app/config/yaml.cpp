@@ -306,6 +306,12 @@ const YamlNode* YamlNode::find(std::string_view name) const {
   return found == children.end() ? nullptr : &*found;
 }
 
+YamlNode* YamlNode::find(std::string_view name) {
+  if (kind != Kind::map) return nullptr;
+  const auto found = std::ranges::find(children, name, &YamlNode::key);
+  return found == children.end() ? nullptr : &*found;
+}
+
 std::expected<YamlNode, YamlError> parse_yaml(std::string_view text, std::size_t most_bytes) {
   const auto source = replace_all(replace_all(as_utf8(text), "\r\n", "\n"), "\r", "\n");
   // The library takes some control characters for the end of the input.

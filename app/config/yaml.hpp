@@ -1,6 +1,8 @@
 // YAML as a plain tree with line numbers. Only yaml.cpp sees the library.
 #pragma once
 
+#include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,13 +17,17 @@ struct YamlNode {
   Kind kind = Kind::empty;
   int line = 1;
   std::string key;  // under which it stands; a list's items have the list's
-  int key_line = 1;
   std::string text;
   std::vector<YamlNode> children;
-  bool quoted = false;  // a scalar that is text, whatever it looks like
+  int key_line = 1;
+  bool quoted = false;     // a scalar that is text, whatever it looks like
+  std::uint16_t file = 0;  // which of its reader's files it is from
+  // What an earlier layer has under the same key. Only who reads a key knows whether it is a list.
+  std::shared_ptr<const YamlNode> beneath;
 
   // The value under that key, or null.
   const YamlNode* find(std::string_view name) const;
+  YamlNode* find(std::string_view name);
 };
 
 struct YamlError {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "app/config/config.hpp"
-#include "app/state/narrowing.hpp"
+#include "app/config/layers/narrowing.hpp"
 #include "proxy/core/json.hpp"
 
 namespace postern {

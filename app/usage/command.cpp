@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "app/state/project_trust.hpp"
 #include "app/usage/completion.hpp"
 #include "app/usage/manual.hpp"
 #include "proxy/core/files.hpp"
@@ -201,6 +202,14 @@ void CommonOptions::add_policy_flags(Command& command) {
                  "Enable a credential that the config defines");
   command.option("--unlisted", "MODE", config.flags.unlisted,
                  "What a host that no rule names gets: ask, deny or learn");
+}
+
+void CommonOptions::join_project() {
+  std::error_code error;
+  auto directory = std::filesystem::current_path(error);
+  if (error) return;
+  config.project = [store = TrustStore(state_directory().value_or("")),
+                    directory = std::move(directory)] { return store.layers_for(directory); };
 }
 
 Result<std::filesystem::path> CommonOptions::state_directory() const {

@@ -55,6 +55,8 @@ struct CommonOptions {
 
   // `--allow`, `--deny`, `--preset`, `--credential` and `--unlisted`.
   void add_policy_flags(Command& command);
+  // From now on `config` includes the working directory's `.postern.yaml`, as far as it is trusted.
+  void join_project();
   // Absolute. Nothing is made.
   Result<std::filesystem::path> state_directory() const;
 };

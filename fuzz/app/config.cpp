@@ -1,18 +1,25 @@
 // The input is a config file, and also a session's policy.
 #include "app/config/config.hpp"
 
+#include <algorithm>
+
 #include "proxy/policy/policy.hpp"
 #include "target.hpp"
 
 namespace postern {
 
 void fuzz(std::string_view input) {
-  const auto read = [input](const std::filesystem::path& /*path*/) -> Result<std::string> {
+  std::vector<std::string> files{"/absent/config.yaml"};
+  const auto read = [&](const std::filesystem::path& path) -> Result<std::string> {
+    files.push_back(path);
     return std::string(input);
   };
   const auto config = parse_config(input, "/absent/config.yaml", {}, read);
   if (!config) {
-    ensure(config.error().message.starts_with("/absent/config.yaml:"), "an error names its file");
+    const auto is_named = [&config](const std::string& file) {
+      return config.error().message.starts_with(file + ":");
+    };
+    ensure(std::ranges::any_of(files, is_named), "an error names its file");
   } else {
     const Policy policy(config->policy, enabled_scopes(*config, config->policy));
     for (const Rule& deny : config->policy.deny) {

@@ -22,6 +22,8 @@ constexpr auto settings = std::to_array<std::string_view>({
     "opencode.json",
     ".mcp.json",
     ".aider.conf.yml",
+    // Postern
+    ".postern.yaml",
     // Editors
     ".vscode",
     ".idea",

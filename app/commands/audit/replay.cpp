@@ -69,7 +69,8 @@ Result<Config> load_replayed_policy(const std::string& file, const ConfigChoice&
   const YamlNode root = reader.parse(*text);
   if (auto parsed = reader.finish(); !parsed) return pass(parsed);
   const auto* section = root.find("policy");
-  const bool is_config = section != nullptr || root.find("version") != nullptr;
+  const bool is_config =
+      section != nullptr || root.find("version") != nullptr || root.find("extends") != nullptr;
   const auto is_other_section = [](const YamlNode& node) {
     return node.key != "policy" && (node.key != "version" || node.text != "1");
   };

@@ -29,6 +29,7 @@ PLACES = {
     "budget": lambda it: {"policy": {"budget": it}},
     "credential": lambda it: credential(**it),
     "placeholder_file": lambda it: credential(file=it),
+    "path": lambda it: {"sandbox": {"read": it}},
     "aws": lambda it: credential(aws=it),
     "source": lambda it: credential(source=it),
     "parent_proxy": lambda it: {"network": {"parent_proxy": it}},

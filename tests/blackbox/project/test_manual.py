@@ -119,6 +119,7 @@ def test_no_link_leaves_what_is_installed():
     "../README.md", "start/agent.md", "guides/agents.md", "guides/audit-integrity.md",
     "guides/daemon.md", "guides/writing-policies.md", "reference/config.md",
     "reference/credentials.md", "reference/postgres.md", "reference/presets.md",
+    "reference/project-file.md",
     "reference/protocol-rules.md", "reference/protocols.md", "reference/sources.md"])
 def test_every_config_is_valid(postern, pki, page):
     postern.config_file.with_name("client.pem").write_text(pki.certificate_file.read_text())

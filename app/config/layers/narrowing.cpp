@@ -1,4 +1,4 @@
-#include "app/state/narrowing.hpp"
+#include "app/config/layers/narrowing.hpp"
 
 #include <algorithm>
 
