@@ -1,4 +1,5 @@
 #include "app/commands/reach.hpp"
+#include "app/state/run_scope.hpp"
 #include "app/state/saved_answers.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/answers.hpp"
@@ -12,7 +13,12 @@ struct ApprovalsOptions {
   std::string rule;
   std::string scope;
 
-  bool in_scope(const SavedAnswer& answer) const { return scope.empty() || answer.scope == scope; }
+  // A subdirectory's answers may have moved into its project's scope, or may not have yet.
+  auto in_scope(const StateDirectory& state) const {
+    return [this, present = present_scope(state.path(), scope)](const SavedAnswer& answer) {
+      return scope.empty() || answer.scope == scope || answer.scope == present;
+    };
+  }
 };
 
 Task<int> list_approvals(const StateDirectory& state, const ApprovalsOptions& options) {
@@ -20,8 +26,9 @@ Task<int> list_approvals(const StateDirectory& state, const ApprovalsOptions& op
   if (!answers) co_return report(answers.error(), exit_failure);
   json::array documents;
   Table rows{{"RULE", "SAVED", "SCOPE"}};
+  const auto in_scope = options.in_scope(state);
   for (const SavedAnswer& answer : *answers) {
-    if (!options.in_scope(answer)) continue;
+    if (!in_scope(answer)) continue;
     const auto rule = describe(answer.rule);
     documents.push_back(json::object{{"rule", rule},
                                      {"host", answer.rule.host.host.to_string()},
@@ -56,8 +63,9 @@ Task<int> forget(const StateDirectory& state, const ApprovalsOptions& options) {
     if (!rule) co_return report(rule.error(), exit_usage);
     given = std::move(*rule);
   }
+  const auto in_scope = options.in_scope(state);
   const auto forgotten = forget_answers(state, [&](const SavedAnswer& answer) {
-    return options.in_scope(answer) && (!given || names_answer(*given, answer.rule));
+    return in_scope(answer) && (!given || names_answer(*given, answer.rule));
   });
   if (!forgotten) co_return report(forgotten.error(), exit_failure);
   // Even with nothing to forget: an earlier attempt may have missed a process.

@@ -42,7 +42,7 @@ class ChangesCommand {
   ChangesCommand(const Path& state, const Path& project, const view::ProjectSecrets& secrets)
       : project_(project),
         secrets_(secrets),
-        store_(state, project),
+        store_(state, secrets.sharing().changes),
         overlay_(store_),
         held_(store_, secrets),
         commits_(store_, project) {}

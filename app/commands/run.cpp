@@ -16,6 +16,7 @@ struct RunOptions {
   std::vector<std::string> host_ports;
   std::vector<std::string> command;
   std::string name;
+  std::optional<std::string> home;
   bool fresh = false;
   bool review = false;
   bool no_capture = false;
@@ -53,6 +54,7 @@ Result<int> run_with_options(const RunOptions& options, const CommonOptions& com
                         .state_directory = std::move(*state),
                         .command = options.command,
                         .name = options.name,
+                        .home = options.home,
                         .fresh = options.fresh,
                         .review = options.review,
                         .capture = !options.no_capture});
@@ -69,6 +71,7 @@ void add_run_command(Command& parent, CommonOptions& common) {
   command.option("--hide", "GLOB", options->hide, "Mask the files that match");
   command.option("--reveal", "NAME|PATH", options->reveal,
                  "Show the real secret of this variable, or those of this file");
+  command.option("--home", "NAME", options->home, "Use the home of this name, not the project's");
   command.flag("--fresh", options->fresh, "Start with an empty home, and keep nothing of it");
   command.flag("--review", options->review, "Hold every write until `postern changes apply`");
   command.option("--env", "NAME[=VALUE]", options->env, "Pass a variable in, or set one");

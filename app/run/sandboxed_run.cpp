@@ -4,8 +4,10 @@
 
 #include "app/output/output.hpp"
 #include "app/run/closing_list.hpp"
+#include "app/run/project_state.hpp"
 #include "app/run/run_ports.hpp"
 #include "app/run/terminal_approver.hpp"
+#include "app/state/run_scope.hpp"
 #include "app/supervisor/supervisor.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/files.hpp"
@@ -61,6 +63,9 @@ class SandboxedRun {
     auto job = start_sandbox_network(request_.capture);
     if (!job) return pass(job);
     network_job_ = std::move(*job);
+    auto home = open_project_state(request_, directory_);
+    if (!home) return pass(home);
+    home_ = std::move(*home);
     auto secrets =
         view::ProjectSecrets::open(request_.state_directory, directory_,
                                    request_.config.sandbox.reveal, value_of(host_, "HOME"));
@@ -208,9 +213,7 @@ class SandboxedRun {
                     {"directory", printable(directory_.native())},
                     {"program", printable(program)}},
         .proxy_url = std::string(sandbox_proxy_url),
-        .approval_scope = fmt::format(
-            "run in {} with {}", printable(directory_.native(), 4096),
-            config_file ? printable(config_file->native(), 4096) : std::string("no config"))};
+        .approval_scope = run_scope(secrets_->sharing().project, config_file)};
     const auto add = [&session](ExitKind kind, UniqueFd& socket) {
       session.exits.push_back({.settings = {kind}, .socket = std::move(socket)});
     };
@@ -229,7 +232,8 @@ class SandboxedRun {
         .working_directory = directory_,
         .host_environment = host_,
         .state_directory = request_.state_directory,
-        .fresh = request_.fresh,
+        .sharing = secrets_->sharing(),
+        .private_home = home_,
         .review = request_.review,
         .read = config.sandbox.read,
         .write = config.sandbox.write,
@@ -300,6 +304,7 @@ class SandboxedRun {
       request_.name.empty() ? run_session_name(request_.command.front()) : request_.name;
   Environment host_ = process_environment();
   std::filesystem::path directory_;
+  std::optional<std::filesystem::path> home_;
   std::filesystem::path bubblewrap_;
   std::unique_ptr<NamespaceJob> network_job_;
   SandboxNetwork network_;

@@ -9,7 +9,8 @@ struct RunRequest {
   Config config;  // with what the flags add
   std::filesystem::path state_directory;
   std::vector<std::string> command;
-  std::string name;  // the session's; empty: made from the command
+  std::string name;                 // the session's; empty: made from the command
+  std::optional<std::string> home;  // its name; none: the project's
   bool fresh = false;
   bool review = false;
   bool capture = true;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "proxy/core/text.hpp"
+#include "proxy/core/lists.hpp"
 
 namespace postern {
 
@@ -29,7 +29,8 @@ Task<> WorkspaceLender::follow(std::string session_id, view::ProjectSecrets& sec
   while (true) {
     while (!std::exchange(change->is_due, false)) co_await change->made;
     Workspace& workspace = by_session_[session_id];
-    workspace.project = printable(secrets.project().native(), 4096);
+    workspace.project = secrets.sharing().key;
+    workspace.former_scopes = view::former_scopes(secrets);
     workspace.keys = view::bind_keys(secrets);
     workspace.watched = watch_list.update(secrets, given);
     // Answers that can't be read are asked for again.
@@ -47,6 +48,10 @@ void WorkspaceLender::send(const std::string& session_id, Workspace& workspace,
   message.keys.reserve(workspace.keys.size());
   for (auto& [key, value] : workspace.keys) {
     key.approved = rules_of_scope(saved, workspace.scope_of(key.id));
+    const auto [first, last] = workspace.former_scopes.equal_range(key.id);
+    for (auto former = first; former != last; ++former) {
+      for (const auto& rule : rules_of_scope(saved, former->second)) add_once(key.approved, rule);
+    }
     message.keys.push_back(key);
   }
   proxy_.of(session_id).notify(message);

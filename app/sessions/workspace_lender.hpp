@@ -22,12 +22,13 @@ class WorkspaceLender {
 
  private:
   struct Workspace {
-    std::string project;
+    view::Path project;
+    std::multimap<std::string, std::string> former_scopes;
     std::vector<view::BoundKey> keys;
     SecretPrints watched;
     std::set<std::string> released;
 
-    std::string scope_of(const std::string& key) const { return key + " in " + project; }
+    std::string scope_of(const std::string& key) const { return view::scope_of_key(key, project); }
   };
 
   void send(const std::string& session_id, Workspace& workspace,

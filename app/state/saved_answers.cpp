@@ -1,6 +1,7 @@
 #include "app/state/saved_answers.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "app/config/config.hpp"
 #include "proxy/core/files.hpp"
@@ -96,6 +97,20 @@ Result<> save_answer(const StateDirectory& state, const std::string& scope, cons
     };
     if (std::ranges::any_of(answers, same)) return false;
     answers.push_back({scope, rule, format_time(wall_now())});
+    return true;
+  });
+}
+
+Result<> rename_scopes(const StateDirectory& state,
+                       const std::map<std::string, std::string>& renamed) {
+  return change_answers(state, [&](std::vector<SavedAnswer>& answers) {
+    for (auto& answer : answers) {
+      if (renamed.contains(answer.scope)) answer.scope = renamed.at(answer.scope);
+    }
+    std::set<std::pair<std::string, std::string>> seen;
+    std::erase_if(answers, [&seen](const SavedAnswer& answer) {
+      return !seen.emplace(answer.scope, describe(answer.rule)).second;
+    });
     return true;
   });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 
 #include "app/state/state_directory.hpp"
 #include "proxy/policy/rule.hpp"
@@ -17,6 +18,9 @@ struct SavedAnswer {
 // A file that can't be read, or that a newer Postern wrote, fails each of these and stays as it is.
 Result<std::vector<SavedAnswer>> read_saved_answers(const StateDirectory& state);
 Result<> save_answer(const StateDirectory& state, const std::string& scope, const Rule& rule);
+// By the old name, the new. Answers that then are the same become one.
+Result<> rename_scopes(const StateDirectory& state,
+                       const std::map<std::string, std::string>& renamed);
 // Gives the ones that went.
 Result<std::vector<SavedAnswer>> forget_answers(
     const StateDirectory& state, const std::function<bool(const SavedAnswer&)>& unwanted);

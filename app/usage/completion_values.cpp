@@ -5,6 +5,7 @@
 #include "app/api/client.hpp"
 #include "app/config/presets.hpp"
 #include "proxy/core/text.hpp"
+#include "sandbox-glue/project/homes.hpp"
 
 namespace postern {
 namespace {
@@ -28,6 +29,15 @@ Candidates profile_candidates(const CommonOptions& /*common*/) {
   for (std::filesystem::directory_iterator entry(config_directory(), error), end;
        !error && entry != end; entry.increment(error)) {
     if (entry->path().extension() == ".yaml") found.push_back({entry->path().stem().native()});
+  }
+  return found;
+}
+
+Candidates home_candidates(const CommonOptions& common) {
+  Candidates found;
+  const auto state = common.state_directory();
+  for (const auto& home : state ? view::list_homes(*state) : std::vector<view::ListedHome>()) {
+    if (home.state == view::HomeState::named) found.push_back({home.path.filename().native()});
   }
   return found;
 }
@@ -87,6 +97,7 @@ constexpr auto value_sources = std::to_array<ValueSource>({
     {"postern completion", "SHELL", "bash zsh fish"},
     {"postern import", "FORMAT", "claude srt list"},
     {"postern", "--credential", "", credential_candidates},
+    {"postern", "--home", "", home_candidates},
     {"postern", "--preset", "", preset_candidates},
     {"postern", "--profile", "", profile_candidates},
     {"postern", "--session", "", session_candidates},

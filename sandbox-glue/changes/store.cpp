@@ -6,7 +6,7 @@
 
 #include "proxy/core/files.hpp"
 #include "sandbox-glue/changes/tree.hpp"
-#include "sandbox-glue/view/home.hpp"
+#include "sandbox-glue/project/sharing.hpp"
 
 namespace postern::view {
 namespace {
@@ -18,7 +18,7 @@ constexpr int most_earlier_versions = 20;
 
 HeldStore::HeldStore(const Path& state_directory, const Path& project)
     : directory_(resolve(state_directory).path / "changes" / "v1" /
-                 private_home_path(state_directory, project).filename()) {}
+                 state_name_of(resolve(project).path)) {}
 
 Path HeldStore::path_of(Tree tree, const Path& place) const {
   static constexpr std::array names{"base", "inside", "originals"};

@@ -14,7 +14,7 @@ class HeldStore {
  public:
   enum class Tree : unsigned { base, inside, originals };
 
-  // Nothing is made.
+  // `project` is a `Sharing::changes`. Nothing is made.
   HeldStore(const Path& state_directory, const Path& project);
 
   const Path& directory() const { return directory_; }

@@ -26,7 +26,8 @@ struct GitPlan {
   std::vector<Path> served;  // none lies within another
   std::map<std::string, KnownGitDirectory, std::less<>> known;
   Path working_directory;
-  Path store;  // the HeldStore's directory, and its two trees
+  Path checkout;  // as in the request; the server is not told
+  Path store;     // the HeldStore's directory, and its two trees
   Path base;
   Path inside;
   std::vector<Path> writable;

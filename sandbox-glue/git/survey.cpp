@@ -38,7 +38,7 @@ class GitSurveyor {
     std::set<Path> bare;
     for (const auto& place : request_.repositories) {
       if (!is_missing(place / ".git")) {
-        add_checkout(place, is_among(request_.writable, place));
+        add_checkout(place, is_worked_in(place));
       } else if (is_within_reach(place) && is_file(place / "HEAD")) {
         bare.insert(place);
       }
@@ -58,6 +58,10 @@ class GitSurveyor {
     return lies_in(request_.writable, place) && !lies_in(request_.hidden, place);
   }
 
+  bool is_worked_in(const Path& checkout) const {
+    return checkout == request_.checkout || is_among(request_.writable, checkout);
+  }
+
   // Up to the writable directory, which is a mount point already.
   void pin_with_parents(Path place) {
     for (; is_within_reach(place.parent_path()); place = place.parent_path()) {
@@ -73,7 +77,7 @@ class GitSurveyor {
 
   bool is_sandboxs_own(const Path& git_directory, const Path& checkout) const {
     return ::lgetxattr(git_directory.c_str(), made_by_sandbox, nullptr, 0) >= 0 &&
-           !is_among(request_.writable, checkout);
+           !is_worked_in(checkout);
   }
 
   // Gives whether the sandbox can't change what git finds there.
@@ -136,7 +140,9 @@ class GitSurveyor {
                        .error();
       }
     }
-    if (!is_within_reach(checkout)) known.standing = Standing::foreign;
+    if (!is_within_reach(checkout) && checkout != request_.checkout) {
+      known.standing = Standing::foreign;
+    }
     survey_.plan.known[git_directory] = std::move(known);
   }
 
@@ -194,6 +200,7 @@ class GitSurveyor {
       }
     }
     plan.working_directory = request_.working_directory;
+    plan.checkout = request_.checkout;
     plan.writable = request_.writable;
     plan.has_roaming_secret = has_roaming_secret(request_.global_settings);
     for (const auto& [git_directory, checkout] : survey_.checkouts) {

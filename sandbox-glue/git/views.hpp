@@ -15,6 +15,7 @@ namespace postern::view {
 struct GitViewRequest {
   Path working_directory;  // messages are relative to it
   Path home;
+  Path checkout;  // the working directory's: its HEAD and index are the sandbox's to change
   // Checkouts and bare repositories. Their submodules and worktrees are found from them. One whose
   // git directory is not within `writable` is passed over.
   std::vector<Path> repositories;

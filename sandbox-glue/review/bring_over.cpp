@@ -86,7 +86,7 @@ Path own_checkout(const GitCopy& copy, const Path& repository, const Path& workt
   } else if (const auto named = git_value(repository / "config", "core.worktree"); !named.empty()) {
     checkout = resolve(repository / named).path;
   }
-  return copy.is_writable(checkout) ? checkout : Path();
+  return copy.is_writable(checkout) || checkout == copy.record().checkout ? checkout : Path();
 }
 
 // For a submodule or a worktree that the sandbox added. HEAD is set with the other records.

@@ -195,7 +195,8 @@ Result<GitCopy> GitCopy::make(const HeldStore& store, const Path& place, GitMode
                        .mode = mode,
                        .writable = plan.writable,
                        .lifted = mode == GitMode::live ? plan.lifted : std::vector<Path>(),
-                       .has_roaming_secret = plan.has_roaming_secret};
+                       .has_roaming_secret = plan.has_roaming_secret,
+                       .checkout = plan.checkout};
   auto directory = store.directory() / "git" / random_id(8);
   auto lock = lock_git_copy(directory, IfLocked::wait);
   if (!lock) return pass(lock);

@@ -21,10 +21,12 @@ struct GitCopyRecord {
   std::vector<Path> writable;
   std::vector<Path> lifted;  // what `--write` names within it
   bool has_roaming_secret = false;
-  std::vector<Path> borrowed;  // the host's directories that are shown read-only, not copied
+  std::vector<Path> borrowed;    // the host's directories that are shown read-only, not copied
+  std::optional<Path> checkout;  // the run's own, even if only a part of it is writable
 };
 BOOST_DESCRIBE_STRUCT(GitCopyRecord, (),
-                      (version, place, mode, writable, lifted, has_roaming_secret, borrowed))
+                      (version, place, mode, writable, lifted, has_roaming_secret, borrowed,
+                       checkout))
 
 // What shares objects and refs: the repository itself, or a submodule's. Paths are the host's.
 struct CopiedRepository {

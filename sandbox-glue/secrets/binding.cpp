@@ -106,13 +106,32 @@ std::optional<Secret> aws_keys_of(const CoveredFile& file, const CoveredSecret& 
 
 }  // namespace
 
+std::multimap<std::string, std::string> former_scopes(const ProjectSecrets& secrets) {
+  std::multimap<std::string, std::string> scopes;
+  for (const OtherKey& other : secrets.other_keys()) {
+    if (!other.is_former) continue;
+    for (const auto& [place, file] : secrets.files()) {
+      for (const CoveredSecret& secret : file.secrets) {
+        const CoveredSecret before{
+            {secret.found, placeholder_for(other.key, secret.found.value.reveal())}};
+        scopes.emplace(key_id_of(secret), scope_of_key(key_id_of(before), other.directory));
+      }
+    }
+  }
+  return scopes;
+}
+
+std::string scope_of_key(const std::string& id, const Path& project) {
+  return id + " in " + printable(project.native(), 4096);
+}
+
 std::vector<BoundKey> bind_keys(const ProjectSecrets& secrets) {
   std::vector<BoundKey> keys;
   std::map<std::string_view, std::size_t> by_placeholder;
   // The user's come first, so that a sandbox can neither crowd them out nor add to them.
   for (const bool vouched : {true, false}) {
     for (const auto& [place, file] : secrets.files()) {
-      if (is_login_file(place, file.format, secrets.project())) continue;
+      if (is_login_file(place, file.format, secrets.sharing().checkout)) continue;
       for (const CoveredSecret& secret : file.secrets) {
         const FoundSecret& found = secret.found;
         if (secret.vouched != vouched || !(found.for_http || found.database) ||

@@ -16,6 +16,11 @@ struct BoundKey {
 // known keys. Private keys and login files' tokens are left out.
 std::vector<BoundKey> bind_keys(const ProjectSecrets& secrets);
 
+// Where the answers about a key are saved.
+std::string scope_of_key(const std::string& id, const Path& project);
+// By a key's id: where they were saved before its directory joined the project.
+std::multimap<std::string, std::string> former_scopes(const ProjectSecrets& secrets);
+
 // Whether a file of the user's has a PostgreSQL login whose client must verify Postern's
 // certificate.
 bool has_verifying_login(const ProjectSecrets& secrets);

@@ -12,7 +12,6 @@
 #include "proxy/core/log_line.hpp"
 #include "proxy/core/unique_fd.hpp"
 #include "sandbox-glue/secrets/placeholder.hpp"
-#include "sandbox-glue/view/home.hpp"
 
 namespace postern::view {
 namespace {
@@ -41,6 +40,36 @@ std::string first_names(std::vector<std::string> names, std::size_t most) {
   return join(names, ", ") + (rest > 0 ? fmt::format(" and {} more", rest) : "");
 }
 
+std::string fingerprint_by(const Secret& key, std::string_view text) {
+  return to_hex(keyed_bytes(key, "fingerprint", text, 16));
+}
+
+// The name and the host count as well as the value, since they say where it goes. The second
+// differs for a database's login alone.
+std::pair<std::string, std::string> prints_of(const Secret& key, const FoundSecret& secret) {
+  const auto print = fingerprint_by(
+      key, fmt::format("{}\n{}\n{}", secret.name, secret.host, secret.value.reveal()));
+  const auto& database = secret.database;
+  if (!database) return {print, print};
+  return {print,
+          fingerprint_by(key, fmt::format("{}\n{}\n{}", print, database->server, database->user))};
+}
+
+// What a sandbox wrote stays in doubt, whichever project the directory comes to belong to.
+std::vector<OtherKey> keys_around(const Path& state_directory, const Path& here,
+                                  const Sharing& sharing) {
+  std::vector<OtherKey> keys;
+  for (const auto& directory : up_to("/", here)) {
+    const Path folder = secrets_directory_of(state_directory, directory);
+    for (const bool is_former : {true, false}) {
+      if (!is_former && directory == sharing.key) continue;
+      auto key = read_file(folder / (is_former ? former_key_file_name : key_file_name));
+      if (key) keys.push_back({directory, folder / "doubted", Secret::take(*key), is_former});
+    }
+  }
+  return keys;
+}
+
 }  // namespace
 
 std::optional<SecretFormat> format_at(const Path& place) {
@@ -53,9 +82,10 @@ Result<ProjectSecrets> ProjectSecrets::open(const Path& state_directory, const P
                                             std::vector<std::string> reveal, const Path& home) {
   ProjectSecrets secrets;
   secrets.project_ = resolve(project).path;
-  secrets.directory_ = state_directory / "secrets" / "v1" /
-                       private_home_path(state_directory, secrets.project_).filename();
-  const Path file = secrets.directory_ / "key";
+  secrets.sharing_ = find_sharing(state_directory, secrets.project_);
+  secrets.directory_ = secrets_directory_of(state_directory, secrets.sharing_.key);
+  secrets.other_keys_ = keys_around(state_directory, secrets.project_, secrets.sharing_);
+  const Path file = secrets.directory_ / key_file_name;
   if (is_missing(file)) {
     auto made = make_private_directory(secrets.directory_ / "doubted");
     if (made) made = create_file_once(file, random_bytes(project_key_bytes));
@@ -71,14 +101,15 @@ Result<ProjectSecrets> ProjectSecrets::open(const Path& state_directory, const P
     // A sandbox can make a link in the project, or a directory that is named like a variable.
     if (is_alnum_or("_", entry)) continue;
     const Path path = tidy(anchored(entry, secrets.project_, home));
-    secrets.revealed_paths_.push_back(contains(secrets.project_, path) ? path : resolve(path).path);
+    secrets.revealed_paths_.push_back(
+        contains(secrets.sharing_.checkout, path) ? path : resolve(path).path);
   }
   secrets.revealed_names_ = std::move(reveal);
   return secrets;
 }
 
 std::string ProjectSecrets::fingerprint(std::string_view text) const {
-  return to_hex(keyed_bytes(key_, "fingerprint", text, 16));
+  return fingerprint_by(key_, text);
 }
 
 bool ProjectSecrets::reveals(const Path& place, const std::string& name) const {
@@ -96,17 +127,25 @@ bool ProjectSecrets::is_in_view(const Secret& value) const {
          std::ranges::any_of(shown_, has_it);
 }
 
-// The name and the host count as well as the value, since they say where it goes.
+bool ProjectSecrets::is_doubted_elsewhere(const FoundSecret& secret) const {
+  return std::ranges::any_of(other_keys_, [&secret](const OtherKey& other) {
+    const auto [of_value, of_login] = prints_of(other.key, secret);
+    return !is_missing(other.doubted / of_value) || !is_missing(other.doubted / of_login) ||
+           !is_missing(other.doubted / doubt_of_all);
+  });
+}
+
 bool ProjectSecrets::vouches_for(const FoundSecret& secret, Author author) {
-  auto print =
-      fingerprint(fmt::format("{}\n{}\n{}", secret.name, secret.host, secret.value.reveal()));
+  const auto [of_value, print] = prints_of(key_, secret);
   const Path doubted = directory_ / "doubted";
-  if (const auto& database = secret.database) {
-    if (!vouched_.contains(print) && !is_missing(doubted / print)) return false;
-    print = fingerprint(fmt::format("{}\n{}\n{}", print, database->server, database->user));
+  if (secret.database && !vouched_.contains(of_value) && !is_missing(doubted / of_value)) {
+    return false;
   }
   if (vouched_.contains(print)) return true;
-  if (!is_missing(doubted / print) || !is_missing(doubted / doubt_of_all)) return false;
+  if (!is_missing(doubted / print) || !is_missing(doubted / doubt_of_all) ||
+      is_doubted_elsewhere(secret)) {
+    return false;
+  }
   if (author == Author::user) return vouched_.insert(print).second;
   const Path mark = doubted / (++doubts_noted_ > most_doubts ? doubt_of_all : print);
   std::ignore = make_private_directory(doubted);

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "sandbox-glue/project/sharing.hpp"
 #include "sandbox-glue/secrets/cover.hpp"
 #include "sandbox-glue/secrets/rewrite.hpp"
 
@@ -21,6 +22,14 @@ struct CoveredFile {
 
 std::optional<SecretFormat> format_at(const Path& place);
 
+// The key of a directory that was, or is, a project of its own.
+struct OtherKey {
+  Path directory;
+  Path doubted;
+  Secret key;
+  bool is_former;  // the directory has joined this project
+};
+
 // For one thread. It stores its key, and never a real value.
 class ProjectSecrets {
  public:
@@ -36,6 +45,8 @@ class ProjectSecrets {
                               std::string_view edited) const;
 
   const Path& project() const { return project_; }
+  const Sharing& sharing() const { return sharing_; }
+  const std::vector<OtherKey>& other_keys() const { return other_keys_; }
   // For `cover_text` in another process.
   const Secret& key() const { return key_; }
   // As `cover` last saw each.
@@ -52,11 +63,14 @@ class ProjectSecrets {
   ProjectSecrets() = default;
   bool reveals(const Path& place, const std::string& name) const;
   bool vouches_for(const FoundSecret& secret, Author author);
+  bool is_doubted_elsewhere(const FoundSecret& secret) const;
   std::string fingerprint(std::string_view text) const;
 
   Path project_;
+  Sharing sharing_;
   Path directory_;
   Secret key_;
+  std::vector<OtherKey> other_keys_;
   std::vector<std::string> revealed_names_;
   std::vector<Path> revealed_paths_;
   std::set<std::string> revealed_;  // these two hold fingerprints

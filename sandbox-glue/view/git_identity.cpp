@@ -100,7 +100,7 @@ Result<Environment> mount_git_identity(Mounts& mounts, const std::vector<GitSett
   // Where a sandbox can change the list or the setting, it could have any file copied in.
   const auto may_be_planted = [&mounts](const Path& file) {
     const auto resolved = resolve(file);
-    return mounts.is_writable(resolved.path) || mounts.replaceable_link(resolved) != nullptr;
+    return mounts.may_be_planted(resolved.path) || mounts.replaceable_link(resolved) != nullptr;
   };
   const bool planted = may_be_planted(users_ignore_file) || may_be_planted(home / ".gitconfig") ||
                        may_be_planted(git_settings_directory(host, home) / "config");

@@ -1,32 +1,13 @@
 #include "sandbox-glue/view/grants.hpp"
 
-#include <pwd.h>
-
 #include <algorithm>
 
+#include "proxy/core/lists.hpp"
+#include "sandbox-glue/view/project.hpp"
 #include "sandbox-glue/workspace/git_layout.hpp"
 
 namespace postern::view {
 namespace {
-
-Path home_of_account() {
-  const passwd* account = ::getpwuid(::getuid());
-  return account != nullptr && account->pw_dir != nullptr ? account->pw_dir : "";
-}
-
-// Why `place` can't be given to a sandbox.
-std::optional<std::string> objection_to(const Path& place, const Path& home) {
-  for (const auto& other : {home, home_of_account()}) {
-    if (other.is_absolute() && contains(place, resolve(other).path)) {
-      return fmt::format("contains the home directory {}, with its keys and tokens", shown(other));
-    }
-  }
-  for (const char* shared : {"/tmp", "/var/tmp", "/run", "/dev", "/proc"}) {
-    if (contains(place, shared)) return fmt::format("would replace the sandbox's own {}", shared);
-  }
-  if (contains("/proc", place)) return "shows the host's processes";
-  return std::nullopt;
-}
 
 Result<Resolved> resolve_grant(std::string_view flag, const Path& path, const Path& base,
                                const Path& home) {
@@ -41,30 +22,26 @@ Result<Resolved> resolve_grant(std::string_view flag, const Path& path, const Pa
 }
 
 void mount_repository(Mounts& mounts, Grants& grants, const Path& home) {
-  const auto& checkout = grants.working_directory;
-  if (const auto git_directory = git_directory_of(checkout)) {
-    const auto common = common_directory_of(*git_directory);
-    if (mounts.shows(common)) return;
-    if (acknowledges(*git_directory, checkout) && !objection_to(common, home)) {
-      mounts.add(common, MountKind::writable);
-      grants.repository = common;
-    } else {
-      grants.warnings.push_back(fmt::format(
-          "git won't work: .git leads to {}, which does not list this directory as its worktree; "
-          "if it is yours, add it with --write",
-          shown(common)));
-    }
+  const auto& checkout = grants.checkout;
+  const auto git_directory = git_directory_of(checkout);
+  if (!git_directory) return;
+  const auto common = common_directory_of(*git_directory);
+  if (mounts.is_writable(common) || is_among(grants.readable, common)) return;
+  const bool is_own = (common == checkout / ".git" && common == *git_directory) ||
+                      (acknowledges(*git_directory, checkout) && !objection_to(common, home));
+  if (is_own && mounts.is_writable(grants.working_directory)) {
+    mounts.add(common, MountKind::writable);
+    grants.repository = common;
+  } else if (mounts.shows(common)) {
     return;
-  }
-  for (Path above = checkout.parent_path(); !objection_to(above, home);
-       above = above.parent_path()) {
-    if (!present(above / ".git")) continue;
-    if (!mounts.shows(above)) {
-      grants.warnings.push_back(fmt::format(
-          "git won't work: the repository {0} is out of view; run from there, or add --write {0}",
-          shown(above)));
-    }
-    return;
+  } else if (is_own) {
+    mounts.add(common, MountKind::read_only);
+    grants.readable.push_back(common);
+  } else {
+    grants.warnings.push_back(fmt::format(
+        "git won't work: .git leads to {}, which does not list this directory as its worktree; "
+        "if it is yours, add it with --write",
+        shown(common)));
   }
 }
 
@@ -80,7 +57,7 @@ Resolved find_home(const Environment& host) {
 
 Result<Grants> mount_grants(Mounts& mounts, const ViewRequest& request, const Path& home) {
   std::vector<Resolved> granted{resolve(request.working_directory)};
-  Grants grants{.working_directory = granted.front().path};
+  Grants grants{.working_directory = granted.front().path, .checkout = request.sharing.checkout};
   const auto& base = grants.working_directory;
   if (const auto objection = objection_to(base, home)) {
     return fail("the working directory {} {}; change to a project's directory first", shown(base),
@@ -88,6 +65,7 @@ Result<Grants> mount_grants(Mounts& mounts, const ViewRequest& request, const Pa
   }
   mounts.add(base, MountKind::writable);
   grants.writable.push_back(base);
+  mounts.distrust(grants.checkout);
 
   for (const auto& path : request.write) {
     auto resolved = resolve_grant("--write", path, base, home);
@@ -102,6 +80,7 @@ Result<Grants> mount_grants(Mounts& mounts, const ViewRequest& request, const Pa
     grants.readable.push_back(resolved->path);
     granted.push_back(std::move(*resolved));
   }
+  if (!mounts.is_writable(grants.checkout)) add_once(grants.readable, grants.checkout);
   for (const auto& resolved : granted) {
     const auto* link = mounts.replaceable_link(resolved);
     if (link != nullptr && !contains(base, resolved.path)) {

@@ -8,9 +8,10 @@ namespace postern::view {
 
 struct Grants {
   Path working_directory;
+  Path checkout;               // the same, or the top of its worktree, which is among the others
   std::vector<Path> writable;  // the working directory first, and then those of `--write`
   std::vector<Path> readable;
-  // The repository of a linked worktree or a submodule, if it lies outside all of these.
+  // The checkout's git directory, if it is writable for git's sake alone.
   std::optional<Path> repository;
   std::vector<std::string> warnings;
 

@@ -3,18 +3,17 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include "proxy/core/crypto.hpp"
-#include "proxy/core/encoding.hpp"
 #include "proxy/core/files.hpp"
-#include "proxy/core/text.hpp"
+#include "sandbox-glue/changes/lock.hpp"
+#include "sandbox-glue/project/sharing.hpp"
 #include "sandbox-glue/view/directory.hpp"
 
 namespace postern::view {
 namespace {
 
 // It lies beside the home, where no sandbox can touch it.
-UniqueFd open_home_lock(const Path& home) {
-  return UniqueFd(::open((home.native() + ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+Path home_lock_of(const Path& home) {
+  return home.native() + ".lock";
 }
 
 // Go's module cache, for one, is made of read-only directories.
@@ -69,35 +68,24 @@ std::vector<Path> places_on_home(const Mounts& mounts, const Path& home) {
 }  // namespace
 
 Path private_home_path(const Path& state_directory, const Path& project) {
-  const auto place = resolve(project).path;
-  auto name = place.filename().native().substr(0, 40);
-  for (char& c : name) {
-    if (!is_alnum(c)) c = '-';
-  }
-  return state_directory / "homes" / "v1" /
-         fmt::format("{}-{}", name, to_hex(sha256(place.native())).substr(0, 24));
+  return state_directory / "homes" / "v1" / state_name_of(project);
 }
 
-Result<bool> reset_private_home(const Path& state_directory, const Path& project) {
-  const auto path = private_home_path(state_directory, project);
-  const auto directory = Directory::open(path);
-  if (!directory) return false;
-  const auto lock = open_home_lock(path);
-  if (!lock) return fail_errno("cannot lock {}", path.native());
-  if (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
-    return fail("a sandbox of {} is using its home; end it first", shown(project));
-  }
-  unlock_home_tree(*directory);
+Result<UniqueFd> claim_home(const Path& home) {
+  return take_lock(home_lock_of(home), IfLocked::give_up);
+}
+
+Result<> delete_home(const Path& home) {
+  if (const auto directory = Directory::open(home)) unlock_home_tree(*directory);
   std::error_code error;
-  std::filesystem::remove_all(path, error);
-  if (error) return fail("cannot delete {}: {}", path.native(), error.message());
-  return true;
+  std::filesystem::remove_all(home, error);
+  if (error) return fail("cannot delete {}: {}", home.native(), error.message());
+  return {};
 }
 
-Result<PrivateHome> PrivateHome::open(const Path& state_directory, const Path& project) {
-  auto path = private_home_path(state_directory, project);
+Result<PrivateHome> PrivateHome::open(Path path) {
   if (auto made = make_private_directory(path.parent_path()); !made) return pass(made);
-  auto lock = open_home_lock(path);
+  UniqueFd lock(::open(home_lock_of(path).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (!lock || ::flock(lock.get(), LOCK_SH) != 0)
     return fail_errno("cannot lock {}", path.native());
   if (auto made = make_private_directory(path); !made) return pass(made);

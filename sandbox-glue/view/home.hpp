@@ -5,16 +5,18 @@
 
 namespace postern::view {
 
-// A project is a working directory. Nothing is made.
+// Nothing is made. `project` is a `Sharing::project`.
 Path private_home_path(const Path& state_directory, const Path& project);
 
-// Deletes it, and says whether there was one. Fails while a sandbox uses it.
-Result<bool> reset_private_home(const Path& state_directory, const Path& project);
+// While the descriptor lives, no sandbox uses the home. It is empty if one does now.
+Result<UniqueFd> claim_home(const Path& home);
+// For one that is claimed.
+Result<> delete_home(const Path& home);
 
 // A private home that is in use for as long as this lives.
 class PrivateHome {
  public:
-  static Result<PrivateHome> open(const Path& state_directory, const Path& project);
+  static Result<PrivateHome> open(Path path);
 
   const Path& path() const { return path_; }
   // Makes the mount points and links that lie below `home`, where this appears. Bubblewrap would

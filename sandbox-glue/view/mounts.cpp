@@ -78,9 +78,13 @@ bool Mounts::is_writable(const Path& place) const {
   return row != nullptr && row->second.kind == MountKind::writable;
 }
 
+bool Mounts::may_be_planted(const Path& place) const {
+  return is_writable(place) || (distrusted_ && contains(*distrusted_, place));
+}
+
 const Link* Mounts::replaceable_link(const Resolved& resolved) const {
   const auto found = std::ranges::find_if(
-      resolved.links, [this](const Link& link) { return is_writable(link.place); });
+      resolved.links, [this](const Link& link) { return may_be_planted(link.place); });
   return found == resolved.links.end() ? nullptr : &*found;
 }
 

@@ -52,7 +52,10 @@ class Mounts {
 
   bool shows(const Path& place) const;
   bool is_writable(const Path& place) const;
-  // The first link on the way that the sandbox could point elsewhere.
+  // The project's other sandboxes can write there, even if this one can't.
+  void distrust(Path checkout) { distrusted_ = std::move(checkout); }
+  bool may_be_planted(const Path& place) const;
+  // The first link on the way that a sandbox could point elsewhere.
   const Link* replaceable_link(const Resolved& resolved) const;
   const std::map<Path, Mount>& table() const { return table_; }
 
@@ -71,6 +74,7 @@ class Mounts {
   const Row* covering(const Path& place) const;
 
   std::map<Path, Mount> table_;  // parents sort before their children
+  std::optional<Path> distrusted_;
 };
 
 }  // namespace postern::view

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "sandbox-glue/environment.hpp"
+#include "sandbox-glue/project/sharing.hpp"
 #include "sandbox-glue/secrets/cover.hpp"
 #include "sandbox-glue/view/paths.hpp"
 
@@ -19,7 +20,8 @@ struct ViewRequest {
   Path working_directory;
   Environment host_environment;
   Path state_directory;  // holds the control sockets too
-  bool fresh = false;
+  Sharing sharing;
+  std::optional<Path> private_home;  // where it is kept; none for one in memory
   bool review = false;
   std::vector<Path> read;
   std::vector<Path> write;

@@ -114,7 +114,7 @@ class ToolchainFinder {
 
   // A sandbox must not be able to choose what the next one sees.
   bool is_trusted(const Resolved& resolved) const {
-    return resolved.exists && !mounts_.is_writable(resolved.path) &&
+    return resolved.exists && !mounts_.may_be_planted(resolved.path) &&
            mounts_.replaceable_link(resolved) == nullptr;
   }
 

@@ -6,6 +6,7 @@
 
 #include "proxy/core/files.hpp"
 #include "proxy/core/lists.hpp"
+#include "proxy/core/text.hpp"
 #include "sandbox-glue/changes/list.hpp"
 #include "sandbox-glue/review/dissociate.hpp"
 #include "sandbox-glue/view/git_identity.hpp"
@@ -53,8 +54,8 @@ Result<> View::mount_directories(const ViewRequest& request) {
   if (!mounted) return pass(mounted);
   grants_ = std::move(*mounted);
   warnings_ = grants_.warnings;
-  if (!request.fresh) {
-    auto opened = PrivateHome::open(request.state_directory, grants_.working_directory);
+  if (request.private_home) {
+    auto opened = PrivateHome::open(*request.private_home);
     if (!opened) return pass(opened);
     private_home_ = std::move(*opened);
     mounts_.add(home_, MountKind::private_home, private_home_->path().native());
@@ -68,6 +69,8 @@ Result<> View::mount_directories(const ViewRequest& request) {
 Result<> View::mount_review(const ViewRequest& request) {
   std::ranges::move(PrivateGit::recover(held_, grants_.working_directory),
                     std::back_inserter(warnings_));
+  // Git would stop looking for its directory at the overlay's edge.
+  if (request.review && is_below_checkout()) environment_["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1";
   if (request.review) return review_.emplace(held_).mount(stage_, grants_.writable);
   if (auto pending = pending_review_warning(held_)) warnings_.push_back(std::move(*pending));
   return {};
@@ -100,6 +103,10 @@ Result<> View::mask_files(const ViewRequest& request) {
   return {};
 }
 
+bool View::is_below_checkout() const {
+  return grants_.checkout != grants_.working_directory && !mounts_.is_writable(grants_.checkout);
+}
+
 WorkspacePlan View::workspace_plan() const {
   WorkspacePlan plan{.lifted = {grants_.writable.begin() + 1, grants_.writable.end()},
                      .empty_file = empty_file_,
@@ -113,6 +120,10 @@ WorkspacePlan View::workspace_plan() const {
       mounts_.is_writable(grants_.working_directory)) {
     plan.roots.push_back(grants_.working_directory);
   }
+  if (is_below_checkout()) {
+    std::erase(plan.others, grants_.checkout);
+    plan.checkout = grants_.checkout;
+  }
   std::ranges::copy_if(hidden_files_, std::back_inserter(plan.hidden_files),
                        [this](const Path& place) { return mounts_.table().contains(place); });
   if (private_home_) plan.private_home = resolve(private_home_->path()).path;
@@ -124,6 +135,7 @@ Result<> View::mount_git(const ViewRequest& request, const std::vector<Path>& re
   if (repositories.empty()) return {};
   GitViewRequest wanted{.working_directory = grants_.working_directory,
                         .home = home_,
+                        .checkout = grants_.checkout,
                         .repositories = repositories,
                         .lifted = {grants_.writable.begin() + 1, grants_.writable.end()},
                         .global_settings = global_settings,
@@ -155,24 +167,38 @@ Result<> View::protect_workspace(const ViewRequest& request) {
   if (!empty_file) return pass(empty_file);
   empty_file_ = resolve(*empty_file).path;
   auto plan = workspace_plan();
-  plan.reveal = request.reveal;
+  for (const auto& entry : request.reveal) {
+    plan.reveal.push_back(is_alnum_or("_", entry)
+                              ? entry
+                              : tidy(anchored(entry, grants_.working_directory, home_)).native());
+  }
   if (auto surveyed = workspace_.survey(std::move(plan)); !surveyed) return surveyed;
 
-  const auto& here = grants_.working_directory;
+  const auto& here = grants_.checkout;
   const auto global_settings = global_git_settings(request.host_environment, home_,
                                                    git_directory_of(here).value_or(here / ".git"));
   auto repositories = workspace_.lasting(workspace_.found().checkouts);
   std::ranges::move(workspace_.lasting(workspace_.found().git_directories),
                     std::back_inserter(repositories));
+  const bool has_repository = grants_.repository && mounts_.is_writable(*grants_.repository);
+  if (has_repository) add_once(repositories, here);
   if (auto mounted = mount_git(request, repositories, global_settings); !mounted) return mounted;
+  const auto is_served = [this](const Path& place) {
+    return (git_ && git_->serves(place)) || (private_git_ && private_git_->serves(place));
+  };
+  if (has_repository && !is_served(*grants_.repository)) {
+    return fail("cannot guard git's directory {0}; add --read {0}", shown(*grants_.repository));
+  }
+  if (has_repository && is_below_checkout()) {
+    if (!review_) lagging_.emplace(here);
+    if (auto lent = workspace_.hold_settings_at_top(mounts_); !lent) return lent;
+  }
   std::vector<Path> run_by_git;
   for (const auto& checkout : repositories) {
     std::ranges::move(places_named_by_git(checkout, home_, global_settings),
                       std::back_inserter(run_by_git));
   }
-  auto done = workspace_.protect(run_by_git, [this](const Path& place) {
-    return (git_ && git_->serves(place)) || (private_git_ && private_git_->serves(place));
-  });
+  auto done = workspace_.protect(run_by_git, is_served);
   if (!done) return done;
 
   std::vector<Path> hidden;
@@ -216,7 +242,7 @@ void View::ignore_in_git(const Path& place) const {
 
 // Where the project lies in the home, `..` is a part of the private one.
 std::set<Path> View::kept_beside_project() const {
-  const Path parent = grants_.working_directory.parent_path();
+  const Path parent = grants_.checkout.parent_path();
   std::set<Path> kept;
   if (!private_home_ || !contains(home_, parent) || mounts_.shows(parent)) return kept;
   for (const auto& entry : list(private_home_->path() / parent.lexically_relative(home_))) {
@@ -256,6 +282,7 @@ Result<> View::seal(const ViewRequest& request) {
   }
   beside_project_ = kept_beside_project();
   for (const auto& place : grants_.writable) mounts_.add_scaffold(place);
+  mounts_.add_scaffold(grants_.checkout);
   mounts_.pin_parents();
   auto shared = stage_.share(held_.directory(), mounts_.anchors());
   if (!shared) return pass(shared);
@@ -289,7 +316,7 @@ Result<std::unique_ptr<View>> View::prepare(const ViewRequest& request) {
 
 View::View(const ViewRequest& request, Stage stage)
     : stage_(std::move(stage)),
-      held_(request.state_directory, request.working_directory),
+      held_(request.state_directory, request.sharing.changes),
       workspace_(mounts_, stage_, held_, request.cover_secrets,
                  resolve(request.working_directory).path) {}
 
@@ -332,6 +359,9 @@ std::vector<std::string> View::finish() {
   if (review_) {
     std::ranges::move(finish_review(*review_, held_, grants_.working_directory),
                       std::back_inserter(notes));
+  }
+  if (auto line = lagging_ ? lagging_->warning(mounts_) : std::nullopt) {
+    notes.push_back(std::move(*line));
   }
   auto made_beside = kept_beside_project();
   std::erase_if(made_beside, [this](const Path& place) { return beside_project_.contains(place); });

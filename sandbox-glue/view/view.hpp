@@ -4,6 +4,7 @@
 #include "sandbox-glue/changes/store.hpp"
 #include "sandbox-glue/git/ignore_list.hpp"
 #include "sandbox-glue/git/views.hpp"
+#include "sandbox-glue/project/lagging_files.hpp"
 #include "sandbox-glue/review/private_git.hpp"
 #include "sandbox-glue/review/review.hpp"
 #include "sandbox-glue/view/grants.hpp"
@@ -60,6 +61,8 @@ class View {
   // The part of `finish` that is done even if Postern is killed.
   std::vector<std::string> tidy_up();
   void ignore_in_git(const Path& place) const;
+  // Whether the rest of the checkout is only readable.
+  bool is_below_checkout() const;
   WorkspacePlan workspace_plan() const;
   std::set<Path> kept_beside_project() const;
 
@@ -75,6 +78,7 @@ class View {
   std::unique_ptr<GitViews> git_;            // none without a repository, or without FUSE
   std::unique_ptr<PrivateGit> private_git_;  // in its place without FUSE, and under review
   std::optional<Overlay> review_;
+  std::optional<LaggingFiles> lagging_;
   IgnoreList ignored_;
   Workspace workspace_;
   Tripwire tripwire_;

@@ -5,6 +5,9 @@
 
 namespace postern::view {
 
+// In the HeldStore's directory. Each run holds a shared lock on it.
+inline constexpr const char* mount_points_list_name = "mount-points";
+
 // Removing one would unmount it for every run, so the project's last run removes them all.
 class MountPoints {
  public:
@@ -20,7 +23,7 @@ class MountPoints {
   int descriptor() const { return lock_.get(); }
 
  private:
-  Path list() const { return held_.directory() / "mount-points"; }
+  Path list() const { return held_.directory() / mount_points_list_name; }
 
   const HeldStore& held_;
   UniqueFd lock_;

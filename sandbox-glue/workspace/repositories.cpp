@@ -1,8 +1,11 @@
 #include "sandbox-glue/workspace/repositories.hpp"
 
+#include <sys/xattr.h>
+
 #include <algorithm>
 #include <array>
 
+#include "sandbox-glue/view/project.hpp"
 #include "sandbox-glue/workspace/git_config.hpp"
 #include "sandbox-glue/workspace/git_layout.hpp"
 #include "sandbox-glue/workspace/git_review.hpp"
@@ -94,6 +97,10 @@ void OpenRepositories::check(const Path& git_directory, bool is_over) {
   directory->unlock_for(R_OK | X_OK);
   const auto known = known_.find(birth);
   Files before = known == known_.end() ? Files() : known->second;
+  // So that it draws no other directory into its project.
+  if (is_over && known == known_.end()) {
+    ::setxattr(directory->handle().c_str(), made_in_a_run, "1", 1, 0);
+  }
   for (const char* name : {"config", "config.worktree"}) {
     check_config(*directory, name, before[name], is_over);
   }

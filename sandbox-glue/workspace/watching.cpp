@@ -50,6 +50,9 @@ Task<Error> Workspace::watch() {
       for (const Path directory : found_.directories) {
         if (!lasting({directory / "."}).empty()) events_.add(directory);
       }
+      for (const auto& directory : readable_directories_) {
+        if (events_.size() < most_watches) events_.add(directory);
+      }
       for (const auto& checkout : lasting(found_.checkouts)) open_checkouts_.insert(checkout);
     }
     if (auto done = check_all(); !done) co_return done.error();

@@ -21,6 +21,13 @@ bool is_projects_dotenv(const Path& place) {
   return name == ".env" || name.starts_with(".env.");
 }
 
+std::unexpected<Error> unsearchable(const Scan& found) {
+  return fail(
+      "cannot look for secrets in {}, whose path may be too long; remove it, or --hide a "
+      "directory above it",
+      shown(found.unread.front()));
+}
+
 }  // namespace
 
 Workspace::Workspace(const Mounts& mounts, const Stage& stage, const HeldStore& held,
@@ -51,10 +58,39 @@ Result<> Workspace::survey(WorkspacePlan plan) {
   shadows_.leave_out({plan_.lifted.begin(), plan_.lifted.end()}, masked, plan_.empty_file);
   found_ = scan_roots();
   if (found_.unread.empty()) return mount_points_.begin_use();
-  return fail(
-      "cannot look for secrets in {}, whose path may be too long; remove it, or --hide a "
-      "directory above it",
-      shown(found_.unread.front()));
+  return unsearchable(found_);
+}
+
+// All of it, since nobody has asked for it to be shown.
+Result<Scan> Workspace::scan_rest_of_checkout() const {
+  if (!plan_.checkout) return Scan();
+  auto passed_over = passed_over_;
+  passed_over.insert(plan_.roots.begin(), plan_.roots.end());
+  if (repositories_.is_served(*plan_.checkout / ".git"))
+    passed_over.insert(*plan_.checkout / ".git");
+  auto found = scan({*plan_.checkout}, passed_over, covering_.known_inodes());
+  if (!found.unread.empty()) return unsearchable(found);
+  return found;
+}
+
+// A package's install script sets up the repository's hooks there, and an agent saves its answers.
+Result<> Workspace::hold_settings_at_top(Mounts& mounts) {
+  for (const auto name : setting_names()) {
+    const Path place = plan_.checkout.value() / name;
+    const auto within = mounts.table().lower_bound(place);
+    if (!is_folder(place) || !resolve(place).links.empty() ||
+        (within != mounts.table().end() && contains(place, within->first))) {
+      continue;
+    }
+    if (auto added = shadows_.add(place, Shadow::Kind::setting); !added) return pass(added);
+    mounts.add(place, MountKind::writable);
+    // That part is the host's own, not a copy.
+    const Path work = place.parent_path() / work_within_setting;
+    if (work.parent_path() == place && is_folder(work) && resolve(work).links.empty()) {
+      mounts.add(work, MountKind::read_only);
+    }
+  }
+  return {};
 }
 
 std::vector<Path> Workspace::lasting(const std::vector<Path>& places) const {
@@ -86,6 +122,7 @@ Result<> Workspace::protect(const std::vector<Path>& run_by_git,
   }
   for (const Shadow& shadow : shadows_.all()) events_.add_with_readers(shadow.parent);
   for (const auto& root : plan_.roots) events_.add(root);
+  if (plan_.checkout) events_.add(*plan_.checkout);
   started_ = change_time_now();
   return shadows_.mount(pinned);
 }
@@ -160,6 +197,16 @@ Result<> Workspace::cover_secrets(std::set<Path>& pinned) {
     if (more.is_complete) continue;
     notes_.add(place, fmt::format("only its nearest {} files were searched for secrets",
                                   most_read_only_entries));
+  }
+  auto rest = scan_rest_of_checkout();
+  if (!rest) return pass(rest);
+  add_files_of(*rest);
+  add_configs_of(*rest);
+  found_.sockets.insert(found_.sockets.end(), rest->sockets.begin(), rest->sockets.end());
+  for (const Path directory : rest->directories) {
+    if (!is_disposable(plan_.checkout.value(), directory / ".")) {
+      readable_directories_.push_back(directory);
+    }
   }
   for (const auto& path : files) {
     if (auto covered = cover_file(path, Author::user, true); !covered) return pass(covered);

@@ -9,9 +9,10 @@
 namespace postern::view {
 
 struct WorkspacePlan {
-  std::vector<Path> roots;   // the writable directories, of which none lies in another
-  std::vector<Path> others;  // the files and read-only directories that the user has given
-  std::vector<Path> lifted;  // what `--write` names
+  std::vector<Path> roots;       // the writable directories, of which none lies in another
+  std::vector<Path> others;      // the files and read-only directories that the user has given
+  std::optional<Path> checkout;  // read-only, and above the working directory
+  std::vector<Path> lifted;      // what `--write` names
   std::vector<Path> hidden_files;
   std::vector<std::string> reveal;
   std::optional<Path> private_home;
@@ -29,6 +30,8 @@ class Workspace {
   const Scan& found() const { return found_; }
   // Those that a mount would not get in the way of.
   std::vector<Path> lasting(const std::vector<Path>& places) const;
+  // Before `protect`: makes the settings at the top of the read-only checkout writable, as copies.
+  Result<> hold_settings_at_top(Mounts& mounts);
   // `run_by_git` is what git's config and hooks name outside its own directories.
   Result<> protect(const std::vector<Path>& run_by_git, OpenRepositories::IsServed is_served);
   void follow_covered(std::function<void(const Path&)> tell) { covering_.follow(std::move(tell)); }
@@ -51,6 +54,7 @@ class Workspace {
 
  private:
   Scan scan_roots() const;
+  Result<Scan> scan_rest_of_checkout() const;
   Result<> guard_settings(const std::vector<Path>& run_by_git, std::set<Path>& pinned);
   Result<> cover_secrets(std::set<Path>& pinned);
   // Gives whether it is a shadow now.
@@ -71,6 +75,7 @@ class Workspace {
   WorkspacePlan plan_;
   Scan found_;
   std::vector<Path> held_settings_;
+  std::vector<Path> readable_directories_;  // to be watched
   std::set<std::string> passed_over_;
   std::set<Path> open_checkouts_;  // that are watched
   std::set<Path> watched_names_;

@@ -346,9 +346,8 @@ def test_a_forged_git_file_brings_no_repository_into_view(postern):
     assert "does not list this directory" in sh(postern, f"no test -e {private}/.git").stderr
 
 
-def test_a_subdirectory_of_a_repository_says_how_to_get_git(postern, work):
+def test_a_subdirectory_can_be_given_the_whole_repository(postern, work):
     below = write(work / "below" / "file").parent
-    assert f"--write {work.path}" in sh(postern, "no test -e ../README", cwd=below).stderr
     sh(postern, "git add -A; git commit -qm Add; touch ../.git/hooks/x", cwd=below,
        flags=["--write", work.path])
     assert work.git("log", "-1", "--format=%s") == "Add" and not (work / ".git/hooks/x").exists()
