@@ -539,6 +539,7 @@ components:
         placeholders: {$ref: "#/components/schemas/Strings"}
         names: {type: array, items: {type: string}, description: In the order of their look-up}
         credential_history: {type: [object, "null"], description: The hosts that stay guarded}
+        synthetic: {type: [string, "null"], description: The range of its names' addresses}
     TenantCredential:
       type: object
       required: [name, source_type, hosts, env]

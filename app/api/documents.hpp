@@ -94,10 +94,11 @@ struct SessionExport {
   std::map<std::string, std::string> placeholders;
   std::vector<Hostname> names;
   std::optional<CredentialHistory> credential_history;
+  std::optional<SyntheticRange> synthetic;
 };
 BOOST_DESCRIBE_STRUCT(SessionExport, (),
                       (version, name, tenant, labels, policy, added_allow, added_deny, placeholders,
-                       names, credential_history))
+                       names, credential_history, synthetic))
 
 struct Usage {
   std::uint64_t upload_bytes;

@@ -282,6 +282,15 @@ std::string learned_flow_name(const Attempt& attempt) {
 }  // namespace
 
 void Learner::add(LoggedFlow flow) {
+  if (auto full_name = std::exchange(flow.full_name, std::nullopt)) {
+    LoggedFlow other = flow;
+    other.attempt.destination.host = Host(std::move(*full_name));
+    add(std::move(other));
+  }
+  // Any allow rule lets a name be looked up, so this asks for the least.
+  if (!flow.attempt.record_type.empty() && flow.was_allowed()) {
+    flow.attempt = {{host_behind(flow.attempt.destination.host), https_port}, "HEAD", "/"};
+  }
   const Attempt& attempt = flow.attempt;
   auto key =
       fmt::format("{}{} {} {} {} {} {}", learned_flow_name(attempt), attempt.path,

@@ -59,7 +59,8 @@ std::optional<LoggedFlow> read_logged_flow(const RecordView& record) {
                               .method = record.text("method"),
                               .path = unescape_logged(path),
                               .websocket = record.flag("websocket"),
-                              .via = record.text("via")},
+                              .via = record.text("via"),
+                              .record_type = record.text("record_type")},
                   .id = record.text("id"),
                   .reason = *reason,
                   .path_is_cut = path.size() >= limits::logged_path_bytes && path.ends_with("..."),
@@ -179,6 +180,7 @@ Result<std::uint64_t> for_each_logged_flow(AuditIndex& index, const AuditFilter&
         if (const auto address = IpAddress::parse(record.text("address"))) {
           closed.mapped().address = *address;
         }
+        if (auto name = Hostname::parse(record.text("stand_in"))) closed.mapped().full_name = *name;
         finish(std::move(closed.mapped()));
       }
     } else if (matcher.matches(record)) {
@@ -260,6 +262,9 @@ std::optional<Ruling> logged_ruling(const LoggedFlow& flow) {
 
 Rejudged rejudge(const LoggedFlow& flow, const Policy& policy, const NetworkSettings& network) {
   const Answers none;
+  if (!flow.attempt.record_type.empty()) {
+    return ruling_from(policy.decide(flow.attempt, none), flow, network);
+  }
   const auto connection = policy.decide({flow.attempt.destination}, none);
   if (flow.is_tunnel()) return rejudge_tunnel(flow, connection, policy, network);
   if (!std::holds_alternative<Inspect>(connection) && !flow.attempt.plaintext) {

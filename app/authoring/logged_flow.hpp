@@ -16,7 +16,8 @@ struct LoggedFlow {
   bool was_unreadable = false;  // a rule tried to read its body, and could not
   std::string suggestion;
   std::vector<std::string> credentials;
-  std::optional<IpAddress> address;  // that it reached
+  std::optional<IpAddress> address;   // that it reached
+  std::optional<Hostname> full_name;  // that a search domain made of its name
 
   bool is_tunnel() const { return attempt.method.empty(); }
   bool was_allowed() const { return kind_of(reason) == ReasonKind::allowed; }

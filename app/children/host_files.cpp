@@ -2,23 +2,14 @@
 
 #include <sys/stat.h>
 
-#include "proxy/core/files.hpp"
+#include "proxy/net/dial/system_files.hpp"
 #include "proxy/net/tls/context.hpp"
 #include "sandbox-glue/trust/trust.hpp"
 
 namespace postern {
 namespace {
 
-constexpr const char* resolv_conf_path = "/etc/resolv.conf";
-constexpr const char* hosts_path = "/etc/hosts";
-constexpr std::size_t largest_resolver_file = 32U << 20U;
 constexpr std::chrono::seconds resolver_check_time{1};
-
-// Like the C library, this takes a file that is missing or closed to us for an empty one.
-Result<std::string> read_resolver_file(const char* path) {
-  if (::access(path, R_OK) != 0) return "";
-  return read_file(path, largest_resolver_file);
-}
 
 // Polled, since each file may be a link, a mount point, or replaced by a rename.
 std::string resolver_files_version() {
@@ -52,11 +43,9 @@ Result<> read_host_files(ConfigureProxy& message) {
   std::erase_if(message.system_roots_pem,
                 [](char c) { return static_cast<unsigned char>(c) > '~'; });
 
-  auto resolv_conf = read_resolver_file(resolv_conf_path);
-  if (!resolv_conf) return pass(resolv_conf);
-  auto hosts = read_resolver_file(hosts_path);
-  if (!hosts) return pass(hosts);
-  message.resolver_files = ResolverFiles::parse(*resolv_conf, *hosts);
+  auto files = read_resolver_files();
+  if (!files) return pass(files);
+  message.resolver_files = std::move(*files);
   return {};
 }
 

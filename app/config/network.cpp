@@ -31,8 +31,9 @@ Result<Endpoint> parse_resolver_address(std::string_view text) {
 }  // namespace
 
 void read_network(ConfigReader& reader, const YamlNode& node, Config& config) {
-  reader.expect_keys(node, "`network`",
-                     {"hosts", "dns", "private", "grantable", "closed", "ca_file", "parent_proxy"});
+  reader.expect_keys(
+      node, "`network`",
+      {"hosts", "dns", "private", "grantable", "closed", "synthetic", "ca_file", "parent_proxy"});
   NetworkSettings& network = config.network;
   read_fixed_hosts(reader, node.find("hosts"), network);
   for (const auto* item : ConfigReader::items(node.find("dns"))) {
@@ -43,6 +44,10 @@ void read_network(ConfigReader& reader, const YamlNode& node, Config& config) {
   network.private_ranges = reader.parsed_items<Cidr>(node.find("private"));
   network.grantable = reader.parsed_items<Cidr>(node.find("grantable"));
   network.closed_ranges = reader.parsed_items<Cidr>(node.find("closed"));
+  if (const auto* range = node.find("synthetic")) {
+    network.synthetic =
+        reader.take(*range, SyntheticRange::parse(reader.text(*range))).value_or(SyntheticRange());
+  }
   if (const auto* file = node.find("ca_file")) {
     network.extra_roots_pem = read_certificates(reader, *file, config);
   }

@@ -10,7 +10,7 @@
 namespace postern {
 namespace {
 
-// With the four other exits, as many descriptors as one message carries.
+// At two descriptors each, they and the four other exits must fit one message.
 constexpr std::size_t max_host_ports = 12;
 constexpr std::size_t max_published_ports = 256;
 
@@ -54,6 +54,7 @@ Result<HostPort> HostPort::parse(std::string_view text, std::string source) {
 Rule HostPort::rule() const {
   return {.host = {Host(IpAddress::from_v4(INADDR_LOOPBACK)), false, number},
           .protocol = Protocol::tcp,
+          .addresses = {Cidr::parse("::1").value()},  // which is tried second
           .source = source};
 }
 

@@ -44,7 +44,8 @@ Task<Result<api::SessionExport>> export_session(Sessions& sessions, std::string 
                               .added_deny = written_rules(session->added_deny),
                               .placeholders = session->credentials.placeholders,
                               .names = std::move(*names),
-                              .credential_history = session->credentials.history};
+                              .credential_history = session->credentials.history,
+                              .synthetic = session->synthetic};
   if (!session->tenant.empty()) document.tenant = session->tenant;
   if (session->own_policy) document.policy = session->own_policy->written;
   co_return document;
@@ -60,6 +61,7 @@ Result<> inherit_from(const json::value& exported, SessionRequest& request,
   request.details["template"] = printable(document->name, 128);
   request.inherited.placeholders = std::move(document->placeholders);
   request.inherited.names = std::move(document->names);
+  request.inherited.synthetic = document->synthetic.value_or(SyntheticRange());
   request.labels.merge(document->labels);
   if (request.tenant.empty()) request.tenant = document->tenant.value_or("");
   auto history = document->credential_history.value_or(CredentialHistory());

@@ -7,6 +7,7 @@
 #include "app/run/project_state.hpp"
 #include "app/run/run_ports.hpp"
 #include "app/run/terminal_approver.hpp"
+#include "app/run/uncaptured_names.hpp"
 #include "app/state/run_scope.hpp"
 #include "app/supervisor/supervisor.hpp"
 #include "proxy/core/crypto.hpp"
@@ -248,6 +249,7 @@ class SandboxedRun {
         .known_hosts = supervisor_->known_hosts(session_.id),
         .signing_key = signing_key_,
         .resolver_address = std::string(network_.capture ? sandbox_resolver_address : ""),
+        .more_hosts = network_.capture ? "" : UncapturedNames(config).hosts_lines(),
         .cover_secrets = std::bind_front(&view::ProjectSecrets::cover, secrets_.get()),
         .reveal = request_.config.sandbox.reveal,
         .user_namespace = network_.user_namespace.get(),
@@ -288,6 +290,7 @@ class SandboxedRun {
     if (!network_.capture) {
       auto variables = proxy_variables(sandbox_proxy_url);
       if (!variables) return pass(variables);
+      UncapturedNames(config).add_to_no_proxy(*variables);
       wanted.provided.merge(*variables);
     }
     if (wants_libpq_trust()) add_libpq_trust(wanted.provided);

@@ -125,8 +125,9 @@ std::string ssh_word(std::string_view text) {
 }  // namespace
 
 SessionEnvironments::SessionEnvironments(const StateDirectory& state, std::string ca_pem,
-                                         ProcessMode mode)
+                                         const NetworkSettings& network, ProcessMode mode)
     : ca_pem_(std::move(ca_pem)),
+      network_(network),
       temporary_(mode == ProcessMode::run),
       directory_(state.trust() / (temporary_ ? "run-" + random_id(8) : "serve")) {}
 
@@ -153,14 +154,14 @@ std::string SessionEnvironments::known_hosts(const Terms& terms) const {
 
 Result<> SessionEnvironments::write_trust_files() const {
   if (auto made = make_private_directory(directory_); !made) return made;
-  auto merged = merged_bundle(process_environment(), ca_pem_);
+  auto merged = merged_bundle(process_environment(), trusted_pem());
   if (!merged) return pass(merged);
-  auto nss_store = view::nss_trust_store(ca_pem_);
+  auto nss_store = view::nss_trust_store(trusted_pem());
   if (!nss_store) return pass(nss_store);
   // Debian's apt and wget use GnuTLS, which has no variable for a bundle.
   std::map<std::filesystem::path, std::string> files{
       {bundle(), *merged},
-      {certificate(), ca_pem_},
+      {certificate(), trusted_pem()},
       {ssh_host_keys(), join(ssh_host_keys_, "\n") + "\n"},
       {directory_ / "cacerts", view::java_trust_store(*merged)},
       {directory_ / "apt.conf", fmt::format("Acquire::https::CaInfo \"{}\";\n", bundle().native())},
@@ -207,7 +208,7 @@ Task<Result<SandboxSetup>> SessionEnvironments::sandbox_setup(const SessionTable
   const auto url = url_from_inside(*session, provisions.config);
   auto trust = trust_variables(files / "bundle.pem", files / "ca.pem");
   if (wants_libpq_trust(*session, provisions.config)) add_libpq_trust(trust);
-  SandboxSetup setup{ca_pem(),
+  SandboxSetup setup{trusted_pem(),
                      placeholder_variables(*session, provisions.config_for(session->tenant)),
                      std::move(trust), proxy_variables(url).value_or(Environment()),
                      known_hosts(provisions.terms_of(*session))};

@@ -14,6 +14,7 @@ enum class ProcessMode {
 struct Inheritance {
   std::map<std::string, std::string> placeholders;  // by credential
   std::vector<Hostname> names;
+  std::optional<SyntheticRange> synthetic;
   std::vector<Rule> added_allow;
   std::vector<Rule> added_deny;
   CredentialHistory credential_history;

@@ -41,11 +41,13 @@ struct SessionFile {
   std::optional<CredentialHistory> credential_history;
   std::optional<std::vector<std::string>> denied_by_answer;
   std::optional<std::vector<std::string>> answers_set_aside;
+  std::optional<SyntheticRange> synthetic;
 };
 BOOST_DESCRIBE_STRUCT(SessionFile, (),
                       (version, name, made_by_serve_flags, started, expires, details, labels,
                        tenant, approval_scope, exit, policy, policy_credentials, added_allow,
-                       added_deny, sealed, credential_history, denied_by_answer, answers_set_aside))
+                       added_deny, sealed, credential_history, denied_by_answer, answers_set_aside,
+                       synthetic))
 
 bool is_session_file(const std::filesystem::path& path) {
   return path.native().ends_with(".json") || path.native().ends_with(".json.frozen");
@@ -153,6 +155,7 @@ Result<> SessionStore::load(SupervisedSession& session, const Config& config) co
   session.labels = stored->labels;
   session.expires = stored->expires;
   session.exit = stored->exit;
+  session.synthetic = stored->synthetic.value_or(SyntheticRange());
   session.opens_any_address = stored->made_by_serve_flags;
   session.keeping = stored->made_by_serve_flags ? Keeping::with_serve_flags : Keeping::until_ended;
   session.credentials.history = stored->credential_history.value_or(CredentialHistory());
@@ -195,7 +198,8 @@ Result<> SessionStore::save(const SupervisedSession& session, Durability durabil
                      .added_deny = written_rules(session.added_deny),
                      .credential_history = session.credentials.history,
                      .denied_by_answer = describe_each(session.restraints.denied),
-                     .answers_set_aside = describe_each(session.restraints.set_aside)};
+                     .answers_set_aside = describe_each(session.restraints.set_aside),
+                     .synthetic = session.synthetic};
   if (session.own_policy) {
     stored.policy = session.own_policy->written;
     stored.policy_credentials = session.own_policy->settings.credentials;

@@ -32,6 +32,7 @@ struct SupervisedSession {
   std::optional<ExitPlan> exit;
   bool opens_any_address = false;
   Keeping keeping = Keeping::none;
+  SyntheticRange synthetic;  // for life, since the sandbox remembers the addresses
 
   std::optional<OwnPolicy> own_policy;  // none: the config's, whichever that is at the time
   // Laid over that policy.

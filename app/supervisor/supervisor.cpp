@@ -88,7 +88,7 @@ Task<Result<>> Supervisor::configure_broker() {
           : set_up_broker(broker_->channel(), broker_configuration(config(), directory_));
   auto certificate = co_await pending;
   if (!certificate) co_return pass(certificate);
-  environments_.emplace(directory_, std::move(*certificate), mode_);
+  environments_.emplace(directory_, std::move(*certificate), config().network, mode_);
   co_return co_await environments_->learn_ssh_host_keys(broker_->channel());
 }
 

@@ -20,7 +20,7 @@ class Supervisor {
   Sessions& sessions() { return sessions_; }
   QuestionBoard& questions() { return questions_; }
   const Config& config() const { return sessions_.provisions.config; }
-  const std::string& ca_certificate_pem() const { return environments_->ca_pem(); }
+  std::string ca_certificate_pem() const { return environments_->trusted_pem(); }
   std::string known_hosts(const std::string& session_id);
   // As `TYPE BASE64`.
   Task<Result<std::string>> git_signing_key(std::string session_id);

@@ -47,4 +47,10 @@ extern "C" void ares_getaddrinfo(ares_channel /*channel*/, const char* name,
   postern::MadeUpNetwork::current->on_look_up(name);
   callback(argument, ARES_ENOTFOUND, 0, nullptr);
 }
+
+extern "C" void ares_query(ares_channel /*channel*/, const char* name, int /*dnsclass*/,
+                           int /*type*/, ares_callback callback, void* argument) {
+  postern::MadeUpNetwork::current->on_look_up(name);
+  callback(argument, ARES_ENOTFOUND, 0, nullptr, 0);
+}
 // NOLINTEND(misc-definitions-in-headers)

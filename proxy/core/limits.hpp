@@ -115,8 +115,10 @@ inline constexpr std::size_t known_origin_versions = 256;
 inline constexpr std::size_t connections = 10'000;
 inline constexpr std::size_t session_memory_bytes = 512 * kib * kib;  // unless the config says
 inline constexpr std::size_t open_lookups = 1024;                     // of different names
-inline constexpr int wrong_passwords = 10;                            // at once, from one address
-inline constexpr std::chrono::seconds wrong_password_time{5};         // for each one after that
+inline constexpr std::size_t open_record_queries = 64;         // over UDP, for other than addresses
+inline constexpr std::size_t uncaptured_names = 64;            // for loopback, from /etc/hosts
+inline constexpr int wrong_passwords = 10;                     // at once, from one address
+inline constexpr std::chrono::seconds wrong_password_time{5};  // for each one after that
 inline constexpr std::size_t guessing_addresses = 1024;
 inline constexpr std::size_t synthetic_names = 16'384;
 inline constexpr std::size_t wildcard_synthetic_names = 20'480;  // of those that a rule covers
@@ -130,6 +132,7 @@ inline constexpr std::size_t idle_origin_connections = 256;
 inline constexpr std::size_t summary_entries = 50;
 
 // Per worker thread
+inline constexpr std::size_t search_domains = 32;
 inline constexpr std::size_t all_open_lookups = 16'384;  // each takes two of DNS's 65,536 ids
 inline constexpr std::size_t cached_leaves = 1024;
 inline constexpr std::size_t unwritten_audit_records = 1024;  // kept while the disk is full

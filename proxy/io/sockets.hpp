@@ -43,7 +43,7 @@ Result<UniqueFd> connect_unix(const std::filesystem::path& path);
 Result<std::pair<UniqueFd, UniqueFd>> socket_pair();
 
 // Like send and recv, with descriptors attached to the first byte.
-inline constexpr std::size_t max_passed_fds = 16;
+inline constexpr std::size_t max_passed_fds = 32;
 ssize_t send_with_fds(int socket, std::string_view bytes, std::span<const UniqueFd> fds);
 ssize_t receive_with_fds(int socket, std::span<char> room, std::vector<UniqueFd>& fds);
 

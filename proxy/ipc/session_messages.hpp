@@ -24,7 +24,7 @@ struct SecretInTransit {
 
 // From the supervisor.
 
-BOOST_DESCRIBE_STRUCT(ResolverFiles, (), (servers, hosts))
+BOOST_DESCRIBE_STRUCT(ResolverFiles, (), (servers, search, hosts))
 
 // The first message, and sent again when the config is reloaded or the resolver's files change.
 struct ConfigureProxy {
@@ -88,10 +88,11 @@ struct OpenSession {
   std::optional<WallTime> expires;
   OwnAnswers restraints;  // as the last `RestraintsChanged` had them
   bool frozen = false;    // whatever its ledger says
+  SyntheticRange synthetic;
 };
 BOOST_DESCRIBE_STRUCT(OpenSession, (),
                       (id, name, labels, details, policy, credentials, saved_answers, exits, ledger,
-                       names, memory_limit, expires, restraints, frozen))
+                       names, memory_limit, expires, restraints, frozen, synthetic))
 
 struct PolicyNumber {
   std::uint64_t number;

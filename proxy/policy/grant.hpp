@@ -14,6 +14,9 @@ class Grant {
   const std::string& rule() const { return rule_; }
   // The non-public addresses that the rules behind this grant open.
   const std::vector<Cidr>& addresses() const { return addresses_; }
+  // Grants for the other hosts that the destination may turn out to mean, in order: a short name's
+  // full names, or the other loopback address.
+  const std::vector<Grant>& stand_ins() const { return stand_ins_; }
 
  private:
   friend class Policy;
@@ -24,6 +27,7 @@ class Grant {
   Reason reason_ = Reason::allowed;
   std::string rule_;
   std::vector<Cidr> addresses_;
+  std::vector<Grant> stand_ins_;
 };
 
 // A grant that is in the audit file. Only `Flow::log` makes one, and the dialer needs one.

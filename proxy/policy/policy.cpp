@@ -548,6 +548,7 @@ Policy::Policy(PolicySettings settings, const std::vector<CredentialScope>& enab
 }
 
 Decision Policy::decide(const Attempt& attempt, const Answers& answers, Consent consent) const {
+  if (!attempt.record_type.empty()) return decide_lookup(attempt.destination, answers);
   Evaluation evaluation(*this, attempt, answers, consent);
   if (attempt.method.empty()) return evaluation.of_connection();
   auto decision = evaluation.of_request();

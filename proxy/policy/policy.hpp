@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <variant>
 
 #include "proxy/policy/answers.hpp"
@@ -25,6 +26,7 @@ struct Attempt {
   bool body = false;                          // it has one, though its method only reads
   std::string via;  // the model's provider that would send it, if the sandbox would not
   Protocol protocol = Protocol::http;  // of a request
+  std::string record_type;             // `SRV`, if it is only a look-up of the destination's name
 
   // Whether it stands for whatever a tool may ask of this host and of the names below it.
   bool roams() const { return !via.empty() && path == any_path; }
@@ -40,6 +42,10 @@ Attempt login_attempt(const Destination& destination, std::shared_ptr<const Cont
 // printable ASCII. What does not fit in `limit` bytes becomes `and 7 more`.
 std::string describe_actions(const Attempt& attempt, std::size_t limit);
 bool has_same_actions(const Attempt& left, const Attempt& right);
+
+// The host whose rules let a name be looked up: `a.test` for `_mongodb._tcp.a.test`, and for a name
+// with no well-known service before it, that name.
+Host host_behind(const Host& looked_up);
 
 // The connection may be taken, and each request on it is to be judged.
 struct Inspect {
@@ -64,6 +70,13 @@ class Policy {
   Decision decide(const Attempt& attempt, const Answers& answers,
                   Consent consent = Consent::none) const;
 
+  // Gives the attempt's grant its `stand_ins`: those for which the same attempt is allowed too.
+  void add_stand_ins(Grant& grant, const Attempt& attempt, const Answers& answers,
+                     std::span<const Hostname> search_domains) const;
+
+  // Whether an allow rule for that name has the address among its `addresses`.
+  bool opens(const Hostname& name, const IpAddress& address) const;
+
   // The language in which a rule needs this request read, if one does. Without that content, such a
   // rule allows nothing, and under ask or deny it refuses.
   std::optional<Language> language_to_read(const Attempt& attempt) const;
@@ -78,6 +91,10 @@ class Policy {
 
  private:
   class Evaluation;
+
+  // Each gives a grant or a refusal.
+  Decision decide_lookup(const Destination& asked, const Answers& answers) const;
+  Decision decide_any_port(const Host& host, const Answers& answers) const;
 
   PolicySettings settings_;
   std::vector<Rule> credential_hosts_;

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <map>
 
+#include "proxy/core/names/synthetic_range.hpp"
 #include "proxy/policy/parent_proxy.hpp"
 #include "proxy/policy/rule.hpp"
 
@@ -92,6 +93,7 @@ struct NetworkSettings {
   std::string extra_roots_pem;                          // trusted for origins, besides the system's
   ParentProxies parent_proxies;
   std::vector<Cidr> closed_ranges;  // these count as non-public too
+  SyntheticRange synthetic;         // of the sessions that start from now on
 };
 
 }  // namespace postern

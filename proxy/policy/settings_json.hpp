@@ -42,6 +42,6 @@ struct JsonCodec<ParentProxy> {
 BOOST_DESCRIBE_STRUCT(ParentProxies, (), (for_plain_http, for_the_rest, except))
 BOOST_DESCRIBE_STRUCT(NetworkSettings, (),
                       (hosts, dns, private_ranges, grantable, extra_roots_pem, parent_proxies,
-                       closed_ranges))
+                       closed_ranges, synthetic))
 
 }  // namespace postern

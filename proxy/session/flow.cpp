@@ -8,6 +8,17 @@
 #include "proxy/core/text.hpp"
 
 namespace postern {
+namespace {
+
+std::string stand_in_names(const Grant& grant) {
+  std::string names;
+  for (const Grant& other : grant.stand_ins()) {
+    append_all(names, {names.empty() ? "" : ",", other.destination().host.to_string()});
+  }
+  return names;
+}
+
+}  // namespace
 
 Flow::Flow(Session& session, std::string id, std::optional<Attempt> attempt, FlowNotes notes,
            Spending::Seat& seat)
@@ -26,6 +37,7 @@ Flow::~Flow() {
   record.text("id", id_);
   if (const auto& peer = outcome_.peer) {
     record.text(peer->via_parent() ? "parent_proxy" : "address", peer->address().to_string());
+    if (const auto& host = peer->stand_in()) record.text("stand_in", host->to_string());
   }
   if (outcome_.status != 0) record.number("status", static_cast<std::uint64_t>(outcome_.status));
   record.text("origin_request_id", outcome_.origin_request_id).text("lease", outcome_.lease);
@@ -141,15 +153,18 @@ Verdict<> Flow::enter_budget(const Grant& grant) {
 }
 
 Task<Verdict<LoggedGrant>> Flow::log(Grant grant) {
-  if (auto known = session_.dialer()->check_known_addresses(grant); !known) co_return pass(known);
+  if (!attempt_ || attempt_->record_type.empty()) {
+    if (auto known = session_.dialer()->check_known_addresses(grant); !known) co_return pass(known);
+  }
   if (auto entered = enter_budget(grant); !entered) co_return pass(entered);
   // It counts as open from here on: the record may be written even if this wait is cancelled.
   stage_ = Stage::open;
   protocol_ = grant.protocol();
-  reach_ = {session_.dialer(), grant.addresses()};
+  reach_ = {session_.dialer(), grant.addresses(), grant.stand_ins()};
   opened_at_ = Clock::now();
   session_.flows_.push_back(*this);
   Record decision = decision_record(grant.reason(), grant.rule());
+  decision.text("stand_ins", stand_in_names(grant));
   session_.audit_quota_.charge(decision);
   auto committed = co_await session_.services_.audit.commit(std::move(decision));
   if (!committed) {
@@ -223,7 +238,7 @@ Record Flow::decision_record(Reason reason, std::string_view rule) const {
         .text("path", logged_path(attempt_->path))
         .text("actions", describe_actions(*attempt_, limits::logged_action_bytes));
     if (attempt_->content) record.text("repository", attempt_->content->repository);
-    record.text("via", attempt_->via);
+    record.text("via", attempt_->via).text("record_type", attempt_->record_type);
   }
   if (whole_ != nullptr) record.text("within", whole_->id_);
   auto credentials = notes_.credentials;

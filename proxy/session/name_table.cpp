@@ -6,25 +6,32 @@
 namespace postern {
 namespace {
 
-// No name gets one of the first 256 addresses of the range to itself.
-constexpr std::uint32_t first_synthetic = (198U << 24U | 18U << 16U) + 256;
-constexpr std::uint32_t synthetic_count = (1U << 17U) - 256 - 1;
+// No name gets one of the first 256 addresses of the range to itself, nor the last.
+constexpr std::uint32_t unnamed_addresses = 256;
 
 }  // namespace
 
-bool NameTable::is_synthetic(const IpAddress& address) {
-  return address == shared_address() ||
-         (address.is_v4() && address.v4() - first_synthetic < synthetic_count);
+std::uint32_t NameTable::first_own() const {
+  return range_.first() + unnamed_addresses;
 }
 
-IpAddress NameTable::shared_address() {
-  return IpAddress::from_v4(first_synthetic - 2);
+std::uint32_t NameTable::own_count() const {
+  return range_.size() - unnamed_addresses - 1;
+}
+
+bool NameTable::is_synthetic(const IpAddress& address) const {
+  return address == shared_address() ||
+         (address.is_v4() && address.v4() - first_own() < own_count());
+}
+
+IpAddress NameTable::shared_address() const {
+  return IpAddress::from_v4(first_own() - 2);
 }
 
 std::optional<NameTable::Entry> NameTable::enter(const Hostname& name, std::size_t room) {
   std::uint32_t offset = ByteReader(sha256(name.to_string())).number(4);
-  for (offset %= synthetic_count;; offset = (offset + 1) % synthetic_count) {
-    const auto address = IpAddress::from_v4(first_synthetic + offset);
+  for (offset %= own_count();; offset = (offset + 1) % own_count()) {
+    const auto address = IpAddress::from_v4(first_own() + offset);
     const auto* holder = find(address);
     if (holder != nullptr && *holder == name) return Entry{address, false};
     if (holder != nullptr) continue;

@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "proxy/core/limits.hpp"
-#include "proxy/core/names/address.hpp"
 #include "proxy/core/names/hostname.hpp"
+#include "proxy/core/names/synthetic_range.hpp"
 
 namespace postern {
 
-// The names that one session has looked up, each with a made-up address in 198.18.0.0/15. An
+// The names that one session has looked up, each with a made-up address in its range. An
 // address follows from a hash of its name, and is never given to another.
 class NameTable {
  public:
@@ -20,9 +20,12 @@ class NameTable {
     bool is_new;
   };
 
-  static bool is_synthetic(const IpAddress& address);
+  explicit NameTable(SyntheticRange range = {}) : range_(range) {}
+
+  const SyntheticRange& range() const { return range_; }
+  bool is_synthetic(const IpAddress& address) const;
   // For all the names that find no room. A connection to it must give its name by SNI or Host.
-  static IpAddress shared_address();
+  IpAddress shared_address() const;
 
   // Nothing if the name is new, and the table has `room` names already.
   std::optional<Entry> enter(const Hostname& name,
@@ -35,6 +38,10 @@ class NameTable {
   std::vector<Hostname> in_order_of_entry() const;
 
  private:
+  std::uint32_t first_own() const;
+  std::uint32_t own_count() const;
+
+  SyntheticRange range_;
   std::vector<IpAddress> order_;
   std::map<IpAddress, Hostname> names_;
   bool overflowed_ = false;

@@ -26,7 +26,8 @@ Session::Session(const OpenSession& opening, SessionServices services, Ledger le
       expires_(opening.expires),
       ledger_(std::move(ledger)),
       answers_(opening.restraints),
-      reported_restraints_(opening.restraints) {
+      reported_restraints_(opening.restraints),
+      names_(opening.synthetic) {
   Record started = record("session");
   started.text("state", "started").object("labels", opening.labels);
   for (const auto& [key, value] : opening.details) started.text(key, value);
@@ -91,6 +92,9 @@ Decision Session::decide(const Attempt& attempt, Consent consent) const {
     return std::move(clean.error());
   }
   auto decision = policy_->decide(attempt, answers_, consent);
+  if (auto* grant = std::get_if<Grant>(&decision)) {
+    policy_->add_stand_ins(*grant, attempt, answers_, dialer()->resolver_files().search);
+  }
   // Where no rule names a protocol, the user's own file may.
   if (auto* inspect = std::get_if<Inspect>(&decision);
       inspect != nullptr && inspect->protocol == Protocol::http &&

@@ -1,6 +1,7 @@
 #include "proxy/wire/dns.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "proxy/core/limits.hpp"
 #include "proxy/wire/byte_reader.hpp"
@@ -11,7 +12,6 @@ namespace {
 constexpr std::size_t header_bytes = 12;
 constexpr std::size_t max_label_bytes = 63;  // a larger count marks a pointer or a reserved form
 constexpr std::size_t max_name_bytes = 255;
-constexpr std::uint16_t type_a = 1;
 constexpr std::uint16_t class_internet = 1;
 constexpr std::uint16_t pointer_to_question = 0xc000 | header_bytes;
 constexpr std::uint32_t answer_seconds = 60;
@@ -20,9 +20,25 @@ namespace flag {
 constexpr std::uint32_t reply = 0x8000;
 constexpr std::uint32_t opcode = 0x7800;
 constexpr std::uint32_t authoritative = 0x0400;
+constexpr std::uint32_t truncated = 0x0200;
 constexpr std::uint32_t recursion_desired = 0x0100;
 constexpr std::uint32_t recursion_available = 0x0080;
 }  // namespace flag
+
+struct AnsweredType {
+  DnsType type;
+  std::string_view looked_up_as;
+};
+constexpr auto answered_types = std::to_array<AnsweredType>({{DnsType::a, ""},
+                                                             {DnsType::aaaa, ""},
+                                                             {DnsType::ns, "NS"},
+                                                             {DnsType::cname, "CNAME"},
+                                                             {DnsType::soa, "SOA"},
+                                                             {DnsType::mx, "MX"},
+                                                             {DnsType::txt, "TXT"},
+                                                             {DnsType::srv, "SRV"},
+                                                             {DnsType::naptr, "NAPTR"},
+                                                             {DnsType::caa, "CAA"}});
 
 // A dot inside a label, or Unicode, would make two names on the wire into one host name.
 bool is_plain(std::string_view label) {
@@ -44,7 +60,11 @@ DnsStatus read_question(std::string_view section, DnsQuery& query) {
   const auto record_class = reader.u16();
   if (!reader.ok()) return DnsStatus::format_error;
   query.question = section.substr(0, reader.position());
-  query.wants_ipv4 = type == type_a && record_class == class_internet;
+  for (const auto& known : answered_types) {
+    if (static_cast<std::uint16_t>(known.type) == type && record_class == class_internet) {
+      query.type = known.type;
+    }
+  }
   if (!plain) return DnsStatus::no_such_name;
 
   auto name = Hostname::parse(dotted);
@@ -53,7 +73,24 @@ DnsStatus read_question(std::string_view section, DnsQuery& query) {
   return DnsStatus::ok;
 }
 
+std::string reply_head(const DnsQuery& query, std::uint32_t flags, std::size_t answers) {
+  std::string reply;
+  append_number(query.id, 2, reply);
+  append_number(flag::reply | flag::authoritative | flag::recursion_available |
+                    (query.flags & (flag::opcode | flag::recursion_desired)) | flags,
+                2, reply);
+  append_number(query.question.empty() ? 0 : 1, 2, reply);
+  append_number(answers, 2, reply);
+  append_number(0, 4, reply);  // no authority records and no additional ones
+  return reply + query.question;
+}
+
 }  // namespace
+
+std::string_view looked_up_as(DnsType type) {
+  const auto* found = std::ranges::find(answered_types, type, &AnsweredType::type);
+  return found == answered_types.end() ? "" : found->looked_up_as;
+}
 
 std::optional<DnsQuery> parse_dns_query(std::string_view message) {
   if (message.size() < header_bytes) return std::nullopt;
@@ -76,26 +113,28 @@ std::optional<DnsQuery> parse_dns_query(std::string_view message) {
 }
 
 std::string write_dns_reply(const DnsQuery& query, DnsStatus status,
-                            std::optional<IpAddress> ipv4) {
-  const bool answers = ipv4 && ipv4->is_v4() && query.wants_ipv4 && status == DnsStatus::ok;
-  std::string reply;
-  append_number(query.id, 2, reply);
-  append_number(flag::reply | flag::authoritative | flag::recursion_available |
-                    (query.flags & (flag::opcode | flag::recursion_desired)) |
-                    static_cast<std::uint32_t>(status),
-                2, reply);
-  append_number(query.question.empty() ? 0 : 1, 2, reply);
-  append_number(answers ? 1 : 0, 2, reply);
-  append_number(0, 4, reply);  // no authority records and no additional ones
-  reply += query.question;
-  if (!answers) return reply;
+                            std::optional<IpAddress> address) {
+  DnsRecords records{status};
+  if (address && status == DnsStatus::ok &&
+      query.type == (address->is_v4() ? DnsType::a : DnsType::aaaa)) {
+    const auto& bytes = address->bytes();
+    records.data.emplace_back(address->is_v4() ? bytes.end() - 4 : bytes.begin(), bytes.end());
+  }
+  return write_dns_reply(query, records, dns_datagram_bytes);
+}
 
-  append_number(pointer_to_question, 2, reply);
-  append_number(type_a, 2, reply);
-  append_number(class_internet, 2, reply);
-  append_number(answer_seconds, 4, reply);
-  append_number(4, 2, reply);
-  append_number(ipv4->v4(), 4, reply);
+std::string write_dns_reply(const DnsQuery& query, const DnsRecords& records, std::size_t room) {
+  const auto status = static_cast<std::uint32_t>(records.status);
+  std::string reply = reply_head(query, status, records.data.size());
+  for (const std::string& data : records.data) {
+    append_number(pointer_to_question, 2, reply);
+    append_number(static_cast<std::uint16_t>(query.type), 2, reply);
+    append_number(class_internet, 2, reply);
+    append_number(answer_seconds, 4, reply);
+    append_number(data.size(), 2, reply);
+    reply += data;
+    if (reply.size() > room) return reply_head(query, status | flag::truncated, 0);
+  }
   return reply;
 }
 

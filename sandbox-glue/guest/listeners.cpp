@@ -1,5 +1,6 @@
 #include "sandbox-glue/guest/listeners.hpp"
 
+#include <arpa/inet.h>
 #include <linux/netlink.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -9,22 +10,36 @@
 #include <array>
 #include <cstdio>
 
+#include "proxy/core/text.hpp"
 #include "sandbox-glue/guest/threads.hpp"
 #include "sandbox-glue/network/routing.hpp"
 
 namespace postern::guest {
 namespace {
 
-// 198.18.0.0/15, from which the host answers look-ups.
-constexpr std::uint32_t synthetic_network = 0xc6120000;
-constexpr std::uint8_t synthetic_prefix = 15;
+constexpr std::size_t dns_header_bytes = 12;
 constexpr int shortage_pause_ms = 50;
 
 sockaddr* as_generic(sockaddr_in& address) {
   return reinterpret_cast<sockaddr*>(&address);
 }
 
-std::optional<guest_protocol::Hello> hello_of_captured(int client, bool redirected) {
+Result<SyntheticNetwork> fetch_synthetic_network(const HostLink& host) {
+  auto text = host.fetch("/synthetic");
+  if (!text) return pass(text);
+  const std::string range = text->substr(0, text->find('\n'));
+  const auto slash = range.find('/');
+  const std::uint8_t prefix = parse_integer<std::uint8_t>(range.substr(slash + 1)).value_or(0);
+  in_addr address{};
+  if (::inet_pton(AF_INET, range.substr(0, slash).c_str(), &address) != 1 || prefix == 0 ||
+      prefix > 32) {
+    return fail("the host named no range of addresses");
+  }
+  return SyntheticNetwork{ntohl(address.s_addr), prefix};
+}
+
+std::optional<guest_protocol::Hello> hello_of_captured(int client, bool redirected,
+                                                       const SyntheticNetwork& synthetic) {
   constexpr int so_original_dst = 80;  // <linux/netfilter_ipv4.h> clashes with the C library
   sockaddr_in to{};
   socklen_t length = sizeof to;
@@ -32,8 +47,7 @@ std::optional<guest_protocol::Hello> hello_of_captured(int client, bool redirect
                                 : ::getsockname(client, as_generic(to), &length);
   const std::uint32_t address = ntohl(to.sin_addr.s_addr);
   // A listener on 0.0.0.0 also gets what was meant for the guest itself.
-  const bool is_synthetic = (address ^ synthetic_network) >> (32U - synthetic_prefix) == 0;
-  if (status != 0 || (!redirected && !is_synthetic)) return std::nullopt;
+  if (status != 0 || (!redirected && !synthetic.contains(address))) return std::nullopt;
   return guest_protocol::Hello{guest_protocol::Service::captured, address, ntohs(to.sin_port)};
 }
 
@@ -44,16 +58,29 @@ std::string failure_reply_to(std::string query) {
   return query;
 }
 
+// The host answers as over TCP. What is too long for a datagram tells the program to ask that way.
+std::string fit_datagram(std::string reply) {
+  constexpr std::size_t datagram_bytes = 512;
+  if (reply.size() <= datagram_bytes) return reply;
+  ByteReader question(reply);
+  question.bytes(dns_header_bytes);
+  while (!question.counted(1).empty()) continue;
+  question.bytes(4);  // type and class
+  reply.resize(question.position());
+  reply[2] = static_cast<char>(reply[2] | '\x02');
+  reply[6] = reply[7] = 0;
+  return reply;
+}
+
 bool answer_datagram(int socket, const HostLink& host) {
-  constexpr ssize_t dns_header_bytes = 12;
   std::array<char, 4096> room{};
   sockaddr_in sender{};
   socklen_t length = sizeof sender;
   const auto got = ::recvfrom(socket, room.data(), room.size(), 0, as_generic(sender), &length);
-  if (got < dns_header_bytes || (room[2] & '\x80') != 0) return true;
+  if (got < ssize_t{dns_header_bytes} || (room[2] & '\x80') != 0) return true;
   std::string query(room.data(), static_cast<std::size_t>(got));
   return start_detached([socket, &host, sender, query = std::move(query)]() mutable {
-    const auto reply = host.resolve(query).value_or(failure_reply_to(query));
+    const auto reply = fit_datagram(host.resolve(query).value_or(failure_reply_to(query)));
     ::sendto(socket, reply.data(), reply.size(), 0, as_generic(sender), sizeof sender);
   });
 }
@@ -88,7 +115,7 @@ Result<> Listeners::redirect_every_port() {
   return done;
 }
 
-Result<Listeners> Listeners::open(const CaptureChoice& choice) {
+Result<Listeners> Listeners::open(const CaptureChoice& choice, const HostLink& host) {
   Listeners listeners;
   auto done = bring_loopback_up();
   if (done) done = listeners.add(Role::proxy, sandbox_proxy_port);
@@ -105,7 +132,10 @@ Result<Listeners> Listeners::open(const CaptureChoice& choice) {
                  "reach the others through the proxy variables\n",
                  redirected.error().message.c_str());
   }
-  if (auto routed = take_network_as_local(synthetic_network, synthetic_prefix); !routed) {
+  auto synthetic = fetch_synthetic_network(host);
+  if (!synthetic) return pass(synthetic);
+  listeners.synthetic_ = *synthetic;
+  if (auto routed = take_network_as_local(synthetic->address, synthetic->prefix); !routed) {
     return pass(routed);
   }
   for (const auto port : choice.ports) {
@@ -118,7 +148,7 @@ Result<Listeners> Listeners::open(const CaptureChoice& choice) {
 }
 
 // False if descriptors or threads have run short.
-bool Listeners::accept_client(const Entry& entry, const HostLink& host) {
+bool Listeners::accept_client(const Entry& entry, const HostLink& host) const {
   if (entry.role == Role::dns_udp) return answer_datagram(entry.socket.get(), host);
   UniqueFd client(::accept4(entry.socket.get(), nullptr, nullptr, SOCK_CLOEXEC));
   if (!client) return errno == EAGAIN || errno == ECONNABORTED;
@@ -126,7 +156,7 @@ bool Listeners::accept_client(const Entry& entry, const HostLink& host) {
   if (entry.role == Role::dns_tcp) {
     hello->service = guest_protocol::Service::dns;
   } else if (entry.role != Role::proxy) {
-    hello = hello_of_captured(client.get(), entry.role == Role::redirected);
+    hello = hello_of_captured(client.get(), entry.role == Role::redirected, synthetic_);
   }
   return !hello || start_detached([&host, hello, client = std::move(client)]() mutable {
     host.carry(*hello, std::move(client));

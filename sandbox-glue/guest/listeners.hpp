@@ -12,10 +12,18 @@ struct CaptureChoice {
   std::vector<std::uint16_t> ports{80, 443};  // all that are captured without nftables
 };
 
+// The addresses with which the host answers look-ups.
+struct SyntheticNetwork {
+  std::uint32_t address = 0;
+  std::uint8_t prefix = 32;
+
+  bool contains(std::uint32_t other) const { return (other ^ address) >> (32U - prefix) == 0; }
+};
+
 class Listeners {
  public:
   // Also sets up the guest's routes and rules.
-  static Result<Listeners> open(const CaptureChoice& choice);
+  static Result<Listeners> open(const CaptureChoice& choice, const HostLink& host);
 
   bool captures_every_port() const { return captures_every_port_; }
   [[noreturn]] void serve(const HostLink& host) const;
@@ -29,9 +37,10 @@ class Listeners {
 
   Result<> add(Role role, std::uint16_t port);
   Result<> redirect_every_port();
-  static bool accept_client(const Entry& entry, const HostLink& host);
+  bool accept_client(const Entry& entry, const HostLink& host) const;
 
   std::vector<Entry> entries_;
+  SyntheticNetwork synthetic_;  // known only without nftables
   bool captures_every_port_ = false;
 };
 

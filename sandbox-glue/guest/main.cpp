@@ -110,7 +110,7 @@ Result<> start_capturing(const Options& options) {
   const HostLink host(options.vsock_port);
   // First, so that a machine with no session keeps its routes.
   if (auto reached = host.fetch("/"); !reached) return pass(reached);
-  auto listeners = Listeners::open(options.capture);
+  auto listeners = Listeners::open(options.capture, host);
   if (!listeners) {
     return fail("{}; postern-guest must run as root, and only once", listeners.error().message);
   }

@@ -61,7 +61,7 @@ Result<std::shared_ptr<ClientTls>> ApiClient::current_tls() {
   if (!pem) return fail("the API server's CA: {}", pem.error().message);
   if (!tls_ || *pem != roots_pem_) {
     roots_pem_ = *pem;
-    tls_ = std::make_shared<ClientTls>(std::move(*pem));
+    tls_ = std::make_shared<ClientTls>(std::move(*pem), "kubernetes.ca_file");
   }
   return tls_;
 }
@@ -85,7 +85,7 @@ Task<Result<ApiClient::Response>> ApiClient::exchange(std::string target, std::s
   auto tls = current_tls();
   if (!tls) co_return pass(tls);
   const Destination& server = access_.server.destination;
-  auto addresses = co_await resolver_.resolve(server.host);
+  auto addresses = co_await resolver_.search(server.host);
   if (!addresses) co_return pass(addresses);
   auto connected = co_await connect_any(std::move(*addresses), server.port);
   if (!connected) co_return pass(connected);

@@ -3,6 +3,8 @@
 #include <netinet/in.h>
 #include <sched.h>
 
+#include <algorithm>
+
 #include "proxy/core/limits.hpp"
 #include "proxy/io/relay.hpp"
 #include "proxy/io/sockets.hpp"
@@ -52,9 +54,18 @@ Task<bool> connect_spare_socket(int socket, Endpoint endpoint) {
 Result<std::vector<UniqueFd>> listen_in_sandbox(const SandboxNetwork& network,
                                                 const std::vector<std::uint16_t>& ports) {
   if (ports.empty()) return {};
-  return sockets_of_sandbox(network, ports.size(), [&ports](std::size_t index) {
-    return listen_tcp({IpAddress::from_v4(INADDR_LOOPBACK), ports[index]});
-  });
+  const auto listen_on = [&](const IpAddress& address) {
+    return sockets_of_sandbox(network, ports.size(), [&](std::size_t index) {
+      return listen_tcp({address, ports[index]});
+    });
+  };
+  auto listeners = listen_on(IpAddress::from_v4(INADDR_LOOPBACK));
+  if (!listeners) return listeners;
+  // A kernel may have no IPv6.
+  if (auto more = listen_on(IpAddress::parse("::1").value())) {
+    std::ranges::move(*more, std::back_inserter(*listeners));
+  }
+  return listeners;
 }
 
 Result<UniqueFd> Publisher::take_socket(int family) {

@@ -9,7 +9,7 @@
 namespace postern {
 
 // A listener on 127.0.0.1 of the sandbox for each port, of which there are at most
-// `max_passed_fds`.
+// `max_passed_fds`, and then one on ::1 for each, if that can be had.
 Result<std::vector<UniqueFd>> listen_in_sandbox(const SandboxNetwork& network,
                                                 const std::vector<std::uint16_t>& ports);
 

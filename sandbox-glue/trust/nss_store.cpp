@@ -107,9 +107,8 @@ Result<std::map<std::string, std::string>> nss_trust_store(std::string_view bund
   auto script = fmt::format(nss_schema, "nssPublic");
   int number = 0;
   for (const auto& der : der_certificates_in(bundle)) {
-    const auto rows = nss_rows_for(der, ++number);
-    if (!rows) return fail("cannot make an NSS store: the CA's certificate is malformed");
-    script += *rows;
+    // A damaged one of the operator's is trusted nowhere, and must not cost the others their store.
+    script += nss_rows_for(der, ++number).value_or("");
   }
   auto certificates = nss_database_file(script);
   if (!certificates) return pass(certificates);

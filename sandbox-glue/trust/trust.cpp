@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <unordered_set>
 
 #include "proxy/core/encoding.hpp"
-#include "proxy/core/files.hpp"
 #include "proxy/core/lists.hpp"
+#include "proxy/core/text.hpp"
+#include "proxy/net/tls/context.hpp"
 
 namespace postern {
 namespace {
@@ -45,34 +47,46 @@ std::optional<std::filesystem::path> system_roots_file(const Environment& host) 
   return bundles.front();
 }
 
-std::vector<std::string> system_root_files() {
-  const auto file = system_roots_file(process_environment());
-  return file ? std::vector<std::string>{*file} : std::vector<std::string>();
+std::vector<std::filesystem::path> system_root_directories(const Environment& host) {
+  const std::string named = value_of(host, "SSL_CERT_DIR");
+  std::vector<std::filesystem::path> directories;
+  for (const auto directory : split(named, ':')) {
+    std::error_code missing;
+    if (std::filesystem::is_directory(directory, missing)) {
+      add_once(directories, std::filesystem::absolute(directory, missing));
+    }
+  }
+  return directories;
+}
+
+std::vector<std::string> system_root_files(const Environment& host) {
+  const auto directories = system_root_directories(host);
+  std::vector<std::string> files(directories.begin(), directories.end());
+  if (const auto file = system_roots_file(host)) files.insert(files.begin(), *file);
+  return files;
 }
 
 Result<std::string> merged_bundle(const Environment& host, std::string_view ca_pem) {
-  std::string bundle;
-  if (const auto file = system_roots_file(host)) {
-    const auto roots = read_file(*file);
-    if (!roots) {
-      return fail("{} (the system's root certificates; SSL_CERT_FILE chooses the file)",
-                  roots.error().message);
-    }
-    bundle = certificates_in(*roots);
+  const auto files = system_root_files(host);
+  const auto roots = files.empty() ? std::string() : read_system_roots(files);
+  if (!roots) {
+    return fail("{} (the system's root certificates; SSL_CERT_FILE chooses the file)",
+                roots.error().message);
   }
-  return bundle + certificates_in(ca_pem);
+  return certificates_in(*roots) + certificates_in(ca_pem);
 }
 
 std::string certificates_in(std::string_view pem) {
   constexpr std::string_view end = "-----END CERTIFICATE-----";
   std::string certificates;
   certificates.reserve(pem.size() + 1);
+  std::unordered_set<std::string_view> seen;
   for (auto start = pem.find(certificate_begin); start != pem.npos;
        start = pem.find(certificate_begin)) {
     pem.remove_prefix(start);
     // A block that is cut short must not swallow the key that follows it.
     const auto marker = std::min(pem.find("-----", certificate_begin.size()), pem.size());
-    if (pem.substr(marker).starts_with(end)) {
+    if (pem.substr(marker).starts_with(end) && seen.insert(pem.substr(0, marker)).second) {
       certificates.append(pem.substr(0, marker + end.size())).push_back('\n');
     }
     pem.remove_prefix(marker);

@@ -12,13 +12,15 @@ std::vector<std::filesystem::path> distribution_bundles();
 
 // `SSL_CERT_FILE` if it is set, else the distribution's bundle, if there is one.
 std::optional<std::filesystem::path> system_roots_file(const Environment& host);
-// That of this process, as a list of one or none.
-std::vector<std::string> system_root_files();
+// Those in `SSL_CERT_DIR` that exist.
+std::vector<std::filesystem::path> system_root_directories(const Environment& host);
+// That file and those directories, as `read_system_roots` takes them.
+std::vector<std::string> system_root_files(const Environment& host = process_environment());
 
 // The system's roots and then `ca_pem`. Nothing is decoded, since that takes some 50 ms.
 Result<std::string> merged_bundle(const Environment& host, std::string_view ca_pem);
 
-// Only the certificate blocks of `pem`: a bundle may share its file with a private key.
+// Only the certificate blocks of `pem`, each once: a bundle may share its file with a private key.
 std::string certificates_in(std::string_view pem);
 // The same, each as DER.
 std::vector<std::string> der_certificates_in(std::string_view pem);

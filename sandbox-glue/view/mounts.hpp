@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "proxy/core/result.hpp"
 #include "proxy/core/unique_fd.hpp"

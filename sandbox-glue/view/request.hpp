@@ -38,6 +38,7 @@ struct ViewRequest {
   std::vector<SandboxFile> placeholder_files;
   std::vector<SandboxFile> first_files;  // relative to the home; made unless they exist
   std::string resolver_address;          // for resolv.conf; empty if the sandbox has no resolver
+  std::string more_hosts;                // lines for /etc/hosts
   CoverSecrets cover_secrets;            // it must last as long as the view
   std::vector<std::string> reveal;       // what that leaves as it is
   int user_namespace = -1;               // the run's

@@ -4,10 +4,11 @@
 
 #include <algorithm>
 #include <array>
-#include <climits>
 #include <set>
 
+#include "proxy/core/text.hpp"
 #include "proxy/io/process.hpp"
+#include "proxy/net/dial/system_files.hpp"
 #include "sandbox-glue/trust/java_store.hpp"
 #include "sandbox-glue/trust/nss_store.hpp"
 #include "sandbox-glue/trust/trust.hpp"
@@ -58,10 +59,16 @@ Result<> replace_if_there(Mounts& mounts, const Path& path, std::string content)
   return mounts.add_file(path, std::move(content));
 }
 
-std::string own_hostname() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  return name.data();
+// A server that listens on 127.0.0.1 must be found by the machine's name if it is outside.
+std::string own_hosts_line() {
+  const std::string name = own_hostname();
+  const auto listed =
+      ResolverFiles::parse("", small_file("/etc/hosts")).addresses_of(to_lower(name));
+  const auto loopback = std::ranges::find_if(listed, [](const IpAddress& address) {
+    return address.is_v4() && address.v4() >> 24U == 127;
+  });
+  return fmt::format("{} {}\n", loopback != listed.end() ? loopback->to_string() : "127.0.1.1",
+                     name);
 }
 
 std::set<Path> java_stores_in_view(const Mounts& mounts, const Environment& host) {
@@ -123,13 +130,15 @@ void mount_system(Mounts& mounts) {
 
 Result<> mount_name_files(Mounts& mounts, const ViewRequest& request, const Path& home) {
   // The host's own entries would turn names into addresses, which no rule for a name matches.
-  const auto hosts = fmt::format("127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 {}\n",
-                                 own_hostname());
+  // Those for loopback come from the resolver, if there is one.
+  const auto hosts =
+      "127.0.0.1 localhost\n::1 localhost ip6-localhost\n" + own_hosts_line() + request.more_hosts;
   if (auto added = replace_if_there(mounts, "/etc/hosts", hosts); !added) return added;
 
+  // With no `search`, the C library would complete every short name with the host's own domain.
   const auto resolver = request.resolver_address.empty()
                             ? std::string("# Names are resolved by the proxy.\n")
-                            : fmt::format("nameserver {}\n", request.resolver_address);
+                            : fmt::format("nameserver {}\nsearch .\n", request.resolver_address);
   if (auto added = replace_if_there(mounts, "/etc/resolv.conf", resolver); !added) return added;
 
   // An account from LDAP or systemd-homed can't be looked up inside.

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "proxy/core/files.hpp"
+#include "sandbox-glue/trust/trust.hpp"
 
 namespace postern::view {
 namespace {
@@ -30,6 +31,18 @@ std::vector<ReservedPath> reserved_paths(const ViewRequest& request) {
   }
   for (const auto& file : request.trusted_files) {
     paths.push_back({file, "file", Reserve::unchangeable});
+  }
+  // Whoever can add a root there can pose as any origin, and be sent its credential.
+  if (const auto file = value_of(request.host_environment, "SSL_CERT_FILE"); !file.empty()) {
+    paths.push_back({std::filesystem::absolute(file), "SSL_CERT_FILE", Reserve::unchangeable});
+  }
+  for (const auto& directory : system_root_directories(request.host_environment)) {
+    paths.push_back({directory, "SSL_CERT_DIR", Reserve::unchangeable, true});
+    for (const auto& entry : list(directory)) {
+      if (entry.type == EntryType::link) {
+        paths.push_back({directory / entry.name, "root certificate", Reserve::unchangeable});
+      }
+    }
   }
   for (const auto& file : request.trusted_if_present) {
     paths.push_back({file, "file", Reserve::unchangeable, false, true});

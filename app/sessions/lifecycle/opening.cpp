@@ -83,6 +83,7 @@ Task<Result<OpenedSession>> SessionOpening::open(SessionRequest request) {
   Admission admission{.exits = std::move(request.exits),
                       .names = std::move(request.inherited.names)};
   session.own_policy = std::move(request.policy);
+  session.synthetic = request.inherited.synthetic.value_or(provisions_.config.network.synthetic);
   // Before the turn, so that a slow exit holds up no other session.
   auto opened_exit = co_await open_planned_exit(session, ExitOpening::first, admission);
   if (!opened_exit) co_return pass(opened_exit);
@@ -172,7 +173,8 @@ Task<Result<>> SessionOpening::introduce(SupervisedSession& newcomer, Admission 
                       .names = std::move(admission.names),
                       .expires = newcomer.expires,
                       .restraints = newcomer.restraints,
-                      .frozen = newcomer.frozen};
+                      .frozen = newcomer.frozen,
+                      .synthetic = newcomer.synthetic};
   message.memory_limit = provisions_.config.daemon.session_memory.value_or(message.memory_limit);
   Descriptors descriptors;
   for (Exit& exit : admission.exits) {

@@ -14,7 +14,10 @@ std::optional<Endpoint> original_destination(int socket) {
   SocketAddress address;
   if (::getsockopt(socket, SOL_IP, so_original_dst, address.get(), &address.length) != 0) {
     // Nothing redirected it, as with `run --no-capture --host-port`.
-    return local_endpoint(socket);
+    auto local = local_endpoint(socket);
+    // A host's port has one rule, by whichever loopback address it is reached.
+    if (local && !local->address.is_v4()) local->address = IpAddress::from_v4(INADDR_LOOPBACK);
+    return local;
   }
   return endpoint_of(address.get());
 }
@@ -35,12 +38,12 @@ Task<> serve_captured_stream(LiveSession& live, std::unique_ptr<Stream> client,
     co_return;
   }
   Destination destination{Host(original->address), original->port};
-  if (NameTable::is_synthetic(original->address) &&
-      live.session.names().find(original->address) == nullptr) {
+  const NameTable& names = live.session.names();
+  if (names.is_synthetic(original->address) && names.find(original->address) == nullptr) {
     // The address is the shared one, or a resumed guest remembers what another session answered.
     auto name = co_await peek_name(*client);
     if (!name || name->name() == nullptr) {
-      const bool shared = original->address == NameTable::shared_address();
+      const bool shared = original->address == names.shared_address();
       connection.begin_tunnel(destination)
           .refuse({Reason::not_allowed,
                    shared ? "too many names were looked up, so this one needs a rule that names it"

@@ -1,10 +1,13 @@
 #include "proxy/flow/intake/synthetic_dns.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "proxy/core/limits.hpp"
 #include "proxy/core/log_line.hpp"
+#include "proxy/flow/intake/record_lookup.hpp"
 #include "proxy/io/sockets.hpp"
+#include "proxy/policy/names/own_names.hpp"
 #include "proxy/session/flow.hpp"
 #include "proxy/wire/dns.hpp"
 
@@ -34,7 +37,7 @@ std::size_t room_for(Session& session, const Hostname& name) {
 
 IpAddress address_for(Session& session, const Hostname& name) {
   const auto entry = session.enter_name(name, room_for(session, name));
-  const IpAddress address = entry ? entry->address : NameTable::shared_address();
+  const IpAddress address = entry ? entry->address : session.names().shared_address();
   if (entry ? !entry->is_new : !session.names().note_overflow()) return address;
   Record record = session.record("dns");
   record.text("host", name.to_string()).text("synthetic_address", address.to_string());
@@ -49,29 +52,57 @@ IpAddress address_for(Session& session, const Hostname& name) {
   return address;
 }
 
-// Empty if the message deserves no reply.
-std::string answer_query(Session& session, std::string_view message) {
-  const auto query = parse_dns_query(message);
-  if (!query) return {};
-  const auto asked = query->name ? query->name->to_string() : query->question;
+// Nothing if only a real resolver can answer.
+std::optional<std::string> answer_at_once(Session& session, const DnsQuery& query) {
+  const auto asked = query.name ? query.name->to_string() : query.question;
   if (auto clean = session.workspace().check_name(asked); !clean) {
     Spending::Seat seat(session.spending());
     Flow(session, session.next_connection_id() + ".1", std::nullopt, {"dns"}, seat)
         .refuse(std::move(clean.error()));
-    return write_dns_reply(*query, DnsStatus::no_such_name);
+    return write_dns_reply(query, DnsStatus::no_such_name);
   }
-  if (!query->name || !query->wants_ipv4) return write_dns_reply(*query, query->status);
-  return write_dns_reply(*query, DnsStatus::ok, address_for(session, *query->name));
+  if (!query.name) return write_dns_reply(query, query.status);
+  const Dialer& dialer = *session.dialer();
+  const auto own =
+      own_addresses(*query.name, dialer.resolver_files(), dialer.settings(), session.policy());
+  if (!own.empty()) {
+    const auto fitting = std::ranges::find(own, query.type == DnsType::a, &IpAddress::is_v4);
+    return write_dns_reply(query, DnsStatus::ok, fitting != own.end() ? *fitting : own.front());
+  }
+  if (needs_real_resolver(query)) return std::nullopt;
+  if (query.type != DnsType::a) return write_dns_reply(query, DnsStatus::ok);
+  return write_dns_reply(query, DnsStatus::ok, address_for(session, *query.name));
 }
 
-void answer_datagram(Session& session, int socket) {
+Task<std::string> answer_with_records(Session& session, DnsQuery query, std::size_t room) {
+  const auto records = co_await look_up_records(session, query.name.value(), query.type);
+  co_return write_dns_reply(query, records, room);
+}
+
+void send_datagram(int socket, SocketAddress& receiver, std::string_view reply) {
+  ::sendto(socket, reply.data(), reply.size(), 0, receiver.get(), receiver.length);
+}
+
+Task<> send_records(Session& session, int socket, SocketAddress sender, DnsQuery query) {
+  const auto reply = co_await answer_with_records(session, std::move(query), dns_datagram_bytes);
+  send_datagram(socket, sender, reply);
+}
+
+void answer_datagram(Session& session, int socket, Jobs& lookups) {
   std::array<char, limits::dns_message_bytes> message{};
   SocketAddress sender;
   const auto got =
       ::recvfrom(socket, message.data(), message.size(), 0, sender.get(), &sender.length);
   if (got <= 0) return;
-  const auto reply = answer_query(session, {message.data(), static_cast<std::size_t>(got)});
-  if (!reply.empty()) ::sendto(socket, reply.data(), reply.size(), 0, sender.get(), sender.length);
+  auto query = parse_dns_query({message.data(), static_cast<std::size_t>(got)});
+  if (!query) return;
+  if (const auto reply = answer_at_once(session, *query)) {
+    send_datagram(socket, sender, *reply);
+  } else if (lookups.size() < limits::open_record_queries) {
+    lookups.spawn(send_records(session, socket, sender, std::move(*query)));
+  } else {
+    send_datagram(socket, sender, write_dns_reply(*query, DnsStatus::server_failure));
+  }
 }
 
 Task<bool> receive_at_least(Stream& stream, std::size_t count) {
@@ -91,11 +122,14 @@ Task<bool> answer_framed_query(Session& session, Stream& client) {
   if (length > limits::dns_message_bytes) co_return false;
   arrived = co_await receive_at_least(client, 2 + length);
   if (!arrived) co_return false;
-  const auto reply = answer_query(session, client.input().view().substr(2, length));
-  if (reply.empty()) co_return false;
+  auto query = parse_dns_query(client.input().view().substr(2, length));
+  if (!query) co_return false;
   client.input().consume(2 + length);
-  client.send(std::string{static_cast<char>(reply.size() >> 8U), static_cast<char>(reply.size())});
-  client.send(reply);
+  auto reply = answer_at_once(session, *query);
+  if (!reply) reply = co_await answer_with_records(session, std::move(*query), dns_stream_bytes);
+  client.send(
+      std::string{static_cast<char>(reply->size() >> 8U), static_cast<char>(reply->size())});
+  client.send(*reply);
   const auto drained = co_await client.drain();
   co_return drained.has_value();
 }
@@ -104,9 +138,10 @@ Task<bool> answer_framed_query(Session& session, Stream& client) {
 
 Task<> serve_dns_datagrams(Session& session, UniqueFd socket) {
   Watch watch(socket.get());
+  Jobs lookups;
   while (true) {
     co_await watch.readable();
-    answer_datagram(session, socket.get());
+    answer_datagram(session, socket.get(), lookups);
   }
 }
 

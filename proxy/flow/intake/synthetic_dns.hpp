@@ -1,4 +1,5 @@
-// The resolver that a sandbox sees. It answers from the session's name table and asks nobody.
+// The resolver that a sandbox sees. It makes addresses up from the session's name table, and asks
+// nobody for them.
 #pragma once
 
 #include "proxy/session/session.hpp"

@@ -20,6 +20,10 @@ struct InternalPage {
 
 Task<OwnReply> internal_index_page(InternalRequest request);
 
+Task<OwnReply> synthetic_range_page(InternalRequest request) {
+  co_return OwnReply{request.connection.session().names().range().to_string() + "\n"};
+}
+
 constexpr std::array internal_pages{
     InternalPage{"GET", "/", "This list", internal_index_page},
     InternalPage{"GET", "/ca.pem", "The certificate to trust for HTTPS", setup_page<render_ca>},
@@ -32,6 +36,8 @@ constexpr std::array internal_pages{
                  setup_page<render_list>},
     InternalPage{"GET", "/setup.sh", "For `eval`: saves the certificate and sets the variables",
                  setup_page<render_script>},
+    InternalPage{"GET", "/synthetic", "The range of the addresses that stand for names",
+                 synthetic_range_page},
     InternalPage{"GET", "/rules", "What this sandbox may reach", rules_page},
     InternalPage{"GET", "/denials", "What it was refused lately, and why", denials_page},
     InternalPage{"POST", "/ask", "Asks a person for a host: host=NAME&reason=TEXT", ask_page},

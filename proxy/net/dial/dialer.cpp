@@ -4,12 +4,35 @@
 
 #include "proxy/core/limits.hpp"
 #include "proxy/core/lists.hpp"
+#include "proxy/core/text.hpp"
 #include "proxy/io/sockets.hpp"
 #include "proxy/net/dial/connector.hpp"
 #include "proxy/net/dial/uplink.hpp"
 #include "proxy/policy/address_guard.hpp"
 
 namespace postern {
+namespace {
+
+const Grant* stand_in_for(const Grant& grant, const Host& host) {
+  const auto found = std::ranges::find_if(
+      grant.stand_ins(), [&host](const Grant& other) { return other.destination().host == host; });
+  return found == grant.stand_ins().end() ? nullptr : &*found;
+}
+
+// Names the full names that a short one was not tried as.
+std::string untried_names(const Grant& grant, const std::vector<Hostname>& search_domains) {
+  const Hostname* name = grant.destination().host.name();
+  if (name == nullptr || name->to_string().contains('.')) return "";
+  std::vector<std::string> untried;
+  for (const Hostname& domain : search_domains) {
+    const auto full = completed_by(*name, domain);
+    if (full && stand_in_for(grant, Host(*full)) == nullptr) untried.push_back(full->to_string());
+  }
+  if (untried.empty()) return "";
+  return fmt::format("; if it is short for {}, allow that name too", join(untried, " or "));
+}
+
+}  // namespace
 
 Dialer::Dialer(const NetworkSettings& settings, std::string system_roots_pem,
                std::vector<Endpoint> own_sockets, ResolverFiles resolver_files)
@@ -46,8 +69,19 @@ Verdict<> Dialer::check(const Grant& grant, const IpAddress& address) {
       {settings_.private_ranges, host_addresses_, on_that_port, settings_.closed_ranges});
 }
 
+Verdict<> Dialer::check(const Grant& grant, const Host& host, const IpAddress& address) {
+  auto checked = check(grant, address);
+  if (host == grant.destination().host) return checked;
+  const Grant* other = stand_in_for(grant, host);
+  if (other == nullptr) return refuse(Reason::revoked, "{} is not allowed", host.to_string());
+  // The rules of either name may open the address.
+  return checked || !check(*other, address) ? checked : Verdict<>();
+}
+
 Verdict<> Dialer::check(const Grant& grant, const Peer& peer) {
-  return peer.via_parent() ? Verdict<>() : check(grant, peer.address());
+  if (peer.via_parent()) return {};
+  return peer.stand_in_ ? check(grant, *peer.stand_in_, peer.address())
+                        : check(grant, peer.address());
 }
 
 bool Dialer::reaches_all_of(const Grant& grant, const Reach& earlier) const {
@@ -56,15 +90,21 @@ bool Dialer::reaches_all_of(const Grant& grant, const Reach& earlier) const {
     return ranges == wanted || std::ranges::all_of(wanted, is_there);
   };
   const NetworkSettings& before = earlier.dialer->settings_;
+  const auto still_stands_in = [&](const Grant& other) {
+    const Grant* now = stand_in_for(grant, other.destination().host);
+    return now != nullptr && has_all(now->addresses(), other.addresses());
+  };
   return has_all(grant.addresses(), earlier.granted) &&
+         std::ranges::all_of(earlier.stand_ins, still_stands_in) &&
          has_all(settings_.private_ranges, before.private_ranges) &&
          has_all(before.closed_ranges, settings_.closed_ranges);
 }
 
-Verdict<> Dialer::keep_permitted(const Grant& grant, std::vector<IpAddress>& addresses) {
+Verdict<> Dialer::keep_permitted(const Grant& grant, const Host& host,
+                                 std::vector<IpAddress>& addresses) {
   Verdict<> last_refusal;
   std::erase_if(addresses, [&](const IpAddress& address) {
-    auto checked = check(grant, address);
+    auto checked = check(grant, host, address);
     const bool refused = !checked;
     if (refused) last_refusal = std::move(checked);
     return refused;
@@ -76,7 +116,7 @@ Verdict<> Dialer::keep_permitted(const Grant& grant, std::vector<IpAddress>& add
 Verdict<> Dialer::check_known_addresses(const Grant& grant) {
   auto known = resolver_.known_addresses(grant.destination().host);
   if (!known) return {};
-  return keep_permitted(grant, *known);
+  return keep_permitted(grant, grant.destination().host, *known);
 }
 
 Task<Verdict<Dialled>> Dialer::dial(const LoggedGrant& grant) {
@@ -123,20 +163,48 @@ Task<Verdict<Dialled>> Dialer::dial_by_parent(const LoggedGrant& grant, const Pa
 }
 
 Task<Verdict<Dialled>> Dialer::dial_directly(const LoggedGrant& grant) {
-  const Destination& destination = grant.destination();
-  auto addresses = co_await resolver_.resolve(destination.host);
-  if (!addresses) {
-    co_return refuse(Reason::dns_failed, "{} can't be looked up: {}", destination.host.to_string(),
-                     addresses.error().message);
+  const Host& host = grant.destination().host;
+  std::vector<Host> others;
+  others.reserve(grant.stand_ins().size());
+  for (const Grant& other : grant.stand_ins()) others.push_back(other.destination().host);
+  auto found = co_await resolver_.resolve_among(host, others);
+  if (!found) {
+    co_return refuse(Reason::dns_failed, "{} can't be looked up: {}{}", host.to_string(),
+                     found.error().message, untried_names(grant, resolver_files().search));
   }
+  auto dialled = co_await connect(grant, std::move(found->host), std::move(found->addresses));
+  for (const Host& other : others) {
+    if (dialled || dialled.error().reason != Reason::connect_failed) break;
+    if (other.address() == nullptr) continue;
+    std::vector<IpAddress> addresses{*other.address()};
+    auto second = co_await connect(grant, other, std::move(addresses));
+    if (second) dialled = std::move(second);
+  }
+  co_return dialled;
+}
+
+Task<Verdict<Dialled>> Dialer::connect(const LoggedGrant& grant, Host host,
+                                       std::vector<IpAddress> addresses) {
+  const Destination& destination = grant.destination();
   if (auto listed = refresh_host_addresses(); !listed) co_return pass(listed);
-  if (auto permitted = keep_permitted(grant, *addresses); !permitted) co_return pass(permitted);
-  auto connected = co_await connect_any(std::move(*addresses), destination.port);
+  if (auto permitted = keep_permitted(grant, host, addresses); !permitted)
+    co_return pass(permitted);
+  auto connected = co_await connect_any(std::move(addresses), destination.port);
   if (!connected) {
     co_return refuse(Reason::connect_failed, "cannot connect to {}: {}", destination.to_string(),
                      connected.error().message);
   }
-  co_return Dialled{std::move(connected->socket), Peer(destination, connected->address)};
+  Dialled dialled{std::move(connected->socket), Peer(destination, connected->address)};
+  if (host != destination.host) dialled.peer.stand_in_ = std::move(host);
+  co_return dialled;
+}
+
+Task<Verdict<DnsRecords>> Dialer::look_up(const LoggedGrant& grant, DnsType type) {
+  const std::string name = grant.destination().host.to_string();
+  auto records = co_await resolver_.records(name, type);
+  if (records) co_return std::move(*records);
+  co_return refuse(Reason::dns_failed, "the {} records of {} can't be looked up: {}",
+                   looked_up_as(type), name, records.error().message);
 }
 
 Task<Verdict<Dialled>> Dialer::dial_verified(const LoggedGrant& grant, Alpn offer,

@@ -14,6 +14,8 @@ class Peer {
   // The parent proxy's, if the connection goes through one.
   const IpAddress& address() const { return address_; }
   bool via_parent() const { return via_parent_; }
+  // Which of the grant's `stand_ins` it is, if one.
+  const std::optional<Host>& stand_in() const { return stand_in_; }
   // Whether it showed a valid certificate for the destination's host.
   bool verified() const { return verified_; }
   // The client certificate that it could ask for.
@@ -26,6 +28,7 @@ class Peer {
 
   Destination destination_;
   IpAddress address_;
+  std::optional<Host> stand_in_;
   std::shared_ptr<const ClientIdentity> identity_;
   bool verified_ = false;
   bool via_parent_ = false;
@@ -48,7 +51,8 @@ class Dialer {
 
   void change_own_sockets(const std::vector<Endpoint>& added, const std::vector<Endpoint>& removed);
 
-  const ParentProxies& parent_proxies() const { return settings_.parent_proxies; }
+  const NetworkSettings& settings() const { return settings_; }
+  const ResolverFiles& resolver_files() const { return resolver_.files(); }
 
   // Refuses what `dial` would refuse without a look-up.
   Verdict<> check_known_addresses(const Grant& grant);
@@ -58,12 +62,14 @@ class Dialer {
   struct Reach {
     std::shared_ptr<const Dialer> dialer;
     std::vector<Cidr> granted;
+    std::vector<Grant> stand_ins;
   };
   // Whether the grant permits whichever address that dial may come to.
   bool reaches_all_of(const Grant& grant, const Reach& earlier) const;
 
   // The grant and the dialer must outlive these.
   Task<Verdict<Dialled>> dial(const LoggedGrant& grant);
+  Task<Verdict<DnsRecords>> look_up(const LoggedGrant& grant, DnsType type);
   // For HTTP/1 without TLS.
   Task<Verdict<Dialled>> dial_plain_http(const LoggedGrant& grant);
   Task<Verdict<Dialled>> dial_verified(const LoggedGrant& grant, Alpn offer,
@@ -78,7 +84,11 @@ class Dialer {
                                         bool tunnel);
   Task<Verdict<>> check_for_parent(const LoggedGrant& grant);
   Verdict<> check(const Grant& grant, const IpAddress& address);
-  Verdict<> keep_permitted(const Grant& grant, std::vector<IpAddress>& addresses);
+  // `host` is the grant's own, or that of one of its `stand_ins`.
+  Task<Verdict<Dialled>> connect(const LoggedGrant& grant, Host host,
+                                 std::vector<IpAddress> addresses);
+  Verdict<> check(const Grant& grant, const Host& host, const IpAddress& address);
+  Verdict<> keep_permitted(const Grant& grant, const Host& host, std::vector<IpAddress>& addresses);
   Verdict<> refresh_host_addresses();
 
   Resolver resolver_;

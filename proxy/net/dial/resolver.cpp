@@ -1,5 +1,7 @@
 #include "proxy/net/dial/resolver.hpp"
 
+// What replaces the older calls came after the release that Debian 12 has.
+#define CARES_NO_DEPRECATED
 #include <ares.h>
 
 #include <algorithm>
@@ -12,6 +14,8 @@
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/io/sockets.hpp"
+#include "proxy/net/dial/dns_records.hpp"
+#include "proxy/net/dial/system_files.hpp"
 
 namespace postern {
 namespace {
@@ -23,16 +27,21 @@ constexpr std::chrono::milliseconds dns_retry_check_time{200};
 constexpr std::chrono::seconds dns_settings_life{5};
 
 struct Lookup {
-  std::optional<Result<Addresses>> result;
+  std::optional<int> status;  // c-ares's
+  Addresses addresses;
+  std::string reply;  // to a query for other records
   Signal finished;
 };
 
-Result<Addresses> addresses_in(const ares_addrinfo* answer) {
+Error lookup_error(int status) {
+  return {to_lower(ares_strerror(status))};
+}
+
+Addresses addresses_in(const ares_addrinfo* answer) {
   Addresses addresses;
   for (const auto* node = answer->nodes; node != nullptr; node = node->ai_next) {
     if (const auto endpoint = endpoint_of(node->ai_addr)) add_once(addresses, endpoint->address);
   }
-  if (addresses.empty()) return fail("it has no address");
   return addresses;
 }
 
@@ -80,19 +89,30 @@ class Resolver::Dns {
   ~Dns() { channel_.reset(); }
 
   Task<Result<Addresses>> look_up(std::string name) {
-    if (auto opened = open(); !opened) co_return pass(opened);
-    const auto under_way = open_queries_.find(name);
-    auto lookup = under_way != open_queries_.end() ? under_way->second : ask(name);
-    if (!lookup) co_return fail("too many other names are waiting for the resolver");
-    while (!lookup->result) co_await lookup->finished;
-    co_return *lookup->result;
+    auto lookup = co_await finish(std::move(name), DnsType::a);
+    if (!lookup) co_return pass(lookup);
+    const int status = (*lookup)->status.value_or(ARES_ENODATA);
+    if (status != ARES_SUCCESS) co_return std::unexpected(lookup_error(status));
+    if ((*lookup)->addresses.empty()) co_return fail("it has no address");
+    co_return (*lookup)->addresses;
+  }
+
+  Task<Result<DnsRecords>> look_up_records(std::string name, DnsType type) {
+    auto lookup = co_await finish(std::move(name), type);
+    if (!lookup) co_return pass(lookup);
+    const int status = (*lookup)->status.value_or(ARES_ENODATA);
+    if (status == ARES_SUCCESS) co_return read_dns_records(type, (*lookup)->reply);
+    if (status == ARES_ENODATA) co_return DnsRecords();
+    if (status == ARES_ENOTFOUND) co_return DnsRecords{DnsStatus::no_such_name};
+    co_return std::unexpected(lookup_error(status));
   }
 
  private:
+  using Question = std::pair<std::string, DnsType>;  // `a` stands for both families
   // c-ares calls back exactly once, perhaps after the caller has gone.
   struct Query {
     Dns& dns;
-    std::string name;
+    Question question;
     Charge<&Holdings::lookups> charge{1};
   };
   struct DnsSocket {
@@ -101,20 +121,37 @@ class Resolver::Dns {
     bool has_writer = false;
   };
 
+  Task<Result<std::shared_ptr<Lookup>>> finish(std::string name, DnsType type) {
+    if (auto opened = open(); !opened) co_return pass(opened);
+    const Question question(std::move(name), type);
+    const auto under_way = open_queries_.find(question);
+    auto lookup = under_way != open_queries_.end() ? under_way->second : ask(question);
+    if (!lookup) co_return fail("too many other names are waiting for the resolver");
+    while (!lookup->status) co_await lookup->finished;
+    co_return lookup;
+  }
+
   // Null past the limits. A query can't be withdrawn, so it counts even when its caller has gone.
-  std::shared_ptr<Lookup> ask(const std::string& name) {
+  std::shared_ptr<Lookup> ask(const Question& question) {
     const auto* asker = Holdings::current();
     if (open_queries_.size() >= limits::all_open_lookups ||
         (asker != nullptr && asker->lookups >= limits::open_lookups)) {
       return nullptr;
     }
-    auto lookup = open_queries_[name] = std::make_shared<Lookup>();
+    auto lookup = open_queries_[question] = std::make_shared<Lookup>();
     const ares_addrinfo_hints hints{
         .ai_flags = ARES_AI_NOSORT, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
-    auto* query = new Query{*this, name};
+    auto* query = new Query{*this, question};
     // The sockets that this opens go on to serve every session.
     const Holdings::Scope shared(nullptr);
-    ares_getaddrinfo(channel_.get(), name.c_str(), nullptr, &hints, on_answer, query);
+    const auto& [name, type] = question;
+    if (type == DnsType::a) {
+      ares_getaddrinfo(channel_.get(), name.c_str(), nullptr, &hints, on_addresses, query);
+    } else {
+      constexpr int internet_class = 1;
+      ares_query(channel_.get(), name.c_str(), internet_class, static_cast<int>(type), on_records,
+                 query);
+    }
     if (!std::exchange(is_retrying_, true)) jobs_.spawn(retry_while_open());
     return lookup;
   }
@@ -149,15 +186,24 @@ class Resolver::Dns {
     return {};
   }
 
-  static void on_answer(void* argument, int status, int /*timeouts*/, ares_addrinfo* found) {
+  static std::shared_ptr<Lookup> conclude(void* argument, int status) {
     const std::unique_ptr<Query> query(static_cast<Query*>(argument));
+    auto lookup = query->dns.open_queries_.extract(query->question).mapped();
+    lookup->status = status;
+    return lookup;
+  }
+
+  static void on_addresses(void* argument, int status, int /*timeouts*/, ares_addrinfo* found) {
     const CPtr<ares_addrinfo, ares_freeaddrinfo> answer(found);
-    const auto lookup = query->dns.open_queries_.extract(query->name).mapped();
-    if (status == ARES_SUCCESS) {
-      lookup->result = addresses_in(found);
-    } else {
-      lookup->result = fail("{}", to_lower(ares_strerror(status)));
-    }
+    const auto lookup = conclude(argument, status);
+    if (status == ARES_SUCCESS) lookup->addresses = addresses_in(found);
+    lookup->finished.notify();
+  }
+
+  static void on_records(void* argument, int status, int /*timeouts*/, unsigned char* reply,
+                         int size) {
+    const auto lookup = conclude(argument, status);
+    if (status == ARES_SUCCESS) lookup->reply.assign(reply, reply + size);
     lookup->finished.notify();
   }
 
@@ -197,16 +243,17 @@ class Resolver::Dns {
 
   std::vector<std::string> servers_;
   std::map<int, std::shared_ptr<DnsSocket>> sockets_;
-  std::map<std::string, std::shared_ptr<Lookup>> open_queries_;  // by name
+  std::map<Question, std::shared_ptr<Lookup>> open_queries_;
   bool is_retrying_ = false;
   Clock::time_point opened_at_;
   Jobs jobs_;
   CPtr<ares_channeldata, ares_destroy> channel_;
 };
 
-Resolver::Resolver(const NetworkSettings& settings, ResolverFiles files)
-    : fixed_(settings.hosts),
-      files_(std::move(files)),
+Resolver::Resolver(const NetworkSettings& settings, std::optional<ResolverFiles> files)
+    : reads_files_(!files),
+      fixed_(settings.hosts),
+      files_(std::move(files).value_or(ResolverFiles())),
       dns_(std::make_unique<Dns>(servers_to_ask(settings, files_))) {}
 
 Resolver::~Resolver() = default;
@@ -218,10 +265,59 @@ std::optional<Addresses> Resolver::known_addresses(const Host& host) const {
   return fixed->second;
 }
 
+std::optional<Addresses> Resolver::listed_addresses(const Host& host) const {
+  if (auto known = known_addresses(host)) return known;
+  if (auto listed = files_.addresses_of(host.to_string()); !listed.empty()) return listed;
+  return std::nullopt;
+}
+
 Task<Result<Addresses>> Resolver::resolve(Host host) {
+  auto found = co_await resolve_among(std::move(host), std::vector<Host>());
+  if (!found) co_return pass(found);
+  co_return std::move(found->addresses);
+}
+
+Task<Result<Resolver::Found>> Resolver::resolve_among(Host host, std::vector<Host> full_names) {
+  if (auto listed = listed_addresses(host)) co_return Found{std::move(*listed), std::move(host)};
+  full_names.insert(host.to_string().contains('.') ? full_names.begin() : full_names.end(), host);
+  auto found =
+      co_await within(limits::lookup_time, first_found(std::move(full_names), std::move(host)));
+  if (!found) co_return fail("the resolver did not answer");
+  co_return std::move(*found);
+}
+
+// The error is that of `host` itself.
+Task<Result<Resolver::Found>> Resolver::first_found(std::vector<Host> candidates, Host host) {
+  Error error;
+  for (Host& candidate : candidates) {
+    if (auto listed = candidate == host ? std::nullopt : listed_addresses(candidate)) {
+      co_return Found{std::move(*listed), std::move(candidate)};
+    }
+    auto addresses = co_await dns_->look_up(candidate.to_string());
+    if (addresses) co_return Found{std::move(*addresses), std::move(candidate)};
+    if (candidate == host) error = addresses.error();
+  }
+  co_return std::unexpected(error);
+}
+
+Task<Result<Addresses>> Resolver::search(Host host) {
   if (auto known = known_addresses(host)) co_return std::move(*known);
-  if (auto listed = files_.addresses_of(host.to_string()); !listed.empty()) co_return listed;
-  auto found = co_await within(limits::lookup_time, dns_->look_up(host.to_string()));
+  std::optional<ResolverFiles> own;
+  if (reads_files_) {
+    own = read_resolver_files().value_or(ResolverFiles());
+    if (auto listed = own->addresses_of(host.to_string()); !listed.empty()) co_return listed;
+  }
+  std::vector<Host> full_names;
+  for (const Hostname& domain : own ? own->search : files_.search) {
+    if (auto name = completed_by(*host.name(), domain)) full_names.emplace_back(std::move(*name));
+  }
+  auto found = co_await resolve_among(std::move(host), std::move(full_names));
+  if (!found) co_return pass(found);
+  co_return std::move(found->addresses);
+}
+
+Task<Result<DnsRecords>> Resolver::records(std::string name, DnsType type) {
+  auto found = co_await within(limits::lookup_time, dns_->look_up_records(std::move(name), type));
   if (!found) co_return fail("the resolver did not answer");
   co_return std::move(*found);
 }

@@ -122,7 +122,7 @@ Secret proxy_authorization(const ParentProxy& parent) {
 
 Task<Result<Uplink>> connect_to_parent(const ParentProxy& parent, Resolver& resolver,
                                        ClientTls& tls) {
-  auto addresses = co_await resolver.resolve(parent.address.host);
+  auto addresses = co_await resolver.search(parent.address.host);
   if (!addresses) co_return blame_parent(parent, addresses.error().message);
   auto connected = co_await connect_any(std::move(*addresses), parent.address.port);
   if (!connected) co_return blame_parent(parent, connected.error().message);

@@ -124,7 +124,10 @@ Task<Result<std::unique_ptr<Stream>>> HttpClient::reach(const HttpUrl& url) {
       parent_for(network_, destination, url.tls ? Cargo::other : Cargo::plain_http);
   Result<std::vector<IpAddress>> addresses;
   if (parent == nullptr || reach_ == Reach::public_addresses) {
-    addresses = co_await resolver_->resolve(destination.host);
+    // A tenant's URL must not find the operator's hosts by their short names.
+    auto resolving = reach_ == Reach::anywhere ? resolver_->search(destination.host)
+                                               : resolver_->resolve(destination.host);
+    addresses = co_await resolving;
     if (!addresses) co_return pass(addresses);
   }
   if (reach_ == Reach::public_addresses) {

@@ -1,5 +1,8 @@
 #include "proxy/net/tls/context.hpp"
 
+#include <algorithm>
+#include <functional>
+
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
@@ -52,7 +55,48 @@ bool expect_host(SSL* ssl, const Host& host) {
     return X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), text.c_str()) == 1;
   }
   SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-  return SSL_set_tlsext_host_name(ssl, text.c_str()) == 1 && SSL_set1_host(ssl, text.c_str()) == 1;
+  if (SSL_set_tlsext_host_name(ssl, text.c_str()) != 1 || SSL_set1_host(ssl, text.c_str()) != 1) {
+    return false;
+  }
+  // OpenSSL lets no wildcard cover a name with an underscore, as curl and browsers do. Like them,
+  // this takes one whole label, above at least two.
+  const auto dot = text.find('.');
+  if (!text.contains('_') || dot == text.rfind('.')) return true;
+  return SSL_add1_host(ssl, ("*" + text.substr(dot)).c_str()) == 1;
+}
+
+bool lacks_root(const SSL* ssl) {
+  const long result = SSL_get_verify_result(ssl);
+  return result == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY ||
+         result == X509_V_ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE ||
+         result == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN ||
+         result == X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT;
+}
+
+// As OpenSSL looks them up: `1a2b3c4d.0`.
+bool has_hashed_name(const std::filesystem::path& path) {
+  const std::string name = path.filename();
+  return name.size() > 9 && name.find_first_not_of("0123456789abcdef") == 8 && name[8] == '.' &&
+         name.find_first_not_of("0123456789", 9) == std::string::npos;
+}
+
+// The files that OpenSSL would use. In a directory that was never hashed, all, as Go takes them.
+std::string read_root_directory(const std::filesystem::path& directory) {
+  constexpr std::size_t largest_file = 4U << 20U;
+  std::vector<std::filesystem::path> files;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(directory, error), end; !error && entry != end;
+       entry.increment(error)) {
+    std::error_code broken;
+    if (entry->is_regular_file(broken)) files.push_back(entry->path());
+  }
+  if (std::ranges::any_of(files, has_hashed_name))
+    std::erase_if(files, std::not_fn(has_hashed_name));
+  std::ranges::sort(files);
+  std::string pem;
+  for (const auto& file : files)
+    pem.append(read_file(file, largest_file).value_or("")).append("\n");
+  return pem;
 }
 
 int select_protocol(SSL* ssl, const unsigned char** chosen, unsigned char* chosen_length,
@@ -71,7 +115,9 @@ Result<std::string> read_system_roots(const std::vector<std::string>& files) {
   if (files.empty()) return read_file(X509_get_default_cert_file()).value_or("");
   std::string pem;
   for (const auto& file : files) {
-    auto text = read_file(file);
+    std::error_code ignored;
+    auto text =
+        std::filesystem::is_directory(file, ignored) ? read_root_directory(file) : read_file(file);
     if (!text) return text;
     pem.append(*text).append("\n");
   }
@@ -106,8 +152,12 @@ Task<Result<std::unique_ptr<TlsStream>>> ClientTls::connect(std::unique_ptr<Stre
     co_return fail("the client certificate can't be used: {}", reason != nullptr ? reason : "");
   }
   SSL_set_connect_state(ssl.get());
+  const SSL* state = ssl.get();
   auto stream = std::make_unique<TlsStream>(std::move(lower), std::move(ssl));
   auto shaken = co_await stream->handshake();
+  if (!shaken && lacks_root(state)) {
+    co_return fail("{}; a private CA belongs in `{}`", shaken.error().message, roots_key_);
+  }
   if (!shaken) co_return pass(shaken);
   co_return std::move(stream);
 }

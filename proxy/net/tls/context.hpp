@@ -15,13 +15,15 @@ using SslContextPtr = CPtr<SSL_CTX, SSL_CTX_free>;
 // The protocols that one side offers or accepts.
 enum class Alpn { http1, http1_or_http2, postgres };
 
-// The PEM text of `files`, or with none of OpenSSL's default bundle.
+// The PEM text of `files`, or with none of OpenSSL's default bundle. Some may be directories.
 Result<std::string> read_system_roots(const std::vector<std::string>& files);
 
 // Toward origins.
 class ClientTls {
  public:
-  explicit ClientTls(std::string roots_pem) : roots_(std::move(roots_pem)) {}
+  // A failure for want of a root names `roots_key`, a literal.
+  explicit ClientTls(std::string roots_pem, std::string_view roots_key = "network.ca_file")
+      : roots_(std::move(roots_pem)), roots_key_(roots_key) {}
   ClientTls(const ClientTls&) = delete;
   ClientTls& operator=(const ClientTls&) = delete;
 
@@ -35,6 +37,7 @@ class ClientTls {
   SSL_CTX* context();
 
   Roots roots_;
+  std::string_view roots_key_;
   SslContextPtr context_;  // made at the first connection, and points to `roots_`
 };
 

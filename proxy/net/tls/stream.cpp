@@ -66,8 +66,8 @@ Task<Result<>> TlsStream::handshake() {
       co_return std::unexpected(*failure_);
     }
     auto received = co_await lower_->receive();
-    if (!received) co_return pass(received);
-    if (*received == Received::end) co_return fail("the connection closed during the handshake");
+    if (received == Received::end) received = fail("the connection closed during the handshake");
+    if (!received) co_return std::unexpected(blame_client_certificate(received.error()));
   }
 }
 
@@ -103,6 +103,7 @@ Result<Received> TlsStream::receive_now() {
     if (notified_) return Received::end;
     if (socket().backlog() > unread_output_limit) return fail("the peer sends but does not read");
     auto received = lower_->receive_now();
+    if (!received) return std::unexpected(blame_client_certificate(received.error()));
     if (received != Received::data) return received;
   }
 }
@@ -120,6 +121,7 @@ bool TlsStream::decrypt() {
     std::size_t got = 0;
     if (SSL_read_ex(ssl_.get(), room.data(), room.size(), &got) == 1) {
       input().commit(got);
+      has_had_data_ = true;
       continue;
     }
     const int cause = SSL_get_error(ssl_.get(), 0);
@@ -178,15 +180,28 @@ Error TlsStream::describe_failure() const {
   const auto code = ERR_peek_error();
   const char* reason = ERR_reason_error_string(code);
   ERR_clear_error();
-  if (ERR_GET_REASON(code) == SSL_R_TLSV13_ALERT_CERTIFICATE_REQUIRED) {
-    return {"it wants a client certificate; give the host a credential with `client_certificate`"};
-  }
   const long verification = SSL_get_verify_result(ssl_.get());
   if (verification != X509_V_OK) {
     return {fmt::format("its certificate is not trusted: {}",
                         X509_verify_cert_error_string(verification))};
   }
-  return {reason != nullptr ? reason : "TLS failed"};
+  return blame_client_certificate({reason != nullptr ? reason : "TLS failed"});
+}
+
+// Only TLS 1.3 has an alert for it, which not every server sends, and which a reset may overtake.
+Error TlsStream::blame_client_certificate(Error error) const {
+  // A server names signature algorithms only when it asks for a certificate.
+  const bool was_asked =
+      SSL_is_server(ssl_.get()) == 0 &&
+      SSL_get_sigalgs(ssl_.get(), -1, nullptr, nullptr, nullptr, nullptr, nullptr) > 0;
+  if (!was_asked || has_had_data_) return error;
+  if (SSL_get_certificate(ssl_.get()) != nullptr) {
+    return {fmt::format("it did not accept the client certificate ({})", error.message)};
+  }
+  return {fmt::format(
+      "it wants a client certificate; give the host a credential with "
+      "`client_certificate`, or a rule with `protocol: tls` if the client has its own ({})",
+      error.message)};
 }
 
 }  // namespace postern

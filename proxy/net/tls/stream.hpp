@@ -36,6 +36,7 @@ class TlsStream final : public Stream {
   void encrypt(std::string_view bytes);
   void encrypt_gathered();
   Error describe_failure() const;
+  Error blame_client_certificate(Error error) const;
 
   std::unique_ptr<Stream> lower_;
   SslPtr ssl_;
@@ -43,6 +44,7 @@ class TlsStream final : public Stream {
   EndOfTurn pusher_{[this] { push(); }};
   std::optional<Error> failure_;
   bool notified_ = false;
+  bool has_had_data_ = false;
 };
 
 }  // namespace postern

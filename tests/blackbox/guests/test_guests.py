@@ -1,5 +1,6 @@
 """A real Linux guest, as root, behind a tap and behind vsock. Each test boots once."""
 
+import contextlib
 import hashlib
 import os
 import random
@@ -12,6 +13,7 @@ from support import missing, need, wait_for
 from support.guests.guest import FirecrackerGuest, QemuGuest
 from support.guests.namespaces import (
     SECRET, Container, keep_privileges, origin_off_loopback, serve_with_credential)
+from support.services.dnsmasq import Dnsmasq
 from support.services.origin import raw, stream
 
 pytestmark = pytest.mark.timeout(300)
@@ -20,6 +22,7 @@ CURL = "curl -sS --noproxy '*'"
 FETCH = f'{CURL} -H "Authorization: Bearer $API_KEY" https://api.test/'
 BULK = random.Random(5).randbytes(1_000_000)
 ALLOW = ["api.test", {"host": "db.test:5432", "protocol": "tcp"}]
+RECORD_QUERIES = {("api.test", "SRV"), ("api.test", "TXT")}
 
 
 @pytest.fixture(params=[QemuGuest, FirecrackerGuest], ids=["qemu", "firecracker"])
@@ -43,6 +46,15 @@ def world(origin, origins):
     return origin, origin_off_loopback(origins, "other.test")
 
 
+@pytest.fixture
+def zone(scratch):
+    with contextlib.closing(Dnsmasq(
+            scratch / "dnsmasq", "srv-host=api.test,db.test,5432",
+            *(f"txt-record=api.test,{letter * 200}" for letter in "abc"))) as server:
+        server.network = {"dns": [server.address], "synthetic": "198.100.0.0/16"}
+        yield server
+
+
 def check_fetch_with_credential(guest, origin, fetch=FETCH):
     origin.requests.clear()
     assert guest.output(fetch) == origin.greeting
@@ -62,15 +74,21 @@ def check_every_port_is_captured(guest, postern, origin, other):
     # Whichever resolver it names, it gets ours.
     assert "Address: 198.1" in guest.output(f"nslookup -type=a leak.test {other.address}")
     assert postern.record("dns", session="vm", host="leak.test")
+    assert "5432 db.test" in guest.output("nslookup -type=srv api.test")
+    assert "db.test" not in guest.run("nslookup -type=srv leak.test")[1]
+    # Too long for a datagram, so the reply's flags say to ask over TCP.
+    assert "00 01 87 80 00 01 00 00" in guest.output(
+        r"printf '\0\1\1\0\0\1\0\0\0\0\0\0\003api\004test\0\0\020\0\1' | "
+        f"socat -t 30 - UDP:{other.address}:53,readbytes=8 | od -An -tx1")
     assert guest.run(f"echo x | socat -t 30 - UDP:{other.address}:443")[0] != 0
     other.assert_untouched()
 
 
-def test_a_guest_behind_a_tap(guest, postern, world, dns):
+def test_a_guest_behind_a_tap(guest, postern, world, zone):
     origin, other = world
     if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
         missing("this user may not open /dev/net/tun")
-    daemon = serve_with_credential(postern, ALLOW)
+    daemon = serve_with_credential(postern, ALLOW, network=zone.network)
     holder = Container(postern)
     bystander = subprocess.Popen([*holder.enter(), need("socat"), "TCP-LISTEN:8000", "SYSTEM:yes"])
     try:
@@ -88,13 +106,13 @@ def test_a_guest_behind_a_tap(guest, postern, world, dns):
         assert guest.run(f"ping -c 10 -i 0.02 -W 1 -w 2 {other.address}")[0] != 0
         assert int(guest.output(rejections)) == before + 10
         assert "inet6" not in holder.output("ip address show tap0")
-        assert not dns.queries
+        assert zone.queries == RECORD_QUERIES
 
         daemon.kill_all()
         origin.requests.clear()
         assert guest.run(f"{CURL} http://{other.address}/")[0] == 7
         assert guest.run(FETCH)[0] != 0 and not origin.requests
-        serve_with_credential(postern, ALLOW)
+        serve_with_credential(postern, ALLOW, network=zone.network)
         check_fetch_with_credential(guest, origin)
         other.assert_untouched()
         assert bystander.poll() is None
@@ -122,9 +140,9 @@ def check_broken_streams_look_broken(guest, origin):
     release.set()
 
 
-def test_a_guest_with_only_vsock(guest, postern, world, dns):
+def test_a_guest_with_only_vsock(guest, postern, world, zone):
     origin, other = world
-    daemon = serve_with_credential(postern, ALLOW)
+    daemon = serve_with_credential(postern, ALLOW, network=zone.network)
     uds_path = postern.root / "v.sock"
     guest.boot(vsock=uds_path)
     status, text = guest.run("postern-guest start")
@@ -157,7 +175,7 @@ def test_a_guest_with_only_vsock(guest, postern, world, dns):
 
     daemon.kill_all()
     assert guest.run(FETCH)[0] != 0
-    serve_with_credential(postern, ALLOW)
+    serve_with_credential(postern, ALLOW, network=zone.network)
     check_fetch_with_credential(guest, origin)
 
     # As after a restore under another session.
@@ -168,6 +186,6 @@ def test_a_guest_with_only_vsock(guest, postern, world, dns):
     guest.output('eval "$(postern-guest env)"')
     check_fetch_with_credential(guest, origin)
 
-    assert not dns.queries
+    assert zone.queries == RECORD_QUERIES
     if guest.device:
         wait_for(lambda: not guest.device.links, "every vsock connection to close")

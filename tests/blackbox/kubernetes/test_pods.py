@@ -20,7 +20,7 @@ from support.services.otlp import Collector, plain
 pytestmark = [pytest.mark.xdist_group("kubernetes"), pytest.mark.timeout(240)]
 
 
-def test_the_example_pod_uses_a_key_that_it_never_holds(api, cluster, origin, scratch):
+def test_the_example_pod_uses_a_key_that_it_never_holds(api, cluster, origin, scratch, pki):
     node = cluster.node()
     api.run("kubectl", "apply", "--namespace", TENANT, "--filename", EXAMPLES / "pod.yaml")
     pod = cluster.network(node, "agent-1")
@@ -40,7 +40,8 @@ def test_the_example_pod_uses_a_key_that_it_never_holds(api, cluster, origin, sc
     assert result.stdout.startswith(origin.greeting), result.stderr
     assert origin.requests[0].header("x-api-key") == KEY and KEY not in result.stdout
     assert node.record("request", session=f"{TENANT}.agent-1")["source"] == pod.ip
-    assert (scratch / "trust/ca.pem").read_text() == node.ca_file.read_text()
+    assert (scratch / "trust/ca.pem").read_text() == (
+        node.ca_file.read_text() + pki.certificate_file.read_text())
 
 
 def test_the_charts_pod_runs_with_the_rights_that_it_asks_for(cluster, origin):

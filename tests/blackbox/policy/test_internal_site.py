@@ -11,14 +11,15 @@ CREDENTIALS = {
     for name, variable in (("api", "API_KEY"), ("unused", "UNUSED_KEY"))}
 
 
-def test_the_pages_are_answered_whatever_the_rules_and_never_dialled(postern, origins, dns):
+def test_the_pages_are_answered_whatever_the_rules_and_never_dialled(postern, origins, dns, pki):
     impostor = origins("postern.internal")
     postern.env["REAL"] = SECRET
     proxy = postern.serve(credentials=CREDENTIALS, policy={
         "credentials": ["api"], "allow": [{"host": "postern.internal:443", "protocol": "tcp"}]})
     placeholder = proxy.env["API_KEY"]
 
-    assert proxy.get(f"{SITE}/ca.pem").text == proxy.ca_file.read_text()
+    assert proxy.get(f"{SITE}/ca.pem").text == (
+        proxy.ca_file.read_text() + pki.certificate_file.read_text())
     assert proxy.get(f"{SITE}/env").text == f"export API_KEY={placeholder}\n"
     assert proxy.get(f"{SITE}/env.list").text == f"API_KEY={placeholder}\n"
     assert json.loads(proxy.get("https://postern.internal/env.json").text) == {

@@ -81,14 +81,15 @@ def trusts(postern, proxy, certificate):
         return False
 
 
-def test_during_an_overlap_the_old_ca_signs_and_sandboxes_get_both(postern, origin):
+def test_during_an_overlap_the_old_ca_signs_and_sandboxes_get_both(postern, origin, pki):
     daemon = postern.serve(allow=["api.test"])
     [old] = certificates(postern)
     postern.output("ca", "rotate", "--overlap", "1h")
     daemon = restart(postern, daemon, allow=["api.test"])
     current, new = certificates(postern)
     assert current == old and trusts(postern, daemon, old) and not trusts(postern, daemon, new)
-    assert (postern.state / "trust/serve/ca.pem").read_text() == old + new
+    assert (postern.state / "trust/serve/ca.pem").read_text() == (
+        old + new + pki.certificate_file.read_text())
 
     postern.output("ca", "rotate", "--overlap", "100ms")
     wait_for(lambda: certificates(postern) == [new], "the switch")

@@ -186,9 +186,10 @@ def test_the_stored_refresh_token_is_used(stored):
     assert [form["refresh_token"] for form in stored.issuer.forms] == [REFRESH_TOKEN]
 
 
-def test_the_ca_and_the_keys_are_the_same(postern, stored):
+def test_the_ca_and_the_keys_are_the_same(postern, stored, pki):
     assert postern.output("ca") == stored.facts["ca"]
-    assert (postern.state / "trust/serve/ca.pem").read_text() == stored.facts["ca"]
+    assert (postern.state / "trust/serve/ca.pem").read_text() == (
+        stored.facts["ca"] + pki.certificate_file.read_text())
     assert postern.output("audit", "key") == stored.facts["audit_key"]
     jwks = postern.output("credential", "jwks", "signed", "-c", postern.config_file)
     assert json.loads(jwks) == stored.facts["jwks"]

@@ -23,6 +23,7 @@ NODE_MODULES = TOOLS / "npm/node_modules"
 TOOLS_PATH = f"{TOOLS}/conda/bin:{NODE_MODULES}/.bin"
 
 PACKAGES = {
+    "dig": "bind9-dnsutils", "dnsmasq": "dnsmasq-base",
     "bwrap": "bubblewrap", "ip": "iproute2", "nft": "nftables", "nginx": "nginx-light",
     "node": "nodejs", "prlimit": "util-linux", "setpriv": "util-linux", "unshare": "util-linux",
 }

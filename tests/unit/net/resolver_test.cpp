@@ -15,7 +15,7 @@ TEST_CASE("a session is charged for its look-up, but not for the resolver's sock
   Loop loop;
   const auto any_port = Endpoint::parse("127.0.0.1:0").value();
   const auto silent_server = bind_udp(any_port).value();
-  Resolver resolver({.dns = {local_endpoint(silent_server.get()).value_or(any_port)}}, {});
+  Resolver resolver({.dns = {local_endpoint(silent_server.get()).value_or(any_port)}});
   const auto holdings = Holdings::open(1U << 20U);
   Jobs session;
   {

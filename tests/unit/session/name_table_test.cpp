@@ -30,13 +30,12 @@ TEST_CASE("a full table has given no address twice, and still answers for what i
   for (std::size_t number = 0; number < limits::synthetic_names; ++number) {
     const auto name = numbered_name(number);
     const auto address = table.enter(name).value().address;
-    if (range.contains(address) && NameTable::is_synthetic(address) &&
-        *table.find(address) == name) {
+    if (range.contains(address) && table.is_synthetic(address) && *table.find(address) == name) {
       given.insert(address);
     }
   }
   CHECK(given.size() == limits::synthetic_names);
-  CHECK_FALSE(given.contains(NameTable::shared_address()));
+  CHECK_FALSE(given.contains(table.shared_address()));
   CHECK_FALSE(table.enter(numbered_name(limits::synthetic_names), limits::synthetic_names));
   CHECK(table.enter(numbered_name(0), limits::synthetic_names));
   CHECK(table.enter(numbered_name(limits::synthetic_names), limits::listed_synthetic_names));

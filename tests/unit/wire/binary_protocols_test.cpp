@@ -267,7 +267,7 @@ TEST_CASE("a DNS query's status says what is wrong with it") {
 TEST_CASE("only class IN gets an address, and only an IPv4 one") {
   const auto asked = question({"ok", "test"});
   const auto in_chaos = asked.substr(0, asked.size() - 2) + u16(3);
-  CHECK_FALSE(parse_dns_query(dns_header() + in_chaos).value().wants_ipv4);
+  CHECK(parse_dns_query(dns_header() + in_chaos).value().type == DnsType::other);
   CHECK(write_dns_reply(parse_dns_query(dns_header() + asked).value(), DnsStatus::ok,
                         *IpAddress::parse("::1")) == dns_header(0x8580) + asked);
 }

@@ -29,4 +29,16 @@ TEST_CASE("the hosts file gives every address of a whole name") {
   CHECK(files.hosts.find_first_of("\x7f\xff") == std::string::npos);
 }
 
+TEST_CASE("the last line that names search domains counts") {
+  const auto search = [](std::string_view text) {
+    const auto files = ResolverFiles::parse(text, "");
+    std::string domains;
+    for (const auto& domain : files.search) domains += domain.to_string() + " ";
+    return domains;
+  };
+  CHECK(search("domain a.test\nsearch B.test. c.test b.test 1.2.3.4 # d.test") == "b.test c.test ");
+  CHECK(search("search b.test\ndomain a.test c.test\nsearch") == "a.test ");
+  CHECK(search("search b.test\nsearch .").empty());
+}
+
 }  // namespace postern

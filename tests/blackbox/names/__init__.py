@@ -1,0 +1,1 @@
+"""What a name means inside a sandbox, and whose certificates count."""
