@@ -86,6 +86,7 @@ void read_sandbox(ConfigReader& reader, const YamlNode& node, Config& config) {
   SandboxConfig& sandbox = config.sandbox;
   sandbox.read = read_granted_paths(reader, node.find("read"), config);
   sandbox.write = read_granted_paths(reader, node.find("write"), config);
+  read_ports(reader, node, sandbox.ports);
   sandbox.hide = reader.texts(node.find("hide"));
   sandbox.reveal = reader.texts(node.find("reveal"));
   for (const auto* item : ConfigReader::items(node.find("env"))) {
