@@ -311,6 +311,7 @@ paths:
               properties:
                 answer: {enum: [once, session, always, deny]}
                 read_only: {type: [boolean, "null"]}
+                siblings: {type: [boolean, "null"], description: Add the question's wildcard instead of its host}
                 key: {type: [string, "null"]}
       responses:
         "200":
@@ -564,6 +565,10 @@ components:
         stated_reason: {type: string, description: Why the sandbox says that it needs the host}
         actions: {type: string, description: "What a git, GraphQL, MCP or model request does, or the provider that would send it"}
         key: {type: [string, "null"], description: "The workspace key whose real value a yes sends to the host, if the question is about one"}
+        program: {type: [string, "null"], description: "In a run, the program that asked first, by its own word"}
+        siblings: {type: [string, "null"], description: "The wildcard that a yes with `siblings` would add, if there is one"}
+        takes_read_only: {type: boolean, description: False for a tunnel or a login}
+        waiting: {type: integer, description: The session's other open questions}
         expires: {type: string, format: date-time}
     SessionEvent:
       type: object

@@ -206,10 +206,14 @@ struct Question {
   std::string actions;
   std::string stated_reason;
   std::optional<std::string> key;
+  std::optional<std::string> program;
+  std::optional<std::string> siblings;  // the rule that a yes with `siblings` would add
+  std::optional<bool> takes_read_only;
+  std::optional<std::uint64_t> waiting;  // the session's other open questions
 };
 BOOST_DESCRIBE_STRUCT(Question, (),
                       (id, session, session_id, host, port, method, path, rule, ask_rule, expires,
-                       actions, stated_reason, key))
+                       actions, stated_reason, key, program, siblings, takes_read_only, waiting))
 
 struct QuestionClosed {
   std::string id;
@@ -220,8 +224,9 @@ struct Answer {
   std::string answer;
   std::optional<bool> read_only;
   std::optional<std::string> key;
+  std::optional<bool> siblings;
 };
-BOOST_DESCRIBE_STRUCT(Answer, (), (answer, read_only, key))
+BOOST_DESCRIBE_STRUCT(Answer, (), (answer, read_only, key, siblings))
 
 struct Answered {
   std::optional<std::string> saved_rule;

@@ -23,6 +23,8 @@ class QuestionFeed {
   Task<> connected();
   // The oldest open question that has not been given out yet.
   Task<Entry> next();
+  // How many of those there are.
+  std::size_t waiting() const { return waiting_.size(); }
   // Finishes when that question is no longer open.
   Task<> closed(std::string id);
 

@@ -8,6 +8,7 @@ struct AnswerOptions {
   std::string id;
   std::string answer;
   bool read_only = false;
+  bool siblings = false;
   std::optional<std::string> key;
 };
 
@@ -18,13 +19,14 @@ Result<> check_answer(const AnswerOptions& options) {
                 printable(options.answer));
   }
   if (options.read_only && !lasting) return fail("--read-only goes with session or always");
+  if (options.siblings && !lasting) return fail("--siblings goes with session or always");
   return {};
 }
 
 Task<int> answer_question(const StateDirectory& state, const AnswerOptions& options) {
   if (const auto checked = check_answer(options); !checked)
     co_return report(checked.error(), exit_usage);
-  const api::Answer document{options.answer, options.read_only, options.key};
+  const api::Answer document{options.answer, options.read_only, options.key, options.siblings};
   std::vector<std::string> failures;
   const Asking<api::Answered> asking{answer_route(options.id), to_json(document),
                                      [](const api::Answered& /*answered*/) { return true; }};
@@ -57,6 +59,8 @@ void add_answer_command(Command& parent, CommonOptions& common) {
   command.argument("ID", options->id, "The question, as 'postern prompts' shows it");
   command.argument("ANSWER", options->answer, "once, session, always or deny");
   command.flag("--read-only", options->read_only, "With session or always: GET and HEAD only");
+  command.flag("--siblings", options->siblings,
+               "With session or always: the wildcard that 'prompts' shows");
   command.option("--key", "KEY", options->key, "The key that the question is about, for a yes");
   act_on_state(command, common, options, answer_question);
 }

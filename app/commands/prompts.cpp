@@ -10,9 +10,10 @@ struct PromptsOptions {
 
 int print_questions(const std::vector<api::Question>& questions) {
   if (questions.empty()) return report(0, "there are no open questions");
-  Table rows{{"ID", "SESSION", "REQUEST", "A YES ADDS"}};
+  Table rows{{"ID", "SESSION", "PROGRAM", "REQUEST", "A YES ADDS", "WITH --siblings"}};
   for (const auto& question : questions) {
-    rows.push_back({question.id, question.session, describe(question), question.rule});
+    rows.push_back({question.id, question.session, question.program.value_or("-"),
+                    describe(question), question.rule, question.siblings.value_or("-")});
   }
   return print_output(format_table(rows));
 }

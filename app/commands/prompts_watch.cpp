@@ -6,30 +6,16 @@
 
 #include "app/api/question_feed.hpp"
 #include "app/commands/reach.hpp"
-#include "proxy/core/text.hpp"
+#include "app/questions/answer_keys.hpp"
 #include "proxy/io/process.hpp"
 
 namespace postern {
 namespace {
 
 constexpr std::chrono::seconds connect_time{10};
-// A key pressed sooner than this was meant for the question before.
-constexpr std::chrono::milliseconds watch_reading_time{400};
-
-struct WatchKey {
-  char key;
-  std::string_view label;
-  std::string_view answer;
-  bool read_only;
-};
-constexpr std::array watch_keys{
-    WatchKey{'o', "once", "once", false},        WatchKey{'s', "session", "session", false},
-    WatchKey{'r', "read-only", "session", true}, WatchKey{'a', "always", "always", false},
-    WatchKey{'d', "deny", "deny", false},
-};
 
 // The terminal, giving single keys without echo for as long as this lives.
-class WatchKeyboard {
+class WatchKeyboard final : public Keyboard {
  public:
   // Opened anew, so that the shell's descriptor stays blocking.
   static std::unique_ptr<WatchKeyboard> open() {
@@ -51,31 +37,27 @@ class WatchKeyboard {
     keys.c_cc[VSUSP] = _POSIX_VDISABLE;
     ::tcsetattr(fd_.get(), TCSANOW, &keys);
   }
-  ~WatchKeyboard() { ::tcsetattr(fd_.get(), TCSAFLUSH, &original_); }
+  ~WatchKeyboard() override { ::tcsetattr(fd_.get(), TCSAFLUSH, &original_); }
 
-  // Null if the terminal is gone.
-  Task<const WatchKey*> choose() {
-    co_await sleep_for(watch_reading_time);
-    ::tcflush(fd_.get(), TCIFLUSH);
-    std::string offer;
-    for (const WatchKey& choice : watch_keys) {
-      offer += fmt::format("  [{}]{}", choice.key, choice.label.substr(1));
-    }
-    print_output(offer + "? ");
-    while (true) {
-      std::array<char, 256> typed{};
-      const auto count = ::read(fd_.get(), typed.data(), typed.size());
-      if (count == 0 || (count < 0 && errno != EAGAIN)) co_return nullptr;
-      // Pasted text and escape sequences are no answer, whatever letters they hold.
-      const auto text = trim({typed.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0))});
-      for (const WatchKey& choice : watch_keys) {
-        if (text == std::string_view(&choice.key, 1)) co_return &choice;
-      }
-      if (count < 0) co_await watch_.readable();
-    }
+  Task<> say(std::string line) override {
+    print_output(line + "\n");
+    co_return;
   }
 
  private:
+  // A terminal that is gone counts as Ctrl-C.
+  Task<TerminalInput> next_input() override {
+    std::array<char, 4096> typed{};
+    while (true) {
+      const auto count = ::read(fd_.get(), typed.data(), typed.size());
+      if (count > 0) co_return sorter_.sort({typed.data(), static_cast<std::size_t>(count)});
+      if (count == 0 || errno != EAGAIN) co_return sorter_.sort({&interrupt_key, 1});
+      co_await watch_.readable();
+    }
+  }
+  void pass_on(std::string_view /*bytes*/) override {}
+
+  InputSorter sorter_;
   UniqueFd fd_;
   Watch watch_;
   termios original_{};
@@ -84,29 +66,32 @@ class WatchKeyboard {
 std::string question_card(const api::Question& question) {
   std::string text =
       fmt::format("\nSession {} asks for {}\n", question.session, describe(question));
+  if (question.program) text += fmt::format("  program:    {}\n", *question.program);
   if (!question.ask_rule.empty()) text += fmt::format("  ask rule:   {}\n", question.ask_rule);
   return text + fmt::format("  a yes adds: {}\n", question.rule);
 }
 
 Task<int> ask_by_key(QuestionFeed& feed, WatchKeyboard& keyboard) {
+  const std::function<std::size_t()> behind = [&feed] { return feed.waiting(); };
   while (true) {
     const auto entry = co_await feed.next();
     if (print_output(question_card(entry.question)) != 0) co_return exit_failure;
-    const auto chosen = co_await unless(keyboard.choose(), feed.closed(entry.question.id));
+    const auto chosen = co_await unless(answer_by_key(keyboard, entry.question, behind),
+                                        feed.closed(entry.question.id));
     if (!chosen) {
-      print_output("\n  This question is no longer open.\n");
-      continue;
+      print_output("  This question is no longer open.\n");
+      const bool calm = co_await keyboard.drop_late_keys();
+      if (calm) continue;
     }
-    if (*chosen == nullptr) co_return 0;
-    print_output(fmt::format("{}\n", (*chosen)->label));
-    const api::Answer answer{std::string((*chosen)->answer), (*chosen)->read_only,
-                             entry.question.key};
+    if (!chosen || !*chosen) co_return 0;
+    const api::Answer& answer = **chosen;
+    print_output(fmt::format("  answer:     {}\n", answer_in_words(answer, entry.question)));
     const auto route = answer_route(entry.question.id);
     const auto answered = co_await entry.process.post<api::Answered>(route, answer);
     if (!answered) {
       report(answered.error());
     } else if (answer.answer == "always" && !answered->saved_rule) {
-      print_output("  Under an ask rule, that holds for this session only.\n");
+      print_output("  This session saves no answers, so that holds until it ends.\n");
     }
   }
 }
@@ -117,8 +102,9 @@ Task<int> print_each(QuestionFeed& feed, bool as_json) {
     const api::Question& question = entry.question;
     const int status =
         as_json ? print_json(to_json(question))
-                : print_output(fmt::format("{}  {}  {}  (a yes adds {})\n", question.id,
-                                           question.session, describe(question), question.rule));
+                : print_output(fmt::format("{}  {}  {}  (a yes adds {}){}\n", question.id,
+                                           question.session, describe(question), question.rule,
+                                           question.program ? "  from " + *question.program : ""));
     if (status != 0) co_return status;
   }
 }

@@ -53,6 +53,7 @@ Result<int> run_with_options(const RunOptions& options, const CommonOptions& com
   return run_sandboxed({.config = std::move(*config),
                         .state_directory = std::move(*state),
                         .command = options.command,
+                        .own_words = common.own_words,
                         .name = options.name,
                         .home = options.home,
                         .fresh = options.fresh,

@@ -21,6 +21,7 @@ interface Question {
   id: string; session: string; session_id: string; host: string; port: number;
   method: string; path: string; rule: string; ask_rule: string; expires: string;
   actions: string; stated_reason: string; key: string | null;
+  program: string | null; siblings: string | null; takes_read_only: boolean;
 }
 
 interface LoggedSession extends Totals {

@@ -45,7 +45,7 @@ class EventStream final : public Approver {
   ~EventStream() override { questions_.unsubscribe(*this); }
 
   void question_opened(const Question& question) override {
-    add("question", to_json(document_of(question)));
+    add("question", to_json(questions_.document(question)));
   }
   void question_closed(const std::string& id) override {
     add("question_closed", to_json(api::QuestionClosed{id}));
@@ -228,7 +228,8 @@ Task<OwnReply> ControlApi::revoke_credential(Call call) {
 Task<OwnReply> ControlApi::list_questions(Call /*call*/) {
   std::vector<api::Question> documents;
   documents.reserve(questions_.open().size());
-  for (const Question& question : questions_.open()) documents.push_back(document_of(question));
+  for (const Question& question : questions_.open())
+    documents.push_back(questions_.document(question));
   co_return ok(documents);
 }
 
@@ -237,8 +238,8 @@ Task<OwnReply> ControlApi::answer_question(Call call) {
   if (!given) co_return problem(400, "bad_request", given.error().message);
   const auto meant = understand(*given, *call.question);
   if (!meant) co_return bad_request(meant.error());
-  const auto answered = co_await questions_.answer(
-      call.question->id, meant->answer, meant->read_only, fmt::format("uid {}", call.request.user));
+  const auto answered = co_await questions_.answer(call.question->id, *meant,
+                                                   fmt::format("uid {}", call.request.user));
   if (!answered) co_return problem(409, "not_answered", answered.error().message);
   if (answered->save_failure) co_return problem(500, "not_saved", answered->save_failure->message);
   api::Answered document;

@@ -14,14 +14,16 @@ class Approver {
   virtual void question_closed(const std::string& id) = 0;
 };
 
-api::Question document_of(const Question& question);
+// `waiting` counts the other questions.
+api::Question document_of(const Question& question, std::size_t waiting);
 
 // About PostgreSQL or SSH, where there is no GET and HEAD to narrow an answer to.
 bool is_about_login(const Question& question);
 
 struct GivenAnswer {
   Answer answer;
-  bool read_only;
+  bool read_only = false;
+  bool siblings = false;
 };
 Result<GivenAnswer> understand(const api::Answer& document, const Question& question);
 

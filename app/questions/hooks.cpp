@@ -66,7 +66,7 @@ Task<> HookRunner::consult(Question question) {
   const auto hook = config_.approver_hook;
   const SupervisedSession* session = sessions_.find(question.session_id);
   if (!hook || session == nullptr) co_return;
-  json::object message = to_json(document_of(question)).get_object();
+  json::object message = to_json(questions_.document(question)).get_object();
   message["event"] = "question";
   message["labels"] = to_json(session->labels);
   if (!session->tenant.empty()) message["tenant"] = session->tenant;
@@ -75,14 +75,14 @@ Task<> HookRunner::consult(Question question) {
   if (!reply) co_return;
   const auto given = read_hook_answer(*reply, question);
   if (!given) report_failure("approver", given.error());
-  const GivenAnswer answer = given.value_or(GivenAnswer{Answer::failed, false});
-  const auto taken =
-      co_await questions_.answer(question.id, answer.answer, answer.read_only, "hook");
+  const GivenAnswer failure{Answer::failed};
+  const GivenAnswer answer = given.value_or(failure);
+  const auto taken = co_await questions_.answer(question.id, answer, "hook");
   if (taken && taken->save_failure) warn(taken->save_failure->message);
   if (taken || !given || questions_.find(question.id) == nullptr) co_return;
   report_failure("approver", taken.error());
   // This fails only if the question has closed meanwhile.
-  std::ignore = co_await questions_.answer(question.id, Answer::failed, false, "hook");
+  std::ignore = co_await questions_.answer(question.id, failure, "hook");
 }
 
 void HookRunner::take_event(std::string_view event, const json::object& data) {

@@ -14,7 +14,7 @@ constexpr std::size_t shown_bytes = 4096;
 void make_printable(Question& question) {
   for (std::string* text :
        {&question.id, &question.session, &question.host, &question.method, &question.path,
-        &question.rule, &question.ask_rule, &question.actions, &question.key}) {
+        &question.rule, &question.ask_rule, &question.actions, &question.key, &question.program}) {
     *text = printable(*text, shown_bytes);
   }
 }
@@ -36,6 +36,13 @@ QuestionBoard::QuestionBoard(const SessionTable& sessions, const Provisions& pro
 const Question* QuestionBoard::find(std::string_view id) const {
   const auto found = std::ranges::find(open_, id, &Question::id);
   return found == open_.end() ? nullptr : &*found;
+}
+
+api::Question QuestionBoard::document(const Question& question) const {
+  const auto others = std::ranges::count_if(open_, [&question](const Question& other) {
+    return other.session_id == question.session_id && other.id != question.id;
+  });
+  return document_of(question, static_cast<std::size_t>(others));
 }
 
 void QuestionBoard::subscribe(Approver& listener, Role role) {
@@ -106,8 +113,8 @@ void QuestionBoard::tell_all(const std::function<void(Approver&)>& tell) {
   }
 }
 
-Task<Result<AnswerTaken>> QuestionBoard::answer(std::string id, Answer answer, bool read_only,
-                                                std::string by) {
+Task<Result<AnswerTaken>> QuestionBoard::answer(std::string id, GivenAnswer given, std::string by) {
+  const auto [answer, read_only, siblings] = given;
   const Question* question = find(id);
   const SupervisedSession* session =
       question != nullptr ? sessions_.find(question->session_id) : nullptr;
@@ -122,7 +129,7 @@ Task<Result<AnswerTaken>> QuestionBoard::answer(std::string id, Answer answer, b
       answer != Answer::no_approver) {
     scope = workspaces_.release(session->id, question->key);
   }
-  const AnswerQuestion message{session->id, id, answer, read_only, std::move(by)};
+  const AnswerQuestion message{session->id, id, answer, read_only, std::move(by), siblings};
   auto pending = proxy_.call(message);
   auto outcome = co_await pending;
   if (!outcome) co_return pass(outcome);

@@ -25,6 +25,8 @@ class QuestionBoard {
   // Oldest first.
   const std::vector<Question>& open() const { return open_; }
   const Question* find(std::string_view id) const;
+  // With the number of its session's other questions at this moment.
+  api::Question document(const Question& question) const;
 
   void subscribe(Approver& listener, Role role);
   void unsubscribe(Approver& listener);
@@ -33,7 +35,7 @@ class QuestionBoard {
   // Applies `no_approver: deny` to the open questions.
   void refuse_unattended();
 
-  Task<Result<AnswerTaken>> answer(std::string id, Answer answer, bool read_only, std::string by);
+  Task<Result<AnswerTaken>> answer(std::string id, GivenAnswer given, std::string by);
 
  private:
   void opened(Question question);

@@ -4,7 +4,9 @@
 
 #include "app/output/output.hpp"
 #include "app/run/closing_list.hpp"
+#include "app/run/program_finder.hpp"
 #include "app/run/project_state.hpp"
+#include "app/run/resume_hint.hpp"
 #include "app/run/run_ports.hpp"
 #include "app/run/terminal_approver.hpp"
 #include "app/run/uncaptured_names.hpp"
@@ -109,6 +111,7 @@ class SandboxedRun {
       text += closing_spending(summary->usage.tokens, budget);
       text += closing_list(*summary);
     }
+    if (!request_.fresh) text += resume_hint(request_.own_words, request_.command, last_output_);
     if (!text.empty() && ::isatty(STDERR_FILENO) != 0) text.insert(0, make_text_legible);
     std::ignore = write_all(STDERR_FILENO, text);
     co_return status;
@@ -156,6 +159,8 @@ class SandboxedRun {
     const auto sandbox = co_await Sandbox::create(plan, network_);
     if (!sandbox) co_return std::unexpected(sandbox.error());
     if (view_->has_mounted_files()) (*sandbox)->order(InitOrder::replace_mounted_files);
+    offer_programs(supervisor_->proxy(), session_.id,
+                   {std::move(network_.diagnostics), (*sandbox)->take_proc_directory()});
     const auto relay = std::move(*opened);
     co_return co_await attend(**sandbox, relay.get());
   }
@@ -177,6 +182,7 @@ class SandboxedRun {
       co_await unless(approver->finish(), job_control_->interrupted());
       approver.reset();
       co_await unless(relay->finish(), job_control_->interrupted());
+      last_output_ = relay->last_output();
     }
     if (!failure_) failure_ = view_->breach();
     if (failure_) co_return fail("{}, so the sandbox was ended", failure_->message);
@@ -319,6 +325,7 @@ class SandboxedRun {
   std::unique_ptr<view::ProjectSecrets> secrets_;
   std::unique_ptr<view::View> view_;
   std::optional<Error> failure_;
+  std::string last_output_;
   std::string exposures_;  // said again at the end, since a full screen may have hidden them
 };
 

@@ -9,8 +9,9 @@ struct RunRequest {
   Config config;  // with what the flags add
   std::filesystem::path state_directory;
   std::vector<std::string> command;
-  std::string name;                 // the session's; empty: made from the command
-  std::optional<std::string> home;  // its name; none: the project's
+  std::vector<std::string> own_words;  // Postern's arguments, up to the command
+  std::string name;                    // the session's; empty: made from the command
+  std::optional<std::string> home;     // its name; none: the project's
   bool fresh = false;
   bool review = false;
   bool capture = true;

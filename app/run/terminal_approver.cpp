@@ -1,39 +1,27 @@
 #include "app/run/terminal_approver.hpp"
 
 #include <algorithm>
-#include <array>
 
+#include "app/questions/answer_keys.hpp"
 #include "proxy/core/text.hpp"
-#include "proxy/session/stated_reason.hpp"
 #include "sandbox-glue/terminal/dialog.hpp"
 
 namespace postern {
 namespace {
 
-struct TerminalChoice {
-  std::string_view label;  // its first letter is the key
-  Answer answer;
-  bool read_only;
-};
-
-constexpr std::array terminal_choices{
-    TerminalChoice{"once", Answer::once, false}, TerminalChoice{"session", Answer::session, false},
-    TerminalChoice{"read-only", Answer::session, true},
-    TerminalChoice{"always", Answer::always, false}, TerminalChoice{"deny", Answer::deny, false}};
-
 // The host comes last, where a long path can't push it off a small screen.
-std::vector<std::string> question_lines(const Question& question) {
+std::vector<std::string> question_lines(const api::Question& question) {
   constexpr std::size_t shown_request_bytes = 200;
   constexpr std::size_t shown_rule_bytes = 600;
-  const auto request = question.method.empty()
-                           ? std::string("a tunnel, not inspected")
-                           : question.method + " " + without_stated_reason(question.path);
-  std::vector<std::string> lines{question.key.empty() ? "postern: the sandbox asks to go out"
-                                                      : "postern: the sandbox asks to use a secret",
-                                 "  request:    " + printable(request, shown_request_bytes)};
+  const auto request = question.method.empty() ? std::string("a tunnel, not inspected")
+                                               : question.method + " " + question.path;
+  std::vector<std::string> lines{question.key ? "postern: the sandbox asks to use a secret"
+                                              : "postern: the sandbox asks to go out"};
+  if (question.program) lines.push_back("  program:    " + *question.program);
+  lines.push_back("  request:    " + printable(request, shown_request_bytes));
   if (!question.actions.empty()) lines.push_back("  it would:   " + question.actions);
-  if (const auto reason = stated_reason_in(question.path); !reason.empty()) {
-    lines.push_back(fmt::format("  it claims:  \"{}\"", reason));
+  if (!question.stated_reason.empty()) {
+    lines.push_back(fmt::format("  it claims:  \"{}\"", question.stated_reason));
   }
   if (!question.ask_rule.empty()) {
     lines.push_back("  ask rule:   " + printable(question.ask_rule, shown_rule_bytes));
@@ -94,35 +82,37 @@ Task<> TerminalApprover::ask_each() {
 }
 
 Task<> TerminalApprover::ask(Question question) {
-  std::string offer;
-  std::string keys;
-  for (const auto& choice : terminal_choices) {
-    if (choice.read_only && (question.method.empty() || is_about_login(question))) continue;
-    offer += fmt::format("  [{}]{}", choice.label[0], choice.label.substr(1));
-    keys += choice.label[0];
-  }
+  const api::Question shown = questions_.document(question);
+  const std::function<std::size_t()> behind = [this] {
+    return std::max<std::size_t>(waiting_.size(), 1) - 1;
+  };
   Dialog dialog(relay_);
-  co_await dialog.show(question_lines(question));
-  const auto key = co_await unless(dialog.choose(offer + "?", keys), withdrawn(question.id));
-  if (!key) {
-    co_await dialog.close("  This question is no longer open.");
-    co_return;
+  co_await dialog.show(question_lines(shown));
+  const auto chosen = co_await unless(answer_by_key(dialog, shown, behind), withdrawn(question.id));
+  if (chosen) {
+    if (!*chosen) relay_.interrupt();
+    const api::Answer answer = chosen->value_or(api::Answer{"deny"});
+    const auto failure = co_await give(question, answer);
+    const auto note = failure ? fmt::format(" ({})", printable(failure->message)) : "";
+    co_await dialog.say("  answer:     " + answer_in_words(answer, shown) + note);
+  } else {
+    co_await dialog.say("  This question is no longer open.");
+    const auto calm = co_await unless(dialog.drop_late_keys(), left());
+    if (!calm.value_or(true)) relay_.interrupt();
   }
-  TerminalChoice chosen = terminal_choices.back();
-  for (const auto& choice : terminal_choices) {
-    if (choice.label[0] == *key) chosen = choice;
-  }
-  if (*key == interrupt_key) relay_.interrupt();
-  const auto answered =
-      co_await questions_.answer(question.id, chosen.answer, chosen.read_only, "terminal");
+  co_await dialog.close();
+}
+
+Task<std::optional<Error>> TerminalApprover::give(const Question& question, api::Answer answer) {
+  const auto meant = understand(answer, question);
+  if (!meant) co_return meant.error();
+  const auto answered = co_await questions_.answer(question.id, *meant, "terminal");
   question_closed(question.id);
-  std::string outcome = fmt::format("  answer:     {}", chosen.label);
-  if (const auto failure = answered ? answered->save_failure : answered.error()) {
-    outcome += fmt::format(" ({})", printable(failure->message));
-  } else if (chosen.answer == Answer::always && !question.ask_rule.empty()) {
-    outcome += " (under an ask rule, for this session only)";
-  }
-  co_await dialog.close(outcome);
+  co_return answered ? answered->save_failure : answered.error();
+}
+
+Task<> TerminalApprover::left() {
+  while (!finished_ && relay_.in_foreground()) co_await relay_.changed();
 }
 
 Task<> TerminalApprover::withdrawn(std::string id) {

@@ -23,6 +23,9 @@ class TerminalApprover final : private Approver {
   void attend(bool present);
   Task<> ask_each();
   Task<> ask(Question question);
+  // Gives what went wrong, if anything did.
+  Task<std::optional<Error>> give(const Question& question, api::Answer answer);
+  Task<> left();
   Task<> withdrawn(std::string id);
 
   QuestionBoard& questions_;

@@ -18,6 +18,7 @@ class Supervisor {
       std::optional<SessionRequest> from_flags = std::nullopt);
 
   Sessions& sessions() { return sessions_; }
+  ProxyWorkers& proxy() { return workers_; }
   QuestionBoard& questions() { return questions_; }
   const Config& config() const { return sessions_.provisions.config; }
   std::string ca_certificate_pem() const { return environments_->trusted_pem(); }

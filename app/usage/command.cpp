@@ -272,6 +272,7 @@ int run_command_line(std::span<const AddCommand> commands, int argc, char** argv
   } else if (const auto list = parser.lists.find(line.command); list != parser.lists.end()) {
     *list->second = std::move(line.remainder);
   }
+  parser.common.own_words = std::move(line.own);
   return parser.chosen_action();
 }
 

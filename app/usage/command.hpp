@@ -52,6 +52,7 @@ class Command {
 struct CommonOptions {
   ConfigChoice config;
   std::string state_directory_flag;
+  std::vector<std::string> own_words;  // the arguments as typed, without another program's
 
   // `--allow`, `--deny`, `--preset`, `--credential` and `--unlisted`.
   void add_policy_flags(Command& command);

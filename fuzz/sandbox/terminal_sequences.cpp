@@ -4,8 +4,8 @@
 namespace postern {
 
 void fuzz(std::string_view input) {
-  ScreenModes whole;
-  ScreenModes piecewise;
+  ModeTracker whole;
+  ModeTracker piecewise;
   SequenceScanner scanner;
   whole.observe(input);
   for (const char& byte : input) {
@@ -13,10 +13,13 @@ void fuzz(std::string_view input) {
     scanner.feed(byte);
     ensure(scanner.parameters().size() <= 64, "a sequence takes bounded room");
   }
-  ensure(whole.alternate_screen == piecewise.alternate_screen &&
-             whole.cursor_hidden == piecewise.cursor_hidden &&
-             whole.keys_as_sequences == piecewise.keys_as_sequences,
-         "where the output is split changes nothing");
+  ensure(whole.modes() == piecewise.modes(), "where the output is split changes nothing");
+  whole.observe(whole.modes().undoing());
+  const ScreenModes& left = whole.modes();
+  ensure(left.private_modes == 0 && !left.alternate_screen && !left.unfinished &&
+             !left.other_keys_modified && !left.application_keypad && !left.cursor_shaped &&
+             !left.keyboard_set && left.keyboard_pushes[0] == 0,
+         "undoing leaves no mode set");
   for (const char byte : std::string_view("\x1b]lsa\x1b\\\x1b[?1;2s")) {
     ensure(scanner.feed(byte) != SequenceScanner::Kind::plain, "nothing turns a reply into keys");
   }

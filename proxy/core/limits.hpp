@@ -126,6 +126,11 @@ inline constexpr std::size_t listed_synthetic_names = 24'576;    // of those tha
 inline constexpr std::size_t open_questions = 8;
 inline constexpr std::size_t questions_per_minute = 30;
 inline constexpr std::size_t held_requests = 512;
+inline constexpr std::size_t program_name_bytes = 48;
+inline constexpr std::size_t program_lookups = 256;
+inline constexpr std::size_t program_lookup_entries = 16'384;    // of /proc, for one connection
+inline constexpr std::size_t program_lookup_descriptors = 4096;  // of one process
+inline constexpr std::chrono::milliseconds program_lookup_time{250};
 inline constexpr std::size_t held_body_bytes = 16 * kib * kib;  // one that is read whole
 inline constexpr std::size_t session_held_body_bytes = 4 * held_body_bytes;
 inline constexpr std::size_t idle_origin_connections = 256;

@@ -46,6 +46,11 @@ Task<> refuse_connection(Connection& connection, std::unique_ptr<Stream> stream,
   co_await connection.turn_away(flow, *stream, std::move(refusal));
 }
 
+Task<> once_program_is_settled(Connection& connection, Task<> serving) {
+  co_await connection.program_settled();
+  co_await serving;
+}
+
 }  // namespace
 
 Task<> admit(Connection& connection, std::unique_ptr<Stream> stream, Destination destination) {
@@ -60,7 +65,10 @@ Task<> admit(Connection& connection, std::unique_ptr<Stream> stream, Destination
     return refuse(connection, std::move(stream), std::move(destination), std::move(*refusal));
   }
   const auto& handler = protocol_handlers.at(static_cast<std::size_t>(protocol_of(decision)));
-  return handler.serve(connection, std::move(stream), std::move(destination));
+  auto serving = handler.serve(connection, std::move(stream), std::move(destination));
+  // Inspection waits later, so that the look-up runs alongside its handshake.
+  if (handler.protocol == Protocol::http) return serving;
+  return once_program_is_settled(connection, std::move(serving));
 }
 
 }  // namespace postern

@@ -14,11 +14,17 @@ Flow Connection::begin_flow(std::optional<Attempt> attempt, bool inspected) {
       std::to_array<std::string_view>({"proxy", "connect", "socks", "capture"});
   std::string id;
   append_all(id, {id_, ".", std::to_string(++flows_)});
-  return {session(),
-          std::move(id),
-          std::move(attempt),
-          {intake_names.at(static_cast<std::size_t>(intake_)), source_, inspected},
-          seat_};
+  FlowNotes notes{intake_names.at(static_cast<std::size_t>(intake_)), source_, inspected};
+  if (program_) notes.program = program_->name();
+  return {session(), std::move(id), std::move(attempt), std::move(notes), seat_};
+}
+
+void Connection::look_up_program(Stream& client, std::optional<Endpoint> dialled) {
+  program_ = live_.programs.look_up(client.socket().fd(), dialled);
+}
+
+Task<> Connection::program_settled() {
+  if (program_) co_await program_->settled();
 }
 
 Flow Connection::begin_request(std::optional<Attempt> attempt) {

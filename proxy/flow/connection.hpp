@@ -7,6 +7,7 @@
 #include "proxy/flow/leases.hpp"
 #include "proxy/flow/llm/batch_files.hpp"
 #include "proxy/flow/postgres/state.hpp"
+#include "proxy/flow/program_hints.hpp"
 #include "proxy/flow/site/sandbox_setup.hpp"
 #include "proxy/flow/site/signing.hpp"
 #include "proxy/net/http/origin_pool.hpp"
@@ -42,6 +43,7 @@ struct LiveSession {
   OriginPool origins;
   PasswordGuesses password_guesses;
   BatchFiles batch_files;
+  ProgramHints programs{session};
   postgres::SessionState postgres;
   std::size_t held_body_bytes = 0;
   std::size_t http2_requests = 0;
@@ -72,6 +74,10 @@ class Connection {
   void set_intake(Intake intake) { intake_ = intake; }
   std::uint64_t flows() const { return flows_; }
 
+  // A flow names the program only if it begins after `program_settled`.
+  void look_up_program(Stream& client, std::optional<Endpoint> dialled = std::nullopt);
+  Task<> program_settled();
+
   Flow begin_request(std::optional<Attempt> attempt);
   Flow begin_tunnel(std::optional<Destination> destination);
 
@@ -86,6 +92,7 @@ class Connection {
   std::string id_;
   std::string source_;
   Intake intake_;
+  std::shared_ptr<ProgramHint> program_;
   std::uint64_t flows_ = 0;
   Spending::Seat seat_{live_.session.spending()};
 };

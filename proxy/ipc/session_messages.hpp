@@ -180,9 +180,11 @@ struct AnswerQuestion {
   std::string question_id;
   Answer answer;
   bool read_only;
-  std::string by;  // for the log: `terminal`, `uid 1000`
+  std::string by;         // for the log: `terminal`, `uid 1000`
+  bool siblings = false;  // the yes is to every name below the host's parent
 };
-BOOST_DESCRIBE_STRUCT(AnswerQuestion, (), (session_id, question_id, answer, read_only, by))
+BOOST_DESCRIBE_STRUCT(AnswerQuestion, (),
+                      (session_id, question_id, answer, read_only, by, siblings))
 
 // From the proxy.
 
@@ -201,10 +203,11 @@ struct Question {
   WallTime expires;
   std::string actions;  // the refs, mutations or tools, if a rule had them read
   std::string key;      // the workspace key that a yes would send there, if it is about one
+  std::string program;  // that asked first, if that is known
 };
 BOOST_DESCRIBE_STRUCT(Question, (),
                       (id, session_id, session, host, port, method, path, rule, ask_rule, expires,
-                       actions, key))
+                       actions, key, program))
 
 // Sent for every question: answered, timed out, given up by its clients, or ended with its session.
 struct QuestionClosed {

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "proxy/core/lists.hpp"
+#include "proxy/core/text.hpp"
+#include "proxy/policy/credentials/kinship.hpp"
 #include "proxy/policy/policy.hpp"
 
 namespace postern {
@@ -12,6 +14,28 @@ template <class Test>
 void move_answers(std::vector<Rule>& from, const Test& chosen, std::vector<Rule>& to) {
   std::ranges::copy_if(from, std::back_inserter(to), chosen);
   std::erase_if(from, chosen);
+}
+
+bool shares_port(const Rule& rule, std::uint16_t port) {
+  return std::ranges::any_of(rule.host.allowed_ports(),
+                             [port](PortRange ports) { return ports.contains(port); });
+}
+
+bool lies_below(const Rule& part, const Rule& wildcard) {
+  return wildcard.host.wildcard &&
+         std::ranges::any_of(wildcard.host.allowed_ports(), [&](PortRange ports) {
+           return shares_port(part, ports.first) &&
+                  allows_destination(wildcard, {part.host.host, ports.first});
+         });
+}
+
+bool overrides_whole(const Rule& allow, const Rule& answer) {
+  return std::ranges::any_of(answer.host.allowed_ports(), [&](PortRange ports) {
+    if (answer.host.wildcard && allow.host.host == answer.host.host) {
+      return allow.host.wildcard && shares_port(allow, ports.first);
+    }
+    return allows_destination(allow, {answer.host.host, ports.first});
+  });
 }
 
 }  // namespace
@@ -26,8 +50,15 @@ void Answers::forget_saved() {
   saved_.clear();
 }
 
-Rule Answers::approve(const Ask& ask, bool read_only) {
+Rule Answers::approve(const Ask& ask, bool read_only, bool siblings) {
   Rule rule = ask.proposal;
+  if (const auto wider = siblings && ask.ask_rule.empty() ? siblings_of(rule.host) : std::nullopt) {
+    rule.host = *wider;
+    const Destination asked{ask.proposal.host.host, wider->allowed_ports().front().first};
+    std::erase_if(own_.set_aside, [&](const Rule& part) {
+      return lies_below(part, rule) && allows_destination(part, asked);
+    });
+  }
   if (read_only) {
     rule.protocol = Protocol::http;
     rule.methods = {"GET", "HEAD"};
@@ -68,10 +99,34 @@ std::vector<Rule> Answers::forget(const Rule& given) {
 
 void Answers::yield_to(const std::vector<Rule>& allow) {
   take_back_hosts([&allow](const Rule& answer) {
-    return std::ranges::any_of(answer.host.allowed_ports(), [&](PortRange ports) {
-      return any_rule_names(allow, {answer.host.host, ports.first});
-    });
+    return std::ranges::any_of(allow,
+                               [&](const Rule& rule) { return overrides_whole(rule, answer); });
   });
+  for (const auto* answers : {&saved_, &own_.hosts}) {
+    for (const Rule& answer : *answers) {
+      if (!answer.host.wildcard) continue;
+      for (const Rule& rule : allow) {
+        if (lies_below(rule, answer))
+          add_once(own_.set_aside, Rule{.host = rule.host, .source = "answer"});
+      }
+    }
+  }
+}
+
+bool Answers::reaches(const Rule& answer, const Destination& destination) const {
+  if (!allows_destination(answer, destination)) return false;
+  if (!answer.host.wildcard) return true;
+  return is_same_site(answer.host.host, destination.host) &&
+         std::ranges::none_of(own_.set_aside, [&](const Rule& part) {
+           return lies_below(part, answer) && allows_destination(part, destination);
+         });
+}
+
+std::optional<HostPattern> siblings_of(const HostPattern& host) {
+  if (host.wildcard || host.host.name() == nullptr) return std::nullopt;
+  const auto parent = Hostname::parse(split_once(host.host.name()->to_string(), '.').second);
+  if (!parent || !is_same_site(Host(*parent), host.host)) return std::nullopt;
+  return HostPattern{Host(*parent), true, host.port};
 }
 
 bool names_answer(const Rule& given, const Rule& answer) {

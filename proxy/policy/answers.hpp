@@ -21,7 +21,8 @@ struct OwnAnswers {
   std::vector<Rule> hosts;     // yes to an unlisted host
   std::vector<Rule> requests;  // yes under an ask rule
   std::vector<Rule> denied;
-  std::vector<Rule> set_aside;  // saved answers that no longer count in this session
+  // Saved answers that no longer count in this session, and names that no wildcard answer covers.
+  std::vector<Rule> set_aside;
 
   bool operator==(const OwnAnswers&) const = default;
 };
@@ -40,24 +41,32 @@ class Answers {
   void forget_saved();
 
   // `session` or `always`. Gives the rule that was added: the proposal, or its GET and HEAD.
-  Rule approve(const Ask& ask, bool read_only);
+  // With `siblings`, an unlisted host becomes `siblings_of` it.
+  Rule approve(const Ask& ask, bool read_only, bool siblings = false);
   void deny(const Ask& ask);
 
   // Takes back every answer that `given` names, and gives those.
   std::vector<Rule> forget(const Rule& given);
   // Takes back each yes for a host that one of these allow rules names. Such a rule overrides the
-  // answer, so taking the rule away must not bring the answer back.
+  // answer, so taking the rule away must not bring the answer back. A wildcard loses only the
+  // names that the rule has.
   void yield_to(const std::vector<Rule>& allow);
 
  private:
   friend class Policy;
 
+  // For a yes to an unlisted host. A wildcard stops at a public suffix, and at what is set aside.
+  bool reaches(const Rule& answer, const Destination& destination) const;
   template <class Test>
   std::vector<Rule> take_back_hosts(const Test& unwanted);
 
   OwnAnswers own_;
   std::vector<Rule> saved_;
 };
+
+// `*.example.com` for `a.example.com`, with the same port. Nothing for an address, or if strangers
+// can register names right below that parent.
+std::optional<HostPattern> siblings_of(const HostPattern& host);
 
 // A bare host stands for every answer about it, and with a port for those that cover that port.
 bool names_answer(const Rule& given, const Rule& answer);

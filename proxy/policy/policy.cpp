@@ -453,16 +453,16 @@ class Policy::Evaluation {
     if (auto closed = closed_literal()) {
       return unlisted_ == Unlisted::deny ? not_listed(closed->suggestion) : *closed;
     }
-    // A yes counts only while the policy would ask.
-    const auto applies = [this](const Rule& answer) {
-      return unlisted_ == Unlisted::ask && allows_destination(answer, destination_) &&
-             covers(answer);
+    Rule proposal = host_proposal();
+    const bool denied = was_denied(proposal);
+    // A yes counts only while the policy would ask, and one to many hosts undoes no deny.
+    const auto applies = [this, denied](const Rule& answer) {
+      return unlisted_ == Unlisted::ask && !(denied && answer.host.wildcard) &&
+             answers_.reaches(answer, destination_) && covers(answer);
     };
     for (const Rule& answer : answers_.own_.hosts) {
       if (applies(answer)) return grant(Reason::approved, describe(answer));
     }
-    Rule proposal = host_proposal();
-    const bool denied = was_denied(proposal);
     for (const Rule& answer : answers_.saved_) {
       // A no to more than a read-only answer gave leaves that answer standing.
       if (applies(answer) && (!denied || is_request_rule(answer))) {

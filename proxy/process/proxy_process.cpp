@@ -9,6 +9,7 @@
 #include "proxy/core/limits.hpp"
 #include "proxy/flow/intake/exit.hpp"
 #include "proxy/io/wall_timer.hpp"
+#include "proxy/ipc/program_messages.hpp"
 #include "proxy/ipc/upkeep_messages.hpp"
 #include "proxy/process/confinement.hpp"
 #include "proxy/process/drain.hpp"
@@ -56,6 +57,9 @@ class Worker {
       if (!live) return;
       (*live)->leases.drop_cached();
       (*live)->session.update(std::move(message));
+    });
+    supervisor_.on<OfferPrograms>([this](const OfferPrograms& message) {
+      if (const auto live = find(message.session_id)) (*live)->programs.enable();
     });
     serve_shared_listener();
     broker_.on<CredentialWithdrawn>([this](const CredentialWithdrawn& message) {
@@ -215,7 +219,10 @@ class Worker {
   Task<Result<AnswerOutcome>> answer(AnswerQuestion message) {
     auto live = find(message.session_id);
     if (!live) co_return pass(live);
-    co_return (*live)->session.answer(message);
+    auto outcome = (*live)->session.answer(message);
+    // The other questions that this settles close first, so that nobody is shown them.
+    if (message.siblings) co_await next_turn();
+    co_return outcome;
   }
 
   Task<Result<Done>> answer(FreezeSession message) {

@@ -105,7 +105,7 @@ Task<Verdict<Grant>> Flow::authorize() {
     }
     if (!seat || !seat->waits_for(*ask)) {
       seat.reset();
-      auto joined = session_.questions_.join(*ask, *attempt_);
+      auto joined = session_.questions_.join(*ask, *attempt_, notes_.program);
       if (!joined) co_return pass(joined);
       seat = std::move(*joined);
     }
@@ -247,6 +247,7 @@ Record Flow::decision_record(Reason reason, std::string_view rule) const {
   record.flag("inspected", notes_.inspected)
       .text("intake", notes_.intake)
       .text("source", notes_.source)
+      .text("program", notes_.program)
       .text("other_name", notes_.other_name)
       .text("credential", join(credentials, ","));
   if (stage_ == Stage::open && protocol_ != Protocol::http) {

@@ -17,6 +17,7 @@ struct FlowNotes {
   std::vector<std::string> credentials;
   std::vector<std::string> keys;  // of the workspace; each may need a yes of its own
   std::vector<Earner> earners;    // of the issued tokens that it carries
+  std::string program;            // a hint, on which no decision may rest
 };
 
 // What the close record says.

@@ -89,8 +89,8 @@ Task<Verdict<Consent>> Questions::Seat::wait(const Attempt& attempt) {
                                                                       : Consent::none;
 }
 
-Verdict<std::unique_ptr<Questions::Seat>> Questions::join(const Ask& wanted,
-                                                          const Attempt& attempt) {
+Verdict<std::unique_ptr<Questions::Seat>> Questions::join(const Ask& wanted, const Attempt& attempt,
+                                                          const std::string& program) {
   if (seats_ >= limits::held_requests) {
     return std::unexpected(
         unanswered(Reason::limit_exceeded, "too many requests are waiting for an answer", wanted));
@@ -98,12 +98,13 @@ Verdict<std::unique_ptr<Questions::Seat>> Questions::join(const Ask& wanted,
   for (const auto& question : open_) {
     if (is_same_ask(question->ask, wanted)) return std::make_unique<Seat>(*this, question);
   }
-  auto question = ask(wanted, attempt);
+  auto question = ask(wanted, attempt, program);
   if (!question) return pass(question);
   return std::make_unique<Seat>(*this, std::move(*question));
 }
 
-Verdict<std::shared_ptr<Questions::Open>> Questions::ask(const Ask& ask, const Attempt& attempt) {
+Verdict<std::shared_ptr<Questions::Open>> Questions::ask(const Ask& ask, const Attempt& attempt,
+                                                         const std::string& program) {
   const auto now = Clock::now();
   asked_lately_.remove_if([now](auto asked) { return asked + std::chrono::minutes(1) <= now; });
   if (open_.size() >= limits::open_questions ||
@@ -127,7 +128,8 @@ Verdict<std::shared_ptr<Questions::Open>> Questions::ask(const Ask& ask, const A
                         printable(ask.ask_rule),
                         wall_now() + timeout,
                         what_it_would_do(ask, attempt),
-                        ask.key};
+                        ask.key,
+                        program};
   session_.log(session_.record("prompt")
                    .text("question", notice.id)
                    .text("outcome", "asked")
@@ -137,6 +139,7 @@ Verdict<std::shared_ptr<Questions::Open>> Questions::ask(const Ask& ask, const A
                    .text("path", logged_path(without_stated_reason(attempt.path)))
                    .text("stated_reason", stated_reason_in(attempt.path))
                    .text("actions", notice.actions)
+                   .text("program", program)
                    .text("credential", notice.key)
                    .text("rule", logged_path(notice.rule)));
   session_.supervisor().notify(notice);
@@ -164,7 +167,7 @@ Result<AnswerOutcome> Questions::answer(const AnswerQuestion& message, Answers& 
     case Answer::session:
     case Answer::always: {
       Rule rule = about_key ? workspace.approve(question->ask, message.read_only)
-                            : answers.approve(question->ask, message.read_only);
+                            : answers.approve(question->ask, message.read_only, message.siblings);
       added = describe(rule);
       if (message.answer == Answer::always && question->ask.ask_rule.empty()) {
         outcome.rule_to_save = std::move(rule);

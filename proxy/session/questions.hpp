@@ -35,7 +35,8 @@ class Questions {
   };
 
   // Asks, unless that question is open already. Refuses when too many are.
-  Verdict<std::unique_ptr<Seat>> join(const Ask& ask, const Attempt& attempt);
+  Verdict<std::unique_ptr<Seat>> join(const Ask& ask, const Attempt& attempt,
+                                      const std::string& program);
   // Adds to `answers`, or for a key to `workspace`, whatever is to be remembered.
   Result<AnswerOutcome> answer(const AnswerQuestion& message, Answers& answers,
                                WorkspaceSecrets& workspace);
@@ -44,7 +45,8 @@ class Questions {
   void wake_all();
 
  private:
-  Verdict<std::shared_ptr<Open>> ask(const Ask& ask, const Attempt& attempt);
+  Verdict<std::shared_ptr<Open>> ask(const Ask& ask, const Attempt& attempt,
+                                     const std::string& program);
   void close(Open& question, std::string_view outcome, std::string_view by = {},
              std::string_view rule = {});
 

@@ -131,6 +131,7 @@ void Session::update(SetWorkspaceSecrets secrets) {
 Result<AnswerOutcome> Session::answer(const AnswerQuestion& message) {
   const bool about_key = questions_.is_about_key(message.question_id);
   auto outcome = questions_.answer(message, answers_, workspace_);
+  if (message.siblings) answers_.yield_to(policy_->settings().allow);
   const bool remembered = message.answer != Answer::once && message.answer != Answer::no_approver;
   // After any yes about a key, its host's open replies must be masked.
   if (outcome && (remembered || about_key)) review_flows();

@@ -47,6 +47,8 @@ class SandboxInit {
       if (fd >= 0 && ::unlockpt(fd) == 0) pty_.reset(::open(::ptsname(fd), O_RDWR | O_CLOEXEC));
       if (!pty_ || ::ioctl(pty_.get(), TIOCSCTTY, 0) != 0) return fail_errno("cannot make a pty");
     }
+    const std::array processes{UniqueFd(::open("/proc", O_PATH | O_CLOEXEC))};
+    if (processes.front()) tell(InitReport::processes, processes);
     tell(InitReport::ready, master);
     return {};
   }

@@ -37,6 +37,7 @@ enum class InitReport : char {
   ready = 'a',     // with the pty's master, if there is one
   wants_keyboard,  // the command has tried to use the pty from the background
   stopped,
+  processes,  // before `ready`, with the sandbox's /proc
 };
 
 // Exits with the command's status, which ends every other process of the sandbox.

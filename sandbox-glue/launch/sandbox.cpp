@@ -174,6 +174,10 @@ Task<std::optional<InitReport>> Sandbox::next_report() {
     got = receive_with_fds(control_.get(), report, fds);
   } while (got < 0 && errno == EAGAIN);
   if (got <= 0) co_return std::nullopt;
+  if (static_cast<InitReport>(report[0]) == InitReport::processes) {
+    if (!fds.empty()) proc_directory_ = std::move(fds.front());
+    co_return co_await next_report();
+  }
   if (!fds.empty()) pty_master_ = std::move(fds.front());
   co_return static_cast<InitReport>(report[0]);
 }

@@ -36,6 +36,7 @@ class Sandbox {
   Sandbox(std::unique_ptr<Child> bubblewrap, UniqueFd control);
 
   UniqueFd take_pty_master() { return std::move(pty_master_); }
+  UniqueFd take_proc_directory() { return std::move(proc_directory_); }
   void order(InitOrder order);
   void signal(int number);
   // Nothing once the sandbox has ended.
@@ -49,6 +50,7 @@ class Sandbox {
   UniqueFd control_;
   Watch watch_;
   UniqueFd pty_master_;
+  UniqueFd proc_directory_;
 };
 
 }  // namespace postern

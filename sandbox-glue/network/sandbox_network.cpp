@@ -18,6 +18,7 @@ enum NetworkSlot : std::size_t {
   user_namespace_slot,
   network_namespace_slot,
   proxy_slot,
+  diagnostics_slot,
   capture_slot,
   dns_udp_slot,
   dns_tcp_slot,
@@ -52,6 +53,9 @@ Error make_sandbox_network(bool capture, const NamespaceJob::Finish& finish) {
   auto proxy = listen_tcp({IpAddress::from_v4(INADDR_LOOPBACK), sandbox_proxy_port});
   if (!proxy) return proxy.error();
   outcome.descriptors.push_back(std::move(*proxy));
+  // A kernel that has no such sockets only names no programs, so any descriptor may fill the slot.
+  const int diagnostics = ::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+  outcome.descriptors.emplace_back(diagnostics >= 0 ? diagnostics : ::open("/dev/null", O_RDONLY));
   if (!capture) finish(outcome);
 
   auto netfilter = NetlinkSocket::open(NETLINK_NETFILTER);
@@ -82,10 +86,11 @@ Result<SandboxNetwork> finish_sandbox_network(NamespaceJob& job) {
   auto outcome = job.outcome();
   if (!outcome) return pass(outcome);
   auto& fds = outcome->descriptors;
-  if (fds.size() <= proxy_slot) return fail("too many open files; raise `ulimit -n`");
+  if (fds.size() <= diagnostics_slot) return fail("too many open files; raise `ulimit -n`");
   SandboxNetwork network{.user_namespace = std::move(fds[user_namespace_slot]),
                          .network_namespace = std::move(fds[network_namespace_slot]),
                          .proxy = std::move(fds[proxy_slot]),
+                         .diagnostics = std::move(fds[diagnostics_slot]),
                          .capture_failure = std::move(outcome->note)};
   if (fds.size() > dns_tcp_slot) {
     network.capture = CaptureSockets{std::move(fds[capture_slot]), std::move(fds[dns_udp_slot]),

@@ -16,6 +16,7 @@ struct SandboxNetwork {
   UniqueFd user_namespace;
   UniqueFd network_namespace;
   UniqueFd proxy;
+  UniqueFd diagnostics;  // NETLINK_SOCK_DIAG
   std::optional<CaptureSockets> capture;
   std::string capture_failure;  // why there is none, if it was wanted
 };

@@ -49,21 +49,37 @@ bool TerminalDevice::has_unclaimed_line() const {
 void TerminalDevice::make_raw(bool keep_newlines) {
   termios modes{};
   if (::tcgetattr(fd(), &modes) != 0) return;
-  if (!saved_) saved_ = modes;
+  const termios before = is_raw() ? leftovers_->line->before : modes;
   ::cfmakeraw(&modes);
-  if (keep_newlines) modes.c_oflag = saved_->c_oflag;
+  if (keep_newlines) modes.c_oflag = before.c_oflag;
+  leftovers_->line = {before, modes};
   ::tcsetattr(fd(), TCSANOW, &modes);
 }
 
 void TerminalDevice::restore() {
-  if (saved_ && in_foreground()) ::tcsetattr(fd(), TCSANOW, &*saved_);
-  saved_.reset();
+  if (is_raw() && in_foreground()) ::tcsetattr(fd(), TCSANOW, &leftovers_->line->before);
+  leftovers_->line.reset();
+}
+
+void TerminalDevice::note_written(std::string_view output) {
+  tracker_.observe(output);
+  leftovers_->screen = modes();
+}
+
+Task<> TerminalDevice::reset_screen() {
+  const ScreenModes left = modes();
+  co_await write(left.undoing());
+  tracker_ = {};
+  leftovers_->screen = {};
+  // Reports that nobody has read would show up at the shell's prompt.
+  if (left.garbles_input() && is_raw() && in_foreground()) ::tcflush(fd(), TCIFLUSH);
 }
 
 Task<> TerminalDevice::write(std::string text) {
   for (std::string_view rest = text; !rest.empty();) {
     const auto sent = ::write(fd(), rest.data(), rest.size());
     if (sent >= 0) {
+      note_written(rest.substr(0, static_cast<std::size_t>(sent)));
       rest.remove_prefix(static_cast<std::size_t>(sent));
     } else if (errno == EAGAIN) {
       co_await watch().writable();

@@ -8,6 +8,7 @@
 
 #include "proxy/core/unique_fd.hpp"
 #include "proxy/io/loop.hpp"
+#include "sandbox-glue/terminal/leftovers.hpp"
 
 namespace postern {
 
@@ -29,6 +30,7 @@ class SharedStream {
   Watch watch_;
 };
 
+// It is left as it was found, even if this process is killed.
 class TerminalDevice : public SharedStream {
  public:
   explicit TerminalDevice(int inherited);
@@ -37,15 +39,21 @@ class TerminalDevice : public SharedStream {
   bool in_foreground() const;
   // Whether a typed line waits that no pager or password prompt has asked for.
   bool has_unclaimed_line() const;
-  bool is_raw() const { return saved_.has_value(); }
+  bool is_raw() const { return leftovers_->line.has_value(); }
   // Other programs that write to the terminal need `keep_newlines`.
   void make_raw(bool keep_newlines);
   void restore();
   // Gives up silently if the terminal is gone.
   Task<> write(std::string text);
+  // For output that went to `fd` some other way.
+  void note_written(std::string_view output);
+  const ScreenModes& modes() const { return tracker_.modes(); }
+  // Undoes the modes that the output has left set.
+  Task<> reset_screen();
 
  private:
-  std::optional<termios> saved_;
+  ModeTracker tracker_;
+  TerminalLeftovers leftovers_{fd()};
 };
 
 }  // namespace postern

@@ -5,25 +5,20 @@
 
 namespace postern {
 
-inline constexpr char interrupt_key = '\x03';
-
 // The sandbox's output waits for as long as this lives. All text must be printable ASCII.
-class Dialog {
+class Dialog final : public Keyboard {
  public:
   explicit Dialog(TerminalRelay& relay);
-  Dialog(const Dialog&) = delete;
-  Dialog& operator=(const Dialog&) = delete;
-  ~Dialog();
+  ~Dialog() override;
 
   Task<> show(std::vector<std::string> lines);
-  // Offers `choices` once the keyboard has been still for a moment, and gives one of `keys` or
-  // `interrupt_key`. A key counts only when it comes alone: typing and replies come in bursts.
-  Task<char> choose(std::string choices, std::string keys);
+  Task<> say(std::string line) override;
   // Puts the command's screen back.
-  Task<> close(std::string outcome);
+  Task<> close();
 
  private:
-  Task<TerminalInput> input_until_still(Clock::duration stillness, TerminalInput input);
+  Task<TerminalInput> next_input() override { return relay_.next_input(); }
+  void pass_on(std::string_view bytes) override { relay_.type(bytes); }
 
   TerminalRelay& relay_;
   ScreenModes modes_;

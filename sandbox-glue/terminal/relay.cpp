@@ -13,8 +13,7 @@ namespace {
 constexpr std::size_t relay_chunk_size = 65536;
 constexpr std::size_t max_typed_bytes = 65536;
 constexpr std::chrono::milliseconds terminal_poll_time{100};
-// After this long, an unfinished escape sequence was a key such as Esc.
-constexpr std::chrono::seconds sequence_patience{2};
+constexpr std::size_t last_output_bytes = 4096;
 
 std::optional<unsigned> terminal_number(int fd) {
   unsigned number = 0;
@@ -137,8 +136,7 @@ Task<> TerminalRelay::finish() {
   hold(false);
   co_await pty_job_.join();
   ended_ = true;
-  if (modes_.alternate_screen) co_await device_.write("\x1b[?1049l");
-  if (modes_.cursor_hidden) co_await device_.write("\x1b[?25h");
+  co_await device_.reset_screen();
   device_.restore();
   co_await pipe_jobs_.join();
 }
@@ -217,11 +215,17 @@ Task<> TerminalRelay::copy_output(Source& from, SharedStream& to) {
         co_await to.watch().writable();
         continue;
       }
-      if (to_screen) modes_.observe(rest.substr(0, static_cast<std::size_t>(sent)));
+      if (to_screen) note_shown(rest.substr(0, static_cast<std::size_t>(sent)));
       rest.remove_prefix(static_cast<std::size_t>(sent));
     }
     if (to_screen) writing_to_screen_ = false;
   }
+}
+
+void TerminalRelay::note_shown(std::string_view output) {
+  device_.note_written(output);
+  last_output_ += output.substr(output.size() - std::min(output.size(), last_output_bytes));
+  last_output_.erase(0, last_output_.size() - std::min(last_output_.size(), last_output_bytes));
 }
 
 Task<> TerminalRelay::read_keyboard() {
@@ -247,16 +251,10 @@ Task<> TerminalRelay::read_keyboard() {
   }
 }
 
-// The scanner sees all input, since a reply may begin before a question and end during it.
+// The sorter sees all input, since a reply may begin before a question and end during it.
 void TerminalRelay::deliver(std::string_view bytes) {
-  const auto now = Clock::now();
-  if (now - std::exchange(last_input_, now) > sequence_patience) input_scanner_ = {};
-  const bool keep = held_ && held_input_.bytes.size() < max_typed_bytes;
-  for (const char byte : bytes) {
-    const bool plain = input_scanner_.feed(byte) == SequenceScanner::Kind::plain;
-    if (keep) (plain ? held_input_.keys : held_input_.sequences) += byte;
-  }
-  if (keep) held_input_.bytes += bytes;
+  const auto input = input_sorter_.sort(bytes);
+  if (held_ && held_input_.bytes.size() < max_typed_bytes) held_input_ += input;
   if (!held_) typed_ += bytes;
   changed_.notify();
 }

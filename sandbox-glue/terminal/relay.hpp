@@ -6,15 +6,9 @@
 
 #include "sandbox-glue/launch/sandbox.hpp"
 #include "sandbox-glue/terminal/device.hpp"
-#include "sandbox-glue/terminal/sequences.hpp"
+#include "sandbox-glue/terminal/keyboard.hpp"
 
 namespace postern {
-
-struct TerminalInput {
-  std::string bytes;
-  std::string keys;       // those outside escape sequences
-  std::string sequences;  // the others
-};
 
 class TerminalRelay {
  public:
@@ -35,6 +29,8 @@ class TerminalRelay {
   Task<> let_go();
   // For when the sandbox is gone: passes on the rest of its output, and gives the terminal back.
   Task<> finish();
+  // The last few KiB that the sandbox wrote to the screen.
+  const std::string& last_output() const { return last_output_; }
 
   bool in_foreground() const { return foreground_; }
   bool held() const { return held_; }
@@ -47,7 +43,6 @@ class TerminalRelay {
   void interrupt();
   bool command_draws_screen() const;
   Task<> make_command_redraw();
-  const ScreenModes& modes() const { return modes_; }
   TerminalDevice& device() { return device_; }
 
  private:
@@ -60,6 +55,7 @@ class TerminalRelay {
   Result<> relay_through_pipe(std::size_t stream);
   Task<> copy_pipe(UniqueFd reader, int destination);
   Task<> copy_output(Source& from, SharedStream& to);
+  void note_shown(std::string_view output);
   Task<> copy_pty();
   Task<> read_keyboard();
   void deliver(std::string_view bytes);
@@ -78,9 +74,8 @@ class TerminalRelay {
   bool writing_to_screen_ = false;
   bool ended_ = false;
   Signal changed_;
-  ScreenModes modes_;
-  SequenceScanner input_scanner_;
-  Clock::time_point last_input_;
+  std::string last_output_;
+  InputSorter input_sorter_;
   TerminalInput held_input_;
   std::string typed_;  // on its way to the pty
   Jobs pipe_jobs_;

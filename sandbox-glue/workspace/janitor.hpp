@@ -11,8 +11,8 @@
 
 namespace postern::view {
 
-// A process that makes the workspace's last check if this one is killed. Destroying this dismisses
-// it.
+// A process that cleans up the workspace or the terminal if this one is killed. Destroying this
+// dismisses it.
 class Janitor {
  public:
   static Result<std::unique_ptr<Janitor>> start(const std::function<void()>& finish,

@@ -15,6 +15,10 @@ const choices = [
     hint: "Allow GET and HEAD until the session ends", readOnly: true},
   {key: "a", label: "Always", answer: "always", said: "Allowed for the session only",
     hint: "Allow it, and save the rule for later sessions"},
+  {key: "*", label: "Wildcard", answer: "session", said: "Allowed for the session",
+    hint: "Allow its sibling hosts too, until the session ends", siblings: true},
+  {key: "A", label: "Always wildcard", answer: "always", said: "Allowed for the session only",
+    hint: "Allow its sibling hosts too, and save the rule for later sessions", siblings: true},
   {key: "d", label: "Deny", answer: "deny", said: "Denied", hint: "Refuse it until the session ends"},
 ];
 
@@ -78,11 +82,11 @@ export function followQuestions() {
  */
 async function answer(question, choice) {
   try {
-    const body = JSON.stringify(
-      {answer: choice.answer, read_only: Boolean(choice.readOnly), key: question.key});
+    const body = JSON.stringify({answer: choice.answer, read_only: Boolean(choice.readOnly),
+      siblings: Boolean(choice.siblings), key: question.key});
     const reply = await request("answer", {id: question.id}, {method: "POST", body});
     const said = (await reply.json()).saved_rule ? "Allowed, and saved" : choice.said;
-    toast(`${said}: ${authority(question.host, question.port)}`);
+    toast(`${said}: ${choice.siblings ? question.siblings : authority(question.host, question.port)}`);
   } catch (error) {
     toast(explain(error));
   }
@@ -90,7 +94,9 @@ async function answer(question, choice) {
 
 /** @param {Question} question */
 function questionCard(question) {
-  const buttons = choices.map((choice) => {
+  const offered = choices.filter((choice) => (!choice.readOnly || question.takes_read_only) &&
+    (!choice.siblings || question.siblings) && (choice.answer !== "always" || !question.ask_rule));
+  const buttons = offered.map((choice) => {
     const element = button(choice.answer, () => answer(question, choice),
       choice.label, el("kbd", "", choice.key));
     element.title = choice.hint;
@@ -98,27 +104,31 @@ function questionCard(question) {
     return element;
   });
   const controls = el("fieldset", "buttons", ...buttons);
+  const position = el("span", "");
   const expires = Date.parse(question.expires);
   const element = el("article", {class: "question", tabindex: "0", "data-item": "question"},
     el("div", "asks",
       el("p", "quiet", el("a", {href: address("sessions", {id: question.session_id})}, question.session),
-        " asks · ", el("span", {"data-until": String(expires)}, duration(expires - Date.now())), " left"),
+        " asks", ...question.program ? [" for ", el("code", "program", question.program)] : [], " · ",
+        el("span", {"data-until": String(expires)}, duration(expires - Date.now())), " left", position),
       el("h3", "", el("span", "method", question.method || "CONNECT"),
         el("span", "host", authority(question.host, question.port)), el("span", "quiet", question.path)),
       question.actions && el("p", "", "It would: ", el("code", "", question.actions)),
       question.stated_reason && el("p", "", "The sandbox claims: ", el("q", "", question.stated_reason)),
       el("p", "quiet", "A yes adds ", el("code", "", question.rule),
-        ...question.ask_rule ? [" under the ask rule ", el("code", "", question.ask_rule)] : [])),
+        ...question.ask_rule ? [" under the ask rule ", el("code", "", question.ask_rule)] : [],
+        ...question.siblings ? [", or as a wildcard ", el("code", "", question.siblings)] : [])),
     controls);
   element.addEventListener("keydown", (event) => {
     if (event.repeat || event.ctrlKey || event.metaKey || event.altKey || controls.disabled) return;
-    const choice = choices.find(({key}) => key === event.key);
+    const choice = offered.find(({key}) => key === event.key);
     if (choice) answer(question, choice);
   });
   let place = -1;
   let timer = 0;
   /** @param {number} at */
   function moveTo(at) {
+    fill(position, open.length > 1 && ` · ${at + 1} of ${open.length}`);
     if (at === place) return;
     place = at;
     controls.disabled = true;

@@ -51,6 +51,7 @@ class Inspection {
 
   Task<> run() {
     auto opening = co_await peek_opening(*stream_, patience(limits::silence_time));
+    if (opening != Opening::tls) co_await connection_.program_settled();
     if (opening == Opening::other && opens_as_ssh(*stream_)) {
       co_return co_await refuse_ssh(connection_, std::move(stream_), route_.destination,
                                     refusal_.get());
@@ -58,6 +59,7 @@ class Inspection {
     if (opening == Opening::tls) {
       const bool secured = co_await terminate_tls();
       if (!secured) co_return;
+      co_await connection_.program_settled();
       opening = co_await peek_opening(*stream_, patience(limits::handshake_time));
     }
     if (opening == Opening::other && route_.transport == Transport::plain &&
@@ -121,6 +123,9 @@ class Inspection {
 
   Task<bool> terminate_tls() {
     auto hello = co_await peek_client_hello(*stream_);
+    if (!hello || refusal_ || hello->server_name != route_.destination.host) {
+      co_await connection_.program_settled();  // for the record that may follow
+    }
     if (!hello) {
       log_refusal(hello.error());
       co_return false;
@@ -146,6 +151,7 @@ class Inspection {
     auto secured = leaves.tls().accept(std::move(stream_), **chain, scope, Alpn::http1_or_http2);
     const auto shaken = co_await within(limits::handshake_time, secured->handshake());
     if (!shaken || !*shaken) {
+      co_await connection_.program_settled();
       log_failed_handshake(shaken ? shaken->error().message : "it took too long");
       co_return false;
     }

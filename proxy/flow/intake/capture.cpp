@@ -37,12 +37,14 @@ Task<> serve_captured_stream(LiveSession& live, std::unique_ptr<Stream> client,
         .refuse({Reason::bad_request, "the connection's destination is unknown"});
     co_return;
   }
+  connection.look_up_program(*client, original);
   Destination destination{Host(original->address), original->port};
   const NameTable& names = live.session.names();
   if (names.is_synthetic(original->address) && names.find(original->address) == nullptr) {
     // The address is the shared one, or a resumed guest remembers what another session answered.
     auto name = co_await peek_name(*client);
     if (!name || name->name() == nullptr) {
+      co_await connection.program_settled();
       const bool shared = original->address == names.shared_address();
       connection.begin_tunnel(destination)
           .refuse({Reason::not_allowed,

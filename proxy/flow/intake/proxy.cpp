@@ -134,8 +134,10 @@ Task<> serve_proxy_client(LiveSession& live, UniqueFd socket, std::string source
 Task<> serve_proxy_stream(LiveSession& live, std::unique_ptr<Stream> client, std::string source,
                           std::shared_ptr<const Secret> password) {
   Connection connection(live, Intake::proxy, std::move(source));
+  connection.look_up_program(*client);
   const bool spoke = co_await await_http1_request(*client);
   if (!spoke) co_return;
+  co_await connection.program_settled();
   const auto serve =
       recognise_opening(client->input().view()) == Opening::socks5 ? serve_socks : serve_http_proxy;
   auto destination = co_await serve(connection, *client, password.get());

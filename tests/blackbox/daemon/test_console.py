@@ -7,7 +7,7 @@ import subprocess
 from urllib.parse import urlsplit
 
 import pytest
-from support import PYTHON, wait_for
+from support import PATIENCE, PYTHON, wait_for
 from support.audit_log import Stream
 from support.browser import Browser
 from support.control import Control, send
@@ -167,6 +167,23 @@ def test_an_open_page_answers_held_requests(postern, origin, browser):
     second.wait_for(".question", "other.test")
     second.close()
     assert held.read_reply().reason == "no_approver"
+
+
+def test_a_card_offers_the_answers_that_work(postern, origins, browser):
+    cdn = origins("a.example.test", aliases=["b.example.test"])
+    console = Console(postern)
+    tab = browser.open(console.url)
+    tab.wait_for("#presence", "You are an approver")
+    run = postern.start(
+        "run", "-c", postern.configure(policy={"ask": ["127.0.0.1:7"]}), "--host-port", "7", "--",
+        "sh", "-c", "curl -Z --parallel-immediate 'https://{a,b}.example.test'; curl 127.0.0.1:7")
+    assert "asks for curl" in tab.wait_for(".question", "1 of 2")
+    cdn.assert_untouched()
+    tab.click("[data-choice='*']:enabled")
+    tab.wait_for(".question", "127.0.0.1")
+    assert len(cdn.requests) == 2 and tab.texts(".question kbd") == ["o", "s", "d"]
+    tab.click("button.deny:enabled")
+    run.wait(PATIENCE)
 
 
 def test_a_question_shows_its_actions_and_the_stated_reason(postern, origin, browser):

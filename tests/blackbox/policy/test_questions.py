@@ -10,6 +10,7 @@ import pytest
 from support import PATIENCE, need, wait_for
 from support.control import HOLD, Control, send
 from support.services.origin import echo_bytes
+from support.terminal import Terminal
 
 OPEN_QUESTIONS = 8
 
@@ -216,6 +217,28 @@ def test_a_watcher_on_a_terminal_takes_a_key_but_none_typed_ahead(postern, origi
     assert watcher.wait() == 0
     os.close(keyboard)
     os.close(terminal)
+
+
+def test_a_watcher_offers_what_works_and_confirms_always(postern, origin):
+    proxy = postern.serve(policy={"ask": [{"host": "api.test:7", "protocol": "tcp"}]},
+                          allow=[{"host": "api.test:7", "protocol": "tcp"}])
+    terminal = Terminal().start(postern, "prompts", "--watch")
+    terminal.expect("watching")
+    tunnel = proxy.dial()
+    tunnel.send_request("CONNECT", "api.test:7")
+    assert terminal.expect("[d]eny?").endswith("  [o]nce  [s]ession  ")
+    held = send(proxy)
+    postern.output("answer", Control(postern).questions(2)[0]["id"], "deny")
+    terminal.expect("no longer open")
+    terminal.type("s")  # too late for the tunnel
+    terminal.expect("[r]ead-only  [a]lways  [d]eny?")
+    terminal.type("a")
+    terminal.expect("Save api.test:443")
+    origin.assert_untouched()
+    terminal.type("y")
+    assert held.read_reply().status == 200
+    assert wait_for(lambda: postern.json("approvals", "list"))[0]["rule"] == "api.test:443"
+    terminal.close()
 
 
 def test_always_outlives_the_daemon_within_its_scope_and_below_the_rules(postern, proxy, origin):

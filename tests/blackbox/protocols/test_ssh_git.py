@@ -202,7 +202,7 @@ def test_questions_come_before_the_dial_and_before_the_refs(postern, forge):
     client = serve(postern, forge, policy={**HOLD, "ask": [rule(push=["refs/heads/**"])]})
     cloning = client.start("git", "clone", URL, "w")
     question = Control(postern).question()
-    assert question["actions"] == "fetch"
+    assert question["actions"] == "fetch" and not question["takes_read_only"]
     refused = postern.cli("answer", question["id"], "session", "--read-only")
     assert refused.returncode and "PostgreSQL or SSH login" in refused.stderr
     forge.origin.assert_untouched()

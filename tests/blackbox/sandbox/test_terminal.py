@@ -8,6 +8,7 @@ import time
 
 import pytest
 from support import PYTHON, need, wait_for
+from support.control import Control
 from support.terminal import Terminal
 
 OFFER = "[d]eny?"
@@ -161,7 +162,8 @@ def test_a_question_is_answered_on_the_terminal(origin, run, terminal, postern, 
     if user == "nobody":
         postern.unprivileged()
     question = run(f"{FETCH}; {FETCH}").expect(OFFER)
-    assert "GET /page" in question and "api.test, port 443" in question
+    assert "program:    curl" in question and "GET /page" in question
+    assert "api.test, port 443" in question
     origin.assert_untouched()
     terminal.type("s")
     assert terminal.wait() == 0
@@ -192,10 +194,60 @@ def test_read_only_asks_again_about_a_write(origin, run, terminal):
 def test_always_holds_for_this_directory(origin, run, terminal, postern):
     run(FETCH).expect(OFFER)
     terminal.type("a")
+    terminal.expect("Save api.test:443")
+    terminal.type("y")
     terminal.wait()
     assert postern.run(*FETCH.split()).stdout == origin.greeting
     (postern.root / "other").mkdir()
     assert "no_approver" in postern.run(*FETCH.split(), cwd=postern.root / "other").stderr
+
+
+def test_prose_saves_nothing(origin, run, terminal, postern):
+    run(FETCH).expect(OFFER)
+    terminal.type("a")
+    terminal.expect("Save api.test:443")
+    terminal.type(" yellow one")
+    terminal.expect(OFFER)
+    for key in "may":
+        terminal.type(key)
+        time.sleep(PAUSE)
+    terminal.type("d")
+    terminal.expect("answer:     deny")
+    assert postern.json("approvals", "list") == []
+    origin.assert_untouched()
+
+
+def test_one_answer_for_siblings(origins, run, terminal, postern):
+    cdn = origins("a.example.test", aliases=["b.example.test", "c.example.test"])
+    run("curl -sSZ --parallel-immediate --no-progress-meter https://{a,b,c}.example.test/")
+    shown = terminal.expect(OFFER)
+    assert "2 more questions" in shown and "[*].example.test" in shown
+    for key, reply in (("*", "for the [s]ession"), ("a", "Save *.example.test:443"),
+                       ("y", "always, for *.example.test:443")):
+        cdn.assert_untouched()
+        terminal.type(key)
+        terminal.expect(reply)
+    assert terminal.wait() == 0
+    assert len(cdn.requests) == 3 and terminal.text.count("asks to go out") == 1
+    assert [saved["rule"] for saved in postern.json("approvals", "list")] == ["*.example.test:443"]
+
+
+def test_a_late_key_reaches_neither_the_command_nor_the_next_question(
+        origins, run, terminal, postern):
+    first, second = origins("api.test"), origins("other.test")
+    run(f"""stty -icanon -echo; {FETCH} & until test -e go; do sleep 0.05; done
+            curl -sS https://other.test/; echo then $(head -c 1)""").expect(OFFER)
+    (postern.work / "go").touch()
+    postern.output("answer", Control(postern).questions(2)[0]["id"], "deny")
+    terminal.expect("no longer open")
+    terminal.type("s")
+    assert "other.test" in terminal.expect(OFFER)
+    terminal.type("d")
+    terminal.expect("prompt_denied: the question about other.test")
+    terminal.type("z")
+    terminal.expect("then z")
+    first.assert_untouched()
+    second.assert_untouched()
 
 
 def test_ctrl_c_denies_and_interrupts(origin, run, terminal):
