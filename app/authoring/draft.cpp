@@ -1,5 +1,8 @@
 #include "app/authoring/draft.hpp"
 
+#include <fmt/ranges.h>
+
+#include "proxy/core/json.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -22,6 +25,16 @@ void add_drafted_rules(std::string_view key, const std::vector<Rule>& rules,
   }
 }
 
+std::string drafted_sandbox(const PolicyDraft& draft) {
+  std::string text;
+  if (!draft.host_ports.empty()) {
+    text += fmt::format("  host_ports: [{}]\n", fmt::join(draft.host_ports, ", "));
+  }
+  if (!draft.hide.empty()) text += "  hide:\n";
+  for (const auto& glob : draft.hide) text += fmt::format("    - {}\n", write_json_for_log(glob));
+  return text.empty() ? "" : "sandbox:\n" + text;
+}
+
 }  // namespace
 
 std::string draft_as_yaml(const PolicyDraft& draft, bool bare) {
@@ -40,6 +53,7 @@ std::string draft_as_yaml(const PolicyDraft& draft, bool bare) {
   }
   std::string text = bare ? "" : "version: 1\npolicy:\n";
   for (const auto& line : lines) text += fmt::format("{}{}\n", bare ? "" : "  ", line);
+  if (!bare) text += drafted_sandbox(draft);
   for (const auto& comment : draft.comments) text += fmt::format("# {}\n", printable(comment));
   return text;
 }

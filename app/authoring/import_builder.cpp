@@ -61,6 +61,11 @@ void drop_imported_repeats(std::vector<Rule>& rules) {
 
 }  // namespace
 
+bool is_top_level(std::string_view name) {
+  const auto parsed = HostPattern::parse(name);
+  return parsed && parsed->host.name() != nullptr && !parsed->host.to_string().contains('.');
+}
+
 void ImportBuilder::add(const ImportEntry& entry) {
   const auto shown = fmt::format("{} '{}'", entry.origin, printable(entry.host + entry.path, 200));
   if (entry.list == RuleList::allow) {
@@ -74,6 +79,9 @@ void ImportBuilder::add_allow(const ImportEntry& entry, const std::string& shown
   const auto host = HostPattern::parse(entry.host);
   if (!host) return left_out(fmt::format("{}: {}", shown, host.error().message));
   if (host->has_port_range()) return left_out(shown + ": this format has no ranges of ports");
+  if (host->wildcard && is_top_level(host->host.to_string())) {
+    return left_out(shown + ": it is a whole top-level domain; add it yourself if you mean that");
+  }
   const bool narrows = entry.by_access || entry.conditional || !entry.path.empty();
   if (narrows) narrowed_.push_back(*host);
   if (entry.conditional) return left_out(shown + ": Postern has no such conditions");

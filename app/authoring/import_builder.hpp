@@ -22,10 +22,14 @@ struct ImportEntry {
   bool conditional = false;
 };
 
+// Whether a name, with or without a port, has only one label.
+bool is_top_level(std::string_view name);
+
 class ImportBuilder {
  public:
   void add(const ImportEntry& entry);
   void deny_addresses(const std::string& range);
+  void hide(std::string glob) { add_once(result_.draft.hide, std::move(glob)); }
   void ask_about_unlisted() { asks_ = true; }
 
   void changed(std::string note) { add_once(result_.changed, std::move(note)); }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "app/authoring/import_files.hpp"
+#include "app/authoring/settings_text.hpp"
 #include "proxy/core/json.hpp"
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
@@ -18,12 +20,22 @@ bool is_among_words(std::string_view word, std::string_view words) {
 class SettingsImport {
  public:
   Result<ImportedPolicy> srt(const json::object& root) {
+    needs_dot_ = true;
     const auto* network = object_at(&root, "network");
     if (network == nullptr) return fail("it has no `network` object, as sandbox-runtime's has");
     for (const auto& entry : *network) {
       if (!srt_list(entry.key(), entry.value())) network_key(entry.key(), entry.value());
     }
-    credentials(&root);
+    beside_network(&root);
+    const auto* files = object_at(&root, "filesystem");
+    const auto* writable = files != nullptr ? files->if_contains("allowWrite") : nullptr;
+    if (files != nullptr &&
+        (writable == nullptr ||
+         std::ranges::none_of(strings("allowWrite", writable), names_working_directory))) {
+      builder_.left_out(
+          "filesystem.allowWrite lacks `.`, but `run` lets its directory be written; add `--read "
+          ".`");
+    }
     return builder_.finish();
   }
 
@@ -31,8 +43,8 @@ class SettingsImport {
     const auto* sandbox = object_at(&root, "sandbox");
     const auto* network = object_at(sandbox, "network");
     const auto* permissions = object_at(&root, "permissions");
-    if (network == nullptr && permissions == nullptr) {
-      return fail("it has neither `sandbox.network` nor `permissions`, as Claude Code's has");
+    if (sandbox == nullptr && permissions == nullptr) {
+      return fail("it has neither `sandbox` nor `permissions`, as Claude Code's has");
     }
     builder_.changed("Claude Code merges several settings files, and only this one was read");
     if (network != nullptr) {
@@ -51,7 +63,7 @@ class SettingsImport {
         if (const auto list = list_named(entry.key())) web_fetch(*list, entry.key(), entry.value());
       }
     }
-    credentials(sandbox);
+    beside_network(sandbox);
     if (!strict_) builder_.ask_about_unlisted();
     return builder_.finish();
   }
@@ -61,6 +73,23 @@ class SettingsImport {
     if (key == "allow") return RuleList::allow;
     if (key == "ask") return RuleList::ask;
     return key == "deny" ? std::optional(RuleList::deny) : std::nullopt;
+  }
+
+  // Those tools compare names as they are written, so they allow nothing for some entries that
+  // Postern would understand.
+  void add(const ImportEntry& entry) {
+    const std::string_view text = entry.host;
+    const auto colon = text.ends_with(']') ? text.npos : text.rfind(':');
+    const auto name = text.substr(0, colon);
+    const auto port = colon == text.npos ? "1" : text.substr(colon + 1);
+    const bool is_plain = printable(name) == name && !name.ends_with('.') &&
+                          !port.starts_with('0') && std::ranges::all_of(port, is_digit) &&
+                          (!needs_dot_ || name == "localhost" || !is_top_level(name));
+    if (is_plain || entry.list != RuleList::allow || !HostPattern::parse(text)) {
+      return builder_.add(entry);
+    }
+    builder_.left_out(fmt::format("{} '{}': written so, it allows nothing there", entry.origin,
+                                  printable(text, 200)));
   }
 
   void malformed(std::string_view key, std::string_view expected) {
@@ -107,7 +136,7 @@ class SettingsImport {
     const std::string name = printable(key, 80);
     if (key == "allowedDomains" || key == "deniedDomains") {
       const auto list = key == "allowedDomains" ? RuleList::allow : RuleList::deny;
-      for (const auto& host : strings(key, &value)) builder_.add({list, name, host});
+      for (const auto& host : strings(key, &value)) add({list, name, host});
     } else if (key == "deniedResolvedAddresses") {
       for (const auto& range : strings(key, &value)) builder_.deny_addresses(range);
     } else if (key == "strictAllowlist" || key == "allowManagedDomainsOnly") {
@@ -149,7 +178,7 @@ class SettingsImport {
         ImportEntry entry{*list, std::string(key), text.substr(0, slash), text.substr(slash)};
         entry.by_access = reads == (*list == RuleList::allow);
         entry.conditional = object != nullptr && has_condition(*object, "path");
-        builder_.add(entry);
+        add(entry);
       }
     }
     return true;
@@ -178,7 +207,7 @@ class SettingsImport {
         entry.host = host;
         for (const auto& path : paths) {
           entry.path = path;
-          builder_.add(entry);
+          add(entry);
         }
       }
     }
@@ -203,56 +232,53 @@ class SettingsImport {
         builder_.left_out(fmt::format("{} '{}': an ask or a deny of all WebFetch beats it", origin,
                                       printable(rule, 200)));
       } else if (rule.starts_with(start) && rule.ends_with(')')) {
-        builder_.add({list, origin, rule.substr(start.size(), rule.size() - start.size() - 1)});
+        add({list, origin, rule.substr(start.size(), rule.size() - start.size() - 1)});
       } else if (rule.starts_with("WebFetch")) {
         builder_.left_out(fmt::format("{} '{}': it names no domain", origin, printable(rule, 200)));
+      } else if (list != RuleList::allow) {
+        import_tool_guard(origin, rule, builder_);
       }
     }
   }
 
-  void credentials(const json::object* parent) {
-    if (parent == nullptr || !parent->contains("credentials")) return;
-    builder_.left_out("credentials: define each under `credentials:`, with the hosts it may go to");
+  void beside_network(const json::object* parent) {
+    if (parent == nullptr) return;
+    for (const auto& entry : *parent) {
+      const std::string_view key = entry.key();
+      if (key == "credentials") {
+        builder_.left_out(
+            "credentials: define each under `credentials:`, with the hosts it may go to");
+      } else if (key.starts_with("den") || key.starts_with("ask")) {
+        builder_.cannot_restrict(printable(key, 80) +
+                                 ": it looks like a restriction in the wrong place");
+      }
+    }
+    const auto* files = object_at(parent, "filesystem");
+    if (files == nullptr) return;
+    for (const auto& entry : *files) {
+      const std::string_view key = entry.key();
+      if (is_among_words(key, "denyRead denyWrite allowRead allowWrite")) {
+        for (const auto& path : strings(key, &entry.value()))
+          import_file_entry(key, path, builder_);
+      } else if (entry.value() != json::value(false)) {
+        builder_.left_out(
+            fmt::format("filesystem.{}: a config has nothing like it", printable(key, 80)));
+      }
+    }
   }
 
   ImportBuilder builder_;
+  bool needs_dot_ = false;
   bool strict_ = false;
   bool guards_web_fetch_ = false;
 };
 
 Result<ImportedPolicy> import_settings(std::string_view text,
                                        decltype(&SettingsImport::srt) format) {
-  auto root = parse_json(without_byte_order_mark(text));
+  auto root = parse_settings_json(text);
   if (!root) return pass(root);
   if (!root->is_object()) return fail("it is not a JSON object");
   return (SettingsImport().*format)(root->get_object());
-}
-
-// A path or a query can hold commas.
-bool has_listed_path(std::string_view entry) {
-  if (const auto scheme = entry.find("://"); scheme != std::string_view::npos) {
-    entry.remove_prefix(scheme + 3);
-  }
-  if (entry.ends_with('/')) entry.remove_suffix(1);
-  return entry.find_first_of("/?") != std::string_view::npos;
-}
-
-void add_listed_domain(std::string_view text, const std::string& origin, ImportBuilder& builder) {
-  std::string host(text);
-  for (const auto& [scheme, port] :
-       {std::pair("https://", https_port), std::pair("http://", http_port)}) {
-    if (!host.starts_with(scheme)) continue;
-    host.erase(0, std::string_view(scheme).size());
-    if (host.ends_with('/')) host.pop_back();
-    const auto parsed = HostPattern::parse(host);
-    if (parsed && !parsed->port) host += fmt::format(":{}", port);
-  }
-  if (host.starts_with('.')) {
-    builder.changed(fmt::format("{0} '{1}' became *{1}, which leaves out that name itself", origin,
-                                printable(host, 200)));
-    host.insert(0, "*");
-  }
-  builder.add({RuleList::allow, origin, host});
 }
 
 }  // namespace
@@ -263,29 +289,6 @@ Result<ImportedPolicy> import_claude_settings(std::string_view text) {
 
 Result<ImportedPolicy> import_srt_settings(std::string_view text) {
   return import_settings(text, &SettingsImport::srt);
-}
-
-Result<ImportedPolicy> import_domain_list(std::string_view text) {
-  ImportBuilder builder;
-  std::size_t number = 0;
-  for (const auto line : split(without_byte_order_mark(text), '\n')) {
-    const auto origin = fmt::format("line {}", ++number);
-    bool in_url = false;
-    for (const auto piece : split(line.substr(0, line.find('#')), ',')) {
-      const auto entry = trim(piece);
-      in_url = in_url && !piece.starts_with(' ') && !piece.starts_with('\t');
-      if (entry.starts_with('!')) {
-        builder.add({RuleList::deny, origin, std::string(entry.substr(1))});
-      } else if (in_url && !entry.empty()) {
-        builder.left_out(fmt::format("{} '{}': it may be part of the URL before it", origin,
-                                     printable(entry, 200)));
-      } else if (!entry.empty()) {
-        add_listed_domain(entry, origin, builder);
-        in_url = has_listed_path(entry);
-      }
-    }
-  }
-  return builder.finish();
 }
 
 }  // namespace postern

@@ -9,7 +9,7 @@ namespace postern {
 Result<ImportedPolicy> import_claude_settings(std::string_view text);
 // sandbox-runtime's.
 Result<ImportedPolicy> import_srt_settings(std::string_view text);
-// Domains, separated by line ends or commas, with `#` comments. `!` before one denies it.
+// Hosts, separated by line ends, blanks or commas, with `#` comments. `!` before one denies it.
 Result<ImportedPolicy> import_domain_list(std::string_view text);
 
 }  // namespace postern

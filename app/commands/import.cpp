@@ -24,9 +24,16 @@ int run_import(const ImportOptions& options) {
   }
   const auto text = read_input_file(options.file);
   if (!text) return report(text.error(), exit_usage);
+  if (text->contains('\0')) {
+    return report(exit_usage, "{}: it is binary or UTF-16; save it as UTF-8 text", options.file);
+  }
   auto imported = convert(*text);
   if (!imported) {
     return report(exit_usage, "{}: {}", options.file, imported.error().message);
+  }
+  for (const auto& glob : options.bare ? imported->draft.hide : std::vector<std::string>()) {
+    imported->left_out.push_back("a policy can't hide a file; add --hide " +
+                                 shell_word(printable(glob)));
   }
   auto& comments = imported->draft.comments;
   for (const auto& note : imported->changed) comments.push_back("Changed: " + note);

@@ -29,7 +29,7 @@ def test_a_list(postern):
                       "https://e.test/?of=a,f.test, g.test\n", status=1)
     assert "line 6" in result.stderr and "line 7" in result.stderr
     assert_decisions(postern, {
-        "a.test": "allow", "a.b.test": "allow", "x.b.test": "deny", "c.test": "deny",
+        "a.test": "allow", "a.b.test": "allow", "x.b.test": "deny", "c.test": "allow",
         "https://d.test": "allow", "http://d.test": "deny", "e.test": "deny",
         "f.test": "deny", "g.test": "allow"})
 
@@ -94,3 +94,98 @@ def test_a_guard_on_all_of_web_fetch_beats_its_allows(postern, guard):
 def test_a_restriction_that_cannot_be_kept_gives_no_policy(postern, settings, cause):
     result = imported(postern, "srt", settings, status=2)
     assert result.stdout == "" and cause in result.stderr
+
+
+def rules_of(result):
+    return [line.strip()[2:].strip('"') for line in result.stdout.splitlines()
+            if line.strip().startswith("- ")]
+
+
+@pytest.mark.parametrize("text", [
+    ".a.test\nb.test", "a.test *.a.test b.test", ".a.test\tb.test # c.test", ".a.test;b.test;",
+    '".a.test", "b.test",', "- .a.test\n* b.test // c.test", "# c.test\r.A.test\rb.test.\r",
+    ".a.test\u00a0b.test", ".a.test; b.test"])
+def test_a_list_as_people_write_it(postern, text):
+    assert rules_of(imported(postern, "list", text)) == ["a.test", "*.a.test", "b.test"]
+
+
+@pytest.mark.parametrize("deny", ["!.x.a.test", "! .x.a.test", "!https://x.a.test/ !*.x.a.test"])
+def test_a_deny_in_a_list_keeps_all_of_its_names(postern, deny):
+    imported(postern, "list", f".a.test\n{deny}\n")
+    assert_decisions(postern, {"x.a.test": "deny", "y.x.a.test": "deny", "y.a.test": "allow"})
+
+
+@pytest.mark.parametrize("line", [
+    "Domains", "Hosts:", "Ask ops before adding c.test", "c.test,for the build", "; c.test",
+    "10.0.0.5 c.test", "acl work dstdomain .c.test", "ops@c.test", "-----", "Done.", "*.log",
+    ".env", "-c.test"])
+def test_a_line_that_is_not_hosts_makes_no_rule(postern, line):
+    result = imported(postern, "list", f"a.test\n{line}\nb.test\n", status=1)
+    assert rules_of(result) == ["a.test", "b.test"] and "line 2" in result.stderr
+
+
+@pytest.mark.parametrize("text, cause", [
+    ("Meeting notes\nWe use the usual hosts\nREADME.md\n", "not a list of hosts"),
+    ('{\n"network": {\n"allowedDomains": [\n"a.test"\n]}}', "not a list of hosts"),
+    ("Blocked:\na.test\nb.test\n", "line 1"), (".a.test\nb.test\ndeny x.a.test\n", "line 3"),
+    ("0.0.0.0 ads.test\n", "hosts file"), ("||ads.test^\n", "may deny"),
+    ("acl bad dstdomain .a.test\nhttp_access deny bad\n", "line 2"),
+    ("a\0.\0t\0e\0s\0t\0", "UTF-16")])
+def test_a_file_that_is_not_a_list_of_allowed_hosts_gives_no_policy(postern, text, cause):
+    result = imported(postern, "list", text, status=2)
+    assert result.stdout == "" and cause in result.stderr
+
+
+@pytest.mark.parametrize("entry", ["*.com", "*.com:443", "*", "wiki", "a.test.", "b\u00fccher.test",
+                                   "a.test:1-65535", "a.test:080", ".a.test", "https://a.test"])
+def test_an_entry_that_allows_nothing_there_allows_nothing_here(postern, entry):
+    result = imported(postern, "srt", {"network": {"allowedDomains": [entry, "*.b.test"]}},
+                      status=1)
+    assert rules_of(result) == ["*.b.test"] and "allowedDomains" in result.stderr
+
+
+@pytest.mark.parametrize("kind, settings", [
+    ("srt", {"network": {}, "filesystem": {
+        "denyRead": ["~/.ssh", "notes", "keys/**", "**/*.pem"], "allowWrite": [".", "/tmp"],
+        "denyWrite": []}}),
+    ("claude", {"sandbox": {"filesystem": {"denyRead": ["./notes"]}},
+                "permissions": {"deny": ["Read(./keys/**)", "Read(*.pem)", "Bash(rm:*)"]}})])
+def test_files_that_could_not_be_read_there_cannot_be_read_here(postern, kind, settings):
+    for name in ("notes", "keys/a", "deep/b.pem", "deep/notes"):
+        (postern.work / name).parent.mkdir(exist_ok=True)
+        (postern.work / name).write_text(name + "\n")
+    imported(postern, kind, settings)
+    config = (postern.work / "imported.yaml").rename(postern.root / "imported.yaml")
+    result = postern.cli("run", "-c", config, "--", "cat", "notes", "keys/a", "deep/b.pem",
+                         "deep/notes", cwd=postern.work)
+    assert result.stdout == "deep/notes\n", result.stderr
+    bare = postern.cli("import", kind, "-", "--bare", input=json.dumps(settings))
+    assert bare.returncode == 1 and "--hide ./notes" in bare.stderr
+
+
+@pytest.mark.parametrize("kind, settings, named", [
+    ("srt", {"filesystem": {"allowWrite": ["."], "denyWrite": [".env"]}}, "denyWrite '.env'"),
+    ("srt", {"filesystem": {"allowWrite": ["src"]}}, "--read ."),
+    ("srt", {"filesystem": {"allowWrite": ["."], "denyRead": ["/"]}}, "denyRead '/'"),
+    ("srt", {"filesystem": {"allowWrite": ["."], "denyRead": ["*.{a,b}"]}}, "*.{a,b}"),
+    ("srt", {"filesystem": {"allowWrite": ["."], "denyExec": ["a"]}}, "denyExec"),
+    ("claude", {"permissions": {"deny": ["Edit(src/**)"]}}, "Edit(src/**)"),
+    ("claude", {"permissions": {"deny": ["Read(/secrets)"]}}, "Read(/secrets)")])
+def test_protection_that_is_not_carried_over_is_named(postern, kind, settings, named):
+    assert named in imported(postern, kind, {"network": {}} | settings, status=1).stderr
+
+
+@pytest.mark.parametrize("third_line, cause", [
+    ('"allowedDomains": ["a.test",],', "a comma stands before `]`"),
+    ('"allowedDomains": [], "a": {"b": 1,\n},', "a comma stands before `}`"),
+    ('// the hosts', "no comments"), ("```", "Markdown"),
+    ('"a": 1, /* why */', "no comments"),
+    ("'allowedDomains': [],", "straight double quotes"),
+    ('\u201callowedDomains\u201d: [],', "straight double quotes"),
+    ('allowedDomains: [],', "lacks its quotes"),
+    ('"allowedDomains": ["a.test" "b.test"],', "a comma or a colon is missing"),
+    ('"allowedDomains": ["a.test],', "no closing quote"), ('"a": "C:\\Users",', "backslash")])
+def test_invalid_json_gets_its_line_and_cause(postern, third_line, cause):
+    text = f'{{\n"network": {{\n{third_line}\n"deniedDomains": []\n}}\n}}\n'
+    result = imported(postern, "srt", text, status=2)
+    assert "line 3: not valid JSON" in result.stderr and cause in result.stderr
