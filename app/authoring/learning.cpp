@@ -19,6 +19,7 @@ using LearnedFlows = std::vector<const LoggedFlow*>;
 
 constexpr std::size_t least_names_for_wildcard = 5;
 constexpr std::size_t owner_path_segments = 3;  // as in /repos/acme/widget
+constexpr std::size_t least_paths_for_wildcard = 8;
 constexpr std::size_t most_listed_refusals = 50;
 
 LearnedFlows not_allowed_by(const PolicySettings& settings, LearnedFlows flows,
@@ -98,10 +99,61 @@ std::vector<Preset> choose_presets(LearnedFlows left, const LearnedFlows& barred
   }
 }
 
+// The methods of a request, with what else a rule must say to allow it.
+std::string manner_of(const Attempt& attempt) {
+  std::set<std::string> methods(attempt.method_overrides.begin(), attempt.method_overrides.end());
+  methods.insert(attempt.method);
+  return fmt::format("{} {} {}", join({methods.begin(), methods.end()}, ","), attempt.websocket,
+                     attempt.body);
+}
+
+// How each path of each host was used.
+class SeenPaths {
+ public:
+  explicit SeenPaths(const LearnedFlows& flows) {
+    for (const auto* flow : flows) {
+      const Attempt& attempt = flow->attempt;
+      const auto place = host_of(attempt) + attempt.path;
+      if (!manners_[place].insert(manner_of(attempt)).second) continue;
+      ++siblings_[manner_of(attempt) + place.substr(0, place.rfind('/'))];
+    }
+  }
+
+  // How many paths in its directory were used in the same manner.
+  std::size_t siblings_of(const Attempt& attempt) const {
+    const auto found = siblings_.find(manner_of(attempt) + host_of(attempt) +
+                                      attempt.path.substr(0, attempt.path.rfind('/')));
+    return found == siblings_.end() ? 0 : found->second;
+  }
+
+  // Whether a path that starts so was used, but never in this manner.
+  bool would_cross(const Attempt& attempt, const std::string& start) {
+    const auto manner = manner_of(attempt);
+    const auto place = host_of(attempt) + start;
+    const auto [known, is_new] = crossings_.try_emplace(manner + place, false);
+    for (auto at = manners_.lower_bound(place);
+         is_new && !known->second && at != manners_.end() && at->first.starts_with(place); ++at) {
+      known->second = !at->second.contains(manner);
+    }
+    return known->second;
+  }
+
+ private:
+  static std::string host_of(const Attempt& attempt) {
+    return pattern_for(attempt.destination).to_string() + ' ';
+  }
+
+  std::map<std::string, std::set<std::string>> manners_;
+  std::map<std::string, std::size_t> siblings_;
+  std::map<std::string, bool> crossings_;
+};
+
 // Rules by a key that orders them and says which flows share one.
 class LearnedRules {
  public:
-  LearnedRules(const NetworkSettings& network, const LearnedFlows& barred) : network_(network) {
+  LearnedRules(const NetworkSettings& network, const LearnedFlows& flows,
+               const LearnedFlows& barred)
+      : network_(network), seen_(flows) {
     for (const auto* flow : barred)
       barred_hosts_.insert(pattern_for(flow->attempt.destination).to_string());
   }
@@ -151,12 +203,12 @@ class LearnedRules {
     if (prepares && attempt.path.ends_with("/git-receive-pack")) return;
     const bool exact =
         prepares || barred_hosts_.contains(pattern_for(attempt.destination).to_string());
-    const auto path = exact ? exact_path_pattern(attempt.path) : owner_path(flow);
-    if (exact && (flow.path_is_cut || !check_path_pattern(path.value()))) return;
-    const auto kind =
-        exact ? fmt::format("only {} {} {}", join(methods, ","), attempt.websocket, attempt.body)
-              : "writes";
-    Rule& rule = rule_for(flow, path ? kind : "");
+    std::optional<std::string> path;
+    if (exact || flow_sends_data(flow)) {
+      path = exact ? usable_pattern(flow, attempt.path, "") : written_path(flow);
+      if (!path) return;
+    }
+    Rule& rule = rule_for(flow, path ? "only " + manner_of(attempt) : "");
     if (path) add_once(rule.paths, *path);
     for (auto& method : methods) add_once(rule.methods, std::move(method));
     std::ranges::sort(rule.methods);
@@ -187,26 +239,39 @@ class LearnedRules {
            attempt.content->actions.front().verb == Verb::prepare_push;
   }
 
-  // A write is held to the start of its path on a host where anyone has an account, and on one
-  // with a `git`, `graphql` or `mcp` rule, which a rule for all POSTs would void.
-  std::optional<std::string> owner_path(const LoggedFlow& flow) const {
-    const Attempt& attempt = flow.attempt;
-    const bool is_read = is_among(read_hosts_, pattern_for(attempt.destination));
-    if (!flow_sends_data(flow) || flow.path_is_cut ||
-        (!is_read && !multi_tenant_host_in({attempt.destination.host}))) {
+  // `start` and then `rest`, if a rule with that pattern allows the flow.
+  static std::optional<std::string> usable_pattern(const LoggedFlow& flow, std::string_view start,
+                                                   std::string_view rest) {
+    const std::vector patterns{exact_path_pattern(start).append(rest)};
+    if ((flow.path_is_cut && rest != "**") || !check_path_pattern(patterns.front()) ||
+        !PathReadings(flow.attempt.path).always_matches(patterns)) {
       return std::nullopt;
     }
+    return patterns.front();
+  }
+
+  // A write is held to the start of its path, since ids further on change from run to run. Many
+  // names side by side are ids too, but they may be accounts on a host where anyone has one, and on
+  // a host with a `git`, `graphql` or `mcp` rule a wildcard could void that.
+  std::optional<std::string> written_path(const LoggedFlow& flow) {
+    const Attempt& attempt = flow.attempt;
     std::size_t end = 0;
     for (std::size_t count = 0; count < owner_path_segments && end != std::string::npos; ++count) {
       end = attempt.path.find('/', end + 1);
     }
-    std::vector patterns{exact_path_pattern(attempt.path.substr(0, end))};
-    if (end != std::string::npos) patterns.front() += "/**";
-    if (!check_path_pattern(patterns.front()) ||
-        !PathReadings(attempt.path).always_matches(patterns)) {
-      return std::nullopt;
+    std::string_view rest = "**";
+    if (end == std::string::npos && seen_.siblings_of(attempt) >= least_paths_for_wildcard &&
+        !is_among(read_hosts_, pattern_for(attempt.destination)) &&
+        !multi_tenant_host_in({attempt.destination.host})) {
+      end = attempt.path.rfind('/');
+      rest = "*";
     }
-    return patterns.front();
+    if (end != std::string::npos) {
+      const auto start = attempt.path.substr(0, end + 1);
+      auto wide = usable_pattern(flow, start, rest);
+      if (wide && !seen_.would_cross(attempt, start)) return wide;
+    }
+    return usable_pattern(flow, attempt.path, "");
   }
 
   Rule& rule_for(const LoggedFlow& flow, std::string_view kind) {
@@ -223,6 +288,7 @@ class LearnedRules {
   }
 
   const NetworkSettings& network_;
+  SeenPaths seen_;
   std::map<std::string, Rule> rules_;
   std::vector<HostPattern> read_hosts_;  // those with a `git`, `graphql` or `mcp` rule
   std::set<std::string> barred_hosts_;
@@ -274,6 +340,12 @@ std::vector<Rule> with_shards_merged(const std::vector<Rule>& rules, const Learn
   return merged;
 }
 
+// The sandbox's loopback is its own, so nothing else is captured there.
+bool is_to_host_port(const LoggedFlow& flow) {
+  const auto host = flow.attempt.destination.host.to_string();
+  return flow.was_captured && (host == "127.0.0.1" || host == "::1");
+}
+
 std::string learned_flow_name(const Attempt& attempt) {
   return fmt::format("{} {}", attempt.method.empty() ? "CONNECT" : attempt.method,
                      attempt.destination.to_string());
@@ -309,6 +381,10 @@ void Learner::add(LoggedFlow flow) {
   for (const auto& name : flow.credentials) {
     if (percent_encode(name) == name) credentials_.insert(name);
   }
+  if (is_to_host_port(flow)) {
+    host_ports_.insert(attempt.destination.port);
+    if (flow.is_tunnel()) return;  // the key brings its rule
+  }
   allowed_.try_emplace(std::move(key), std::move(flow));
 }
 
@@ -330,6 +406,7 @@ PolicyDraft Learner::draft(const NetworkSettings& network, const PolicySettings&
     }
     if (barred.size() > known.size()) continue;
     std::ranges::copy(comments, std::back_inserter(draft.comments));
+    draft.host_ports.assign(host_ports_.begin(), host_ports_.end());
     draft.policy.ask = kept.ask;
     draft.policy.deny = kept.deny;
     return draft;
@@ -357,7 +434,7 @@ PolicyDraft Learner::draft_around(const LearnedFlows& barred, const NetworkSetti
     std::ranges::copy(rules, std::back_inserter(settings.allow));
     return not_allowed_by(settings, flows, network);
   };
-  LearnedRules learned(network, barred);
+  LearnedRules learned(network, flows, barred);
   for (const auto* flow : still_refused({})) {
     if (flow->attempt.content && !flow->actions_are_cut && !flow->path_is_cut) {
       learned.add_actions(*flow);

@@ -11,7 +11,7 @@ namespace postern {
 class Learner {
  public:
   void add(LoggedFlow flow);
-  bool is_empty() const { return allowed_.empty() && refused_.empty(); }
+  bool is_empty() const { return allowed_.empty() && refused_.empty() && host_ports_.empty(); }
   // `network` is the config's: an address that it opens needs no `addresses`. `kept` has the ask
   // and deny rules that the draft is to keep.
   PolicyDraft draft(const NetworkSettings& network, const PolicySettings& kept) const;
@@ -25,6 +25,7 @@ class Learner {
   std::map<std::string, LoggedFlow> allowed_;    // by all that a rule could tell apart
   std::map<std::string, LoggedFlow> ruled_out_;  // the requests that rules refused, likewise
   std::set<std::string> credentials_;
+  std::set<std::uint16_t> host_ports_;
   std::set<std::string> refused_;  // as comments
 };
 

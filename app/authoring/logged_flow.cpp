@@ -64,6 +64,7 @@ std::optional<LoggedFlow> read_logged_flow(const RecordView& record) {
                   .id = record.text("id"),
                   .reason = *reason,
                   .path_is_cut = path.size() >= limits::logged_path_bytes && path.ends_with("..."),
+                  .was_captured = record.text("intake") == "capture",
                   .was_unreadable = record.text("detail").starts_with("a rule must read this"),
                   .suggestion = record.text("suggestion")};
   flow.attempt.plaintext =

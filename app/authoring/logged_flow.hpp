@@ -13,6 +13,7 @@ struct LoggedFlow {
   Protocol protocol = Protocol::http;  // of a tunnel, as far as it is known
   bool path_is_cut = false;
   bool actions_are_cut = false;
+  bool was_captured = false;
   bool was_unreadable = false;  // a rule tried to read its body, and could not
   std::string suggestion;
   std::vector<std::string> credentials;

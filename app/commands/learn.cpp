@@ -55,7 +55,11 @@ int run_learn(const LearnOptions& options, const CommonOptions& common) {
     std::erase_if(*rules,
                   [](const Rule& rule) { return rule.source.starts_with(preset_source_prefix); });
   }
-  const auto draft = learner.draft(config->network, kept);
+  auto draft = learner.draft(config->network, kept);
+  for (const auto port : options.bare ? draft.host_ports : std::vector<std::uint16_t>()) {
+    draft.comments.push_back(
+        fmt::format("A policy can't open a host's port; add --host-port {}", port));
+  }
   for (const auto& comment : draft.comments) warn(printable(comment));
   return print_output(draft_as_yaml(draft, options.bare));
 }

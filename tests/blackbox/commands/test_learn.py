@@ -41,7 +41,7 @@ def test_a_learned_policy_allows_the_same_run_and_no_more(postern, origin, origi
     draft = postern.output("learn", "-c", postern.config_file)
     assert "presets: [pypi]" in draft and "unlisted: deny" in draft
     assert rules_in(draft) == [
-        "{host: api.test, methods: [GET, POST]}",
+        "{host: api.test, methods: [GET]}", "{host: api.test, methods: [POST], paths: [/echo]}",
         "{host: gitlab.com, methods: [POST], paths: [/acme/widget/issues/**]}",
         '{host: "*.cdn.example.org", methods: [GET]}',
         *(f"{{host: {name}, methods: [GET]}}" for name in tenants), "barred.test"]
@@ -180,3 +180,36 @@ def test_a_draft_does_not_allow_what_a_rule_refused(postern, origin, origins):
         *(f"{{host: {name}, methods: [GET]}}" for name in shards[:5]),
         "{host: pypi.org, methods: [GET], paths: [/simple/a/]}"]
     assert replay(postern, draft, "-c", postern.config_file) == (0, set())
+
+
+def test_no_method_gets_the_path_of_another(postern, origin, origins):
+    origins("gitlab.com")
+    used = [("GET", "api.test/a"), ("POST", "api.test/b"), ("DELETE", "api.test/c"),
+            ("POST", "gitlab.com/acme/app/issues/7"), ("DELETE", "gitlab.com/acme/app/labels/1"),
+            ("GET", "api.test/v1/a/b/read"), ("PUT", "api.test/v1/a/b/written"),
+            *(("PUT", f"api.test/files/{number}") for number in range(8))]
+    proxy = postern.serve(policy={"unlisted": "learn"})
+    for method, url in used:
+        assert proxy.request(method, f"https://{url}").status == 200
+    proxy.stop()
+    draft = postern.output("learn", "-c", postern.config_file)
+    assert replay(postern, draft, "-c", postern.config_file) == (0, set())
+    learned = save(postern, draft, "learned.yaml")
+    for request, status in {
+            "POST api.test/a": 1, "POST api.test/c": 1, "DELETE api.test/b": 1,
+            "DELETE gitlab.com/acme/app/issues/7": 1, "POST gitlab.com/acme/app/labels/1": 1,
+            "PUT api.test/v1/a/b/read": 1, "POST api.test/files/1": 1,
+            "POST gitlab.com/acme/app/issues/8": 0, "PUT api.test/files/9": 0}.items():
+        assert postern.cli("explain", "-c", learned, *request.split()).returncode == status, request
+
+
+def test_a_port_of_the_host_is_learned_as_that(postern, origins):
+    host = origins("host.test", address="127.0.0.1", via=None, private=False)
+    host.listen(5173)
+    command = [need("curl"), "-s", "http://localhost:5173/"]
+    assert postern.run(*command, flags=["--host-port", "5173"]).stdout == host.greeting
+    draft = postern.output("learn")
+    assert draft.endswith("sandbox:\n  host_ports: [5173]\n") and rules_in(draft) == []
+    assert "--host-port 5173" in postern.output("learn", "--bare")
+    again = postern.cli("run", "-c", save(postern, draft), "--", *command, cwd=postern.work)
+    assert again.stdout == host.greeting, again.stderr

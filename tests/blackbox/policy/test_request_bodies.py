@@ -83,7 +83,8 @@ def test_explain_learn_and_replay_know_of_a_body(postern, origin):
     assert proxy.request("GET", origin.url, body="query").status == 200
     proxy.record("close")
     needed = "{host: api.test, methods: [GET], body: true}"
-    assert rules_in(postern.output("learn", "-c", postern.config_file)) == [needed]
+    assert rules_in(postern.output("learn", "-c", postern.config_file)) == [
+        "{host: api.test, methods: [GET], paths: [/], body: true}"]
     assert replay(postern, {"allow": [READS]}, "-c", postern.config_file) == (
         1, {("GET", "api.test", "allow", "deny")})
 
