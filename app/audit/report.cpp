@@ -5,6 +5,7 @@
 
 #include "app/audit/describe.hpp"
 #include "app/audit/formats.hpp"
+#include "app/audit/written.hpp"
 #include "app/output/output.hpp"
 #include "app/output/tokens.hpp"
 #include "proxy/core/text.hpp"
@@ -139,6 +140,13 @@ std::string describe_models(const std::map<std::string, Spent>& by_name) {
   return describe_section("Models, by tokens spent", std::move(rows));
 }
 
+std::string describe_writes(const std::vector<Written>& written) {
+  auto [known, unread] = describe_written(written, {.lines = rows_shown, .names = 10});
+  if (!known.empty()) known.insert(0, "\nWritten elsewhere\n");
+  if (!unread.empty()) unread.insert(0, "\nNot read, so it may have written\n");
+  return known + unread;
+}
+
 std::string describe_spent(const Spent& spent) {
   auto text = fmt::format("{}: {}", describe_token_count(spent.tokens),
                           describe_token_kinds({spent.tokens_in, spent.tokens_out,
@@ -229,12 +237,15 @@ Result<Report> gather(AuditIndex& index, const LoggedSession& session) {
         {host, earlier->records.empty(), sums.allowed, sums.denied, sums.bytes_out, sums.bytes_in});
   }
   Narrator narrator(report);
+  LoggedWrites writes;
   auto read =
       index.for_each(own, {.limit = 0, .newest_first = false}, [&](const RecordView& record) {
         narrator.take(record);
+        writes.take(record);
         return true;
       });
   if (!read) return pass(read);
+  report.written = writes.entries();
   return report;
 }
 
@@ -251,7 +262,8 @@ std::string describe(const Report& report) {
         {question.time, question.target, question.outcome, question.by, question.rule});
   }
   return describe_summary(report) + describe_section("Hosts, by bytes out", std::move(hosts)) +
-         describe_models(report.models) + describe_refusals("Evasion attempts", report.evasions) +
+         describe_writes(report.written) + describe_models(report.models) +
+         describe_refusals("Evasion attempts", report.evasions) +
          describe_refusals("Denials", report.denials) +
          describe_refusals("Allowed, but failed or cut off", report.failures) +
          describe_section("Questions", std::move(questions)) + describe_tokens(report.tokens);

@@ -3,6 +3,7 @@
 
 #include "app/audit/index/index.hpp"
 #include "proxy/core/json.hpp"
+#include "proxy/wire/content/write_tally.hpp"
 
 namespace postern::story {
 
@@ -86,11 +87,12 @@ struct Report {
   std::vector<Token> tokens;
   Spent spent;
   std::map<std::string, Spent> models;  // the name is empty for requests that gave none
+  std::vector<Written> written;
 };
 BOOST_DESCRIBE_STRUCT(Report, (),
                       (session, session_id, started, ended, live, labels, details, allowed, denied,
                        bytes_out, bytes_in, over_quota, hosts, evasions, denials, failures,
-                       questions, tokens, spent, models))
+                       questions, tokens, spent, models, written))
 
 Result<Report> gather(AuditIndex& index, const LoggedSession& session);
 // For a terminal.

@@ -1,8 +1,11 @@
 #include "app/run/closing_list.hpp"
 
 #include <algorithm>
+#include <set>
 
+#include "app/audit/written.hpp"
 #include "app/output/tokens.hpp"
+#include "app/run/advice.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -10,13 +13,35 @@ namespace {
 
 constexpr std::size_t closing_list_rows = 10;
 
+bool is_behind(const Unmet& unmet, const Blocked& blocked) {
+  return unmet.destination.to_string() == blocked.destination && unmet.reason == blocked.reason &&
+         unmet.suggestion == blocked.suggestion;
+}
+
+// What follows the count. Adds the attempts that still lack a rule to `wanted`.
+std::string remark_on(const Blocked& blocked, const std::vector<Unmet>& all,
+                      std::vector<Unmet>& wanted) {
+  std::set<Standing> standings;
+  for (const Unmet& unmet : all) {
+    if (!is_behind(unmet, blocked)) continue;
+    standings.insert(unmet.standing);
+    if (unmet.standing == Standing::lacks_rule) wanted.push_back(unmet);
+  }
+  if (standings == std::set{Standing::allowed}) return ", allowed later";
+  if (!blocked.suggestion.empty() && standings.contains(Standing::lacks_rule)) return "";
+  if (!blocked.suggestion.empty() && standings == std::set{Standing::denied}) {
+    return blocked.reason == code_of(Reason::prompt_denied) ? "" : ", denied later";
+  }
+  return blocked.detail.empty() ? "" : ": " + printable(blocked.detail, 300);
+}
+
 }  // namespace
 
 std::string closing_list(const SessionSummary& summary) {
   if (summary.refused == 0) return {};
   std::string text = fmt::format("postern: blocked {} {}:\n", summary.refused,
                                  summary.refused == 1 ? "request" : "requests");
-  std::vector<std::string> flags;
+  std::vector<Unmet> wanted;
   std::uint64_t listed = 0;
   for (std::size_t row = 0; row < std::min(summary.blocked.size(), closing_list_rows); ++row) {
     const Blocked& blocked = summary.blocked[row];
@@ -25,19 +50,23 @@ std::string closing_list(const SessionSummary& summary) {
                         blocked.destination.empty() ? "(no host)" : printable(blocked.destination),
                         printable(blocked.reason));
     if (blocked.count > 1) text += fmt::format(" ({} times)", blocked.count);
-    if (blocked.suggestion.empty()) {
-      if (!blocked.detail.empty()) text += ": " + printable(blocked.detail, 300);
-    } else if (auto flag = "--allow " + shell_word(printable(blocked.suggestion, 4096));
-               std::ranges::find(flags, flag) == flags.end()) {
-      flags.push_back(std::move(flag));
-    }
-    text += '\n';
+    text += remark_on(blocked, summary.unmet, wanted) + '\n';
   }
   if (listed < summary.refused) {
     text += fmt::format("  and {} more, which the audit log has\n", summary.refused - listed);
   }
+  auto denied = summary.unmet;
+  std::erase_if(denied, [](const Unmet& unmet) { return unmet.standing != Standing::denied; });
+  const auto flags = flags_to_allow(wanted, denied);
   if (!flags.empty()) text += fmt::format("postern: to allow, add: {}\n", join(flags, " "));
   return text;
+}
+
+std::string closing_writes(const std::vector<Written>& written) {
+  auto [known, unread] = describe_written(written, {.lines = 5, .names = 4});
+  if (!known.empty()) known.insert(0, "postern: wrote elsewhere:\n");
+  if (!unread.empty()) unread.insert(0, "postern: not read, so it may have written:\n");
+  return known + unread;
 }
 
 std::string closing_spending(const Tokens& spent, std::optional<std::uint64_t> budget) {

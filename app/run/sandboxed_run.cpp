@@ -109,6 +109,7 @@ class SandboxedRun {
     for (const auto& line : undone) text += fmt::format("postern: warning: {}\n", line);
     if (summary) {
       text += closing_spending(summary->usage.tokens, budget);
+      text += closing_writes(summary->written);
       text += closing_list(*summary);
     }
     if (!request_.fresh) text += resume_hint(request_.own_words, request_.command, last_output_);

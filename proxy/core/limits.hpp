@@ -135,6 +135,11 @@ inline constexpr std::size_t held_body_bytes = 16 * kib * kib;  // one that is r
 inline constexpr std::size_t session_held_body_bytes = 4 * held_body_bytes;
 inline constexpr std::size_t idle_origin_connections = 256;
 inline constexpr std::size_t summary_entries = 50;
+inline constexpr std::size_t unmet_requests = 128;   // kept to suggest rules from
+inline constexpr std::size_t unmet_paths = 8;        // of those, for one destination and method
+inline constexpr std::size_t written_entries = 128;  // of each kind of write
+inline constexpr std::size_t written_names = 32;     // of those, for one place and verb
+inline constexpr std::size_t observed_body_bytes = 64 * kib;  // read only to say what it does
 
 // Per worker thread
 inline constexpr std::size_t search_domains = 32;

@@ -9,6 +9,7 @@
 #include "proxy/core/tokens.hpp"
 #include "proxy/io/channel.hpp"
 #include "proxy/policy/settings_json.hpp"
+#include "proxy/wire/content/write_tally.hpp"
 #include "proxy/wire/resolver_files.hpp"
 
 namespace postern {
@@ -120,6 +121,31 @@ struct Blocked {
 };
 BOOST_DESCRIBE_STRUCT(Blocked, (), (destination, reason, detail, suggestion, count))
 
+// What the policy says by now of an attempt that it refused.
+BOOST_DEFINE_ENUM_CLASS(Standing,
+                        lacks_rule,  // an allow rule would let it through
+                        allowed,
+                        denied,  // by a deny rule or an answer
+                        barred)  // by something else that no allow rule gets past
+
+// One of the attempts behind a `Blocked`, with its destination, reason and suggestion.
+struct Unmet {
+  Destination destination;
+  std::string reason;
+  std::string suggestion;
+  std::vector<std::string> methods;  // its own and any overrides; none for a connection
+  std::string path;                  // empty if it is too long or odd to repeat
+  bool websocket = false;
+  bool body = false;
+  bool by_provider = false;
+  std::string repository;
+  std::vector<std::string> actions;
+  Standing standing = Standing::lacks_rule;
+};
+BOOST_DESCRIBE_STRUCT(Unmet, (),
+                      (destination, reason, suggestion, methods, path, websocket, body, by_provider,
+                       repository, actions, standing))
+
 struct SessionUsage {
   // Since this process opened the session.
   std::map<std::string, std::uint64_t> decisions;  // by reason code
@@ -145,8 +171,11 @@ struct SessionSummary {
   std::uint64_t refused = 0;
   std::vector<Blocked> blocked;  // the first few kinds, in order
   SessionUsage usage;
+  // Once it has ended.
+  std::vector<Unmet> unmet;
+  std::vector<Written> written;
 };
-BOOST_DESCRIBE_STRUCT(SessionSummary, (), (allowed, refused, blocked, usage))
+BOOST_DESCRIBE_STRUCT(SessionSummary, (), (allowed, refused, blocked, usage, unmet, written))
 
 // Answered once its flows are closed and its records written.
 struct EndSession {

@@ -207,8 +207,10 @@ class Worker {
   Task<Result<SessionSummary>> answer(EndSession message) {
     auto live = find(message.session_id);
     if (!live) co_return pass(live);
-    SessionSummary summary = (*live)->session.summary();
-    summary.usage = (*live)->session.usage();
+    (*live)->session.end();
+    (*live)->exits.cancel();
+    (*live)->connections.cancel();
+    SessionSummary summary = (*live)->session.final_summary();
     ended_usage_.add(summary.usage);
     (*live)->session.note_end_cause(std::move(message.cause));
     sessions_.erase(message.session_id);

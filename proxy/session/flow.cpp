@@ -29,6 +29,7 @@ Flow::Flow(Session& session, std::string id, std::optional<Attempt> attempt, Flo
       seat_(seat) {}
 
 Flow::~Flow() {
+  if (awaits_answer_) refuse(withdrawal());
   if (stage_ != Stage::open) return;
   if (session_.ended_) refuse({Reason::revoked, "the session ended"});
   session_.closed_traffic_.bytes_out += outcome_.traffic.bytes_out;
@@ -55,13 +56,59 @@ Flow::~Flow() {
         .number("tokens_cache_write", tokens->cache_write);
   }
   if (outcome_.tokens_estimated) record.flag("tokens_estimated", true);
+  add_what_it_did(record);
   session_.log(std::move(record));
+}
+
+void Flow::add_what_it_did(Record& close) {
+  if (!outcome_.peer) return;
+  const Attempt& attempt = attempt_.value();
+  CarriedFlow flow{.host = attempt.destination.host.to_string(),
+                   .port = attempt.destination.port,
+                   .method = printable(attempt.method, 64),
+                   .path = logged_path(attempt.path),
+                   .actions = describe_actions(attempt, limits::logged_action_bytes),
+                   .websocket = attempt.websocket,
+                   .status = static_cast<std::uint64_t>(outcome_.status),
+                   .failed = failure_ != nullptr};
+  if (protocol_ != Protocol::http) flow.protocol = name_of(protocol_);
+  auto& [observed, rejected] = outcome_.observed;
+  const auto& actions = observed.empty() && attempt.content ? attempt.content->actions : observed;
+  // The origin's words are repeated only where they are the sandbox's too.
+  std::erase_if(rejected, [&actions](const std::string& ref) {
+    return !is_among(actions, Action{Verb::push, ref}) &&
+           !is_among(actions, Action{Verb::delete_ref, ref});
+  });
+  std::string seen;
+  if (!observed.empty()) {
+    const Content content{language_of(observed.front().verb), "", observed};
+    seen = describe_actions(
+        {.destination = attempt.destination, .content = std::make_shared<const Content>(content)},
+        limits::logged_action_bytes);
+  }
+  if (seen.empty() || session_.workspace().check_name(seen)) {
+    flow.rejected = printable(join(rejected, ", "), limits::logged_action_bytes);
+    close.text("actions", seen).text("rejected", flow.rejected);
+    flow.add_actions(seen);
+  }
+  session_.writes_.add(flow);
 }
 
 Task<Verdict<Grant>> Flow::decide_or_ask(Task<> client_left) {
   auto grant = co_await unless(authorize(), std::move(client_left));
+  awaits_answer_ = false;
   if (grant) co_return std::move(*grant);
-  co_return postern::refuse(Reason::prompt_withdrawn, "the client left before anyone answered");
+  co_return std::unexpected(withdrawal());
+}
+
+Refusal Flow::withdrawal() const {
+  const std::string cause = session_.ended_ ? "the session ended before anyone answered"
+                                            : "the client left before anyone answered";
+  const auto decision =
+      session_.ended_ ? session_.policy().decide(attempt_.value(), session_.answers_) : decide();
+  const auto* ask = std::get_if<Ask>(&decision);
+  if (ask == nullptr) return {Reason::prompt_withdrawn, cause};
+  return unanswered(Reason::prompt_withdrawn, cause, *ask);
 }
 
 void Flow::conceal_request() {
@@ -109,6 +156,7 @@ Task<Verdict<Grant>> Flow::authorize() {
       if (!joined) co_return pass(joined);
       seat = std::move(*joined);
     }
+    awaits_answer_ = true;
     auto consent = co_await seat->wait(*attempt_);
     if (!consent) co_return pass(consent);
     if (ask->key.empty()) {
@@ -217,6 +265,7 @@ void Flow::account_for(const Refusal& refusal) {
   }
   const std::string destination = attempt_ ? attempt_->destination.to_string() : "";
   session_.count_refusal(destination, refusal);
+  if (attempt_) session_.unmet_.note_refused(*attempt_, outcome_.observed.actions, refusal);
   session_.react_to(refusal, id_, destination);
 }
 
@@ -266,6 +315,7 @@ Task<> Flow::revoked() {
 
 Verdict<> Flow::reached(const Peer& peer) {
   outcome_.peer = peer;
+  session_.unmet_.note_passed(attempt_.value());
   reach_ = {};
   if (reviewed_) review();
   if (revocation_) return std::unexpected(*revocation_);

@@ -3,6 +3,7 @@
 
 #include "proxy/io/relay.hpp"
 #include "proxy/session/session.hpp"
+#include "proxy/wire/content/observation.hpp"
 #include "proxy/wire/http/message.hpp"
 
 namespace postern {
@@ -28,6 +29,7 @@ struct FlowOutcome {
   std::string origin_request_id;
   std::string lease;
   std::string model;
+  Observed observed;
   std::optional<Tokens> tokens;
   bool tokens_estimated = false;
   bool unmasked = false;                  // its reply is searched for no credential; not logged
@@ -89,6 +91,8 @@ class Flow final : public detail::ListHook, private UploadMeter {
 
   Task<Verdict<Grant>> authorize();
   Decision decide() const;
+  Refusal withdrawal() const;
+  void add_what_it_did(Record& close);
   void conceal_names(Refusal& refusal);
   void account_for(const Refusal& refusal);
   Record decision_record(Reason reason, std::string_view rule) const;
@@ -114,6 +118,7 @@ class Flow final : public detail::ListHook, private UploadMeter {
   std::vector<std::string> keys_once_;  // that `once` has let join it
   Protocol protocol_ = Protocol::http;
   Dialer::Reach reach_;  // until it has a peer
+  bool awaits_answer_ = false;
   bool reviewed_ = false;
   bool spends_tokens_ = false;
   bool is_counted_ = true;

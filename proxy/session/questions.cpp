@@ -29,6 +29,8 @@ Task<> await_signal(Signal& signal) {
   co_await signal;
 }
 
+}  // namespace
+
 Refusal unanswered(Reason reason, std::string_view cause, const Ask& ask) {
   if (!ask.key.empty()) {
     return {reason,
@@ -44,6 +46,8 @@ Refusal unanswered(Reason reason, std::string_view cause, const Ask& ask) {
           fmt::format("{}, and {}", unlisted ? "no rule allows it" : "a rule asks first", cause),
           ask.ask_rule, unlisted ? describe(suggestion) : ""};
 }
+
+namespace {
 
 bool is_same_ask(const Ask& left, const Ask& right) {
   return left.proposal == right.proposal && left.ask_rule == right.ask_rule &&

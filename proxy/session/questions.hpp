@@ -11,6 +11,9 @@ namespace postern {
 class Session;
 class WorkspaceSecrets;
 
+// For a flow whose question got no answer, with the rule that would have spared it.
+Refusal unanswered(Reason reason, std::string_view cause, const Ask& ask);
+
 class Questions {
   struct Open;
 

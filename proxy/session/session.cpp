@@ -165,6 +165,14 @@ void Session::end() {
   ended_ = true;
 }
 
+SessionSummary Session::final_summary() {
+  SessionSummary summary = summary_;
+  summary.usage = usage();
+  summary.unmet = unmet_.judged_by(*policy_, answers_);
+  summary.written = writes_.entries();
+  return summary;
+}
+
 std::string Session::next_connection_id() {
   return fmt::format("{}.{}", id_, ++ledger_.counts().connection_number);
 }

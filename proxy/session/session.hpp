@@ -8,6 +8,7 @@
 #include "proxy/session/name_table.hpp"
 #include "proxy/session/questions.hpp"
 #include "proxy/session/spending.hpp"
+#include "proxy/session/unmet_attempts.hpp"
 #include "proxy/session/workspace_secrets.hpp"
 
 namespace postern {
@@ -55,6 +56,8 @@ class Session {
   Spending& spending() { return spending_; }
   SessionUsage usage();
   const SessionSummary& summary() const { return summary_; }
+  // All of it, once no flow is left.
+  SessionSummary final_summary();
 
   Decision decide(const Attempt& attempt, Consent consent = Consent::none) const;
 
@@ -117,6 +120,8 @@ class Session {
   Questions questions_{*this};
   NameTable names_;
   SessionSummary summary_;
+  UnmetAttempts unmet_;
+  WriteTally writes_;
   Spending spending_{ledger_.counts()};
   std::list<Hostname> unsaved_names_;
   std::map<Reason, std::uint64_t> decisions_;

@@ -2,6 +2,7 @@
 
 #include "proxy/flow/http/leak_guard.hpp"
 #include "proxy/flow/llm/model_request.hpp"
+#include "proxy/io/holdings.hpp"
 #include "proxy/wire/content/method_override.hpp"
 
 namespace postern {
@@ -18,6 +19,40 @@ class StopAtMethodOverride final : public BodyFilter {
 
  private:
   BodyOverrideSearch search_;
+};
+
+class ObserveActions final : public BodyFilter {
+ public:
+  ObserveActions(ActionObserver observer, std::vector<Action>& actions)
+      : observer_(std::move(observer)), actions_(actions) {}
+
+  Verdict<std::string_view> feed(std::string_view piece) override {
+    if (auto found = observer_.feed(piece)) actions_ = std::move(*found);
+    std::size_t bytes = observer_.held_bytes();
+    for (const Action& action : actions_) bytes += sizeof action + action.name.size();
+    charge_ = MemoryCharge(bytes);
+    return piece;
+  }
+  Verdict<std::string_view> finish(Fields& /*trailers*/) override { return feed({}); }
+
+ private:
+  ActionObserver observer_;
+  std::vector<Action>& actions_;
+  MemoryCharge charge_;
+};
+
+class ObservePushReport final : public BodyFilter {
+ public:
+  explicit ObservePushReport(std::vector<std::string>& rejected) : rejected_(rejected) {}
+
+  Verdict<std::string_view> feed(std::string_view piece) override {
+    reader_.feed(piece, rejected_);
+    return piece;
+  }
+
+ private:
+  PushReportReader reader_;
+  std::vector<std::string>& rejected_;
 };
 
 class CountUpload final : public BodyFilter {
@@ -76,6 +111,9 @@ BodyChain request_filters(const RequestHead& head, const BodyNeeds& needs, Traff
     chain.add<StopAtMethodOverride>(std::move(*search));
   }
   if (needs.watch) chain.add(leak_filter(needs.watch, head));
+  if (auto observer = needs.actions != nullptr ? ActionObserver::for_request(head) : std::nullopt) {
+    chain.add<ObserveActions>(std::move(*observer), *needs.actions);
+  }
   chain.add<CountUpload>(traffic);
   return chain;
 }
@@ -84,6 +122,7 @@ Verdict<BodyChain> reply_filters(const ResponseHead& head, const BodyNeeds& need
                                  Traffic& traffic) {
   BodyChain chain;
   chain.add<CountDownload>(traffic);
+  if (needs.rejected != nullptr) chain.add<ObservePushReport>(*needs.rejected);
   if (auto usage = needs.model != nullptr ? needs.model->reply_filter(head) : nullptr) {
     chain.add(std::move(usage));
   }

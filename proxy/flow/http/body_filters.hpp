@@ -6,6 +6,7 @@
 
 #include "proxy/flow/http/body_chain.hpp"
 #include "proxy/io/relay.hpp"
+#include "proxy/wire/content/observation.hpp"
 #include "proxy/wire/secrets/masking.hpp"
 #include "proxy/wire/secrets/secret_watch.hpp"
 
@@ -21,6 +22,8 @@ struct BodyNeeds {
   ModelRequest* model = nullptr;             // if an `llm` rule reads both
   std::shared_ptr<const SecretWatch> watch;  // for the secrets that must not reach the origin
   TokenExchange* exchange = nullptr;         // if a successful reply holds tokens
+  std::vector<Action>* actions = nullptr;    // for what the request does, if no rule has read that
+  std::vector<std::string>* rejected = nullptr;  // for the refs that the reply to a push rejects
   std::function<void(const ResponseHead&)> on_reply;  // sees the final head, once it is masked
 
   bool reads_reply() const { return mask || model != nullptr || exchange != nullptr; }

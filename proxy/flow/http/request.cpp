@@ -61,6 +61,7 @@ class RequestWay {
 
     auto body = co_await read_body();
     if (!body) co_return body;
+    prepare_to_observe();
 
     auto grant = co_await flow_.decide_or_ask(client_.lost_interest());
     if (!grant) co_return pass(grant);
@@ -151,6 +152,15 @@ class RequestWay {
     auto held = co_await body_.hold();
     if (!held) co_return held;
     co_return check_signed_body();
+  }
+
+  // For the log and the session's summary, which say what was written even where no rule asks.
+  void prepare_to_observe() {
+    Observed& observed = flow_.outcome().observed;
+    if (request_.path().ends_with("/git-receive-pack")) needs_.rejected = &observed.rejected;
+    if (flow_.attempt().value().content) return;
+    needs_.actions = &observed.actions;
+    observed.actions = actions_in_head(request_);
   }
 
   // The credentials and the rules may have changed while the request waited.
@@ -251,6 +261,7 @@ class RequestWay {
 
   Verdict<> prepare_to_fill_body(const CredentialScope& scope) {
     if (!scope.slot || scope.slot->kind == OtherSlot::Kind::path) return {};
+    needs_.actions = nullptr;  // the value could be taken for a name
     if (needs_.model != nullptr) {
       return refuse(Reason::credential_unavailable,
                     "credential '{}' can't be put into a body that an `llm` rule reads",

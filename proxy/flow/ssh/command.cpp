@@ -258,6 +258,7 @@ class CommandWay {
       const Buffer piece = co_await origin_->channel().receive();
       if (piece.empty()) co_return {};
       flow_.outcome().traffic.bytes_in += piece.size();
+      if (refs_) report_.feed(piece.view(), refs_->outcome().observed.rejected);
       co_await client_.send(piece.view());
     }
   }
@@ -318,6 +319,7 @@ class CommandWay {
   Flow flow_;
   std::unique_ptr<Flow> refs_;
   HeldPush push_;
+  PushReportReader report_;
   std::shared_ptr<const Session::Credentials> credentials_;
   const CredentialScope* scope_ = nullptr;  // points into those
   std::unique_ptr<SshOrigin> origin_;

@@ -113,7 +113,8 @@ def test_the_closing_list_gives_flags_that_work(postern, origins):
     assert lines[3].startswith("  bad.test:443  denied_by_rule")
     first.assert_untouched()
     flags = shlex.split(lines[4].removeprefix("postern: to allow, add: "))
-    assert flags == ["--allow", "one.test", "--allow", "two.test:8080"]
+    assert flags == ["--allow", "{host: one.test, methods: [GET, HEAD]}",
+                     "--allow", "{host: two.test:8080, methods: [GET, HEAD]}"]
     again = postern.run(*command[:-1], flags=flags)
     assert (again.stdout, again.stderr) == (first.greeting * 2 + second.greeting, "")
     denied.assert_untouched()

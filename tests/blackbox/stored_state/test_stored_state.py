@@ -215,6 +215,7 @@ def test_the_old_records_read_and_search(postern, unpacked, index):
     changed = [record for record in records if record.get("session") == "changed"]
     assert changed and postern.json("audit", "query", "--label", "team=red") == changed
     assert "saved.test" in postern.output("audit", "report", "answered")
+    assert "Written elsewhere\n  api.test  POST /" in postern.output("audit", "report", "upload")
 
 
 def test_the_log_verifies_before_and_after_new_records(postern, unpacked):
