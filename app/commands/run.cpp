@@ -9,6 +9,7 @@ namespace {
 struct RunOptions {
   std::vector<std::string> read;
   std::vector<std::string> write;
+  std::vector<std::string> devices;
   std::vector<std::string> hide;
   std::vector<std::string> reveal;
   std::vector<std::string> env;
@@ -44,6 +45,7 @@ Result<int> run_with_options(const RunOptions& options, const CommonOptions& com
   };
   append(config->sandbox.read, options.read);
   append(config->sandbox.write, options.write);
+  append(config->sandbox.devices, options.devices);
   append(config->sandbox.hide, options.hide);
   append(config->sandbox.reveal, options.reveal);
   append(config->sandbox.env, options.env);
@@ -69,6 +71,7 @@ void add_run_command(Command& parent, CommonOptions& common) {
   common.add_policy_flags(command);
   command.option("--read", "PATH", options->read, "Show this path in the sandbox, read-only");
   command.option("--write", "PATH", options->write, "Show this path in the sandbox, writable");
+  command.option("--device", "PATH", options->devices, "Pass this device, such as /dev/kvm");
   command.option("--hide", "GLOB", options->hide, "Mask the files that match");
   command.option("--reveal", "NAME|PATH", options->reveal,
                  "Show the real secret of this variable, or those of this file");

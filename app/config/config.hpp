@@ -54,6 +54,7 @@ struct HomeFile {
 struct SandboxConfig {
   std::vector<std::filesystem::path> read;
   std::vector<std::filesystem::path> write;
+  std::vector<std::filesystem::path> devices;
   std::vector<std::string> hide;        // globs
   std::vector<std::string> reveal;      // names of variables, and paths
   std::vector<std::string> env;         // NAME or NAME=VALUE

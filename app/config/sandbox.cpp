@@ -1,4 +1,6 @@
 
+#include <algorithm>
+
 #include "app/config/sections.hpp"
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
@@ -80,13 +82,19 @@ std::vector<std::filesystem::path> read_granted_paths(ConfigReader& reader, cons
 }  // namespace
 
 void read_sandbox(ConfigReader& reader, const YamlNode& node, Config& config) {
-  reader.expect_keys(node, "`sandbox`",
-                     {"read", "write", "hide", "reveal", "env", "sign", "publish", "host_ports"});
+  reader.expect_keys(
+      node, "`sandbox`",
+      {"read", "write", "devices", "hide", "reveal", "env", "sign", "publish", "host_ports"});
   if (const auto* sign = node.find("sign")) enable_signing_credential(reader, *sign, config);
   SandboxConfig& sandbox = config.sandbox;
   sandbox.read = read_granted_paths(reader, node.find("read"), config);
   sandbox.write = read_granted_paths(reader, node.find("write"), config);
   read_ports(reader, node, sandbox.ports);
+  sandbox.devices = read_granted_paths(reader, node.find("devices"), config);
+  if (!std::ranges::all_of(sandbox.devices,
+                           [](const auto& path) { return path.native().starts_with("/dev/"); })) {
+    reader.error(*node.find("devices"), "`devices` takes paths in /dev, such as /dev/kvm");
+  }
   sandbox.hide = reader.texts(node.find("hide"));
   sandbox.reveal = reader.texts(node.find("reveal"));
   for (const auto* item : ConfigReader::items(node.find("env"))) {

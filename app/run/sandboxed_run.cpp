@@ -245,6 +245,7 @@ class SandboxedRun {
         .review = request_.review,
         .read = config.sandbox.read,
         .write = config.sandbox.write,
+        .devices = config.sandbox.devices,
         .hide = config.sandbox.hide,
         .config_file = config.path,
         .config_directory = config_directory(),

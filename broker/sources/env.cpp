@@ -28,11 +28,12 @@ class EnvSource final : public Source {
  private:
   Result<Secret> read() const {
     const char* value = std::getenv(name_.c_str());
-    if (value == nullptr || *value == '\0') {
+    Secret secret = value_in_text(value != nullptr ? value : "");
+    if (secret.empty()) {
       return fail("the variable {} is {}; export it where Postern is started", name_,
                   value == nullptr ? "not set" : "empty");
     }
-    return Secret(value);
+    return secret;
   }
 
   std::string name_ = text("name");

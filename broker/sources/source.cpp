@@ -104,7 +104,11 @@ Result<bool> ValueReader::read_from(int fd) {
 }
 
 Secret ValueReader::value() const {
-  auto text = without_byte_order_mark({bytes_.data(), size_});
+  return value_in_text({bytes_.data(), size_});
+}
+
+Secret value_in_text(std::string_view text) {
+  text = without_byte_order_mark(text);
   while (text.ends_with('\n') || text.ends_with('\r')) text.remove_suffix(1);
   return Secret(text);
 }

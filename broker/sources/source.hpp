@@ -98,6 +98,9 @@ SourceCheck check_goes_with(const SourceSettings& settings, std::string_view key
                             std::string_view needed);
 SourceCheck check_exactly_one(const SourceSettings& settings, const std::vector<std::string>& keys);
 
+// Without a byte order mark or the line ends that follow it.
+Secret value_in_text(std::string_view text);
+
 // Gathers a value from a descriptor, in memory that never moves and is wiped.
 class ValueReader {
  public:
@@ -108,7 +111,7 @@ class ValueReader {
 
   // Takes what can be read without waiting, and tells whether that was the end.
   Result<bool> read_from(int fd);
-  // Without a byte order mark or the line ends that follow it.
+  // As `value_in_text` gives it.
   Secret value() const;
 
  private:

@@ -19,6 +19,7 @@
 #include "proxy/core/c_ptr.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/io/sockets.hpp"
+#include "sandbox-glue/launch/syscall_filter.hpp"
 
 namespace postern {
 namespace {
@@ -35,6 +36,7 @@ constexpr scmp_arg_cmp int_is(unsigned argument, int value, scmp_datum_t mask = 
 // The conditions spare `rm -r`, `cp -r` and `tar` the detour.
 Result<std::string> replacing_calls_filter() {
   const CPtr<void, seccomp_release> filter(seccomp_init(SCMP_ACT_ALLOW));
+  add_32_bit_entry_point(filter.get());
   const auto divert = [&filter](int call, std::initializer_list<scmp_arg_cmp> when) {
     seccomp_rule_add_array(filter.get(), SCMP_ACT_NOTIFY, call, static_cast<unsigned>(when.size()),
                            std::data(when));
@@ -135,9 +137,19 @@ bool reopen(int diverted, const seccomp_notif& call, const CallersPath& path) {
          ::ioctl(diverted, SECCOMP_IOCTL_NOTIF_ADDFD, &given) >= 0;
 }
 
+int native_number_of(const seccomp_data& call) {
+  if (call.arch == seccomp_arch_native()) return call.nr;
+  for (const char* name : {"rename", "renameat", "renameat2", "unlink", "unlinkat", "openat"}) {
+    if (seccomp_syscall_resolve_name_arch(call.arch, name) == call.nr) {
+      return seccomp_syscall_resolve_name(name);
+    }
+  }
+  return __NR_SCMP_ERROR;
+}
+
 void answer_call(int diverted, const seccomp_notif& call) {
   const auto caller = static_cast<pid_t>(call.pid);
-  const int number = call.data.nr;
+  const int number = native_number_of(call.data);
   const bool has_directories = number != SCMP_SYS(rename) && number != SCMP_SYS(unlink);
   const auto path = [&](std::size_t index) {
     const auto* arguments = call.data.args;

@@ -1,10 +1,16 @@
 #include "sandbox-glue/launch/syscall_filter.hpp"
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <array>
+#include <bit>
+#include <cstddef>
 #include <optional>
 
 #include "proxy/core/c_ptr.hpp"
@@ -52,25 +58,49 @@ constexpr auto refused_sandbox_calls = std::to_array<RefusedCall>({
     // as they do on an older kernel. The flags of `clone3` are out of a filter's sight.
     {SCMP_SYS(unshare), has_flag(0, unshare_empty_mounts), EINVAL},
     {SCMP_SYS(open_tree), has_flag(2, as_new_namespace), EINVAL},
-    {open_tree_attr_call, has_flag(2, as_new_namespace), EINVAL},
     {SCMP_SYS(fsmount), has_flag(1, as_new_namespace), EINVAL},
     {SCMP_SYS(clone3), std::nullopt, ENOSYS},
 });
 
+// libseccomp can't translate a call that it does not know. This one has the same number everywhere.
+int refuse_open_tree_attr() {
+  constexpr std::uint32_t low_half = std::endian::native == std::endian::little ? 0 : 4;
+  constexpr std::uint32_t flags_at = offsetof(seccomp_data, args) + (2 * 8) + low_half;
+  auto steps = std::to_array<sock_filter>({
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, open_tree_attr_call, 0, 3),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, flags_at),
+      BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, as_new_namespace, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EINVAL),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  });
+  const sock_fprog program{steps.size(), steps.data()};
+  return ::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) == 0 ? 0 : -errno;
+}
+
 }  // namespace
+
+int add_32_bit_entry_point(void* filter) {
+  if (seccomp_arch_native() == SCMP_ARCH_X86_64) return seccomp_arch_add(filter, SCMP_ARCH_X86);
+  if (seccomp_arch_native() == SCMP_ARCH_AARCH64) return seccomp_arch_add(filter, SCMP_ARCH_ARM);
+  return 0;
+}
 
 Result<> install_sandbox_syscall_filter() {
   const CPtr<void, seccomp_release> filter(seccomp_init(SCMP_ACT_ALLOW));
-  // The 32-bit entry points number their calls differently, and hide `socket`'s arguments.
+  // Any other entry point, such as x32's, numbers its calls differently.
   int status = filter
                    ? seccomp_attr_set(filter.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS)
                    : -ENOMEM;
+  // `socketcall` hides the family, so libseccomp refuses it each socket.
+  if (status == 0) status = add_32_bit_entry_point(filter.get());
   for (const auto& [number, when, error] : refused_sandbox_calls) {
     if (status != 0) break;
     status = seccomp_rule_add_array(filter.get(), SCMP_ACT_ERRNO(error), number, when ? 1 : 0,
                                     when ? &*when : nullptr);
   }
   if (status == 0) status = seccomp_load(filter.get());
+  if (status == 0) status = refuse_open_tree_attr();
   if (status == 0) return {};
   return fail("cannot install the seccomp filter: {}", std::generic_category().message(-status));
 }

@@ -8,4 +8,7 @@ namespace postern {
 // terminal or the view of the files. Namespaces and mounts stay allowed, for nested sandboxes.
 Result<> install_sandbox_syscall_filter();
 
+// Has the rules that follow hold for 32-bit programs too. Takes and gives what libseccomp does.
+int add_32_bit_entry_point(void* filter);
+
 }  // namespace postern

@@ -5,6 +5,7 @@
 
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
+#include "sandbox-glue/toolchains/git_filters.hpp"
 #include "sandbox-glue/view/directory.hpp"
 #include "sandbox-glue/view/git_signing.hpp"
 #include "sandbox-glue/view/system.hpp"
@@ -12,14 +13,49 @@
 namespace postern::view {
 namespace {
 
-constexpr auto carried_git_settings = std::to_array<std::string_view>(
-    {"user.name", "user.email", "author.name", "author.email", "committer.name", "committer.email",
-     "init.defaultbranch", "core.autocrlf", "core.eol", "pull.rebase", "pull.ff", "push.default",
-     "push.autosetupremote", "fetch.prune", "merge.conflictstyle", "rebase.autostash"});
+constexpr auto carried_git_settings = std::to_array<std::string_view>({"user.name",
+                                                                       "user.email",
+                                                                       "author.name",
+                                                                       "author.email",
+                                                                       "committer.name",
+                                                                       "committer.email",
+                                                                       "init.defaultbranch",
+                                                                       "core.autocrlf",
+                                                                       "core.eol",
+                                                                       "pull.rebase",
+                                                                       "pull.ff",
+                                                                       "push.default",
+                                                                       "push.autosetupremote",
+                                                                       "fetch.prune",
+                                                                       "merge.conflictstyle",
+                                                                       "rebase.autostash",
+                                                                       "core.safecrlf",
+                                                                       "core.commentchar",
+                                                                       "commit.cleanup",
+                                                                       "i18n.commitencoding",
+                                                                       "merge.renormalize"});
 
 Path git_settings_directory(const Environment& host, const Path& home) {
   const Path named = value_of(host, "XDG_CONFIG_HOME");
   return (named.is_absolute() ? named : home / ".config") / "git";
+}
+
+// The text of the file that the setting names, or else of the one with the usual name.
+std::string users_git_file(const Mounts& mounts, const std::vector<GitSetting>& global,
+                           const Environment& host, const Path& home, std::string_view pattern,
+                           const char* usual_name) {
+  auto file = git_settings_directory(host, home) / usual_name;
+  for (const auto& setting : global) {
+    if (setting.pattern() == pattern) file = anchored(setting.value.value_or(""), home, home);
+  }
+  // Where a sandbox can change the file or the setting, it could have any file copied in.
+  const auto may_be_planted = [&mounts](const Path& path) {
+    const auto resolved = resolve(path);
+    return mounts.may_be_planted(resolved.path) || mounts.replaceable_link(resolved) != nullptr;
+  };
+  const bool planted = may_be_planted(file) || may_be_planted(home / ".gitconfig") ||
+                       may_be_planted(git_settings_directory(host, home) / "config");
+  return planted ? "" : small_file(file);
 }
 
 struct GlobalGitReader {
@@ -76,6 +112,11 @@ std::vector<GitSetting> global_git_settings(const Environment& host, const Path&
   return std::move(reader.settings);
 }
 
+std::string global_git_attributes(const Mounts& mounts, const std::vector<GitSetting>& global,
+                                  const Environment& host, const Path& home) {
+  return users_git_file(mounts, global, host, home, "core.attributesfile", "attributes");
+}
+
 Result<Environment> mount_git_identity(Mounts& mounts, const std::vector<GitSetting>& global,
                                        const Environment& host, const Path& home,
                                        const IgnoreList& ignored) {
@@ -87,25 +128,18 @@ Result<Environment> mount_git_identity(Mounts& mounts, const std::vector<GitSett
   config += fmt::format("[include]\n\tpath = {}\n", git_signing_file().native());
   // `objects/pack` is a mount of its own, into which a push could not move its pack.
   config += "[receive]\n\tunpackLimit = 2000000000\n";
-  auto users_ignore_file = git_settings_directory(host, home) / "ignore";
+  config += lfs_filter_config(global);
   for (const auto& setting : global) {
-    const auto pattern = setting.pattern();
-    if (is_among(carried_git_settings, pattern)) {
-      config += setting.to_text();
-    } else if (pattern == "core.excludesfile") {
-      users_ignore_file = anchored(setting.value.value_or(""), home, home);
-    }
+    if (is_among(carried_git_settings, setting.pattern())) config += setting.to_text();
   }
-
-  // Where a sandbox can change the list or the setting, it could have any file copied in.
-  const auto may_be_planted = [&mounts](const Path& file) {
-    const auto resolved = resolve(file);
-    return mounts.may_be_planted(resolved.path) || mounts.replaceable_link(resolved) != nullptr;
-  };
-  const bool planted = may_be_planted(users_ignore_file) || may_be_planted(home / ".gitconfig") ||
-                       may_be_planted(git_settings_directory(host, home) / "config");
-  auto added = ignored.add_lines(
-      fmt::format("{}\n*{}\n", planted ? "" : small_file(users_ignore_file), set_aside_suffix));
+  if (auto attributes = global_git_attributes(mounts, global, host, home); !attributes.empty()) {
+    const auto attributes_file = Path(own_directory) / "gitattributes";
+    config += fmt::format("[core]\n\tattributesFile = {}\n", attributes_file.native());
+    mounts.add(attributes_file, MountKind::file, std::move(attributes));
+  }
+  auto added = ignored.add_lines(fmt::format(
+      "{}\n*{}\n", users_git_file(mounts, global, host, home, "core.excludesfile", "ignore"),
+      set_aside_suffix));
   if (!added) return pass(added);
 
   mounts.add(config_file, MountKind::file, config);

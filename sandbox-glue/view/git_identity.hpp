@@ -12,8 +12,12 @@ namespace postern::view {
 std::vector<GitSetting> global_git_settings(const Environment& host, const Path& home,
                                             const Path& git_directory);
 
-// Gives the sandbox the identity, some habits and the global ignore list, which goes into
-// `ignored`. They stand in for the system's config, so `git config --global` works inside.
+std::string global_git_attributes(const Mounts& mounts, const std::vector<GitSetting>& global,
+                                  const Environment& host, const Path& home);
+
+// Gives the sandbox the identity, some habits, the LFS filter, and the global attributes and ignore
+// list, which goes into `ignored`. They stand in for the system's config, so `git config --global`
+// works inside.
 Result<Environment> mount_git_identity(Mounts& mounts, const std::vector<GitSetting>& global,
                                        const Environment& host, const Path& home,
                                        const IgnoreList& ignored);

@@ -9,6 +9,39 @@
 namespace postern::view {
 namespace {
 
+bool is_device(const Path& place) {
+  std::error_code ignored;
+  return std::filesystem::is_character_file(place, ignored) ||
+         std::filesystem::is_block_file(place, ignored) ||
+         (contains("/dev", place) && is_folder(place) && !contains("/dev/shm", place) &&
+          !contains("/dev/mqueue", place));
+}
+
+Result<> mount_device(Mounts& mounts, const Path& path) {
+  auto resolved = resolve(path);
+  const Path& place = resolved.path;
+  if (!path.is_absolute() || !resolved.exists || !is_device(place) || place == "/dev" ||
+      !contains("/dev", place)) {
+    return fail("--device {}: name a device in /dev that exists, or a directory of them",
+                shown(path));
+  }
+  // Through the user's terminal, a sandbox could answer its own questions.
+  if (contains("/dev/pts", place) || place == "/dev/ptmx" || place == "/dev/tty" ||
+      place == "/dev/console") {
+    return fail("--device {}: the sandbox has terminals of its own", shown(path));
+  }
+  const auto is_elsewhere = [](const Link& link) {
+    return !contains("/dev", link.place) || contains("/dev/shm", link.place);
+  };
+  if (std::ranges::any_of(resolved.links, is_elsewhere) || contains("/dev/shm", place)) {
+    return fail("--device {}: a sandbox could have made a link on the way; name it in /dev",
+                shown(path));
+  }
+  mounts.add(place, MountKind::device);
+  mounts.add_links(resolved);
+  return {};
+}
+
 Result<Resolved> resolve_grant(std::string_view flag, const Path& path, const Path& base,
                                const Path& home) {
   auto resolved = resolve(anchored(path.native(), base, home));
@@ -17,6 +50,10 @@ Result<Resolved> resolve_grant(std::string_view flag, const Path& path, const Pa
   }
   if (const auto objection = objection_to(resolved.path, home)) {
     return fail("{} {}: it {}; name only what the command needs", flag, shown(path), *objection);
+  }
+  if (is_device(resolved.path)) {
+    return fail("{0} {1}: a device could not be opened that way; use --device {1}", flag,
+                shown(path));
   }
   return resolved;
 }
@@ -93,6 +130,9 @@ Result<Grants> mount_grants(Mounts& mounts, const ViewRequest& request, const Pa
   for (const auto& place : grants.readable) mounts.add(place, MountKind::read_only);
   for (const auto& resolved : granted) mounts.add_links(resolved);
   mount_repository(mounts, grants, home);
+  for (const auto& path : request.devices) {
+    if (auto mounted = mount_device(mounts, path); !mounted) return pass(mounted);
+  }
   return grants;
 }
 

@@ -23,10 +23,11 @@ void Mounts::add(const Path& place, MountKind kind, std::string text) {
 void Mounts::add_links(const Resolved& resolved) {
   for (const auto& link : resolved.links) {
     const auto* row = covering(link.place);
-    const bool vacant = row == nullptr ||
-                        (row->first != link.place && (row->second.kind == MountKind::scratch ||
-                                                      row->second.kind == MountKind::scaffold ||
-                                                      row->second.kind == MountKind::private_home));
+    const bool vacant =
+        row == nullptr ||
+        (row->first != link.place &&
+         (row->second.kind == MountKind::scratch || row->second.kind == MountKind::scaffold ||
+          row->second.kind == MountKind::dev || row->second.kind == MountKind::private_home));
     if (vacant) add(link.place, MountKind::link, link.target.native());
   }
 }
@@ -160,6 +161,9 @@ Result<MountArguments> Mounts::to_arguments(const Path& empty_file, int first_de
       case MountKind::dev:
         append({"--dev", place});
         break;
+      case MountKind::device:
+        append({"--dev-bind", place, place});
+        break;
       case MountKind::masked:
         if (is_folder(place)) {
           append({"--tmpfs", place, "--remount-ro", place});
@@ -172,7 +176,7 @@ Result<MountArguments> Mounts::to_arguments(const Path& empty_file, int first_de
         // A private home has its links already.
         const auto* base = covering(place.parent_path());
         if (base == nullptr || base->second.kind == MountKind::scratch ||
-            base->second.kind == MountKind::scaffold) {
+            base->second.kind == MountKind::scaffold || base->second.kind == MountKind::dev) {
           append({"--symlink", mount.text, place});
         }
         break;

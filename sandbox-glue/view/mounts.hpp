@@ -25,6 +25,7 @@ enum class MountKind {
   link,           // `text` is the target
   proc,
   dev,
+  device,  // one of the host's, or a directory of them
 };
 
 struct Mount {

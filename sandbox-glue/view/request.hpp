@@ -25,6 +25,7 @@ struct ViewRequest {
   bool review = false;
   std::vector<Path> read;
   std::vector<Path> write;
+  std::vector<Path> devices;
   std::vector<std::string> hide;  // globs
   std::optional<Path> config_file;
   Path config_directory;

@@ -108,6 +108,11 @@ Result<> mount_nss_store(Mounts& mounts, std::string_view ca_pem, const Path& ho
 
 }  // namespace
 
+uid_t uid_inside() {
+  constexpr uid_t in_place_of_root = 1000;
+  return ::getuid() == 0 ? in_place_of_root : ::getuid();
+}
+
 void mount_system(Mounts& mounts) {
   for (const char* directory : system_directories) {
     if (!is_folder(directory)) continue;
@@ -141,13 +146,16 @@ Result<> mount_name_files(Mounts& mounts, const ViewRequest& request, const Path
                             : fmt::format("nameserver {}\nsearch .\n", request.resolver_address);
   if (auto added = replace_if_there(mounts, "/etc/resolv.conf", resolver); !added) return added;
 
-  // An account from LDAP or systemd-homed can't be looked up inside.
+  // An account from LDAP or systemd-homed can't be looked up inside, nor root's by its uid there.
   const passwd* account = ::getpwuid(::getuid());
   if (account == nullptr) return {};
   const auto accounts = "\n" + small_file("/etc/passwd");
-  if (accounts.contains(fmt::format("\n{}:", account->pw_name))) return {};
+  if (account->pw_uid == uid_inside() &&
+      accounts.contains(fmt::format("\n{}:", account->pw_name))) {
+    return {};
+  }
   return replace_if_there(mounts, "/etc/passwd",
-                          fmt::format("{}:x:{}:{}::{}:/bin/sh{}", account->pw_name, account->pw_uid,
+                          fmt::format("{}:x:{}:{}::{}:/bin/sh{}", account->pw_name, uid_inside(),
                                       account->pw_gid, home.native(), accounts));
 }
 

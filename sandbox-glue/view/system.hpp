@@ -15,4 +15,8 @@ Result<> mount_name_files(Mounts& mounts, const ViewRequest& request, const Path
 // Puts our CA into every trust store in view, and gives the variables that name them.
 Result<Environment> mount_trust(Mounts& mounts, const ViewRequest& request, const Path& home);
 
+// The user's own, unless that is root's. Programs expect powers of root that a sandbox lacks: tar
+// fails to give files away, and no nested sandbox can map that uid.
+uid_t uid_inside();
+
 }  // namespace postern::view

@@ -9,12 +9,14 @@
 #include "proxy/core/text.hpp"
 #include "sandbox-glue/changes/list.hpp"
 #include "sandbox-glue/review/dissociate.hpp"
+#include "sandbox-glue/toolchains/git_filters.hpp"
+#include "sandbox-glue/toolchains/pnpm.hpp"
+#include "sandbox-glue/toolchains/toolchains.hpp"
 #include "sandbox-glue/view/git_identity.hpp"
 #include "sandbox-glue/view/git_signing.hpp"
 #include "sandbox-glue/view/hide.hpp"
 #include "sandbox-glue/view/ssh_client.hpp"
 #include "sandbox-glue/view/system.hpp"
-#include "sandbox-glue/view/toolchains.hpp"
 #include "sandbox-glue/workspace/git_layout.hpp"
 #include "sandbox-glue/workspace/reserved.hpp"
 #include "sandbox-glue/workspace/warnings.hpp"
@@ -61,6 +63,8 @@ Result<> View::mount_directories(const ViewRequest& request) {
     mounts_.add(home_, MountKind::private_home, private_home_->path().native());
   }
   environment_ = mount_toolchains(mounts_, request.host_environment, home_);
+  environment_.merge(mount_pnpm_store(mounts_, request.host_environment, home_,
+                                      up_to(grants_.checkout, grants_.working_directory)));
   environment_["HOME"] = home_;
   environment_["PWD"] = grants_.working_directory;
   return {};
@@ -215,6 +219,10 @@ Result<> View::protect_workspace(const ViewRequest& request) {
       mount_git_identity(mounts_, global_settings, request.host_environment, home_, ignored_);
   if (!identity) return pass(identity);
   environment_.merge(*identity);
+  auto attributes =
+      global_git_attributes(mounts_, global_settings, request.host_environment, home_);
+  std::ranges::move(warnings_of_absent_filters(global_settings, std::move(attributes), here, home_),
+                    std::back_inserter(warnings_));
   for (const auto& relative : hidden) {
     if (auto added = ignored_.add_path(relative); !added) return added;
   }
@@ -295,6 +303,9 @@ Result<> View::seal(const ViewRequest& request) {
   launch_ = std::move(*arguments);
   launch_.arguments.insert(launch_.arguments.end(),
                            {"--chdir", grants_.working_directory.native()});
+  if (const auto uid = uid_inside(); uid != ::getuid()) {
+    launch_.arguments.insert(launch_.arguments.end(), {"--uid", std::to_string(uid)});
+  }
   // After all that can fail, since it marks a view that has to be finished.
   janitor_ = std::move(*janitor);
   workspace_.lend_held_settings();

@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from credentials.test_workspace_secrets import answering, keys_at, offer
 from support import PATH, need
 from support.repositories import Canary, Checkout, make_project
 from support.shell import program, refusal, running, sh, write
@@ -79,7 +80,8 @@ def test_git_works_from_a_subdirectory(postern, work, mode, linked):
         postern.output("changes", "apply", "app", remote, cwd=top.path)
         listed = json.loads(postern.output("changes", "list", "--json", cwd=top.path))
         assert "git" in [change["change"] for change in listed]
-        postern.output("changes", "discard", work / ".git/config", work / ".git/hooks", cwd=top.path)
+        postern.output("changes", "discard", work / ".git/config", work / ".git/hooks",
+                       cwd=top.path)
         postern.output("changes", "apply", cwd=top / "app")
     assert top.git("status", "--porcelain", "-b") == "## topic\n M lib/util.js"
     assert top.git("log", "-1", "--format=%s") == "New"
@@ -281,9 +283,28 @@ def test_prune_deletes_only_the_homes_whose_project_is_gone(postern):
 
     with running(postern, "true"):
         assert f"({gone})" in postern.output("home", "prune", "--dry-run")
-        assert states() == [("gone", False), ("named", False), ("present", True), ("unknown", False)]
+        assert states() == [("gone", False), ("named", False), ("present", True),
+                            ("unknown", False)]
         assert f"({gone})" in postern.output("home", "prune")
         assert "--home client" in postern.output("home", "list") and len(states()) == 3
     with running(postern, "true", flags=["--home", "busy"]):
         assert "In use" in postern.output("home", "prune", "--named", "--unknown")
         assert states() == [("named", True), ("present", False)]
+
+
+def test_a_keys_answers_and_doubts_go_with_its_directory(postern, origins):
+    shop, openai = origins("shop.test"), origins("api.openai.com")
+    hooks, asked = answering(postern, "always")
+    config = {"cwd": postern.work / "app", "allow": [shop.name, openai.name]}
+    write(postern.work / "app/.env", "SHOP_KEY=Zq7c41d8cd98f00b204e9800998ecf8427e\n")
+    sh(postern, "true")
+    sh(postern, f"""{offer("SHOP_KEY", shop.url)}
+        mkdir -p a/b/c; echo OPENAI_API_KEY={KEY} > a/b/c/.env""", hooks=hooks, **config)
+    assert len(asked()) == 1
+
+    make_project(postern, unprivileged=False).git("rm", "-rq", "--cached", "app")
+    before = placeholder(postern, postern.work, "app/.env")
+    sh(postern, f"""grep -q {before} .env; {offer("SHOP_KEY", shop.url)}
+        cd a/b/c; {offer("OPENAI_API_KEY", openai.url)}""", **config)
+    assert keys_at(shop) == ["Bearer Zq7c41d8cd98f00b204e9800998ecf8427e"] * 2
+    assert f"Bearer {KEY}" not in keys_at(openai)

@@ -163,7 +163,7 @@ for name, *arguments in [
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="x32 is a part of x86-64")
-def test_another_architectures_entry_point_is_fatal(postern):
+def test_the_entry_point_of_x32_is_fatal(postern):
     x32_getpid = "import ctypes; ctypes.CDLL(None).syscall(0x40000000 | 39)"
     assert postern.run(PYTHON, "-c", x32_getpid).returncode == 128 + signal.SIGSYS
 

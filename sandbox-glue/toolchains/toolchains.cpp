@@ -1,4 +1,4 @@
-#include "sandbox-glue/view/toolchains.hpp"
+#include "sandbox-glue/toolchains/toolchains.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,6 +6,7 @@
 
 #include "proxy/core/text.hpp"
 #include "sandbox-glue/secrets/guess.hpp"
+#include "sandbox-glue/toolchains/pnpm.hpp"
 #include "sandbox-glue/view/directory.hpp"
 
 namespace postern::view {
@@ -146,6 +147,10 @@ class ToolchainFinder {
   void add_program_directory(const Path& directory) {
     const auto prefix = directory.parent_path();
     const auto name = directory.filename();
+    if (directory == pnpm_home_ || directory == pnpm_home_ / "bin") {
+      for (const auto& place : pnpm_program_places(pnpm_home_)) show(resolve(place));
+      return;
+    }
     const bool has_prefix = name == "bin" || name == "sbin" || name == "condabin";
     if (has_prefix) prefixes_.insert(prefix);
     if (show_manager_of(directory)) return;
@@ -201,6 +206,7 @@ class ToolchainFinder {
   Mounts& mounts_;
   const Environment& host_;
   const Path& home_;
+  Path pnpm_home_ = resolve(pnpm_home_of(host_, home_)).path;
   std::vector<FoundManager> managers_;
   std::set<Path> prefixes_{"/", "/usr", "/usr/local"};
 };

@@ -1,0 +1,120 @@
+#include "sandbox-glue/toolchains/pnpm.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "proxy/core/text.hpp"
+#include "proxy/io/process.hpp"
+#include "sandbox-glue/view/directory.hpp"
+
+namespace postern::view {
+namespace {
+
+constexpr std::size_t most_pnpm_entries = 256;
+
+// From a line of pnpm's YAML, JSON or INI.
+std::optional<std::string> store_named_in(const Path& file) {
+  const auto text = replace_all(replace_all(small_file(file), "\"", ""), "'", "");
+  for (auto line : split(text, '\n')) {
+    line = trim(line);
+    if (line.ends_with(',')) line.remove_suffix(1);
+    const auto [key, value] = split_once(line, line.starts_with("storeDir") ? ':' : '=');
+    if (trim(key) == "storeDir" || trim(key) == "store-dir") return std::string(trim(value));
+  }
+  return std::nullopt;
+}
+
+Path xdg_place(const Environment& host, const char* variable, const Path& usual) {
+  const Path named = value_of(host, variable);
+  return named.is_absolute() ? named : usual;
+}
+
+Path users_pnpm_store(const Environment& host, const Path& home) {
+  for (const char* name :
+       {"pnpm_config_store_dir", "PNPM_CONFIG_STORE_DIR", "npm_config_store_dir"}) {
+    if (const Path named = value_of(host, name); named.is_absolute()) return tidy(named);
+  }
+  const Path settings = xdg_place(host, "XDG_CONFIG_HOME", home / ".config") / "pnpm";
+  for (const Path& file : {settings / "config.yaml", settings / "rc", home / ".npmrc"}) {
+    if (const auto named = store_named_in(file)) return anchored(*named, home, home);
+  }
+  return pnpm_home_of(host, home) / "store";
+}
+
+// A sandbox may have chosen the path, so this covers nothing but another store.
+bool make_room_for_store(Mounts& mounts, const Path& store, const Path& home) {
+  if (mounts.is_writable(store) || (contains(home, store) && !mounts.shows(store))) return true;
+  const auto is_in_the_way = [&](const auto& row) {
+    const auto kind = row.second.kind;
+    return contains(store, row.first) ||
+           (contains(row.first, store) && kind != MountKind::read_only &&
+            kind != MountKind::scratch);
+  };
+  const auto resolved = resolve(store);
+  if (!store.filename().native().contains("store") || contains("/run", store) || !resolved.exists ||
+      !resolved.links.empty() || !is_folder(store) ||
+      std::ranges::any_of(mounts.table(), is_in_the_way)) {
+    return false;
+  }
+  mounts.add(store, MountKind::scratch);
+  return true;
+}
+
+}  // namespace
+
+Path pnpm_home_of(const Environment& host, const Path& home) {
+  return tidy(xdg_place(host, "PNPM_HOME",
+                        xdg_place(host, "XDG_DATA_HOME", home / ".local/share") / "pnpm"));
+}
+
+std::vector<Path> pnpm_program_places(const Path& pnpm_home) {
+  std::vector<Path> places;
+  for (const auto& entry : list(pnpm_home, most_pnpm_entries)) {
+    const Path place = pnpm_home / entry.name;
+    if (entry.name == "package-manager-store" || entry.name == "config") continue;
+    if (entry.name != "store" && entry.name != ".tools") {
+      places.push_back(place);
+      continue;
+    }
+    for (const auto& part : list(place, most_pnpm_entries)) {
+      // Global packages are links to there, and other versions of pnpm go beside those in `.tools`.
+      if (entry.name == "store") {
+        if (is_folder(pnpm_home / "global" / part.name))
+          places.push_back(place / part.name / "links");
+        continue;
+      }
+      for (const auto& version : list(place / part.name, most_pnpm_entries)) {
+        places.push_back(place / part.name / version.name);
+      }
+    }
+  }
+  return places;
+}
+
+Environment mount_pnpm_store(Mounts& mounts, const Environment& host, const Path& home,
+                             const std::vector<Path>& projects) {
+  const auto any_has = [&projects](const char* name) {
+    return std::ranges::any_of(projects, [name](const Path& each) { return present(each / name); });
+  };
+  const bool is_pnpms = any_has("pnpm-lock.yaml") || any_has("pnpm-workspace.yaml");
+  if (!is_pnpms && !find_program("pnpm", value_of(host, "PATH"))) return {};
+
+  std::optional<Path> store;
+  for (const auto& project : projects) {
+    if (store_named_in(project / "pnpm-workspace.yaml") || store_named_in(project / ".npmrc")) {
+      return {};
+    }
+    // It ends in the version of the store's layout.
+    const Path used = store_named_in(project / "node_modules/.modules.yaml").value_or("");
+    if (!store && used.is_absolute()) store = tidy(used).parent_path();
+  }
+  if (!store) store = users_pnpm_store(host, home);
+  if (!make_room_for_store(mounts, *store, home)) store = home / ".cache/pnpm-store";
+
+  Environment variables{{"pnpm_config_store_dir", store->native()}};
+  // Up to pnpm 10. npm warns of it.
+  if (is_pnpms || !any_has("package-lock.json")) variables["npm_config_store_dir"] = *store;
+  return variables;
+}
+
+}  // namespace postern::view
