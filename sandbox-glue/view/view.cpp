@@ -84,6 +84,7 @@ Result<> View::mask_files(const ViewRequest& request) {
   if (auto reserved = reserve_own_files(mounts_, tripwire_, request, grants_.all()); !reserved) {
     return reserved;
   }
+  reserve_huge_settings(mounts_, tripwire_, grants_.writable);
   if (const auto self = own_binary(); self && mounts_.is_writable(*self)) {
     mounts_.add(*self, MountKind::read_only);
   }

@@ -3,7 +3,9 @@
 #include <fcntl.h>
 
 #include "proxy/core/files.hpp"
+#include "proxy/core/lists.hpp"
 #include "sandbox-glue/trust/trust.hpp"
+#include "sandbox-glue/workspace/places.hpp"
 
 namespace postern::view {
 namespace {
@@ -110,6 +112,21 @@ Result<> reserve_own_files(Mounts& mounts, Tripwire& tripwire, const ViewRequest
     if (auto done = reserve_path(mounts, tripwire, reserved, granted); !done) return done;
   }
   return {};
+}
+
+void reserve_huge_settings(Mounts& mounts, Tripwire& tripwire, const std::vector<Path>& writable) {
+  constexpr std::uintmax_t most_copied_bytes = std::uintmax_t{16} << 20U;
+  for (const auto& root : writable) {
+    for (const auto name : setting_names()) {
+      std::error_code error;
+      const auto size = std::filesystem::file_size(root / name, error);
+      if (error || size <= most_copied_bytes) continue;
+      const Path place = resolve(root / name).path;
+      if (!mounts.is_writable(place) || is_among(writable, place)) continue;
+      tripwire.add(place, Tripwire::Stake::trusted);
+      mounts.add(place, MountKind::read_only);
+    }
+  }
 }
 
 std::optional<Path> own_binary() {

@@ -12,6 +12,9 @@ namespace postern::view {
 Result<> reserve_own_files(Mounts& mounts, Tripwire& tripwire, const ViewRequest& request,
                            const std::vector<Path>& granted);
 
+// A setting at the top of a `writable` directory that is too large to copy becomes read-only.
+void reserve_huge_settings(Mounts& mounts, Tripwire& tripwire, const std::vector<Path>& writable);
+
 // This very program, which the next run starts.
 std::optional<Path> own_binary();
 

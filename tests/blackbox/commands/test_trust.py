@@ -250,6 +250,9 @@ def test_an_untrusted_file_of_any_kind_costs_a_run_one_line(postern, project, ki
     else:
         os.truncate(write(project.file, "canary: ["), 1 << 32 if kind == "huge" else 9)
     result = sh(postern, f"echo started; no cat {postern.home}/private")
+    if kind == "huge":
+        sh(postern, "no 'echo > .postern.yaml'; no rm .postern.yaml")
+        assert not [path for path in postern.state.rglob("*") if path.stat().st_size > 1 << 24]
     assert result.stdout == "started\n" and result.stderr.count("\n") == 1
     assert "`postern trust`" in result.stderr and "canary" not in result.stderr
     assert project.cli("trust", "--yes").returncode == 2
