@@ -118,7 +118,7 @@ class ProjectPaths {
   ProjectPaths(ConfigReader& reader, const ProjectLayer& layer) : reader_(reader), layer_(layer) {}
 
   void anchor(YamlNode& sandbox) {
-    for (const char* key : {"read", "write", "reveal"}) {
+    for (const char* key : {"read", "write", "reveal", "devices"}) {
       YamlNode* list = sandbox.find(key);
       if (list == nullptr) continue;
       for (YamlNode& item : list->children) {
