@@ -208,6 +208,94 @@ paths:
                   answers: {type: array, items: {type: string}}
                   policy_number: {type: integer}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{session}/exec:
+    parameters: [{$ref: "#/components/parameters/session"}]
+    post:
+      operationId: execInRun
+      description: Makes a run's sandbox ready for another command.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [command]
+              additionalProperties: false
+              properties:
+                command: {type: array, minItems: 1, items: {type: string}, description: Each word is percent-encoded}
+                term: {type: string}
+      responses:
+        "200":
+          description: The name of the socket, beside the control socket, for `session exec`.
+          content:
+            application/json:
+              schema: {type: object, required: [socket], properties: {socket: {type: string}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{session}/mounts:
+    parameters: [{$ref: "#/components/parameters/session"}]
+    post:
+      operationId: mountInRun
+      description: Shows a path in a run's sandbox.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [path]
+              additionalProperties: false
+              properties:
+                path: {type: string}
+                write: {type: boolean}
+      responses:
+        "200": {$ref: "#/components/responses/RunChanged"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{session}/published:
+    parameters: [{$ref: "#/components/parameters/session"}]
+    post:
+      operationId: changePublishedPort
+      description: Shows a port of a run's sandbox on the host's loopback, or stops.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [port]
+              additionalProperties: false
+              properties:
+                port: {type: string, description: "PORT or HOST_PORT:PORT"}
+                remove: {type: boolean}
+      responses:
+        "200": {$ref: "#/components/responses/RunChanged"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{session}/host-ports:
+    parameters: [{$ref: "#/components/parameters/session"}]
+    post:
+      operationId: changeHostPort
+      description: Gives a run's sandbox a port of the host's loopback, or takes it back.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [port]
+              additionalProperties: false
+              properties:
+                port: {type: string}
+                remove: {type: boolean}
+      responses:
+        "200": {$ref: "#/components/responses/RunChanged"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{session}/reload:
+    parameters: [{$ref: "#/components/parameters/session"}]
+    post:
+      operationId: reloadRun
+      description: Has a run read its config again.
+      responses:
+        "200": {$ref: "#/components/responses/RunChanged"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/sessions/{session}/usage:
     parameters: [{$ref: "#/components/parameters/session"}]
     get:
@@ -373,6 +461,16 @@ components:
             properties: {labels: {$ref: "#/components/schemas/Strings"}}
 
   responses:
+    RunChanged:
+      description: What was done, and what was not, as lines of text.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [done, warnings]
+            properties:
+              done: {type: array, items: {type: string}}
+              warnings: {type: array, items: {type: string}}
     Done:
       description: It is done.
       content: {application/json: {schema: {type: object, properties: {}}}}

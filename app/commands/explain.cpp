@@ -348,9 +348,10 @@ int run_explain(const ExplainOptions& options, const ConfigChoice& choice) {
   if (options.first.empty()) {
     return report(exit_usage, "a URL is missing; write `postern explain [METHOD] URL`");
   }
-  const auto config = load_config(choice);
+  auto config = load_config(choice);
   if (!config) return report(config.error(), exit_usage);
   if (!config->project_notice.empty()) warn(config->project_notice);
+  std::ranges::move(config->sandbox.ports.rules(), std::back_inserter(config->policy.allow));
   const Policy policy(config->policy, enabled_scopes(*config, config->policy));
   const auto request = read_explained_request(options, policy);
   if (!request) return report(request.error(), exit_usage);

@@ -28,18 +28,14 @@ bool is_run_name(std::string_view name) {
   return name.size() <= longest && is_alnum(name.front()) && is_alnum_or("._-", name);
 }
 
-Result<int> run_with_options(const RunOptions& options, const CommonOptions& common) {
-  if (!options.name.empty() && !is_run_name(options.name)) {
-    return fail("--name takes up to 64 letters, digits, '.', '_' and '-', such as build-7");
-  }
-  auto config = load_config(common.config);
-  if (!config) return pass(config);
+// With what the flags add. It prints nothing, and may run on any thread.
+Result<Config> load_run_config(const RunOptions& options, ConfigChoice choice,
+                               WithheldVariables withheld) {
+  choice.withheld = std::move(withheld);
+  auto config = load_config(choice);
+  if (!config) return config;
   if (config->missing_path) return std::unexpected(*config->missing_path);
   if (auto adopted = adopt_proxy_variables(*config); !adopted) return pass(adopted);
-  auto state = common.state_directory();
-  if (!state) return pass(state);
-  for (const auto& warning : config->warnings) warn(warning);
-
   const auto append = [](auto& list, const auto& more) {
     list.insert(list.end(), more.begin(), more.end());
   };
@@ -51,8 +47,21 @@ Result<int> run_with_options(const RunOptions& options, const CommonOptions& com
   append(config->sandbox.env, options.env);
   SandboxPorts& ports = config->sandbox.ports;
   if (auto added = ports.add_flags(options.publish, options.host_ports); !added) return pass(added);
-  append(config->policy.allow, ports.rules());
+  return config;
+}
+
+Result<int> run_with_options(const RunOptions& options, const CommonOptions& common) {
+  if (!options.name.empty() && !is_run_name(options.name)) {
+    return fail("--name takes up to 64 letters, digits, '.', '_' and '-', such as build-7");
+  }
+  const auto load = std::bind_front(load_run_config, options, common.config);
+  auto config = load(WithheldVariables());
+  if (!config) return pass(config);
+  auto state = common.state_directory();
+  if (!state) return pass(state);
+  for (const auto& warning : config->warnings) warn(warning);
   return run_sandboxed({.config = std::move(*config),
+                        .load_config = load,
                         .state_directory = std::move(*state),
                         .command = options.command,
                         .own_words = common.own_words,

@@ -4,15 +4,12 @@
 
 #include <algorithm>
 
+#include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
 #include "sandbox-glue/network/sandbox_network.hpp"
 
 namespace postern {
 namespace {
-
-// At two descriptors each, they and the four other exits must fit one message.
-constexpr std::size_t max_host_ports = 12;
-constexpr std::size_t max_published_ports = 256;
 
 Result<std::uint16_t> parse_sandbox_port(std::string_view text) {
   const auto port = parse_integer<std::uint16_t>(text);
@@ -69,8 +66,8 @@ Result<> SandboxPorts::add(PublishedPort port) {
   if (port.on_host != 0 && rival != published.end()) {
     return fail("port {} of the host leads to port {} already", port.on_host, rival->in_sandbox);
   }
-  if (published.size() == max_published_ports) {
-    return fail("a run can publish up to {} ports", max_published_ports);
+  if (published.size() == limits::published_ports) {
+    return fail("a run can publish up to {} ports", limits::published_ports);
   }
   published.push_back(port);
   return {};
@@ -81,8 +78,8 @@ Result<> SandboxPorts::add(HostPort port) {
   if (std::ranges::find(published, port.number, &PublishedPort::in_sandbox) != published.end()) {
     return port_leads_both_ways(port.number);
   }
-  if (of_host.size() == max_host_ports) {
-    return fail("a run can have up to {} ports of the host", max_host_ports);
+  if (of_host.size() == limits::host_ports) {
+    return fail("a run can have up to {} ports of the host", limits::host_ports);
   }
   of_host.push_back(std::move(port));
   return {};

@@ -10,6 +10,8 @@
 
 namespace postern {
 
+class RunControl;
+
 struct ApiRequest {
   const RequestHead& head;
   std::string body;
@@ -28,6 +30,8 @@ class ControlApi {
 
   // It must outlive this.
   void report_on(const NodeStatus& node) { node_ = &node; }
+  // Null while no sandbox of a run stands.
+  void control_run(RunControl* run) { run_ = run; }
 
   Task<OwnReply> handle(const ApiRequest& request);
   // For the metrics port.
@@ -72,12 +76,19 @@ class ControlApi {
   Task<OwnReply> answer_question(Call call);
   Task<OwnReply> reload_approvals(Call call);
   Task<OwnReply> revoke_credential(Call call);
+  std::optional<OwnReply> refuse_run_change(const Call& call) const;
+  Task<OwnReply> exec_in_run(Call call);
+  Task<OwnReply> mount_in_run(Call call);
+  Task<OwnReply> change_published_port(Call call);
+  Task<OwnReply> change_host_port(Call call);
+  Task<OwnReply> reload_run(Call call);
 
   Sessions& sessions_;
   QuestionBoard& questions_;
   SessionEnvironments& environments_;
   CaRotation* rotation_;
   const NodeStatus* node_ = nullptr;
+  RunControl* run_ = nullptr;
   PrometheusMetrics metrics_{sessions_.table, sessions_.proxy, questions_};
   std::string mode_;
 };

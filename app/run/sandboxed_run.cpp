@@ -4,10 +4,11 @@
 
 #include "app/output/output.hpp"
 #include "app/run/closing_list.hpp"
+#include "app/run/live/live_run.hpp"
+#include "app/run/live/port_hints.hpp"
 #include "app/run/program_finder.hpp"
 #include "app/run/project_state.hpp"
 #include "app/run/resume_hint.hpp"
-#include "app/run/run_ports.hpp"
 #include "app/run/terminal_approver.hpp"
 #include "app/run/uncaptured_names.hpp"
 #include "app/state/run_scope.hpp"
@@ -88,10 +89,16 @@ class SandboxedRun {
           network_.capture_failure));
     }
     SessionRequest wanted = session_request();
-    if (auto open = ports_.open(request_.config.sandbox.ports, wanted); !open) co_return pass(open);
+    auto listening = ports_.prepare(request_.config.sandbox.ports, wanted);
+    if (!listening) co_return pass(listening);
     auto session = co_await supervisor_->sessions().opening.open(std::move(wanted));
     if (!session) co_return pass(session);
     session_ = std::move(*session);
+    RunSession& changed = changed_session_.emplace(supervisor_->sessions(), session_.id, name_);
+    live_.emplace(request_, *supervisor_, changed, ports_);
+    hints_.emplace(network_, ports_, changed);
+    listening = co_await ports_.start(changed);
+    if (!listening) co_return pass(listening);
     auto signing_key = co_await find_signing_key();
     if (!signing_key) co_return fail("`sign`: {}", signing_key.error().message);
     signing_key_ = std::move(*signing_key);
@@ -112,6 +119,7 @@ class SandboxedRun {
       text += closing_writes(summary->written);
       text += closing_list(*summary);
     }
+    text += hints_->closing_lines();
     if (!request_.fresh) text += resume_hint(request_.own_words, request_.command, last_output_);
     if (!text.empty() && ::isatty(STDERR_FILENO) != 0) text.insert(0, make_text_legible);
     std::ignore = write_all(STDERR_FILENO, text);
@@ -133,11 +141,6 @@ class SandboxedRun {
     const SupervisedSession* session = sessions.table.find(session_.id);
     if (session == nullptr) return request_.config.policy.budget.tokens;
     return sessions.provisions.terms_of(*session).policy().budget.tokens;
-  }
-
-  // `session end` cuts off this way in as well.
-  Task<> publish_ports() {
-    return race(ports_.serve(), supervisor_->sessions().ending.ended(session_.id));
   }
 
   Task<Result<int>> run_in_view() {
@@ -163,22 +166,26 @@ class SandboxedRun {
     offer_programs(supervisor_->proxy(), session_.id,
                    {std::move(network_.diagnostics), (*sandbox)->take_proc_directory()});
     const auto relay = std::move(*opened);
-    co_return co_await attend(**sandbox, relay.get());
+    co_return co_await attend(**sandbox, relay.get(), std::move(plan.environment));
   }
 
-  Task<Result<int>> attend(Sandbox& sandbox, TerminalRelay* relay) {
+  Task<Result<int>> attend(Sandbox& sandbox, TerminalRelay* relay,
+                           std::vector<std::string> environment) {
     std::optional<TerminalApprover> approver;
     if (relay != nullptr) {
       relay->attach(sandbox);
-      approver.emplace(supervisor_->questions(), *relay);
+      approver.emplace(QuestionDesk::at(supervisor_->questions(), relay->changed()), *relay);
     }
     Jobs jobs;
     jobs.spawn(freeze_on_exposure());
     jobs.spawn(kill_on_failure(sandbox));
-    jobs.spawn(publish_ports());
+    Jobs changes;
+    changes.spawn(live_->serve({sandbox, *view_, view_request(), std::move(environment)}));
+    changes.spawn(hints_->follow(relay));
     co_await next_turn();
     sandbox.order(InitOrder::start);
     const int status = co_await job_control_->attend(sandbox, relay);
+    changes.cancel();
     if (relay != nullptr) {
       co_await unless(approver->finish(), job_control_->interrupted());
       approver.reset();
@@ -282,7 +289,8 @@ class SandboxedRun {
   }
 
   bool wants_libpq_trust() const {
-    const PolicySettings& policy = request_.config.policy;
+    PolicySettings policy = request_.config.policy;
+    std::ranges::move(request_.config.sandbox.ports.rules(), std::back_inserter(policy.allow));
     const auto enabled = enabled_scopes(request_.config, policy);
     return !could_tunnel_to_postgres(policy, enabled) &&
            (names_postgres(policy, enabled) || view::has_verifying_login(*secrets_));
@@ -322,6 +330,9 @@ class SandboxedRun {
   RunPorts ports_{network_};
   std::unique_ptr<Supervisor> supervisor_;
   OpenedSession session_;
+  std::optional<RunSession> changed_session_;
+  std::optional<LiveRun> live_;
+  std::optional<PortHints> hints_;
   std::string signing_key_;
   std::optional<JobControl> job_control_;
   std::unique_ptr<view::ProjectSecrets> secrets_;

@@ -7,6 +7,8 @@ namespace postern {
 
 struct RunRequest {
   Config config;  // with what the flags add
+  // Gives that anew, on any thread.
+  std::function<Result<Config>(WithheldVariables)> load_config;
   std::filesystem::path state_directory;
   std::vector<std::string> command;
   std::vector<std::string> own_words;  // Postern's arguments, up to the command

@@ -33,15 +33,10 @@ std::vector<std::string> question_lines(const api::Question& question) {
 
 }  // namespace
 
-TerminalApprover::TerminalApprover(QuestionBoard& questions, TerminalRelay& relay)
-    : questions_(questions), relay_(relay) {
-  attend(relay_.in_foreground());
+TerminalApprover::TerminalApprover(std::unique_ptr<QuestionDesk> desk, TerminalRelay& relay)
+    : desk_(std::move(desk)), relay_(relay) {
+  desk_->attend(relay_.in_foreground());
   jobs_.spawn(ask_each());
-}
-
-TerminalApprover::~TerminalApprover() {
-  jobs_.cancel();
-  attend(false);
 }
 
 Task<> TerminalApprover::finish() {
@@ -50,51 +45,31 @@ Task<> TerminalApprover::finish() {
   co_await jobs_.join();
 }
 
-void TerminalApprover::question_opened(const Question& question) {
-  waiting_.push_back(question);
-  relay_.changed().notify();
-}
-
-void TerminalApprover::question_closed(const std::string& id) {
-  std::erase_if(waiting_, [&id](const Question& question) { return question.id == id; });
-  relay_.changed().notify();
-}
-
-void TerminalApprover::attend(bool present) {
-  if (std::exchange(present_, present) == present) return;
-  waiting_.clear();
-  if (present) {
-    questions_.subscribe(*this, QuestionBoard::Role::approver);
-  } else {
-    questions_.unsubscribe(*this);
-  }
-}
-
 Task<> TerminalApprover::ask_each() {
   while (!finished_) {
-    attend(relay_.in_foreground());
-    if (waiting_.empty()) {
+    desk_->attend(relay_.in_foreground());
+    if (desk_->waiting().empty()) {
       co_await relay_.changed();
     } else {
-      co_await ask(waiting_.front());
+      co_await ask(desk_->waiting().front());
     }
   }
 }
 
-Task<> TerminalApprover::ask(Question question) {
-  const api::Question shown = questions_.document(question);
+Task<> TerminalApprover::ask(api::Question question) {
   const std::function<std::size_t()> behind = [this] {
-    return std::max<std::size_t>(waiting_.size(), 1) - 1;
+    return std::max<std::size_t>(desk_->waiting().size(), 1) - 1;
   };
   Dialog dialog(relay_);
-  co_await dialog.show(question_lines(shown));
-  const auto chosen = co_await unless(answer_by_key(dialog, shown, behind), withdrawn(question.id));
+  co_await dialog.show(question_lines(question));
+  const auto chosen =
+      co_await unless(answer_by_key(dialog, question, behind), withdrawn(question.id));
   if (chosen) {
     if (!*chosen) relay_.interrupt();
     const api::Answer answer = chosen->value_or(api::Answer{"deny"});
-    const auto failure = co_await give(question, answer);
+    const auto failure = co_await desk_->give(question.id, answer);
     const auto note = failure ? fmt::format(" ({})", printable(failure->message)) : "";
-    co_await dialog.say("  answer:     " + answer_in_words(answer, shown) + note);
+    co_await dialog.say("  answer:     " + answer_in_words(answer, question) + note);
   } else {
     co_await dialog.say("  This question is no longer open.");
     const auto calm = co_await unless(dialog.drop_late_keys(), left());
@@ -103,21 +78,13 @@ Task<> TerminalApprover::ask(Question question) {
   co_await dialog.close();
 }
 
-Task<std::optional<Error>> TerminalApprover::give(const Question& question, api::Answer answer) {
-  const auto meant = understand(answer, question);
-  if (!meant) co_return meant.error();
-  const auto answered = co_await questions_.answer(question.id, *meant, "terminal");
-  question_closed(question.id);
-  co_return answered ? answered->save_failure : answered.error();
-}
-
 Task<> TerminalApprover::left() {
   while (!finished_ && relay_.in_foreground()) co_await relay_.changed();
 }
 
 Task<> TerminalApprover::withdrawn(std::string id) {
   while (!finished_ && relay_.in_foreground() &&
-         std::ranges::find(waiting_, id, &Question::id) != waiting_.end()) {
+         std::ranges::find(desk_->waiting(), id, &api::Question::id) != desk_->waiting().end()) {
     co_await relay_.changed();
   }
 }

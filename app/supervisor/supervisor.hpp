@@ -33,6 +33,7 @@ class Supervisor {
     return node_ ? std::optional(node_->endpoint()) : std::nullopt;
   }
 
+  void control_run(RunControl* run) { api_->control_run(run); }
   // A failure changes nothing. A config that could not be read is only reported.
   Task<Result<>> reload(Result<Config> next);
 

@@ -16,6 +16,8 @@ struct Command::Parser {
   struct Remainder {
     std::string name;
     std::vector<std::string>* values;
+    std::size_t after = 0;  // so many arguments
+    bool is_required = true;
   };
 
   CommonOptions common;
@@ -69,9 +71,12 @@ struct CommandLine {
 CommandLine divide(const CLI::App& root, const Command::Parser& parser,
                    const std::vector<std::string>& words) {
   CommandLine line{&root};
+  std::size_t arguments = 0;  // before a remainder
   for (auto word = words.begin(); word != words.end(); ++word) {
     const bool is_option = word->size() > 1 && word->starts_with('-') && *word != "--";
-    if (!is_option && parser.remainders.contains(line.command)) {
+    const auto taker = parser.remainders.find(line.command);
+    if (!is_option && taker != parser.remainders.end() &&
+        (*word == "--" || arguments++ == taker->second.after)) {
       line.remainder.assign(*word == "--" ? word + 1 : word, words.end());
       break;
     }
@@ -104,11 +109,13 @@ CommandTree tree_of(const CLI::App& app, const Command::Parser& parser, const st
   CommandTree tree{.name = app.get_name(), .path = path, .help = app.get_description()};
   for (const CLI::Option* option : app.get_options()) {
     if (option->get_positional()) {
-      tree.arguments.push_back({.name = option->get_name(true),
-                                .help = option->get_description(),
-                                .required = option->get_required(),
-                                .repeatable = parser.lists.contains(&app),
-                                .is_command_line = parser.remainders.contains(&app)});
+      tree.arguments.push_back(
+          {.name = option->get_name(true),
+           .help = option->get_description(),
+           .required = option->get_required(),
+           .repeatable = parser.lists.contains(&app),
+           .is_command_line = parser.remainders.contains(&app) &&
+                              parser.remainders.at(&app).name == option->get_name(true)});
       continue;
     }
     OptionUsage usage{
@@ -127,8 +134,10 @@ CommandTree tree_of(const CLI::App& app, const Command::Parser& parser, const st
 }
 
 int usage_error(const CommandLine& line, std::string_view cause) {
-  return report(line.command_name == "postern run" ? exit_run_failure : exit_usage,
-                "{}; see '{} --help'", printable(cause), line.command_name);
+  const bool runs =
+      line.command_name == "postern run" || line.command_name == "postern session exec";
+  return report(runs ? exit_run_failure : exit_usage, "{}; see '{} --help'", printable(cause),
+                line.command_name);
 }
 
 }  // namespace
@@ -187,6 +196,15 @@ void Command::remaining_arguments(const std::string& name, std::vector<std::stri
   // This only puts it into the help: `divide` takes the values.
   app_->add_option(name, CLI::callback_t(), help)->type_name("")->expected(1, -1);
   parser_->remainders[app_] = {name, &values};
+}
+
+void Command::optional_remaining_arguments(const std::string& name,
+                                           std::vector<std::string>& values,
+                                           const std::string& help) {
+  const auto is_argument = [](const CLI::Option* option) { return option->get_positional(); };
+  const std::size_t before = std::as_const(*app_).get_options(is_argument).size();
+  remaining_arguments(name, values, help);
+  parser_->remainders[app_] = {name, &values, before, false};
 }
 
 void Command::action(std::function<int()> run) {
@@ -267,7 +285,9 @@ int run_command_line(std::span<const AddCommand> commands, int argc, char** argv
     return usage_error(line, fmt::format("'{}' is not known here", unknown.front()));
   }
   if (const auto taker = parser.remainders.find(line.command); taker != parser.remainders.end()) {
-    if (line.remainder.empty()) return usage_error(line, taker->second.name + " is required");
+    if (line.remainder.empty() && taker->second.is_required) {
+      return usage_error(line, taker->second.name + " is required");
+    }
     *taker->second.values = std::move(line.remainder);
   } else if (const auto list = parser.lists.find(line.command); list != parser.lists.end()) {
     *list->second = std::move(line.remainder);

@@ -40,6 +40,9 @@ class Command {
   // Everything from the first argument on, or after `--`, untouched. At least one is required.
   void remaining_arguments(const std::string& name, std::vector<std::string>& values,
                            const std::string& help);
+  // The same after the arguments so far, and there may be none.
+  void optional_remaining_arguments(const std::string& name, std::vector<std::string>& values,
+                                    const std::string& help);
   // What runs when this command is chosen. It gives the exit status.
   void action(std::function<int()> run);
 

@@ -141,6 +141,13 @@ inline constexpr std::size_t written_entries = 128;  // of each kind of write
 inline constexpr std::size_t written_names = 32;     // of those, for one place and verb
 inline constexpr std::size_t observed_body_bytes = 64 * kib;  // read only to say what it does
 
+// Per run
+inline constexpr std::size_t host_ports = 64;
+inline constexpr std::size_t published_ports = 256;
+inline constexpr std::size_t further_commands = 32;  // of `session exec`, at once
+inline constexpr std::size_t late_mounts = 32;
+inline constexpr std::size_t hinted_ports = 8;
+
 // Per worker thread
 inline constexpr std::size_t search_domains = 32;
 inline constexpr std::size_t all_open_lookups = 16'384;  // each takes two of DNS's 65,536 ids

@@ -13,6 +13,7 @@
 #include "proxy/ipc/upkeep_messages.hpp"
 #include "proxy/process/confinement.hpp"
 #include "proxy/process/drain.hpp"
+#include "proxy/process/run_changes.hpp"
 #include "proxy/process/worker_threads.hpp"
 
 namespace postern {
@@ -290,6 +291,7 @@ class Worker {
   std::unique_ptr<AuditLog> audit_;
   std::shared_ptr<Dialer> dialer_;
   LiveSessions sessions_;
+  RunChanges run_changes_{supervisor_, sessions_, audit_};
   SessionUsage ended_usage_;
   Jobs chores_;
   WorkerThreads others_;  // last, so that the broker hears from them before this one hangs up

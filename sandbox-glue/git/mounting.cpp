@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 
@@ -13,34 +12,6 @@
 
 namespace postern::view {
 namespace {
-
-// The kernel's, which the C library's headers may predate.
-constexpr unsigned clone_whole_tree = 0x1U | 0x8000U | O_CLOEXEC;
-constexpr unsigned move_between_descriptors = 0x4U | 0x40U;
-
-// With the mounts below it, as they are now.
-Result<UniqueFd> clone_mounts(const Path& place) {
-  auto opened = open_place(place);
-  if (!opened) return opened;
-  UniqueFd tree(static_cast<int>(
-      ::syscall(SYS_open_tree, opened->get(), "", clone_whole_tree | AT_EMPTY_PATH)));
-  if (!tree) return fail_errno("cannot copy the mounts at {}", shown(place));
-  return tree;
-}
-
-// `place` may itself be a link.
-Result<> attach_mounts(Result<UniqueFd> tree, const Path& place) {
-  if (!tree) return pass(tree);
-  auto parent = open_place(place.parent_path());
-  if (!parent) return pass(parent);
-  const UniqueFd target(
-      ::openat(parent->get(), place.filename().c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
-  if (!target ||
-      ::syscall(SYS_move_mount, tree->get(), "", target.get(), "", move_between_descriptors) != 0) {
-    return fail_errno("cannot mount on {}", shown(place));
-  }
-  return {};
-}
 
 // A name can't be moved or removed while anything is mounted on it, through whichever mount. A pin
 // in plain view would make `git mv` across it fail, so the pins are set in copies of the writable
@@ -134,11 +105,15 @@ class Scaffold {
   }
 
   const GitSurvey& survey_;
-  const Path ground_ = resolve("/usr/bin").path;
+  const Path ground_ = ground_of_pins();
   int count_ = 0;
 };
 
 }  // namespace
+
+Path ground_of_pins() {
+  return resolve("/usr/bin").path;
+}
 
 Result<UniqueFd> mount_fuse(const Path& place) {
   UniqueFd device(::open("/dev/fuse", O_RDWR | O_CLOEXEC));

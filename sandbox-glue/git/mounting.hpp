@@ -5,6 +5,9 @@
 
 namespace postern::view {
 
+// The directory under which the pins are buried. They hold wherever its parent is mounted.
+Path ground_of_pins();
+
 // Mounts a FUSE file system on `place`, and gives its device.
 Result<UniqueFd> mount_fuse(const Path& place);
 

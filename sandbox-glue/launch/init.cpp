@@ -16,6 +16,7 @@
 #include "proxy/core/text.hpp"
 #include "proxy/io/sockets.hpp"
 #include "sandbox-glue/launch/mounted_files.hpp"
+#include "sandbox-glue/launch/offspring.hpp"
 #include "sandbox-glue/launch/syscall_filter.hpp"
 
 namespace postern {
@@ -24,33 +25,42 @@ namespace {
 constexpr int init_failure_status = 125;
 constexpr int not_executable_status = 126;
 constexpr int not_found_status = 127;
-constexpr int signalled_status = 128;
+// A thaw reaches this process a moment before its command.
+constexpr std::chrono::milliseconds thaw_time{50};
+constexpr int joined_lifeline_fd = init_descriptor_count;
+
+// Gives a further command's descriptors the numbers of the first's, and closes all others.
+std::optional<std::string> take_joined_descriptors(std::vector<UniqueFd> fds) {
+  const int control = fds[0].get();
+  UniqueFd lifeline = std::move(fds.back());
+  fds.pop_back();
+  std::array<char, 3> letters{};
+  if (::fcntl(control, F_SETFL, 0) != 0 || receive_with_fds(control, letters, fds) != 3) return {};
+  fds.push_back(std::move(lifeline));
+  if (init_control_fd + std::ssize(fds) != joined_lifeline_fd + 1) return {};
+  std::vector<int> copies;
+  copies.reserve(fds.size());
+  for (const UniqueFd& fd : fds)
+    copies.push_back(::fcntl(fd.get(), F_DUPFD, joined_lifeline_fd + 1));
+  fds.clear();
+  for (int target = init_control_fd; const int copy : copies) {
+    if (::dup2(copy, target++) < 0) return {};
+  }
+  if (::close_range(joined_lifeline_fd + 1, ~0U, 0) != 0) return {};
+  return std::string(letters.data(), letters.size());
+}
 
 class SandboxInit {
  public:
   Result<> prepare() {
     // The command has the same uid, and must not trace this process or take its descriptors.
-    if (::prctl(PR_SET_DUMPABLE, 0) != 0 || ::setsid() < 0) return fail_errno("cannot detach");
-    sigset_t signals;
-    sigfillset(&signals);
-    ::sigprocmask(SIG_SETMASK, &signals, nullptr);
-    signals_.reset(::signalfd(-1, &signals, SFD_CLOEXEC));
-    if (!signals_) return fail_errno("cannot watch for signals");
+    if (::prctl(PR_SET_DUMPABLE, 0) != 0) return fail_errno("cannot detach");
     if (auto done = read_plan(); !done) return done;
     if (auto done = open_stdin_file(); !done) return done;
     if (auto done = install_sandbox_syscall_filter(); !done) return done;
-
-    std::vector<UniqueFd> master;
-    if (streams_.contains('t')) {
-      // Made in here, so that it has a name in the sandbox's /dev/pts.
-      const int fd = master.emplace_back(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC)).get();
-      if (fd >= 0 && ::unlockpt(fd) == 0) pty_.reset(::open(::ptsname(fd), O_RDWR | O_CLOEXEC));
-      if (!pty_ || ::ioctl(pty_.get(), TIOCSCTTY, 0) != 0) return fail_errno("cannot make a pty");
-    }
     const std::array processes{UniqueFd(::open("/proc", O_PATH | O_CLOEXEC))};
     if (processes.front()) tell(InitReport::processes, processes);
-    tell(InitReport::ready, master);
-    return {};
+    return open_session();
   }
 
   [[noreturn]] void serve() {
@@ -67,6 +77,42 @@ class SandboxInit {
   }
 
  private:
+  Result<> open_session() {
+    if (::setsid() < 0) return fail_errno("cannot detach");
+    sigset_t signals;
+    sigfillset(&signals);
+    ::sigprocmask(SIG_SETMASK, &signals, nullptr);
+    signals_.reset(::signalfd(-1, &signals, SFD_CLOEXEC));
+    if (!signals_) return fail_errno("cannot watch for signals");
+
+    std::vector<UniqueFd> given;
+    if (!given.emplace_back(::open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC))) {
+      return fail_errno("cannot open the mount namespace");
+    }
+    if (streams_.contains('t')) {
+      // Made in here, so that it has a name in the sandbox's /dev/pts.
+      const int fd = given.emplace_back(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC)).get();
+      if (fd >= 0 && ::unlockpt(fd) == 0) pty_.reset(::open(::ptsname(fd), O_RDWR | O_CLOEXEC));
+      if (!pty_ || ::ioctl(pty_.get(), TIOCSCTTY, 0) != 0) return fail_errno("cannot make a pty");
+    }
+    tell(InitReport::ready, given);
+    return {};
+  }
+
+  // The child has the filter already, and can't be traced either.
+  void join(std::vector<UniqueFd> fds) const {
+    if (is_joined_ || fds.size() != 3 || ::fork() != 0) return;
+    SandboxInit joined;
+    joined.is_joined_ = true;
+    joined.replaces_mounted_files_ = replaces_mounted_files_;
+    const auto streams = take_joined_descriptors(std::move(fds));
+    if (streams && ::prctl(PR_SET_CHILD_SUBREAPER, 1) == 0 && joined.read_plan()) {
+      joined.streams_ = *streams;
+      if (joined.open_session()) joined.serve();
+    }
+    ::_exit(init_failure_status);
+  }
+
   Result<> read_plan() {
     auto plan = read_all(init_plan_fd);
     if (!plan) return pass(plan);
@@ -96,6 +142,11 @@ class SandboxInit {
   // Whoever reads stdin next goes on where the command left off.
   [[noreturn]] void end(int status) const {
     if (stdin_file_) ::lseek(init_stdin_fd, ::lseek(stdin_file_.get(), 0, SEEK_CUR), SEEK_SET);
+    if (is_joined_) {
+      end_offspring();
+      const std::array report{static_cast<char>(InitReport::ended), static_cast<char>(status)};
+      ::send(init_control_fd, report.data(), report.size(), MSG_NOSIGNAL);
+    }
     ::_exit(status);
   }
 
@@ -105,7 +156,8 @@ class SandboxInit {
 
   void obey() {
     char order = 0;
-    if (::read(init_control_fd, &order, 1) != 1) ::_exit(init_failure_status);
+    std::vector<UniqueFd> fds;
+    if (receive_with_fds(init_control_fd, {&order, 1}, fds) != 1) end(init_failure_status);
     switch (static_cast<InitOrder>(order)) {
       case InitOrder::start:
         return start_command();
@@ -115,11 +167,14 @@ class SandboxInit {
         replaces_mounted_files_ = true;
         return;
       case InitOrder::freeze:
-        ::kill(-1, SIGSTOP);
+        // The run goes on guarding the workspace while a further command's client is stopped.
+        if (!is_joined_) ::kill(-1, SIGSTOP);
         return;
       case InitOrder::thaw:
-        ::kill(-1, SIGCONT);
+        if (command_ > 0) ::kill(is_joined_ ? -command_ : -1, SIGCONT);
         return;
+      case InitOrder::join:
+        return join(std::move(fds));
     }
     // What a terminal would send goes to the whole job.
     const bool to_job = order == SIGINT || order == SIGQUIT || order == SIGHUP ||
@@ -178,10 +233,19 @@ class SandboxInit {
         give_keyboard();
         tell(InitReport::wants_keyboard);
         ::kill(-command_, SIGCONT);
-      } else {
+      } else if (WSTOPSIG(status) != SIGSTOP || !was_only_frozen()) {
         tell(InitReport::stopped);
       }
     }
+  }
+
+  // With the whole sandbox, by Ctrl-Z on the first command.
+  bool was_only_frozen() const {
+    if (!is_joined_) return false;
+    std::this_thread::sleep_for(thaw_time);
+    siginfo_t change{};
+    ::waitid(P_PID, static_cast<id_t>(command_), &change, WCONTINUED | WEXITED | WNOHANG | WNOWAIT);
+    return change.si_pid != 0;
   }
 
   std::string plan_;
@@ -194,6 +258,7 @@ class SandboxInit {
   pid_t command_ = 0;
   bool replaces_mounted_files_ = false;
   bool has_keyboard_ = false;
+  bool is_joined_ = false;  // it serves a further command, and is not process 1
 };
 
 }  // namespace

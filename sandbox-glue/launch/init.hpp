@@ -1,5 +1,6 @@
 // Process 1 of the sandbox: Postern's own binary, started afresh by bubblewrap with nothing secret.
-// It makes the pty, starts the command, and passes signals in and stops out.
+// It makes the pty, starts the command, and passes signals in and stops out. For each further
+// command it forks a copy of itself that does the same, so all have the same confinement.
 #pragma once
 
 #include <string_view>
@@ -30,15 +31,22 @@ enum class InitOrder : char {
   give_keyboard,  // make the command the foreground job of the pty
   freeze,
   thaw,
-  replace_mounted_files,  // before `start`
+  replace_mounted_files,  // for the commands that start from now on
+  // With the control socket, the plan and a lifeline for a further command. On that socket come
+  // first the letters of its streams, with a descriptor for each.
+  join,
 };
 
 enum class InitReport : char {
-  ready = 'a',     // with the pty's master, if there is one
+  ready = 'a',     // with the mount namespace, and the pty's master if there is one
   wants_keyboard,  // the command has tried to use the pty from the background
   stopped,
   processes,  // before `ready`, with the sandbox's /proc
+  ended,      // of a further command, followed by a byte with its status
 };
+
+// Plus the number of the signal that has ended a command.
+inline constexpr int signalled_status = 128;
 
 // Exits with the command's status, which ends every other process of the sandbox.
 [[noreturn]] void run_sandbox_init();

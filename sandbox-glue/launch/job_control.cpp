@@ -31,7 +31,7 @@ void stop_own_job(bool whole_group) {
 
 JobControl::JobControl() : signals_(job_signals()) {}
 
-Task<int> JobControl::attend(Sandbox& sandbox, TerminalRelay* relay) {
+Task<int> JobControl::attend(SandboxCommand& sandbox, TerminalRelay* relay) {
   Jobs jobs;
   jobs.spawn(forward_signals(sandbox, relay));
   jobs.spawn(follow_reports(sandbox, relay));
@@ -45,7 +45,7 @@ Task<> JobControl::interrupted() {
   }
 }
 
-Task<> JobControl::forward_signals(Sandbox& sandbox, TerminalRelay* relay) {
+Task<> JobControl::forward_signals(SandboxCommand& sandbox, TerminalRelay* relay) {
   while (true) {
     const int number = co_await signals_.next();
     if (number == SIGTTIN || number == SIGTTOU) continue;
@@ -56,7 +56,7 @@ Task<> JobControl::forward_signals(Sandbox& sandbox, TerminalRelay* relay) {
   }
 }
 
-Task<> JobControl::follow_reports(Sandbox& sandbox, TerminalRelay* relay) {
+Task<> JobControl::follow_reports(SandboxCommand& sandbox, TerminalRelay* relay) {
   while (true) {
     const auto report = co_await sandbox.next_report();
     if (!report) co_return;

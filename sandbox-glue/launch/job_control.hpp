@@ -11,13 +11,13 @@ class JobControl {
   JobControl();
 
   // Passes signals in and stops out until the sandbox ends. `relay` is null without a terminal.
-  Task<int> attend(Sandbox& sandbox, TerminalRelay* relay);
+  Task<int> attend(SandboxCommand& sandbox, TerminalRelay* relay);
   // Finishes at the next signal that would ordinarily end a process.
   Task<> interrupted();
 
  private:
-  Task<> forward_signals(Sandbox& sandbox, TerminalRelay* relay);
-  Task<> follow_reports(Sandbox& sandbox, TerminalRelay* relay);
+  Task<> forward_signals(SandboxCommand& sandbox, TerminalRelay* relay);
+  Task<> follow_reports(SandboxCommand& sandbox, TerminalRelay* relay);
 
   Signals signals_;
   bool told_to_stop_ = false;

@@ -13,47 +13,14 @@
 namespace postern {
 namespace {
 
-// A directory would open the host's files, and a socket can be connected anew in the host's
-// network.
-Result<> check_standard_stream(int fd, std::string_view name) {
-  const auto option = [fd](int which) {
-    int value = 0;
-    socklen_t length = sizeof value;
-    ::getsockopt(fd, SOL_SOCKET, which, &value, &length);
-    return value;
-  };
-  struct stat status{};
-  if (fd == sandbox_pty || ::fstat(fd, &status) != 0) return {};
-  if (S_ISDIR(status.st_mode)) {
-    return fail("{} is a directory, which would lead out of the sandbox; use --read", name);
-  }
-  if (S_ISSOCK(status.st_mode) && (option(SO_DOMAIN) != AF_UNIX || option(SO_TYPE) == SOCK_DGRAM)) {
-    return fail("{} is a socket that would lead out of the sandbox; pipe it through cat", name);
-  }
-  return {};
-}
-
-// Nothing unless it is a regular file, open for reading only, that this user can reach by name.
-std::optional<std::string> input_file_path(int fd) {
-  std::error_code error;
-  const auto link = fmt::format("/proc/self/fd/{}", fd);
-  const auto path = std::filesystem::read_symlink(link, error);
-  if (error || (::fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY ||
-      !std::filesystem::is_regular_file(path, error) ||
-      !std::filesystem::equivalent(path, link, error) || ::access(path.c_str(), R_OK) != 0) {
-    return std::nullopt;
-  }
-  return path.native();
-}
-
-std::string init_plan_text(const SandboxPlan& plan) {
-  std::string text;
-  for (const int fd : plan.streams) text += fd == sandbox_pty ? 't' : '-';
+Result<UniqueFd> init_plan_file(const StandardStreams& streams,
+                                const std::vector<std::string>& environment,
+                                const std::vector<std::string>& command) {
+  std::string text = stream_letters(streams) + '\0';
+  for (const auto& assignment : environment) text += assignment + '\0';
   text += '\0';
-  for (const auto& assignment : plan.environment) text += assignment + '\0';
-  text += '\0';
-  for (const auto& argument : plan.command) text += argument + '\0';
-  return text;
+  for (const auto& argument : command) text += argument + '\0';
+  return view::memory_file(text);
 }
 
 Result<std::vector<std::string>> bubblewrap_arguments(const SandboxPlan& plan) {
@@ -88,7 +55,7 @@ Result<std::unique_ptr<Child>> start_bubblewrap(const SandboxPlan& plan,
                                                 int complaints) {
   auto arguments = bubblewrap_arguments(plan);
   if (!arguments) return pass(arguments);
-  auto plan_file = view::memory_file(init_plan_text(plan));
+  auto plan_file = init_plan_file(plan.streams, plan.environment, plan.command);
   if (!plan_file) return pass(plan_file);
 
   Launch launch{.program = plan.bubblewrap,
@@ -135,9 +102,7 @@ Result<std::filesystem::path> find_bubblewrap(std::string_view search_path,
 
 Task<Result<std::unique_ptr<Sandbox>>> Sandbox::create(const SandboxPlan& plan,
                                                        const SandboxNetwork& network) {
-  for (std::size_t index = 0; const auto* name : {"stdin", "stdout", "stderr"}) {
-    if (auto safe = check_standard_stream(plan.streams[index++], name); !safe) co_return pass(safe);
-  }
+  if (auto safe = check_standard_streams(plan.streams); !safe) co_return pass(safe);
   auto control = socket_pair();
   if (!control) co_return pass(control);
   auto complaints = view::memory_file("");
@@ -154,36 +119,17 @@ Task<Result<std::unique_ptr<Sandbox>>> Sandbox::create(const SandboxPlan& plan,
 }
 
 Sandbox::Sandbox(std::unique_ptr<Child> bubblewrap, UniqueFd control)
-    : bubblewrap_(std::move(bubblewrap)), control_(std::move(control)), watch_(control_.get()) {}
+    : SandboxCommand(std::move(control)), bubblewrap_(std::move(bubblewrap)) {}
 
-void Sandbox::order(InitOrder order) {
-  ::send(control_.get(), &order, 1, MSG_NOSIGNAL);
-}
-
-void Sandbox::signal(int number) {
-  const auto byte = static_cast<char>(number);
-  ::send(control_.get(), &byte, 1, MSG_NOSIGNAL);
-}
-
-Task<std::optional<InitReport>> Sandbox::next_report() {
-  std::array<char, 1> report{};
-  std::vector<UniqueFd> fds;
-  ssize_t got = 0;
-  do {
-    co_await watch_.readable();
-    got = receive_with_fds(control_.get(), report, fds);
-  } while (got < 0 && errno == EAGAIN);
-  if (got <= 0) co_return std::nullopt;
-  if (static_cast<InitReport>(report[0]) == InitReport::processes) {
-    if (!fds.empty()) proc_directory_ = std::move(fds.front());
-    co_return co_await next_report();
-  }
-  if (!fds.empty()) pty_master_ = std::move(fds.front());
-  co_return static_cast<InitReport>(report[0]);
-}
-
-void Sandbox::kill() {
-  ::shutdown(control_.get(), SHUT_RDWR);
+Result<UniqueFd> Sandbox::join(UniqueFd client, const std::vector<std::string>& command,
+                               const std::vector<std::string>& environment) {
+  auto plan = init_plan_file({}, environment, command);
+  if (!plan) return plan;
+  auto lifeline = socket_pair();
+  if (!lifeline) return pass(lifeline);
+  const std::array fds{std::move(client), std::move(*plan), std::move(lifeline->second)};
+  if (!order(InitOrder::join, fds)) return fail_errno("cannot reach the sandbox's init");
+  return std::move(lifeline->first);
 }
 
 }  // namespace postern

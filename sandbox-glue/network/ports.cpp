@@ -15,9 +15,8 @@ namespace {
 constexpr std::size_t max_published_connections = 256;
 
 // A socket stays in the network in which it was made, whoever holds it.
-Result<std::vector<UniqueFd>> sockets_of_sandbox(
-    const SandboxNetwork& network, std::size_t count,
-    const std::function<Result<UniqueFd>(std::size_t)>& make) {
+Result<std::vector<UniqueFd>> sockets_of_sandbox(const SandboxNetwork& network, std::size_t count,
+                                                 const std::function<Result<UniqueFd>()>& make) {
   auto job = NamespaceJob::start([&](const NamespaceJob::Finish& finish) -> Error {
     if (::setns(network.user_namespace.get(), CLONE_NEWUSER) != 0 ||
         ::setns(network.network_namespace.get(), CLONE_NEWNET) != 0) {
@@ -25,7 +24,7 @@ Result<std::vector<UniqueFd>> sockets_of_sandbox(
     }
     NamespaceJob::Outcome outcome;
     for (std::size_t index = 0; index < count; ++index) {
-      auto socket = make(index);
+      auto socket = make();
       if (!socket) return socket.error();
       outcome.descriptors.push_back(std::move(*socket));
     }
@@ -51,13 +50,9 @@ Task<bool> connect_spare_socket(int socket, Endpoint endpoint) {
 
 }  // namespace
 
-Result<std::vector<UniqueFd>> listen_in_sandbox(const SandboxNetwork& network,
-                                                const std::vector<std::uint16_t>& ports) {
-  if (ports.empty()) return {};
+Result<std::vector<UniqueFd>> listen_in_sandbox(const SandboxNetwork& network, std::uint16_t port) {
   const auto listen_on = [&](const IpAddress& address) {
-    return sockets_of_sandbox(network, ports.size(), [&](std::size_t index) {
-      return listen_tcp({address, ports[index]});
-    });
+    return sockets_of_sandbox(network, 1, [&] { return listen_tcp({address, port}); });
   };
   auto listeners = listen_on(IpAddress::from_v4(INADDR_LOOPBACK));
   if (!listeners) return listeners;
@@ -71,7 +66,7 @@ Result<std::vector<UniqueFd>> listen_in_sandbox(const SandboxNetwork& network,
 Result<UniqueFd> Publisher::take_socket(int family) {
   auto& spare = family == AF_INET ? spare_ipv4_ : spare_ipv6_;
   if (spare.empty()) {
-    auto made = sockets_of_sandbox(network_, max_passed_fds, [family](std::size_t /*index*/) {
+    auto made = sockets_of_sandbox(network_, max_passed_fds, [family] {
       UniqueFd socket(::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
       return socket ? Result<UniqueFd>(std::move(socket)) : fail_errno("cannot make a socket");
     });

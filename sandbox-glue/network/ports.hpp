@@ -8,10 +8,8 @@
 
 namespace postern {
 
-// A listener on 127.0.0.1 of the sandbox for each port, of which there are at most
-// `max_passed_fds`, and then one on ::1 for each, if that can be had.
-Result<std::vector<UniqueFd>> listen_in_sandbox(const SandboxNetwork& network,
-                                                const std::vector<std::uint16_t>& ports);
+// A listener on 127.0.0.1 of the sandbox, and one on ::1 if that can be had.
+Result<std::vector<UniqueFd>> listen_in_sandbox(const SandboxNetwork& network, std::uint16_t port);
 
 // Carries connections from listeners of the host to the sandbox's own servers.
 class Publisher {

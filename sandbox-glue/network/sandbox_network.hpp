@@ -17,6 +17,7 @@ struct SandboxNetwork {
   UniqueFd network_namespace;
   UniqueFd proxy;
   UniqueFd diagnostics;  // NETLINK_SOCK_DIAG
+  UniqueFd refusals;     // of `watch_refusals`
   std::optional<CaptureSockets> capture;
   std::string capture_failure;  // why there is none, if it was wanted
 };

@@ -79,7 +79,7 @@ Result<> TerminalRelay::relay_through_pipe(std::size_t stream) {
   return {};
 }
 
-void TerminalRelay::attach(Sandbox& sandbox) {
+void TerminalRelay::attach(SandboxCommand& sandbox) {
   sandbox_ = &sandbox;
   pipe_writers_.clear();
   pty_.emplace(sandbox.take_pty_master());

@@ -19,7 +19,7 @@ class TerminalRelay {
   // Output to a pipe is relayed too, since it may end on the same screen.
   const StandardStreams& streams() const { return streams_; }
   // Starts relaying. The sandbox must outlive this.
-  void attach(Sandbox& sandbox);
+  void attach(SandboxCommand& sandbox);
   // In a pipeline the keyboard is left to others, such as a pager, until the command wants it.
   void take_keyboard();
   void copy_window_size();
@@ -66,7 +66,7 @@ class TerminalRelay {
   StandardStreams streams_{0, 1, 2};
   bool in_pipeline_ = false;
   std::vector<UniqueFd> pipe_writers_;
-  Sandbox* sandbox_ = nullptr;
+  SandboxCommand* sandbox_ = nullptr;
   std::optional<Source> pty_;
   bool foreground_ = false;
   bool keyboard_ = false;

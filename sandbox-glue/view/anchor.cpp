@@ -43,20 +43,31 @@ Result<> copy_mounts(const Anchors& anchors, const Path& spare) {
   return {};
 }
 
+Result<UniqueFd> make_room_for_late_anchors(const Path& place) {
+  ::mkdir(place.c_str(), 0700);
+  if (auto bound = bind_place(place, place); !bound) return pass(bound);
+  if (::mount(nullptr, place.c_str(), nullptr, MS_SHARED, nullptr) != 0) {
+    return fail_errno("cannot anchor the sandbox's mounts");
+  }
+  return open_place(place);
+}
+
 }  // namespace
 
-Result<UniqueFd> make_anchored_namespace(const Anchors& anchors, const Path& spare) {
+Result<AnchoredNamespace> make_anchored_namespace(const Anchors& anchors, const Path& spare) {
   if (::unshare(CLONE_NEWNS) != 0 ||
       ::mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) != 0) {
     return fail_errno("cannot make a mount namespace");
   }
   UniqueFd made(::open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC));
   if (auto copied = copy_mounts(anchors, spare); !copied) return pass(copied);
+  auto late = make_room_for_late_anchors(spare / "late");
+  if (!late) return pass(late);
   // The copies become the root, and the old root goes on top of them.
   if (!made || ::chdir(spare.c_str()) != 0 || ::syscall(SYS_pivot_root, ".", ".") != 0) {
     return fail_errno("cannot anchor the sandbox's mounts");
   }
-  return made;
+  return AnchoredNamespace{std::move(made), std::move(*late)};
 }
 
 }  // namespace postern::view

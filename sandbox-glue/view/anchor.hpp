@@ -16,8 +16,14 @@ struct Anchors {
   std::vector<Path> mount_points;  // within those, where bubblewrap is going to mount
 };
 
+struct AnchoredNamespace {
+  UniqueFd mount_namespace;
+  // A directory beneath the root. What is mounted in it reaches every namespace of the sandbox.
+  UniqueFd late_anchors;
+};
+
 // For `Stage::Work`. Moves to a new mount namespace, which follows the stage's, and gives that.
 // `spare` is any directory.
-Result<UniqueFd> make_anchored_namespace(const Anchors& anchors, const Path& spare);
+Result<AnchoredNamespace> make_anchored_namespace(const Anchors& anchors, const Path& spare);
 
 }  // namespace postern::view

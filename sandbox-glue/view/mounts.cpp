@@ -61,6 +61,10 @@ void Mounts::mask(const Path& place) {
   if (was_in_view && present(place)) add(place, MountKind::masked);
 }
 
+void Mounts::keep_only(const std::function<bool(const Path&, MountKind)>& is_kept) {
+  std::erase_if(table_, [&](const Row& row) { return !is_kept(row.first, row.second.kind); });
+}
+
 const Mounts::Row* Mounts::covering(const Path& place) const {
   for (Path above = place; above.has_relative_path(); above = above.parent_path()) {
     if (const auto found = table_.find(above); found != table_.end()) return &*found;

@@ -2,6 +2,7 @@
 // the table has a link in it.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 
@@ -51,6 +52,7 @@ class Mounts {
   Result<> add_file(const Path& path, std::string content);
   // Makes it look empty, if it is in view, and removes every mount below it.
   void mask(const Path& place);
+  void keep_only(const std::function<bool(const Path&, MountKind)>& is_kept);
 
   bool shows(const Path& place) const;
   bool is_writable(const Path& place) const;

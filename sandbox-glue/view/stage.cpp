@@ -12,6 +12,10 @@ namespace {
 
 using Descriptors = std::vector<UniqueFd>;
 
+// The kernel's, which the C library's headers may predate.
+constexpr unsigned clone_whole_tree = 0x1U | 0x8000U | O_CLOEXEC;
+constexpr unsigned move_between_descriptors = 0x4U | 0x40U;
+
 Result<Descriptors> run_in_user_namespace(int user_namespace, const Stage::Work& work) {
   auto job = NamespaceJob::start([&](const NamespaceJob::Finish& finish) {
     if (::setns(user_namespace, CLONE_NEWUSER) != 0) {
@@ -63,8 +67,8 @@ Result<Descriptors> Stage::run(const Work& work) const {
   });
 }
 
-Result<UniqueFd> Stage::share(const Path& sources, const Anchors& anchors) const {
-  return only_descriptor(run([&]() -> Result<Descriptors> {
+Result<AnchoredNamespace> Stage::share(const Path& sources, const Anchors& anchors) const {
+  auto made = run([&]() -> Result<Descriptors> {
     auto fds = set_propagation(MS_SHARED);
     if (!fds) return fds;
     // Or else what is mounted on a bound file would land on its source too.
@@ -74,9 +78,13 @@ Result<UniqueFd> Stage::share(const Path& sources, const Anchors& anchors) const
     }
     auto anchored = make_anchored_namespace(anchors, sources);
     if (!anchored) return pass(anchored);
-    fds->push_back(std::move(*anchored));
+    fds->push_back(std::move(anchored->mount_namespace));
+    fds->push_back(std::move(anchored->late_anchors));
     return fds;
-  }));
+  });
+  if (!made) return pass(made);
+  if (made->size() != 2) return fail("too many open files; raise `ulimit -n`");
+  return AnchoredNamespace{std::move(made->front()), std::move(made->back())};
 }
 
 Result<UniqueFd> open_place(const Path& place) {
@@ -124,6 +132,40 @@ Result<> mount_place(const char* type, const Path& place, const std::string& opt
       0) {
     return fail_errno("cannot mount {} on {}", type, shown(place));
   }
+  return {};
+}
+
+Result<UniqueFd> clone_mounts(const UniqueFd& place) {
+  UniqueFd tree(static_cast<int>(
+      ::syscall(SYS_open_tree, place.get(), "", clone_whole_tree | AT_EMPTY_PATH)));
+  if (!tree) return fail_errno("cannot copy the mounts");
+  return tree;
+}
+
+Result<UniqueFd> clone_mounts(const Path& place) {
+  auto opened = open_place(place);
+  if (!opened) return opened;
+  auto tree = clone_mounts(*opened);
+  if (!tree) return fail("{}: {}", shown(place), tree.error().message);
+  return tree;
+}
+
+Result<> move_mounts(const UniqueFd& tree, const UniqueFd& target) {
+  if (::syscall(SYS_move_mount, tree.get(), "", target.get(), "", move_between_descriptors) != 0) {
+    return fail_errno("cannot mount");
+  }
+  return {};
+}
+
+Result<> attach_mounts(Result<UniqueFd> tree, const Path& place) {
+  if (!tree) return pass(tree);
+  auto parent = open_place(place.parent_path());
+  if (!parent) return pass(parent);
+  const UniqueFd target(
+      ::openat(parent->get(), place.filename().c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+  if (!target) return fail_errno("cannot mount on {}", shown(place));
+  auto moved = move_mounts(*tree, target);
+  if (!moved) return fail("{}: {}", shown(place), moved.error().message);
   return {};
 }
 

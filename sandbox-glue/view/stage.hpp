@@ -22,7 +22,8 @@ class Stage {
   // Last before the sandbox starts; gives the mount namespace in which it must. Later mounts then
   // reach it too, but for a namespace that it has cut off: only those from before hide anything
   // from a hostile command. Those are to be bound from `sources`.
-  Result<UniqueFd> share(const Path& sources, const Anchors& anchors) const;
+  Result<AnchoredNamespace> share(const Path& sources, const Anchors& anchors) const;
+  int user_namespace() const { return user_namespace_; }
 
  private:
   Stage(int user_namespace, UniqueFd mount_namespace)
@@ -42,5 +43,11 @@ Result<> bind_place(const Path& source, const Path& place);
 // Onto itself, so that whatever is bound from it is read-only too.
 Result<> bind_read_only(const Path& place);
 Result<> mount_place(const char* type, const Path& place, const std::string& options);
+// A copy that is attached nowhere, with the mounts below it as they are now.
+Result<UniqueFd> clone_mounts(const UniqueFd& place);
+Result<UniqueFd> clone_mounts(const Path& place);
+Result<> move_mounts(const UniqueFd& tree, const UniqueFd& target);
+// `place` may itself be a link.
+Result<> attach_mounts(Result<UniqueFd> tree, const Path& place);
 
 }  // namespace postern::view

@@ -131,6 +131,11 @@ WorkspacePlan View::workspace_plan() const {
   }
   std::ranges::copy_if(hidden_files_, std::back_inserter(plan.hidden_files),
                        [this](const Path& place) { return mounts_.table().contains(place); });
+  if (first_ != nullptr) {
+    // A link may be all that tells that a file holds secrets.
+    std::ranges::copy_if(first_->workspace_.found().secret_files, std::back_inserter(plan.others),
+                         [this](const Path& file) { return mounts_.shows(resolve(file).path); });
+  }
   if (private_home_) plan.private_home = resolve(private_home_->path()).path;
   return plan;
 }
@@ -232,6 +237,7 @@ Result<> View::protect_workspace(const ViewRequest& request) {
   // A commit with placeholders would let a checkout outside overwrite the real values.
   workspace_.follow_covered([this](const Path& place) {
     if (git_) git_->note_covered(place);
+    if (first_ != nullptr && first_->git_) first_->git_->note_covered(place);
     ignore_in_git(place);
   });
   workspace_.expect_checkouts(private_git_ ? private_git_->object_directories()
@@ -246,7 +252,9 @@ void View::ignore_in_git(const Path& place) const {
   Path top = place.parent_path();
   while (mounts_.shows(top) && is_missing(top / ".git")) top = top.parent_path();
   if (!mounts_.shows(top)) top = grants_.working_directory;
-  if (contains(top, place)) std::ignore = ignored_.add_path(place.lexically_relative(top));
+  const IgnoreList& ignored = first_ != nullptr ? first_->ignored_ : ignored_;
+  if (contains(top, place)) std::ignore = ignored.add_path(place.lexically_relative(top));
+  if (first_ != nullptr) first_->ignore_in_git(place);
 }
 
 // Where the project lies in the home, `..` is a part of the private one.
@@ -295,7 +303,7 @@ Result<> View::seal(const ViewRequest& request) {
   mounts_.pin_parents();
   auto shared = stage_.share(held_.directory(), mounts_.anchors());
   if (!shared) return pass(shared);
-  mount_namespace_ = std::move(*shared);
+  anchored_ = std::move(*shared);
   auto janitor = Janitor::start([this] { tidy_up(); }, workspace_.descriptors());
   if (!janitor) return pass(janitor);
 
@@ -344,11 +352,22 @@ std::vector<int> View::descriptors() const {
 }
 
 Task<Error> View::attend() {
-  auto watching = race(tripwire_.watch(), workspace_.watch());
+  auto watching = race(race(tripwire_.watch(), workspace_.watch()), attend_late());
   return git_ ? race(std::move(watching), git_->attend()) : std::move(watching);
 }
 
+std::optional<Error> View::breach() const {
+  for (const auto& late : late_) {
+    if (auto found = late->breach()) return found;
+  }
+  return tripwire_.breach();
+}
+
 Task<std::string> View::next_exposure() {
+  return race(next_own_exposure(), next_late_exposure());
+}
+
+Task<std::string> View::next_own_exposure() {
   const Path place = co_await workspace_.next_exposure();
   co_return shown(place, grants_.working_directory);
 }
@@ -364,10 +383,15 @@ std::vector<std::string> View::tidy_up() {
 }
 
 std::vector<std::string> View::finish() {
-  auto notes = tidy_up();
+  std::vector<std::string> notes;
+  for (const auto& late : std::exchange(late_, {})) {
+    std::ranges::move(late->finish(), std::back_inserter(notes));
+  }
+  std::ranges::move(tidy_up(), std::back_inserter(notes));
   janitor_.reset();
   if (git_) std::ranges::move(git_->finish(), std::back_inserter(notes));
   if (private_git_) std::ranges::move(private_git_->finish(), std::back_inserter(notes));
+  if (first_ != nullptr) return notes;
   if (review_) {
     std::ranges::move(finish_review(*review_, held_, grants_.working_directory),
                       std::back_inserter(notes));

@@ -29,7 +29,7 @@ class View {
   // descriptors()[n] must be bubblewrap's descriptor `first_descriptor + n`. The view owns them.
   std::vector<int> descriptors() const;
   // Bubblewrap must start in it.
-  int mount_namespace() const { return mount_namespace_.get(); }
+  int mount_namespace() const { return anchored_.mount_namespace.get(); }
   bool has_mounted_files() const { return workspace_.has_copies_of_files(); }
   // HOME, PWD, the trust variables and the like, for `EnvironmentRequest::provided`.
   const Environment& environment() const { return environment_; }
@@ -40,11 +40,21 @@ class View {
   // something is uncovered, and the sandbox must be ended at once.
   Task<Error> attend();
   // The same for what it has not seen yet.
-  std::optional<Error> breach() const { return tripwire_.breach(); }
+  std::optional<Error> breach() const;
   // A file whose secrets the sandbox may have read, as it is to be shown.
   Task<std::string> next_exposure();
   // The last check, for when every process of the sandbox is gone. Gives lines like `warnings`.
   std::vector<std::string> finish();
+
+  // A view of one more path, with every protection in place and nothing of it in the sandbox yet.
+  // Null if the sandbox has it that way already. `request` is the one that this was made from.
+  Result<std::unique_ptr<View>> prepare_late(ViewRequest request, const Path& path,
+                                             bool writable) const;
+  const Path& late_place() const { return late_place_; }
+  // Puts it into the sandbox. From then on this view attends to it, and finishes it.
+  Result<> show_late(std::unique_ptr<View> late, int sandbox_namespace);
+  // Fails if the sandbox can reach one of Postern's own files that only `after` has.
+  Result<> check_reserved(const ViewRequest& before, const ViewRequest& after) const;
 
  private:
   View(const ViewRequest& request, Stage stage);
@@ -66,6 +76,14 @@ class View {
   WorkspacePlan workspace_plan() const;
   std::set<Path> kept_beside_project() const;
 
+  Mounts present_mounts() const;
+  Result<> check_late(const Mounts& present, const Resolved& wanted, bool writable) const;
+  Result<> check_crossings(const View& late, const Mounts& present) const;
+  Result<> narrow_to(const Path& place, const Mounts& present, bool writable);
+  Task<Error> attend_late();
+  Task<std::string> next_late_exposure();
+  Task<std::string> next_own_exposure();
+
   Stage stage_;
   HeldStore held_;
   Path home_;
@@ -83,10 +101,14 @@ class View {
   Workspace workspace_;
   Tripwire tripwire_;
   std::unique_ptr<Janitor> janitor_;
-  UniqueFd mount_namespace_;
+  AnchoredNamespace anchored_;
   MountArguments launch_;
   Environment environment_;
   std::vector<std::string> warnings_;
+  const View* first_ = nullptr;  // these two are for a late view
+  Path late_place_;
+  Signal late_changed_;
+  std::vector<std::unique_ptr<View>> late_;
 };
 
 }  // namespace postern::view

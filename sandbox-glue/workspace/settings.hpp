@@ -34,6 +34,7 @@ class Settings {
   std::vector<Path> held_in(const std::vector<Path>& roots) const;
   // Puts a held one back until the sweep, or else git would commit its removal.
   void lend(const Path& place) const;
+  const std::set<Path>& guarded() const { return guarded_; }
   // The directories in which a guarded path could appear.
   std::set<Path> directories_to_watch() const;
 

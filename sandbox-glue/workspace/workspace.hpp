@@ -40,6 +40,7 @@ class Workspace {
     covering_.expect_checkouts(std::move(private_objects));
   }
   bool has_copies_of_files() const { return shadows_.has_files(); }
+  const std::set<Path>& guarded_paths() const { return settings_.guarded(); }
   std::vector<std::string> take_notes();
   // To worktrees, whose removal a mount would stop. Only once `finish` is sure to follow.
   void lend_held_settings() const;

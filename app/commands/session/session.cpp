@@ -1,16 +1,13 @@
 #include <algorithm>
 
 #include "app/commands/session/create.hpp"
+#include "app/commands/session/found.hpp"
 #include "app/output/tokens.hpp"
-#include "proxy/core/encoding.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/rule_index.hpp"
 
 namespace postern {
 namespace {
-
-// For another process to say that it has a session of the same name.
-constexpr std::chrono::milliseconds namesake_patience{250};
 
 struct SessionOptions {
   std::string name;
@@ -20,51 +17,13 @@ struct SessionOptions {
   bool json = false;
 };
 
-// A session, and the process that has it.
-struct FoundSession {
-  ControlClient process;
-  api::Session session;
-
-  std::string route(std::string_view part) const {
-    return fmt::format("/v1/sessions/{}/{}", session.id, part);
-  }
-};
-
 using SessionTask = Task<int> (*)(const FoundSession&, const SessionOptions&);
 
 Task<int> with_session(const StateDirectory& state, const SessionOptions& options,
                        SessionTask task) {
-  const Asking<api::Session> asking{
-      .path = "/v1/sessions/" + percent_encode(options.name),
-      .is_enough = [](const api::Session& /*session*/) { return true; },
-      .grace = namesake_patience};
-  const auto replies = co_await ask_each(state, asking);
-  std::vector<FoundSession> found;
-  std::vector<std::string> ids;
-  bool some_did_not_say = false;
-  for (const auto& [process, session] : replies) {
-    if (session) {
-      found.push_back({process, *session});
-      ids.push_back(session->id);
-    } else if (session.error().code != "no_such_session") {
-      warn(session.error().message);
-      some_did_not_say = true;
-    }
-  }
-  if (found.size() == 1) co_return co_await task(found.front(), options);
-  const auto name = printable(options.name);
-  if (found.empty() && some_did_not_say) {
-    co_return report(exit_failure,
-                     "nothing was done: '{}' may be that process's session; resume or kill it",
-                     name);
-  }
-  if (found.empty()) {
-    co_return report(exit_failure,
-                     "there is no session '{}' in {}; 'postern session list' shows them", name,
-                     state.path().native());
-  }
-  co_return report(exit_failure, "several sessions are named '{}'; name one by its id: {}", name,
-                   join(ids, ", "));
+  const auto found = co_await find_session(state, options.name);
+  if (!found) co_return report(found.error(), exit_failure);
+  co_return co_await task(*found, options);
 }
 
 int print_sessions(const std::vector<api::Session>& sessions) {
@@ -254,6 +213,8 @@ void add_session_command(Command& parent, CommonOptions& common) {
   add("update", "Replace a session's policy, and close what it no longer allows", session_update)
       .option("--policy", "FILE", options->policy_file, "What stands under 'policy:' in a config");
   add("export", "Print what 'create --from' needs to clone a session elsewhere", session_export);
+  add_session_exec_command(session, common);
+  add_run_change_commands(session, common);
   add_session_freeze_commands(session, common);
   add("end", "End a session: close its exit and its connections", session_end);
 }

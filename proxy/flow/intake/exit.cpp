@@ -75,6 +75,12 @@ void open_exit(LiveSession& live, ExitSettings settings, UniqueFd socket) {
                        : accept_clients(live, std::move(settings), std::move(socket)));
 }
 
+void open_capture_exit_until(LiveSession& live, UniqueFd socket, Task<> closed) {
+  const Holdings::Scope session(live.holdings);
+  live.exits.spawn(
+      race(accept_clients(live, {ExitKind::capture}, std::move(socket)), std::move(closed)));
+}
+
 Result<Done> adopt_client(LiveSession& live, const AdoptClient& message, Descriptors sockets) {
   const auto peer = sockets.size() == 1 ? peer_endpoint(sockets.front().get()) : std::nullopt;
   if (!peer || peer->address != message.source) return fail("that client is gone");

@@ -7,6 +7,7 @@ import pytest
 from support import need_module
 from support.control import HOLD, Control, send
 from support.credentials import config_with
+from support.live import live_run
 from support.product import REPOSITORY
 
 
@@ -113,7 +114,17 @@ def test_every_operation_and_event_is_as_described(postern, origin, described):
     call("POST", "/v1/approvals/reload")
     call("POST", "/v1/ca/rotate", {"overlap": "1h"})
     call("DELETE", "/v1/sessions/{session}")
+    changes = {"exec": {"command": ["true"], "term": "xterm"}, "reload": None,
+               "mounts": {"path": "/usr", "write": False}, "published": {"port": "0:3000"},
+               "host-ports": {"port": "5432", "remove": False}}
+    for part, document in changes.items():
+        refusal = call("POST", "/v1/sessions/{session}/" + part, document, 409, session="b")
+        assert refusal.json()["error"] == "not_a_run"
     daemon.process.send_signal(signal.SIGHUP)
+    with live_run(postern) as run:
+        control = Control(postern, run.socket)
+        for part, document in changes.items():
+            call("POST", "/v1/sessions/{session}/" + part, document, session="dev")
     assert called == set(described.operations)
 
     schemas = described.operations["GET", "/v1/events"]["responses"]["200"]["x-events"]

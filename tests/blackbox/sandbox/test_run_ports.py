@@ -110,6 +110,8 @@ def test_ports_of_the_config(postern, origins, tmp_path):
     assert "3000:3000 3904:3001'" in str(postern.record("session"))
     assert postern.record("tunnel", port=5432)["decision"] == "allow"
 
+    assert "ports.yaml:3" in postern.output("explain", "--config", config, "127.0.0.1:5432")
+
     for keys, cause in (("publish: [1, http]", "'http' is not PORT or HOST_PORT:PORT"),
                         ("publish: ['80:1', '80:2']", "port 80 of the host leads to port 1"),
                         ("host_ports: [53]", "Postern has port 53"),

@@ -26,8 +26,9 @@ class Events:
 class Control:
     """The socket of the one Postern process of a test."""
 
-    def __init__(self, postern):
-        [self.path] = wait_for(lambda: list(postern.state.glob("control/*.sock")), "the socket")
+    def __init__(self, postern, path=None):
+        [self.path] = [path] if path else wait_for(
+            lambda: list(postern.state.glob("control/*.sock")), "the socket")
 
     def dial(self):
         sock = socket.socket(socket.AF_UNIX)
