@@ -41,9 +41,10 @@ std::vector<ReservedPath> reserved_paths(const ViewRequest& request) {
   for (const auto& directory : system_root_directories(request.host_environment)) {
     paths.push_back({directory, "SSL_CERT_DIR", Reserve::unchangeable, true});
     for (const auto& entry : list(directory)) {
-      if (entry.type == EntryType::link) {
-        paths.push_back({directory / entry.name, "root certificate", Reserve::unchangeable});
-      }
+      if (entry.type != EntryType::link) continue;
+      std::error_code gone;
+      const auto target = std::filesystem::read_symlink(directory / entry.name, gone);
+      if (!gone) paths.push_back({directory / target, "root certificate", Reserve::unchangeable});
     }
   }
   for (const auto& file : request.trusted_if_present) {

@@ -26,11 +26,14 @@ def test_an_unknown_ca_is_refused_with_the_cure(postern, intranet):
     assert not intranet.requests
 
 
-@pytest.mark.parametrize("kind", ["hashed directory", "plain directory", "file"])
+@pytest.mark.parametrize("kind", ["hashed directory", "plain directory", "link", "file"])
 def test_the_users_own_roots_count_for_origins_and_inside(postern, company, intranet, kind):
     roots = postern.work / "roots"
     roots.mkdir()
     file = shutil.copy(company.certificate_file, roots / "company.pem")
+    if kind == "link":
+        file = file.rename(postern.work / "company.pem")
+        (roots / "company.pem").symlink_to(file)
     if kind == "hashed directory":
         subprocess.run([need("openssl"), "rehash", roots], check=True)
     variable = {"SSL_CERT_FILE": str(file)} if kind == "file" else {
