@@ -6,9 +6,11 @@
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -77,6 +79,11 @@ class SocketOwners::Search {
   std::vector<int> highest_first(const std::string& path, std::size_t most) {
     const UniqueFd directory(
         ::openat(processes_, path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    // Since Linux 6.2 the size of `fd` is the number of descriptors, near which a new one lies.
+    if (struct stat status{};
+        ::fstat(directory.get(), &status) == 0 && std::cmp_greater(status.st_size, most)) {
+      ::lseek(directory.get(), status.st_size - static_cast<off_t>(most / 2), SEEK_SET);
+    }
     std::vector<int> numbers;
     alignas(dirent64) std::array<char, 4096> room{};
     while (directory && left_ > 0 && numbers.size() < most) {

@@ -69,6 +69,17 @@ def test_parallel_programs_are_told_apart_among_many_processes(postern, origin):
     assert programs(postern) == {f"/{n}": f"client{n}" for n in range(1, 7)}
 
 
+def test_a_program_with_thousands_of_descriptors_gets_through(postern, origin):
+    write(postern.work / "many.py", """if True:
+        import os, resource
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        held = [os.dup(0) for _ in range(min(9000, most - 50))]\n""" + GET % "many")
+    sh(postern, f"{PYTHON} many.py", allow=["api.test"])
+    kernel_counts_them = os.stat("/proc/self/fd").st_size > 0
+    assert programs(postern)["/many"] in ["many.py"] + [None] * (not kernel_counts_them)
+
+
 def test_a_question_names_it_to_every_approver(postern, origin):
     run = postern.start("run", "-c", postern.configure(policy=HOLD), "--", need("curl"), origin.url)
     question = Control(postern).question()
