@@ -73,7 +73,11 @@ class SocketOwners::Search {
   }
 
  private:
-  bool spend() { return left_ > 0 && left_-- > 0; }
+  bool spend() {
+    if (left_ == 0) return false;
+    --left_;
+    return true;
+  }
 
   // The newest are the likeliest.
   std::vector<int> highest_first(const std::string& path, std::size_t most) {
