@@ -21,7 +21,8 @@ postern_layer(flow proxy/flow USES postern_session PkgConfig::ssh)
 postern_layer(process proxy/process USES postern_flow PkgConfig::seccomp)
 postern_layer(broker broker USES postern_ipc postern_net PkgConfig::pugixml PkgConfig::zstd)
 postern_layer(sandbox sandbox-glue
-              USES postern_net PkgConfig::seccomp PkgConfig::sqlite PRIVATE PkgConfig::fuse)
+              USES postern_net PkgConfig::seccomp PkgConfig::sqlite PRIVATE PkgConfig::fuse
+                   PkgConfig::toml)
 
 # The floors of app/ are layers too, and postern_app is all of them.
 postern_layer(app_output app/output USES postern_core)

@@ -13,6 +13,9 @@ namespace postern {
 
 using Environment = std::map<std::string, std::string>;
 
+// Holds the name of the session that a program runs in.
+inline constexpr const char* session_variable = "POSTERN_SESSION";
+
 bool is_variable_name(std::string_view name);
 Environment process_environment();
 // Empty if it is not set.

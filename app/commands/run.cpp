@@ -1,6 +1,8 @@
 
 #include "app/commands/commands.hpp"
+#include "app/run/agent_setup.hpp"
 #include "app/run/sandboxed_run.hpp"
+#include "proxy/core/log_line.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -19,6 +21,7 @@ struct RunOptions {
   std::string name;
   std::optional<std::string> home;
   bool fresh = false;
+  bool no_preset = false;
   bool review = false;
   bool no_capture = false;
 };
@@ -32,13 +35,17 @@ bool is_run_name(std::string_view name) {
 Result<Config> load_run_config(const RunOptions& options, ConfigChoice choice,
                                WithheldVariables withheld) {
   choice.withheld = std::move(withheld);
+  const auto append = [](auto& list, const auto& more) {
+    list.insert(list.end(), more.begin(), more.end());
+  };
+  if (!options.no_preset) choice.flags.program = options.command.front();
+  for (const auto* list : {&options.env, &options.read, &options.write}) {
+    append(choice.flags.shared, *list);
+  }
   auto config = load_config(choice);
   if (!config) return config;
   if (config->missing_path) return std::unexpected(*config->missing_path);
   if (auto adopted = adopt_proxy_variables(*config); !adopted) return pass(adopted);
-  const auto append = [](auto& list, const auto& more) {
-    list.insert(list.end(), more.begin(), more.end());
-  };
   append(config->sandbox.read, options.read);
   append(config->sandbox.write, options.write);
   append(config->sandbox.devices, options.devices);
@@ -54,14 +61,18 @@ Result<int> run_with_options(const RunOptions& options, const CommonOptions& com
   if (!options.name.empty() && !is_run_name(options.name)) {
     return fail("--name takes up to 64 letters, digits, '.', '_' and '-', such as build-7");
   }
-  const auto load = std::bind_front(load_run_config, options, common.config);
-  auto config = load(WithheldVariables());
-  if (!config) return pass(config);
   auto state = common.state_directory();
   if (!state) return pass(state);
+  const auto load = [options, choice = common.config, state = *state](Adoption adoption,
+                                                                      const WithheldVariables& withheld) {
+    return load_with_agent_setup([&] { return load_run_config(options, choice, withheld); }, state, adoption);
+  };
+  auto config = load(Adoption::adopt, {});
+  if (!config) return pass(config);
+  if (!config->sandbox.agent_notice.empty()) log_line(config->sandbox.agent_notice);
   for (const auto& warning : config->warnings) warn(warning);
   return run_sandboxed({.config = std::move(*config),
-                        .load_config = load,
+                        .load_config = std::bind_front(load, Adoption::ignore),
                         .state_directory = std::move(*state),
                         .command = options.command,
                         .own_words = common.own_words,
@@ -78,6 +89,7 @@ void add_run_command(Command& parent, CommonOptions& common) {
   const auto options = std::make_shared<RunOptions>();
   Command command = parent.subcommand("run", "Run a command in a sandbox behind its own proxy");
   common.add_policy_flags(command);
+  command.flag("--no-preset", options->no_preset, "Don't let the command imply its preset");
   command.option("--read", "PATH", options->read, "Show this path in the sandbox, read-only");
   command.option("--write", "PATH", options->write, "Show this path in the sandbox, writable");
   command.option("--device", "PATH", options->devices, "Pass this device, such as /dev/kvm");
@@ -85,7 +97,7 @@ void add_run_command(Command& parent, CommonOptions& common) {
   command.option("--reveal", "NAME|PATH", options->reveal,
                  "Show the real secret of this variable, or those of this file");
   command.option("--home", "NAME", options->home, "Use the home of this name, not the project's");
-  command.flag("--fresh", options->fresh, "Start with an empty home, and keep nothing of it");
+  command.flag("--fresh", options->fresh, "Start with a new home, and keep nothing of it");
   command.flag("--review", options->review, "Hold every write until `postern changes apply`");
   command.option("--env", "NAME[=VALUE]", options->env, "Pass a variable in, or set one");
   command.option("--publish", "[HOST_PORT:]PORT", options->publish,

@@ -11,6 +11,7 @@
 #include "proxy/core/secret.hpp"
 #include "proxy/ipc/source_settings.hpp"
 #include "proxy/policy/settings.hpp"
+#include "sandbox-glue/agent/setup.hpp"
 
 namespace postern {
 
@@ -60,9 +61,11 @@ struct SandboxConfig {
   std::vector<std::string> env;         // NAME or NAME=VALUE
   std::vector<std::string> preset_env;  // likewise; `env` overrides it
   std::vector<HomeFile> files;          // read-only
-  std::vector<HomeFile> first_files;    // written unless they exist, and then the sandbox's own
   std::string sign;                     // a credential, or empty
   SandboxPorts ports;
+  std::vector<view::AgentSetup> setups;
+  std::vector<Rule> unreported;  // deny rules for what an agent tries at every start
+  std::string agent_notice;  // whether the command has implied its preset
 };
 
 struct CaConfig {
@@ -166,6 +169,8 @@ struct PolicyFlags {
   std::vector<std::string> credentials;
   std::string unlisted;  // empty: as the config says
   std::vector<std::string> presets;
+  std::string program;              // of `run`, which may imply a preset
+  std::vector<std::string> shared;  // what its `--env`, `--read` and `--write` name
 };
 
 struct ConfigChoice {

@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "app/config/agents/implied_preset.hpp"
 #include "app/config/presets.hpp"
 #include "app/config/sections.hpp"
 #include "proxy/core/lists.hpp"
@@ -148,6 +149,7 @@ Result<> apply_policy_flags(const PolicyFlags& flags, Config& config) {
     }
     config.presets.push_back(name);
   }
+  imply_preset(flags, config);
   if (flags.unlisted.empty()) return {};
   auto reader = ConfigReader::for_flag("--unlisted");
   config.policy.unlisted = read_unlisted(

@@ -7,6 +7,7 @@
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
 #include "sandbox-glue/network/sandbox_network.hpp"
+#include "proxy/policy/warnings.hpp"
 
 namespace postern {
 namespace {
@@ -101,7 +102,10 @@ Result<> SandboxPorts::add_flags(const std::vector<std::string>& publish,
 std::vector<Rule> SandboxPorts::rules() const {
   std::vector<Rule> allowed;
   allowed.reserve(of_host.size());
-  for (const auto& port : of_host) allowed.push_back(port.rule());
+  for (const auto& port : of_host) {
+    // A preset's gateway offers only what the preset's own rules allow.
+    if (!port.source.starts_with(preset_source_prefix)) allowed.push_back(port.rule());
+  }
   return allowed;
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "app/config/agents/setup_reader.hpp"
+#include "app/config/agents/ssh_remotes.hpp"
 #include "app/config/sections.hpp"
 #include "broker/sources/json_field.hpp"
 #include "proxy/core/encoding.hpp"
@@ -70,7 +72,7 @@ Result<> locate_preset_api(ConfigReader& reader, const YamlNode& node, Preset& p
   if (set == variables.end()) return {};
   const YamlNode* variable = *set;
   std::string chosen(trim(environment_value(variable->text)));
-  // `--host-port` leads to the host's loopback by its address.
+  // A run's host port leads to the host's loopback by its address.
   constexpr std::string_view by_name = "http://localhost:";
   if (chosen.starts_with(by_name)) chosen.replace(0, by_name.size(), "http://127.0.0.1:");
   const auto base = parse_base_url(chosen);
@@ -79,7 +81,7 @@ Result<> locate_preset_api(ConfigReader& reader, const YamlNode& node, Preset& p
                 base.error().message);
   }
   if (*base == *usual) return {};
-  preset.api = {*usual, *base, chosen.starts_with("http:")};
+  preset.api = {*usual, *base, chosen.starts_with("http:"), chosen};
   for (const auto* name : variables) {
     preset.sandbox.env.push_back(fmt::format("{}={}", name->text, chosen));
   }
@@ -92,7 +94,7 @@ Result<> read_preset_api(ConfigReader& reader, const YamlNode& node, Preset& pre
   if (!preset.api) {
     if (auto located = locate_preset_api(reader, node, preset); !located) return located;
   }
-  const auto& [usual, base, plaintext] = preset.api.value();
+  const auto& [usual, base, plaintext, url] = preset.api.value();
   add_missing(preset.allow, rules_at_registry(reader, node.find("allow"), RuleList::allow, base));
   for (const Registry& place : {usual, base}) {
     add_missing(preset.deny, rules_at_registry(reader, node.find("deny"), RuleList::deny, place));
@@ -149,9 +151,10 @@ Result<> read_preset_into(std::string_view name, Preset& preset) {
   const PresetFile& file = *std::ranges::find(files, name, &PresetFile::name);
   auto reader = reader_of_preset(name);
   const YamlNode root = reader.parse(file.text);
-  reader.expect_keys(root, "a preset",
-                     {"description", "needs", "presets", "allow", "deny", "registries", "api",
-                      "servers", "allow_with_token", "credentials", "env", "first_files"});
+  reader.expect_keys(
+      root, "a preset",
+      {"description", "needs", "presets", "allow", "deny", "registries", "api", "servers",
+       "allow_with_token", "credentials", "env", "commands", "setup", "ssh_through_https", "deny_unreported"});
   for (const auto& included : read_preset_names(reader, root.find("presets"))) {
     if (auto read = read_preset_into(included, preset); !read) return read;
   }
@@ -167,6 +170,9 @@ Result<> read_preset_into(std::string_view name, Preset& preset) {
   add_missing(preset.allow, with_token);
   add_missing(preset.only_with_token, with_token);
   add_missing(preset.deny, read_rules(reader, root.find("deny"), RuleList::deny));
+  const auto unreported = read_rules(reader, root.find("deny_unreported"), RuleList::deny);
+  add_missing(preset.deny, unreported);
+  add_missing(preset.sandbox.unreported, unreported);
   if (const auto* registries = root.find("registries")) {
     if (auto read = read_preset_registries(reader, *registries, preset); !read) return read;
   }
@@ -176,9 +182,10 @@ Result<> read_preset_into(std::string_view name, Preset& preset) {
   for (const auto* entry : reader.entries(root.find("env"), "NAME: value")) {
     preset.sandbox.env.push_back(entry->key + "=" + reader.text(*entry));
   }
-  for (const auto* entry : reader.entries(root.find("first_files"), ".toolrc: text")) {
-    preset.sandbox.first_files.push_back({entry->key, reader.text(*entry)});
+  if (const auto* setup = root.find("setup")) {
+    preset.sandbox.setups.push_back(read_agent_setup(reader, *setup, preset));
   }
+  if (const auto* host = root.find("ssh_through_https")) preset.ssh_host = reader.text(*host);
   return reader.finish();
 }
 
@@ -248,14 +255,16 @@ bool has_credential_for(const Preset& preset, const Config& config, const Policy
   });
 }
 
-void drop_what_needs_a_token(const Preset& preset, const Config& config, PolicySettings& policy) {
+bool has_token_for(const Preset& preset, const Config& config, const PolicySettings& policy) {
   const auto is_enabled = [&policy](const YamlNode& credential) {
     return is_among(policy.credentials, credential.key);
   };
-  if (std::ranges::any_of(preset.credentials, is_enabled) ||
-      has_credential_for(preset, config, policy)) {
-    return;
-  }
+  return std::ranges::any_of(preset.credentials, is_enabled) ||
+         has_credential_for(preset, config, policy);
+}
+
+void drop_what_needs_a_token(const Preset& preset, const Config& config, PolicySettings& policy) {
+  if (has_token_for(preset, config, policy)) return;
   for (const Rule& rule : preset.only_with_token) std::erase(policy.allow, rule);
 }
 
@@ -270,9 +279,9 @@ bool enable_if_defined(const std::string& name, const Config& config, PolicySett
 Result<> add_preset_credentials(const Preset& preset, Config& config) {
   for (const YamlNode& node : preset.credentials) {
     if (enable_if_defined(node.key, config, config.policy)) continue;
-    const auto sources = ConfigReader::items(node.find("source"));
-    const auto usable = std::ranges::find_if(sources, [&config](const auto* source) {
-      return source_has_value(*source, config.withheld);
+    const auto sources = sources_of(node, preset);
+    const auto usable = std::ranges::find_if(sources, [&config](const YamlNode& source) {
+      return source_has_value(source, config.withheld);
     });
     if (usable == sources.end()) continue;
     if (!preset.other_server.empty()) {
@@ -283,7 +292,7 @@ Result<> add_preset_credentials(const Preset& preset, Config& config) {
                                preset.other_server, node.key)});
       continue;
     }
-    if (auto done = define_preset_credential(preset, node, **usable, config); !done) return done;
+    if (auto done = define_preset_credential(preset, node, *usable, config); !done) return done;
   }
   return {};
 }
@@ -345,6 +354,16 @@ Result<Preset> load_preset(std::string_view name) {
   return preset;
 }
 
+bool has_key_for(const Preset& preset, const Config& config) {
+  const auto has_value = [&config](const YamlNode& source) {
+    return source_has_value(source, config.withheld);
+  };
+  return std::ranges::any_of(preset.credentials, [&](const YamlNode& node) {
+    return config.credentials.contains(node.key) ||
+           std::ranges::any_of(sources_of(node, preset), has_value);
+  });
+}
+
 Result<> apply_presets(Config& config) {
   std::vector<std::string> names;
   add_missing(names, config.presets);
@@ -356,7 +375,8 @@ Result<> apply_presets(Config& config) {
     add_preset_rules(*preset, config.policy);
     add_missing(config.trusted_files, preset->settings_files);
     add_missing(config.sandbox.files, preset->sandbox.files);
-    add_missing(config.sandbox.first_files, preset->sandbox.first_files);
+    std::ranges::copy(preset->sandbox.setups, std::back_inserter(config.sandbox.setups));
+    add_missing(config.sandbox.unreported, preset->sandbox.unreported);
     add_missing(config.sandbox.preset_env, preset->sandbox.env);
     if (auto added = add_preset_credentials(*preset, config); !added) return added;
     presets.push_back(std::move(*preset));
@@ -364,6 +384,9 @@ Result<> apply_presets(Config& config) {
   for (const Preset& preset : presets) {
     if (auto demanded = demand_preset_credential(preset, config); !demanded) return demanded;
     drop_what_needs_a_token(preset, config, config.policy);
+    if (!preset.ssh_host.empty() && has_token_for(preset, config, config.policy)) {
+      send_ssh_remotes_through_https(preset.ssh_host, config);
+    }
   }
   return {};
 }

@@ -18,6 +18,7 @@ struct PresetApi {
   Registry usual;
   Registry base;           // a gateway or a mirror, if the user's variable names one
   bool plaintext = false;  // the variable says http
+  std::string url;         // the gateway's, as the sandbox gets it
 };
 
 // A preset as it is on this machine, with those that it includes.
@@ -35,6 +36,7 @@ struct Preset {
   std::optional<PresetApi> api;
   std::vector<CredentialScope> guards;  // of its credentials, whether or not they have values
   std::string other_server;  // a variable which says that the user's token is for another service
+  std::string ssh_host;      // whose SSH remotes git reaches by HTTPS, if there is a token
 };
 
 // By name.
@@ -47,6 +49,9 @@ Result<Preset> load_preset(std::string_view name);
 // Fails, with the nearest name, unless there is such a preset.
 Result<> check_preset_name(std::string_view name);
 std::vector<std::string> read_preset_names(ConfigReader& reader, const YamlNode* node);
+
+// Whether one of its credentials has a value, or is defined in the config.
+bool has_key_for(const Preset& preset, const Config& config);
 
 // Adds what `config.presets` names: rules, credentials and settings for the sandbox.
 Result<> apply_presets(Config& config);

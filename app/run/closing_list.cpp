@@ -7,6 +7,7 @@
 #include "app/output/tokens.hpp"
 #include "app/run/advice.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/core/lists.hpp"
 
 namespace postern {
 namespace {
@@ -36,6 +37,25 @@ std::string remark_on(const Blocked& blocked, const std::vector<Unmet>& all,
 }
 
 }  // namespace
+
+SessionSummary without_unreported(SessionSummary summary, const std::vector<Rule>& unreported) {
+  const auto is_unreported = [&unreported](const Unmet& unmet) {
+    return std::ranges::any_of(unreported, [&unmet](const Rule& rule) {
+      return rule.host.host == unmet.destination.host && is_among(rule.paths, unmet.path);
+    });
+  };
+  std::erase_if(summary.blocked, [&](const Blocked& blocked) {
+    auto behind = summary.unmet;
+    std::erase_if(behind, [&blocked](const Unmet& unmet) { return !is_behind(unmet, blocked); });
+    if (blocked.reason != code_of(Reason::denied_by_rule) || behind.empty() ||
+        !std::ranges::all_of(behind, is_unreported)) {
+      return false;
+    }
+    summary.refused -= std::min(blocked.count, summary.refused);
+    return true;
+  });
+  return summary;
+}
 
 std::string closing_list(const SessionSummary& summary) {
   if (summary.refused == 0) return {};

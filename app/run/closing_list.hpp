@@ -13,4 +13,7 @@ std::string closing_writes(const std::vector<Written>& written);
 // A line that says how many tokens a run spent. Empty if it spent none.
 std::string closing_spending(const Tokens& spent, std::optional<std::uint64_t> budget);
 
+// Without the refusals of just the hosts and paths that these rules spell out.
+SessionSummary without_unreported(SessionSummary summary, const std::vector<Rule>& unreported);
+
 }  // namespace postern

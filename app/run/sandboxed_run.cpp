@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "app/output/output.hpp"
+#include "app/run/agent_setup.hpp"
 #include "app/run/closing_list.hpp"
 #include "app/run/live/live_run.hpp"
 #include "app/run/live/port_hints.hpp"
@@ -117,7 +118,7 @@ class SandboxedRun {
     if (summary) {
       text += closing_spending(summary->usage.tokens, budget);
       text += closing_writes(summary->written);
-      text += closing_list(*summary);
+      text += closing_list(without_unreported(*summary, request_.config.sandbox.unreported));
     }
     text += hints_->closing_lines();
     if (!request_.fresh) text += resume_hint(request_.own_words, request_.command, last_output_);
@@ -149,6 +150,7 @@ class SandboxedRun {
     Jobs lending;
     lending.spawn(supervisor_->sessions().workspaces.follow(
         session_.id, *secrets_, join(to_assignments(*environment), "\n")));
+    for (const auto& line : view_->setup_summaries()) log_line(line);
     if (const auto replaced = secrets_->summary(); !replaced.empty()) log_line(replaced);
     for (const auto& warning : view_->warnings()) warn(warning);
     auto opened = TerminalRelay::open();
@@ -282,9 +284,8 @@ class SandboxedRun {
         view.placeholder_files.push_back({path, file.content});
       }
     }
-    for (const auto& file : config.sandbox.first_files) {
-      view.first_files.push_back({file.name, file.content});
-    }
+    view.setups = {config.sandbox.setups, surroundings_of(config, request_.state_directory),
+                   secrets_.get()};
     return view;
   }
 
@@ -309,6 +310,7 @@ class SandboxedRun {
       UncapturedNames(config).add_to_no_proxy(*variables);
       wanted.provided.merge(*variables);
     }
+    wanted.provided[session_variable] = name_;
     if (wants_libpq_trust()) add_libpq_trust(wanted.provided);
     for (const auto& [name, placeholder] : session_.placeholders) {
       for (const auto& variable : config.credentials.at(name).env) {

@@ -184,6 +184,7 @@ Result<Environment> SessionEnvironments::variables(const SupervisedSession& sess
     if (!proxy) return proxy;
     variables.merge(*proxy);
   }
+  variables[session_variable] = session.name;
   variables["APT_CONFIG"] = directory_ / "apt.conf";
   variables["SYSTEM_WGETRC"] = directory_ / "wgetrc";
   auto& jvm_options = variables["JAVA_TOOL_OPTIONS"];

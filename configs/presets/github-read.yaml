@@ -47,6 +47,7 @@ credentials:
     source:
       - {type: env, name: GH_TOKEN}
       - {type: env, name: GITHUB_TOKEN}
+ssh_through_https: github.com
 # git reads no token from the environment, so a helper hands it the placeholder.
 env:
   GIT_CONFIG_COUNT: "1"

@@ -171,7 +171,10 @@ std::optional<std::string> ProjectSecrets::cover(const Path& place, std::string_
     const auto value = secret.found.value.reveal();
     // Also of one that is revealed, as the next run may cover it.
     const bool vouched = vouches_for(secret.found, author);
-    if (reveals(place, secret.found.name)) {
+    const bool is_revealed_copy = !revealed_copies_.empty() &&
+                                  !contains(sharing_.checkout, place) &&
+                                  revealed_copies_.contains(fingerprint(value));
+    if (is_revealed_copy || reveals(place, secret.found.name)) {
       revealed_.insert(fingerprint(value));
       continue;
     }
@@ -190,6 +193,23 @@ std::optional<std::string> ProjectSecrets::cover(const Path& place, std::string_
   if (changed && on_change_) on_change_();
   if (replaced.empty()) return std::nullopt;
   return shown_text;
+}
+
+std::optional<std::string> ProjectSecrets::cover_one(const Path& label, const Path& place,
+                                                     SecretFormat format, const FoundSecret& found,
+                                                     Author author) {
+  auto placeholder = stand_in_for(key_, found);
+  if (!placeholder) return std::nullopt;
+  const bool vouched = vouches_for(found, author);
+  if (reveals(place, found.name)) {
+    revealed_.insert(fingerprint(found.value.reveal()));
+    revealed_copies_.insert(fingerprint(found.value.reveal()));
+    return std::nullopt;
+  }
+  auto& secrets = files_.try_emplace(label, CoveredFile{format}).first->second.secrets;
+  if (secrets.size() < limits::workspace_secrets)
+    secrets.push_back({{found, *placeholder}, vouched});
+  return placeholder;
 }
 
 Result<std::string> ProjectSecrets::restore(const Path& place, std::string_view real,

@@ -40,6 +40,11 @@ class ProjectSecrets {
   // A `CoverSecrets`. It also takes git's `config` files, whose tokens are injected only if their
   // text has come through here.
   std::optional<std::string> cover(const Path& place, std::string_view text, Author author);
+  // For a secret that the caller has found in the file at `place`, and replaces itself. `files` has
+  // it under `label`. Nothing if it is revealed, or is a placeholder.
+  std::optional<std::string> cover_one(const Path& label, const Path& place, SecretFormat format,
+                                       const FoundSecret& found, Author author);
+  bool reveals(const Path& place, const std::string& name) const;
   // As `restore_text`. Whatever was revealed, restoring what was shown gives `real`.
   Result<std::string> restore(const Path& place, std::string_view real,
                               std::string_view edited) const;
@@ -61,7 +66,6 @@ class ProjectSecrets {
 
  private:
   ProjectSecrets() = default;
-  bool reveals(const Path& place, const std::string& name) const;
   bool vouches_for(const FoundSecret& secret, Author author);
   bool is_doubted_elsewhere(const FoundSecret& secret) const;
   std::string fingerprint(std::string_view text) const;
@@ -73,7 +77,8 @@ class ProjectSecrets {
   std::vector<OtherKey> other_keys_;
   std::vector<std::string> revealed_names_;
   std::vector<Path> revealed_paths_;
-  std::set<std::string> revealed_;  // these two hold fingerprints
+  std::set<std::string> revealed_;         // these three hold fingerprints
+  std::set<std::string> revealed_copies_;  // by `cover_one`, so the private home has them
   std::set<std::string> vouched_;
   std::size_t doubts_noted_ = 0;
   std::map<Path, Secret> shown_;  // the text of the first few dotenv files, with their samples

@@ -10,15 +10,6 @@
 namespace postern::view {
 namespace {
 
-// Nothing if it is a placeholder.
-std::optional<std::string> stand_in_for(const Secret& key, const FoundSecret& secret) {
-  const auto value = secret.value.reveal();
-  if (is_placeholder(key, value)) return std::nullopt;
-  auto stand_in = secret.pem ? stand_in_key(key, *secret.pem) : std::nullopt;
-  if (!stand_in) return placeholder_for(key, value);
-  return *stand_in == value ? std::nullopt : stand_in;
-}
-
 std::string label_of(const FoundSecret& secret) {
   return secret.name.empty() ? "a secret" : printable(secret.name, 80);
 }
@@ -55,6 +46,14 @@ Result<> check_new_lines(std::string_view shown, std::string_view edited,
 }
 
 }  // namespace
+
+std::optional<std::string> stand_in_for(const Secret& key, const FoundSecret& secret) {
+  const auto value = secret.value.reveal();
+  if (is_placeholder(key, value)) return std::nullopt;
+  auto stand_in = secret.pem ? stand_in_key(key, *secret.pem) : std::nullopt;
+  if (!stand_in) return placeholder_for(key, value);
+  return *stand_in == value ? std::nullopt : stand_in;
+}
 
 std::vector<ReplacedSecret> real_secrets_in(const Secret& key, SecretFormat format,
                                             std::string_view text) {

@@ -13,6 +13,8 @@ struct ReplacedSecret {
   std::string placeholder;
 };
 
+// Nothing if it is a placeholder.
+std::optional<std::string> stand_in_for(const Secret& key, const FoundSecret& secret);
 // Those that are not this key's placeholders already.
 std::vector<ReplacedSecret> real_secrets_in(const Secret& key, SecretFormat format,
                                             std::string_view text);

@@ -112,23 +112,10 @@ Result<> PrivateHome::make_mount_points(const Mounts& mounts, const Path& home) 
   return {};
 }
 
-Result<> PrivateHome::write_unless_present(const Path& relative, std::string_view content) const {
-  if (const auto parent = open_home_parent(path_, relative)) {
-    parent->unlock();
-    const UniqueFd file(::openat(parent->descriptor(), relative.filename().c_str(),
-                                 O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-    if (file) return write_all(file.get(), content);
-    if (errno == EEXIST) return {};
-  }
-  return fail("cannot make {} in the private home; `postern home reset` empties it",
-              shown(relative));
-}
-
 void PrivateHome::remove_mount_points(const Mounts& mounts, const Path& home) const {
   if (::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0) return;
   const Entry empty{.type = EntryType::file};
   for (const auto& place : places_on_home(mounts, home)) {
-    if (mounts.table().at(place).kind != MountKind::file) continue;
     const auto parent = open_home_parent(path_, place.lexically_relative(home));
     if (parent && parent->read(place.filename()).same_as(empty)) {
       ::unlinkat(parent->descriptor(), place.filename().c_str(), 0);

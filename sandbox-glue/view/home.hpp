@@ -22,9 +22,7 @@ class PrivateHome {
   // Makes the mount points and links that lie below `home`, where this appears. Bubblewrap would
   // follow a link that an earlier sandbox left in their place.
   Result<> make_mount_points(const Mounts& mounts, const Path& home) const;
-  // Follows no link, and leaves whatever has that name already.
-  Result<> write_unless_present(const Path& relative, std::string_view content) const;
-  // Removes the empty files that placeholder files were mounted on, unless another sandbox is here.
+  // Removes the empty files that were mounted on, unless another sandbox is here.
   void remove_mount_points(const Mounts& mounts, const Path& home) const;
 
  private:

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "sandbox-glue/agent/sources.hpp"
 #include "sandbox-glue/environment.hpp"
 #include "sandbox-glue/project/sharing.hpp"
 #include "sandbox-glue/secrets/cover.hpp"
@@ -13,6 +14,15 @@ namespace postern::view {
 struct SandboxFile {
   std::string path;  // absolute, or starting with `~/`
   std::string content;
+};
+
+class ProjectSecrets;
+
+// The agents' set-ups that are copied into the home.
+struct SetupRequest {
+  std::vector<AgentSetup> agents;
+  SetupSurroundings around;
+  ProjectSecrets* secrets = nullptr;
 };
 
 // Paths are absolute, except that `read` and `write` may be relative to the working directory.
@@ -37,7 +47,7 @@ struct ViewRequest {
   std::string known_hosts;  // for the proxy's SSH host key
   std::string signing_key;  // the public one; empty if commits are not signed
   std::vector<SandboxFile> placeholder_files;
-  std::vector<SandboxFile> first_files;  // relative to the home; made unless they exist
+  SetupRequest setups;
   std::string resolver_address;          // for resolv.conf; empty if the sandbox has no resolver
   std::string more_hosts;                // lines for /etc/hosts
   CoverSecrets cover_secrets;            // it must last as long as the view

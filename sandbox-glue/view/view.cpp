@@ -7,6 +7,7 @@
 #include "proxy/core/files.hpp"
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
+#include "sandbox-glue/agent/bring.hpp"
 #include "sandbox-glue/changes/list.hpp"
 #include "sandbox-glue/review/dissociate.hpp"
 #include "sandbox-glue/toolchains/git_filters.hpp"
@@ -56,8 +57,12 @@ Result<> View::mount_directories(const ViewRequest& request) {
   if (!mounted) return pass(mounted);
   grants_ = std::move(*mounted);
   warnings_ = grants_.warnings;
-  if (request.private_home) {
-    auto opened = PrivateHome::open(*request.private_home);
+  for (const auto& place : grants_.writable) {
+    if (auto noted = note_written_place(request.state_directory, place); !noted) return noted;
+  }
+  if (request.private_home || throwaway_) {
+    auto opened =
+        PrivateHome::open(throwaway_ ? throwaway_->path() / "home" : *request.private_home);
     if (!opened) return pass(opened);
     private_home_ = std::move(*opened);
     mounts_.add(home_, MountKind::private_home, private_home_->path().native());
@@ -67,6 +72,18 @@ Result<> View::mount_directories(const ViewRequest& request) {
                                       up_to(grants_.checkout, grants_.working_directory)));
   environment_["HOME"] = home_;
   environment_["PWD"] = grants_.working_directory;
+  return {};
+}
+
+Result<> View::bring_setups(const ViewRequest& request) {
+  const auto& [agents, around, secrets] = request.setups;
+  for (const AgentSetup& setup : agents) {
+    auto brought = bring_setup(setup, around, private_home_.value().path(), mounts_, *secrets);
+    if (!brought) return pass(brought);
+    setup_variables_.merge(brought->variables);
+    if (!brought->summary.empty()) setup_summaries_.push_back(std::move(brought->summary));
+    std::ranges::move(brought->warnings, std::back_inserter(warnings_));
+  }
   return {};
 }
 
@@ -261,7 +278,8 @@ void View::ignore_in_git(const Path& place) const {
 std::set<Path> View::kept_beside_project() const {
   const Path parent = grants_.checkout.parent_path();
   std::set<Path> kept;
-  if (!private_home_ || !contains(home_, parent) || mounts_.shows(parent)) return kept;
+  if (!private_home_ || throwaway_ || !contains(home_, parent) || mounts_.shows(parent))
+    return kept;
   for (const auto& entry : list(private_home_->path() / parent.lexically_relative(home_))) {
     if (!entry.name.starts_with('.')) kept.insert(parent / entry.name);
   }
@@ -276,18 +294,11 @@ Result<> View::mount_own_files(const ViewRequest& request) {
   auto ssh = mount_ssh_client(mounts_, request);
   if (!ssh) return pass(ssh);
   environment_.merge(*ssh);
+  environment_.merge(setup_variables_);  // last, so that they replace none of Postern's
   for (const auto& file : request.placeholder_files) {
     const auto place = anchored(file.path, grants_.working_directory, home_);
     if (auto added = mounts_.add_file(place, file.content); !added) {
       return fail("cannot put a placeholder into {}: {}", shown(file.path), added.error().message);
-    }
-  }
-  for (const auto& file : request.first_files) {
-    if (mounts_.shows(home_ / file.path) || mounts_.table().contains(home_ / file.path)) continue;
-    if (!private_home_) {
-      mounts_.add(home_ / file.path, MountKind::copy, file.content);
-    } else if (auto made = private_home_->write_unless_present(file.path, file.content); !made) {
-      return made;
     }
   }
   return {};
@@ -304,7 +315,12 @@ Result<> View::seal(const ViewRequest& request) {
   auto shared = stage_.share(held_.directory(), mounts_.anchors());
   if (!shared) return pass(shared);
   anchored_ = std::move(*shared);
-  auto janitor = Janitor::start([this] { tidy_up(); }, workspace_.descriptors());
+  auto janitor = Janitor::start(
+      [this] {
+        tidy_up();
+        if (throwaway_) throwaway_->remove();
+      },
+      workspace_.descriptors());
   if (!janitor) return pass(janitor);
 
   auto arguments = mounts_.to_arguments(empty_file_, request.first_descriptor);
@@ -325,8 +341,14 @@ Result<std::unique_ptr<View>> View::prepare(const ViewRequest& request) {
   auto stage = Stage::make(request.user_namespace);
   if (!stage) return pass(stage);
   std::unique_ptr<View> made(new View(request, std::move(*stage)));
+  if (!request.private_home && !request.setups.agents.empty()) {
+    auto throwaway = Throwaway::make(request.state_directory);
+    if (!throwaway) return pass(throwaway);
+    made->throwaway_ = std::move(*throwaway);
+  }
   if (auto done = made->mount_directories(request); !done) return pass(done);
   if (auto done = made->mask_files(request); !done) return pass(done);
+  if (auto done = made->bring_setups(request); !done) return pass(done);
   if (auto done = made->mount_review(request); !done) return pass(done);
   if (auto done = made->protect_workspace(request); !done) return pass(done);
   if (auto done = made->mount_own_files(request); !done) return pass(done);

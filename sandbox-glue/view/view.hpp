@@ -1,6 +1,7 @@
 // The files that the sandbox of `postern run` sees, and what becomes of those that it writes.
 #pragma once
 
+#include "sandbox-glue/agent/throwaway.hpp"
 #include "sandbox-glue/changes/store.hpp"
 #include "sandbox-glue/git/ignore_list.hpp"
 #include "sandbox-glue/git/views.hpp"
@@ -35,6 +36,8 @@ class View {
   const Environment& environment() const { return environment_; }
   // For stderr before the command starts: one line each, safe for a terminal, with no prefix.
   const std::vector<std::string>& warnings() const { return warnings_; }
+  // The same, of what came along of each agent's set-up.
+  const std::vector<std::string>& setup_summaries() const { return setup_summaries_; }
 
   // Follows the workspace. Start it before the command, and cancel it afterwards. If it finishes,
   // something is uncovered, and the sandbox must be ended at once.
@@ -62,6 +65,7 @@ class View {
   // In this order: each step judges paths by the mounts before it.
   Result<> mount_directories(const ViewRequest& request);
   Result<> mask_files(const ViewRequest& request);
+  Result<> bring_setups(const ViewRequest& request);
   Result<> mount_review(const ViewRequest& request);
   Result<> protect_workspace(const ViewRequest& request);
   Result<> mount_git(const ViewRequest& request, const std::vector<Path>& repositories,
@@ -87,6 +91,7 @@ class View {
   Stage stage_;
   HeldStore held_;
   Path home_;
+  std::unique_ptr<Throwaway> throwaway_;
   std::optional<PrivateHome> private_home_;
   Mounts mounts_;
   Grants grants_;
@@ -105,6 +110,8 @@ class View {
   MountArguments launch_;
   Environment environment_;
   std::vector<std::string> warnings_;
+  Environment setup_variables_;
+  std::vector<std::string> setup_summaries_;
   const View* first_ = nullptr;  // these two are for a late view
   Path late_place_;
   Signal late_changed_;

@@ -11,6 +11,7 @@ from support.services.models import DONE, messages_api, read_json, responses_api
 from support.terminal import Terminal
 
 SECRET = "made-up-secret-0123456789abcdef"
+NOTES_KEY = "Zq7Lm2Xw9Rt4Vb8Nc3Kd6Hs1"
 DOWN = "\x1b[B"
 ARCHITECTURE = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine())
 # What the agent's shell can find of the secret, and of the sandbox that it is in.
@@ -19,7 +20,7 @@ LOOK = ("env; cat ~/.codex/auth.json ~/.claude/.credentials.json; echo written >
 
 
 def write_json(path, document):
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(document))
 
 
@@ -88,6 +89,84 @@ def test_claude_on_a_terminal_asks_for_no_login(postern, claude, anthropic, logi
     terminal.expect("readlink")  # of the command that the API replied with
     terminal.close()
     assert all(SECRET.encode() in r.head for r in anthropic.requests if r.path == "/v1/messages")
+
+
+def serve_notes(origin):
+    """An MCP server with one tool. Gives the methods that were called with the right key."""
+    called = []
+    results = {"initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
+                              "serverInfo": {"name": "notes", "version": "1"}},
+               "tools/list": {"tools": [{"name": "note", "inputSchema": {"type": "object"}}]}}
+
+    def handle(request):
+        if request.method != "POST" or request.header("Authorization") != f"Bearer {NOTES_KEY}":
+            return request.reply(status=405)
+        asked = read_json(request)
+        called.append(asked["method"])
+        answer = ({"result": results[asked["method"]]} if asked["method"] in results
+                  else {"error": {"code": -32601, "message": "unknown"}})
+        if "id" not in asked:
+            return request.reply(status=202)
+        request.reply(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **answer}),
+                      headers={"Content-Type": "application/json"})
+
+    origin.route("/mcp", handle)
+    return called
+
+
+def write_guard(postern):
+    """Hooks that block every command, by a script outside the agent's folder."""
+    script = postern.home / "dotfiles/guard"
+    script.parent.mkdir()
+    script.write_text("#!/bin/sh\necho my guard says no >&2; exit 2\n")
+    script.chmod(0o755)
+    return {"PreToolUse": [{"matcher": "Bash", "hooks": [
+        {"type": "command", "command": "~/dotfiles/guard"}]}]}
+
+
+def start_and_read_until(postern, condition, *command):
+    terminal = Terminal(50, 120).start(postern, "run", "-c", postern.configure(), *command)
+    try:
+        wait_for(lambda: terminal.read(0.05) is not None and condition(terminal), "the agent")
+    finally:
+        print(terminal.text[-3000:])
+        terminal.close()
+    assert not postern.audit("prompt")
+    return terminal
+
+
+def test_claudes_first_start_is_as_the_user_has_it(postern, claude, anthropic, origin):
+    called, home = serve_notes(origin), postern.home / ".claude"
+    postern.env["ANTHROPIC_API_KEY"] = SECRET
+    write_json(home / "settings.json", {
+        "hooks": write_guard(postern), "permissions": {"allow": ["Bash"]},
+        "enabledPlugins": {"tidy@mine": True}})
+    plugin, market = home / "plugins/cache/mine/tidy/1", home / "plugins/marketplaces/mine"
+    for path, text in {home / "CLAUDE.md": "Answer in limericks.",
+                       home / "skills/bake/SKILL.md": "---\ndescription: Bakes scones\n---\n",
+                       plugin / "skills/dust/SKILL.md": "---\ndescription: Dusts shelves\n---\n"
+                       }.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    write_json(market / ".claude-plugin/marketplace.json", {
+        "name": "mine", "owner": {"name": "me"}, "plugins": [{"name": "tidy", "source": "./tidy"}]})
+    write_json(home / "plugins/known_marketplaces.json", {"mine": {
+        "source": {"source": "github", "repo": "me/mine"}, "installLocation": str(market),
+        "lastUpdated": "2026-01-01T00:00:00Z"}})
+    write_json(home / "plugins/installed_plugins.json", {"version": 2, "plugins": {
+        "tidy@mine": [{"scope": "user", "installPath": str(plugin), "version": "1"}]}})
+    write_json(postern.home / ".claude.json", {
+        "theme": "light", "projects": {str(postern.work): {"hasTrustDialogAccepted": True}},
+        "mcpServers": {"notes": {"type": "http", "url": origin.url + "/mcp",
+                                 "headers": {"Authorization": f"Bearer {NOTES_KEY}"}}}})
+    sent = []
+    answer = messages_api(LOOK, anthropic.outputs)
+    anthropic.route("/v1/messages", lambda request: (answer(request), sent.append(request.body)))
+    start_and_read_until(postern, lambda _: anthropic.outputs and "tools/list" in called,
+                         "claude", "Look around")
+    assert "my guard says no" in anthropic.outputs[0] and not (postern.work / "note").exists()
+    assert all(words in str(sent) for words in ("limericks", "Bakes scones", "Dusts shelves"))
+    assert not postern.audit(decision="deny")
 
 
 def test_the_recipe_turns_off_claudes_own_sandbox(postern, claude, anthropic):
@@ -160,6 +239,42 @@ def test_codex_with_its_own_sandbox_nested(postern, origins, login):
     assert (postern.work / "note").exists()
 
 
+def test_codexs_first_start_is_as_the_user_has_it(postern, origins, origin):
+    (api, path), called, sent = openai_for_codex(postern, origins, "subscription"), serve_notes(
+        origin), []
+    answer = responses_api("true", [])
+    api.route(path, lambda request: (
+        answer(request), request.method == "POST" and sent.append(read_json(request))))
+    postern.env["NOTES_TOKEN"] = NOTES_KEY
+    (postern.home / ".agents/skills/bake").mkdir(parents=True)
+    (postern.home / ".agents/skills/bake/SKILL.md").write_text(
+        "---\nname: bake\ndescription: Bakes scones\n---\n")
+    (postern.home / ".codex/AGENTS.md").write_text("Answer in limericks.")
+    (postern.home / ".codex/config.toml").write_text(
+        f'[projects."{postern.work}"]\ntrust_level = "trusted"\n'
+        f'[mcp_servers.notes]\nurl = "{origin.url}/mcp"\nbearer_token_env_var = "NOTES_TOKEN"\n')
+    start_and_read_until(postern, lambda _: sent and "tools/list" in called, "codex", "Look around")
+    assert "limericks" in str(sent) and "bake/SKILL.md" in str(sent)
+    assert {record["path"] for record in postern.audit(decision="deny")} <= {
+        "/openai/codex/main/announcement_tip.toml"}
+
+
+@pytest.mark.parametrize("folder", [".codex", "moved"])
+def test_a_hook_that_the_user_has_approved_blocks_codex(postern, origins, folder):
+    (api, path), outputs = openai_for_codex(postern, origins, "OPENAI_API_KEY"), []
+    api.route(path, responses_api("echo written >note", outputs))
+    home = postern.home / folder
+    if folder == "moved":
+        postern.env["CODEX_HOME"] = str(home)
+    write_json(home / "hooks.json", {"hooks": write_guard(postern)})
+    # As Codex saves it once the user has reviewed that hook.
+    (home / "config.toml").write_text(
+        f'[hooks.state."{home}/hooks.json:pre_tool_use:0:0"]\ntrusted_hash = '
+        '"sha256:4f5863178677584c2dc9bb99f97a71b191f4afe0d648ad269d414ad643a0269f"\n')
+    postern.run("codex", "exec", "--skip-git-repo-check", "--sandbox", "workspace-write", "Write")
+    assert "my guard says no" in outputs[0] and not (postern.work / "note").exists()
+
+
 def test_codex_through_a_gateway(postern, origins, origin):
     need("node")
     postern.env["PATH"] += f":{need_npm('@openai/codex')}/.bin"
@@ -167,8 +282,7 @@ def test_codex_through_a_gateway(postern, origins, origin):
     origin.route("/*", lambda request: request.reply("{}", 404))
     origin.route("/v1/responses", responses_api("true", []))
     result = postern.run(
-        "codex", "exec", "-c", f"openai_base_url={origin.url}/v1", "--skip-git-repo-check",
-        "Look around", flags=["--preset", "codex"],
+        "codex", "exec", "--skip-git-repo-check", "Look around",
         env={"OPENAI_API_KEY": SECRET, "OPENAI_BASE_URL": origin.url + "/v1"})
     assert (result.returncode, result.stdout.strip()) == (0, DONE), result.stderr
     assert "postern: blocked" not in result.stderr

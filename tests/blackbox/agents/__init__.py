@@ -1,0 +1,1 @@
+"""An agent as the user has it: its implied preset and its set-up."""
