@@ -65,7 +65,7 @@ struct SandboxConfig {
   SandboxPorts ports;
   std::vector<view::AgentSetup> setups;
   std::vector<Rule> unreported;  // deny rules for what an agent tries at every start
-  std::string agent_notice;  // whether the command has implied its preset
+  std::string agent_notice;      // whether the command has implied its preset
 };
 
 struct CaConfig {
@@ -131,6 +131,10 @@ struct Config {
   std::vector<std::filesystem::path> extended;        // the files beneath it, the lowest first
   std::optional<std::filesystem::path> project_file;  // a trusted `.postern.yaml` that has joined
   std::string project_notice;                         // why one has not; it is among `warnings`
+  // What versions that are not in force had allowed or given a credential for. If that kept a
+  // preset from being implied, it still does.
+  std::vector<Rule> lapsed_rules;
+  std::vector<std::string> lapsed_presets;
   // The first path of `sandbox` that is not there. Only `run` needs them.
   std::optional<Error> missing_path;
   PolicySettings policy;

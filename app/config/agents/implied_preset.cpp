@@ -73,6 +73,11 @@ std::optional<std::string> objection_to_preset(const Preset& preset, const Polic
     if (is_model_preset(name)) return fmt::format("the preset {} is named", name);
   }
   if (names_api_of(preset, config.policy.allow)) return "a rule of yours allows its API";
+  if (!is_among(config.lapsed_presets, preset.name) &&
+      (std::ranges::any_of(config.lapsed_presets, is_model_preset) ||
+       names_api_of(preset, config.lapsed_rules))) {
+    return "a .postern.yaml that you once trusted gave it an API in another way";
+  }
   for (const auto& [name, credential] : config.credentials) {
     const bool is_presets = std::ranges::count(preset.credentials, name, &YamlNode::key) > 0;
     const bool is_enabled = is_among(config.policy.credentials, name);

@@ -1,5 +1,6 @@
 #include "app/config/layers/project_join.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "app/config/layers/extends.hpp"
@@ -93,7 +94,9 @@ void ProjectJoin::bind(Config& config) const {
     if (layer.in_force) {
       check_project_addresses(reader_, policy->find("allow"), config);
     } else {
-      keep_restrictions_of_presets(policy->find("presets"), config.policy);
+      keep_restrictions_of_presets(policy->find("presets"), config);
+      std::ranges::move(read_rules(reader_, policy->find("allow"), RuleList::allow),
+                        std::back_inserter(config.lapsed_rules));
     }
   }
 }
@@ -117,6 +120,7 @@ void ProjectJoin::bind_credential(const YamlNode& entry, bool in_force, Config& 
   if (reader_.failed() || (found == config.credentials.end() && is_optional)) return;
   if (!in_force) {
     guard_hosts_of(found->second.scope, config.policy);
+    std::ranges::copy(found->second.scope.hosts, std::back_inserter(config.lapsed_rules));
   } else if (const auto enabled = enable_credential(name, config, config.policy); !enabled) {
     reader_.error(entry, "{}", enabled.error().message);
     return;
@@ -137,11 +141,12 @@ void ProjectJoin::bind_credential(const YamlNode& entry, bool in_force, Config& 
   }
 }
 
-void ProjectJoin::keep_restrictions_of_presets(const YamlNode* names,
-                                               PolicySettings& policy) const {
+void ProjectJoin::keep_restrictions_of_presets(const YamlNode* names, Config& config) const {
+  PolicySettings& policy = config.policy;
   for (const auto* name : ConfigReader::items(names)) {
     const auto preset = reader_.take(*name, load_preset(name->text));
     if (!preset) return;
+    config.lapsed_presets.push_back(preset->name);
     for (const Rule& rule : preset->deny) add_once(policy.deny, rule);
     for (const CredentialScope& guard : preset->guards) guard_hosts_of(guard, policy);
   }

@@ -17,7 +17,7 @@ class ProjectJoin {
 
  private:
   void bind_credential(const YamlNode& entry, bool in_force, Config& config) const;
-  void keep_restrictions_of_presets(const YamlNode* names, PolicySettings& policy) const;
+  void keep_restrictions_of_presets(const YamlNode* names, Config& config) const;
 
   ConfigReader& reader_;
   const ProjectLayers& project_;

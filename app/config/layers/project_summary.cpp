@@ -123,6 +123,10 @@ class ProjectSummary {
     for (const Rule& rule : preset->allow) add_rule("allow", rule, origin);
     for (const Rule& rule : preset->deny) add_rule("deny", rule, origin);
     for (const auto& entry : preset->sandbox.env) add_variable(entry, origin);
+    for (const auto& setup : preset->sandbox.setups) {
+      add("read",
+          fmt::format("a copy of your set-up in ~/{}, without logins{}", setup.folder, origin));
+    }
     for (const YamlNode& node : preset->credentials) {
       if (const auto own = own_.credentials.find(node.key); own != own_.credentials.end()) {
         add_use(node.key + origin, source_in_words(own->second.source), own->second.scope);

@@ -8,7 +8,7 @@ from support import need
 from support.credentials import SECRET, config_with
 from support.repositories import make_project
 from support.services.issuers import GitHub
-from support.shell import refusal, running, sh, write
+from support.shell import program, refusal, running, sh, write
 from support.terminal import Terminal
 
 
@@ -195,6 +195,18 @@ def test_it_names_and_narrows_a_credential_and_a_change_does_not_undo_that(poste
     assert "foreign_credential" in sh(postern, call, **users).stdout
     sh(postern, call, **config)
     assert github.minted == [{"repositories": ["widget"], "permissions": {"contents": "read"}}] * 2
+
+
+@pytest.mark.parametrize("policy", ["presets: anthropic",
+                                    "allow: {host: api.anthropic.com, methods: GET}"])
+def test_deleting_it_does_not_bring_in_an_agents_preset(postern, project, policy):
+    agent = program(postern.work / "claude", 'echo "${ANTHROPIC_API_KEY:+a key}"')
+    postern.env["ANTHROPIC_API_KEY"] = SECRET
+    assert postern.run(agent).stdout == "a key\n"
+    project.trust(f"policy: {{{policy}}}\n")
+    project.file.unlink()
+    assert postern.run(agent).stdout == "\n"
+    assert "a copy of your set-up in ~/.claude" in project.trust("policy: {presets: claude}\n")
 
 
 def test_worktrees_and_branches_share_trust_and_other_repositories_do_not(postern, project):
