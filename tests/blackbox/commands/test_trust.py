@@ -100,13 +100,17 @@ policy:
 sandbox:
   read: ~/data
   reveal: STRIPE_KEY
+  host_ports: 5433
+  publish: "8080:3000"
+  devices: /dev/null
   env: [AWS_PROFILE, {MODE: "\e[2Ja\nb"}]
 """)
     for text in ("with etc/base.yaml", "protocol: tcp} (anything, unseen)", "xn--bcher-kva.test",
                  "api, from your variable REAL_KEY, at api.test", "other (optional: true)",
                  "from your variable GH_TOKEN", "budget: {upload: 5MB}", f"  {postern.home}/data\n",
                  f"  {postern.work}/.idea\n", "secrets of:\n  STRIPE_KEY\n",
-                 "AWS_PROFILE, with your real value", r"MODE=\x1b[2Ja\x0ab"):
+                 "AWS_PROFILE, with your real value", r"MODE=\x1b[2Ja\x0ab", "ports:\n  5433\n",
+                 "ports:\n  8080:3000\n", "devices:\n  /dev/null\n"):
         assert text in shown
     for rule in postern.json("preset", "show", "github")["allow"]:
         assert f"  {rule} (preset github)\n" in shown
@@ -170,7 +174,8 @@ def test_no_change_lifts_a_restriction(postern, origin, project, change):
             project.file.symlink_to("moved.yaml")
 
     result = sh(postern, f"""cd {postern.work}/app; test ! -s keys/a.txt; no touch locked/a.txt
-        test -z "$A"; {need("curl")} -s https://api.test/""", allow=["api.test", "b.test"], cwd=here)
+        test -z "$A"; {need("curl")} -s https://api.test/""", allow=["api.test", "b.test"],
+                cwd=here)
     assert "denied_by_rule" in result.stdout
     assert change == "nest" or result.stderr.count("`postern trust`") == 1
     origin.assert_untouched()
@@ -301,6 +306,25 @@ def test_a_change_inside_is_held_back_and_one_outside_ends_nothing(postern, proj
         write(postern.work / "new", "policy: {deny: c.test}\n").rename(project.file)
     assert process.returncode == 0, process.notes
     assert project.file.read_text() == "policy: {deny: c.test}\n"
+
+
+def test_a_reload_follows_the_trust(postern, origins, project):
+    def fetch_after_reload(origin):
+        postern.output("session", "reload", "live")
+        return postern.output("session", "exec", "live", "--", need("curl"), "-s", origin.url)
+
+    allowed, denied = origins("a.test"), origins("b.test")
+    project.trust("policy: {deny: b.test}\n")
+    with running(postern, "true", flags=["--name", "live"], allow=["b.test"]):
+        write(project.file, "policy: {allow: a.test}\n")
+        assert "no_approver" in fetch_after_reload(allowed)
+        assert "denied_by_rule" in fetch_after_reload(denied)
+        project.trust("policy: {allow: a.test, deny: b.test}\n")
+        assert fetch_after_reload(allowed) == allowed.greeting
+        postern.output("trust", "--revoke")
+        assert "no_approver" in fetch_after_reload(allowed)
+    assert len(allowed.requests) == 1
+    denied.assert_untouched()
 
 
 def test_the_other_spelling_is_pointed_out(postern, project):
