@@ -4,6 +4,7 @@
 #include "app/run/sandboxed_run.hpp"
 #include "proxy/core/log_line.hpp"
 #include "proxy/core/text.hpp"
+#include "sandbox-glue/launch/cures.hpp"
 
 namespace postern {
 namespace {
@@ -71,6 +72,7 @@ Result<int> run_with_options(const RunOptions& options, const CommonOptions& com
   if (!config) return pass(config);
   if (!config->sandbox.agent_notice.empty()) log_line(config->sandbox.agent_notice);
   for (const auto& warning : config->warnings) warn(warning);
+  if (const auto warning = warning_for_root(options.command); !warning.empty()) warn(warning);
   return run_sandboxed({.config = std::move(*config),
                         .load_config = std::bind_front(load, Adoption::ignore),
                         .state_directory = std::move(*state),

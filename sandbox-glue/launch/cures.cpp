@@ -1,5 +1,9 @@
 #include "sandbox-glue/launch/cures.hpp"
 
+#include <unistd.h>
+
+#include <algorithm>
+
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 
@@ -37,6 +41,15 @@ std::string namespace_cure() {
          "  --security-opt seccomp=unconfined --security-opt apparmor=unconfined "
          "--security-opt systempaths=unconfined\n"
          "or keep the container as the sandbox, and put `postern serve` outside it.";
+}
+
+std::string warning_for_root(const std::vector<std::string>& command) {
+  const auto nests = [](const std::string& word) {
+    return word.contains("bwrap") || word.contains("unshare");
+  };
+  if (::getuid() != 0 || std::ranges::none_of(command, nests)) return {};
+  return "under root, a nested sandbox can't mount a /proc of its own; if it needs one, run "
+         "Postern as an ordinary user";
 }
 
 std::string bubblewrap_cure(std::string_view complaint) {

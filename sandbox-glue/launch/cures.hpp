@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace postern {
 
@@ -11,5 +12,8 @@ std::string namespace_cure();
 
 // For what bubblewrap printed as it gave up. Empty if none is known.
 std::string bubblewrap_cure(std::string_view complaint);
+
+// Empty unless root runs a command that names a program which makes sandboxes.
+std::string warning_for_root(const std::vector<std::string>& command);
 
 }  // namespace postern

@@ -66,6 +66,10 @@ def test_root_can_unpack_an_archive_and_nest_a_sandbox(postern):
         no test -w /proc/sys/kernel/core_pattern""")
     assert result.stdout.split() == ["root", "nested"]
     assert (work / "file").stat().st_uid == os.geteuid()
+    if os.geteuid() == 0:
+        nested = postern.run("bwrap", "--unshare-all", "--bind", "/", "/", "--proc", "/proc",
+                             "true")
+        assert nested.returncode != 0 and "run Postern as an ordinary user" in nested.stderr
 
 
 def test_a_device_is_passed_only_by_its_own_flag(postern):
