@@ -69,23 +69,20 @@ Path pnpm_home_of(const Environment& host, const Path& home) {
 
 std::vector<Path> pnpm_program_places(const Path& pnpm_home) {
   std::vector<Path> places;
-  for (const auto& entry : list(pnpm_home, most_pnpm_entries)) {
-    const Path place = pnpm_home / entry.name;
-    if (entry.name == "package-manager-store" || entry.name == "config") continue;
-    if (entry.name != "store" && entry.name != ".tools") {
-      places.push_back(place);
+  for (const auto& [name, type] : list(pnpm_home, most_pnpm_entries)) {
+    if (name == "store" || name == "package-manager-store" || name == "config") continue;
+    if (name != "global" && name != ".tools") {
+      places.push_back(pnpm_home / name);
       continue;
     }
-    for (const auto& part : list(place, most_pnpm_entries)) {
-      // Global packages are links to there, and other versions of pnpm go beside those in `.tools`.
-      if (entry.name == "store") {
-        if (is_folder(pnpm_home / "global" / part.name))
-          places.push_back(place / part.name / "links");
-        continue;
+    // A project's own version of pnpm is installed beside these, with a lock file.
+    for (const auto& part : list(pnpm_home / name, most_pnpm_entries)) {
+      const Path place = pnpm_home / name / part.name;
+      for (const auto& entry : list(place, most_pnpm_entries)) {
+        if (entry.type != EntryType::file) places.push_back(place / entry.name);
       }
-      for (const auto& version : list(place / part.name, most_pnpm_entries)) {
-        places.push_back(place / part.name / version.name);
-      }
+      // Global packages are links to there.
+      if (name == "global") places.push_back(pnpm_home / "store" / part.name / "links");
     }
   }
   return places;

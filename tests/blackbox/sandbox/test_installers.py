@@ -71,6 +71,19 @@ def test_pnpm_goes_on_from_an_install_outside_and_back(postern, pnpm, elsewhere)
     assert pnpm("exec", "two") == "two\n"
 
 
+def test_pnpm_can_lock_the_version_that_the_project_names(postern, pnpm, origins):
+    pnpm("add", "-g", package(postern, "global", bin="tool"))
+    registry = origins.nginx("registry.test")
+    for name in ("pnpm", "@pnpm/exe"):
+        registries.npm(registry, name, "9.0.0")
+    write(postern.work / "package.json", '{"packageManager": "pnpm@9.0.0"}')
+    # It gets as far as checking that the stand-in is the real one, which it is not.
+    result = sh(postern, f"""
+        echo registry={registry.url} > ~/.npmrc; pnpm install 2>&1 || true
+        grep -q 9.0.0 ~/.local/share/pnpm/global/*/pnpm-lock.yaml; global""", allow=[registry.name])
+    assert "IDENTITY_UNVERIFIABLE" in result.stdout and result.stdout.endswith("global\n")
+
+
 @pytest.mark.parametrize("where", ["top", "top without FUSE", "subdirectory"])
 def test_huskys_prepare_succeeds_and_its_hooks_run_inside_alone(postern, where):
     need("npm")

@@ -42,16 +42,16 @@ def _sha256(content):
     return hashlib.sha256(content).hexdigest()
 
 
-def npm(server):
-    """@scope/greet"""
-    manifest = {"name": "@scope/greet", "version": "1.0.0"}
+def npm(server, name="@scope/greet", version="1.0.0"):
+    manifest = {"name": name, "version": version}
     tarball = _tar({"package/package.json": json.dumps(manifest), "package/greeting": GREETING})
-    _put(server.files, "tarballs/greet-1.0.0.tgz", tarball)
-    dist = {"tarball": f"{server.url}/tarballs/greet-1.0.0.tgz",
+    path = f"tarballs/{name.rpartition('/')[2]}-{version}.tgz"
+    _put(server.files, path, tarball)
+    dist = {"tarball": f"{server.url}/{path}",
             "integrity": "sha512-" + base64.b64encode(hashlib.sha512(tarball).digest()).decode()}
-    _put(server.files, "@scope/greet", json.dumps({
-        "name": manifest["name"], "dist-tags": {"latest": "1.0.0"},
-        "versions": {"1.0.0": manifest | {"dist": dist}}}))
+    _put(server.files, name, json.dumps({
+        "name": manifest["name"], "dist-tags": {"latest": version},
+        "versions": {version: manifest | {"dist": dist}}}))
 
 
 def pypi(server):
