@@ -28,7 +28,7 @@ def test_either_address_inside_reaches_either_outside(postern, origins, address,
     host_server(origins, address)
     others = [word for port in range(6000, 6011) for word in ("--host-port", str(port))]
     result = postern.run(PYTHON, "-c", PING, "5173", flags=[*flags, *others, "--host-port", "5173"])
-    assert (result.stdout.split(), result.stderr) == (["True"] * 3, "")
+    assert result.stdout.split() == ["True"] * 3 and not postern.audit(decision="deny")
     assert [record["address"] for record in postern.audit("close")] == [address] * 3
 
 

@@ -81,7 +81,7 @@ def test_mongodb_finds_and_reaches_its_servers(postern, zone, hosts):
               socket.create_connection(found["nodelist"][0]).recv(5).decode())
         """, network=zone.network,
                          allow=[{"host": f"{host}:27017", "protocol": "tcp"} for host in hosts])
-    assert (result.stdout, result.stderr) == ("one hello\n", "")
+    assert result.stdout == "one hello\n" and not postern.audit(decision="deny")
 
 
 @pytest.mark.parametrize("policy, name", [

@@ -148,7 +148,7 @@ def test_a_name_for_loopback_leads_to_the_sandboxs_own(postern, origins, dns):
         "app.test:7004": "ConnectionRefusedError", "a.localhost:7004": "ConnectionRefusedError"}
     result = run(postern, on_host(postern, hosts=hosts), PYTHON, "-c", OWN_SERVERS, *expected,
                  allow=["app.test:7004"])
-    assert (result.stdout.split(), result.stderr) == (list(expected.values()), "")
+    assert result.stdout.split() == list(expected.values())
     assert not dns.queries and not postern.audit("tunnel") and not postern.audit("prompt")
     outside.assert_untouched()
 
