@@ -55,7 +55,7 @@ OpenSession session_settings() {
                 rule("git.test", {Language::git, {"repo"}, {{"push", {"refs/heads/agent/**"}}}}),
                 rule("graphql.test", {Language::graphql, {}, {{"mutations", {"comment"}}}}),
                 rule("mcp.test", {Language::mcp, {}, {{"tools", {"search"}}}}),
-                rule("tls.test", Protocol::tls), rule("tcp.test:22", Protocol::tcp),
+                rule("tls.test", Protocol::tls), rule("tcp.test:22-23", Protocol::tcp),
                 rule("impostor.test", Protocol::http)},
       .deny = {rule("denied.test", Protocol::http), rule("denied.dns.test", Protocol::http),
                rule("api.test", {"DELETE"}, {}), rule("api.test", {}, {"/admin/**"})},
@@ -117,6 +117,9 @@ struct Process {
     for (std::uint32_t index = 0; index < hosts.size(); ++index) {
       network.hosts[std::string(hosts[index])] = {IpAddress::from_v4(first_address + index)};
     }
+    // A client may call this parent, and it is never to be dialled.
+    network.parent_proxies = {.for_the_rest = ParentProxy::from_url("unlisted.test:3128").value(),
+                              .except = {DirectPattern::parse("*").value()}};
     dialer = std::make_shared<Dialer>(network, authority().root_pem(), std::vector<Endpoint>());
   }
 
@@ -236,7 +239,7 @@ void fuzz(std::string_view input) {
   network.on_connect = [](const Endpoint& endpoint) {
     const auto host = host_at(endpoint);
     ensure(host != "denied.test" && host != "unlisted.test", "a denied name is never dialled");
-    ensure(host == "tcp.test" ? endpoint.port == 22
+    ensure(host == "tcp.test" ? endpoint.port == 22 || endpoint.port == 23
                               : endpoint.port == http_port || endpoint.port == https_port,
            "nor is a port that no rule names");
     ensure(count_allowed(process.logged(), host, nullptr) > 0, "the log comes before the dial");

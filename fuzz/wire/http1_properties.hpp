@@ -28,6 +28,7 @@ void ensure_round_trip(const Reading<Head>& first, const Head& expected,
   // Writing can add a Host, and a space to each field.
   if (second.reason == Reason::limit_exceeded) return;
   ensure(second.whole && second.rest.empty(), "what we write is exactly one message");
+  ensure(!second.doubtful || written.starts_with("HTTP/1.1 204"), "what we write raises no doubt");
   ensure(second.head == expected, "the head reads back as it was parsed");
   ensure(second.body == first.body && second.trailers == first.trailers,
          "the body and the trailers read back as they were parsed");

@@ -1,3 +1,5 @@
+#include "proxy/wire/http/connection_fields.hpp"
+#include "proxy/wire/http/websocket.hpp"
 #include "target.hpp"
 #include "wire/http1_properties.hpp"
 
@@ -6,6 +8,14 @@ void postern::fuzz(std::string_view input) {
   if (!request.whole) return;
   ensure(request.head->framing.kind != Framing::Kind::until_close, "a request marks its own end");
   ensure(request.head->fields.count("host") <= 1, "a request has at most one Host");
+  ensure(!request.doubtful, "a request that raises doubt is refused");
+  auto passed_on = *request.head;
+  strip_hop_by_hop(passed_on.fields);
+  ensure(!foreign_upgrade(passed_on) &&
+             (!foreign_upgrade(*request.head) || !is_websocket_handshake(*request.head)),
+         "no upgrade but to a WebSocket goes on");
+  ensure(!logs_connection_in(passed_on.fields) || passed_on.fields.find("authorization"),
+         "only Authorization logs a connection in");
 
   auto expected = *request.head;
   expected.version = HttpVersion::http11;

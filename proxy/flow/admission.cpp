@@ -3,6 +3,7 @@
 #include <array>
 
 #include "proxy/flow/http/inspection.hpp"
+#include "proxy/flow/intake/parent.hpp"
 #include "proxy/flow/postgres/postgres.hpp"
 #include "proxy/flow/site/site.hpp"
 #include "proxy/flow/ssh/ssh.hpp"
@@ -57,6 +58,9 @@ Task<> admit(Connection& connection, std::unique_ptr<Stream> stream, Destination
   Session& session = connection.session();
   if (const auto* address = destination.host.address()) {
     if (const auto* name = session.names().find(*address)) destination.host = Host(*name);
+  }
+  if (session.dialer()->settings().parent_proxies.has_one_at(destination)) {
+    return stand_in_for_parent(connection, std::move(stream), std::move(destination));
   }
   auto decision = is_internal_site(destination) ? Inspect() : session.decide({destination});
   if (auto* refusal = std::get_if<Refusal>(&decision)) {

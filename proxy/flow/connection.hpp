@@ -73,6 +73,9 @@ class Connection {
   Intake intake() const { return intake_; }
   void set_intake(Intake intake) { intake_ = intake; }
   std::uint64_t flows() const { return flows_; }
+  OriginPool::Client& pool_client() { return pool_client_; }
+  // True the first time.
+  bool note_call_to_parent() { return !std::exchange(called_parent_, true); }
 
   // A flow names the program only if it begins after `program_settled`.
   void look_up_program(Stream& client, std::optional<Endpoint> dialled = std::nullopt);
@@ -93,7 +96,9 @@ class Connection {
   std::string source_;
   Intake intake_;
   std::shared_ptr<ProgramHint> program_;
+  bool called_parent_ = false;
   std::uint64_t flows_ = 0;
+  OriginPool::Client pool_client_{live_.origins};
   Spending::Seat seat_{live_.session.spending()};
 };
 

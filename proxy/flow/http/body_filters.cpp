@@ -91,7 +91,17 @@ class MaskSecrets final : public BodyFilter {
   MaskSecrets(std::shared_ptr<const Mask> mask, BodyMasker masker)
       : mask_(std::move(mask)), masker_(std::move(masker)) {}
 
-  Verdict<std::string_view> feed(std::string_view piece) override { return masker_.feed(piece); }
+  Verdict<std::string_view> feed(std::string_view piece) override {
+    auto cleared = masker_.feed(piece);
+    const auto bytes = masker_.memory_bytes();
+    if (bytes == 0 || Holdings::current() == nullptr) return cleared;
+    // A few bytes can make a decoder take megabytes, long before the next read is held back.
+    charge_ = MemoryCharge(bytes);
+    if (auto room = Holdings::current()->check_reading(); !room) {
+      return refuse(Reason::limit_exceeded, "{}", room.error().message);
+    }
+    return cleared;
+  }
   Verdict<std::string_view> finish(Fields& trailers) override {
     mask_->apply(trailers);
     return masker_.finish();
@@ -101,6 +111,7 @@ class MaskSecrets final : public BodyFilter {
  private:
   std::shared_ptr<const Mask> mask_;
   BodyMasker masker_;
+  MemoryCharge charge_;
 };
 
 }  // namespace

@@ -42,8 +42,7 @@ Task<Verdict<>> Forwarder::run(OriginExchange& origin, BodyNeeds needs) {
 }
 
 Task<Verdict<>> Forwarder::upload(OriginExchange& origin) {
-  // Only HTTP/2 can say that it has not acted on a request.
-  body_.keep_for_replay(origin.version() == HttpVersion::http2);
+  body_.keep_for_replay(origin.could_refuse());
   BodyChain filters = request_filters(client_.request(), needs_, outcome_.traffic);
   BodySource& source = needs_.model != nullptr ? needs_.model->begin_upload() : body_;
   auto ended = co_await filters.pass_on(source, origin);
@@ -149,6 +148,7 @@ Task<Verdict<>> Forwarder::download(OriginExchange& origin) {
   auto ended = co_await filters->pass_on(origin, client_);
   if (filters->source_failed()) cut_ = origin.cut();
   if (!ended) co_return pass(ended);
+  if (*ended && origin.lacked_closing_alert()) client_.omit_closing_alert();
   reply_ended_ = *ended;
   reply_ends_.notify();
   co_return {};

@@ -2,6 +2,7 @@
 
 #include "proxy/core/limits.hpp"
 #include "proxy/core/lists.hpp"
+#include "proxy/core/text.hpp"
 #include "proxy/flow/denial.hpp"
 #include "proxy/flow/http/forwarder.hpp"
 #include "proxy/flow/http/leak_guard.hpp"
@@ -11,6 +12,7 @@
 #include "proxy/policy/credentials/aws.hpp"
 #include "proxy/policy/credentials/kinship.hpp"
 #include "proxy/policy/credentials/other_slots.hpp"
+#include "proxy/wire/http/connection_fields.hpp"
 #include "proxy/wire/http/websocket.hpp"
 
 namespace postern {
@@ -21,6 +23,19 @@ bool can_be_sent_twice(const RequestHead& request) {
   return !request.framing.has_body() &&
          (method == "GET" || method == "HEAD" || method == "OPTIONS" || method == "PUT" ||
           method == "DELETE");
+}
+
+// What follows such a switch could not be judged.
+Refusal refusal_of_upgrade(std::string_view protocol, const Route& route) {
+  const Rule tunnel{{route.destination.host, false, route.destination.port},
+                    route.transport == Transport::tls ? Protocol::tls : Protocol::tcp};
+  return {
+      Reason::not_allowed,
+      fmt::format("it asks to switch to {}, and an inspected connection can switch only to a "
+                  "WebSocket; have the client use one, or leave this host uninspected, with no "
+                  "credential or rule that needs its requests",
+                  mentions_placeholder(protocol) ? "another protocol" : printable(protocol, 40)),
+      "", describe(tunnel)};
 }
 
 class RequestWay {
@@ -65,6 +80,7 @@ class RequestWay {
 
     auto grant = co_await flow_.decide_or_ask(client_.lost_interest());
     if (!grant) co_return pass(grant);
+    if (upgrade_refusal_) co_return std::unexpected(*upgrade_refusal_);
     if (auto current = check_again(); !current) co_return current;
 
     auto logged = co_await log(std::move(*grant));
@@ -100,6 +116,9 @@ class RequestWay {
   }
 
   Verdict<> read_head() {
+    if (const auto protocol = foreign_upgrade(request_)) {
+      upgrade_refusal_ = std::make_unique<Refusal>(refusal_of_upgrade(*protocol, route_));
+    }
     strip_hop_by_hop(request_.fields);
     if (is_websocket()) add_websocket_upgrade(request_.fields);
     // Once only: a key that appears while the request waits has had no question.
@@ -242,8 +261,7 @@ class RequestWay {
   }
 
   Task<OriginPool::Opened> dial(const LoggedGrant& grant) {
-    auto origin =
-        co_await live_.origins.open(live_.session.dialer(), grant, security_, preference());
+    auto origin = co_await live_.origins.open(live_.session.dialer(), grant, security_, wish());
     if (!origin) co_return origin;
     if (auto reached = flow_.reached((*origin)->peer()); !reached) co_return pass(reached);
     co_return origin;
@@ -337,6 +355,16 @@ class RequestWay {
     return request_.version == HttpVersion::http2 ? http2 : http1;
   }
 
+  OriginPool::Wish wish() const {
+    const Framing& framing = request_.framing;
+    return {.client = &connection_.pool_client(),
+            .preference = preference(),
+            .logs_in = logs_connection_in(request_.fields),
+            .repeatable = can_be_sent_twice(request_),
+            .rewindable = framing.kind != Framing::Kind::streamed &&
+                          framing.length <= limits::replayed_body_bytes};
+  }
+
   // Whether a request that failed can safely be sent again.
   Task<bool> prepare_retry(const OriginExchange& origin, const LoggedGrant& grant, bool first_try) {
     if (origin.refused()) co_return forwarder_.rewind();
@@ -344,11 +372,14 @@ class RequestWay {
     if (origin.hints_at_http2() && !is_websocket()) {
       const bool switched =
           co_await live_.origins.switch_to_http2(live_.session.dialer(), grant, security_);
-      co_return switched&& can_be_sent_twice(request_);
+      if (!switched || can_be_sent_twice(request_)) co_return switched;
+      const bool unread =
+          co_await OriginPool::turns_http1_away(live_.session.dialer(), grant, security_);
+      if (!unread) co_return false;
+      co_return forwarder_.rewind();
     }
     if (!origin.went_stale() || !can_be_sent_twice(request_)) co_return false;
-    live_.origins.close_idle(
-        [this](const Peer& idle) { return idle.destination() == route_.destination; });
+    live_.origins.distrust(route_.destination);
     co_return true;
   }
 
@@ -390,6 +421,7 @@ class RequestWay {
   std::vector<const SessionCredential*> chosen_;  // points into one of those two
   std::vector<LeasedCredential> leased_;
   std::unique_ptr<TokenExchange> exchange_;
+  std::unique_ptr<Refusal> upgrade_refusal_;  // given only if the policy has none of its own
 };
 
 }  // namespace

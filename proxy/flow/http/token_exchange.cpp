@@ -103,7 +103,7 @@ Verdict<> decode_issuing_reply(const Fields& fields, std::string_view body, std:
   const auto unreadable = [](std::string_view why) {
     return refuse(Reason::origin_failed, "the tokens in this reply can't be kept outside: {}", why);
   };
-  auto decoder = BodyDecoder::open(fields);
+  auto decoder = BodyDecoder::open_for_reply(fields);
   if (!decoder) return unreadable(decoder.error().message);
   std::array<char, 16 * limits::kib> room;
   for (bool caught_up = true; !body.empty() || !caught_up;) {

@@ -123,6 +123,17 @@ Task<std::optional<Destination>> serve_http_proxy(Connection& connection, Stream
   co_return std::nullopt;
 }
 
+// Gives the destination of a tunnel, if the client comes to ask for one.
+Task<std::optional<Destination>> take_requests(Connection& connection, Stream& client,
+                                               const Secret* password) {
+  const bool spoke = co_await await_http1_request(client);
+  if (!spoke) co_return std::nullopt;
+  co_await connection.program_settled();
+  const auto serve =
+      recognise_opening(client.input().view()) == Opening::socks5 ? serve_socks : serve_http_proxy;
+  co_return co_await serve(connection, client, password);
+}
+
 }  // namespace
 
 Task<> serve_proxy_client(LiveSession& live, UniqueFd socket, std::string source,
@@ -135,12 +146,12 @@ Task<> serve_proxy_stream(LiveSession& live, std::unique_ptr<Stream> client, std
                           std::shared_ptr<const Secret> password) {
   Connection connection(live, Intake::proxy, std::move(source));
   connection.look_up_program(*client);
-  const bool spoke = co_await await_http1_request(*client);
-  if (!spoke) co_return;
-  co_await connection.program_settled();
-  const auto serve =
-      recognise_opening(client->input().view()) == Opening::socks5 ? serve_socks : serve_http_proxy;
-  auto destination = co_await serve(connection, *client, password.get());
+  auto destination = co_await take_requests(connection, *client, password.get());
+  if (destination) co_await admit(connection, std::move(client), std::move(*destination));
+}
+
+Task<> serve_as_proxy(Connection& connection, std::unique_ptr<Stream> client) {
+  auto destination = co_await take_requests(connection, *client, nullptr);
   if (destination) co_await admit(connection, std::move(client), std::move(*destination));
 }
 

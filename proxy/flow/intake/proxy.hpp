@@ -9,5 +9,7 @@ Task<> serve_proxy_client(LiveSession& live, UniqueFd socket, std::string source
                           std::shared_ptr<const Secret> password);
 Task<> serve_proxy_stream(LiveSession& live, std::unique_ptr<Stream> client, std::string source,
                           std::shared_ptr<const Secret> password);
+// The same within a connection that has been let in already.
+Task<> serve_as_proxy(Connection& connection, std::unique_ptr<Stream> client);
 
 }  // namespace postern

@@ -26,6 +26,7 @@ class ReadUsage final : public BodyFilter {
       catch_up();
       reader_.feed(piece);
     }
+    decoder_charge_ = MemoryCharge(reader_.memory_bytes());
     return piece;
   }
   // Before the client has the reply's end, and so before its next request.
@@ -51,6 +52,7 @@ class ReadUsage final : public BodyFilter {
   TokenMeter& meter_;
   LlmReplyReader reader_;
   std::string unread_;
+  MemoryCharge decoder_charge_;
   EndOfTurn later_{[this] { catch_up(); }};
 };
 

@@ -65,6 +65,10 @@ void Http1ClientExchange::abort(Cut cut) {
   cut_ = closing_ends_reply_ ? Cut::reset : cut;
 }
 
+void Http1ClientExchange::omit_closing_alert() {
+  if (reply_framing_.kind == Framing::Kind::until_close) cut_ = Cut::close;
+}
+
 Stream* Http1ClientExchange::switch_protocols(const ResponseHead& head) {
   keep_alive_ = false;
   write_http1_head(stream_, head);

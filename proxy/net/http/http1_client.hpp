@@ -30,6 +30,7 @@ class Http1ClientExchange final : public ClientExchange {
   Task<Result<>> drain() override { return stream_.drain(); }
   Task<> reply_sent() override;
   void abort(Cut cut) override;
+  void omit_closing_alert() override;
   Stream* switch_protocols(const ResponseHead& head) override;
   Task<> gone() override { return stream_.socket().broken(); }
   Task<> lost_interest() override { return stream_.socket().hung_up(); }

@@ -23,10 +23,7 @@ Task<Verdict<std::string_view>> Http1Reader<Head>::read_body() {
         failure_ = Http1Failure::closed_early;
         co_return pass(whole);
       }
-      if (!stream_.ended_cleanly()) {
-        failure_ = Http1Failure::closed_unmarked;
-        co_return refuse(Reason::bad_request, "the connection closed without TLS's closing alert");
-      }
+      lacked_closing_alert_ = !stream_.ended_cleanly();
     }
   }
 }

@@ -10,7 +10,6 @@ enum class Http1Failure {
   malformed,
   reset,
   closed_early,
-  closed_unmarked,  // where that ends the message, but without TLS's closing alert
 };
 
 // Reads one message.
@@ -26,6 +25,9 @@ class Http1Reader {
   Fields take_trailers() { return parser_.take_trailers(); }
 
   bool finished() const { return finished_; }
+  bool is_doubtful() const { return parser_.is_doubtful(); }
+  // Whether the message ended with a close that lacked TLS's closing alert.
+  bool lacked_closing_alert() const { return lacked_closing_alert_; }
   // After a failure.
   Http1Failure failure() const { return failure_; }
 
@@ -33,6 +35,7 @@ class Http1Reader {
   Stream& stream_;
   Http1Parser<Head> parser_;
   bool finished_ = false;
+  bool lacked_closing_alert_ = false;
   Http1Failure failure_ = Http1Failure::malformed;
 };
 

@@ -1,6 +1,7 @@
 #include "proxy/net/http/http1_origin.hpp"
 
 #include "proxy/core/text.hpp"
+#include "proxy/wire/http/connection_fields.hpp"
 #include "proxy/wire/http/http2.hpp"
 
 namespace postern {
@@ -21,15 +22,15 @@ RequestHead addressed_to_parent(RequestHead head, const Secret& login) {
 
 }  // namespace
 
-Http1OriginExchange::Http1OriginExchange(Dialled connection, History history,
-                                         std::function<void(Dialled)> recycle)
+Http1OriginExchange::Http1OriginExchange(Dialled connection, History history, Recycle recycle)
     : connection_(std::move(connection)), history_(history), recycle_(std::move(recycle)) {}
 
 Http1OriginExchange::~Http1OriginExchange() {
   Stream& stream = *connection_.stream;
-  if (request_sent_ && keep_alive_ && reader_->finished() && stream.input().empty()) {
+  if (request_sent_ && keep_alive_ && reader_->finished() && !reader_->is_doubtful() &&
+      stream.input().empty()) {
     stream.shrink();
-    recycle_(std::move(connection_));
+    recycle_(std::move(connection_), keep_alive_time_);
   }
 }
 
@@ -59,8 +60,10 @@ Task<Verdict<ResponseHead>> Http1OriginExchange::read_head() {
     co_return refuse(Reason::connect_failed,
                      "the parent proxy wants another user name or password (407)");
   }
+  doubtful_ = doubtful_ || reader_->is_doubtful();
   keep_alive_ = head->status >= 200 && head->framing.kind != Framing::Kind::until_close &&
-                keeps_alive(head->version, head->fields);
+                !doubtful_ && keeps_alive(head->version, head->fields);
+  keep_alive_time_ = keep_alive_time(head->fields);
   co_return head;
 }
 
@@ -68,6 +71,11 @@ Task<Verdict<std::string_view>> Http1OriginExchange::read_body() {
   auto piece = co_await reader_->read_body();
   if (!piece) co_return blame_origin(piece.error());
   co_return piece;
+}
+
+// It may speak HTTP/2 alone, unless it has chosen HTTP/1 or answered in it.
+bool Http1OriginExchange::could_refuse() const {
+  return history_ == History::fresh && (!peer().verified() || connection_.ignored_alpn);
 }
 
 bool Http1OriginExchange::went_stale() const {

@@ -27,15 +27,14 @@ std::unique_ptr<Refusal> broken_rules(std::string_view cause) {
       refuse(Reason::bad_request, "the rules of HTTP/2 were broken ({})", cause).error());
 }
 
-CPtr<nghttp2_option, nghttp2_option_del> session_options(Http2Connection::Role role) {
+CPtr<nghttp2_option, nghttp2_option_del> session_options() {
   nghttp2_option* options = nullptr;
   ensure(nghttp2_option_new(&options) == 0, "there is memory for HTTP/2");
   nghttp2_option_set_no_auto_window_update(options, 1);
   nghttp2_option_set_no_closed_streams(options, 1);
   nghttp2_option_set_max_send_header_block_length(options, 4 * limits::head_bytes);
-  // Real servers pad field values with spaces, which are trimmed.
-  nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(
-      options, role == Http2Connection::Role::client ? 1 : 0);
+  // Real clients and servers pad field values with blanks, which are trimmed.
+  nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options, 1);
   return CPtr<nghttp2_option, nghttp2_option_del>(options);
 }
 
@@ -162,7 +161,7 @@ Http2Connection::Http2Connection(Stream& stream, Role role)
   const bool is_server = role == Role::server;
   const auto make = is_server ? nghttp2_session_server_new2 : nghttp2_session_client_new2;
   nghttp2_session* session = nullptr;
-  ensure(make(&session, Callbacks::table().get(), this, session_options(role).get()) == 0,
+  ensure(make(&session, Callbacks::table().get(), this, session_options().get()) == 0,
          "there is memory for HTTP/2");
   session_.reset(session);
   const auto settings = std::to_array<nghttp2_settings_entry>({

@@ -54,10 +54,7 @@ Result<> check_all_public(const std::vector<IpAddress>& addresses,
 std::unexpected<Error> unreadable_reply(Http1Failure failure, const Refusal& cause) {
   if (failure == Http1Failure::reset) return fail("{}", cause.detail);
   if (failure == Http1Failure::malformed) return fail("its reply is not valid HTTP");
-  if (failure == Http1Failure::closed_early) {
-    return fail("it closed the connection before its reply was whole");
-  }
-  return fail("its reply has no length, and ended without TLS's closing alert");
+  return fail("it closed the connection before its reply was whole");
 }
 
 }  // namespace
@@ -172,6 +169,9 @@ Task<Result<HttpReply>> HttpClient::exchange(const HttpCall& call) {
     auto body = co_await read_whole_body(reader, call.reply_limit);
     if (!body) co_return unreadable_reply(reader.failure(), body.error());
     if (!*body) co_return fail("its reply is longer than {} bytes", call.reply_limit);
+    if (reader.lacked_closing_alert()) {
+      co_return fail("its reply has no length, and ended without TLS's closing alert");
+    }
     co_return HttpReply{std::move(*head), std::move(**body)};
   }
   co_return fail("it sent too many interim replies");

@@ -104,6 +104,9 @@ Result<Received> TlsStream::receive_now() {
     if (socket().backlog() > unread_output_limit) return fail("the peer sends but does not read");
     auto received = lower_->receive_now();
     if (!received) return std::unexpected(blame_client_certificate(received.error()));
+    const bool is_cut = received == Received::end &&  // "RB": it is reading a record's body
+                        std::string_view(SSL_rstate_string(ssl_.get())) == "RB";
+    if (is_cut) return fail("it closed within a TLS record");
     if (received != Received::data) return received;
   }
 }

@@ -20,9 +20,9 @@ struct ParseStep {
   std::string_view data;     // points into the input
 };
 
-// Reads one message: `head`, any number of `data`, then `end`. Whatever two readers could frame
-// differently is refused, with `bad_request` or `limit_exceeded`. Where the input is split changes
-// only how the body is cut into pieces.
+// Reads one message: `head`, any number of `data`, then `end`. In a request, whatever two readers
+// could frame differently is refused, with `bad_request` or `limit_exceeded`. A reply is read as
+// common clients read it. Where the input is split changes only how the body is cut into pieces.
 template <class Head>
 class Http1Parser {
  public:
@@ -34,6 +34,9 @@ class Http1Parser {
   Verdict<ParseStep> next(std::string_view input);
   // Call when the peer has closed and `next` needs more. Succeeds if that ends the message.
   Verdict<> finish();
+
+  // Whether another reader could see this reply end elsewhere, so that nothing may follow it.
+  bool is_doubtful() const;
 
   Head take_head();
   Fields take_trailers();

@@ -28,8 +28,6 @@ std::string_view describe(const BeastError& error) {
   if (error == http::error::bad_method) return "the method is not a token followed by one space";
   if (error == http::error::bad_target) return "the target is empty or has a control character";
   if (error == http::error::bad_version) return "the first line is not HTTP/1.0 or HTTP/1.1";
-  if (error == http::error::bad_status) return "the status is not three digits";
-  if (error == http::error::bad_reason) return "the status line has a control character";
   if (error == http::error::bad_field) return "a field name is not a token followed by a colon";
   if (error == http::error::bad_value) return "a field value has a character that it can't have";
   if (error == http::error::bad_line_ending) return "a line has a CR without an LF";
@@ -44,8 +42,6 @@ std::string_view describe(const BeastError& error) {
 struct Syntax {
   std::string_view method;
   std::string_view target;
-  int status = 0;
-  std::string_view phrase;
   HttpVersion version = HttpVersion::http11;
   std::size_t hosts = 0;
   std::size_t framing_fields = 0;
@@ -83,11 +79,7 @@ class SyntaxReader final : public http::basic_parser<is_request> {
     set_version(version);
   }
 
-  void on_response_impl(int status, BeastText phrase, int version, BeastError&) override {
-    syntax_.status = status;
-    syntax_.phrase = view(phrase);
-    set_version(version);
-  }
+  void on_response_impl(int, BeastText, int, BeastError&) override {}
 
   void on_field_impl(http::field known, BeastText name, BeastText value, BeastError&) override {
     fields_.add(view(name), view(value));
@@ -200,37 +192,17 @@ Verdict<> read_request_head(Section section, RequestHead& head) {
   return read_target(syntax->target, head);
 }
 
-Verdict<> read_response_head(Section section, Answered answered, ResponseHead& head) {
-  // Some servers leave out the space before an empty phrase, which Beast insists on.
-  constexpr auto status_end = std::string_view("HTTP/1.1 200").size();
-  std::string mended;
-  if (section.text.find(line_end) == status_end) {
-    mended = section.text;
-    section.text = mended.insert(status_end, 1, ' ');
-  }
-  auto syntax = SyntaxReader<false>::read(section, head.fields);
-  if (!syntax) return pass(syntax);
-  auto framing = declared_framing(*syntax);
-  if (!framing) return pass(framing);
-  if (syntax->status < 100) return malformed("the status is below 100");
-  head.status = syntax->status;
-  head.phrase = syntax->phrase;
-  head.version = syntax->version;
-
-  const bool bodiless = answered.head || head.status < 200 || head.status == 204 ||
-                        head.status == 304 || (answered.connect && head.status < 300);
-  if (bodiless) return {};
-  head.framing = *framing;
-  if (framing->kind == Framing::Kind::none) head.framing.kind = Framing::Kind::until_close;
-  return {};
-}
-
 Verdict<> read_trailers(Section section, Fields& trailers) {
   if (section.field_count == 0) return {};
   const std::string as_head = std::string("HTTP/1.1 200 \r\n").append(section.text);
   auto syntax = SyntaxReader<false>::read({as_head, section.field_count}, trailers);
   if (!syntax) return pass(syntax);
   return check_trailer_names(trailers);
+}
+
+bool is_head_only(std::string_view name) {
+  const auto is_it = [name](std::string_view one) { return equals_ignoring_case(one, name); };
+  return std::ranges::any_of(head_only_fields, is_it);
 }
 
 Verdict<> check_trailer_names(const Fields& trailers) {

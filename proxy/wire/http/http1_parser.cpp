@@ -6,6 +6,7 @@
 #include "proxy/core/text.hpp"
 #include "proxy/wire/http/http1.hpp"
 #include "proxy/wire/http/http1_head.hpp"
+#include "proxy/wire/http/http1_reply.hpp"
 
 namespace postern {
 namespace {
@@ -17,7 +18,7 @@ using Event = ParseStep::Event;
 // Finds lines in input that grows between calls, and looks at each byte once.
 class LineFinder {
  public:
-  // The next line without its CRLF, if it is whole and ends within `limit` bytes of input.
+  // The next line without its LF or CRLF, if it is whole and ends within `limit` bytes of input.
   Verdict<std::optional<std::string_view>> next(std::string_view input, std::size_t limit,
                                                 std::string_view what) {
     const auto window = input.substr(0, limit);
@@ -28,8 +29,8 @@ class LineFinder {
       return refuse(Reason::limit_exceeded, "{} is longer than {} bytes", what, limit);
     }
     auto line = input.substr(length_, feed - length_);
-    if (!line.ends_with('\r')) return refuse(Reason::bad_request, "a line ends in LF, not CRLF");
-    line.remove_suffix(1);
+    lacked_cr_ = !line.ends_with('\r');
+    if (!lacked_cr_) line.remove_suffix(1);
     searched_ = length_ = feed + 1;
     ++count_;
     return line;
@@ -38,11 +39,16 @@ class LineFinder {
   // Of the lines found so far.
   std::size_t length() const { return length_; }
   std::size_t count() const { return count_; }
+  // Of the last one.
+  bool lacked_cr() const { return lacked_cr_; }
+  // Whether it has seen any input.
+  bool has_begun() const { return searched_ > 0; }
 
  private:
   std::size_t searched_ = 0;
   std::size_t length_ = 0;
   std::size_t count_ = 0;
+  bool lacked_cr_ = false;
 };
 
 void skip_blanks(std::string_view& text) {
@@ -95,6 +101,13 @@ std::optional<std::uint64_t> chunk_size_of(std::string_view line) {
   return are_chunk_extensions(line.substr(digits.size())) ? size : std::nullopt;
 }
 
+// As clients take it: blanks or `0x` may come first, and anything may follow a semicolon.
+std::optional<std::uint64_t> sloppy_chunk_size_of(std::string_view line) {
+  auto digits = trim(split_once(line, ';').first);
+  if (digits.starts_with("0x") || digits.starts_with("0X")) digits.remove_prefix(2);
+  return chunk_size_of(digits);
+}
+
 }  // namespace
 
 template <class Head>
@@ -120,6 +133,11 @@ class Http1Parser<Head>::State {
 
   Verdict<> finish() {
     if (stage_ == Stage::until_close) stage_ = Stage::done;
+    // The last chunk has come, and some servers close without the empty line.
+    if (!is_request && stage_ == Stage::trailers && !lines_.has_begun()) {
+      stage_ = Stage::done;
+      doubtful = true;
+    }
     if (stage_ == Stage::done) return {};
     return refuse(Reason::bad_request, "the connection closed before the end of the {}",
                   stage_ == Stage::head ? "head" : "body");
@@ -127,6 +145,7 @@ class Http1Parser<Head>::State {
 
   Head head;
   Fields trailers;
+  bool doubtful = false;
 
  private:
   enum class Stage {
@@ -141,7 +160,23 @@ class Http1Parser<Head>::State {
     failed,
   };
   static constexpr bool is_request = std::is_same_v<Head, RequestHead>;
-  static constexpr auto most_empty_lines = is_request ? http1::empty_lines_before_request : 0;
+
+  Verdict<std::optional<std::string_view>> next_line(std::string_view input, std::size_t limit,
+                                                     std::string_view what) {
+    auto line = lines_.next(input, limit, what);
+    if (!line || !*line || !lines_.lacked_cr()) return line;
+    if (is_request) return refuse(Reason::bad_request, "a line ends in LF, not CRLF");
+    doubtful = true;
+    return line;
+  }
+
+  // The length of the line end with which the input starts, or 0.
+  std::size_t line_end_at_start(std::string_view input) {
+    if (input.starts_with(line_end)) return line_end.size();
+    if (is_request || !input.starts_with('\n')) return 0;
+    doubtful = true;
+    return 1;
+  }
 
   // Reads one part. A part that the caller has no use for gives `need_more` and its length.
   Verdict<ParseStep> advance(std::string_view input) {
@@ -171,11 +206,11 @@ class Http1Parser<Head>::State {
   Verdict<std::optional<Section>> find_section(std::string_view input, std::size_t start_lines,
                                                std::string_view what) {
     while (true) {
-      auto line = lines_.next(input, limits::head_bytes, what);
+      auto line = next_line(input, limits::head_bytes, what);
       if (!line) return pass(line);
       if (!*line) return std::nullopt;
       if ((*line)->empty()) break;
-      if ((*line)->starts_with(' ') || (*line)->starts_with('\t')) {
+      if (is_request && ((*line)->starts_with(' ') || (*line)->starts_with('\t'))) {
         return refuse(Reason::bad_request, "a line starts with a blank; fields can't be folded");
       }
       if (lines_.count() > start_lines + limits::head_fields) {
@@ -189,10 +224,11 @@ class Http1Parser<Head>::State {
   }
 
   Verdict<ParseStep> read_head(std::string_view input) {
-    if (empty_lines_left_ > 0 && input.starts_with(line_end)) {
+    if (const auto empty = line_end_at_start(input); empty > 0 && empty_lines_left_ > 0) {
       --empty_lines_left_;
       lines_ = {};
-      return ParseStep{Event::need_more, line_end.size()};
+      doubtful = !is_request;
+      return ParseStep{Event::need_more, empty};
     }
     auto section = find_section(input, 1, "the head");
     if (!section) return pass(section);
@@ -201,7 +237,7 @@ class Http1Parser<Head>::State {
     if constexpr (is_request) {
       read = http1::read_request_head(**section, head);
     } else {
-      read = http1::read_response_head(**section, answered_, head);
+      read = http1::read_reply_head(**section, answered_, head, doubtful);
     }
     if (!read) return pass(read);
     remaining_ = head.framing.length;
@@ -224,10 +260,14 @@ class Http1Parser<Head>::State {
   }
 
   Verdict<ParseStep> read_chunk_line(std::string_view input) {
-    auto line = lines_.next(input, limits::chunk_line_bytes, "a chunk's size line");
+    auto line = next_line(input, limits::chunk_line_bytes, "a chunk's size line");
     if (!line) return pass(line);
     if (!*line) return ParseStep{};
-    const auto size = chunk_size_of(**line);
+    auto size = chunk_size_of(**line);
+    if (!size && !is_request) {
+      size = sloppy_chunk_size_of(**line);
+      doubtful = true;
+    }
     if (!size) return refuse(Reason::bad_request, "a chunk's size line is malformed");
     remaining_ = *size;
     stage_ = *size == 0 ? Stage::trailers : Stage::chunk_data;
@@ -235,19 +275,23 @@ class Http1Parser<Head>::State {
   }
 
   Verdict<ParseStep> read_chunk_end(std::string_view input) {
-    if (!line_end.starts_with(input.substr(0, line_end.size()))) {
-      return refuse(Reason::bad_request, "a chunk does not end where its size says");
+    if (const auto length = line_end_at_start(input); length > 0) {
+      stage_ = Stage::chunk_line;
+      return ParseStep{Event::need_more, length};
     }
-    if (input.size() < line_end.size()) return ParseStep{};
-    stage_ = Stage::chunk_line;
-    return ParseStep{Event::need_more, line_end.size()};
+    if (line_end.starts_with(input)) return ParseStep{};
+    return refuse(Reason::bad_request, "a chunk does not end where its size says");
   }
 
   Verdict<ParseStep> read_trailers(std::string_view input) {
     auto section = find_section(input, 0, "the trailer section");
     if (!section) return pass(section);
     if (!*section) return ParseStep{};
-    if (auto read = http1::read_trailers(**section, trailers); !read) return pass(read);
+    if constexpr (is_request) {
+      if (auto read = http1::read_trailers(**section, trailers); !read) return pass(read);
+    } else {
+      http1::read_reply_trailers(**section, trailers, doubtful);
+    }
     stage_ = Stage::done;
     return ParseStep{Event::end, (*section)->text.size()};
   }
@@ -255,7 +299,7 @@ class Http1Parser<Head>::State {
   http1::Answered answered_;
   Stage stage_ = Stage::head;
   LineFinder lines_;
-  std::size_t empty_lines_left_ = most_empty_lines;
+  std::size_t empty_lines_left_ = http1::empty_lines_before_head;
   std::uint64_t remaining_ = 0;  // of the body or the chunk
 };
 
@@ -274,6 +318,11 @@ Verdict<ParseStep> Http1Parser<Head>::next(std::string_view input) {
 template <class Head>
 Verdict<> Http1Parser<Head>::finish() {
   return state_->finish();
+}
+
+template <class Head>
+bool Http1Parser<Head>::is_doubtful() const {
+  return state_->doubtful;
 }
 
 template <class Head>

@@ -50,6 +50,7 @@ void FieldBlock::add(std::string_view name, std::string_view value) {
     if (name == ":status") status_ = parse_integer<int>(value).value_or(0);
     return;
   }
+  value = trim(value);
   if (name == "cookie") {
     // HTTP/1 has one Cookie field, and a credential is looked for in the whole of it.
     if (cookie_at_) {
@@ -59,7 +60,7 @@ void FieldBlock::add(std::string_view name, std::string_view value) {
     cookie_at_ = fields.size();
   }
   if (fields.empty()) fields.reserve(usual_field_count);
-  fields.add(name, trim(value));
+  fields.add(name, value);
 }
 
 Verdict<> FieldBlock::check() const {

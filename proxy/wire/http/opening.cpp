@@ -38,7 +38,7 @@ Opening recognise_opening(std::string_view input) {
   const auto preface = if_it_starts(input, "PRI * HTTP/2.0\r\n", Opening::http2);
   if (preface != Opening::other) return preface;
 
-  for (std::size_t skipped = 0; skipped < http1::empty_lines_before_request; ++skipped) {
+  for (std::size_t skipped = 0; skipped < http1::empty_lines_before_head; ++skipped) {
     if (input == "\r") return Opening::need_more;
     if (input.starts_with(http1::line_end)) input.remove_prefix(http1::line_end.size());
   }

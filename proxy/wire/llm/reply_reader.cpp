@@ -8,7 +8,7 @@
 namespace postern {
 
 LlmReplyReader::LlmReplyReader(const Fields& fields, TakeReplyEvent take)
-    : decoder_(BodyDecoder::open(fields)), json_(std::move(take)) {}
+    : decoder_(BodyDecoder::open_for_reply(fields)), json_(std::move(take)) {}
 
 std::size_t LlmReplyReader::piece_limit() const {
   return decoder_ && decoder_->has_coding() ? 4 * limits::kib : SIZE_MAX;

@@ -17,6 +17,7 @@ class LlmReplyReader {
   void finish() { json_.end_document(); }
   // The most to feed in one turn of the loop.
   std::size_t piece_limit() const;
+  std::size_t memory_bytes() const { return decoder_ ? decoder_->memory_bytes() : 0; }
 
  private:
   enum class Form { unknown, json, events };

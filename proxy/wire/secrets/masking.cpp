@@ -1,25 +1,18 @@
 #include "proxy/wire/secrets/masking.hpp"
 
 #include <algorithm>
-#include <array>
-#include <deque>
 
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/wire/http/http2.hpp"
 #include "proxy/wire/http/inflater.hpp"
+#include "proxy/wire/secrets/coded_body.hpp"
 #include "proxy/wire/secrets/secret_spellings.hpp"
 
 namespace postern {
 namespace {
 
 using SharedMask = std::shared_ptr<const Mask>;
-
-constexpr std::size_t inflate_room_bytes = 32 * limits::kib;
-// Decodes to 8 MiB at the very most.
-constexpr std::size_t compressed_piece_bytes = 8 * limits::kib;
-// Input that decodes to nothing while what came before it could begin a secret.
-constexpr std::size_t compressed_hold_bytes = 512 * limits::kib;
 
 void overwrite(std::string& text, SecretSearch::Match match) {
   std::fill(text.data() + match.begin, text.data() + match.end, '*');
@@ -37,122 +30,11 @@ class PlainBody final : public BodyMasker::State {
   TextMasker text_;
 };
 
-// Searches a stream that it does not change.
-class Lookout {
- public:
-  explicit Lookout(const Mask& mask) : mask_(mask) {}
-
-  bool finds_secret_in(std::string_view piece) {
-    if (piece.empty()) return false;
-    seen_ += piece.size();
-    const std::string_view text = tail_.empty() ? piece : joined_.assign(tail_).append(piece);
-    tail_.assign(text.substr(text.size() - mask_.open_tail(text)));
-    return !mask_.find(text).empty();
-  }
-
-  std::uint64_t seen() const { return seen_; }
-  // How many bytes from the start are known to be no part of a secret.
-  std::uint64_t cleared() const { return seen_ - tail_.size(); }
-
- private:
-  const Mask& mask_;
-  std::uint64_t seen_ = 0;
-  WipedString tail_;
-  WipedString joined_;
-};
-
-// Passes on the longest prefix of the compressed bytes that decodes to cleared text alone.
-class CompressedBody final : public BodyMasker::State {
- public:
-  CompressedBody(SharedMask mask, Inflater::Format format)
-      : mask_(std::move(mask)), inflater_(format) {}
-
-  Verdict<std::string_view> feed(std::string_view piece) override {
-    if (!broken_) {
-      if (auto searched = search(piece); !searched) broken_ = std::move(searched.error());
-    }
-    if (broken_) return std::unexpected(*broken_);
-    return release(piece, std::min(decodes_cleanly_, wire_.cleared()));
-  }
-
-  Verdict<std::string_view> finish() override {
-    if (broken_) return std::unexpected(*broken_);
-    const auto open = decoded_.seen() - decoded_.cleared();
-    if (!inflater_.at_end() && open >= SecretSearch::opening_bytes) {
-      return refuse(Reason::origin_failed, "the compressed reply stops before its end");
-    }
-    return release({}, wire_.seen());
-  }
-
-  std::size_t piece_limit() const override { return compressed_piece_bytes; }
-
- private:
-  // So many compressed bytes decode to exactly so many.
-  struct Mark {
-    std::uint64_t compressed;
-    std::uint64_t decoded;
-  };
-
-  static std::unexpected<Refusal> holds_secret() {
-    return refuse(Reason::origin_failed,
-                  "the origin sent a credential back in a compressed reply, which can't be masked; "
-                  "ask again with `Accept-Encoding: identity`");
-  }
-
-  Verdict<> search(std::string_view piece) {
-    if (held_.size() > compressed_hold_bytes) {
-      return refuse(Reason::origin_failed, "the compressed reply goes on and decodes to nothing");
-    }
-    // A gzip header has room for text of its own.
-    if (wire_.finds_secret_in(piece)) return holds_secret();
-    std::array<char, inflate_room_bytes> room;
-    for (bool caught_up = true; !piece.empty() || !caught_up;) {
-      const auto step = inflater_.step(piece, room);
-      if (!step) {
-        return refuse(Reason::origin_failed,
-                      "the compressed reply can't be searched for the credential: {}",
-                      step.error().message);
-      }
-      if (decoded_.finds_secret_in(step->output)) return holds_secret();
-      caught_up = step->caught_up;
-      if (caught_up) add_mark({wire_.seen() - piece.size(), decoded_.seen()});
-    }
-    return {};
-  }
-
-  void add_mark(Mark mark) {
-    if (!marks_.empty() && marks_.back().decoded == mark.decoded) marks_.pop_back();
-    marks_.push_back(mark);
-    while (!marks_.empty() && marks_.front().decoded <= decoded_.cleared()) {
-      decodes_cleanly_ = marks_.front().compressed;
-      marks_.pop_front();
-    }
-  }
-
-  std::string_view release(std::string_view piece, std::uint64_t until) {
-    const std::string_view text = held_.empty() ? piece : output_.assign(held_).append(piece);
-    const auto free = static_cast<std::size_t>(until - std::exchange(released_, until));
-    held_.assign(text.substr(free));
-    return text.substr(0, free);
-  }
-
-  SharedMask mask_;
-  Inflater inflater_;
-  Lookout wire_{*mask_};
-  Lookout decoded_{*mask_};
-  std::deque<Mark> marks_;  // those within text that is not yet cleared
-  std::uint64_t decodes_cleanly_ = 0;
-  std::uint64_t released_ = 0;
-  WipedString held_;
-  WipedString output_;
-  std::optional<Refusal> broken_;
-};
-
 // Each message follows a flag for compression and a length of four bytes. The caller may be waiting
 // for a whole message before it lets the origin send more, so the end of one is not held back.
 class GrpcBody final : public BodyMasker::State {
  public:
-  GrpcBody(SharedMask mask, std::optional<Inflater::Format> format)
+  GrpcBody(SharedMask mask, std::optional<Coding> format)
       : mask_(std::move(mask)), format_(format) {}
 
   Verdict<std::string_view> feed(std::string_view piece) override {
@@ -197,7 +79,7 @@ class GrpcBody final : public BodyMasker::State {
                     "a gRPC message can't be searched for the credential: only gzip and deflate "
                     "can be read");
     }
-    compressed_ = std::make_unique<CompressedBody>(mask_, *format_);
+    compressed_ = compressed_body(mask_, *format_);
     return append(plain_.finish());
   }
 
@@ -211,9 +93,9 @@ class GrpcBody final : public BodyMasker::State {
   }
 
   SharedMask mask_;
-  std::optional<Inflater::Format> format_;
+  std::optional<Coding> format_;
   TextMasker plain_{mask_};
-  std::unique_ptr<CompressedBody> compressed_;  // during a compressed message
+  std::unique_ptr<BodyMasker::State> compressed_;  // during a compressed message
   std::string prefix_;
   std::size_t left_ = 0;
   std::string output_;
@@ -294,6 +176,7 @@ std::string_view TextMasker::release(std::string_view piece, bool last) {
 }
 
 void offer_readable_encodings(Fields& request_fields) {
+  // Brotli and zstd can take megabytes to decode, so they are read but not invited.
   // A range of a compressed body can't be decoded without what comes before it.
   offer_readable(request_fields, "Accept-Encoding", !request_fields.find("Range"));
   offer_readable(request_fields, "grpc-accept-encoding", true);
@@ -303,28 +186,19 @@ void offer_readable_encodings(Fields& request_fields) {
 Verdict<BodyMasker> BodyMasker::open(std::shared_ptr<const Mask> mask, const ResponseHead& head) {
   auto codings = head.fields.items("Content-Encoding");
   std::erase_if(codings, is_identity);
-  if (codings.empty() && is_grpc(head.version, head.fields)) {
-    const auto format = Inflater::format_of(head.fields.find("grpc-encoding").value_or(""));
+  if (is_grpc(head.version, head.fields) &&
+      codings_of_reply(head.fields) == std::vector<Coding>()) {
+    auto format = coding_named(head.fields.find("grpc-encoding").value_or(""));
+    // In a denser one, a piece of many short messages could decode to no end.
+    if (format != Coding::gzip && format != Coding::deflate) format.reset();
     return BodyMasker(std::make_unique<GrpcBody>(std::move(mask), format));
   }
   if (codings.empty() || !head.framing.has_body()) {
     return BodyMasker(std::make_unique<PlainBody>(std::move(mask)));
   }
-  // The coding's name is the origin's text, so it is not repeated.
-  const auto format = codings.size() == 1 ? Inflater::format_of(codings.front()) : std::nullopt;
-  if (!format) {
-    return refuse(Reason::origin_failed,
-                  "the reply can't be searched for the credential: its Content-Encoding was not "
-                  "offered, and only gzip or deflate, applied once, can be read");
-  }
-  constexpr int partial_content = 206;
-  if (head.status == partial_content &&
-      !head.fields.find("Content-Range").value_or("").starts_with("bytes 0-")) {
-    return refuse(Reason::origin_failed,
-                  "a range from the middle of a compressed body can't be searched for the "
-                  "credential; ask for the whole body");
-  }
-  return BodyMasker(std::make_unique<CompressedBody>(std::move(mask), *format));
+  auto state = labelled_body(std::move(mask), head);
+  if (!state) return pass(state);
+  return BodyMasker(std::move(*state));
 }
 
 }  // namespace postern

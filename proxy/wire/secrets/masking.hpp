@@ -78,6 +78,8 @@ class BodyMasker {
   // The most to feed in one turn of the loop. A compressed piece can decode to a thousand times
   // its size, and all of that is searched before `feed` returns.
   std::size_t piece_limit() const { return state_->piece_limit(); }
+  // What decoding takes now.
+  std::size_t memory_bytes() const { return state_->memory_bytes(); }
 
   // One for each kind of body.
   class State {
@@ -90,6 +92,7 @@ class BodyMasker {
     virtual Verdict<std::string_view> feed(std::string_view piece) = 0;
     virtual Verdict<std::string_view> finish() = 0;
     virtual std::size_t piece_limit() const = 0;
+    virtual std::size_t memory_bytes() const { return 0; }
   };
 
  private:

@@ -63,13 +63,15 @@ def test_heads_interim_replies_and_trailers_are_masked(proxy, origin):
 
 
 def test_a_malformed_reply_is_not_quoted(proxy, origin):
-    replies = [f"{SECRET} 200 OK\r\n\r\n", f"HTTP/1.1 200 OK\r\n{SECRET}\r\n\r\n",
-               f"HTTP/1.1 200 OK\r\nContent-Length: {SECRET}\r\n\r\n",
-               f"HTTP/1.1 200 OK\r\nTransfer-Encoding: {SECRET}\r\n\r\n"]
-    for text in replies:
+    replies = {f"{SECRET} 200 OK\r\n\r\n": "origin_failed",
+               f"HTTP/1.1 200 OK\r\nContent-Length: 1{SECRET}\r\n\r\n": "origin_failed",
+               f"HTTP/1.1 200 OK\r\nTransfer-Encoding: {SECRET}\r\n\r\n": "origin_failed",
+               f"HTTP/1.1 200 OK\r\n{SECRET}\r\nContent-Length: 0\r\n\r\n": None,
+               f"HTTP/1.1 200 OK\nA: b\n {SECRET}\nContent-Length: 0\n\n": None}
+    for text, reason in replies.items():
         origin.route("/", raw(text, close=True))
         reply = proxy.get("https://api.test/", bearer(proxy))
-        assert reply.reason == "origin_failed"
+        assert reply.reason == reason
         assert SECRET.encode() not in reply.head + reply.body
     assert SECRET not in str(proxy.audit())
 
@@ -141,7 +143,7 @@ def test_a_compressed_secret_breaks_the_reply_off_before_it(proxy, origin):
 
 
 def test_a_reply_in_an_unreadable_encoding_is_refused(proxy, origin):
-    origin.route("/", lambda request: request.reply("opaque", headers={"Content-Encoding": "br"}))
+    origin.route("/", lambda request: request.reply("opaque", headers={"Content-Encoding": "xz"}))
     reply = proxy.get("https://api.test/", bearer(proxy))
     assert (reply.status, reply.reason) == (502, "origin_failed")
     assert "opaque" not in reply.text

@@ -1,10 +1,12 @@
 """Allowed traffic leaves through a parent: tinyproxy, the same behind TLS, or microsocks."""
 
 import subprocess
+from base64 import b64encode
 from types import SimpleNamespace
 
 import pytest
 from support import listens, need, wait_for
+from support.clients import stdout_of
 from support.services.origin import echo_bytes
 from support.services.origins import unused_address
 
@@ -156,3 +158,68 @@ def test_a_credentials_issuer_is_reached_through_the_parent(postern, parent, far
         "api": {"hosts": ["far.test"], "env": "KEY", "source": source}})
     postern.output("credential", "test", "api", "-c", config)
     assert [request.path for request in far.requests] == ["/token"]
+
+
+# A tool inside that is set to use the parent itself
+
+@pytest.fixture
+def named_parent(parent, origins):
+    """Gives the parent's URL with a name, for the config and for a tool that has no password."""
+    origins.hosts["proxy.corp.test"] = parent.address
+
+    def urls(scheme):
+        url = parent.url(scheme).replace(parent.address, "proxy.corp.test")
+        return url, url.replace(f"me:{PASSWORD}@", "").replace("socks5:", "socks5h:")
+
+    return urls
+
+
+def test_git_with_the_companys_proxy_in_its_config_clones(postern, named_parent, origins, far):
+    origins.git(far)
+    url, bare = named_parent("http")
+    result = postern.run(need("git"), "-c", f"http.proxy={bare}", "clone", f"{far.url}/repo.git",
+                         allow=["far.test"], network={"parent_proxy": url})
+    stdout_of(result)
+    records = postern.audit("request")
+    assert records and all(r["host"] == "far.test" and r["inspected"] for r in records)
+
+
+@pytest.mark.parametrize("scheme", ["http", "socks5"])
+def test_each_destination_that_it_names_is_judged(postern, parent, named_parent, far, scheme):
+    url, bare = named_parent(scheme)
+    script = f"""
+        for url in https://far.test/ http://far.test/ https://other.test/ http://other.test/; do
+            curl -s -o /dev/null -w '%{{http_code}} ' -x {bare} $url; done
+        curl -s -x {bare} -H 'Host: other.test' https://far.test/"""
+    result = postern.run("sh", "-c", script, allow=["far.test"], policy={"unlisted": "deny"},
+                         network={"parent_proxy": url})
+    assert result.stdout.startswith("200 200 000 ") and "fronting_host" in result.stdout
+    assert len(postern.audit(host="other.test", reason="not_allowed")) == 2
+    assert len(far.requests) == 2 and "other.test" not in parent.log.read_text()
+
+
+def test_a_parent_behind_tls_is_stood_in_for_too(postern, parent, far):
+    proxy = postern.serve(allow=["far.test"], policy={"unlisted": "deny"},
+                          network={"parent_proxy": parent.url("https")})
+    ca_file = proxy.ca_file
+    inner = proxy.tunnel(parent.address, 443).start_tls(parent.address, ca_file)
+    assert inner.get("https://far.test/", {"Host": "far.test"}).text == far.greeting
+    assert inner.request("CONNECT", "other.test:443").status == 403
+
+
+def test_no_rule_makes_the_parent_a_way_round(postern, parent, far):
+    proxy = postern.serve(allow=[{"host": f"{parent.address}:3128", "protocol": "tcp"}],
+                          policy={"unlisted": "deny"}, network={"parent_proxy": parent.url("http")})
+    login = {"Proxy-Authorization": "Basic " + b64encode(f"me:{PASSWORD}".encode()).decode()}
+    for target, reason in (("far.test:443", "not_allowed"),
+                           (f"{parent.address}:3128", "bad_request")):
+        assert proxy.tunnel(parent.address, 3128).request("CONNECT", target, login).reason == reason
+    assert "far.test" not in parent.log.read_text()
+    far.assert_untouched()
+
+
+def test_a_parent_on_loopback_is_stood_in_for_at_its_host_port(postern, origin):
+    result = postern.run(need("curl"), "-sS", "-x", "http://127.0.0.1:3128", origin.url,
+                         flags=["--host-port", 3128], allow=["api.test"],
+                         network={"parent_proxy": "http://localhost:3128"})
+    assert stdout_of(result) == origin.greeting

@@ -17,6 +17,7 @@ struct Reading {
   std::string body;
   Fields trailers;
   bool whole = false;
+  bool doubtful = false;
   std::string rest;              // what follows a whole message
   std::optional<Reason> reason;  // of a refusal; a message that is only cut short has none
   std::string detail;
@@ -54,6 +55,7 @@ Reading<Head> read_in_pieces(std::string_view input, std::size_t piece,
     input.remove_prefix(std::min(piece, input.size()));
   }
   reading.whole = true;
+  reading.doubtful = parser.is_doubtful();
   reading.trailers = parser.take_trailers();
   reading.rest = buffer.append(input);
   return reading;

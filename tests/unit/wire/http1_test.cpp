@@ -139,7 +139,7 @@ TEST_CASE("a malformed request line is refused") {
   }
 }
 
-TEST_CASE("framing that two readers could take differently is refused") {
+TEST_CASE("a request that two readers could frame differently is refused") {
   for (const auto& fields : Texts{
            "Content-Length: 5\r\nContent-Length: 6",
            "Content-Length: 5\r\nContent-Length: 5",
@@ -177,10 +177,8 @@ TEST_CASE("framing that two readers could take differently is refused") {
            "A: b\r\n\rTransfer-Encoding: chunked",
        }) {
     check_refused<RequestHead>(post(fields, "0\r\n\r\n"));
-    check_refused<ResponseHead>(reply(fields, "0\r\n\r\n"));
   }
   check_refused<RequestHead>("POST / HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n");
-  check_refused<ResponseHead>("HTTP/1.0 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n");
   check_refused<RequestHead>("CONNECT a.test:443 HTTP/1.1\r\nContent-Length: 1\r\n\r\nx");
 }
 
@@ -188,7 +186,6 @@ TEST_CASE("a malformed field is refused") {
   for (const auto& field : Texts{"No colon", ": b", "A b: c", "A\0: b"s, "\xe9: b", "A: b\0c"s,
                                  "A: \x01", "A: b\x7f"}) {
     check_refused<RequestHead>(post(field));
-    check_refused<ResponseHead>(reply(field));
     check_refused<RequestHead>(chunked("0\r\n" + field + "\r\n\r\n"));
   }
 }
@@ -205,7 +202,7 @@ TEST_CASE("blanks around a value and a few empty lines before a request are drop
   CHECK(accepted<RequestHead>(post("A:\t b c \t")).head->fields.find("a") == "b c");
   CHECK(accepted<RequestHead>("\r\n\r\n" + post("A: b")).head->method == "POST");
   check_refused<RequestHead>("\r\n\r\n\r\n\r\n\r\n" + post("A: b"));
-  check_refused<ResponseHead>("\r\n" + reply("A: b"));
+  check_refused<ResponseHead>("\r\n\n\r\n\r\n\r\n" + reply("A: b"));
 }
 
 TEST_CASE("a message ends where its framing says") {
@@ -247,7 +244,6 @@ TEST_CASE("a malformed chunk is refused") {
            "5;a=\"\\\r\nhello\r\n", "8000000000000000\r\n", "10000000000000005\r\nhello\r\n",
        }) {
     check_refused<RequestHead>(chunked(chunk + "0\r\n\r\n"));
-    check_refused<ResponseHead>(reply("Transfer-Encoding: chunked", chunk + "0\r\n\r\n"));
   }
 }
 
@@ -306,14 +302,57 @@ TEST_CASE("a reply's framing depends on its status and on the method") {
   }
 }
 
-TEST_CASE("a status line may lack its phrase, and nothing else") {
+TEST_CASE("a status line needs a version and three digits") {
   for (const std::string line : {"HTTP/1.1 200", "HTTP/1.0 200 "}) {
     CHECK(written(*accepted<ResponseHead>(line + "\r\n\r\n").head) == "HTTP/1.1 200 \r\n\r\n");
   }
-  for (const std::string line :
-       {"HTTP/1.1 20 OK", "HTTP/1.1 2000", "HTTP/1.1 099 Low", "HTTP/1.1  200 OK", "HTTP/1.1 200OK",
-        "HTTP/2.0 200 OK", "ICY 200 OK", "HTTP/1.1 200 O\rK", "HTTP/1.1 200 \x1b[2J", "HTTP/1.1"}) {
+  for (const std::string line : {"HTTP/1.1  200 O K ", "HTTP/1.1 200O K", "http/1.1\t200 O K",
+                                 "HTTP/2 200 O K", "HTTP/1.1 200 O\rK", "HTTP/1.1 200 O\x1bK"}) {
+    CHECK(written(*accepted<ResponseHead>(line + "\r\n\r\n").head) == "HTTP/1.1 200 O K\r\n\r\n");
+  }
+  for (const std::string line : {"HTTP/1.1 20 OK", "HTTP/1.1 2000", "HTTP/1.1 099 Low",
+                                 "ICY 200 OK", "HTTP/ 200", "HTTP/x 200", "HTTP/1.1"}) {
     check_refused<ResponseHead>(line + "\r\n\r\n");
+  }
+}
+
+TEST_CASE("a sloppy reply is mended, and marked as doubtful") {
+  const std::string length = "Content-Length: 5";
+  const std::string chunks = "Transfer-Encoding: chunked";
+  for (const auto& [fields, mended] : Pairs{
+           {length + "\r\n" + length, length},
+           {"Content-Length: 5, +05", length},
+           {"Content-Length\t: 5", length},
+           {"Content-Length:\r\n 5", length},
+           {"Transfer-Encoding: identity\r\n" + length, length},
+           {"No colon\r\n folded\r\n: b\r\nA b: c\r\n" + length, length},
+           {"A: b\n\tc\0d\r\r\n"s + length, "A: b c d\r\n" + length},
+           {"A: b\r\n\t" + chunks, "A: b " + chunks},
+           {"Content-Length: -1\r\nA: b", "A: b"},
+           {"Content-Length: 1, 2\r\n" + chunks, chunks},
+           {chunks + ", Chunked;q=1,", chunks},
+           {"Transfer-Encoding: gzip, chunked", "Content-Encoding: gzip\r\n" + chunks},
+       }) {
+    const auto reading = accepted<ResponseHead>(reply(fields, "0\r\n\r\n"));
+    CHECK(written(*reading.head) == reply(mended));
+    CHECK(reading.doubtful);
+  }
+  CHECK_FALSE(accepted<ResponseHead>(reply(chunks, "1;a\r\nx\r\n0\r\n\r\n")).doubtful);
+}
+
+TEST_CASE("a reply whose end clients disagree on is refused") {
+  for (const auto& fields :
+       Texts{"Content-Length: 5\r\nContent-Length: 6", "Content-Length: 0x5", "Content-Length: 5 5",
+             "Content-Length: 5.0", "Content-Length: 9223372036854775808",
+             "Content-Length: 18446744073709551621", "Transfer-Encoding: chunked, gzip"}) {
+    check_refused<ResponseHead>(reply(fields, "0\r\n\r\n"));
+    CHECK(accepted<ResponseHead>(reply(fields), "HEAD").head->fields.empty());
+  }
+  for (const auto& chunk :
+       Texts{"\r\nhello\r\n", "-5\r\nhello\r\n", "5g\r\nhello\r\n", "5 5\r\nhello\r\n",
+             "5\rhello\r\n", "5\r\nhelloXX", "5\r\nhello", "4\r\nhello\r\n", "8000000000000000\r\n",
+             "10000000000000005\r\nhello\r\n"}) {
+    check_refused<ResponseHead>(reply("Transfer-Encoding: chunked", chunk + "0\r\n\r\n"));
   }
 }
 

@@ -189,12 +189,13 @@ TEST_CASE("gzip can't hide a secret across members, in its header, or behind dam
   const auto relayed = relay(mask, "gzip", named, 3);
   CHECK(!relayed.whole);
   CHECK(!relayed.bytes.contains("sk-7"));
-  CHECK(relay(mask, "gzip", "not gzip " + key, 100).bytes.empty());
+  CHECK(relay(mask, "gzip", "not gzip\x01" + key, 100).bytes.empty());
+  CHECK(relay(mask, "gzip", "t\xc3\xa9xt " + key, 1).bytes.ends_with(std::string(key.size(), '*')));
 }
 
 TEST_CASE("a body that can't be read is refused") {
   const auto mask = mask_of(key);
-  for (const auto* coding : {"br", "zstd", "gzip, gzip"}) {
+  for (const auto* coding : {"compress", "gzip, unheard-of", "gzip, gzip, gzip"}) {
     auto head = reply_in(coding);
     CHECK(!BodyMasker::open(mask, head));
     head.framing = {};
