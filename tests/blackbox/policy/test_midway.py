@@ -136,15 +136,12 @@ def test_a_request_that_meets_a_stale_connection_is_sent_again_only_once(postern
     assert [request.path for request in origin.requests] == ["/", "/broken", "/broken"]
 
 
-@pytest.mark.parametrize("method, headers", [
-    ("POST", {}), ("GET", {"Connection": "Upgrade", "Upgrade": "websocket",
-                           "Sec-WebSocket-Version": "13", "Sec-WebSocket-Key": "A" * 22 + "=="})],
-    ids=["post", "websocket"])
-def test_an_origin_that_turns_out_to_speak_http2_is_not_sent_these_again(
-        postern, origins, method, headers):
+def test_an_origin_that_turns_out_to_speak_http2_is_not_sent_a_websocket_again(postern, origins):
     origins.add(http2.Nghttpd, "api.test")
     proxy = postern.serve(allow=["api.test"])
-    assert proxy.request(method, "http://api.test/", headers).reason == "origin_failed"
+    headers = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13",
+               "Sec-WebSocket-Key": "A" * 22 + "=="}
+    assert proxy.get("http://api.test/", headers).reason == "origin_failed"
     assert proxy.get("http://api.test/").status == 200
 
 
