@@ -405,6 +405,7 @@ std::vector<std::string> View::tidy_up() {
 }
 
 std::vector<std::string> View::finish() {
+  const Mounts present = present_mounts();
   std::vector<std::string> notes;
   for (const auto& late : std::exchange(late_, {})) {
     std::ranges::move(late->finish(), std::back_inserter(notes));
@@ -434,7 +435,7 @@ std::vector<std::string> View::finish() {
         fmt::format("changes to {} are held back from the host; see `postern changes diff`",
                     first_few(held, grants_.working_directory)));
   }
-  if (private_home_) private_home_->remove_mount_points(mounts_, home_);
+  if (private_home_) private_home_->remove_mount_points(present, home_);
   return notes;
 }
 

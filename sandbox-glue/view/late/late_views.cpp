@@ -160,6 +160,7 @@ Result<> View::narrow_to(const Path& place, const Mounts& present, bool writable
 Result<std::unique_ptr<View>> View::prepare_late(ViewRequest request, const Path& path,
                                                  bool writable) const {
   request.private_home.reset();
+  request.setups = {};
   request.read.clear();
   request.write.clear();
   (writable ? request.write : request.read).push_back(path);

@@ -13,7 +13,9 @@ from support.shell import write
 from support.terminal import Terminal
 
 CONFINEMENT = """readlink /proc/self/ns/*; grep -E '^(Cap|NoNewPrivs|Seccomp|[UG]id|Sig[BI])' \\
-    /proc/self/status; cat /proc/self/mountinfo; env | grep -v '^_=' | sort; pwd; ls /proc/self/fd"""
+    /proc/self/status; cat /proc/self/mountinfo; env | grep -v '^_=' | sort; pwd
+    ls /proc/self/fd"""
+AS_JOB = ["bash", "-mc", '"$@"; echo stopped; read; fg >/dev/null', "-"]
 PIPES = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
 
 
@@ -120,7 +122,7 @@ def test_on_a_terminal(postern):
 def test_ctrl_z_stops_it_alone(postern):
     with live_run(postern) as run, contextlib.closing(Terminal()) as terminal:
         terminal.start(postern, "session", "exec", "dev", "sh", "-c", "echo up; read a; echo got$a",
-                       wrapper=[need("bash"), "-mc", '"$@"; echo stopped; read; fg >/dev/null', "-"])
+                       wrapper=AS_JOB)
         terminal.expect("up")
         terminal.type("\x1a")
         terminal.expect("stopped")
@@ -128,6 +130,24 @@ def test_ctrl_z_stops_it_alone(postern):
         terminal.type("\nit\n")
         terminal.expect("gotit")
         assert terminal.wait() == 0
+
+
+def test_ctrl_z_on_the_run_stops_it_too(postern):
+    with contextlib.closing(Terminal()) as first, contextlib.closing(Terminal()) as second:
+        first.start(postern, "run", "--name", "dev", "sh", "-c", "echo up; read a", wrapper=AS_JOB)
+        first.expect("up")
+        second.start(postern, "session", "exec", "dev", "sh", "-c", "echo up; read a; echo got$a",
+                     wrapper=AS_JOB)
+        second.expect("up")
+        first.type("\x1a")
+        first.expect("stopped")
+        second.type("it\n")
+        while second.read(0.3):
+            assert "gotit" not in second.text
+        first.type("\n")
+        second.expect("gotit")
+        first.type("\n")
+        assert first.wait() == 0
 
 
 def test_its_terminal_is_asked(postern, origin):

@@ -4,7 +4,7 @@ import os
 import subprocess
 
 import pytest
-from support import PATIENCE, wait_for
+from support import PATIENCE, need, wait_for
 from support.live import live_run
 from support.repositories import make_project
 from support.shell import write
@@ -45,6 +45,9 @@ def test_read_only(postern, where):
         seen = run.first(f"cd {data}; cat rows deep/.env a.pem; ls private; touch new")
         assert "1 2 3\nDB_PASSWORD=" in seen and "Read-only file system" in seen
         assert "canary" not in seen and "hidden" not in seen and "key" not in seen
+        nested = run.first(f"""{need('unshare', 'util-linux')} -Urm sh -c 'echo nested
+            umount deep/.env; mount -o remount,bind,rw .; cat deep/.env; touch new'""")
+        assert "nested" in nested and "canary" not in nested and not (data / "new").exists()
         assert "already" in run.must("mount", data)
         run.must("mount", single)
         assert run.first(f"cat {single}") == "one\n"

@@ -6,9 +6,10 @@ import socket
 import subprocess
 
 from support import PATIENCE, PYTHON, need, wait_for
+from support.credentials import SECRET, config_with
 from support.live import live_run
 from support.services.origin import echo_bytes
-from support.shell import write
+from support.shell import program, write
 from support.terminal import Terminal
 
 from .test_run_ports import SERVERS, exchange, is_closed
@@ -147,6 +148,32 @@ def test_reload(postern, origins):
         assert run.details()["published"] == "3906:3906" and is_closed(3905)
         assert run.first(f"cat {data}/file") == "text\n"
         assert len(postern.audit("change", action="reload")) == 1
+
+
+def test_reload_keeps_a_credential_and_can_take_it_away(postern, origin):
+    def sent():
+        run.first('curl -s -H "Authorization: Bearer $KEY" https://api.test/')
+        return [request.header("Authorization") for request in origin.requests]
+
+    with live_run(postern, **config_with(postern)) as run:
+        assert run.change("reload").stderr == ""
+        assert sent() == [f"Bearer {SECRET}"]
+        postern.configure(allow=["api.test"])
+        run.must("reload")
+        assert sent().count(f"Bearer {SECRET}") == 1
+
+
+def test_an_agents_run_keeps_its_implied_preset(postern):
+    postern.env["ANTHROPIC_API_KEY"] = SECRET
+    write(postern.home / ".claude/CLAUDE.md", "Be brief.\n")
+    notes = write(postern.home / "notes", "text\n")
+    with live_run(postern, shell=program(postern.work / "claude", "exec sh")) as run:
+        before = postern.json("session", "show", "dev")["policy"]
+        assert before["credentials"] and run.change("reload").stderr == ""
+        assert postern.json("session", "show", "dev")["policy"] == before | {"number": 2}
+        run.must("mount", notes)
+        assert run.first("cat ~/notes ~/.claude/CLAUDE.md") == "text\nBe brief.\n"
+    assert list(postern.state.glob("homes/*/*/notes")) == []
 
 
 def test_reload_takes_the_projects_file_once_it_is_trusted(postern):

@@ -98,8 +98,8 @@ def test_ports_of_the_config(postern, origins, tmp_path):
         host.listen(port, echo_bytes)
     config = tmp_path / "ports.yaml"
     config.write_text("sandbox:\n  publish: [3000, '3904:3001']\n  host_ports: 5432\n")
-    result = postern.cli("run", "--config", config, "--host-port", "5433", "--publish", "3000", "--",
-                         PYTHON, "-c", """if True:
+    result = postern.cli("run", "--config", config, "--host-port", "5433", "--publish", "3000",
+                         "--", PYTHON, "-c", """if True:
         import socket
         for port in (5432, 5433):
             client = socket.create_connection(("localhost", port))

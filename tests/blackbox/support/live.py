@@ -7,11 +7,11 @@ from . import PATIENCE
 
 
 class LiveRun:
-    def __init__(self, postern, flags, cwd, config):
+    def __init__(self, postern, flags, cwd, shell, config):
         self.postern, self.closing = postern, None
         pipe = subprocess.PIPE
         self.process = postern.start(
-            "run", "-c", postern.configure(**config), "--name", "dev", *flags, "--", "sh",
+            "run", "-c", postern.configure(**config), "--name", "dev", *flags, "--", shell,
             stdin=pipe, stdout=pipe, stderr=pipe, text=True, cwd=cwd or postern.work)
         assert self.first("echo ready") == "ready\n", self.process.stderr.read()
         self.socket = next(postern.state.glob(f"control/{self.process.pid}-*.sock"))
@@ -43,7 +43,7 @@ class LiveRun:
 
 
 @contextlib.contextmanager
-def live_run(postern, *flags, cwd=None, **config):
-    run = LiveRun(postern, flags, cwd, config)
+def live_run(postern, *flags, cwd=None, shell="sh", **config):
+    run = LiveRun(postern, flags, cwd, shell, config)
     yield run
     run.end()
