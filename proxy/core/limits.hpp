@@ -148,6 +148,11 @@ inline constexpr std::size_t further_commands = 32;  // of `session exec`, at on
 inline constexpr std::size_t late_mounts = 32;
 inline constexpr std::size_t hinted_ports = 8;
 
+// Per set-up of an agent
+inline constexpr std::size_t setup_files = 20'000;  // with its folders
+inline constexpr std::size_t setup_bytes = 256 * kib * kib;
+inline constexpr std::size_t setup_file_bytes = 64 * kib * kib;
+
 // Per worker thread
 inline constexpr std::size_t search_domains = 32;
 inline constexpr std::size_t all_open_lookups = 16'384;  // each takes two of DNS's 65,536 ids

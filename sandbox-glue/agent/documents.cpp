@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "proxy/core/files.hpp"
+#include "proxy/core/limits.hpp"
 #include "proxy/core/lists.hpp"
 #include "proxy/core/names/url.hpp"
 #include "proxy/core/text.hpp"
-#include "sandbox-glue/agent/limits.hpp"
 #include "sandbox-glue/agent/toml.hpp"
 #include "sandbox-glue/secrets/guess.hpp"
 #include "sandbox-glue/view/project.hpp"

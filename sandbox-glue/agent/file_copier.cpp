@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <array>
 
+#include "proxy/core/limits.hpp"
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "sandbox-glue/agent/documents.hpp"
-#include "sandbox-glue/agent/limits.hpp"
 #include "sandbox-glue/secrets/guess.hpp"
 #include "sandbox-glue/secrets/known_keys.hpp"
 

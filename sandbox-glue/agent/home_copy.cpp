@@ -9,8 +9,8 @@
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/files.hpp"
+#include "proxy/core/limits.hpp"
 #include "sandbox-glue/agent/documents.hpp"
-#include "sandbox-glue/agent/limits.hpp"
 
 namespace postern::view {
 namespace {

@@ -93,6 +93,8 @@ def test_edits_outside_and_inside(user):
     state = json.loads(user.sees("cat .claude.json"))
     assert (state["state"], list(state["mcpServers"])) == (1, ["b"])
     assert ".claude/CLAUDE.md" not in user.files("--hide", "~/.claude/CLAUDE.md")
+    user.write(".claude/settings.json", {"model": "m"})
+    assert user.files("--hide", "~/.claude") == {".claude/skills/own.md"}
 
 
 def test_a_home_from_before_loses_nothing_and_is_healed(user):
