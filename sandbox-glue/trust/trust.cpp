@@ -51,18 +51,19 @@ std::vector<std::filesystem::path> system_root_directories(const Environment& ho
   const std::string named = value_of(host, "SSL_CERT_DIR");
   std::vector<std::filesystem::path> directories;
   for (const auto directory : split(named, ':')) {
-    std::error_code missing;
-    if (std::filesystem::is_directory(directory, missing)) {
-      add_once(directories, std::filesystem::absolute(directory, missing));
-    }
+    std::error_code ignored;
+    if (!directory.empty()) add_once(directories, std::filesystem::absolute(directory, ignored));
   }
   return directories;
 }
 
 std::vector<std::string> system_root_files(const Environment& host) {
-  const auto directories = system_root_directories(host);
-  std::vector<std::string> files(directories.begin(), directories.end());
-  if (const auto file = system_roots_file(host)) files.insert(files.begin(), *file);
+  std::vector<std::string> files;
+  if (const auto file = system_roots_file(host)) files.push_back(*file);
+  for (const auto& directory : system_root_directories(host)) {
+    std::error_code missing;
+    if (std::filesystem::is_directory(directory, missing)) files.push_back(directory);
+  }
   return files;
 }
 

@@ -12,9 +12,9 @@ std::vector<std::filesystem::path> distribution_bundles();
 
 // `SSL_CERT_FILE` if it is set, else the distribution's bundle, if there is one.
 std::optional<std::filesystem::path> system_roots_file(const Environment& host);
-// Those in `SSL_CERT_DIR` that exist.
+// Those in `SSL_CERT_DIR`, whether they exist or not.
 std::vector<std::filesystem::path> system_root_directories(const Environment& host);
-// That file and those directories, as `read_system_roots` takes them.
+// That file and those of the directories that exist, as `read_system_roots` takes them.
 std::vector<std::string> system_root_files(const Environment& host = process_environment());
 
 // The system's roots and then `ca_pem`. Nothing is decoded, since that takes some 50 ms.

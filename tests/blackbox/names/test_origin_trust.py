@@ -46,6 +46,16 @@ def test_the_users_own_roots_count_for_origins_and_inside(postern, company, intr
     assert file.read_text() == company.certificate_file.read_text()
 
 
+def test_a_sandbox_cannot_make_a_missing_directory_of_roots(postern, company, intranet):
+    shutil.copy(company.certificate_file, postern.work / "own.pem")
+    roots = postern.work / "tls/roots"
+    env = {"SSL_CERT_DIR": f"{roots}:{postern.root}/missing"}
+    postern.run("sh", "-c", "mv tls old; mkdir -p tls/roots; cp own.pem tls/roots", env=env)
+    result = postern.run(need("curl"), "-sS", intranet.url, allow=["intra.test"], env=env)
+    assert "origin_tls_failed" in result.stdout and not intranet.requests
+    assert not list(roots.iterdir()) and not (postern.root / "missing").exists()
+
+
 def test_a_file_that_openssl_would_pass_over_is_not_trusted(postern, pki, company, intranet):
     roots = postern.root / "roots"
     roots.mkdir()
