@@ -1,6 +1,5 @@
 #include "sandbox-glue/programs/program_name.hpp"
 
-#include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
 #include "target.hpp"
 
@@ -8,8 +7,7 @@ namespace postern {
 
 void fuzz(std::string_view input) {
   const std::string name = program_name(input);
-  ensure(name.size() <= limits::program_name_bytes && is_alnum_or("._+-@", name),
-         "a name is one short, plain word");
+  ensure(is_alnum_or("._+-@", name), "a name is one plain word");
   ensure(input.contains(name), "and comes from the command line");
   using namespace std::string_literals;
   for (const auto& start :

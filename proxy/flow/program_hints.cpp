@@ -33,8 +33,9 @@ Task<> ProgramHints::fetch(Pending::iterator place, Endpoint client, Endpoint se
   auto pending = session_.supervisor().call(request);
   const auto name = co_await pending;
   ProgramHint& hint = **place;
+  // It is cut only afterwards, since the start of a secret is no longer known for one.
   if (name && session_.workspace().check_name(*name) && !mentions_placeholder(*name)) {
-    hint.name_ = printable(*name, limits::program_name_bytes);
+    hint.name_ = printable(std::string_view(*name).substr(0, limits::program_name_bytes));
   }
   hint.arrived_ = true;
   hint.changed_.notify();

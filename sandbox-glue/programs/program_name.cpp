@@ -4,7 +4,6 @@
 #include <array>
 #include <span>
 
-#include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {
@@ -81,7 +80,7 @@ std::string program_name(std::string_view command_line) {
     const auto script = name_of_script(script_among(*interpreter, std::span(words).subspan(1)));
     if (!script.empty()) name = script;
   }
-  return std::string(name.substr(0, limits::program_name_bytes));
+  return std::string(name);
 }
 
 }  // namespace postern

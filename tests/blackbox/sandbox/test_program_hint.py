@@ -6,8 +6,10 @@ import signal
 import subprocess
 
 import pytest
+from credentials.test_workspace_secrets import made_up, project
 from support import PATIENCE, PYTHON, need
 from support.control import HOLD, Control
+from support.credentials import config_with
 from support.shell import program, sh, write
 
 GET = "import urllib.request as u; u.urlopen('https://api.test/%s').read()"
@@ -40,6 +42,16 @@ def test_records_name_the_program_and_none_of_its_arguments(postern, origin, fla
     assert postern.record(host="denied.test", decision="deny")["program"] == "curl"
     assert postern.record("session", state="started")["program"] == "sh"
     assert "hush" not in json.dumps(postern.audit())
+
+
+def test_no_part_of_a_secret_that_is_longer_than_a_name_is_logged(postern, origin):
+    need("curl")
+    value = made_up() + made_up()
+    project(postern, {".env": f"JWT_SECRET={value}\n", "notes.txt": value})
+    sh(postern, """as() { bash -c "exec -a $1 curl -sS https://api.test/$2"; }
+        as "$(cat notes.txt)" secret; as "$KEY" placeholder; as "$(printf x%.0s $(seq 99))" long
+        """, **config_with(postern))
+    assert programs(postern) == {"/secret": None, "/placeholder": None, "/long": "x" * 48}
 
 
 def test_a_tunnel_and_a_nested_namespace(postern, origin):
