@@ -183,12 +183,26 @@ bool wants_host_port(const Unmet& unmet, const std::vector<Unmet>& denied) {
          std::ranges::count(denied, unmet.destination, &Unmet::destination) == 0;
 }
 
+// Its rule is for the name, and not for the port that a look-up is logged with.
+bool is_record_lookup(const Unmet& unmet, const Rule& suggested) {
+  return unmet.methods.empty() && !allows_destination(suggested, unmet.destination);
+}
+
+// Any rule for a name covers its look-ups, and one with methods would have its tunnel inspected.
+void add_for_lookups(const std::vector<Rule>& for_lookups, std::vector<Rule>& rules) {
+  for (const Rule& rule : for_lookups) {
+    const auto names_it = [&rule](const Rule& other) { return other.host.host == rule.host.host; };
+    if (std::ranges::none_of(rules, names_it)) rules.push_back(rule);
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> flags_to_allow(const std::vector<Unmet>& wanted,
                                         const std::vector<Unmet>& denied) {
   std::vector<std::string> flags;
   std::vector<Rule> rules;
+  std::vector<Rule> for_lookups;
   PresetAdvice presets(denied);
   for (const Unmet& unmet : wanted) {
     const auto suggested = parse_rule(unmet.suggestion, "--allow");
@@ -200,9 +214,10 @@ std::vector<std::string> flags_to_allow(const std::vector<Unmet>& wanted,
     } else if (const auto preset = is_unlisted ? presets.preset_for(unmet) : std::nullopt) {
       add_once(flags, "--preset " + *preset);
     } else if (auto rule = kept_clear_of(denied, unmet, narrowed_to(unmet, *suggested))) {
-      add_advised(std::move(*rule), rules);
+      add_advised(std::move(*rule), is_record_lookup(unmet, *suggested) ? for_lookups : rules);
     }
   }
+  add_for_lookups(for_lookups, rules);
   for (const Rule& rule : rules) {
     const Rule summed = with_paths_summed(rule);
     const auto covers = [&summed](const Unmet& one) { return allows(summed, attempt_behind(one)); };

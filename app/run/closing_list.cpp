@@ -6,8 +6,8 @@
 #include "app/audit/written.hpp"
 #include "app/output/tokens.hpp"
 #include "app/run/advice.hpp"
-#include "proxy/core/text.hpp"
 #include "proxy/core/lists.hpp"
+#include "proxy/core/text.hpp"
 
 namespace postern {
 namespace {
@@ -34,6 +34,35 @@ std::string remark_on(const Blocked& blocked, const std::vector<Unmet>& all,
     return blocked.reason == code_of(Reason::prompt_denied) ? "" : ", denied later";
   }
   return blocked.detail.empty() ? "" : ": " + printable(blocked.detail, 300);
+}
+
+struct ClosingRow {
+  std::string what;
+  std::string remark;
+  std::uint64_t count = 0;
+};
+
+// Refusals that differ only in their suggestions would read alike, so they share a row.
+std::vector<ClosingRow> closing_rows(const SessionSummary& summary, std::vector<Unmet>& wanted) {
+  std::vector<ClosingRow> rows;
+  for (const Blocked& blocked : summary.blocked) {
+    std::vector<Unmet> lacking;
+    ClosingRow row{
+        fmt::format("{}  {}",
+                    blocked.destination.empty() ? "(no host)" : printable(blocked.destination),
+                    printable(blocked.reason)),
+        remark_on(blocked, summary.unmet, lacking)};
+    auto same = std::ranges::find_if(rows, [&row](const ClosingRow& other) {
+      return other.what == row.what && other.remark == row.remark;
+    });
+    if (same == rows.end()) {
+      if (rows.size() == closing_list_rows) continue;
+      same = rows.insert(same, std::move(row));
+    }
+    same->count += blocked.count;
+    wanted.insert(wanted.end(), lacking.begin(), lacking.end());
+  }
+  return rows;
 }
 
 }  // namespace
@@ -63,14 +92,10 @@ std::string closing_list(const SessionSummary& summary) {
                                  summary.refused == 1 ? "request" : "requests");
   std::vector<Unmet> wanted;
   std::uint64_t listed = 0;
-  for (std::size_t row = 0; row < std::min(summary.blocked.size(), closing_list_rows); ++row) {
-    const Blocked& blocked = summary.blocked[row];
-    listed += blocked.count;
-    text += fmt::format("  {}  {}",
-                        blocked.destination.empty() ? "(no host)" : printable(blocked.destination),
-                        printable(blocked.reason));
-    if (blocked.count > 1) text += fmt::format(" ({} times)", blocked.count);
-    text += remark_on(blocked, summary.unmet, wanted) + '\n';
+  for (const ClosingRow& row : closing_rows(summary, wanted)) {
+    listed += row.count;
+    const auto times = row.count > 1 ? fmt::format(" ({} times)", row.count) : "";
+    text += fmt::format("  {}{}{}\n", row.what, times, row.remark);
   }
   if (listed < summary.refused) {
     text += fmt::format("  and {} more, which the audit log has\n", summary.refused - listed);

@@ -129,7 +129,9 @@ Decision Policy::decide_lookup(const Destination& asked, const Answers& answers)
   refusal.detail =
       fmt::format("the DNS records of {} are looked up only if the policy allows {}{}",
                   asked.host.to_string(), behind.to_string(), barred ? " with no question" : "");
-  if (!barred) refusal.suggestion = describe({{behind}});
+  // Any allow rule lets a name be looked up, so this asks for the least.
+  if (!barred)
+    refusal.suggestion = describe({.host = {behind}, .methods = {"GET"}, .paths = {"/"}});
   return refusal;
 }
 

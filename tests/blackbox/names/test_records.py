@@ -110,8 +110,9 @@ def test_no_query_leaves_for_a_name_that_is_not_allowed(postern, zone, policy, n
 def test_a_refusal_suggests_a_rule_that_works(postern, zone):
     dig(postern, zone, f"{SERVICE} SRV")
     rule = postern.record("tunnel")["suggestion"]
-    assert rule == "cluster.db.test"
-    assert dig(postern, zone, f"{SERVICE} SRV", allow=[rule]).stdout == RECORDS["SRV"] + "\n"
+    assert rule == "{host: cluster.db.test, methods: [GET], paths: [/]}"
+    again = dig(postern, zone, f"{SERVICE} SRV", flags=["--allow", rule])
+    assert again.stdout == RECORDS["SRV"] + "\n"
 
 
 def test_what_clients_ask_unbidden_goes_nowhere_and_is_no_refusal(postern, zone):
