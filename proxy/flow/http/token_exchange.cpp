@@ -14,6 +14,7 @@
 #include "proxy/wire/content/judged_body.hpp"
 #include "proxy/wire/content/method_override.hpp"
 #include "proxy/wire/http/body_decoder.hpp"
+#include "proxy/wire/secrets/coded_body.hpp"
 
 namespace postern {
 namespace {
@@ -105,6 +106,10 @@ Verdict<> decode_issuing_reply(const Fields& fields, std::string_view body, std:
   };
   auto decoder = BodyDecoder::open_for_reply(fields);
   if (!decoder) return unreadable(decoder.error().message);
+  // A mere label may stand where a compression should be named.
+  if (!decoder->has_coding() && fields.find("Content-Encoding")) {
+    if (const auto marked = coding_marked_in(body)) decoder = BodyDecoder(*marked);
+  }
   std::array<char, 16 * limits::kib> room;
   for (bool caught_up = true; !body.empty() || !caught_up;) {
     const auto step = decoder->step(body, room);

@@ -202,22 +202,6 @@ class TextCheck {
 
 constexpr std::size_t format_mark_bytes = 4;
 
-// Brotli and bare deflate have no mark.
-std::optional<Coding> coding_marked_in(std::string_view start) {
-  if (start.size() < format_mark_bytes) return std::nullopt;
-  const auto byte = [start](std::size_t at) -> unsigned {
-    return static_cast<unsigned char>(start[at]);
-  };
-  if (start.starts_with("\x1f\x8b\x08")) return Coding::gzip;
-  const bool is_skippable = (byte(0) & 0xf0U) == 0x50 && start.substr(1, 3) == "\x2a\x4d\x18";
-  if (is_skippable || start.starts_with("\x28\xb5\x2f\xfd")) return Coding::zstd;
-  // Of zlib's, the three that no text starts with.
-  if (byte(0) == 0x78 && (byte(1) == 0x01 || byte(1) == 0x9c || byte(1) == 0xda)) {
-    return Coding::deflate;
-  }
-  return std::nullopt;
-}
-
 class LabelledBody final : public BodyMasker::State {
  public:
   LabelledBody(std::shared_ptr<const Mask> mask, std::vector<Coding> codings, Extent extent)
@@ -253,17 +237,15 @@ class LabelledBody final : public BodyMasker::State {
   void choose() {
     has_chosen_ = true;
     const bool is_middle = extent_ == Extent::stored_middle;
-    const bool has_no_mark =
-        !is_middle && !codings_.empty() &&
-        (codings_.front() == Coding::brotli || codings_.front() == Coding::deflate);
-    if (!has_no_mark) {
-      const auto marked = coding_marked_in(start_);
-      if (!marked) {
-        if (!is_middle && !codings_.empty()) must_be_text_.emplace();
-        return;
-      }
+    const bool has_no_mark = !codings_.empty() && (codings_.front() == Coding::brotli ||
+                                                   codings_.front() == Coding::deflate);
+    // A middle is tried too, since a gateway may have compressed the range on its own.
+    if (const auto marked = has_no_mark && !is_middle ? std::nullopt : coding_marked_in(start_)) {
       if (codings_.empty()) codings_.emplace_back();
       codings_.front() = *marked;
+    } else if (!has_no_mark) {
+      if (!is_middle && !codings_.empty()) must_be_text_.emplace();
+      return;
     }
     compressed_ = std::make_unique<CompressedBody>(mask_, codings_, extent_);
   }
@@ -296,6 +278,21 @@ bool is_stored_object(const Fields& fields) {
 }
 
 }  // namespace
+
+std::optional<Coding> coding_marked_in(std::string_view start) {
+  if (start.size() < format_mark_bytes) return std::nullopt;
+  const auto byte = [start](std::size_t at) -> unsigned {
+    return static_cast<unsigned char>(start[at]);
+  };
+  if (start.starts_with("\x1f\x8b\x08")) return Coding::gzip;
+  const bool is_skippable = (byte(0) & 0xf0U) == 0x50 && start.substr(1, 3) == "\x2a\x4d\x18";
+  if (is_skippable || start.starts_with("\x28\xb5\x2f\xfd")) return Coding::zstd;
+  // Of zlib's, the three that no text starts with.
+  if (byte(0) == 0x78 && (byte(1) == 0x01 || byte(1) == 0x9c || byte(1) == 0xda)) {
+    return Coding::deflate;
+  }
+  return std::nullopt;
+}
 
 std::unique_ptr<BodyMasker::State> compressed_body(std::shared_ptr<const Mask> mask,
                                                    Coding coding) {

@@ -16,4 +16,7 @@ std::unique_ptr<BodyMasker::State> compressed_body(std::shared_ptr<const Mask> m
 Verdict<std::unique_ptr<BodyMasker::State>> labelled_body(std::shared_ptr<const Mask> mask,
                                                           const ResponseHead& head);
 
+// The coding that a body's first bytes show. Brotli and bare deflate have no mark.
+std::optional<Coding> coding_marked_in(std::string_view start);
+
 }  // namespace postern

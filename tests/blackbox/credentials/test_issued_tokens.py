@@ -275,6 +275,15 @@ def test_a_compressed_reply_in_chunks(hub, coding, pack, version):
     assert hub.keys() == [f"Bearer {TOKEN}"]
 
 
+def test_a_compression_under_a_mere_label_brings_no_token_inside(postern, origin):
+    body = gzip.compress(json.dumps({"token": TOKEN, "echo": SECRET, "pad": "x" * 99}).encode())
+    origin.route("/token", stream(body, headers={"Content-Encoding": "UTF-8"}))
+    proxy = serve_with(postern)
+    reply = proxy.get(f"{origin.url}/token?scope=repository:a:pull", basic(proxy.env["KEY"]))
+    got = json.loads(reply.body)
+    assert TOKEN not in got["token"] and got["echo"] == "*" * len(SECRET)
+
+
 def test_a_reply_that_cannot_be_read_is_withheld(hub):
     hub.serve()
     whole, large = (json.dumps({"token": TOKEN, "pad": "x" * n}).encode() for n in (1, 5 << 20))

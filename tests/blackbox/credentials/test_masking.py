@@ -66,6 +66,7 @@ def test_a_malformed_reply_is_not_quoted(proxy, origin):
     replies = {f"{SECRET} 200 OK\r\n\r\n": "origin_failed",
                f"HTTP/1.1 200 OK\r\nContent-Length: 1{SECRET}\r\n\r\n": "origin_failed",
                f"HTTP/1.1 200 OK\r\nTransfer-Encoding: {SECRET}\r\n\r\n": "origin_failed",
+               f"HTTP/1.1 200 OK\r\nContent-Length: {SECRET}\r\n\r\n": None,
                f"HTTP/1.1 200 OK\r\n{SECRET}\r\nContent-Length: 0\r\n\r\n": None,
                f"HTTP/1.1 200 OK\nA: b\n {SECRET}\nContent-Length: 0\n\n": None}
     for text, reason in replies.items():

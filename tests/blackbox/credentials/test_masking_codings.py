@@ -124,6 +124,14 @@ def test_a_range_that_could_be_an_echo_does_not(fetch):
     assert fetch(body, "gzip", 206, place | STORED) == (b"", False)
 
 
+@pytest.mark.parametrize("coding", [*PACK, "bare deflate"])
+def test_a_range_that_a_gateway_has_compressed_is_searched(fetch, coding):
+    pack = PACK.get(coding, lambda data: zlib.compress(data)[2:-4])
+    label, place = coding.split()[-1], {"Content-Range": "bytes 1-999/1000"} | STORED
+    assert fetch(pack(b"a" * 999), label, 206, place) == (pack(b"a" * 999), True)
+    assert fetch(pack(b"a" * 99 + SECRET.encode() * 2), label, 206, place) == (b"", False)
+
+
 def test_half_a_zstd_block_is_held_back_even_at_the_end(fetch):
     body = PACK["zstd"](SECRET[:-1].encode() + b" " + b"a" * 999)
     assert fetch(body[:-8], "zstd") == (b"", False)
