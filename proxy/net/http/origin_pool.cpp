@@ -12,6 +12,7 @@ namespace {
 // A connection that has said nothing for this long since a request may have died unannounced, as
 // when a laptop changes networks. Its streams are left alone, since the origin may just be slow.
 constexpr std::chrono::seconds suspect_http2_silence{3};
+constexpr std::chrono::milliseconds prompt_answer_time{500};
 
 // Whatever an idle origin says, a close included, makes its connection unfit.
 bool is_quiet(Stream& stream) {
@@ -132,13 +133,18 @@ Task<OriginPool::Opened> OriginPool::open(std::shared_ptr<Dialer> dialer, const 
 
 Task<bool> OriginPool::turns_http1_away(std::shared_ptr<Dialer> dialer, const LoggedGrant& grant,
                                         const Security& security) {
+  const auto began = Clock::now();
   const auto dialled = co_await dial_for_http1(*dialer, grant, security);
   if (!dialled) co_return false;
+  // One round trip and little more: an origin that does read HTTP/1 closes too, once it tires of
+  // waiting for the rest, and some wait only a second.
+  const auto patience = std::min<Clock::duration>(
+      (Clock::now() - began) / (security.verified ? 2 : 1) + prompt_answer_time,
+      limits::version_probe_time);
   // Longer than HTTP/2's preface, and never finished.
   dialled->stream->send(
       fmt::format("OPTIONS * HTTP/1.1\r\nHost: {}\r\n", grant.destination().to_string()));
-  const auto turned_away =
-      co_await within(limits::version_probe_time, closes_or_greets_in_http2(*dialled->stream));
+  const auto turned_away = co_await within(patience, closes_or_greets_in_http2(*dialled->stream));
   co_return turned_away == true;
 }
 

@@ -73,13 +73,17 @@ def test_a_first_post_reaches_it(postern, origins, scheme, size, flags):
     assert result.returncode == 0 and result.stdout == body, result.stdout[:300]
 
 
-def test_a_post_that_an_origin_of_both_versions_may_have_read_is_not_sent_again(postern, origin):
+@pytest.mark.parametrize("head_time", [None, 1.5])
+def test_a_post_that_an_origin_of_both_versions_may_have_read_is_not_sent_again(
+        postern, origin, head_time):
     origin.context.set_alpn_protocols(["h2"])  # so it chooses nothing for HTTP/1.1
     origin.route("/order", lambda request: (request.read_body(), request.hang_up()))
     serve_http1, streams = origin._serve_http, []
 
     def either(connection):
         if connection.socket.selected_alpn_protocol() != "h2":
+            if head_time and origin.requests:  # it closes in silence when a head takes too long
+                return time.sleep(head_time)
             return serve_http1(connection)
         peer = Peer(connection, client=False)
         streams.extend(peer.until(lambda: peer.streams))
