@@ -1,6 +1,7 @@
 #include "proxy/net/dial/dialer.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "proxy/core/limits.hpp"
 #include "proxy/core/lists.hpp"
@@ -30,6 +31,24 @@ std::string untried_names(const Grant& grant, const std::vector<Hostname>& searc
   }
   if (untried.empty()) return "";
   return fmt::format("; if it is short for {}, allow that name too", join(untried, " or "));
+}
+
+// Under its own name a parent is stood in for. Under another, a tunnel to it would lead anywhere.
+Task<Verdict<>> check_is_no_parent(const Grant& grant, const std::vector<IpAddress>& addresses,
+                                   const ParentProxies& parents, Resolver& resolver) {
+  if (!is_tunnel(grant.protocol())) co_return {};
+  const std::array both{&parents.for_the_rest, &parents.for_plain_http};
+  for (const auto* parent : both) {
+    if (!*parent || (*parent)->address.port != grant.destination().port) continue;
+    const Destination& place = (*parent)->address;
+    const auto own = co_await within(limits::parent_lookup_time, resolver.search(place.host));
+    if (!own || !*own || std::ranges::find_first_of(addresses, **own) == addresses.end()) continue;
+    co_return refuse(Reason::private_address,
+                     "{} is the parent proxy, to which no rule opens a tunnel; have the tool call "
+                     "it {}, or use no proxy",
+                     grant.destination().to_string(), place.to_string());
+  }
+  co_return {};
 }
 
 }  // namespace
@@ -141,7 +160,7 @@ Task<Verdict<>> Dialer::check_for_parent(const LoggedGrant& grant) {
   for (const auto& address : **found) {
     if (auto checked = check(grant, address); !checked) co_return checked;
   }
-  co_return {};
+  co_return co_await check_is_no_parent(grant, **found, settings_.parent_proxies, resolver_);
 }
 
 Task<Verdict<Dialled>> Dialer::dial_by_parent(const LoggedGrant& grant, const ParentProxy& parent,
@@ -189,6 +208,8 @@ Task<Verdict<Dialled>> Dialer::connect(const LoggedGrant& grant, Host host,
   if (auto listed = refresh_host_addresses(); !listed) co_return pass(listed);
   if (auto permitted = keep_permitted(grant, host, addresses); !permitted)
     co_return pass(permitted);
+  auto apart = co_await check_is_no_parent(grant, addresses, settings_.parent_proxies, resolver_);
+  if (!apart) co_return pass(apart);
   auto connected = co_await connect_any(std::move(addresses), destination.port);
   if (!connected) {
     co_return refuse(Reason::connect_failed, "cannot connect to {}: {}", destination.to_string(),

@@ -218,6 +218,18 @@ def test_no_rule_makes_the_parent_a_way_round(postern, parent, far):
     far.assert_untouched()
 
 
+@pytest.mark.parametrize("name", ["{address}", "alias.corp.test"])
+def test_no_rule_opens_a_tunnel_to_the_parent_under_another_name(
+        postern, parent, named_parent, origins, name):
+    host, origins.hosts["alias.corp.test"] = name.format(address=parent.address), parent.address
+    url, _ = named_parent("http")
+    rule = {"host": f"{host}:1024-65535", "protocol": "tcp", "addresses": [parent.address]}
+    proxy = postern.serve(allow=[rule], policy={"unlisted": "deny"}, network={"parent_proxy": url})
+    _, reply = proxy.connect(host, 3128)
+    assert reply.reason == "private_address" and "call it proxy.corp.test:3128" in reply.text
+    assert parent.log.read_text().count("Connect (") <= 1  # the fixture's wait for it to listen
+
+
 def test_a_parent_on_loopback_is_stood_in_for_at_its_host_port(postern, origin):
     result = postern.run(need("curl"), "-sS", "-x", "http://127.0.0.1:3128", origin.url,
                          flags=["--host-port", 3128], allow=["api.test"],
