@@ -35,7 +35,7 @@ bool is_model_preset(const std::string& name) {
 bool names_api_of(const Preset& preset, const std::vector<Rule>& rules) {
   const auto is_same = [](const Rule& one, const Rule& other) {
     return one.host.host == other.host.host && one.host.wildcard == other.host.wildcard &&
-           (!one.host.port || !other.host.port || one.host.port == other.host.port);
+           one.host.port.value_or(every_port).shared_with(other.host.port.value_or(every_port));
   };
   return std::ranges::any_of(preset.guards, [&](const CredentialScope& guard) {
     return std::ranges::find_first_of(rules, guard.hosts, is_same) != rules.end();

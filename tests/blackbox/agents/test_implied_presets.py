@@ -65,6 +65,13 @@ def test_what_says_otherwise(postern, agent, flags, config, why):
     assert "CLAUDE_CODE_DISABLE" not in result.stdout
 
 
+def test_a_range_of_ports_that_holds_a_gateways_says_otherwise_too(postern, agent):
+    postern.env |= {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": "https://gateway.test:8443"}
+    for ports, is_used in (("8000-8999", False), ("9000-9999", True)):
+        result = agent("--allow", f"gateway.test:{ports}", "claude")
+        assert ("a rule of yours allows its API" not in result.stderr) == is_used, result.stderr
+
+
 def test_a_credential_under_the_presets_name_is_its_key(postern, agent):
     postern.env["OTHER"] = KEY
     result = agent("claude", credentials={"anthropic": OWN}, policy={"deny": ["example.com"]})

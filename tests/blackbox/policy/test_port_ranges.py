@@ -7,6 +7,7 @@ from support import PYTHON, need, need_module
 from support.clients import stdout_of
 from support.services.origin import echo_bytes
 from support.services.servers import Server
+from support.sessions import create
 
 CONTENT = random.Random(5).randbytes(200_000).hex()
 FTP_RULES = [{"host": f"ftp.test:{ports}", "protocol": "tcp"} for ports in ("21", "1024-65535")]
@@ -69,6 +70,21 @@ def test_each_list_takes_a_range_with_both_its_ends(postern, origin):
     assert {port: proxy.connect("api.test", port)[1].reason for port in outcomes} == outcomes
     assert {each.port for each in origin.connections} == {2000, 2009, 2030, 2099}
     assert proxy.record("tunnel", port=2099)["rule"] == "{host: api.test:2000-2099, protocol: tcp}"
+
+
+def test_a_range_opens_its_addresses_on_its_own_ports_alone(postern, origins):
+    inner = origins("inner.test", private=False)
+    for port in (2050, 2100):
+        inner.listen(port, echo_bytes)
+    opening = {"host": "inner.test:2000-2099", "protocol": "tcp", "addresses": [inner.address]}
+    proxy = postern.serve(allow=[opening, {"host": "inner.test:2100-2199", "protocol": "tcp"}])
+    assert [proxy.connect("inner.test", port)[1].reason for port in (2100, 2050)] == [
+        "private_address", None]
+    create(postern, "a")
+    for rule in (f"{inner.address}:1-65535",
+                 f"{{host: inner.test:2100-2199, addresses: [{inner.address}]}}"):
+        assert "network.grantable" in postern.cli("session", "allow", "a", rule).stderr
+    assert [each.port for each in inner.connections] == [2050]
 
 
 def test_explain_names_the_range(postern):
