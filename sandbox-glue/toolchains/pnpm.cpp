@@ -12,16 +12,15 @@ namespace {
 
 constexpr std::size_t most_pnpm_entries = 256;
 
-// From a line of pnpm's YAML, JSON or INI.
 std::optional<std::string> store_named_in(const Path& file) {
-  const auto text = replace_all(replace_all(small_file(file), "\"", ""), "'", "");
-  for (auto line : split(text, '\n')) {
-    line = trim(line);
-    if (line.ends_with(',')) line.remove_suffix(1);
-    const auto [key, value] = split_once(line, line.starts_with("storeDir") ? ':' : '=');
-    if (trim(key) == "storeDir" || trim(key) == "store-dir") return std::string(trim(value));
-  }
-  return std::nullopt;
+  return pnpm_store_in(small_file(file));
+}
+
+std::string_view without_quotes(std::string_view text) {
+  text = trim(text);
+  const bool is_quoted = text.size() >= 2 && (text.front() == '"' || text.front() == '\'') &&
+                         text.back() == text.front();
+  return is_quoted ? trim(text.substr(1, text.size() - 2)) : text;
 }
 
 Path xdg_place(const Environment& host, const char* variable, const Path& usual) {
@@ -61,6 +60,21 @@ bool make_room_for_store(Mounts& mounts, const Path& store, const Path& home) {
 }
 
 }  // namespace
+
+std::optional<std::string> pnpm_store_in(std::string_view text) {
+  for (auto line : split(text, '\n')) {
+    line = trim(line);
+    if (line.ends_with(',')) line.remove_suffix(1);
+    const auto mark = line.find_first_of(":=");
+    // The system would take a path with a NUL for a shorter one than was judged.
+    if (mark == std::string_view::npos || line.contains('\0')) continue;
+    if (const auto key = without_quotes(line.substr(0, mark));
+        key == "storeDir" || key == "store-dir") {
+      return std::string(without_quotes(line.substr(mark + 1)));
+    }
+  }
+  return std::nullopt;
+}
 
 Path pnpm_home_of(const Environment& host, const Path& home) {
   return tidy(xdg_place(host, "PNPM_HOME",

@@ -7,6 +7,9 @@
 
 namespace postern::view {
 
+// The store that a line of pnpm's YAML, JSON or INI names.
+std::optional<std::string> pnpm_store_in(std::string_view text);
+
 // Where `pnpm setup` installs. It need not exist.
 Path pnpm_home_of(const Environment& host, const Path& home);
 
