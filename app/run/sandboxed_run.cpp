@@ -231,6 +231,9 @@ class SandboxedRun {
                     {"program", printable(program)}},
         .proxy_url = std::string(sandbox_proxy_url),
         .approval_scope = run_scope(secrets_->sharing().project, config_file)};
+    if (const auto& file = request_.config.project_file) {
+      session.details["project_file"] = printable(file->native(), 4096);
+    }
     const auto add = [&session](ExitKind kind, UniqueFd& socket) {
       session.exits.push_back({.settings = {kind}, .socket = std::move(socket)});
     };

@@ -184,6 +184,9 @@ LiveRun::Change LiveRun::reload_now(std::string by) {
   const SandboxConfig wanted = next->sandbox;
 
   RunChange change{"reload", by, {{"config", printable(next->path.value_or("").native(), 4096)}}};
+  if (const auto& file = next->project_file) {
+    change.more["project_file"] = printable(file->native(), 4096);
+  }
   auto done = co_await session_.log(std::move(change));
   if (done) done = co_await supervisor_.reload(std::move(next));
   if (!done) co_return unchanged(done.error());

@@ -325,6 +325,9 @@ def test_a_reload_follows_the_trust(postern, origins, project):
         assert "no_approver" in fetch_after_reload(allowed)
     assert len(allowed.requests) == 1
     denied.assert_untouched()
+    assert postern.record("session", state="started")["project_file"] == str(project.file)
+    assert [record.get("project_file") for record in postern.audit("change", action="reload")] == [
+        None, None, str(project.file), None]
 
 
 def test_the_other_spelling_is_pointed_out(postern, project):
