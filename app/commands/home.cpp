@@ -35,6 +35,10 @@ Result<Path> chosen_home(const Path& state, const HomeOptions& options) {
   const auto directory =
       std::filesystem::absolute(options.directory.empty() ? "." : options.directory, error);
   if (error) return fail("cannot find the working directory: {}", error.message());
+  // A slip of the pen, or a project that has been deleted, must not name the one around it.
+  if (!view::is_folder(view::resolve(directory).path)) {
+    return view::private_home_path(state, view::resolve(directory).path);
+  }
   const auto sharing = view::find_sharing(state, directory);
   for (const auto& line : view::take_over_old_homes(state, directory, sharing)) log_line(line);
   return view::private_home_path(state, sharing.project);
