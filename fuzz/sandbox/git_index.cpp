@@ -17,6 +17,7 @@ void postern::fuzz(std::string_view input) {
           gitlinks += item.is_gitlink ? 1 : 0;
           item.is_parked = true;
           item.is_skipped = paths.size() % 2 == 0;
+          item.is_fenced = paths.size() % 3 == 0;
         });
     if (!edited) continue;
     const auto bytes = edited->bytes.value_or(std::string(input));
@@ -26,6 +27,7 @@ void postern::fuzz(std::string_view input) {
           ensure(count < paths.size() && item.path == paths[count], "an edit keeps each path");
           ++count;
           ensure(item.is_skipped == (count % 2 == 0), "an edit sets the flag");
+          ensure(item.is_fenced == (!item.is_gitlink && count % 3 == 0), "an edit fences files");
           ensure(item.is_gitlink || !item.is_parked, "only a gitlink is parked");
           gitlinks -= item.is_gitlink ? 1 : 0;
           const auto enclosed = fmt::format("/{}/", item.path);

@@ -76,6 +76,7 @@ class IndexEditor {
 
  private:
   static constexpr std::size_t header_size = 12;
+  static constexpr std::size_t time_offset = 8;
   static constexpr std::size_t device_offset = 16;
   static constexpr std::size_t mode_offset = 24;
   static constexpr std::size_t size_offset = 36;
@@ -86,6 +87,7 @@ class IndexEditor {
   static constexpr std::uint32_t skip_worktree = 0x4000;
   // In place of a gitlink's device number, which git keeps and never looks at.
   static constexpr std::string_view parking_mark = "PSTN";
+  static constexpr std::string_view fence_mark = "PSTF";
 
   static std::unexpected<Error> damaged() { return fail("it is damaged"); }
 
@@ -102,6 +104,11 @@ class IndexEditor {
     std::uint32_t value = 0;
     std::memcpy(&value, body_.data() + offset, width);
     return ntohl(value) >> (8 * (4 - width));
+  }
+
+  IndexStamp stamp_at(std::size_t entry) const {
+    return {number_at(entry + time_offset, 4), number_at(entry + time_offset + 4, 4),
+            number_at(entry + size_offset, 4), (number_at(entry + mode_offset, 4) & 0100U) != 0};
   }
 
   void replace(std::size_t start, std::size_t size, std::string_view bytes) {
@@ -166,16 +173,19 @@ class IndexEditor {
       if (kind != 0100000U && kind != 0120000U && kind != 0160000U) return damaged();
     }
     const bool is_assumed = (flags & assume_valid) != 0;
+    const auto device = body_.substr(start + device_offset, 4);
     const IndexItem before{.path = *path,
                            .is_gitlink = kind == 0160000U,
+                           .seen = stamp_at(start),
                            .object = body_.substr(start + status_size, hash_size_),
                            .is_skipped = (more_flags & skip_worktree) != 0,
-                           .is_parked = kind == 0160000U && is_assumed &&
-                                        body_.substr(start + device_offset, 4) == parking_mark};
+                           .is_parked = kind == 0160000U && is_assumed && device == parking_mark,
+                           .is_fenced = kind != 0160000U && device == fence_mark};
     auto after = before;
     edit(after);
     // The user's own `assume-unchanged` must outlast the parking.
     if (!before.is_gitlink || (is_assumed && !before.is_parked)) after.is_parked = false;
+    if (before.is_gitlink) after.is_fenced = false;
     if (after.is_dropped) {
       if (version_ == 4 && !last_kept_length_) last_kept_length_ = length_before;
       ++dropped_;
@@ -186,11 +196,15 @@ class IndexEditor {
     const bool has_other_object =
         after.object.data() != before.object.data() && after.object != before.object;
     if (after.is_parked == before.is_parked && after.is_skipped == before.is_skipped &&
-        !has_other_object && !last_kept_length_) {
+        after.is_fenced == before.is_fenced && !has_other_object && !last_kept_length_) {
       return {};
     }
 
     std::string entry(body_.substr(start, flags_at - start));
+    if (after.is_fenced != before.is_fenced) {
+      entry[time_offset] ^= 0x40;
+      entry.replace(device_offset, 4, after.is_fenced ? fence_mark : std::string(4, '\0'));
+    }
     if (has_other_object) {
       // With no times and no size, git reads the file to see whether it has changed.
       entry.replace(0, mode_offset, mode_offset, '\0');

@@ -1,6 +1,7 @@
 // Reads git's index, and changes its entries.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <set>
@@ -9,15 +10,26 @@
 
 namespace postern::view {
 
+// A part of what git noted of a file, by which it tells that it is unchanged.
+struct IndexStamp {
+  std::uint32_t modified = 0;
+  std::uint32_t nanoseconds = 0;
+  std::uint32_t size = 0;
+  bool is_executable = false;
+  bool operator==(const IndexStamp&) const = default;
+};
+
 struct IndexItem {
   std::string_view path;  // lasts until the next item
   bool is_gitlink = false;
+  IndexStamp seen;
   // Those below can be changed.
   std::string_view object;  // the bytes of its hash
   bool is_dropped = false;
   bool is_skipped = false;  // git's `skip-worktree`
   // A gitlink that git does not look into, since Postern has marked it `assume-unchanged`.
   bool is_parked = false;
+  bool is_fenced = false;  // a file whose time Postern has made wrong, and can put right again
 };
 
 enum class IndexAuthor {

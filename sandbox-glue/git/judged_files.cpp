@@ -6,6 +6,7 @@
 #include <array>
 
 #include "proxy/core/text.hpp"
+#include "sandbox-glue/git/fence.hpp"
 #include "sandbox-glue/view/mounts.hpp"
 #include "sandbox-glue/workspace/git_layout.hpp"
 #include "sandbox-glue/workspace/git_review.hpp"
@@ -15,6 +16,8 @@ namespace {
 
 constexpr std::size_t largest_judged_text = std::size_t{1} << 20U;
 constexpr std::size_t largest_covered_list = std::size_t{1} << 30U;
+// One command of git's asks for the index several times.
+constexpr std::chrono::milliseconds fence_lifetime{100};
 
 bool is_same_version(const FileStatus& one, const FileStatus& other) {
   const auto version = [](const FileStatus& status) {
@@ -106,29 +109,44 @@ Answer<UniqueFd> JudgedFiles::show_index(std::string_view path, const GitPlace& 
   auto status = status_of(file->get());
   if (!status) return pass(status);
   Shown& shown = shown_[std::string(path)];
-  if (!is_same_version(shown.like, *status)) {
+  const auto& known = territory_.about(place);
+  const Fence fence(known.fenced_checkout, territory_.plan().writable);
+  const bool is_same = is_same_version(shown.like, *status);
+  const auto now = &std::chrono::steady_clock::now;
+  if (!is_same || (fence.stands() && now() - shown.looked > fence_lifetime)) {
     auto index = MappedFile::map(file->get());
     if (!index) return pass(index);
-    const auto& hidden = territory_.about(place).hidden;
     IndexPaths doubted;
+    IndexPaths unfenced;
+    IndexPaths& own_skips = own_skips_[std::string(path)] = {};
     Answer<IndexPaths> covered;
+    const auto edit_item = [&](IndexItem& item) {
+      const bool may_be_covered = covered_files_.may_have(item.path);
+      if (may_be_covered) {
+        doubted.emplace(item.path);
+      } else if (fence.surrounds(item) && item.is_skipped) {
+        own_skips.emplace(item.path);
+      } else if (fence.surrounds(item)) {
+        item.is_skipped = item.is_fenced = !fence.is_edited(item);
+        if (!item.is_fenced) unfenced.emplace(item.path);
+      }
+      item.is_parked = false;
+      item.is_skipped = item.is_skipped || known.hidden.contains(item.path) ||
+                        (may_be_covered && covered->contains(item.path));
+    };
     const auto edit = [&] {
-      return edit_git_index(index->bytes(), hash_size_of(place), IndexAuthor::host,
-                            [&](IndexItem& item) {
-                              const bool may_be_covered = covered_files_.may_have(item.path);
-                              if (may_be_covered) doubted.emplace(item.path);
-                              item.is_parked = false;
-                              item.is_skipped = item.is_skipped || hidden.contains(item.path) ||
-                                                (may_be_covered && covered->contains(item.path));
-                            });
+      return edit_git_index(index->bytes(), hash_size_of(place), IndexAuthor::host, edit_item);
     };
     auto edited = edit();
     covered = covered_among(place, doubted);
     if (!covered) return pass(covered);
     if (!covered->empty()) edited = edit();
-    auto copy = edited && edited->bytes ? file_like(*status, *edited->bytes) : UniqueFd();
-    if (!copy) return copy;
-    shown = {.like = *status, .file = std::move(*copy)};
+    if (!is_same || unfenced != shown.edited) {
+      auto copy = edited && edited->bytes ? file_like(*status, *edited->bytes) : UniqueFd();
+      if (!copy) return copy;
+      shown = {.like = *status, .file = std::move(*copy), .edited = std::move(unfenced)};
+    }
+    shown.looked = now();
   }
   return shown.file ? duplicate_of(shown.file) : std::move(file);
 }
@@ -237,13 +255,21 @@ Answer<> JudgedFiles::land_index(std::string_view path, const GitPlace& place,
   follow_covered_files();
   const auto& known = territory_.about(place);
   IndexPaths doubted;
-  bool is_shown_as_it_is = known.hidden.empty();
+  const Fence fence(known.fenced_checkout, territory_.plan().writable);
+  const IndexPaths& own_skips = own_skips_[std::string(path)];
+  bool is_shown_as_it_is = known.hidden.empty() && !fence.stands();
   auto edited =
       edit_git_index(bytes, hash_size_of(place), IndexAuthor::sandbox, [&](IndexItem& item) {
         item.is_parked = item.is_gitlink && !known.submodules.contains(item.path);
         item.is_skipped = item.is_skipped && !known.hidden.contains(item.path);
         is_shown_as_it_is = is_shown_as_it_is && !item.is_parked;
-        if (covered_files_.may_have(item.path)) doubted.emplace(item.path);
+        const bool was_fenced = std::exchange(item.is_fenced, false);
+        const bool may_be_covered = covered_files_.may_have(item.path);
+        if (may_be_covered) doubted.emplace(item.path);
+        // Git hands the flag on to an entry that replaces a fenced one.
+        if (was_fenced || (!may_be_covered && fence.surrounds(item))) {
+          item.is_skipped = item.is_skipped && own_skips.contains(item.path);
+        }
       });
   if (!edited) return refused(path, edited.error().message);
   auto covered = covered_among(place, doubted);

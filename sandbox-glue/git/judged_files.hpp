@@ -2,6 +2,8 @@
 // configs, indexes, and small texts such as HEAD.
 #pragma once
 
+#include <chrono>
+
 #include "sandbox-glue/git/config_verdict.hpp"
 #include "sandbox-glue/git/covered_files.hpp"
 #include "sandbox-glue/git/locks.hpp"
@@ -36,6 +38,9 @@ class JudgedFiles {
     FileStatus like{};
     std::string text;  // not of an index
     UniqueFd file;     // none for an index that is shown as it is
+    // Of an index with a fence: the entries that were left out of it, and when that was settled.
+    IndexPaths edited;
+    std::chrono::steady_clock::time_point looked;
   };
   struct Config {
     std::string host;
@@ -69,6 +74,8 @@ class JudgedFiles {
   CoveredFiles covered_files_;
   off_t covered_list_size_ = 0;
   std::map<std::string, Shown, std::less<>> shown_;
+  // By index: the entries within a fence that the host itself skips.
+  std::map<std::string, IndexPaths, std::less<>> own_skips_;
   std::map<std::string, std::pair<std::string, std::string>, std::less<>> covers_ =
       territory_.plan().configs;
   std::map<std::string, std::set<std::string>, std::less<>> own_remotes_;  // by config

@@ -52,6 +52,7 @@ std::string GitPlan::encode() const {
     append_number(directory.looks_locked ? 1 : 0, 1, writer.bytes);
     writer.texts(directory.submodules);
     writer.texts(directory.hidden);
+    writer.text(directory.fenced_checkout.native());
   }
   for (const auto& [place, texts] : configs) {
     for (const auto* text : {&place, &texts.first, &texts.second}) writer.text(*text);
@@ -75,6 +76,7 @@ std::optional<GitPlan> GitPlan::decode(std::string_view bytes) {
     directory.looks_locked = reader.u8() != 0;
     directory.submodules = take_plan_texts<IndexPaths>(reader);
     directory.hidden = take_plan_texts<IndexPaths>(reader);
+    directory.fenced_checkout = reader.counted(4);
   }
   while (reader.has_more()) {
     auto& texts = plan.configs[std::string(reader.counted(4))];

@@ -20,6 +20,7 @@ struct KnownGitDirectory {
   bool looks_locked = false;  // a worktree that git must neither prune nor remove
   IndexPaths submodules;      // the gitlinks whose `.git` the sandbox can't replace
   IndexPaths hidden;          // the entries that the sandbox sees with `skip-worktree`
+  Path fenced_checkout;       // its checkout, if the sandbox works in a part of that
 };
 
 struct GitPlan {

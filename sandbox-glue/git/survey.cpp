@@ -30,6 +30,19 @@ bool is_linked_worktree(const Path& git_directory) {
          is_file(git_directory / "commondir");
 }
 
+// There git takes the mark off each skipped file that exists, so a fence would only look like
+// edits.
+bool is_sparse_checkout(const Path& git_directory) {
+  bool is_sparse = false;
+  for (const Path& file :
+       {common_directory_of(git_directory) / "config", git_directory / "config.worktree"}) {
+    for (const auto& setting : read_git_config(file)) {
+      if (setting.pattern() == "core.sparsecheckout") is_sparse = setting.value != "false";
+    }
+  }
+  return is_sparse;
+}
+
 class GitSurveyor {
  public:
   explicit GitSurveyor(const GitViewRequest& request) : request_(request) {}
@@ -142,6 +155,8 @@ class GitSurveyor {
     }
     if (!is_within_reach(checkout) && checkout != request_.checkout) {
       known.standing = Standing::foreign;
+    } else if (!is_within_reach(checkout) && !is_sparse_checkout(git_directory)) {
+      known.fenced_checkout = checkout;
     }
     survey_.plan.known[git_directory] = std::move(known);
   }

@@ -52,8 +52,9 @@ std::optional<std::string> LaggingFiles::warning(const Mounts& mounts) const {
   }
   if (lagging.empty()) return std::nullopt;
   return fmt::format(
-      "git's index has changed for {}, which the sandbox could not write; look at `git status` "
-      "before you commit. Run in {} to let git update the whole checkout",
+      "git's index has changed for {}, which the sandbox could not write; `git restore` that "
+      "outside, or `git commit -a` will undo the change. Run in {} to let git update the whole "
+      "checkout",
       first_few(lagging, checkout_), shown(checkout_));
 }
 

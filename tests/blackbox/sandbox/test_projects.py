@@ -4,11 +4,12 @@ import hashlib
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 from credentials.test_workspace_secrets import answering, keys_at, offer
-from support import PATH, need
+from support import PATH, PATIENCE, need
 from support.repositories import Canary, Checkout, make_project
 from support.shell import program, refusal, running, sh, write
 
@@ -99,18 +100,91 @@ def test_the_rest_of_the_repository_has_its_secrets_covered_and_hidden(postern, 
     assert work.git("diff", "--cached", "--name-only") == ""
 
 
-def test_git_loses_nothing_of_what_it_cannot_write(postern, work):
+def branch_that_changes(work, *names):
     work.git("switch", "-qc", "other")
-    write(work / "README", "other\n")
-    work.git("commit", "-qam", "Change the top")
+    for name in names:
+        write(work / name, "other\n")
+    work.git("add", "-A")
+    work.git("commit", "-qm", "Change")
     work.git("switch", "-q", "main")
+
+
+def index_flags(work):
+    return {line[0] for line in work.git("ls-files", "-v").splitlines()}
+
+
+def test_git_loses_nothing_of_what_it_cannot_write(postern, work):
+    branch_that_changes(work, "README")
     write(work / "lib/util.js", "the user's edit\n")
-    result = sh(postern, """
+    sh(postern, """
         git stash || true; git reset --hard || true; git clean -fdx .. || true
-        git switch other || true""", cwd=work / "app")
+        no git switch other""", cwd=work / "app")
     assert (work / "lib/util.js").read_text() == "the user's edit\n"
-    assert "index has changed for README, which the sandbox could not write" in result.stderr
+    assert work.git("status", "--porcelain", "-b") == "## main\n M lib/util.js"
     work.git("fsck")
+
+
+@pytest.mark.parametrize("linked", [False, True], ids=["main", "worktree"])
+def test_what_would_change_a_file_outside_fails_whole(postern, work, linked):
+    branch_that_changes(work, "app/main.js", "lib/util.js")
+    top = add_worktree(work) if linked else work
+    # Each start gives the files their owner anew.
+    postern.launcher()
+    top.git("config", "core.trustctime", "false")
+    top.git("update-index", "--refresh")
+    result = sh(postern, """
+        start=$(git rev-parse HEAD)
+        for command in 'switch other' 'checkout -f other' 'merge other' 'pull . other' \\
+                'rebase other' 'cherry-pick other' 'reset --hard other'; do
+            no git $command
+            test "$(git rev-parse HEAD) $(git status -s)" = "$start "
+        done
+        echo mine > main.js; git stash -q; grep -q made-up main.js; git stash pop -q
+        git commit -qam Mine; git reset -q --hard""", cwd=top / "app")
+    assert "could not write" not in result.stderr
+    assert top.git("show", "--format=", "--name-only") == "app/main.js"
+    # The host's index has its own times again, so git need not read a file to know.
+    assert top.git("diff-files", "--name-only", "README", "lib") == ""
+    assert top.git("status", "--porcelain") == "" and index_flags(top) == {"H"}
+
+
+def test_git_inside_sees_the_users_edits_and_keeps_the_users_flags(postern, work):
+    write(work / "lib/util.js", "committed\n")
+    work.git("commit", "-qam", "Change the library")
+    work.git("update-index", "--skip-worktree", ".gitignore")
+    result = sh(postern, "git reset -q HEAD~; git status -s", cwd=work / "app")
+    assert result.stdout == " M ../lib/util.js\n"
+    assert work.git("ls-files", "-v", ".gitignore", "lib") == "S .gitignore\nH lib/util.js"
+
+    pipe = subprocess.PIPE
+    process = postern.start("run", "-c", postern.configure(), "--", "sh", "-ec", """
+        git status -s ../README; echo ready; read line
+        until git status -s | grep -q README; do sleep 0.1; done
+        git commit -qam Both""", cwd=work / "app", stdin=pipe, stdout=pipe, text=True)
+    assert process.stdout.readline() == "ready\n"
+    write(work / "README", "edited during the run\n")
+    process.communicate("\n", PATIENCE)
+    assert work.git("show", "--format=", "--name-only") == "README\nlib/util.js"
+
+
+def test_a_sparse_checkout_works_from_a_subdirectory(postern, work):
+    work.git("sparse-checkout", "set", "app")
+    postern.launcher()
+    work.git("config", "core.trustctime", "false")
+    work.git("update-index", "--refresh")
+    sh(postern, "echo mine > main.js; git stash -q; git stash pop -q; git reset -q --hard",
+       cwd=work / "app")
+    assert work.git("ls-files", "-v", "README", "lib") == "H README\nS lib/util.js"
+
+
+def test_a_file_that_git_could_not_make_is_named_and_not_committed_away(postern, work):
+    branch_that_changes(work, "lib/new.js")
+    result = sh(postern, "git switch other || true; echo mine > main.js; git commit -qam Mine",
+                cwd=work / "app")
+    assert "index has changed for lib/new.js, which the sandbox could not write" in result.stderr
+    assert work.git("show", "--format=", "--name-only") == "app/main.js"
+    work.git("restore", "lib/new.js")
+    assert work.git("status", "--porcelain") == "" and index_flags(work) == {"H"}
 
 
 def test_a_read_only_working_directory_has_a_read_only_git(postern, work):
@@ -269,6 +343,18 @@ def test_a_named_home_follows_its_name(postern):
     for name in ("../v1", "a.lock"):
         assert "letters, digits" in refusal(postern, flags=["--home", name])
     assert "exclude" in refusal(postern, flags=["--home", "a", "--fresh"])
+
+
+def test_reset_of_a_missing_directory_spares_the_project_around_it(postern, work):
+    write(work / "nested/file")
+    nested = work.at("nested").begin()
+    for directory in (work.path, nested.path):
+        sh(postern, "touch ~/mark", cwd=directory)
+    shutil.rmtree(nested.path)
+    assert "no private home" in postern.output("home", "reset", "misspelt")
+    assert "Deleted" in postern.output("home", "reset", "nested")
+    assert [home["project"] for home in postern.json("home", "list")] == [str(work.path)]
+    sh(postern, "test -e ~/mark")
 
 
 def test_prune_deletes_only_the_homes_whose_project_is_gone(postern):
