@@ -19,16 +19,22 @@ namespace {
 
 constexpr int most_refusals_taken = 1024;
 
-// The kernel's reset has no IP options, and its reply to a SYN has the sequence number 0.
-constexpr std::uint32_t tcp_start = sizeof(iphdr);
-constexpr std::array<sock_filter, 6> only_refusals{{
-    {BPF_LD | BPF_B | BPF_ABS, 0, 0, tcp_start + 13},
-    {BPF_JMP | BPF_JEQ | BPF_K, 0, 3, TH_RST | TH_ACK},
-    {BPF_LD | BPF_W | BPF_ABS, 0, 0, tcp_start + 4},
-    {BPF_JMP | BPF_JEQ | BPF_K, 0, 1, 0},
-    {BPF_RET | BPF_K, 0, 0, tcp_start + 2},  // up to the source port
-    {BPF_RET | BPF_K, 0, 0, 0},
-}};
+// The kernel's reset has no IP options, and IPv6's raw sockets leave the IP header out.
+constexpr std::uint32_t tcp_start_of(int family) {
+  return family == AF_INET ? sizeof(iphdr) : 0;
+}
+
+// Its reply to a SYN has the sequence number 0.
+std::array<sock_filter, 6> only_refusals(std::uint32_t tcp_start) {
+  return {{
+      {BPF_LD | BPF_B | BPF_ABS, 0, 0, tcp_start + 13},
+      {BPF_JMP | BPF_JEQ | BPF_K, 0, 3, TH_RST | TH_ACK},
+      {BPF_LD | BPF_W | BPF_ABS, 0, 0, tcp_start + 4},
+      {BPF_JMP | BPF_JEQ | BPF_K, 0, 1, 0},
+      {BPF_RET | BPF_K, 0, 0, tcp_start + 2},  // up to the source port
+      {BPF_RET | BPF_K, 0, 0, 0},
+  }};
+}
 
 bool takes_loopback_clients(const inet_diag_msg& listener) {
   const auto& words = listener.id.idiag_src;
@@ -40,12 +46,12 @@ bool takes_loopback_clients(const inet_diag_msg& listener) {
 
 }  // namespace
 
-UniqueFd watch_refusals() {
+UniqueFd watch_refusals(int family) {
   constexpr int flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
-  UniqueFd watch(::socket(AF_INET, SOCK_RAW | flags, IPPROTO_TCP));
-  auto filter = only_refusals;
+  UniqueFd watch(::socket(family, SOCK_RAW | flags, IPPROTO_TCP));
+  auto filter = only_refusals(tcp_start_of(family));
   const sock_fprog program{filter.size(), filter.data()};
-  SocketAddress source({IpAddress::from_v4(INADDR_LOOPBACK), 0});
+  SocketAddress source({IpAddress::parse(family == AF_INET ? "127.0.0.1" : "::1").value(), 0});
   if (::setsockopt(watch.get(), SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program) == 0 &&
       ::connect(watch.get(), source.get(), source.length) == 0) {
     return watch;
@@ -53,11 +59,12 @@ UniqueFd watch_refusals() {
   return UniqueFd(::socket(AF_UNIX, SOCK_DGRAM | flags, 0));
 }
 
-std::set<std::uint16_t> take_refused_ports(int watch) {
+std::set<std::uint16_t> take_refused_ports(int watch, int family) {
+  const auto tcp_start = tcp_start_of(family);
   std::set<std::uint16_t> ports;
-  std::array<std::uint8_t, tcp_start + 2> packet{};
+  std::array<std::uint8_t, sizeof(iphdr) + 2> packet{};
   for (int taken = 0; taken < most_refusals_taken; ++taken) {
-    if (::recv(watch, packet.data(), packet.size(), 0) != std::ssize(packet)) break;
+    if (::recv(watch, packet.data(), packet.size(), 0) != ssize_t{tcp_start} + 2) break;
     ports.insert(static_cast<std::uint16_t>(packet[tcp_start] << 8U | packet[tcp_start + 1]));
   }
   return ports;

@@ -9,11 +9,11 @@
 
 namespace postern {
 
-// A socket that gets a copy of each reset with which 127.0.0.1 of this network namespace refuses a
-// connection. It only looks on. Where the kernel gives none, it is one that never gets anything.
-UniqueFd watch_refusals();
+// A socket that gets a copy of each reset with which 127.0.0.1 or ::1 of this network namespace
+// refuses a connection. It only looks on. Where the kernel gives none, it never gets anything.
+UniqueFd watch_refusals(int family);
 // Those since the last call, or some of them.
-std::set<std::uint16_t> take_refused_ports(int watch);
+std::set<std::uint16_t> take_refused_ports(int watch, int family);
 
 // The TCP ports that 127.0.0.1 or ::1 would reach, from the kernel's list. Nothing is sent to them.
 std::set<std::uint16_t> listening_loopback_ports();

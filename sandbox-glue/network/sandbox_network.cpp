@@ -21,6 +21,7 @@ enum NetworkSlot : std::size_t {
   proxy_slot,
   diagnostics_slot,
   refusals_slot,
+  ipv6_refusals_slot,
   capture_slot,
   dns_udp_slot,
   dns_tcp_slot,
@@ -58,8 +59,10 @@ Error make_sandbox_network(bool capture, const NamespaceJob::Finish& finish) {
   // A kernel that has no such sockets only names no programs, so any descriptor may fill the slot.
   const int diagnostics = ::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
   outcome.descriptors.emplace_back(diagnostics >= 0 ? diagnostics : ::open("/dev/null", O_RDONLY));
-  if (!outcome.descriptors.emplace_back(watch_refusals())) {
-    return fail_errno("cannot make a socket").error();
+  for (const int family : {AF_INET, AF_INET6}) {
+    if (!outcome.descriptors.emplace_back(watch_refusals(family))) {
+      return fail_errno("cannot make a socket").error();
+    }
   }
   if (!capture) finish(outcome);
 
@@ -91,12 +94,13 @@ Result<SandboxNetwork> finish_sandbox_network(NamespaceJob& job) {
   auto outcome = job.outcome();
   if (!outcome) return pass(outcome);
   auto& fds = outcome->descriptors;
-  if (fds.size() <= refusals_slot) return fail("too many open files; raise `ulimit -n`");
+  if (fds.size() <= ipv6_refusals_slot) return fail("too many open files; raise `ulimit -n`");
   SandboxNetwork network{.user_namespace = std::move(fds[user_namespace_slot]),
                          .network_namespace = std::move(fds[network_namespace_slot]),
                          .proxy = std::move(fds[proxy_slot]),
                          .diagnostics = std::move(fds[diagnostics_slot]),
                          .refusals = std::move(fds[refusals_slot]),
+                         .ipv6_refusals = std::move(fds[ipv6_refusals_slot]),
                          .capture_failure = std::move(outcome->note)};
   if (fds.size() > dns_tcp_slot) {
     network.capture = CaptureSockets{std::move(fds[capture_slot]), std::move(fds[dns_udp_slot]),

@@ -17,7 +17,8 @@ struct SandboxNetwork {
   UniqueFd network_namespace;
   UniqueFd proxy;
   UniqueFd diagnostics;  // NETLINK_SOCK_DIAG
-  UniqueFd refusals;     // of `watch_refusals`
+  UniqueFd refusals;     // these two are of `watch_refusals`
+  UniqueFd ipv6_refusals;
   std::optional<CaptureSockets> capture;
   std::string capture_failure;  // why there is none, if it was wanted
 };

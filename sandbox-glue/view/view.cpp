@@ -315,9 +315,19 @@ Result<> View::seal(const ViewRequest& request) {
   auto shared = stage_.share(held_.directory(), mounts_.anchors());
   if (!shared) return pass(shared);
   anchored_ = std::move(*shared);
+  const auto remove_mount_points = [this] {
+    const View& first = first_ != nullptr ? *first_ : *this;
+    if (!first.private_home_ || first.throwaway_ || is_missing(first.private_home_->path())) return;
+    Mounts present = first.present_mounts();
+    for (const auto& [place, mount] : mounts_.table()) present.add(place, mount.kind);
+    // The janitor has no share in the run's lock.
+    const auto home = PrivateHome::open(first.private_home_->path());
+    if (home) home->remove_mount_points(present, home_);
+  };
   auto janitor = Janitor::start(
-      [this] {
+      [&] {
         tidy_up();
+        remove_mount_points();
         if (throwaway_) throwaway_->remove();
       },
       workspace_.descriptors());

@@ -4,6 +4,7 @@
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/io/off_loop.hpp"
+#include "proxy/policy/policy.hpp"
 
 namespace postern {
 namespace {
@@ -34,11 +35,28 @@ view::ViewRequest with_protections_of(view::ViewRequest request, const Config& c
     for (const auto& item : more) add_once(list, item);
   };
   add(request.hide, config.sandbox.hide);
+  add(request.read, config.sandbox.read);
   add(request.secret_files, config.secret_files);
   add(request.trusted_files, config.trusted_files);
   add(request.trusted_if_present, config.trusted_if_present);
   if (!request.config_file) request.config_file = config.path;
   return request;
+}
+
+bool is_among_places(const std::vector<view::Path>& paths, const view::Path& path,
+                     const view::ViewRequest& request) {
+  const auto home = view::find_home(request.host_environment).path;
+  const auto place_of = [&](const view::Path& each) {
+    return view::resolve(view::anchored(each.native(), request.working_directory, home)).path;
+  };
+  return std::ranges::find(paths, place_of(path), place_of) != paths.end();
+}
+
+bool is_port_denied(RunSession& session, const HostPort& port) {
+  Sessions& sessions = session.all();
+  const SupervisedSession* found = sessions.table.find(session.id());
+  return found != nullptr && any_rule_names(sessions.provisions.terms_of(*found).policy().deny,
+                                            {port.rule().host.host, port.number});
 }
 
 }  // namespace
@@ -104,6 +122,8 @@ LiveRun::Change LiveRun::mount_now(std::filesystem::path path, bool writable, st
   if (!parts_) co_return sandbox_is_gone();
   auto late = parts_->view.prepare_late(parts_->view_request, path, writable);
   if (!late) co_return pass(late);
+  // It stays read-only if what lies above it becomes writable.
+  if (!*late && !writable) add_once(parts_->view_request.read, path);
   if (!*late) co_return one_change(fmt::format("{} is in view already", view::shown(path)));
   const std::string place = printable((*late)->late_place().native(), 4096);
   const std::string access = writable ? "writable" : "read-only";
@@ -140,7 +160,12 @@ LiveRun::Change LiveRun::unpublish(std::optional<std::uint16_t> on_host, std::ui
 LiveRun::Change LiveRun::open_host_port_now(HostPort port, std::string by) {
   auto opened = co_await ports_.open_host_port(port, std::move(by));
   if (!opened) co_return pass(opened);
-  co_return one_change(fmt::format("port {} leads to the host's", port.number));
+  auto changed = one_change(fmt::format("port {} leads to the host's", port.number));
+  if (is_port_denied(session_, port)) {
+    changed.warnings.push_back(
+        fmt::format("a deny rule covers 127.0.0.1:{}, and deny beats allow", port.number));
+  }
+  co_return changed;
 }
 
 LiveRun::Change LiveRun::close_host_port(std::uint16_t port, std::string by) {
@@ -177,7 +202,7 @@ LiveRun::Change LiveRun::reload_now(std::string by) {
   if (auto kept = parts_->view.check_reserved(parts_->view_request, view_request); !kept) {
     co_return unchanged(kept.error());
   }
-  api::RunChanged changed{{"reloaded the config"}, next->warnings};
+  api::RunChanged changed{.warnings = next->warnings};
   if (const auto keys = keys_needing_a_restart(request_.config, *next); !keys.empty()) {
     changed.warnings.push_back("this needs a restart: " + join(keys, "; "));
   }
@@ -188,11 +213,18 @@ LiveRun::Change LiveRun::reload_now(std::string by) {
     change.more["project_file"] = printable(file->native(), 4096);
   }
   auto done = co_await session_.log(std::move(change));
-  if (done) done = co_await supervisor_.reload(std::move(next));
   if (!done) co_return unchanged(done.error());
-  if (!parts_) co_return sandbox_is_gone();
-  parts_->view_request = std::move(view_request);
+  // First, since the new policy may lack a deny or an ask rule that has stood before such a port.
   co_await close_dropped_ports(wanted.ports, by, changed);
+  done = co_await supervisor_.reload(std::move(next));
+  if (!done && changed.done.empty()) co_return unchanged(done.error());
+  if (!done) {
+    co_return fail("{}, but nothing else has changed: {}", join(changed.done, ", "),
+                   done.error().message);
+  }
+  if (!parts_) co_return sandbox_is_gone();
+  changed.done.insert(changed.done.begin(), "reloaded the config");
+  parts_->view_request = std::move(view_request);
   co_await open_new_ports(wanted.ports, by, changed);
   co_await mount_new_paths(wanted, by, changed);
   co_return changed;
@@ -203,7 +235,9 @@ Task<> LiveRun::close_dropped_ports(const SandboxPorts& wanted, std::string by,
                                     api::RunChanged& changed) {
   const SandboxPorts before = std::exchange(applied_.ports, {});
   for (const auto& port : before.of_host) {
-    if (wanted.has_host_port(port.number)) {
+    const auto now = std::ranges::find(wanted.of_host, port.number, &HostPort::number);
+    // One that is left only as a gateway's must lose its rule, so it is opened anew.
+    if (now != wanted.of_host.end() && (is_gateway(port) || !is_gateway(*now))) {
       applied_.ports.of_host.push_back(port);
       continue;
     }
@@ -223,10 +257,14 @@ Task<> LiveRun::close_dropped_ports(const SandboxPorts& wanted, std::string by,
 Task<> LiveRun::open_new_ports(const SandboxPorts& wanted, std::string by,
                                api::RunChanged& changed) {
   for (const auto& port : wanted.of_host) {
-    if (applied_.ports.has_host_port(port.number)) continue;
+    auto& applied = applied_.ports.of_host;
+    const auto before = std::ranges::find(applied, port.number, &HostPort::number);
+    if (before != applied.end() && is_gateway(*before) == is_gateway(port)) continue;
     auto pending = note_part(open_host_port_now(port, by), "host_ports", changed);
     const bool is_open = co_await pending;
-    if (is_open) applied_.ports.of_host.push_back(port);
+    if (!is_open) continue;
+    if (before != applied.end()) applied.erase(before);
+    applied.push_back(port);
   }
   for (const auto& port : wanted.published) {
     if (is_among(applied_.ports.published, port)) continue;
@@ -238,13 +276,15 @@ Task<> LiveRun::open_new_ports(const SandboxPorts& wanted, std::string by,
 
 Task<> LiveRun::mount_new_paths(const SandboxConfig& wanted, std::string by,
                                 api::RunChanged& changed) {
-  // The read-only ones first, since one that lies in a new writable one must stay so.
+  // The read-only ones first, since one that lies above a new writable one could not follow it.
   for (int round = 0; round < 2; ++round) {
     const bool writable = round == 1;
     auto& applied = writable ? applied_.write : applied_.read;
     const auto& paths = writable ? wanted.write : wanted.read;
     for (const auto& path : paths) {
-      if (is_among(applied, path)) continue;
+      if (!parts_ || is_among(applied, path)) continue;
+      // As at the start, a path in both lists is read-only.
+      if (writable && is_among_places(wanted.read, path, parts_->view_request)) continue;
       auto pending = note_part(mount_now(path, writable, by), writable ? "write" : "read", changed);
       const bool is_shown = co_await pending;
       if (is_shown) applied.push_back(path);

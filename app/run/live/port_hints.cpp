@@ -1,5 +1,7 @@
 #include "app/run/live/port_hints.hpp"
 
+#include <sys/socket.h>
+
 #include <algorithm>
 
 #include "proxy/core/limits.hpp"
@@ -19,6 +21,10 @@ bool has_room_for_hint(TerminalRelay* relay) {
          !relay->device().modes().alternate_screen;
 }
 
+Task<> next_refusal(Watch& watch) {
+  co_await watch.readable();
+}
+
 }  // namespace
 
 bool PortHints::is_settled(std::uint16_t port) const {
@@ -26,7 +32,8 @@ bool PortHints::is_settled(std::uint16_t port) const {
 }
 
 std::vector<std::uint16_t> PortHints::take_refusals() {
-  auto refused = take_refused_ports(network_.refusals.get());
+  auto refused = take_refused_ports(network_.refusals.get(), AF_INET);
+  refused.merge(take_refused_ports(network_.ipv6_refusals.get(), AF_INET6));
   std::erase_if(refused, [this](auto port) { return wanted_.contains(port) || is_settled(port); });
   std::vector<std::uint16_t> news;
   if (refused.empty() || wanted_.size() == limits::hinted_ports) return news;
@@ -47,8 +54,9 @@ std::vector<std::uint16_t> PortHints::take_refusals() {
 
 Task<> PortHints::follow(TerminalRelay* relay) {
   Watch watch(network_.refusals.get());
+  Watch ipv6_watch(network_.ipv6_refusals.get());
   while (true) {
-    co_await watch.readable();
+    co_await race(next_refusal(watch), next_refusal(ipv6_watch));
     const auto news = take_refusals();
     for (const auto port : news) {
       if (!has_room_for_hint(relay)) break;

@@ -20,6 +20,10 @@ RunChange publishing(std::string action, std::uint16_t on_host, std::uint16_t in
 
 }  // namespace
 
+bool is_gateway(const HostPort& port) {
+  return SandboxPorts{.of_host = {port}}.rules().empty();
+}
+
 Result<RunPorts::Published> RunPorts::listen_on_host(PublishedPort port) {
   auto listener = listen_tcp({IpAddress::from_v4(INADDR_LOOPBACK), port.on_host});
   if (!listener) return pass(listener);
@@ -127,10 +131,11 @@ Task<Result<>> RunPorts::open_host_port(HostPort port, std::string by) {
     if (done) host_ports_.push_back(port);
     show();
   }
-  if (!done) co_return done;
+  if (!done || is_gateway(port)) co_return done;
   // It may have been open all along, and have lost its rule to a `session update`.
   const auto open = std::ranges::find(host_ports_, port.number, &HostPort::number);
   if (open == host_ports_.end()) co_return fail("it has been closed meanwhile");
+  if (is_gateway(*open)) *open = port;
   auto pending = session_->all().policies.add_rule(session_->id(), AddedAs::allow, open->rule());
   auto added = co_await pending;
   if (!added) co_return pass(added);

@@ -7,6 +7,9 @@
 
 namespace postern {
 
+// Whether it is open only for what a preset's own rules allow there.
+bool is_gateway(const HostPort& port);
+
 // The calls that give must not overlap. Those that take away may come at any time.
 class RunPorts {
  public:

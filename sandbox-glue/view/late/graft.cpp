@@ -62,7 +62,7 @@ Result<UniqueFd> open_entry(const UniqueFd& parent, const Path& name, bool is_di
 void make_entry(const UniqueFd& parent, const Path& name, bool is_directory, bool is_in_scaffold) {
   const auto make = [&](const UniqueFd& directory) {
     return is_directory ? ::mkdirat(directory.get(), name.c_str(), 0755)
-                        : ::mknodat(directory.get(), name.c_str(), S_IFREG | 0444, 0);
+                        : ::mknodat(directory.get(), name.c_str(), S_IFREG | 0600, 0);
   };
   struct statfs kind{};
   if (make(parent) == 0 || errno != EROFS || !is_in_scaffold ||

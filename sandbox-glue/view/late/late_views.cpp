@@ -161,7 +161,14 @@ Result<std::unique_ptr<View>> View::prepare_late(ViewRequest request, const Path
                                                  bool writable) const {
   request.private_home.reset();
   request.setups = {};
-  request.read.clear();
+  const auto resolve_given = [this](const Path& given) {
+    return resolve(anchored(given.native(), grants_.working_directory, home_));
+  };
+  // What was asked for read-only within a new writable path stays so, as at the start.
+  std::erase_if(request.read, [&, outer = resolve_given(path).path](const Path& given) {
+    const auto inner = resolve_given(given);
+    return !writable || !inner.exists || inner.path == outer || !contains(outer, inner.path);
+  });
   request.write.clear();
   (writable ? request.write : request.read).push_back(path);
   auto stage = Stage::make(request.user_namespace);
@@ -171,7 +178,7 @@ Result<std::unique_ptr<View>> View::prepare_late(ViewRequest request, const Path
   if (auto done = late->mount_directories(request); !done) return pass(done);
 
   const Mounts present = present_mounts();
-  const auto wanted = resolve(anchored(path.native(), grants_.working_directory, home_));
+  const auto wanted = resolve_given(path);
   const Path& place = wanted.path;
   // The sandbox may have moved a link since the grant was checked.
   if (!is_among(late->grants_.all(), place)) return fail("{} keeps changing", shown(path));

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from support import listens, need, wait_for
 from support.clients import stdout_of
+from support.live import live_run
 from support.services.origin import echo_bytes
 from support.services.origins import unused_address
 
@@ -124,6 +125,23 @@ def test_run_takes_the_hosts_proxy_and_keeps_its_password_outside(postern, paren
                          allow=["far.test"])
     assert result.stdout.startswith(far.greeting) and PASSWORD not in result.stdout
     assert postern.run("env", flags=["--env", "HTTPS_PROXY"], env=env).returncode == 125
+
+
+@pytest.mark.parametrize("named_by", ["variable", "config"])
+def test_a_runs_reload_keeps_the_parent_and_its_password(postern, parent, far, named_by):
+    network = {}
+    if named_by == "variable":
+        postern.env["HTTPS_PROXY"] = parent.url("http")
+    else:
+        postern.env["LOGIN"] = PASSWORD
+        network["parent_proxy"] = {"url": parent.url("http", "me@"),
+                                   "password": {"type": "env", "name": "LOGIN"}}
+    with live_run(postern, network=network) as run:
+        postern.configure(allow=["far.test"], network=network)
+        for _ in range(2):
+            run.must("reload")
+            assert run.first(f"{need('curl')} -sS {far.url}") == far.greeting
+        assert PASSWORD not in run.must("exec", "env")
 
 
 def test_gnomes_spelling_of_a_socks_proxy_is_read_as_socks5(postern, parent, far):

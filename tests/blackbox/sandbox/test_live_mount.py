@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from support import PATIENCE, need, wait_for
-from support.live import live_run
+from support.live import LiveRun, live_run
 from support.repositories import make_project
 from support.shell import write
 
@@ -179,3 +179,43 @@ def test_the_rest_of_the_repository_can_become_writable(postern):
         assert "DB_PASSWORD=" in seen and "canary" not in seen
     assert git(postern, top, "show", "HEAD:api/file") == "new\n"
     assert "api/.env" not in git(postern, top, "ls-files")
+
+
+def test_what_was_asked_for_read_only_stays_so(postern):
+    top = other_repository(postern, postern.root / "mono")
+    names = ["api/file", "api/prod/file", "both/file", "lib/file", "lib/old/file"]
+    for name in ["web/file", *names]:
+        write(top / name, "old\n")
+    with live_run(postern, cwd=top / "web") as run:
+        postern.configure(sandbox={"write": [top / "api", top / "both"],
+                                   "read": [top / "api/prod", top / "web/../both"]})
+        run.must("reload")
+        run.must("mount", top / "lib/old")
+        run.must("mount", top / "lib", "--write")
+        run.first(f"for name in {' '.join(names)}; do echo new > ../$name; done")
+    assert [name for name in names if (top / name).read_text() == "new\n"] == [
+        "api/file", "lib/file"]
+
+
+def test_a_link_at_the_mount_point_is_not_followed(postern):
+    data = write(postern.home / "sets/data/file", "text\n").parent
+    single = write(postern.home / "single", "text\n")
+    with live_run(postern) as run:
+        run.first(f"ln -s {postern.work} ~/sets; ln -s {postern.work}/made ~/single")
+        for path in (data, single):
+            assert "something else has the name" in run.change("mount", path).stderr
+        assert list(postern.work.iterdir()) == []
+
+
+def test_a_killed_run_leaves_nothing_behind(postern):
+    other = other_repository(postern, postern.root / "other")
+    early, late = (write(postern.home / name, "text\n") for name in ("early.rc", "late.rc"))
+    run = LiveRun(postern, ["--read", early], None, "sh", {})
+    run.must("mount", other, "--write")
+    run.must("mount", late)
+    run.first(f"echo evil > {other}/.envrc")
+    assert len(list(postern.state.glob("homes/*/*/*.rc"))) == 2
+    run.process.kill()
+    wait_for(lambda: not (other / ".envrc").exists())
+    wait_for(lambda: not list(postern.state.glob("homes/*/*/*.rc")))
+    assert (other / ".env").read_text() == SECRET

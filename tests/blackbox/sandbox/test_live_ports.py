@@ -2,8 +2,10 @@
 
 import contextlib
 import re
+import resource
 import socket
 import subprocess
+from pathlib import Path
 
 from support import PATIENCE, PYTHON, need, wait_for
 from support.credentials import SECRET, config_with
@@ -85,6 +87,45 @@ def test_host_port(postern, origins):
     assert [connection.port for connection in host.connections] == [5432] * 3
 
 
+def test_a_deny_beats_a_host_port(postern, origins):
+    host = host_with(postern, origins, 5432)
+    with live_run(postern, "--deny", "127.0.0.1:5432") as run:
+        assert "a deny rule covers 127.0.0.1:5432" in run.change("host-port", "5432").stderr
+        assert run.change("host-port", "5433").stderr == ""
+        assert ping(run, 5432) != "ping"
+    assert host.connections == []
+
+
+def test_a_run_with_host_ports_can_be_exported(postern):
+    with live_run(postern, "--host-port", "5432") as run:
+        run.must("host-port", "5433")
+        exported = write(postern.root / "dev.json", run.must("export"))
+    postern.serve()
+    postern.output("session", "create", "copy", "--from", exported, "--listen", "127.0.0.1:0")
+    # The daemon's `network.grantable` does not have its loopback.
+    assert postern.json("session", "show", "copy")["policy"]["allow"] == []
+
+
+def test_nothing_is_given_while_the_log_cannot_be_written(postern, origins):
+    host = host_with(postern, origins, 5432)
+    data = write(postern.root / "data/file", "text\n").parent
+    with live_run(postern, "--publish", "3908") as run:
+        pid = run.process.pid
+        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+            if "proxy" in Path(f"/proc/{child}/comm").read_text():
+                resource.prlimit(int(child), resource.RLIMIT_FSIZE, (1, 1))
+        postern.configure(sandbox={"publish": [3910]})
+        for change in (["exec", "touch", "made"], ["mount", data], ["publish", "3909"],
+                       ["host-port", "5432"], ["reload"]):
+            result = run.change(*change)
+            assert result.returncode != 0 and "audit log can't be written" in result.stderr, change
+        assert not (postern.work / "made").exists() and is_closed(3909) and is_closed(3910)
+        assert "No such file" in run.first(f"cat {data}/file") and ping(run, 5432) == "refused"
+        run.must("publish", "3908", "--remove")
+        assert is_closed(3908)
+    assert host.connections == []
+
+
 def test_a_port_that_only_the_host_has_gets_a_hint(postern, origins):
     host = host_with(postern, origins, 5432, 3000)
     with live_run(postern) as run:
@@ -94,6 +135,15 @@ def test_a_port_that_only_the_host_has_gets_a_hint(postern, origins):
         wait_for(lambda: run.details().get("refused_host_ports") == "5432")
     # Nothing was said while the sandbox could have read it.
     assert run.closing.count("\n") == 1 and "--host-port 5432" in run.closing
+    assert host.connections == []
+
+
+def test_a_refusal_at_the_ipv6_loopback_gets_it_too(postern, origins):
+    host = host_with(postern, origins, 5432)
+    with live_run(postern) as run:
+        assert "refused" in run.first(
+            f"{PYTHON} -c 'import socket; socket.create_connection((\"::1\", 5432))'")
+        wait_for(lambda: run.details().get("refused_host_ports") == "5432")
     assert host.connections == []
 
 
@@ -148,6 +198,38 @@ def test_reload(postern, origins):
         assert run.details()["published"] == "3906:3906" and is_closed(3905)
         assert run.first(f"cat {data}/file") == "text\n"
         assert len(postern.audit("change", action="reload")) == 1
+
+
+def test_a_gateway_that_comes_with_a_reload_offers_only_the_api(postern, origins):
+    server = origins("host.test", address="127.0.0.1", via=None, private=False)
+    server.listen(4000)
+    postern.env |= {"ANTHROPIC_API_KEY": SECRET, "ANTHROPIC_BASE_URL": "http://localhost:4000"}
+
+    def reached_with(**sandbox):
+        postern.configure(policy={"presets": ["claude"]}, sandbox=sandbox)
+        run.must("reload")
+        before = len(server.requests)
+        run.first("curl -s 127.0.0.1:4000/v1/models 127.0.0.1:4000/admin")
+        return [request.path for request in server.requests[before:]]
+
+    def has_tunnel_rule():
+        return "tcp" in str(postern.json("session", "show", "dev")["policy"]["allow"])
+
+    with live_run(postern) as run:
+        assert reached_with() == ["/v1/models"] and not has_tunnel_rule()
+        reached_with(host_ports=[4000])
+        assert has_tunnel_rule()
+        assert reached_with() == ["/v1/models"] and not has_tunnel_rule()
+
+
+def test_reload_closes_a_port_before_it_drops_the_rule_that_guards_it(postern):
+    with live_run(postern, policy={"deny": ["127.0.0.1:5432"]},
+                  sandbox={"host_ports": [5432]}) as run:
+        postern.configure()
+        run.must("reload")
+    closed = postern.record("change", action="close_host_port")
+    before, *after = [record for record in postern.audit("policy") if record["policy"] > 1]
+    assert after and before["seq"] < closed["seq"] < after[-1]["seq"]
 
 
 def test_reload_keeps_a_credential_and_can_take_it_away(postern, origin):
