@@ -2,6 +2,7 @@
 #include "sandbox-glue/agent/document_secrets.hpp"
 #include "sandbox-glue/agent/documents.hpp"
 #include "sandbox-glue/agent/named_paths.hpp"
+#include "sandbox-glue/secrets/free_text.hpp"
 #include "target.hpp"
 
 void postern::fuzz(std::string_view input) {
@@ -10,6 +11,12 @@ void postern::fuzz(std::string_view input) {
     ensure(named.path.is_absolute() && named.path == view::tidy(named.path), "a path is tidy");
     ensure(named.variable.empty() || variables.contains(named.variable), "a variable is known");
   }
+  std::size_t end = 0;
+  for (const auto& secret : view::secrets_in_free_text(input)) {
+    ensure(end <= secret.span.begin && secret.span.begin < secret.span.end, "secrets are in order");
+    end = secret.span.end;
+  }
+  ensure(end <= input.size(), "secrets lie within the text");
   for (const char* name : {"settings.json", "config.toml"}) {
     const auto document = view::parse_document(name, input);
     if (!document) continue;

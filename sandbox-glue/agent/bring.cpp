@@ -60,6 +60,7 @@ class SetupBringer {
       brought_.summary =
           fmt::format("copied from your set-up of {}: {}{}{}", setup_.name, join(names_, ", "),
                       setup_.left_out.empty() ? "" : "; left out: ", join(setup_.left_out, ", "));
+      brought_.summary += edited_inside();
     }
     return std::move(brought_);
   }
@@ -67,6 +68,16 @@ class SetupBringer {
  private:
   static json::object users_part(const SetupDocument& document) {
     return parse_document(".json", document.users.value_or("")).value_or(json::object());
+  }
+
+  std::string edited_inside() const {
+    constexpr std::size_t most = 5;
+    std::vector<std::string> paths;
+    for (const auto& path : copy_.edited()) {
+      if (paths.size() < most) paths.push_back("~/" + printable(path, 100));
+    }
+    if (copy_.edited().size() > most) paths.emplace_back("more");
+    return paths.empty() ? "" : "; as changed inside: " + join(paths, ", ");
   }
 
   // By the part of its path that follows the agent's folder.

@@ -7,6 +7,7 @@
 #include "proxy/core/names/url.hpp"
 #include "proxy/core/text.hpp"
 #include "sandbox-glue/agent/documents.hpp"
+#include "sandbox-glue/secrets/free_text.hpp"
 #include "sandbox-glue/secrets/guess.hpp"
 
 namespace postern::view {
@@ -39,16 +40,15 @@ class SecretsOfString {
  public:
   SecretsOfString(std::string_view text, const Standing& standing) : text_(text) {
     const bool is_sure = standing.is_variable || !standing.header.empty();
-    read(standing.name + "=", 0, text.size(), is_sure);
-    read("", 0, text.size(), false);
-    for (const std::string_view scheme : {"Bearer ", "Basic "}) {
-      const auto at = text.find(scheme);
-      if (at == text.npos) continue;
-      const auto end = text.find_first_of(" \"'`)", at + scheme.size());
-      read("token=", at, std::min(end, text.size()), false);
-    }
-    const bool is_odd_header =
-        !standing.header.empty() && looks_random(text) && !text.contains(' ');
+    if (is_sure) read(standing.name + "=", true);
+    for (FoundSecret& secret : secrets_in_free_text(text)) add(std::move(secret));
+    if (!is_sure) read(standing.name + "=", false);
+    read("", false);
+    if (standing.name == "url") read_query();
+    if (standing.name.ends_with("_HEADERS")) read_headers();
+    // Whatever its name, it goes to its server as before.
+    const bool is_odd_header = !(standing.header.empty() && standing.query.empty()) &&
+                               looks_random(text) && !text.contains(' ');
     // A line break or ` #` ends a value in a dotenv file, but not here.
     const bool is_cut_short = is_sure && found_.size() == 1 && found_.front().span.begin == 0 &&
                               found_.front().span.end < text.size();
@@ -62,13 +62,36 @@ class SecretsOfString {
   std::vector<FoundSecret>& found() { return found_; }
 
  private:
-  void read(const std::string& lead, std::size_t begin, std::size_t end, bool is_sure) {
-    const std::string line = lead + std::string(text_.substr(begin, end - begin));
+  void read(const std::string& lead, bool is_sure) {
+    const std::string line = lead + std::string(text_);
     for (FoundSecret& secret : find_secrets(SecretFormat::dotenv, line)) {
       if (secret.span.begin < lead.size() || !(is_sure || could_be_key(secret))) continue;
-      secret.span = {secret.span.begin - lead.size() + begin,
-                     secret.span.end - lead.size() + begin};
+      secret.span = {secret.span.begin - lead.size(), secret.span.end - lead.size()};
       add(std::move(secret));
+    }
+  }
+
+  // `a=1,b=2` for OpenTelemetry, and lines of `a: 1` for Claude Code.
+  void read_headers() {
+    for (const auto line : split(text_, '\n')) {
+      for (const auto pair : split(line, ',')) {
+        const auto [name, rest] = split_once(pair, pair.contains(": ") ? ':' : '=');
+        const auto value = trim(rest);
+        if (!looks_like_key(value) || value.find_first_of(" \"") != value.npos) continue;
+        const auto at = static_cast<std::size_t>(value.data() - text_.data());
+        add({.span = {at, at + value.size()},
+             .value = Secret(value),
+             .header = std::string(trim(name))});
+      }
+    }
+  }
+
+  void read_query() {
+    for (const auto pair : split(split_once(text_, '?').second, '&')) {
+      const auto [name, value] = split_once(pair, '=');
+      if (!looks_random(value) || !is_alnum_or("-_", value)) continue;
+      const auto at = static_cast<std::size_t>(value.data() - text_.data());
+      add({.span = {at, at + value.size()}, .value = Secret(value), .query = std::string(name)});
     }
   }
 

@@ -9,6 +9,7 @@
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "sandbox-glue/agent/documents.hpp"
+#include "sandbox-glue/secrets/free_text.hpp"
 #include "sandbox-glue/secrets/guess.hpp"
 #include "sandbox-glue/secrets/known_keys.hpp"
 
@@ -17,13 +18,20 @@ namespace {
 
 constexpr std::size_t deepest_setup_folder = 32;
 constexpr std::size_t longest_searched_file = limits::kib * limits::kib;
+constexpr std::size_t longest_compared_hook = 64 * limits::kib;
 constexpr auto names_not_copied =
     std::to_array<std::string_view>({".git", ".in_use", "__pycache__"});
 
 // Packages have keys for their tests, and none of the user's.
 bool is_packaged(std::string_view path) {
-  return path.contains("/node_modules/") || path.contains("/site-packages/") ||
-         path.contains("/plugins/");
+  return path.contains("/node_modules/") || path.contains("/site-packages/");
+}
+
+// It is compared with its copy at each start, since a changed guard may have stopped guarding.
+bool is_own_hook(std::string_view path, std::size_t size) {
+  const bool is_named_by_hook = !path.starts_with('.');
+  return size <= longest_compared_hook && !is_packaged(path) &&
+         (is_named_by_hook || split_once(path, '/').second.starts_with("hooks/"));
 }
 
 std::string stamp_of_status(const struct stat& status) {
@@ -43,15 +51,13 @@ std::vector<FoundSecret> evident_secrets(const Path& name, std::string_view text
   if (text.size() > longest_searched_file || text.contains('\0')) return {};
   const bool is_program = text.starts_with("#!") || has_script_extension(name);
   auto secrets = find_secrets(is_program ? SecretFormat::dotenv : SecretFormat::text, text);
-  std::erase_if(secrets, [text](const FoundSecret& secret) {
+  std::erase_if(secrets, [](const FoundSecret& secret) {
     const auto value = secret.value.reveal();
-    // As in `token = session.accessTokenForUser`.
-    const bool could_be_code = secret.span.begin > 0 && known_prefix_of(value).length == 0 &&
-                               secret.spelling == FoundSecret::Spelling::plain &&
-                               !std::string_view("\"'").contains(text[secret.span.begin - 1]) &&
-                               std::ranges::count_if(value, is_digit) < 3;
-    return !secret.pem && (could_be_code || !looks_random(value) || !is_alnum_or("-_.+/=:", value));
+    const bool is_key =
+        known_prefix_of(value).length > 0 ? looks_random(value) : looks_like_key(value);
+    return !secret.pem && (!is_key || !is_alnum_or("-_.+/=:", value));
   });
+  add_other_secrets(secrets, secrets_in_free_text(text));
   return secrets;
 }
 
@@ -132,7 +138,7 @@ Result<> FileCopier::copy_entry(const std::string& path, const Path& place,
   if (S_ISDIR(status.st_mode)) return copy_folder(path, place, above);
   if (!S_ISREG(status.st_mode)) return {};
   std::string stamp = stamp_of_status(status);
-  if (!copy_.keep_if_current(path, stamp, size == 0)) {
+  if (is_own_hook(path, size) || !copy_.keep_if_current(path, stamp, size == 0)) {
     auto text = read_place(place, limits::setup_file_bytes);
     if (!text) {
       refuse(place, text.error().message);

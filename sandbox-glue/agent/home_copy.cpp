@@ -98,7 +98,10 @@ bool HomeCopy::keep(const std::string& path) {
 }
 
 Result<> HomeCopy::write(const std::string& path, const std::string& stamp, const Entry& file) {
-  if (keep_if_current(path, stamp, file.content.empty())) return {};
+  if (keep_if_current(path, stamp, file.content.empty())) {
+    if (size_of(path) != file.content.size() || read(path) != file.content) edited_.insert(path);
+    return {};
+  }
   if (!before_.contains(path) && size_of(path).value_or(0) > 0 && read(path) != file.content) {
     const std::string name = Path(path).filename();
     const int parent = parent_of(path, false)->descriptor();

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "proxy/core/json.hpp"
 #include "sandbox-glue/view/directory.hpp"
@@ -26,6 +27,9 @@ class HomeCopy {
   // Makes in a JSON file the changes since the last time, and leaves its other keys.
   Result<> merge(const std::string& path, const json::object& document);
 
+  // Those that `write` has left as a sandbox changed them.
+  const std::set<std::string>& edited() const { return edited_; }
+
   // Removes the copies that none of the above has named.
   Result<> finish();
 
@@ -40,6 +44,7 @@ class HomeCopy {
   std::string record_;
   std::map<std::string, std::string> before_;  // stamps, by path
   std::map<std::string, std::string> after_;
+  std::set<std::string> edited_;
   Path open_path_;
   std::optional<Directory> open_;
 };

@@ -1,6 +1,10 @@
 #include "sandbox-glue/agent/scripts.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <array>
 
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
@@ -10,9 +14,18 @@ namespace {
 
 constexpr std::size_t most_searched_scripts = 128;
 constexpr std::size_t most_neighbours = 512;
+constexpr std::size_t most_script_warnings = 8;
 
+// The mode alone won't do: after `chmod -R 700`, or on a Windows drive, a token's file has it too.
 bool is_script(const Path& path) {
-  return is_file(path) && (has_script_extension(path) || ::access(path.c_str(), X_OK) == 0);
+  if (!is_file(path)) return false;
+  if (has_script_extension(path)) return true;
+  if (::access(path.c_str(), X_OK) != 0) return false;
+  const UniqueFd file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+  std::array<char, 4> start{};
+  if (!file || ::read(file.get(), start.data(), start.size()) < 2) return false;
+  const std::string_view mark(start.data(), start.size());
+  return mark.starts_with("#!") || mark == "\177ELF";
 }
 
 bool is_for_output(const Path& path) {
@@ -63,6 +76,8 @@ std::optional<std::string> ScriptBringer::path_in_home(const Path& named) const 
 
 bool ScriptBringer::is_there(const Path& named) const {
   if (const auto path = path_in_home(named)) {
+    const auto is_it = [&](const SetupDocument& one) { return sources_.inside(one.path) == *path; };
+    if (std::ranges::any_of(setup_.documents, is_it)) return true;
     return copier_.has_copied(*path) || std::ranges::any_of(setup_.copy, [&](const auto& top) {
              return is_folder(named) && (contains(top, *path) || *path == setup_.folder);
            });
@@ -101,10 +116,18 @@ Result<> ScriptBringer::bring_mentioned(const Path& named) {
   if (text.contains('\0')) return {};
   std::vector<NamedPath> mentioned;
   if (!sources_.is_doubted(place)) mentioned = paths_in_command(text, variables_);
+  if (text.starts_with("#!")) {
+    const auto line = split_once(text, '\n').first.substr(2);
+    for (const NamedPath& interpreter : paths_in_command(line, {})) {
+      warn_if_lacking(named, interpreter.path);
+    }
+  }
   for (const auto& entry : list(named.parent_path(), most_neighbours)) {
     const Path beside = named.parent_path() / entry.name;
     if (!mentions_word(text, beside.stem().native())) continue;
-    if (has_script_extension(beside)) mentioned.push_back({beside});
+    if (has_script_extension(beside) || (beside.has_extension() && text.contains(entry.name))) {
+      mentioned.push_back({beside});
+    }
     if (entry.type != EntryType::directory) continue;
     for (const auto& inner : list(beside, most_neighbours)) {
       const Path below = beside / inner.name;
@@ -114,7 +137,10 @@ Result<> ScriptBringer::bring_mentioned(const Path& named) {
     }
   }
   for (const NamedPath& other : mentioned) {
-    if (!is_script(other.path)) continue;
+    if (!is_script(other.path)) {
+      warn_if_lacking(named, other.path);
+      continue;
+    }
     note_variable(other);
     if (!is_there(other.path)) {
       auto brought = bring_script(other.path);
@@ -127,6 +153,20 @@ Result<> ScriptBringer::bring_mentioned(const Path& named) {
     if (auto brought = bring_mentioned(other.path); !brought) return brought;
   }
   return {};
+}
+
+std::string ScriptBringer::why_lacking(const Path& named) const {
+  return sources_.is_withheld(resolve(named).path) ? "it is kept from sandboxes"
+                                                   : "it is out of view; add it with --read";
+}
+
+void ScriptBringer::warn_if_lacking(const Path& script, const Path& named) {
+  if (!is_file(named) || is_for_output(named) || contains("/proc", named) || is_there(named) ||
+      warnings_.size() >= most_script_warnings) {
+    return;
+  }
+  add_once(warnings_, fmt::format("{} names {}, and may not work: {}", shown(script), shown(named),
+                                  why_lacking(named)));
 }
 
 void ScriptBringer::note_variable(const NamedPath& named) {
@@ -148,7 +188,7 @@ Result<> ScriptBringer::bring(const SetupDocument& document, const json::object&
     if (!is_there(path)) {
       // Settings that a sandbox wrote could name any script of the user's.
       if (!is_script(path) || (document.is_doubted && !sources_.is_doubted(resolve(path).path))) {
-        warn(path, "it is out of view; add it with --read");
+        warn(path, why_lacking(path));
         continue;
       }
       auto brought = bring_script(path);

@@ -26,6 +26,9 @@ class ScriptBringer {
   // The inner result says why it can't come.
   Result<Result<>> bring_script(const Path& named);
   Result<> bring_mentioned(const Path& named);
+  std::string why_lacking(const Path& named) const;
+  // Of a file that is no script. It could be a key, so it does not come along.
+  void warn_if_lacking(const Path& script, const Path& named);
   void note_variable(const NamedPath& named);
 
   const AgentSetup& setup_;

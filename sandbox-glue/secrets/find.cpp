@@ -9,6 +9,7 @@
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/names/url.hpp"
+#include "sandbox-glue/secrets/free_text.hpp"
 #include "sandbox-glue/secrets/guess.hpp"
 #include "sandbox-glue/secrets/known_keys.hpp"
 
@@ -55,6 +56,7 @@ class SecretFinder {
     for (PemBody& body : private_keys_in(text_)) {
       add({.span = body.span, .value = Secret(body.base64), .pem = body, .for_http = false});
     }
+    for (const NamedValue& value : values_) look_at_command(value);
     for (auto at = text_.find("://"); at != text_.npos; at = text_.find("://", at + 1)) {
       look_at_url(at);
     }
@@ -238,6 +240,18 @@ class SecretFinder {
       const auto [name, argument] = split_once(part, '=');
       if (argument.empty() || !is_secret_by_name(name, argument)) continue;
       add({.span = span_of(argument), .value = Secret(argument), .for_http = false});
+    }
+  }
+
+  // A hook, or a rule of an agent's, which saves each command that the user allows for good.
+  void look_at_command(const NamedValue& value) {
+    const auto raw = value.span.in(text_);
+    if (format_ != SecretFormat::json || (value.name != "command" && !raw.starts_with("Bash("))) {
+      return;
+    }
+    for (FoundSecret& secret : secrets_in_free_text(raw)) {
+      secret.span = span_of(secret.span.in(raw));
+      add(std::move(secret));
     }
   }
 

@@ -304,3 +304,36 @@ def test_showing_the_settings_keeps_their_hooks_and_leaves_nothing(user):
         script = "grep -q guard ~/.claude/settings.json && ~/.claude/hooks/guard"
         assert user.run(script, *flags).returncode == 2
         assert not (user.private / ".toolrc").exists()
+
+
+def test_a_file_that_a_hook_names_stays_out_whatever_its_mode(user):
+    names = [".ssh/id_ed25519", ".netrc", ".aws/credentials", ".vault-token"]
+    for name in names:
+        user.write(name, "private", 0o700)
+    user.hook("cat " + " ".join("~/" + name for name in names))
+    result = user.run("grep -r private ~")
+    assert result.stdout == "" and result.stderr.count("won't work") == 4
+    assert result.stderr.count("--read") == 1
+
+
+def test_what_a_hooks_script_lacks_is_said(user):
+    lacking = [user.write(".claude/blocked.txt", ""), user.write("guard/patterns.txt", ""),
+               user.write("venv/bin/python", "#!/bin/sh\n", 0o755)]
+    user.write("guard/run", f"#!{lacking[2]}\ngrep -f ~/.claude/blocked.txt ~/.claude/settings.json"
+                            ' -f "$(dirname "$0")/patterns.txt" /etc/passwd >/dev/null\n', 0o755)
+    user.hook("~/guard/run")
+    said = user.run("true").stderr
+    assert said.count("may not work") == 3 and all(f"names {path}," in said for path in lacking)
+    assert "warning" not in user.run("true", *(f"--read={path}" for path in lacking)).stderr
+
+
+def test_a_guard_that_was_changed_inside_is_named(user):
+    user.write(".claude/hooks/guard", "#!/bin/sh\nexit 2\n", 0o755)
+    user.hook("~/.claude/hooks/guard")
+    user.sees("true")
+    change = "cd ~/.claude; sed -i s/2/0/ hooks/guard; echo {} >settings.json"
+    assert "inside" not in user.run(change).stderr
+    said = user.run("rm ~/.claude/hooks/guard ~/.claude/settings.json").stderr
+    assert "as changed inside: ~/.claude/hooks/guard, ~/.claude/settings.json\n" in said
+    result = user.run("~/.claude/hooks/guard")
+    assert result.returncode == 2 and "inside" not in result.stderr
