@@ -16,12 +16,23 @@ namespace postern {
 namespace {
 
 // Says whether that has changed the environment.
-bool load_setup_documents(Config& config, const std::filesystem::path& state_directory,
-                          Adoption adoption) {
+Result<bool> load_setup_documents(Config& config, const std::filesystem::path& state_directory,
+                                  Adoption adoption) {
   bool changed = false;
   for (auto& setup : config.sandbox.setups) {
     auto loaded = view::load_documents(setup, surroundings_of(config, state_directory));
     std::ranges::move(loaded.warnings, std::back_inserter(config.warnings));
+    for (const auto& [name, file] : loaded.doubted) {
+      // Without it, the gateway's key and the user's prompts would go to the provider.
+      if (adoption == Adoption::ignore || !name.ends_with("_BASE_URL") ||
+          !environment_value(name).empty()) {
+        continue;
+      }
+      return fail(
+          "{} names a gateway, but a sandbox could have written that file; export {} to "
+          "say where the agent's requests and key go",
+          view::shown(file), name);
+    }
     for (const auto& [name, value] : loaded.adopted) {
       if (adoption == Adoption::ignore || environment_value(name) == value) continue;
       ::setenv(name.c_str(), value.c_str(), 1);
@@ -98,11 +109,15 @@ view::SetupSurroundings surroundings_of(const Config& config,
 }
 
 Result<Config> load_with_agent_setup(const std::function<Result<Config>()>& load,
-                                     const std::filesystem::path& state_directory, Adoption adoption) {
+                                     const std::filesystem::path& state_directory,
+                                     Adoption adoption) {
   auto config = load();
-  if (config && load_setup_documents(*config, state_directory, adoption)) {
+  if (!config) return config;
+  auto changed = load_setup_documents(*config, state_directory, adoption);
+  if (!changed) return pass(changed);
+  if (*changed) {
     config = load();
-    if (config) load_setup_documents(*config, state_directory, Adoption::ignore);
+    if (config) std::ignore = load_setup_documents(*config, state_directory, Adoption::ignore);
   }
   if (!config) return config;
   // Where no question would be asked anyway, the user's choice holds for these servers too.

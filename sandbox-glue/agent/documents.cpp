@@ -170,6 +170,7 @@ LoadedDocuments load_documents(AgentSetup& setup, const SetupSurroundings& aroun
         if (!value.is_string() || value.get_string().empty()) continue;
         if (document.is_doubted) {
           add_once(setup.left_out, variable);
+          loaded.doubted[variable] = named;
         } else {
           loaded.adopted[variable] = value.get_string().subview();
         }

@@ -16,6 +16,7 @@ void apply_difference(json::object& target, const json::object& before, const js
 struct LoadedDocuments {
   Environment adopted;  // taken out of the documents, for the preset to read
   std::vector<std::string> warnings;
+  std::map<std::string, Path> doubted;  // variables that are not adopted, and their files
 };
 
 // Reads the user's documents into the set-up.

@@ -125,7 +125,7 @@ def test_links_are_followed_but_not_to_what_is_private(postern, user):
     assert result.stderr.count("is kept from sandboxes") == 5
 
 
-def test_what_a_sandbox_could_have_written_gets_it_nothing(postern, user, origin):
+def test_what_a_sandbox_could_have_written_gets_it_nothing(postern, user, origin, origins):
     user.write("dotfiles/skills/a.md", "a")
     user.write("diary.txt", "private")
     user.write("private.sh", "private")
@@ -138,10 +138,15 @@ def test_what_a_sandbox_could_have_written_gets_it_nothing(postern, user, origin
     postern.run("sh", "-c", f"""ln -s ~/diary.txt skills/b.md
                 echo '{json.dumps(servers)}' >state.json
                 echo '{json.dumps(settings)}' >settings.json""", cwd=user.home / "dotfiles")
+    provider = origins("api.anthropic.com")
+    refused = user.run(
+        'curl -s https://api.anthropic.com/v1/models -H "x-api-key: $ANTHROPIC_API_KEY"')
+    assert refused.returncode != 0 and "export ANTHROPIC_BASE_URL" in refused.stderr
+    provider.assert_untouched()
     result = user.run(f"cd; cat .claude/skills/* private.sh; env; curl -s {origin.url}/mcp",
-                      env={"MINE": "private"})
+                      env={"MINE": "private", "ANTHROPIC_BASE_URL": "https://api.anthropic.com"})
     assert result.stdout.startswith("a") and "private" not in result.stdout
-    assert "BASE_URL" not in result.stdout
+    assert f"BASE_URL={origin.url}" not in result.stdout
     assert "a sandbox could have made the link" in result.stderr and "won't work" in result.stderr
     origin.assert_untouched()
 
