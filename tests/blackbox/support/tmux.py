@@ -1,6 +1,7 @@
 """tmux as the terminal, for tests that look at the screen that a person would see."""
 
 import subprocess
+import time
 
 from . import PATIENCE, need, wait_for
 
@@ -30,6 +31,7 @@ class Tmux:
         """Enter comes apart from the line, or an agent would take both for a paste."""
         self.control("send-keys", "-l", line)
         self.shows(line)
+        time.sleep(0.3)
         self.keys("Enter")
 
     def __enter__(self):

@@ -11,6 +11,9 @@ ENVIRONMENT = {
     "GIT_AUTHOR_NAME": "Tess", "GIT_AUTHOR_EMAIL": "tess@example.test",
     "GIT_COMMITTER_NAME": "Tess", "GIT_COMMITTER_EMAIL": "tess@example.test",
 }
+# An unprivileged product's user comes to own the test's files.
+_ANY_OWNER = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory",
+              "GIT_CONFIG_VALUE_0": "*"}
 PUSH = {"Content-Type": "application/x-git-receive-pack-request"}
 
 
@@ -22,8 +25,8 @@ def commands(*refs):
 
 def git(directory, *arguments, input=None):
     return subprocess.run(
-        [need("git"), "-C", directory, *arguments], env=ENVIRONMENT, input=input, text=True,
-        stdout=subprocess.PIPE, check=True, timeout=PATIENCE).stdout.strip()
+        [need("git"), "-C", directory, *arguments], env=ENVIRONMENT | _ANY_OWNER, input=input,
+        text=True, stdout=subprocess.PIPE, check=True, timeout=PATIENCE).stdout.strip()
 
 
 class Repository:
@@ -50,8 +53,8 @@ class Repository:
         body = request.read_body()
         output = subprocess.run(
             ["git", "http-backend"], input=body, capture_output=True, timeout=PATIENCE, env={
-                **ENVIRONMENT, "GIT_PROJECT_ROOT": self._root, "GIT_HTTP_EXPORT_ALL": "1",
-                "REMOTE_USER": "tess", "REQUEST_METHOD": request.method,
+                **ENVIRONMENT, **_ANY_OWNER, "GIT_PROJECT_ROOT": self._root,
+                "GIT_HTTP_EXPORT_ALL": "1", "REMOTE_USER": "tess", "REQUEST_METHOD": request.method,
                 "PATH_INFO": request.path, "QUERY_STRING": request.query,
                 "CONTENT_LENGTH": str(len(body)),
                 "CONTENT_TYPE": request.header("Content-Type") or "",

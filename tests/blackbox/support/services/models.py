@@ -38,7 +38,8 @@ def _send_events(request, events):
 
 def messages_api(command, outputs, then=()):
     """A handler for Anthropic's /v1/messages. After the shell command, the agent calls the tools
-    of `then`, each a name and its input. What they gave joins `outputs`."""
+    of `then`, each a name and its input. What they gave joins `outputs`. The handler's `add` takes
+    a further shell command, for the next prompt."""
     calls = [("Bash", {"command": command}), *then]
 
     def handle(request):
@@ -67,14 +68,19 @@ def messages_api(command, outputs, then=()):
              "usage": {"output_tokens": 10}},
             {"type": "message_stop"}])
 
+    handle.add = lambda command: calls.append(("Bash", {"command": command}))
     return handle
+
+
+def _shell_call(command):
+    arguments = {"cmd": command, "login": False, "yield_time_ms": 30000}
+    return {"type": "function_call", "name": "exec_command", "arguments": json.dumps(arguments)}
 
 
 def responses_api(command, outputs, then=(), websocket=False):
     """The same for OpenAI's /responses, where `then` has scripts for Codex's `exec` tool. Without
     `websocket` it declines one, so the client falls back."""
-    items = [{"type": "function_call", "name": "exec_command",
-              "arguments": json.dumps({"cmd": command, "login": False})},
+    items = [_shell_call(command),
              *({"type": "custom_tool_call", "name": "exec", "input": script} for script in then)]
     results = {}
 
@@ -85,7 +91,8 @@ def responses_api(command, outputs, then=(), websocket=False):
                 outputs.append(str(item["output"]))
         item = {"type": "message", "role": "assistant", "id": "msg_1",
                 "content": [{"type": "output_text", "text": DONE}]}
-        if len(results) < len(items):
+        # Codex also asks for a thread's title, in a format of its own.
+        if len(results) < len(items) and "format" not in asked.get("text", {}):
             item = items[len(results)] | {"call_id": f"call_{len(results)}"}
         usage = {"input_tokens": 1100, "input_tokens_details": {"cached_tokens": 1000},
                  "output_tokens": 10, "output_tokens_details": {"reasoning_tokens": 0},
@@ -107,4 +114,5 @@ def responses_api(command, outputs, then=(), websocket=False):
                 socket.send(event)
         request.hang_up()
 
+    handle.add = lambda command: items.append(_shell_call(command))
     return handle
