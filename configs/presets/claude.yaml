@@ -90,7 +90,8 @@ setup:
     .claude.json:
       shared: true
       only: [mcpServers, projects, theme, editorMode, verbose, autoCompactEnabled, preferredNotifChannel,
-             respectGitignore, bypassPermissionsModeAccepted, lastOnboardingVersion, lastReleaseNotesSeen]
+             respectGitignore, bypassPermissionsModeAccepted, lastOnboardingVersion, lastReleaseNotesSeen,
+             hasSeenAutoDefaultNotice, hasSeenAutoDefaultNudge, autoModeOptInDismissed]
       only_of_project: [mcpServers, allowedTools, enabledMcpjsonServers, disabledMcpjsonServers,
                         disabledMcpServers, hasTrustDialogAccepted, hasCompletedProjectOnboarding,
                         hasClaudeMdExternalIncludesApproved, hasClaudeMdExternalIncludesWarningShown]

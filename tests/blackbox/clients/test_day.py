@@ -40,7 +40,7 @@ class Claude:
         write(postern.home / ".claude/settings.json",
               json.dumps({"permissions": {"allow": ["Bash"], "defaultMode": "acceptEdits"}}))
         write(postern.home / ".claude.json", json.dumps({
-            "hasCompletedOnboarding": True, "theme": "dark",
+            "hasCompletedOnboarding": True, "theme": "dark", "hasSeenAutoDefaultNudge": True,
             "projects": {str(postern.work): {"hasTrustDialogAccepted": True}}}))
 
 
@@ -128,7 +128,6 @@ class Desk:
         """Gives the closing lines."""
         self.tmux.enter(self._agent.leave)
         wait_for(lambda: self.tmux.screen.rstrip().endswith(PROMPT), "the shell", interval=0.05)
-        print(self.tmux.screen)
         return self.tmux.screen
 
     def _settle(self):
@@ -195,7 +194,9 @@ def test_a_day(postern, origins, kind):
     assert checkout.git("status", "--porcelain") == ""
     assert APP_KEY in (postern.work / ".env").read_text()
     assert {record["host"] for record in postern.audit("prompt")} == {"docs.test"}
-    assert not postern.audit(decision="deny")
+    # No setting keeps Codex from asking for its tip of the day.
+    assert {record["path"] for record in postern.audit(decision="deny")} <= {
+        "/openai/codex/main/announcement_tip.toml"}
     said = b"".join(request.read_body() for request in agent.api.requests).decode()
     assert INSTRUCTION in said
     assert not any(secret in said for secret in (MODEL_KEY, FORGE_TOKEN, APP_KEY))
