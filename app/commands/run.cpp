@@ -64,9 +64,10 @@ Result<int> run_with_options(const RunOptions& options, const CommonOptions& com
   }
   auto state = common.state_directory();
   if (!state) return pass(state);
-  const auto load = [options, choice = common.config, state = *state](Adoption adoption,
-                                                                      const WithheldVariables& withheld) {
-    return load_with_agent_setup([&] { return load_run_config(options, choice, withheld); }, state, adoption);
+  const auto load = [options, choice = common.config, state = *state](
+                        Adoption adoption, const WithheldVariables& withheld) {
+    return load_with_agent_setup([&] { return load_run_config(options, choice, withheld); }, state,
+                                 adoption);
   };
   auto config = load(Adoption::adopt, {});
   if (!config) return pass(config);

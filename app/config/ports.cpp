@@ -6,8 +6,8 @@
 
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
-#include "sandbox-glue/network/sandbox_network.hpp"
 #include "proxy/policy/warnings.hpp"
+#include "sandbox-glue/network/sandbox_network.hpp"
 
 namespace postern {
 namespace {

@@ -151,10 +151,10 @@ Result<> read_preset_into(std::string_view name, Preset& preset) {
   const PresetFile& file = *std::ranges::find(files, name, &PresetFile::name);
   auto reader = reader_of_preset(name);
   const YamlNode root = reader.parse(file.text);
-  reader.expect_keys(
-      root, "a preset",
-      {"description", "needs", "presets", "allow", "deny", "registries", "api", "servers",
-       "allow_with_token", "credentials", "env", "commands", "setup", "ssh_through_https", "deny_unreported"});
+  reader.expect_keys(root, "a preset",
+                     {"description", "needs", "presets", "allow", "deny", "registries", "api",
+                      "servers", "allow_with_token", "credentials", "env", "commands", "setup",
+                      "ssh_through_https", "deny_unreported"});
   for (const auto& included : read_preset_names(reader, root.find("presets"))) {
     if (auto read = read_preset_into(included, preset); !read) return read;
   }

@@ -48,11 +48,11 @@ struct ViewRequest {
   std::string signing_key;  // the public one; empty if commits are not signed
   std::vector<SandboxFile> placeholder_files;
   SetupRequest setups;
-  std::string resolver_address;          // for resolv.conf; empty if the sandbox has no resolver
-  std::string more_hosts;                // lines for /etc/hosts
-  CoverSecrets cover_secrets;            // it must last as long as the view
-  std::vector<std::string> reveal;       // what that leaves as it is
-  int user_namespace = -1;               // the run's
+  std::string resolver_address;     // for resolv.conf; empty if the sandbox has no resolver
+  std::string more_hosts;           // lines for /etc/hosts
+  CoverSecrets cover_secrets;       // it must last as long as the view
+  std::vector<std::string> reveal;  // what that leaves as it is
+  int user_namespace = -1;          // the run's
   int first_descriptor = 3;
 };
 

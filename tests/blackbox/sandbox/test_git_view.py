@@ -116,7 +116,7 @@ def test_a_normal_day(postern, origin, origins):
         git remote add origin {remote.url}; git switch -qc topic
         echo new > new; git add -A; git commit -qm Add; git push -qu origin topic""",
                 allow=["api.test"], flags=["--hide", ".env"])
-    assert result.stderr == ""
+    assert result.stderr == "postern: wrote elsewhere:\n  api.test  push to repo: topic\n"
     assert work.git("rev-parse", "--abbrev-ref", "@{upstream}") == "origin/topic"
     assert work.git("ls-tree", "--name-only", "origin/topic").split() == ["README", "new"]
     assert work.git("log", "-1", "--format=%an <%ae>") == "Tess T <tess@example.test>"
