@@ -36,12 +36,6 @@ Result<Descriptors> set_propagation(unsigned long kind) {
   return fail_errno("cannot prepare the sandbox's mounts");
 }
 
-Result<UniqueFd> only_descriptor(Result<Descriptors> given) {
-  if (!given) return pass(given);
-  if (given->empty()) return fail("too many open files; raise `ulimit -n`");
-  return std::move(given->front());
-}
-
 std::string handle_of(const UniqueFd& place) {
   return fmt::format("/proc/self/fd/{}", place.get());
 }
@@ -55,9 +49,9 @@ Result<Stage> Stage::make(int user_namespace) {
     if (fds) fds->emplace_back(::open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC));
     return fds;
   });
-  auto mount_namespace = only_descriptor(std::move(made));
-  if (!mount_namespace) return pass(mount_namespace);
-  return Stage(user_namespace, std::move(*mount_namespace));
+  if (!made) return pass(made);
+  if (made->empty()) return fail("too many open files; raise `ulimit -n`");
+  return Stage(user_namespace, std::move(made->front()));
 }
 
 Result<Descriptors> Stage::run(const Work& work) const {
