@@ -28,6 +28,7 @@ Flow::Flow(Session& session, std::string id, std::optional<Attempt> attempt, Flo
       notes_(std::move(notes)),
       seat_(seat) {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): comparing two variants can't throw
 Flow::~Flow() {
   if (awaits_answer_) refuse(withdrawal());
   if (stage_ != Stage::open) return;

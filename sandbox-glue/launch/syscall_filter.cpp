@@ -65,7 +65,8 @@ constexpr auto refused_sandbox_calls = std::to_array<RefusedCall>({
 // libseccomp can't translate a call that it does not know. This one has the same number everywhere.
 int refuse_open_tree_attr() {
   constexpr std::uint32_t low_half = std::endian::native == std::endian::little ? 0 : 4;
-  constexpr std::uint32_t flags_at = offsetof(seccomp_data, args) + (2 * 8) + low_half;
+  constexpr std::uint32_t flags_at =
+      offsetof(seccomp_data, args) + (2 * sizeof(std::uint64_t)) + low_half;
   auto steps = std::to_array<sock_filter>({
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, open_tree_attr_call, 0, 3),

@@ -161,8 +161,8 @@ class ProjectPaths {
         continue;
       }
       std::string directory = reader_.directory_of(item);
-      for (const std::string mark : {"\\", "*", "?", "["}) {
-        directory = replace_all(directory, mark, "\\" + mark);
+      for (const std::string_view mark : {"\\", "*", "?", "["}) {
+        directory = replace_all(directory, mark, fmt::format("\\{}", mark));
       }
       item.text = fmt::format("{}/{}", directory, glob);
     }

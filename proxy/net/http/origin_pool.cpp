@@ -47,7 +47,8 @@ Task<Verdict<Dialled>> dial_for_http1(Dialer& dialer, const LoggedGrant& grant,
 Task<bool> closes_or_greets_in_http2(Stream& stream) {
   while (!opens_with_settings(stream.input().view())) {
     const auto received = co_await stream.receive();
-    if (received != Received::data) co_return stream.input().empty();
+    const bool is_silent = stream.input().empty();
+    if (received != Received::data) co_return is_silent;
     if (stream.input().view().front() != 0) co_return false;
   }
   co_return true;

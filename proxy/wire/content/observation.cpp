@@ -65,7 +65,7 @@ std::optional<std::vector<Action>> ActionObserver::feed(std::string_view piece) 
 }
 
 std::optional<std::vector<Action>> ActionObserver::read(bool ended, bool too_long) {
-  const std::vector<Action> none;
+  std::vector<Action> none;
   if (language_ == Language::git) {
     const auto whole = push_.advance(body_, ended);
     if (whole && *whole) return push_.actions();

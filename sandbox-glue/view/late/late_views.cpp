@@ -48,7 +48,7 @@ std::optional<Path> outer_submodule_in(const Path& place) {
   if (!git_directory) return std::nullopt;
   for (const auto& entry : read_git_index(*git_directory)) {
     if (!entry.is_submodule) continue;
-    const Path submodule = tidy(checkout / entry.path);
+    Path submodule = tidy(checkout / entry.path);
     if (contains(place, submodule) || contains(submodule, place)) return submodule;
   }
   return std::nullopt;
