@@ -27,15 +27,14 @@ DEV_PORT = 5173
 
 class Claude:
     name, ready, leave = "claude", "accept edits on", "/exit"
+    path, model = "/v1/messages", staticmethod(messages_api)
 
-    def __init__(self, postern, origins, outputs):
+    def __init__(self, postern, origins):
         package = f"@anthropic-ai/claude-code-linux-{ARCHITECTURE}"
         postern.env["PATH"] += f":{need_npm(package) / package}"
         postern.env["ANTHROPIC_API_KEY"] = MODEL_KEY
         self.api = origins("api.anthropic.com", aliases=["platform.claude.com"])
-        self.model = messages_api("true", outputs)
         self.api.route("/*", lambda request: request.reply("{}", 404))
-        self.api.route("/v1/messages", self.model)
         write(postern.home / ".claude/CLAUDE.md", INSTRUCTION)
         write(postern.home / ".claude/settings.json",
               json.dumps({"permissions": {"allow": ["Bash"], "defaultMode": "acceptEdits"}}))
@@ -46,14 +45,13 @@ class Claude:
 
 class Codex:
     name, ready, leave = "codex", "OpenAI Codex", "/quit"
+    path, model = "/v1/responses", staticmethod(responses_api)
 
-    def __init__(self, postern, origins, outputs):
+    def __init__(self, postern, origins):
         postern.env["PATH"] += f":{need_npm('@openai/codex')}/.bin"
         postern.env["OPENAI_API_KEY"] = MODEL_KEY
         self.api = origins("api.openai.com", aliases=["chatgpt.com"])
-        self.model = responses_api("true", outputs)
         self.api.route("/*", lambda request: request.reply("{}", 404))
-        self.api.route("/v1/responses", self.model)
         write(postern.home / ".codex/AGENTS.md", INSTRUCTION)
         write(postern.home / ".codex/config.toml", f"""
 approval_policy = "never"
@@ -100,17 +98,22 @@ def make_monorepo(postern, origins):
 class Desk:
     """The user's shell, and the agent that runs in it."""
 
-    def __init__(self, tmux, agent, outputs):
-        self.tmux, self._agent, self._outputs, self._steps = tmux, agent, outputs, 0
+    def __init__(self, tmux, agent):
+        self.tmux, self._agent, self._outputs, self._steps = tmux, agent, [], 0
 
     def start(self, line):
+        self._model = self._agent.model("true", self._outputs)
+        self._agent.api.route(self._agent.path, self._model)
+        self.resume(line)
+
+    def resume(self, line):
         self.tmux.enter("clear")
         self.tmux.enter(line)
         self.tmux.shows(self._agent.ready)
 
     def begin(self, script):
         self._steps += 1
-        self._agent.model.add(f"{{ {script}\n}} 2>&1; echo step {self._steps} ended with $?.")
+        self._model.add(f"{{ {script}\n}} 2>&1; echo step {self._steps} ended with $?.")
         self.tmux.enter(f"Please do step {self._steps}")
 
     def result(self):
@@ -137,8 +140,7 @@ class Desk:
 @pytest.mark.parametrize("kind", [Claude, Codex])
 def test_a_day(postern, origins, kind):
     need("node")
-    outputs = []
-    agent, docs = kind(postern, origins, outputs), origins("docs.test")
+    agent, docs = kind(postern, origins), origins("docs.test")
     checkout, remote = make_monorepo(postern, origins)
     # The user's own config only leads to this test's servers.
     write(postern.config_home / "postern/config.yaml", postern.configure().read_text())
@@ -147,7 +149,7 @@ def test_a_day(postern, origins, kind):
     assert "github.com" in postern.output("trust", "--yes")
 
     with Tmux(postern, *postern.launcher(), "bash", "--norc", rows=60, columns=160) as tmux:
-        desk = Desk(tmux, agent, outputs)
+        desk = Desk(tmux, agent)
         desk.start(f"postern run {agent.name}")
         desk.ask("pnpm install && test -x .husky/_/pre-commit")
         assert "DEBUG=1" in desk.ask("cat .env")
@@ -178,9 +180,10 @@ def test_a_day(postern, origins, kind):
         assert not listens("127.0.0.1", DEV_PORT)
 
         [hint] = re.findall(r"postern run .*resume [-0-9a-f]{36}", closing)
-        desk.start(hint)
+        desk.resume(hint)
         desk.ask("touch ~/remembered")
-        assert b"Please do step 1" in agent.api.requests[-1].read_body()
+        assert any(b"step 1 ended with 0" in r.body and b"step 7 ended with 0" in r.body
+                   for r in agent.api.requests)
         desk.leave()
 
         for place, change in (("packages/web", "Serve"), (postern.root / "other", "Other")):

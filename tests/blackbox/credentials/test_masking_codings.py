@@ -22,7 +22,8 @@ def through(program, *flags, check=True):
                                        capture_output=True).stdout
 
 
-PACK = {"gzip": gzip.compress, "deflate": zlib.compress, "br": through("brotli", "-c", "-q", "4"),
+PACK = {"gzip": lambda data: gzip.compress(data, mtime=0), "deflate": zlib.compress,
+        "br": through("brotli", "-c", "-q", "4"),
         "zstd": through("zstd", "-c")}
 UNPACK = {"br": through("brotli", "-dc", check=False), "zstd": through("zstd", "-dc", check=False)}
 

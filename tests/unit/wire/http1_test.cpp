@@ -320,7 +320,7 @@ TEST_CASE("a sloppy reply is mended, and marked as doubtful") {
   const std::string length = "Content-Length: 5";
   const std::string chunks = "Transfer-Encoding: chunked";
   for (const auto& [fields, mended] : Pairs{
-           {length + "\r\n" + length, length},
+           {"Content-Length: 5\r\n" + length, length},
            {"Content-Length: 5, +05", length},
            {"Content-Length\t: 5", length},
            {"Content-Length:\r\n 5", length},
