@@ -57,7 +57,7 @@ Task<> once_program_is_settled(Connection& connection, Task<> serving) {
 Task<> admit(Connection& connection, std::unique_ptr<Stream> stream, Destination destination) {
   Session& session = connection.session();
   if (const auto* address = destination.host.address()) {
-    if (const auto* name = session.names().find(*address)) destination.host = Host(*name);
+    if (const auto* name = session.name_at(*address)) destination.host = Host(*name);
   }
   if (session.dialer()->settings().parent_proxies.has_one_at(destination)) {
     return stand_in_for_parent(connection, std::move(stream), std::move(destination));

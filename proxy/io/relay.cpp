@@ -59,7 +59,7 @@ class OneWay {
   // After a refusal, the caller waits to be cancelled by the flow's revocation.
   bool count(std::size_t bytes) {
     if (outbound_) return traffic_.count_out(bytes).has_value();
-    traffic_.bytes_in += bytes;
+    traffic_.count_in(bytes);
     return true;
   }
 

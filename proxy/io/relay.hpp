@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 
 #include "proxy/core/reason.hpp"
@@ -21,10 +22,15 @@ struct Traffic {
     if (admitted) bytes_out += bytes;
     return admitted;
   }
+  void count_in(std::uint64_t bytes) {
+    bytes_in += bytes;
+    if (downloaded != nullptr) *downloaded += bytes;
+  }
 
   std::uint64_t bytes_out = 0;  // from the sandbox
   std::uint64_t bytes_in = 0;
   UploadMeter* meter = nullptr;
+  std::atomic<std::uint64_t>* downloaded = nullptr;  // by the whole session
 };
 
 // Reads what a relay carries. A refusal ends the relay.

@@ -90,10 +90,11 @@ struct OpenSession {
   OwnAnswers restraints;  // as the last `RestraintsChanged` had them
   bool frozen = false;    // whatever its ledger says
   SyntheticRange synthetic;
+  bool standby = false;  // it does nothing, and leaves no trace, before `ActivateSession`
 };
 BOOST_DESCRIBE_STRUCT(OpenSession, (),
                       (id, name, labels, details, policy, credentials, saved_answers, exits, ledger,
-                       names, memory_limit, expires, restraints, frozen, synthetic))
+                       names, memory_limit, expires, restraints, frozen, synthetic, standby))
 
 struct PolicyNumber {
   std::uint64_t number;

@@ -259,6 +259,7 @@ class Worker {
   Task<Result<std::vector<Hostname>>> answer(ListNames message) {
     auto live = find(message.session_id);
     if (!live) co_return pass(live);
+    if (auto read = (*live)->session.restore_names(); !read) co_return pass(read);
     co_return (*live)->session.names().in_order_of_entry();
   }
 

@@ -119,8 +119,8 @@ void allow_new_files(ProxyFilter& filter) {
   filter.add(SCMP_ACT_ERRNO(EACCES), "openat", {argument_is(2, O_RDONLY, kind)});
 
   // F_SETOWN and O_ASYNC are left out: they signal other processes.
-  for (const int command :
-       {F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL, F_OFD_SETLK, F_GETPIPE_SZ, F_SETPIPE_SZ}) {
+  for (const int command : {F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL, F_OFD_SETLK, F_SETLK,
+                            F_GETLK, F_GETPIPE_SZ, F_SETPIPE_SZ}) {
     filter.allow("fcntl fcntl64", {argument_is(1, static_cast<scmp_datum_t>(command))});
   }
   filter.allow("fcntl fcntl64", {argument_is(1, F_SETFL), argument_is(2, 0, O_ASYNC)});

@@ -20,29 +20,33 @@ AuditQuota::AuditQuota(Session& session, std::optional<std::uint64_t> bytes_an_h
     : session_(session), ledger_(ledger) {
   if (!bytes_an_hour) return;
   quota_ = static_cast<double>(*bytes_an_hour);
-  const double wait = ledger.audit_quota_whole_at -
-                      FractionalSeconds(refilled_on_the_wall_.time_since_epoch()).count();
+  const double wait = static_cast<double>(ledger.audit_quota_whole_at) -
+                      FractionalSeconds(wall_now().time_since_epoch()).count();
   left_ = *quota_ * std::clamp(1 - (wait / quota_period_seconds), 0.0, 1.0);
   spent_ = left_ <= *quota_ / 60;
 }
 
-void AuditQuota::set_left(double left) {
-  left_ = left;
-  if (!quota_) return;
-  const double wait = std::clamp(1 - (left_ / *quota_), 0.0, 1.0) * quota_period_seconds;
-  ledger_.audit_quota_whole_at = static_cast<std::uint32_t>(
-      std::ceil(FractionalSeconds(refilled_on_the_wall_.time_since_epoch()).count() + wait));
+// With what every proxy has logged for the session.
+void AuditQuota::catch_up() {
+  const std::uint64_t bytes = ledger_.audit_bytes;
+  left_ -= static_cast<double>(bytes - std::exchange(bytes_seen_, bytes));
 }
 
 void AuditQuota::charge(const Record& record) {
-  set_left(left_ - static_cast<double>(record.members().size() + chain_bytes_per_record));
+  if (is_free_) return;
+  ledger_.audit_bytes += record.members().size() + chain_bytes_per_record;
+  if (!quota_) return;
+  refill();
+  const double wait = std::clamp(1 - (left_ / *quota_), 0.0, 1.0) * quota_period_seconds;
+  ledger_.audit_quota_whole_at = static_cast<std::uint64_t>(
+      std::ceil(FractionalSeconds(wall_now().time_since_epoch()).count() + wait));
 }
 
 void AuditQuota::refill() {
   const auto now = Clock::now();
   const std::chrono::duration<double, std::ratio<3600>> hours = now - std::exchange(refilled_, now);
-  refilled_on_the_wall_ = wall_now();
   left_ = std::min(*quota_, left_ + (hours.count() * *quota_));
+  catch_up();
 }
 
 Verdict<> AuditQuota::check() {
@@ -67,9 +71,9 @@ Task<> AuditQuota::log_refusals_soon() {
 void AuditQuota::log_refusals() {
   if (refused_ == 0) return;
   // Were this charged, a small quota would never recover.
-  const auto left = left_;
+  is_free_ = true;
   session_.log(session_.record("quota").number("refused", std::exchange(refused_, 0)));
-  set_left(left);
+  is_free_ = false;
 }
 
 }  // namespace postern

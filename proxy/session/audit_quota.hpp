@@ -24,16 +24,17 @@ class AuditQuota {
 
  private:
   void refill();
-  void set_left(double left);
+  void catch_up();
   Task<> log_refusals_soon();
 
   Session& session_;
   LedgerCounts& ledger_;
   std::optional<double> quota_;
   double left_ = 0;
+  std::uint64_t bytes_seen_ = ledger_.audit_bytes;
   bool spent_ = false;
+  bool is_free_ = false;  // the record that is being logged
   Clock::time_point refilled_ = Clock::now();
-  WallTime refilled_on_the_wall_ = wall_now();
   std::uint64_t refused_ = 0;
   Jobs timer_;
 };

@@ -26,7 +26,9 @@ Flow::Flow(Session& session, std::string id, std::optional<Attempt> attempt, Flo
       id_(std::move(id)),
       attempt_(std::move(attempt)),
       notes_(std::move(notes)),
-      seat_(seat) {}
+      seat_(seat) {
+  outcome_.traffic.downloaded = &session.ledger_.counts().downloaded;
+}
 
 // NOLINTNEXTLINE(bugprone-exception-escape): comparing two variants can't throw
 Flow::~Flow() {
@@ -222,7 +224,8 @@ Task<Verdict<LoggedGrant>> Flow::log(Grant grant) {
     co_return pass(committed);
   }
   ++session_.summary_.allowed;
-  ++session_.decisions_[grant.reason()];
+  ++session_.ledger_.counts().allowed;
+  session_.count_decision(grant.reason());
   if (revocation_) co_return std::unexpected(*revocation_);
   co_return LoggedGrant(std::move(grant));
 }
@@ -255,7 +258,7 @@ void Flow::account_for(const Refusal& refusal) {
     if ((outcome_.peer && refusal.reason != Reason::secret_leak) || session_.ended_) return;
   } else {
     stage_ = Stage::denied;
-    ++session_.decisions_[refusal.reason];
+    session_.count_decision(refusal.reason);
     if (session_.audit_quota_.check()) {
       session_.log(decision_record(refusal.reason, refusal.rule)
                        .text("detail", logged_path(refusal.detail))

@@ -112,7 +112,7 @@ class Flow final : public detail::ListHook, private UploadMeter {
   Spending::Seat& seat_;  // its connection's
   Flow* whole_ = nullptr;
   std::uint64_t announced_bytes_ = 0;
-  std::uint64_t* host_account_ = nullptr;
+  SharedCount* host_account_ = nullptr;
   Stage stage_ = Stage::undecided;
   Consent consent_ = Consent::none;
   std::vector<std::string> keys_once_;  // that `once` has let join it

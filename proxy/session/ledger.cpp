@@ -1,116 +1,186 @@
 #include "proxy/session/ledger.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
+#include <chrono>
+#include <thread>
 #include <utility>
 
-#include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/session/ledger_file.hpp"
 
 namespace postern {
 namespace {
 
-constexpr auto ledger_format = std::to_array("postern-ledger3");
-constexpr auto second_ledger_format = std::to_array("postern-ledger2");
-constexpr auto first_ledger_format = std::to_array("postern-ledger1");
-static_assert(sizeof(LedgerCounts) == 16168, "the file's layout is part of its format");
+// Proxies lock single bytes of the file: one for each place, and this one for the names. These are
+// the locks that belong to a process, since all share one open file.
+constexpr std::size_t names_lock_byte = std::tuple_size_v<decltype(LedgerCounts::connections)>;
+// It is held for one small read and write.
+constexpr int names_lock_tries = 1000;
+constexpr std::chrono::microseconds names_lock_pause{200};
 
-// Written out in full, so that no later store to the mapping needs room on the disk.
-Result<> begin_ledger_file(int file) {
-  std::string bytes(sizeof(LedgerCounts), '\0');
-  bytes.replace(0, ledger_format.size(), ledger_format.data(), ledger_format.size());
-  const auto written = write_all(file, bytes);
-  if (!written) return fail("cannot write the session's ledger: {}", written.error().message);
-  return {};
+struct flock ledger_byte_lock(int type, std::size_t byte) {
+  struct flock lock{};
+  lock.l_type = static_cast<short>(type);
+  lock.l_start = static_cast<off_t>(byte);
+  lock.l_len = 1;
+  return lock;
 }
 
-// The first format had `frozen` in all of the 64 bits that it now shares with the audit quota.
-void migrate_first_ledger(LedgerCounts& counts) {
-  counts.frozen = (counts.frozen | counts.audit_quota_whole_at) != 0 ? 1 : 0;
-  counts.audit_quota_whole_at = 0;
-  counts.format = second_ledger_format;
+bool set_ledger_lock(const UniqueFd& file, int type, std::size_t byte) {
+  auto lock = ledger_byte_lock(type, byte);
+  return ::fcntl(file.get(), F_SETLK, &lock) == 0;
 }
 
-// The second had two more hosts where `tokens` is, and so each host in another place.
-void migrate_second_ledger(LedgerCounts& counts) {
-  LedgerCounts next = counts;
-  const auto last_hosts =
-      std::bit_cast<std::array<LedgerCounts::HostBytes, 2>>(std::exchange(next.tokens, {}));
-  next.hosts = {};
-  const auto enter = [&next](const LedgerCounts::HostBytes& host) {
-    if (host.hash != 0) next.uploaded_to(host.hash) += host.uploaded;
-  };
-  std::ranges::for_each(counts.hosts, enter);
-  std::ranges::for_each(last_hosts, enter);
-  next.format = ledger_format;
-  counts = next;
+bool is_locked_by_another_proxy(const UniqueFd& file, std::size_t byte) {
+  auto lock = ledger_byte_lock(F_WRLCK, byte);
+  return ::fcntl(file.get(), F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
+
+// FNV-1a. Hosts that collide share an account, which gains a sandbox nothing.
+std::uint64_t account_hash(std::string_view name) {
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const char c : name) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
+  return hash | 1U;
+}
+
+// Null if the table is full.
+template <class Account, std::size_t size>
+Account* find_or_open_account(std::array<Account, size>& table, std::uint64_t hash) {
+  for (std::size_t step = 0; step < size; ++step) {
+    Account& account = table.at((hash % size + step) % size);
+    auto holder = account.hash.load();
+    if (holder == 0 && account.hash.compare_exchange_strong(holder, hash)) return &account;
+    if (holder == hash) return &account;
+  }
+  return nullptr;
+}
+
+using ReasonCodeText = std::array<char, 32>;
+using ReasonCodeWords = std::array<std::uint64_t, 4>;
 
 }  // namespace
 
-std::uint64_t& LedgerCounts::uploaded_to(std::uint64_t host_hash) {
-  for (std::size_t step = 0; step < hosts.size(); ++step) {
-    auto& account = hosts.at((host_hash % hosts.size() + step) % hosts.size());
-    if (account.hash == 0) account.hash = host_hash;
-    if (account.hash == host_hash) return account.uploaded;
-  }
-  return hosts.at(host_hash % hosts.size()).uploaded;
+SharedCount& LedgerCounts::uploaded_to(std::string_view host) {
+  return account_of(account_hash(host));
 }
 
-void Ledger::Unmap::operator()(LedgerCounts* counts) const {
-  ::munmap(counts, sizeof *counts);
+SharedCount& LedgerCounts::account_of(std::uint64_t host_hash) {
+  HostBytes* own = find_or_open_account(hosts, host_hash);
+  return (own != nullptr ? *own : hosts.at(host_hash % hosts.size())).uploaded;
 }
+
+void LedgerCounts::count_decision(std::string_view reason_code) {
+  Decisions* account = find_or_open_account(decisions, account_hash(reason_code));
+  if (account == nullptr) return;
+  if (account->count == 0) {
+    ReasonCodeText text{};
+    reason_code.copy(text.data(), text.size() - 1);
+    std::ranges::copy(std::bit_cast<ReasonCodeWords>(text), account->code.begin());
+  }
+  ++account->count;
+}
+
+std::map<std::string, std::uint64_t> LedgerCounts::decisions_by_code() const {
+  std::map<std::string, std::uint64_t> counted;
+  for (const Decisions& account : decisions) {
+    if (account.count == 0) continue;
+    ReasonCodeWords words{};
+    std::ranges::copy(account.code, words.begin());
+    auto text = std::bit_cast<ReasonCodeText>(words);
+    text.back() = '\0';
+    counted[printable(text.data())] += account.count;
+  }
+  return counted;
+}
+
+void Ledger::Unmap::operator()(char* start) const {
+  ::munmap(start, size);
+}
+
+Ledger::Ledger(UniqueFd file, char* start, std::size_t counts_at)
+    : file_(std::move(file)),
+      mapping_(start, Unmap{counts_at + sizeof(LedgerCounts)}),
+      counts_(reinterpret_cast<LedgerCounts*>(start + counts_at)),
+      end_(counts_at + sizeof(LedgerCounts)) {}
 
 Result<Ledger> Ledger::open(UniqueFd file, bool resumed) {
-  if (file && !resumed) {
-    if (auto begun = begin_ledger_file(file.get()); !begun) return pass(begun);
-  }
-  if (file && ::lseek(file.get(), 0, SEEK_END) < static_cast<off_t>(sizeof(LedgerCounts))) {
-    return fail("the session's ledger in the state directory is cut short");
-  }
-  void* memory = ::mmap(nullptr, sizeof(LedgerCounts), PROT_READ | PROT_WRITE,
+  Result<std::size_t> counts_at = 0;
+  if (file) counts_at = resumed ? resume_ledger_file(file.get()) : begin_ledger_file(file.get());
+  if (!counts_at) return pass(counts_at);
+  void* memory = ::mmap(nullptr, *counts_at + sizeof(LedgerCounts), PROT_READ | PROT_WRITE,
                         file ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, file.get(), 0);
   if (memory == MAP_FAILED) return fail_errno("cannot map the session's ledger");
-  Ledger ledger(std::move(file), static_cast<LedgerCounts*>(memory));
-  if (ledger.counts_->format == first_ledger_format) migrate_first_ledger(*ledger.counts_);
-  if (ledger.counts_->format == second_ledger_format) migrate_second_ledger(*ledger.counts_);
-  if (ledger.file_ && ledger.counts_->format != ledger_format) {
-    return fail("the session's ledger in the state directory is damaged, or needs a newer Postern");
-  }
-  return ledger;
+  return Ledger(std::move(file), static_cast<char*>(memory), *counts_at);
 }
 
-Result<std::vector<Hostname>> Ledger::read_names() {
+// With no place, as on a file system that has no such locks, it acts as the only proxy.
+void Ledger::join() {
+  for (std::size_t place = 0; file_ && !place_ && place < counts_->connections.size(); ++place) {
+    if (set_ledger_lock(file_, F_WRLCK, place)) place_ = place;
+  }
+  count_connection(0);
+}
+
+void Ledger::count_connection(std::int64_t change) {
+  own_connections_ += static_cast<std::uint64_t>(change);
+  if (place_) counts_->connections.at(*place_) = own_connections_;
+}
+
+bool Ledger::has_more_connections_than(std::uint64_t limit) const {
+  const auto count = [this](bool only_living) {
+    std::uint64_t open = own_connections_;
+    for (std::size_t place = 0; place_ && place < counts_->connections.size(); ++place) {
+      const std::uint64_t there = place == place_ ? 0 : counts_->connections.at(place).load();
+      if (there > 0 && (!only_living || is_locked_by_another_proxy(file_, place))) open += there;
+    }
+    return open;
+  };
+  return count(false) > limit && count(true) > limit;
+}
+
+Ledger::NamesLock::NamesLock(const Ledger& ledger) : ledger_(ledger) {
+  if (!ledger.place_) return;
+  for (int tries = 1; !set_ledger_lock(ledger.file_, F_WRLCK, names_lock_byte); ++tries) {
+    is_held_ = tries < names_lock_tries;
+    if (!is_held_) return;
+    std::this_thread::sleep_for(names_lock_pause);
+  }
+}
+
+Ledger::NamesLock::~NamesLock() {
+  if (ledger_.place_ && is_held_) set_ledger_lock(ledger_.file_, F_UNLCK, names_lock_byte);
+}
+
+Result<std::vector<Hostname>> Ledger::read_new_names() {
   std::vector<Hostname> names;
   if (!file_) return names;
-  if (::lseek(file_.get(), sizeof(LedgerCounts), SEEK_SET) < 0) {
-    return fail_errno("cannot read its ledger");
-  }
-  auto text = read_all(file_.get());
-  if (!text) return fail("cannot read its ledger: {}", text.error().message);
+  auto text = read_ledger_from(file_.get(), end_);
+  if (!text) return pass(text);
   auto lines = split(*text, '\n');
   // A line without its end was never answered, and is written over.
-  end_ = sizeof(LedgerCounts) + text->size() - lines.back().size();
+  const std::size_t whole = text->size() - lines.back().size();
   lines.pop_back();
+  names.reserve(lines.size());
   for (const auto line : lines) {
     auto name = Hostname::parse(line);
     if (!name) return fail("the session's ledger in the state directory is damaged");
     names.push_back(std::move(*name));
   }
+  end_ += whole;
   return names;
 }
 
-Result<> Ledger::add_name(const Hostname& name) {
+Result<> Ledger::add_name(const Hostname& name, const NamesLock& lock) {
   if (!file_) return {};
+  if (!lock) return fail("another proxy holds the session's ledger");
   const std::string line = name.to_string() + "\n";
-  const auto written = ::pwrite(file_.get(), line.data(), line.size(), static_cast<off_t>(end_));
-  if (written != static_cast<ssize_t>(line.size()))
-    return fail("cannot write the session's ledger");
-  end_ += line.size();
-  return {};
+  auto written = write_ledger_at(file_.get(), end_, line);
+  if (written) end_ += line.size();
+  return written;
 }
 
 }  // namespace postern

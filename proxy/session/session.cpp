@@ -1,13 +1,43 @@
 #include "proxy/session/session.hpp"
 
 #include <algorithm>
+#include <cstring>
 
+#include "proxy/core/crypto.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/ipc/upkeep_messages.hpp"
 #include "proxy/session/flow.hpp"
 
 namespace postern {
+namespace {
+
+// Without empty members, so that a setting which a release adds changes no digest until it is used.
+void drop_empty_members(json::value& value) {
+  if (auto* items = value.if_array()) std::ranges::for_each(*items, drop_empty_members);
+  auto* members = value.if_object();
+  if (members == nullptr) return;
+  json::object kept;
+  for (auto& member : *members) {
+    json::value& inner = member.value();
+    drop_empty_members(inner);
+    const bool is_empty = inner.is_null() || (inner.is_array() && inner.get_array().empty()) ||
+                          (inner.is_object() && inner.get_object().empty());
+    if (!is_empty) kept.emplace(member.key(), std::move(inner));
+  }
+  value = std::move(kept);
+}
+
+std::uint64_t policy_digest(const PolicySettings& settings,
+                            const Session::Credentials& credentials) {
+  json::value policy = json::array{to_json(settings), to_json(credentials)};
+  drop_empty_members(policy);
+  std::uint64_t digest = 0;
+  std::memcpy(&digest, sha256(write_json(policy)).data(), sizeof digest);
+  return digest | 1U;
+}
+
+}  // namespace
 
 std::string logged_path(std::string_view untrusted) {
   constexpr std::string_view ellipsis = "...";
@@ -28,12 +58,14 @@ Session::Session(const OpenSession& opening, SessionServices services, Ledger le
       answers_(opening.restraints),
       reported_restraints_(opening.restraints),
       names_(opening.synthetic) {
+  ledger_.join();
   Record started = record("session");
   started.text("state", "started").object("labels", opening.labels);
   for (const auto& [key, value] : opening.details) started.text(key, value);
   if (opening.ledger == LedgerFile::resumed) started.flag("resumed", true);
   log(std::move(started));
   adopt(opening.policy, opening.credentials, opening.saved_answers);
+  number_policy(opening.ledger != LedgerFile::resumed);
   if (opening.frozen) set_frozen(true, "restart");
 }
 
@@ -62,15 +94,27 @@ void Session::adopt(const PolicySettings& settings, const Credentials& credentia
   answers_.forget_saved();
   for (const auto& rule : saved_answers) answers_.add_saved(rule);
   answers_.yield_to(settings.allow);
+  saved_answer_count_ = saved_answers.size();
   report_restraints();
+}
+
+// A policy that comes back as it was keeps its number.
+void Session::number_policy(bool is_change) {
+  const PolicySettings& settings = policy_->settings();
+  LedgerCounts& counts = ledger_.counts();
+  const std::uint64_t digest = ledger_.has_file() ? policy_digest(settings, *credentials_) : 0;
+  const bool differs = counts.policy_digest != 0 && counts.policy_digest != digest;
+  if (is_change || differs || counts.policy_number == 0) ++counts.policy_number;
+  counts.policy_digest = digest;
+  policy_number_ = counts.policy_number;
 
   log(record("policy")
-          .number("policy", ++ledger_.counts().policy_number)
+          .number("policy", policy_number_)
           .text("unlisted", boost::describe::enum_to_string(settings.unlisted, ""))
           .number("allow_rules", settings.allow.size())
           .number("ask_rules", settings.ask.size())
           .number("deny_rules", settings.deny.size())
-          .number("saved_answers", saved_answers.size())
+          .number("saved_answers", saved_answer_count_)
           .text("credentials", join(settings.credentials, ",")));
 }
 
@@ -120,6 +164,7 @@ bool Session::still_has(const Earner& earner) const {
 
 void Session::update(const UpdatePolicy& update) {
   adopt(update.policy, update.credentials, update.saved_answers);
+  number_policy(true);
   review_flows();
 }
 
@@ -183,8 +228,14 @@ Record Session::record(std::string_view event) const {
   return made;
 }
 
+void Session::count_decision(Reason reason) {
+  ++decisions_[reason];
+  ledger_.counts().count_decision(code_of(reason));
+}
+
 void Session::count_refusal(std::string destination, const Refusal& refusal) {
   ++summary_.refused;
+  ++ledger_.counts().refused;
   const auto code = code_of(refusal.reason);
   auto suggestion = printable(refusal.suggestion);
   const auto same = std::ranges::find_if(summary_.blocked, [&](const Blocked& blocked) {

@@ -44,7 +44,7 @@ class Session {
   const std::string& id() const { return id_; }
   const std::string& name() const { return name_; }
   const Policy& policy() const { return *policy_; }
-  std::uint64_t policy_number() const { return ledger_.counts().policy_number; }
+  std::uint64_t policy_number() const { return policy_number_; }
   const std::shared_ptr<const Credentials>& credentials() const { return credentials_; }
   const WorkspaceSecrets& workspace() const { return workspace_; }
   const std::shared_ptr<Dialer>& dialer() const { return services_.dialer; }
@@ -52,8 +52,13 @@ class Session {
   NameTable& names() { return names_; }
   // As `NameTable::enter`, and kept for a restart.
   std::optional<NameTable::Entry> enter_name(const Hostname& name, std::size_t room);
-  Result<> restore_names(const std::vector<Hostname>& inherited);
+  // The name that has this made-up address, perhaps from another proxy.
+  const Hostname* name_at(const IpAddress& address);
+  // Enters the names that the ledger has gained, and then those of a template.
+  Result<> restore_names(const std::vector<Hostname>& inherited = {});
   Spending& spending() { return spending_; }
+  // Of its whole life, across restarts and takeovers.
+  const LedgerCounts& lifetime() const { return ledger_.counts(); }
   SessionUsage usage();
   const SessionSummary& summary() const { return summary_; }
   // All of it, once no flow is left.
@@ -100,7 +105,9 @@ class Session {
   friend class Flow;
   void adopt(const PolicySettings& settings, const Credentials& credentials,
              const std::vector<Rule>& saved_answers);
+  void number_policy(bool is_change);
   void report_restraints();
+  void count_decision(Reason reason);
   void count_refusal(std::string destination, const Refusal& refusal);
   // Applies `on_evasion`.
   void react_to(const Refusal& refusal, const std::string& flow_id, const std::string& destination);
@@ -122,8 +129,9 @@ class Session {
   SessionSummary summary_;
   UnmetAttempts unmet_;
   WriteTally writes_;
-  Spending spending_{ledger_.counts()};
-  std::list<Hostname> unsaved_names_;
+  Spending spending_{ledger_};
+  std::uint64_t policy_number_ = 0;
+  std::size_t saved_answer_count_ = 0;
   std::map<Reason, std::uint64_t> decisions_;
   Traffic closed_traffic_;
   Tokens recent_tokens_;  // since this process opened the session

@@ -32,21 +32,24 @@ void SessionUsage::add(const SessionUsage& other) {
 }
 
 std::optional<NameTable::Entry> Session::enter_name(const Hostname& name, std::size_t room) {
-  const auto entry = names_.enter(name, room);
-  if (entry && entry->is_new) unsaved_names_.push_back(name);
+  if (auto known = names_.enter(name, 0)) return known;
+  // An address depends on the names before it, so every proxy enters them in the ledger's order.
+  const Ledger::NamesLock lock(ledger_);
+  if (!restore_names()) return std::nullopt;
+  if (auto known = names_.enter(name, 0)) return known;
   // No address is given out that a restart would forget.
-  while (!unsaved_names_.empty()) {
-    if (!ledger_.add_name(unsaved_names_.front())) {
-      if (std::ranges::find(unsaved_names_, name) != unsaved_names_.end()) return std::nullopt;
-      break;
-    }
-    unsaved_names_.pop_front();
-  }
-  return entry;
+  if (names_.size() >= room || !ledger_.add_name(name, lock)) return std::nullopt;
+  return names_.enter(name, room);
+}
+
+const Hostname* Session::name_at(const IpAddress& address) {
+  if (!names_.is_synthetic(address)) return nullptr;
+  if (names_.find(address) == nullptr) std::ignore = restore_names();
+  return names_.find(address);
 }
 
 Result<> Session::restore_names(const std::vector<Hostname>& inherited) {
-  auto saved = ledger_.read_names();
+  auto saved = ledger_.read_new_names();
   if (!saved) return pass(saved);
   for (const Hostname& name : *saved) names_.enter(name);
   for (const Hostname& name : inherited) {

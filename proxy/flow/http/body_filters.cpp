@@ -78,7 +78,7 @@ class CountDownload final : public BodyFilter {
   explicit CountDownload(Traffic& traffic) : traffic_(traffic) {}
 
   Verdict<std::string_view> feed(std::string_view piece) override {
-    traffic_.bytes_in += piece.size();
+    traffic_.count_in(piece.size());
     return piece;
   }
 

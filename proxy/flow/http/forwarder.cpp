@@ -72,7 +72,7 @@ Task<Verdict<ResponseHead>> Forwarder::final_head(OriginExchange& origin) {
       co_return refuse(Reason::origin_failed,
                        "the origin switched protocols without accepting a WebSocket handshake");
     }
-    outcome_.traffic.bytes_in += head->phrase.size() + bytes_in_fields(head->fields);
+    outcome_.traffic.count_in(head->phrase.size() + bytes_in_fields(head->fields));
     strip_hop_by_hop(head->fields);
     if (needs_.mask) needs_.mask->apply(*head);
     if (!head->is_interim()) co_return head;
@@ -110,7 +110,7 @@ Task<Verdict<>> Forwarder::download_tokens(OriginExchange& origin, ResponseHead&
     auto piece = co_await origin.read_body();
     if (!piece) co_return pass(piece);
     if (piece->empty()) break;
-    outcome_.traffic.bytes_in += piece->size();
+    outcome_.traffic.count_in(piece->size());
     if (body.size() + piece->size() > limits::issuing_reply_bytes) {
       co_return refuse(Reason::origin_failed, "a reply that issues tokens may have at most {} MiB",
                        limits::issuing_reply_bytes >> 20U);

@@ -40,7 +40,7 @@ Task<> serve_captured_stream(LiveSession& live, std::unique_ptr<Stream> client,
   connection.look_up_program(*client, original);
   Destination destination{Host(original->address), original->port};
   const NameTable& names = live.session.names();
-  if (names.is_synthetic(original->address) && names.find(original->address) == nullptr) {
+  if (names.is_synthetic(original->address) && live.session.name_at(original->address) == nullptr) {
     // The address is the shared one, or a resumed guest remembers what another session answered.
     auto name = co_await peek_name(*client);
     if (!name || name->name() == nullptr) {

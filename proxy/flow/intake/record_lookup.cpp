@@ -44,7 +44,7 @@ Task<DnsRecords> look_up_records(Session& session, Hostname name, DnsType type) 
             {"dns"}, seat);
   auto records = co_await look_up_as_flow(session, flow, type);
   if (records) {
-    for (const auto& data : records->data) flow.outcome().traffic.bytes_in += data.size();
+    for (const auto& data : records->data) flow.outcome().traffic.count_in(data.size());
     co_return std::move(*records);
   }
   // Clients go on after "no records", and try again after a failure.

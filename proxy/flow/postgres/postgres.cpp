@@ -234,7 +234,7 @@ class LoginWay {
     } else if (message.type != Type::ready) {
       return failed_login("it sent a message that has no place there");
     }
-    flow_.outcome().traffic.bytes_in += message.size();
+    flow_.outcome().traffic.count_in(message.size());
     client_.stream().send(write_message(message.type, message.body));
     return {};
   }

@@ -257,7 +257,7 @@ class CommandWay {
     while (true) {
       const Buffer piece = co_await origin_->channel().receive();
       if (piece.empty()) co_return {};
-      flow_.outcome().traffic.bytes_in += piece.size();
+      flow_.outcome().traffic.count_in(piece.size());
       if (refs_) report_.feed(piece.view(), refs_->outcome().observed.rejected);
       co_await client_.send(piece.view());
     }
@@ -267,7 +267,7 @@ class CommandWay {
     while (true) {
       const Buffer piece = co_await origin_->channel().receive_errors();
       if (piece.empty()) co_return {};
-      flow_.outcome().traffic.bytes_in += piece.size();
+      flow_.outcome().traffic.count_in(piece.size());
       co_await client_.send(piece.view(), SshChannel::Output::errors);
     }
   }

@@ -9,7 +9,7 @@ Task<Verdict<std::string>> receive_lfs_grant(SshChannel& origin, LiveSession& li
   Buffer reply;
   for (bool more = true; more;) {
     const Buffer piece = co_await origin.receive();
-    flow.outcome().traffic.bytes_in += piece.size();
+    flow.outcome().traffic.count_in(piece.size());
     reply.append(piece.view());
     if (reply.size() > limits::issuing_reply_bytes) {
       co_return refuse(Reason::origin_failed, "its reply is too long to be a login for LFS");

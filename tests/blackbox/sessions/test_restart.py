@@ -54,7 +54,7 @@ def test_a_session_comes_back_as_it_was(postern, origin, origins, how):
     after = postern.json("session", "show", "a")
     for field in ("id", "started", "expires", "labels", "exit"):
         assert after[field] == before[field]
-    assert after["policy_number"] > before["policy_number"] and daemon.env["KEY"] == default_key
+    assert after["policy_number"] == before["policy_number"] and daemon.env["KEY"] == default_key
     ids = [record["id"] for record in postern.audit("request")]
     assert len(ids) == len(set(ids))
 

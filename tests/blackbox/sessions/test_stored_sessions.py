@@ -218,16 +218,14 @@ def test_a_session_of_the_first_format_opens_whole(postern, origin, frozen):
     for later in ("credential_history", "denied_by_answer", "answers_set_aside"):
         del stored[later]
     file.write_text(json.dumps(stored))
-    with file.with_suffix(".ledger").open("r+b") as ledger:
-        ledger.write(b"postern-ledger1\0")
-        ledger.seek(32)
-        ledger.write(struct.pack("=Q", frozen))
-        # That format has 977 hosts, up to the end of the counts. The last two are taken here.
-        ledger.seek(536)
-        [(host, uploaded)] = filter(any, struct.iter_unpack("=QQ", ledger.read(975 * 16)))
-        hosts = {975: (975, 100), 976: (976, 200), host % 977: (host, uploaded)}
-        ledger.seek(536)
-        ledger.write(b"".join(struct.pack("=QQ", *hosts.get(slot, (0, 0))) for slot in range(977)))
+    ledger = file.with_suffix(".ledger")
+    accounts = struct.iter_unpack("=QQ", ledger.read_bytes()[-975 * 16:])
+    [(host, uploaded)] = filter(any, accounts)
+    # That format has 977 hosts, up to the end of the counts. The last two are taken here.
+    hosts = {975: (975, 100), 976: (976, 200), host % 977: (host, uploaded)}
+    ledger.write_bytes(
+        struct.pack("=16s4Q488x", b"postern-ledger1", 1, 1, frozen, uploaded)
+        + b"".join(struct.pack("=QQ", *hosts.get(slot, (0, 0))) for slot in range(977)))
     config["policy"] = config.get("policy", {}) | {"budget": {"upload_per_host": 9000}}
     daemon = postern.serve(**config)
     usage = postern.json("session", "show", "default")["usage"]

@@ -88,7 +88,7 @@ def test_every_session_is_shown_as_it_was(postern, stored):
     for name, then in stored.sessions.items():
         now = postern.json("session", "show", name)
         assert now["state"] == ("frozen" if then["frozen"] else "active")
-        assert now["policy_number"] > then["policy_number"]
+        assert now["policy_number"] == then["policy_number"]
         assert now["usage"]["upload_bytes"] == then["usage"]["upload_bytes"]
         for of_one_run in ("pid", "policy_number", "usage"):
             del then[of_one_run]
