@@ -69,7 +69,13 @@ void QuestionFeed::take_event(const ControlClient& process, std::string_view eve
   if (event == "ready") {
     connecting_.erase(process.socket());
   } else if (event == "question") {
-    if (auto question = from_json<api::Question>(data)) waiting_.push_back({process, *question});
+    const auto question = from_json<api::Question>(data);
+    const auto is_it = [&](const Entry& entry) { return entry.question.id == question->id; };
+    // A successor repeats the open ones.
+    if (question && std::ranges::none_of(waiting_, is_it) &&
+        std::ranges::none_of(given_out_, is_it)) {
+      waiting_.push_back({process, *question});
+    }
   } else if (const auto gone = from_json<api::QuestionClosed>(data);
              gone && event == "question_closed") {
     const auto is_it = [&](const Entry& entry) { return entry.question.id == gone->id; };

@@ -47,7 +47,31 @@ Task<Result<>> ProxyWorkers::configure(ConfigureProxy settings) {
   settings_ = std::move(settings);
   auto done = co_await call_all(settings_);
   if (!done) co_return pass(done);
+  co_await share_network();
   co_return {};
+}
+
+Task<> ProxyWorkers::share_network() {
+  if (predecessors_.empty()) co_return;
+  const FollowNetwork message{settings_.network, settings_.own_sockets};
+  co_await predecessors_.tell(message);
+}
+
+Task<Result<>> ProxyWorkers::follow(FollowNetwork successors) {
+  ConfigureProxy settings = settings_;
+  settings.network = std::move(successors.network);
+  settings_.own_sockets = std::move(successors.own_sockets);
+  return configure(std::move(settings));
+}
+
+void ProxyWorkers::attend_to(Channel& predecessor) {
+  for (const auto& listener : listeners_) listener(predecessor);
+}
+
+void ProxyWorkers::hear(const ProxyNews& news) {
+  if (diversion_) return diversion_(news);
+  const auto found = news_handlers_.find(news.kind);
+  if (found != news_handlers_.end()) found->second(news.body);
 }
 
 void ProxyWorkers::change_own_sockets(const std::vector<Endpoint>& added,
@@ -56,6 +80,7 @@ void ProxyWorkers::change_own_sockets(const std::vector<Endpoint>& added,
   change_endpoints(settings_.own_sockets, added, removed);
   const ChangeOwnSockets change{added, removed};
   for (const Worker& worker : workers_) worker.channel->notify(change);
+  predecessors_.notify(change);
 }
 
 Task<> ProxyWorkers::place(std::string session_id) {

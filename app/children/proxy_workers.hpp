@@ -1,8 +1,8 @@
 // The proxy's worker threads, as the supervisor sees them. Each has a channel of its own, and a
-// session stays on one for life.
+// session stays on one for life. After a takeover, predecessors have some of its flows too.
 #pragma once
 
-#include "proxy/ipc/upkeep_messages.hpp"
+#include "app/children/predecessors.hpp"
 
 namespace postern {
 
@@ -33,7 +33,16 @@ class ProxyWorkers {
 
   template <class Message>
   Task<Result<typename Message::Reply>> call(const Message& message) {
-    return of(message.session_id).call(message);
+    return call_for(message.session_id, message);
+  }
+  template <class Message>
+  Task<Result<typename Message::Reply>> call_for(const std::string& session_id,
+                                                 const Message& message) {
+    auto own = of(session_id).call(message);
+    if constexpr (Predecessors::passes_on<Message>) {
+      if (!predecessors_.empty()) return predecessors_.alongside(std::move(own), message);
+    }
+    return own;
   }
 
   // Asks all at once.
@@ -49,12 +58,28 @@ class ProxyWorkers {
   // As `Channel`'s, for later workers too.
   template <class Message>
   void on(std::function<void(Message)> handler) {
-    listen([handler = std::move(handler)](Channel& channel) { channel.on<Message>(handler); });
+    news_handlers_[Message::type] = [handler = std::move(handler)](const json::value& body) {
+      if (auto message = from_json<Message>(body)) handler(std::move(*message));
+    };
+    listen([this](Channel& channel) {
+      channel.on<Message>(
+          [this](const Message& message) { hear({std::string(Message::type), to_json(message)}); });
+    });
   }
   template <class Message>
   void serve(std::function<Task<Result<typename Message::Reply>>(Message, Descriptors)> handler) {
     listen([handler = std::move(handler)](Channel& channel) { channel.serve<Message>(handler); });
   }
+
+  Predecessors& predecessors() { return predecessors_; }
+  // Has the handlers of `serve` answer a predecessor too.
+  void attend_to(Channel& predecessor);
+  // Gives it to the handler of `on`, or to the diversion if there is one.
+  void hear(const ProxyNews& news);
+  void divert_news(std::function<void(ProxyNews)> diversion) { diversion_ = std::move(diversion); }
+  // Has the predecessors follow this daemon's network settings.
+  Task<> share_network();
+  Task<Result<>> follow(FollowNetwork successors);
 
  private:
   struct Worker {
@@ -82,6 +107,9 @@ class ProxyWorkers {
   std::size_t most_;
   ConfigureProxy settings_;  // for the next worker
   std::vector<std::function<void(Channel&)>> listeners_;
+  std::map<std::string_view, std::function<void(const json::value&)>> news_handlers_;
+  std::function<void(ProxyNews)> diversion_;
+  Predecessors predecessors_{[this](const ProxyNews& news) { hear(news); }};
   std::list<Channel> later_channels_;
   std::list<Worker> workers_;
   std::map<std::string, Worker*> by_session_;

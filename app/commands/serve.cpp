@@ -12,6 +12,7 @@ namespace {
 struct ServeOptions {
   ExitFlags exit;
   std::string approval_scope = "default";
+  bool takeover = false;
 };
 
 std::vector<std::filesystem::path> ca_files(const Config& config) {
@@ -25,15 +26,15 @@ class Daemon {
       : options_(options), choice_(choice) {}
 
   Task<int> run(Config config, std::filesystem::path state, std::optional<ExitPlan> plan) {
-    std::optional<SessionRequest> from_flags;
+    DaemonFlags flags{.takes_over = options_.takeover};
     if (plan) {
-      from_flags = SessionRequest{.name = "default",
-                                  .approval_scope = options_.approval_scope,
-                                  .exit = std::move(plan),
-                                  .keeping = Keeping::with_serve_flags};
+      flags.session = SessionRequest{.name = "default",
+                                     .approval_scope = options_.approval_scope,
+                                     .exit = std::move(plan),
+                                     .keeping = Keeping::with_serve_flags};
     }
-    auto started = co_await Supervisor::start(std::move(config), state, ProcessMode::serve,
-                                              std::move(from_flags));
+    auto started =
+        co_await Supervisor::start(std::move(config), state, ProcessMode::serve, std::move(flags));
     if (!started) co_return report(started.error(), exit_failure);
     supervisor_ = std::move(*started);
     const auto served = co_await serve();
@@ -49,21 +50,43 @@ class Daemon {
     const auto pods = supervisor_->pod_endpoint();
     if (pods) announce("listening for pods on " + pods->to_string());
     const auto* opened = supervisor_->sessions().table.find_by_name("default");
-    if (opened != nullptr && !options_.exit.listen.empty()) {
+    if (opened != nullptr && opened->keeping == Keeping::with_serve_flags) {
       const std::string address = value_of(opened->details, "listen");
       jobs.spawn(report_end_of_default(opened->id, address));
       announce("listening on " + address);
     } else if (!pods) {
       announce("ready, with no listener; --listen ADDR opens one");
     }
-    const auto failure = co_await unless(supervisor_->failure(), obey_signals());
+    const auto failure =
+        co_await unless(supervisor_->failure(), race(await_successor(), obey_signals()));
     if (failure) co_return std::unexpected(*failure);
+    if (successor_) {
+      jobs.cancel();
+      co_return co_await retire();
+    }
     warn_unless(manager_.stopping());
     const auto limit = supervisor_->config().daemon.drain_timeout;
     const bool drained =
         co_await unless(supervisor_->drain(), race(sleep_for(limit), next_stop_signal()));
     if (!drained) log_line("closing the flows that are still open");
     co_return {};
+  }
+
+  Task<> await_successor() { successor_ = co_await supervisor_->handed_over(); }
+
+  Task<Result<>> retire() {
+    warn_unless(manager_.replaced_by(*successor_));
+    log_line(fmt::format("the daemon {} has taken over; finishing the open flows", *successor_));
+    auto finished = co_await unless(supervisor_->last_flows_finished(), patience_lost());
+    if (finished) co_return std::move(*finished);
+    log_line("closing the flows that are still open");
+    co_return {};
+  }
+
+  Task<> patience_lost() {
+    const auto failure = co_await unless(supervisor_->failure(), next_stop_signal());
+    if (failure) co_return warn(failure->message);
+    co_await race(sleep_for(supervisor_->config().daemon.drain_timeout), next_stop_signal());
   }
 
   static void warn_unless(const Result<>& notified) {
@@ -140,6 +163,7 @@ class Daemon {
   ServiceManager manager_;
   Signals signals_{{SIGTERM, SIGINT, SIGHUP}};
   std::unique_ptr<Supervisor> supervisor_;
+  std::optional<pid_t> successor_;
 };
 
 int serve(const ServeOptions& options, const CommonOptions& common) {
@@ -164,6 +188,8 @@ void add_serve_command(Command& parent, CommonOptions& common) {
   options->exit.add_listener_flags(command);
   command.option("--approval-scope", "NAME", options->approval_scope,
                  "Whose saved answers the session uses and adds to");
+  command.flag("--takeover", options->takeover,
+               "Replace the running daemon, which finishes its open flows and exits");
   common.add_policy_flags(command);
   command.action([options, &common] { return serve(*options, common); });
 }

@@ -1,20 +1,14 @@
 #include "app/control/server.hpp"
 
-#include <fcntl.h>
-#include <grp.h>
 #include <poll.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 
-#include "app/api/client.hpp"
 #include "app/api/socket.hpp"
 #include "app/children/children.hpp"
 #include "app/control/replies.hpp"
-#include "app/exits/host_exit.hpp"
-#include "proxy/core/crypto.hpp"
+#include "app/exits/adoption.hpp"
 #include "proxy/core/limits.hpp"
-#include "proxy/core/text.hpp"
 #include "proxy/net/http/http1_client.hpp"
 
 namespace postern {
@@ -23,17 +17,12 @@ namespace {
 constexpr std::size_t max_clients = 512;
 constexpr std::size_t max_public_clients = 64;
 constexpr std::chrono::seconds public_client_time{10};
+constexpr std::chrono::seconds last_reply_time{5};
 constexpr std::size_t max_body_bytes = 8192 * limits::kib;  // an export with every name fits
 
 bool has_hung_up(const Socket& socket) {
   pollfd hang_up{.fd = socket.fd()};
   return ::poll(&hang_up, 1, 0) > 0;
-}
-
-Result<gid_t> find_group(const std::string& name) {
-  if (const group* entry = ::getgrnam(name.c_str())) return entry->gr_gid;
-  if (const auto number = parse_integer<gid_t>(name)) return *number;
-  return fail("there is no group '{}' for the control socket", printable(name));
 }
 
 // As they were when the peer connected.
@@ -50,56 +39,28 @@ bool peer_has_group(int socket, gid_t wanted) {
 
 }  // namespace
 
-ControlServer::Started ControlServer::start(const StateDirectory& state, ControlApi& api) {
-  remove_stale_control_sockets(state);
-  // It gets its name once it listens, so a socket of that name that refuses is a dead one.
-  const auto draft = state.control() / fmt::format("{}-{}.new", ::getpid(), random_id(6));
-  auto socket = listen_unix(draft);
-  if (!socket) return pass(socket);
-  auto path = std::filesystem::path(draft).replace_extension(control_socket_extension);
-  if (::rename(draft.c_str(), path.c_str()) != 0) {
-    auto failure = fail_errno("cannot make {}", path.native());
-    ::unlink(draft.c_str());
-    return failure;
-  }
-  return std::make_unique<ControlServer>(std::move(*socket),
-                                         std::make_unique<SocketFileKeeper>(path), Audience(), api);
+void ControlServer::begin_serving() {
+  // Clients learn from this which process listens.
+  ::listen(socket_, SOMAXCONN);
+  if (listener_.file) listener_.file->set_shared(false);
+  accepting_.spawn(accept_clients());
 }
 
-ControlServer::Started ControlServer::start_at(const std::filesystem::path& path,
-                                               const std::string& group, ControlApi& api) {
-  Audience audience;
-  if (!group.empty()) {
-    auto found = find_group(group);
-    if (!found) return pass(found);
-    audience.group = *found;
-  }
-  auto socket = listen_replacing_dead_socket(path);
-  if (!socket) return pass(socket);
-  auto file = std::make_unique<SocketFileKeeper>(path);
-  if (audience.group && (::lchown(path.c_str(), ::geteuid(), *audience.group) != 0 ||
-                         ::fchmodat(AT_FDCWD, path.c_str(), 0660, AT_SYMLINK_NOFOLLOW) != 0)) {
-    return fail_errno("cannot give {} to the group {}, of which the daemon's user must be a member",
-                      path.native(), printable(group));
-  }
-  return std::make_unique<ControlServer>(std::move(*socket), std::move(file), audience, api);
+void ControlServer::leave_to_successor() {
+  accepting_.cancel();
+  listener_.socket.reset();
+  if (listener_.file) listener_.file->set_shared(true);
 }
 
-ControlServer::Started ControlServer::start_public(const Endpoint& endpoint, ControlApi& api) {
-  auto socket = listen_tcp(endpoint);
-  if (!socket) return pass(socket);
-  return std::make_unique<ControlServer>(std::move(*socket), nullptr, Audience{.is_public = true},
-                                         api);
+void ControlServer::adopt(PassedControlClient client, UniqueFd socket) {
+  jobs_.spawn(serve(std::move(socket), std::move(client)));
 }
-
-ControlServer::ControlServer(UniqueFd socket, std::unique_ptr<ExitKeeper> file, Audience audience,
-                             ControlApi& api)
-    : listener_(std::move(socket)), file_(std::move(file)), audience_(audience), api_(api) {}
 
 Task<> ControlServer::accept_clients() {
+  Listener listener(std::move(listener_.socket));
   while (true) {
-    UniqueFd client = co_await listener_.accept();
-    jobs_.spawn(serve(std::move(client)));
+    UniqueFd client = co_await listener.accept();
+    jobs_.spawn(serve(std::move(client), PassedControlClient{door_}));
   }
 }
 
@@ -116,7 +77,7 @@ Task<> ControlServer::Waiting::dismissal() {
 // Turning the newcomer away instead would let idle clients block a freeze.
 void ControlServer::wait_in(detail::HookList<Waiting>& queue, Waiting& waiting) {
   const std::size_t most =
-      std::min(audience_.is_public ? max_public_clients : max_clients, descriptor_ceiling() / 8);
+      std::min(is_public() ? max_public_clients : max_clients, descriptor_ceiling() / 8);
   waiting.unlink();
   if (jobs_.size() > most && queue.size() >= most) {
     queue.front().dismiss();
@@ -124,44 +85,87 @@ void ControlServer::wait_in(detail::HookList<Waiting>& queue, Waiting& waiting) 
   queue.push_back(waiting);
 }
 
-Task<> ControlServer::serve(UniqueFd client) {
+Task<> ControlServer::serve(UniqueFd client, PassedControlClient past) {
   Waiting waiting;
   wait_in(idle_, waiting);
-  co_await race(converse(std::move(client), waiting), waiting.dismissal());
+  co_await race(converse(std::move(client), std::move(past), waiting), waiting.dismissal());
 }
 
-Task<> ControlServer::converse(UniqueFd client, Waiting& waiting) {
+Task<> ControlServer::converse(UniqueFd client, PassedControlClient past, Waiting& waiting) {
   const auto user = peer_user(client.get());
-  const bool in_group = audience_.group && peer_has_group(client.get(), *audience_.group);
+  const bool in_group = listener_.group && peer_has_group(client.get(), *listener_.group);
   Socket socket(std::move(client));
+  socket.input().append(past.unread);
   HttpService service{.bad_request = bad_request,
-                      .body_limit = audience_.is_public ? 0 : max_body_bytes,
+                      .body_limit = is_public() ? 0 : max_body_bytes,
                       .request_time = limits::head_time,
-                      .keeps_alive = !audience_.is_public};
+                      .keeps_alive = !is_public()};
   service.answer = [&](const RequestHead& head, std::string body) {
     return answer({head, std::move(body), user.value_or(0), has_hung_up(socket)}, waiting);
   };
-  if (audience_.is_public) {
+  if (is_public()) {
     co_await within(public_client_time, serve_http1(socket, service));
   } else if (user && (*user == ::geteuid() || in_group)) {
-    co_await serve_http1(socket, service);
+    auto serving = past.stream.empty() ? serve_requests(socket, service, waiting)
+                                       : resume_stream(socket, service, std::move(past.stream));
+    const bool goes_on = co_await serving;
+    waiting.pass.reset();
+    if (goes_on) co_return co_await pass_on(socket, waiting.stream);
   } else {
     Http1ClientExchange unread(socket);
     send_reply(unread, problem(403, "forbidden", "this user may not use this socket"));
   }
   // It has left, or takes nothing of what is still to send.
-  if (waiting.is_streaming) waiting.dismiss();
+  if (!waiting.stream.empty()) waiting.dismiss();
   co_await socket.close_gracefully();
+}
+
+Task<bool> ControlServer::serve_requests(Socket& socket, const HttpService& service,
+                                         Waiting& waiting) {
+  Gate& gate = traffic_.gate;
+  while (true) {
+    const auto has_begun = co_await unless(await_http1_request(socket), gate.given_up());
+    if (has_begun == false) co_return false;
+    waiting.pass = co_await gate.enter();
+    if (!waiting.pass) co_return true;
+    // Only a stream is under way without a pass.
+    const auto goes_on = co_await unless(serve_one_request(socket, service), gate.given_up());
+    waiting.pass.reset();
+    if (goes_on != true) co_return !goes_on;
+  }
+}
+
+Task<bool> ControlServer::resume_stream(Socket& socket, const HttpService& service,
+                                        std::string target) {
+  const RequestHead head{.method = "GET", .target = std::move(target)};
+  auto pending = service.answer(head, "");
+  const auto reply = co_await pending;
+  if (!reply || !reply->stream) co_return false;
+  ReplyStream body(socket, {reply->stream_framing});
+  const bool ended = co_await unless(reply->stream(body), traffic_.gate.given_up());
+  co_return !ended;
+}
+
+Task<> ControlServer::pass_on(Socket& socket, std::string stream) {
+  const auto flushed = co_await within(last_reply_time, socket.flush());
+  auto copy = duplicate(socket.fd());
+  if (!flushed || !*flushed || !copy) co_return;
+  PassedControlClient client{door_, std::string(socket.input().view()), std::move(stream)};
+  auto pending = traffic_.pass_client(std::move(client), std::move(*copy));
+  co_await pending;
 }
 
 Task<std::optional<OwnReply>> ControlServer::answer(ApiRequest request, Waiting& waiting) {
   // A change must not be cancelled halfway.
   if (waiting.is_dismissed) co_return std::nullopt;
   waiting.unlink();
-  auto pending = audience_.is_public ? api_.handle_public(request) : api_.handle(request);
+  auto pending = is_public() ? api_.handle_public(request) : api_.handle(request);
   OwnReply reply = co_await pending;
-  waiting.is_streaming = static_cast<bool>(reply.stream);
-  wait_in(waiting.is_streaming ? streaming_ : idle_, waiting);
+  if (reply.stream) {
+    waiting.stream = request.head.target;
+    waiting.pass.reset();
+  }
+  wait_in(reply.stream ? streaming_ : idle_, waiting);
   co_return std::move(reply);
 }
 

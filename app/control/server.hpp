@@ -1,58 +1,81 @@
 // A socket that serves the control API over HTTP/1.1, or the part of it that anyone may see.
 #pragma once
 
+#include "app/children/takeover_protocol.hpp"
 #include "app/control/api.hpp"
+#include "app/sessions/gate.hpp"
 #include "proxy/io/sockets.hpp"
 
 namespace postern {
 
+struct ControlListener {
+  UniqueFd socket;
+  std::string path;                  // empty for TCP
+  std::unique_ptr<ExitKeeper> file;  // null for TCP
+  std::optional<gid_t> group;        // let in besides this user
+};
+
 class ControlServer {
  public:
-  using Started = Result<std::unique_ptr<ControlServer>>;
+  using PassClient = std::function<Task<>(PassedControlClient, UniqueFd)>;
 
-  struct Audience {
-    std::optional<gid_t> group;  // let in besides this user
-    bool is_public = false;      // anyone, for metrics and health alone
+  // What a process's servers share.
+  struct Traffic {
+    Gate gate;               // for each request
+    PassClient pass_client;  // once that is given up
   };
 
-  // The process's own, in the state directory.
-  static Started start(const StateDirectory& state, ControlApi& api);
-  // `group` is a name or a number, or empty for none.
-  static Started start_at(const std::filesystem::path& path, const std::string& group,
-                          ControlApi& api);
-  static Started start_public(const Endpoint& endpoint, ControlApi& api);
+  // Anyone may use the door for metrics, which has only those and health.
+  ControlServer(ControlDoor door, ControlListener listener, ControlApi& api, Traffic& traffic)
+      : door_(door),
+        socket_(listener.socket.get()),
+        listener_(std::move(listener)),
+        api_(api),
+        traffic_(traffic) {}
 
-  ControlServer(UniqueFd socket, std::unique_ptr<ExitKeeper> file, Audience audience,
-                ControlApi& api);
   // Until then, clients wait in the kernel's queue.
-  void begin_serving() { jobs_.spawn(accept_clients()); }
-  std::optional<Endpoint> endpoint() const { return local_endpoint(listener_.fd()); }
+  void begin_serving();
+  // Until it is left to a successor.
+  int socket() const { return socket_; }
+  const std::string& path() const { return listener_.path; }
+
+  void leave_to_successor();
+  Task<> clients_gone() { return jobs_.join(); }
+  void adopt(PassedControlClient client, UniqueFd socket);
 
  private:
   // A client that is waited for, and that gives way when there are too many.
   struct Waiting : detail::ListHook {
     bool is_dismissed = false;
-    bool is_streaming = false;
+    std::string stream;  // the target of a reply that goes on
+    Gate::Pass pass;     // while a request is read and answered
     Signal dismissed;
 
     void dismiss();
     Task<> dismissal();
   };
 
+  bool is_public() const { return door_ == ControlDoor::metrics; }
   Task<> accept_clients();
-  Task<> serve(UniqueFd client);
-  Task<> converse(UniqueFd client, Waiting& waiting);
+  Task<> serve(UniqueFd client, PassedControlClient past);
+  Task<> converse(UniqueFd client, PassedControlClient past, Waiting& waiting);
+  // These say whether the connection is to go to the successor.
+  Task<bool> serve_requests(Socket& socket, const HttpService& service, Waiting& waiting);
+  Task<bool> resume_stream(Socket& socket, const HttpService& service, std::string target);
+  Task<> pass_on(Socket& socket, std::string stream);
   Task<std::optional<OwnReply>> answer(ApiRequest request, Waiting& waiting);
   void wait_in(detail::HookList<Waiting>& queue, Waiting& waiting);
 
-  Listener listener_;
-  std::unique_ptr<ExitKeeper> file_;
-  Audience audience_;
+  ControlDoor door_;
+  int socket_;  // the task that accepts on it owns it
+  ControlListener listener_;
   ControlApi& api_;
+  Traffic& traffic_;
   // Oldest first. One whose request is being handled is in neither.
   detail::HookList<Waiting> idle_;
   detail::HookList<Waiting> streaming_;
   Jobs jobs_;
+  Jobs accepting_;
 };
 
 }  // namespace postern

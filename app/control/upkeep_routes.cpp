@@ -59,7 +59,7 @@ Task<OwnReply> ControlApi::rotate_ca(Call call) {
 
 Task<OwnReply> ControlApi::show_usage(Call call) {
   const ReportUsage message{call.session->id};
-  const auto used = co_await sessions_.proxy.of(call.session->id).call(message);
+  const auto used = co_await sessions_.proxy.call_for(call.session->id, message);
   if (!used) co_return problem(500, "failed", used.error().message);
   const Tokens& tokens = used->tokens;
   co_return ok(api::Usage{used->uploaded, used->requests_in_last_minute, used->connections,

@@ -41,6 +41,16 @@ class ExitKeeper {
   virtual Task<> sandbox_gone() { return forever(); }
   // The session has ended for good. Not called when the daemon stops, since it will come back.
   virtual void dismantle() {}
+  // What a successor's keeper needs.
+  virtual int descriptor() const = 0;
+  // While another daemon has the exit too, the keeper's going removes nothing.
+  void set_shared(bool shared) { is_shared_ = shared; }
+
+ protected:
+  bool is_shared() const { return is_shared_; }
+
+ private:
+  bool is_shared_ = false;
 };
 
 struct OpenedExit {

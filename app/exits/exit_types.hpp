@@ -6,6 +6,9 @@
 namespace postern {
 
 // On the host: a TCP address or a Unix socket.
+Exit exit_on_host(const ExitPlan& plan, UniqueFd socket);
+// `HOST:PORT`, `localhost:PORT`, or a port on loopback.
+Result<Endpoint> parse_listen_endpoint(std::string_view text);
 Result<> check_tcp_exit(const ExitPlan& plan);  // refuses an open proxy
 Task<Result<OpenedExit>> open_tcp_exit(ExitPlan plan, ExitOpening opening);
 Result<> check_unix_exit(const ExitPlan& plan);
@@ -18,9 +21,13 @@ Task<Result<OpenedExit>> open_pid_exit(ExitPlan plan, ExitOpening opening);
 Result<> check_netns_exit(const ExitPlan& plan);
 // With a tap, a missing namespace is made, and removed when the session ends.
 Task<Result<OpenedExit>> open_netns_exit(ExitPlan plan, ExitOpening opening);
+// From another keeper's descriptor.
+std::unique_ptr<ExitKeeper> adopt_namespace(const ExitPlan& plan, UniqueFd kept);
 
 // The Unix socket to which Firecracker carries a guest's vsock connections.
 Result<> check_vsock_exit(const ExitPlan& plan);
 Task<Result<OpenedExit>> open_vsock_exit(ExitPlan plan, ExitOpening opening);
+// Of an opened exit of this type or of `unix`.
+std::string socket_path_of(const ExitPlan& plan);
 
 }  // namespace postern

@@ -22,9 +22,8 @@ std::string local_proxy_url(const Endpoint& endpoint) {
 }
 
 OpenedExit opened_on_host(ExitPlan plan, UniqueFd socket, std::string address) {
-  ExitSettings settings{ExitKind::proxy, plan.password, plan.sources.value_or(std::vector<Cidr>())};
   OpenedExit opened{.plan = std::move(plan)};
-  opened.sockets.push_back({std::move(settings), std::move(socket), true});
+  opened.sockets.push_back(exit_on_host(opened.plan, std::move(socket)));
   opened.details["listen"] = std::move(address);
   return opened;
 }
@@ -35,7 +34,13 @@ Result<mode_t> socket_mode_of(const ExitPlan& plan) {
   return *mode;
 }
 
-// `HOST:PORT`, `localhost:PORT`, or a port on loopback.
+}  // namespace
+
+Exit exit_on_host(const ExitPlan& plan, UniqueFd socket) {
+  ExitSettings settings{ExitKind::proxy, plan.password, plan.sources.value_or(std::vector<Cidr>())};
+  return {std::move(settings), std::move(socket), true};
+}
+
 Result<Endpoint> parse_listen_endpoint(std::string_view text) {
   constexpr std::string_view localhost = "localhost:";
   const auto port = to_lower(text).starts_with(localhost) ? text.substr(localhost.size()) : text;
@@ -46,8 +51,6 @@ Result<Endpoint> parse_listen_endpoint(std::string_view text) {
       "as ./postern.sock",
       printable(text));
 }
-
-}  // namespace
 
 Result<UniqueFd> listen_replacing_dead_socket(const std::filesystem::path& path) {
   std::error_code ignored;
@@ -62,6 +65,7 @@ SocketFileKeeper::SocketFileKeeper(std::filesystem::path path)
     : path_(std::move(path)), file_(::open(path_.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC)) {}
 
 SocketFileKeeper::~SocketFileKeeper() {
+  if (is_shared()) return;
   struct stat ours{};
   if (::fstat(file_.get(), &ours) == 0 && inode_at(path_) == ours.st_ino) ::unlink(path_.c_str());
 }

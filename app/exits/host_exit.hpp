@@ -14,9 +14,12 @@ Result<UniqueFd> listen_replacing_dead_socket(const std::filesystem::path& path)
 class SocketFileKeeper : public ExitKeeper {
  public:
   explicit SocketFileKeeper(std::filesystem::path path);
+  SocketFileKeeper(std::filesystem::path path, UniqueFd file)
+      : path_(std::move(path)), file_(std::move(file)) {}
   SocketFileKeeper(const SocketFileKeeper&) = delete;
   SocketFileKeeper& operator=(const SocketFileKeeper&) = delete;
   ~SocketFileKeeper() override;
+  int descriptor() const override { return file_.get(); }
 
  private:
   std::filesystem::path path_;

@@ -13,6 +13,8 @@ class ContainerKeeper : public ExitKeeper {
  public:
   explicit ContainerKeeper(UniqueFd process) : process_(std::move(process)) {}
 
+  int descriptor() const override { return process_.get(); }
+
   bool has_exited() const {
     pollfd state{.fd = process_.get(), .events = POLLIN};
     return ::poll(&state, 1, 0) > 0;
@@ -31,6 +33,8 @@ class MadeNamespaceKeeper : public ExitKeeper {
  public:
   MadeNamespaceKeeper(std::string path, UniqueFd made)
       : path_(std::move(path)), made_(std::move(made)) {}
+
+  int descriptor() const override { return made_.get(); }
 
   void dismantle() override {
     struct stat there{};
@@ -76,6 +80,11 @@ Task<Result<OpenedExit>> capture_as_exit(ExitPlan plan, int network_namespace) {
 }
 
 }  // namespace
+
+std::unique_ptr<ExitKeeper> adopt_namespace(const ExitPlan& plan, UniqueFd kept) {
+  if (plan.pid) return std::make_unique<ContainerKeeper>(std::move(kept));
+  return std::make_unique<MadeNamespaceKeeper>(plan.path.value_or(""), std::move(kept));
+}
 
 Result<> check_pid_exit(const ExitPlan& plan) {
   if (plan.pid.value_or(0) > 0) return {};

@@ -60,6 +60,11 @@ Result<> check_vsock_exit(const ExitPlan& plan) {
   return {};
 }
 
+std::string socket_path_of(const ExitPlan& plan) {
+  const std::string path = plan.path.value_or("");
+  return plan.port ? fmt::format("{}_{}", path, *plan.port) : path;
+}
+
 Task<Result<OpenedExit>> open_vsock_exit(ExitPlan plan, ExitOpening opening) {
   const std::filesystem::path given = plan.path.value_or("");
   std::error_code error;
@@ -71,7 +76,7 @@ Task<Result<OpenedExit>> open_vsock_exit(ExitPlan plan, ExitOpening opening) {
   }
   plan.path = directory / given.filename();
   plan.port = plan.port.value_or(guest_protocol::default_vsock_port);
-  const auto path = fmt::format("{}_{}", *plan.path, *plan.port);
+  const auto path = socket_path_of(plan);
 
   auto socket = listen_replacing_dead_socket(path);
   if (!socket) co_return pass(socket);

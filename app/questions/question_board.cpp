@@ -69,11 +69,15 @@ Task<> QuestionBoard::stop_expecting() {
   refuse_unattended();
 }
 
+bool QuestionBoard::has_approver() const {
+  const auto approves = [](const auto& listener) { return listener.second == Role::approver; };
+  return expecting_approver_ || std::ranges::any_of(listeners_, approves);
+}
+
 bool QuestionBoard::is_unattended(const Question& question) const {
   const SupervisedSession* session = sessions_.find(question.session_id);
   if (session == nullptr) return true;
-  const auto approves = [](const auto& listener) { return listener.second == Role::approver; };
-  if (expecting_approver_ || std::ranges::any_of(listeners_, approves)) return false;
+  if (has_approver()) return false;
   return provisions_.terms_of(*session).policy().no_approver == NoApprover::deny;
 }
 

@@ -32,6 +32,9 @@ class QuestionBoard {
   void unsubscribe(Approver& listener);
   // For a short while, lets questions wait for an approver who is on the way.
   void expect_approver();
+  bool has_approver() const;
+  // For a successor. Nobody is told that they have closed.
+  std::vector<Question> take_all() { return std::exchange(open_, {}); }
   // Applies `no_approver: deny` to the open questions.
   void refuse_unattended();
 

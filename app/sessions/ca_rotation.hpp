@@ -21,6 +21,7 @@ class CaRotation {
   Result<> resume();
   // Makes the next CA, unless there is one, and sets when it takes over.
   Task<Result<>> rotate(std::chrono::milliseconds overlap);
+  void leave_to_successor() { timer_.cancel(); }
   const std::optional<WallTime>& switch_at() const { return generations_.switch_at; }
 
  private:

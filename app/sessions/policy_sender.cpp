@@ -24,15 +24,26 @@ Task<Result<>> all_at_once(std::vector<Task<Result<>>> tasks) {
   co_return first;
 }
 
+UpdatePolicy PolicySender::update_for(const SupervisedSession& session) const {
+  PolicySettings policy = provisions_.terms_of(session).policy();
+  HeldCredentials held = session.credentials;
+  for (const Precaution& precaution : precautions_) {
+    if (precaution.concerns(session)) precaution.take(session, policy, held);
+  }
+  return {session.id, std::move(policy), held.for_proxy(), session.saved_answers};
+}
+
+Task<> PolicySender::send_to_predecessors(std::string id) {
+  const SupervisedSession* session = table_.find(id);
+  if (session == nullptr || proxy_.predecessors().empty()) co_return;
+  const UpdatePolicy message = update_for(*session);
+  co_await proxy_.predecessors().tell(message);
+}
+
 Task<Result<>> PolicySender::send(std::string id) {
   const SupervisedSession* session = table_.find(id);
   if (session == nullptr) co_return {};
-  PolicySettings policy = provisions_.terms_of(*session).policy();
-  HeldCredentials held = session->credentials;
-  for (const Precaution& precaution : precautions_) {
-    if (precaution.concerns(*session)) precaution.take(*session, policy, held);
-  }
-  const UpdatePolicy message{id, std::move(policy), held.for_proxy(), session->saved_answers};
+  const UpdatePolicy message = update_for(*session);
   auto pending = proxy_.call(message);
   auto updated = co_await pending;
   if (!table_.is_open(id)) co_return {};

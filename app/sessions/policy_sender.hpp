@@ -30,12 +30,15 @@ class PolicySender {
   // A session that has ended is no failure.
   Task<Result<>> send(std::string id);
   Task<Result<>> send_all(const std::vector<std::string>& ids);
+  // Only to those, as the session has it already.
+  Task<> send_to_predecessors(std::string id);
   // Sends the policies at once, and then stores them.
   Task<Result<>> enforce(std::vector<std::string> ids);
   // Runs the change. Once the broker stalls, the precaution holds until the change is over.
   Task<Result<>> with_precaution(Precaution precaution, Task<Result<>> change);
 
  private:
+  UpdatePolicy update_for(const SupervisedSession& session) const;
   Task<> take_when_broker_stalls(Precaution& precaution);
   Task<> send_policies(const Precaution& precaution);
 

@@ -41,7 +41,8 @@ struct Sessions {
   HostKeyFinder host_keys{table, provisions, proxy};
   WorkspaceLender workspaces{state, proxy};
   PolicyChanges policies{table, provisions, sender, saver, lender, workspaces, state, proxy};
-  CredentialChanges credentials{table, provisions, sender, saver, lender, broker};
+  CredentialChanges credentials{table,  provisions,          sender, saver, lender,
+                                broker, proxy.predecessors()};
   ConfigChanges configs{table, provisions, sender, saver, lender, state, proxy, broker};
   Freezer freezer{table, saver, ending, proxy};
 };

@@ -256,7 +256,20 @@ Task<Result<UniqueFd>> SessionStore::open_ledger(std::string id, LedgerFile kind
     }
     co_await sleep_for(std::chrono::milliseconds(10));
   }
+  // So that a successor can share it.
+  if (::flock(ledger.get(), LOCK_SH | LOCK_NB) != 0) {
+    co_return fail_errno("cannot lock {}", path.native());
+  }
   co_return std::move(ledger);
+}
+
+Result<UniqueFd> SessionStore::share_ledger(const std::string& id) const {
+  const auto path = file(id, "ledger");
+  UniqueFd ledger(::open(path.c_str(), O_RDWR | O_CLOEXEC));
+  if (!ledger || ::flock(ledger.get(), LOCK_SH | LOCK_NB) != 0) {
+    return fail_errno("cannot open {}", path.native());
+  }
+  return ledger;
 }
 
 }  // namespace postern

@@ -37,6 +37,8 @@ class SessionStore {
 
   // Waits a while for the proxy of a killed daemon to let go of it, and so of the session's exit.
   Task<Result<UniqueFd>> open_ledger(std::string id, LedgerFile kind) const;
+  // Opens it beside a predecessor's proxy.
+  Result<UniqueFd> share_ledger(const std::string& id) const;
 
  private:
   std::filesystem::path file(const std::string& id, std::string_view extension) const;

@@ -45,7 +45,8 @@ struct SupervisedSession {
   std::uint64_t policy_number = 1;
   bool frozen = false;
 
-  std::size_t descriptors = 0;  // that the proxy holds while it is idle
+  std::size_t descriptors = 0;    // that the proxy holds while it is idle
+  std::vector<Exit> spare_exits;  // a daemon's copies of the proxy's sockets, for a successor
   std::unique_ptr<ExitKeeper> keeper;
   std::unique_ptr<Jobs> watchers;  // for its expiry, and for its sandbox to go
 };

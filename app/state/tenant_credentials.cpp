@@ -121,6 +121,7 @@ void TenantCredentials::try_key(KeyTrial& trial) const {
 Result<> TenantCredentials::load() {
   auto files = list_files();
   if (!files) return pass(files);
+  by_tenant_.clear();
   for (const auto& path : *files) {
     if (const auto loaded = load_file(path); !loaded) {
       warn(fmt::format("cannot use {}: {}", path.native(), loaded.error().message));

@@ -1,6 +1,7 @@
 #include "app/supervisor/supervisor.hpp"
 
 #include "app/children/broker_setup.hpp"
+#include "app/output/output.hpp"
 #include "app/state/state_check.hpp"
 #include "proxy/io/sockets.hpp"
 #include "proxy/ipc/ssh_messages.hpp"
@@ -11,13 +12,16 @@ namespace {
 constexpr std::chrono::seconds ending_time{15};
 constexpr std::chrono::seconds last_alerts_time{5};
 
-// Empty for `run`, of which there may be any number.
-Result<UniqueFd> claim_state_directory(const StateDirectory& directory, ProcessMode mode) {
+// Empty for `run`, of which there may be any number, and for a successor, which is given it.
+Result<UniqueFd> claim_state_directory(const StateDirectory& directory, ProcessMode mode,
+                                       bool takes_over) {
   if (mode == ProcessMode::run) return UniqueFd();
   auto lock = directory.lock("serve", {});
-  if (!lock || *lock) return lock;
-  return fail("a daemon is already running on {}; stop it, or give this one its own --state-dir",
-              directory.path().native());
+  if (!lock || *lock || takes_over) return lock;
+  return fail(
+      "a daemon is already running on {}; stop it, replace it with --takeover, or give this one "
+      "its own --state-dir",
+      directory.path().native());
 }
 
 std::size_t most_workers(const Config& config, ProcessMode mode) {
@@ -27,13 +31,13 @@ std::size_t most_workers(const Config& config, ProcessMode mode) {
 
 }  // namespace
 
-Task<Result<std::unique_ptr<Supervisor>>> Supervisor::start(
-    Config config, std::filesystem::path state_directory, ProcessMode mode,
-    std::optional<SessionRequest> from_flags) {
+Task<Result<std::unique_ptr<Supervisor>>> Supervisor::start(Config config,
+                                                            std::filesystem::path state_directory,
+                                                            ProcessMode mode, DaemonFlags flags) {
   harden_process();
   auto directory = StateDirectory::open(state_directory);
   if (!directory) co_return pass(directory);
-  auto claim = claim_state_directory(*directory, mode);
+  auto claim = claim_state_directory(*directory, mode, flags.takes_over);
   if (!claim) co_return pass(claim);
   if (mode == ProcessMode::serve) {
     if (auto checked = check_stored_state(config, *directory); !checked) co_return pass(checked);
@@ -58,7 +62,7 @@ Task<Result<std::unique_ptr<Supervisor>>> Supervisor::start(
   auto configured = co_await both(self->sessions_.configs.configure_proxy(self->config()),
                                   self->configure_broker());
   if (!configured) co_return pass(configured);
-  auto opened = co_await self->open(std::move(from_flags));
+  auto opened = co_await self->open(std::move(flags));
   if (opened) co_return std::move(self);
   co_await self->stop();
   co_return pass(opened);
@@ -105,11 +109,7 @@ Task<Result<std::string>> Supervisor::git_signing_key(std::string session_id) {
   co_return std::move(key->lines.at(0));
 }
 
-Result<> Supervisor::prepare_for_sessions() {
-  // Sandboxes may have mounted the files of a CA that has since been replaced.
-  if (mode_ == ProcessMode::serve) {
-    if (auto written = environments_->write_trust_files(); !written) return written;
-  }
+void Supervisor::prepare_for_sessions() {
   workers_.serve<GetSandboxSetup>([this](GetSandboxSetup message, const Descriptors& /*fds*/) {
     return environments_->sandbox_setup(sessions_.table, sessions_.provisions,
                                         std::move(message.session_id));
@@ -119,51 +119,89 @@ Result<> Supervisor::prepare_for_sessions() {
   if (rotates) {
     rotation_.emplace(directory_, workers_, broker_->channel(), *environments_,
                       sessions_.table.events());
-    if (auto resumed = rotation_->resume(); !resumed) return resumed;
   }
   api_.emplace(sessions_, questions_, *environments_, rotation_ ? &*rotation_ : nullptr, mode_);
-  return {};
+  control_.emplace(*api_);
+}
+
+Result<> Supervisor::keep_ca() {
+  // Sandboxes may have mounted the files of a CA that has since been replaced.
+  if (auto written = environments_->write_trust_files(); !written) return written;
+  return rotation_ ? rotation_->resume() : Result<>();
 }
 
 // These come before the sessions, so that an address that is taken disturbs none of them.
-Result<> Supervisor::open_daemon_sockets(ControlApi& routes) {
-  const DaemonConfig& settings = config().daemon;
-  if (settings.metrics) {
-    auto server = ControlServer::start_public(*settings.metrics, routes);
-    if (!server) return pass(server);
-    metrics_ = std::move(*server);
-    sessions_.proxy.change_own_sockets({metrics_->endpoint().value_or(*settings.metrics)}, {});
+Result<> Supervisor::open_daemon_sockets(LentControlSockets& lent) {
+  if (auto opened = control_->open_configured(config().daemon, lent); !opened) return opened;
+  if (const auto metrics = metrics_endpoint()) workers_.change_own_sockets({*metrics}, {});
+  if (!config().kubernetes) {
+    handover_.emplace(parts());
+    return {};
   }
-  if (settings.control_socket) {
-    auto server = ControlServer::start_at(*settings.control_socket, settings.control_group, routes);
-    if (!server) return pass(server);
-    shared_control_ = std::move(*server);
-  }
-  if (config().kubernetes) {
-    auto agent = NodeAgent::open(sessions_, directory_);
-    if (!agent) return pass(agent);
-    node_ = std::move(*agent);
-    routes.report_on(node_->status());
-  }
+  auto agent = NodeAgent::open(sessions_, directory_);
+  if (!agent) return pass(agent);
+  node_ = std::move(*agent);
+  api_->report_on(node_->status());
   return {};
 }
 
-Task<Result<>> Supervisor::open(std::optional<SessionRequest> from_flags) {
-  if (auto prepared = prepare_for_sessions(); !prepared) co_return prepared;
-  if (mode_ == ProcessMode::serve) {
-    if (auto opened = open_daemon_sockets(*api_); !opened) co_return opened;
-    if (auto loaded = sessions_.provisions.tenants.load(); !loaded) co_return loaded;
-    auto resumed = co_await sessions_.resuming.resume_all(std::move(from_flags));
-    if (!resumed) co_return resumed;
-  }
-  auto server = ControlServer::start(directory_, *api_);
-  if (!server) co_return pass(server);
-  control_ = std::move(*server);
-  for (ControlServer* each : {control_.get(), shared_control_.get(), metrics_.get()}) {
-    if (each != nullptr) each->begin_serving();
-  }
-  if (node_) node_->start();
+Task<Result<>> Supervisor::open_daemon(std::optional<SessionRequest> from_flags) {
+  LentControlSockets none;
+  if (auto kept = keep_ca(); !kept) co_return kept;
+  if (auto opened = open_daemon_sockets(none); !opened) co_return opened;
+  if (auto loaded = sessions_.provisions.tenants.load(); !loaded) co_return loaded;
+  auto resumed = co_await sessions_.resuming.resume_all(std::move(from_flags));
+  if (!resumed) co_return resumed;
+  co_return control_->open_own(directory_, none);
+}
+
+Task<Result<>> Supervisor::take_over(std::optional<SessionRequest> from_flags) {
+  // Pods would be turned away until it had listed them.
+  if (config().kubernetes) co_return fail("{}", cannot_hand_over);
+  takeover_.emplace(parts());
+  auto done = co_await takeover_->greet();
+  if (done) done = open_daemon_sockets(takeover_->control_sockets());
+  if (done) done = control_->open_own(directory_, takeover_->control_sockets());
+  if (!done) co_return done;
+  const pid_t predecessor = takeover_->predecessor();
+  done = co_await takeover_->take_sessions(std::move(from_flags));
+  if (!done) co_return done;
+  log_line(fmt::format("took over from the daemon {}", predecessor));
+  // Nobody else serves any more, so nothing may stop this daemon now.
+  if (const auto kept = keep_ca(); !kept) warn(kept.error().message);
+  const auto resumed = co_await sessions_.resuming.resume_all(std::nullopt);
+  if (!resumed) warn(resumed.error().message);
+  chores_.spawn(takeover_->store_sessions());
   co_return {};
+}
+
+Task<Result<>> Supervisor::open(DaemonFlags flags) {
+  prepare_for_sessions();
+  Result<> opened;
+  if (mode_ == ProcessMode::run) {
+    LentControlSockets none;
+    opened = control_->open_own(directory_, none);
+  } else if (daemon_lock_) {
+    opened = co_await open_daemon(std::move(flags.session));
+  } else {
+    opened = co_await take_over(std::move(flags.session));
+    if (!opened) co_return fail("the running daemon was not replaced: {}", opened.error().message);
+  }
+  if (!opened) co_return opened;
+  control_->begin_serving();
+  if (node_) node_->start();
+  if (!handover_) co_return {};
+  if (const auto listening = handover_->listen(); !listening) {
+    warn("no successor can take over from this daemon: " + listening.error().message);
+  }
+  co_return {};
+}
+
+Task<pid_t> Supervisor::handed_over() {
+  if (!handover_) co_await forever();
+  const pid_t successor = co_await handover_->handed_over();
+  if (rotation_) rotation_->leave_to_successor();
+  co_return successor;
 }
 
 Task<Result<>> Supervisor::reload(Result<Config> next) {
@@ -182,16 +220,19 @@ Task<Result<>> Supervisor::reload(Result<Config> next) {
 
 Task<> Supervisor::drain() {
   if (node_) node_->stop_listening();
+  if (handover_) handover_->stop_listening();
   return sessions_.ending.drain();
 }
 
 Task<> Supervisor::stop() {
+  if (handover_) {
+    handover_->stop_listening();
+    co_await within(ending_time, handover_->end_sessions());
+  }
   co_await within(ending_time, sessions_.ending.end_all());
   if (node_) co_await within(ending_time, node_->settled());
   co_await within(last_alerts_time, hooks_.settled());
-  control_.reset();
-  shared_control_.reset();
-  metrics_.reset();
+  if (control_) control_->close();
   proxy_->hang_up();
   broker_->hang_up();
   co_await proxy_->wait();

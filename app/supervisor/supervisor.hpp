@@ -4,18 +4,24 @@
 
 #include "app/audit/shipper.hpp"
 #include "app/children/children.hpp"
-#include "app/control/server.hpp"
 #include "app/kubernetes/node_agent.hpp"
 #include "app/questions/hooks.hpp"
+#include "app/takeover/handover.hpp"
+#include "app/takeover/takeover.hpp"
 
 namespace postern {
 
+struct DaemonFlags {
+  std::optional<SessionRequest> session;
+  bool takes_over = false;  // from a daemon that is running, if one is
+};
+
 class Supervisor {
  public:
-  // A daemon opens its stored sessions, and `from_flags`, before its control socket.
-  static Task<Result<std::unique_ptr<Supervisor>>> start(
-      Config config, std::filesystem::path state_directory, ProcessMode mode,
-      std::optional<SessionRequest> from_flags = std::nullopt);
+  // A daemon opens its stored sessions, and that of its flags, before its control socket.
+  static Task<Result<std::unique_ptr<Supervisor>>> start(Config config,
+                                                         std::filesystem::path state_directory,
+                                                         ProcessMode mode, DaemonFlags flags = {});
 
   Sessions& sessions() { return sessions_; }
   ProxyWorkers& proxy() { return workers_; }
@@ -26,9 +32,7 @@ class Supervisor {
   // As `TYPE BASE64`.
   Task<Result<std::string>> git_signing_key(std::string session_id);
   // With the ports that they really got.
-  std::optional<Endpoint> metrics_endpoint() const {
-    return metrics_ ? metrics_->endpoint() : std::nullopt;
-  }
+  std::optional<Endpoint> metrics_endpoint() const { return control_->metrics_endpoint(); }
   std::optional<Endpoint> pod_endpoint() const {
     return node_ ? std::optional(node_->endpoint()) : std::nullopt;
   }
@@ -39,6 +43,10 @@ class Supervisor {
 
   // Finishes when the proxy or the broker has died.
   Task<Error> failure() { return race(workers_.failure(), broker_->channel().closed()); }
+  // Finishes when a successor has taken over, and gives its pid.
+  Task<pid_t> handed_over();
+  // From then on.
+  Task<Result<>> last_flows_finished() { return handover_->flows_finished(); }
   // Closes every exit, and finishes when the open flows are over.
   Task<> drain();
   // Ends what is still open, and waits for both processes.
@@ -49,9 +57,13 @@ class Supervisor {
              std::unique_ptr<ChildProcess> proxy, std::unique_ptr<ChildProcess> broker,
              std::unique_ptr<AuditShipper> shipper);
   Task<Result<>> configure_broker();
-  Result<> prepare_for_sessions();
-  Result<> open_daemon_sockets(ControlApi& routes);
-  Task<Result<>> open(std::optional<SessionRequest> from_flags);
+  void prepare_for_sessions();
+  Result<> keep_ca();
+  Result<> open_daemon_sockets(LentControlSockets& lent);
+  Task<Result<>> open_daemon(std::optional<SessionRequest> from_flags);
+  Task<Result<>> take_over(std::optional<SessionRequest> from_flags);
+  Task<Result<>> open(DaemonFlags flags);
+  DaemonParts parts() { return {sessions_, questions_, *control_, daemon_lock_}; }
 
   ProcessMode mode_;
   StateDirectory directory_;
@@ -67,10 +79,11 @@ class Supervisor {
   std::optional<CaRotation> rotation_;
   std::unique_ptr<NodeAgent> node_;
   std::optional<ControlApi> api_;
-  std::unique_ptr<ControlServer> control_;
-  std::unique_ptr<ControlServer> shared_control_;
-  std::unique_ptr<ControlServer> metrics_;
+  std::optional<ControlSockets> control_;
+  std::optional<Takeover> takeover_;
+  std::optional<Handover> handover_;
   std::unique_ptr<AuditShipper> shipper_;
+  Jobs chores_;
 };
 
 }  // namespace postern

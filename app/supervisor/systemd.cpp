@@ -31,6 +31,10 @@ Result<> ServiceManager::stopping() const {
   return notify("STOPPING=1\nSTATUS=draining\n");
 }
 
+Result<> ServiceManager::replaced_by(pid_t successor) const {
+  return notify(fmt::format("MAINPID={}\n", successor));
+}
+
 Result<> ServiceManager::notify(std::string_view assignments) const {
   if (socket_.empty()) return {};
   sockaddr_un address{.sun_family = AF_UNIX};

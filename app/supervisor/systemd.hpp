@@ -17,6 +17,8 @@ class ServiceManager {
   Result<> ready(std::string_view status) const;
   Result<> reloading() const;
   Result<> stopping() const;
+  // Before this process ends, which would otherwise end the service.
+  Result<> replaced_by(pid_t successor) const;
 
  private:
   Result<> notify(std::string_view assignments) const;

@@ -89,7 +89,9 @@ Task<Result<CredentialRevocation>> CredentialChanges::revoke(std::string name,
   }
   std::optional<Result<Withdrawal>> withdrawal;
   Jobs telling_broker;
-  telling_broker.spawn(keep_result(within(withdrawal_patience, broker_.call(message)), withdrawal));
+  auto withdrawing = predecessors_.alongside(broker_.call(message), message);
+  telling_broker.spawn(
+      keep_result(within(withdrawal_patience, std::move(withdrawing)), withdrawal));
   std::vector<std::shared_ptr<FailedSession>> closed;
   for (const auto& [id, stored] : table_.failed()) {
     // One that can't be read may have had it.

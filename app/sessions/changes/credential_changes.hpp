@@ -13,13 +13,15 @@ struct CredentialRevocation {
 class CredentialChanges {
  public:
   CredentialChanges(SessionTable& table, Provisions& provisions, PolicySender& sender,
-                    SessionSaver& saver, Lender& lender, Channel& broker)
+                    SessionSaver& saver, Lender& lender, Channel& broker,
+                    Predecessors& predecessors)
       : table_(table),
         provisions_(provisions),
         sender_(sender),
         saver_(saver),
         lender_(lender),
-        broker_(broker) {}
+        broker_(broker),
+        predecessors_(predecessors) {}
 
   // That tenant's sessions follow.
   Task<Result<>> put(std::string tenant, std::string name, json::value definition);
@@ -39,6 +41,7 @@ class CredentialChanges {
   SessionSaver& saver_;
   Lender& lender_;
   Channel& broker_;
+  Predecessors& predecessors_;
 };
 
 }  // namespace postern

@@ -33,6 +33,10 @@ Task<Result<>> Freezer::send_frozen(std::string id, bool frozen, std::string by)
   co_return {};
 }
 
+Task<> Freezer::freeze_everywhere(std::string id) {
+  std::ignore = co_await send_frozen(std::move(id), true, "on_evasion");
+}
+
 void Freezer::react_to(const EvasionSeen& seen) {
   if (!table_.is_open(seen.session_id)) return;
   SupervisedSession& session = table_.at(seen.session_id);
@@ -48,6 +52,8 @@ void Freezer::react_to(const EvasionSeen& seen) {
     ending_.end_soon(session.id, EndCause::evasion);
     return;
   }
+  // The proxy that saw it has closed only its own flows.
+  if (!proxy_.predecessors().empty()) jobs_.spawn(freeze_everywhere(session.id));
   if (const auto stored = saver_.store_frozen(session.id); !stored) warn(stored.error().message);
   table_.publish("session_frozen", session, {{"by", "on_evasion"}});
 }

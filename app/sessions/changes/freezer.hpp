@@ -17,12 +17,14 @@ class Freezer {
 
  private:
   Task<Result<>> send_frozen(std::string id, bool frozen, std::string by);
+  Task<> freeze_everywhere(std::string id);
   void react_to(const EvasionSeen& seen);
 
   SessionTable& table_;
   SessionSaver& saver_;
   SessionEnding& ending_;
   ProxyWorkers& proxy_;
+  Jobs jobs_;
 };
 
 }  // namespace postern

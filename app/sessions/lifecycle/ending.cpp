@@ -13,6 +13,8 @@ Task<> SessionEnding::end_unasked(std::string id, EndCause cause) {
 }
 
 Task<Result<SessionSummary>> SessionEnding::end(std::string id, EndCause cause) {
+  auto passage = co_await gate_.enter();
+  if (!passage) co_return no_session(id);
   if (table_.failed().contains(id)) {
     if (auto removed = end_failed(id, cause); !removed) co_return pass(removed);
     co_return SessionSummary();
@@ -22,6 +24,7 @@ Task<Result<SessionSummary>> SessionEnding::end(std::string id, EndCause cause) 
   if (!table_.is_open(id)) co_return no_session(id);
   const bool may_have_leases = !table_.at(id).credentials.placeholders.empty();
   auto summary = co_await dismiss(id, cause);
+  passage.reset();
   const auto patience = may_have_leases ? lease_ending_patience : std::chrono::seconds(0);
   co_await within(patience, lender_.end_leases(std::move(id)));
   co_return summary;
@@ -29,7 +32,8 @@ Task<Result<SessionSummary>> SessionEnding::end(std::string id, EndCause cause) 
 
 Task<Result<SessionSummary>> SessionEnding::dismiss(std::string id, EndCause cause) {
   const auto gone = table_.open().extract(id);
-  const SupervisedSession& session = gone.mapped();
+  SupervisedSession& session = gone.mapped();
+  session.spare_exits.clear();
   ending_.insert(id);
   const bool is_stored = session.keeping != Keeping::none;
   const bool comes_back = is_stored && cause == EndCause::daemon_stopped;
@@ -67,15 +71,25 @@ SupervisedSession SessionEnding::withdraw(const std::string& id) {
   return std::move(gone.mapped());
 }
 
+Task<> SessionEnding::drop(std::string id) {
+  withdraw(id);
+  const EndSession message{id, "daemon_stopped"};
+  std::ignore = co_await proxy_.call(message);
+  proxy_.release(id);
+  co_await lender_.end_leases(std::move(id));
+}
+
 Task<> SessionEnding::ended(std::string id) {
   while (table_.is_open(id) || ending_.contains(id)) co_await session_left_;
 }
 
 Task<> SessionEnding::drain() {
   table_.close();
+  for (auto& [id, session] : table_.open()) session.spare_exits.clear();
   const DrainProxy message;
   auto pending = proxy_.call_all(message);
   std::ignore = co_await pending;
+  co_await proxy_.predecessors().all_gone();
 }
 
 Task<> SessionEnding::end_all() {

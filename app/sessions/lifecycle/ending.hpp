@@ -1,6 +1,7 @@
 // How sessions end. The proxy lets go of one first, and its leases follow.
 #pragma once
 
+#include "app/sessions/gate.hpp"
 #include "app/sessions/lender.hpp"
 
 namespace postern {
@@ -22,6 +23,10 @@ class SessionEnding {
   Result<> end_failed(const std::string& id, EndCause cause);
   // Takes a session that the proxy has refused out of the table again.
   SupervisedSession withdraw(const std::string& id);
+  // Closes one that is on standby, and leaves no trace of that.
+  Task<> drop(std::string id);
+  // `end` goes through it.
+  Gate& gate() { return gate_; }
   // Finishes once that session is no longer open.
   Task<> ended(std::string id);
 
@@ -42,6 +47,7 @@ class SessionEnding {
   std::set<std::string> ending_;  // out of the table, but the proxy may still have them
   std::optional<std::pair<std::string, SessionSummary>> last_ended_;
   Signal session_left_;
+  Gate gate_;
   Jobs jobs_;
 };
 

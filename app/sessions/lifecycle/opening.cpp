@@ -3,6 +3,7 @@
 #include <sys/utsname.h>
 
 #include "app/children/children.hpp"
+#include "app/exits/adoption.hpp"
 #include "app/state/saved_answers.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/text.hpp"
@@ -50,16 +51,23 @@ SupervisedSession new_session(SessionRequest& request) {
   return session;
 }
 
-void note_exits(SupervisedSession& session, const std::vector<Exit>& exits) {
+Result<> note_exits(SupervisedSession& session, const std::vector<Exit>& exits) {
   session.descriptors = exits.size() + 1;  // and the ledger
   session.host_listeners.clear();
+  session.spare_exits.clear();
   for (const Exit& exit : exits) {
+    if (session.keeping != Keeping::none) {
+      auto spare = duplicate(exit.socket.get());
+      if (!spare) return pass(spare);
+      session.spare_exits.push_back({exit.settings, std::move(*spare)});
+    }
     if (exit.settings.password) session.proxy_password = exit.settings.password->secret;
     if (!exit.on_host_network) continue;
     if (const auto local = local_endpoint(exit.socket.get())) {
       session.host_listeners.push_back(*local);
     }
   }
+  return {};
 }
 
 }  // namespace
@@ -98,7 +106,8 @@ Task<Result<OpenedSession>> SessionOpening::open(SessionRequest request) {
 
 Task<Result<>> SessionOpening::take_in(SupervisedSession& newcomer, Admission admission) {
   const std::string id = newcomer.id;
-  note_exits(newcomer, admission.exits);
+  const bool standby = admission.standby;
+  if (auto noted = note_exits(newcomer, admission.exits); !noted) co_return noted;
   if (admission.ledger == LedgerFile::fresh) {
     auto file = co_await store_.open_ledger(id, admission.ledger);
     if (!file) co_return pass(file);
@@ -131,7 +140,7 @@ Task<Result<>> SessionOpening::take_in(SupervisedSession& newcomer, Admission ad
   if (session.expires) {
     session.watchers->spawn(end_when(wall_time_reached(*session.expires), id, EndCause::expired));
   }
-  table_.publish("session_started", session, {{"resumed", resumed}});
+  if (!standby) table_.publish("session_started", session, {{"resumed", resumed}});
   co_return {};
 }
 
@@ -156,7 +165,7 @@ Task<Result<>> SessionOpening::introduce(SupervisedSession& newcomer, Admission 
   const std::string id = newcomer.id;
   const bool resumed = admission.ledger == LedgerFile::resumed;
   if (table_.is_closing()) co_return fail("Postern is stopping");
-  if (resumed && !table_.failed().contains(id)) co_return no_session(id);
+  if (resumed && !admission.standby && !table_.failed().contains(id)) co_return no_session(id);
   if (!newcomer.approval_scope.empty()) {
     auto saved = read_saved_answers(state_);
     if (!saved) co_return pass(saved);
@@ -176,6 +185,7 @@ Task<Result<>> SessionOpening::introduce(SupervisedSession& newcomer, Admission 
                       .frozen = newcomer.frozen,
                       .synthetic = newcomer.synthetic};
   message.memory_limit = provisions_.config.daemon.session_memory.value_or(message.memory_limit);
+  message.standby = admission.standby;
   Descriptors descriptors;
   for (Exit& exit : admission.exits) {
     message.exits.push_back(std::move(exit.settings));

@@ -13,6 +13,7 @@ struct Admission {
   std::vector<Hostname> names;
   LedgerFile ledger = LedgerFile::none;
   UniqueFd ledger_file;
+  bool standby = false;  // a predecessor still serves it
 };
 
 Task<Result<>> open_planned_exit(SupervisedSession& session, ExitOpening opening,

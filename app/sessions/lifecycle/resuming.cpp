@@ -26,6 +26,7 @@ Task<Result<>> SessionResuming::resume_all(std::optional<SessionRequest> from_fl
   auto ids = store_.list_ids();
   if (!ids) co_return pass(ids);
   for (const std::string& id : *ids) {
+    if (table_.is_open(id)) continue;
     const auto stored = std::make_shared<FailedSession>();
     stored->session.id = stored->session.name = id;
     Result<> resumed = store_.load(stored->session, config_);
@@ -77,6 +78,7 @@ Task<Result<>> SessionResuming::resume(std::shared_ptr<FailedSession> stored) {
   if (done || expired) done = co_await opening_.take_in(session, std::move(admission));
   if (!done) {
     session.keeper.reset();
+    session.spare_exits.clear();
     co_return expired ? ending_.end_failed(id, EndCause::expired) : done;
   }
   if (expired) {

@@ -19,9 +19,10 @@ class SessionResuming {
         proxy_(proxy),
         broker_(broker) {}
 
-  // Opens the stored sessions, and the one that `serve`'s flags ask for. Only that one must
-  // succeed: the others are listed as failed, and tried again.
+  // Opens the stored sessions that are not open, and the one that `serve`'s flags ask for. Only
+  // that one must succeed: the others are listed as failed, and tried again.
   Task<Result<>> resume_all(std::optional<SessionRequest> from_flags);
+  void stop_retrying() { jobs_.cancel(); }
 
  private:
   Task<Result<>> read_again(FailedSession& stored) const;

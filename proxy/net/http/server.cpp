@@ -37,7 +37,8 @@ Task<> stream_own_reply(Stream& stream, const OwnReply& reply) {
   co_await reply.stream(body);
 }
 
-// Says whether the connection may carry another.
+}  // namespace
+
 Task<bool> serve_one_request(Stream& stream, const HttpService& service) {
   if (service.keeps_alive) {
     const bool has_begun = co_await await_http1_request(stream);
@@ -70,8 +71,6 @@ Task<bool> serve_one_request(Stream& stream, const HttpService& service) {
   if (!goes_on) co_return false;
   co_return co_await client.conclude();
 }
-
-}  // namespace
 
 Task<Result<>> ReplyStream::send(std::string_view text) {
   write_http1_body(stream_, framing_, text);

@@ -47,6 +47,8 @@ struct HttpService {
   Fields fields;                 // for every reply
 };
 
+// Says whether the connection may carry another.
+Task<bool> serve_one_request(Stream& stream, const HttpService& service);
 // Finishes when the connection will carry no more requests, and leaves closing it to the caller.
 Task<> serve_http1(Stream& stream, const HttpService& service);
 
