@@ -163,6 +163,7 @@ inline constexpr std::size_t unwritten_audit_records = 1024;  // kept while the 
 inline constexpr std::chrono::seconds handshake_time{30};  // to name a destination and finish TLS
 inline constexpr std::chrono::seconds head_time{60};       // from a request's first byte
 inline constexpr std::chrono::seconds client_idle_time{600};
+inline constexpr std::chrono::seconds retiring_idle_time{3};  // in its place, after a takeover
 inline constexpr std::chrono::seconds origin_idle_time{30};
 // Idle for longer, a connection takes no other client's request that can't be sent twice.
 inline constexpr std::chrono::milliseconds origin_trust_time{500};

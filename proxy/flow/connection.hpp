@@ -50,6 +50,8 @@ struct LiveSession {
   bool draining = false;
   Signal drain_began;
   std::size_t parting_connections = 0;  // that a drain waits for
+  OwnAnswers told_answers;              // that the successor has
+  Jobs telling;                         // the successor more
   Jobs connections;
   Jobs exits;
   Jobs expiry;

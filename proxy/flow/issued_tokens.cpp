@@ -30,15 +30,36 @@ std::string IssuedTokens::keep(std::string_view value, TokenTerms terms, WallTim
   });
   std::shared_ptr<IssuedToken> token;
   if (same != tokens_.end()) {
-    token = std::move(*same);
-    tokens_.erase(same);
+    token = *same;
+    remove(same);
     token->expires = std::max(token->expires, expires);
+    token->is_told = false;
   } else {
     token = std::make_shared<IssuedToken>(
         IssuedToken{std::string(issued_placeholder_mark) + random_id(issued_random_length),
                     Secret(value), std::move(terms), expires});
-    bytes_ += bytes_of_token(*token);
   }
+  add(token);
+  return token->placeholder;
+}
+
+void IssuedTokens::adopt(IssuedToken token) {
+  const auto same = std::ranges::find_if(
+      tokens_, [&token](const auto& known) { return known->placeholder == token.placeholder; });
+  if (same != tokens_.end()) {
+    token.expires = std::max(token.expires, (*same)->expires);
+    remove(same);
+  }
+  add(std::make_shared<IssuedToken>(std::move(token)));
+}
+
+void IssuedTokens::remove(const std::deque<std::shared_ptr<IssuedToken>>::iterator& token) {
+  bytes_ -= bytes_of_token(**token);
+  tokens_.erase(token);
+}
+
+void IssuedTokens::add(std::shared_ptr<IssuedToken> token) {
+  bytes_ += bytes_of_token(*token);
   // Those that have expired go first, so that a refresh token outlasts any number of them.
   const auto now = wall_now();
   while (!tokens_.empty() &&
@@ -46,11 +67,9 @@ std::string IssuedTokens::keep(std::string_view value, TokenTerms terms, WallTim
     auto spare =
         std::ranges::find_if(tokens_, [now](const auto& old) { return old->expires <= now; });
     if (spare == tokens_.end()) spare = tokens_.begin();
-    bytes_ -= bytes_of_token(**spare);
-    tokens_.erase(spare);
+    remove(spare);
   }
-  tokens_.push_back(token);
-  return token->placeholder;
+  tokens_.push_back(std::move(token));
 }
 
 std::shared_ptr<const IssuedToken> IssuedTokens::find_in(std::string_view text) const {
@@ -68,6 +87,7 @@ void IssuedTokens::note_challenge(const Destination& registry, BearerChallenge c
   std::erase(challenges_, latest);
   if (challenges_.size() == limits::registry_challenges) challenges_.pop_front();
   challenges_.push_back(std::move(latest));
+  are_challenges_told_ = false;
 }
 
 bool speaks_for(const Session& session, const Provenance& provenance, const Destination& issuer,

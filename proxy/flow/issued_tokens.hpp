@@ -34,6 +34,7 @@ struct IssuedToken {
   Secret value;
   TokenTerms terms;
   WallTime expires;
+  bool is_told = false;  // to the successor
 };
 
 // Begins each placeholder, and 32 random characters follow.
@@ -43,6 +44,8 @@ class IssuedTokens {
  public:
   // Gives the placeholder, which is the same for as long as value and terms are.
   std::string keep(std::string_view value, TokenTerms terms, WallTime expires);
+  // One that a predecessor has kept.
+  void adopt(IssuedToken token);
   // The token whose placeholder is in the text. Null once it has expired or been forgotten.
   std::shared_ptr<const IssuedToken> find_in(std::string_view text) const;
 
@@ -56,9 +59,14 @@ class IssuedTokens {
   const std::deque<Challenge>& challenges() const { return challenges_; }
 
  private:
+  friend class MemoryOfSession;
+  void add(std::shared_ptr<IssuedToken> token);
+  void remove(const std::deque<std::shared_ptr<IssuedToken>>::iterator& token);
+
   std::deque<std::shared_ptr<IssuedToken>> tokens_;  // the oldest first
   std::size_t bytes_ = 0;
   std::deque<Challenge> challenges_;
+  bool are_challenges_told_ = false;
 };
 
 // Whether what `issuer` says of `other`'s keys counts: the two are of one site, or each credential

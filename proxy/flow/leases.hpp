@@ -43,6 +43,7 @@ class Leases {
   std::shared_ptr<const Mask> mask();
 
  private:
+  friend class MemoryOfSession;
   struct Entry {
     std::shared_ptr<const Lease> current;
     WallTime cached_at;

@@ -48,6 +48,10 @@ Task<std::optional<Opening>> peek_opening(Stream& stream, Clock::duration patien
   return within(patience, receive_opening(stream));
 }
 
+Task<std::optional<Opening>> peek_opening(Stream& stream, Task<> patience) {
+  return unless(receive_opening(stream), std::move(patience));
+}
+
 Task<Verdict<ClientHello>> peek_client_hello(Stream& stream) {
   auto hello = co_await within(limits::handshake_time, receive_client_hello(stream));
   if (!hello) co_return refuse(Reason::limit_exceeded, "the TLS ClientHello took too long");

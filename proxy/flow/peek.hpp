@@ -9,6 +9,7 @@ namespace postern {
 
 // `need_more` means that the client closed first. Nothing means that it stayed silent.
 Task<std::optional<Opening>> peek_opening(Stream& stream, Clock::duration patience);
+Task<std::optional<Opening>> peek_opening(Stream& stream, Task<> patience);
 
 Task<Verdict<ClientHello>> peek_client_hello(Stream& stream);
 Refusal fronting_by_sni(const Destination& destination, const Host& server_name);

@@ -80,6 +80,16 @@ void Answers::deny(const Ask& ask) {
   add_once(own_.denied, ask.proposal);
 }
 
+void Answers::merge(const OwnAnswers& given) {
+  for (const Rule& rule : given.hosts) {
+    std::erase(own_.set_aside, rule);
+    if (!is_among(saved_, rule)) add_once(own_.hosts, rule);
+  }
+  for (const Rule& rule : given.requests) add_once(own_.requests, rule);
+  for (const Rule& rule : given.denied) add_once(own_.denied, rule);
+  for (const Rule& rule : given.set_aside) add_once(own_.set_aside, rule);
+}
+
 template <class Test>
 std::vector<Rule> Answers::take_back_hosts(const Test& unwanted) {
   std::vector<Rule> taken;

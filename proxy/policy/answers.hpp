@@ -31,6 +31,7 @@ class Answers {
  public:
   Answers() = default;
   explicit Answers(OwnAnswers own) : own_(std::move(own)) {}
+  const OwnAnswers& own() const { return own_; }
   // Those that hold something back, which a restart must not lose.
   OwnAnswers restraints() const { return {.denied = own_.denied, .set_aside = own_.set_aside}; }
 
@@ -44,6 +45,8 @@ class Answers {
   // With `siblings`, an unlisted host becomes `siblings_of` it.
   Rule approve(const Ask& ask, bool read_only, bool siblings = false);
   void deny(const Ask& ask);
+  // Adds what another proxy was told about the same session.
+  void merge(const OwnAnswers& given);
 
   // Takes back every answer that `given` names, and gives those.
   std::vector<Rule> forget(const Rule& given);

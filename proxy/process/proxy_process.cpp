@@ -8,11 +8,13 @@
 #include "proxy/core/ensure.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/flow/intake/exit.hpp"
+#include "proxy/flow/memory.hpp"
 #include "proxy/io/wall_timer.hpp"
 #include "proxy/ipc/program_messages.hpp"
 #include "proxy/ipc/upkeep_messages.hpp"
 #include "proxy/process/confinement.hpp"
 #include "proxy/process/drain.hpp"
+#include "proxy/process/handover.hpp"
 #include "proxy/process/run_changes.hpp"
 #include "proxy/process/worker_threads.hpp"
 
@@ -131,6 +133,7 @@ class Worker {
   Task<Result<Done>> adopt(AdoptClient message, Descriptors sockets) {
     auto live = find(message.session_id);
     if (!live) co_return pass(live);
+    if ((*live)->session.is_on_standby()) co_return fail("that session is not served yet");
     co_return adopt_client(**live, message, std::move(sockets));
   }
 
@@ -181,7 +184,7 @@ class Worker {
         std::make_unique<LiveSession>(message, SessionServices{*audit_, supervisor_, dialer_},
                                       broker_, leaves_, std::move(*ledger));
     if (auto named = live->session.restore_names(message.names); !named) co_return pass(named);
-    const SessionState state{live->session.policy_number(), live->session.is_frozen()};
+    const SessionState state{live->session.lifetime().policy_number, live->session.is_frozen()};
     for (std::size_t at = 0; at < sockets.size(); ++at) {
       open_exit(*live, message.exits[at], std::move(sockets[at]));
     }
@@ -223,6 +226,7 @@ class Worker {
     auto live = find(message.session_id);
     if (!live) co_return pass(live);
     auto outcome = (*live)->session.answer(message);
+    share_news(**live);
     // The other questions that this settles close first, so that nobody is shown them.
     if (message.siblings) co_await next_turn();
     co_return outcome;
@@ -293,6 +297,7 @@ class Worker {
   std::shared_ptr<Dialer> dialer_;
   LiveSessions sessions_;
   RunChanges run_changes_{supervisor_, sessions_, audit_};
+  Handover handover_{supervisor_, sessions_};
   SessionUsage ended_usage_;
   Jobs chores_;
   WorkerThreads others_;  // last, so that the broker hears from them before this one hangs up

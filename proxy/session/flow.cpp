@@ -18,6 +18,11 @@ std::string stand_in_names(const Grant& grant) {
   return names;
 }
 
+std::unexpected<Refusal> refuse_after_takeover() {
+  return refuse(Reason::shutting_down,
+                "this connection is to a Postern that has been replaced; connect again");
+}
+
 }  // namespace
 
 Flow::Flow(Session& session, std::string id, std::optional<Attempt> attempt, FlowNotes notes,
@@ -140,6 +145,9 @@ Decision Flow::decide() const {
 Task<Verdict<Grant>> Flow::authorize() {
   ensure(attempt_.has_value(), "only a flow with a destination is judged");
   if (auto allowed = session_.audit_quota_.check(); !allowed) co_return pass(allowed);
+  if (!session_.retirement_.takes_requests() && whole_ == nullptr) {
+    co_return refuse_after_takeover();
+  }
   std::unique_ptr<Questions::Seat> seat;
   while (true) {
     if (session_.draining_)
@@ -204,6 +212,10 @@ Verdict<> Flow::enter_budget(const Grant& grant) {
 }
 
 Task<Verdict<LoggedGrant>> Flow::log(Grant grant) {
+  // A retiring proxy's broker is not told of a credential that is new or has been replaced.
+  if (!session_.retirement_.takes_requests() && !notes_.credentials.empty()) {
+    co_return refuse_after_takeover();
+  }
   if (!attempt_ || attempt_->record_type.empty()) {
     if (auto known = session_.dialer()->check_known_addresses(grant); !known) co_return pass(known);
   }

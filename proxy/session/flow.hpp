@@ -55,8 +55,9 @@ class Flow final : public detail::ListHook, private UploadMeter {
   void conceal_request();
   // For a flow that `whole` asks for: its record names that one, and revoking it revokes both.
   void place_within(Flow& whole) { whole_ = &whole; }
-  // For a flow that only serves `other`, so that one `once` covers both.
-  void share_consent_of(const Flow& other) { consent_ = other.consent_; }
+  Consent consent() const { return consent_; }
+  // For a flow that only serves another, so that one `once` covers both.
+  void share_consent(Consent of_other) { consent_ = of_other; }
   FlowNotes& notes() { return notes_; }
   FlowOutcome& outcome() { return outcome_; }
 

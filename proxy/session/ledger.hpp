@@ -50,7 +50,9 @@ struct LedgerCounts {
   std::array<SharedCount, 61> seconds;
   std::array<SharedCount, 64> connections;  // open now, by the place of the proxy that has them
   std::array<Decisions, 64> decisions;
-  std::array<SharedCount, 83> spare;
+  SharedCount allowed_before_start;  // which a takeover is not
+  SharedCount refused_before_start;
+  std::array<SharedCount, 81> spare;
   std::array<HostBytes, 975> hosts;
 
   // When every account is taken, a new host shares another's.

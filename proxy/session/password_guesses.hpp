@@ -15,6 +15,7 @@ class PasswordGuesses {
   void count_wrong(const std::string& source, Clock::time_point now = Clock::now());
 
  private:
+  friend class MemoryOfSession;
   std::map<std::string, Clock::time_point> forgiven_at_;
   Clock::time_point others_forgiven_at_;  // those that the table has no room for
 };

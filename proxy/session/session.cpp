@@ -58,15 +58,33 @@ Session::Session(const OpenSession& opening, SessionServices services, Ledger le
       answers_(opening.restraints),
       reported_restraints_(opening.restraints),
       names_(opening.synthetic) {
+  beginning_ = std::make_unique<Beginning>(
+      Beginning{opening.labels, opening.details, opening.ledger == LedgerFile::resumed});
+  frozen_here_ = opening.frozen;
+  adopt(opening.policy, opening.credentials, opening.saved_answers);
+  if (opening.standby) return;
+  duty_ = Duty::serving;
+  begin(false);
+}
+
+void Session::begin(bool by_takeover) {
+  const auto beginning = std::move(beginning_);
   ledger_.join();
   Record started = record("session");
-  started.text("state", "started").object("labels", opening.labels);
-  for (const auto& [key, value] : opening.details) started.text(key, value);
-  if (opening.ledger == LedgerFile::resumed) started.flag("resumed", true);
+  started.text("state", "started").object("labels", beginning->labels);
+  for (const auto& [key, value] : beginning->details) started.text(key, value);
+  if (beginning->resumed) started.flag("resumed", true);
+  if (by_takeover) {
+    started.flag("takeover", true);
+  } else {
+    LedgerCounts& counts = ledger_.counts();
+    counts.allowed_before_start = counts.allowed.load();
+    counts.refused_before_start = counts.refused.load();
+  }
   log(std::move(started));
-  adopt(opening.policy, opening.credentials, opening.saved_answers);
-  number_policy(opening.ledger != LedgerFile::resumed);
-  if (opening.frozen) set_frozen(true, "restart");
+  report_restraints();
+  number_policy(!beginning->resumed);
+  if (std::exchange(frozen_here_, false)) change_frozen(true, "restart");
 }
 
 Session::~Session() {
@@ -74,13 +92,15 @@ Session::~Session() {
 }
 
 void Session::log_end() {
-  if (std::exchange(end_logged_, true)) return;
+  if (is_on_standby() || std::exchange(end_logged_, true)) return;
   audit_quota_.log_refusals();
+  if (duty_ == Duty::retiring) return;
+  const LedgerCounts& counts = ledger_.counts();
   log(record("session")
           .text("state", "ended")
           .text("cause", end_cause_)
-          .number("allowed", summary_.allowed)
-          .number("refused", summary_.refused));
+          .number("allowed", counts.allowed - counts.allowed_before_start)
+          .number("refused", counts.refused - counts.refused_before_start));
 }
 
 void Session::adopt(const PolicySettings& settings, const Credentials& credentials,
@@ -119,6 +139,7 @@ void Session::number_policy(bool is_change) {
 }
 
 void Session::report_restraints() {
+  if (is_on_standby() || duty_ == Duty::retiring) return;
   auto restraints = answers_.restraints();
   if (restraints == reported_restraints_) return;
   reported_restraints_ = std::move(restraints);
@@ -164,7 +185,12 @@ bool Session::still_has(const Earner& earner) const {
 
 void Session::update(const UpdatePolicy& update) {
   adopt(update.policy, update.credentials, update.saved_answers);
-  number_policy(true);
+  if (duty_ == Duty::retiring) {
+    retirement_.stop_taking_requests();
+    policy_number_ = ledger_.counts().policy_number;
+  } else if (!is_on_standby()) {
+    number_policy(true);
+  }
   review_flows();
 }
 
@@ -187,6 +213,7 @@ Result<AnswerOutcome> Session::answer(const AnswerQuestion& message) {
 std::vector<Rule> Session::forget_answers(const Rule& given) {
   auto forgotten = answers_.forget(given);
   std::ranges::move(workspace_.forget(given), std::back_inserter(forgotten));
+  if (duty_ == Duty::retiring) retirement_.stop_taking_requests();
   review_flows();
   report_restraints();
   return forgotten;

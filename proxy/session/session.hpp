@@ -3,6 +3,7 @@
 
 #include "proxy/io/relay.hpp"
 #include "proxy/net/dial/dialer.hpp"
+#include "proxy/net/http/retirement.hpp"
 #include "proxy/session/audit_log.hpp"
 #include "proxy/session/audit_quota.hpp"
 #include "proxy/session/name_table.hpp"
@@ -78,11 +79,24 @@ class Session {
   void withdraw_credential(const std::string& name, const std::string& why);
 
   // A frozen session refuses everything.
-  bool is_frozen() const { return ledger_.counts().frozen != 0; }
+  bool is_frozen() const { return frozen_here_ || ledger_.counts().frozen != 0; }
   void set_frozen(bool frozen, std::string_view by);
   // From now on it refuses new flows, and lets the open ones finish.
   void begin_draining();
   bool has_flows() const { return !flows_.empty(); }
+
+  // A takeover. On standby it logs nothing, and leaves its ledger as it is.
+  bool is_on_standby() const { return duty_ == Duty::standby; }
+  bool has_successor() const { return duty_ == Duty::paused || duty_ == Duty::retiring; }
+  void activate();
+  void pause();
+  void resume();
+  void retire();
+  // Finishes when its exits are to be read, or with false if they never will be again.
+  Task<bool> exits_opened();
+  Task<> exits_closed();
+  Retirement& retirement() { return retirement_; }
+  void adopt_answers(const OwnAnswers& given);
 
   std::string next_connection_id();
   // A record that names this session.
@@ -103,6 +117,18 @@ class Session {
 
  private:
   friend class Flow;
+  friend class MemoryOfSession;
+  enum class Duty { standby, serving, paused, retiring };
+  // What it needs only in order to begin.
+  struct Beginning {
+    std::map<std::string, std::string> labels;
+    std::map<std::string, std::string> details;
+    bool resumed;
+  };
+
+  void begin(bool by_takeover);
+  void change_duty(Duty duty);
+  void change_frozen(bool frozen, std::string_view by);
   void adopt(const PolicySettings& settings, const Credentials& credentials,
              const std::vector<Rule>& saved_answers);
   void number_policy(bool is_change);
@@ -138,6 +164,11 @@ class Session {
   std::uint64_t alerts_ = 0;
   Clock::time_point alerts_renewed_at_;
   std::string end_cause_;
+  std::unique_ptr<Beginning> beginning_;
+  Duty duty_ = Duty::standby;
+  Signal duty_changed_;
+  Retirement retirement_;
+  bool frozen_here_ = false;  // while the ledger is another proxy's to change
   bool draining_ = false;
   bool ended_ = false;
   bool end_logged_ = false;

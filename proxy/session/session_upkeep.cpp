@@ -60,9 +60,17 @@ Result<> Session::restore_names(const std::vector<Hostname>& inherited) {
 }
 
 void Session::set_frozen(bool frozen, std::string_view by) {
-  if (frozen == is_frozen()) return;
-  ledger_.counts().frozen = frozen ? 1 : 0;
-  log(record("session").text("state", frozen ? "frozen" : "thawed").text("by", by));
+  if (!is_on_standby() && duty_ != Duty::retiring) return change_frozen(frozen, by);
+  frozen_here_ = frozen;
+  review_flows();
+}
+
+// If another proxy was first, it has logged the change, and has closed only its own flows.
+void Session::change_frozen(bool frozen, std::string_view by) {
+  const bool was_frozen = ledger_.counts().frozen.exchange(frozen ? 1 : 0) != 0;
+  if (frozen != was_frozen) {
+    log(record("session").text("state", frozen ? "frozen" : "thawed").text("by", by));
+  }
   review_flows();
 }
 
@@ -82,7 +90,7 @@ void Session::react_to(const Refusal& refusal, const std::string& flow_id,
     }
     if (++alerts_ > evasion_alerts_per_minute) return;
   } else {
-    set_frozen(true, "on_evasion");
+    change_frozen(true, "on_evasion");
   }
   supervisor().notify(EvasionSeen{id_, flow_id, std::string(code_of(refusal.reason)), destination,
                                   printable(refusal.detail), action});

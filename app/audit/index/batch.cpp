@@ -56,9 +56,12 @@ void IndexBatch::add_session(const RecordView& record, const Located& at) {
   }
   if (record.event() != "session") return;
   const auto state = record.text("state");
-  if (state == "ended") end_session_.with(at.time, at.session).step();
+  if (state == "ended") {
+    end_session_.with(at.time, at.session, record.text("stream"), record.text("time")).step();
+  }
   if (state != "started") return;
-  start_session_.with(at.time, record.text("stream"), record.line(), at.session).step();
+  backdate_session_.with(at.time, at.session).step();
+  start_session_.with(record.text("stream"), record.line(), at.session, record.text("time")).step();
   for (const auto& [key, value] : record.object("labels")) {
     insert_label_.with(fmt::format("{}={}", key, value), at.session).step();
   }

@@ -61,12 +61,18 @@ class IndexBatch {
       "SELECT time, record, close, open, host, bytes_out, bytes_in FROM flows WHERE id = ?"};
   Statement insert_session_{
       database_, "INSERT OR IGNORE INTO sessions(session, id, name, started) VALUES(?, ?, ?, ?)"};
-  // A session that outlasts a restart of the daemon starts again under its id.
+  Statement backdate_session_{database_,
+                              "UPDATE sessions SET started = min(started, ?) WHERE session = ?"};
+  // A session that outlasts a restart or a takeover starts again under its id. The streams of a
+  // predecessor and its successor overlap, so the former's records may be read last.
   Statement start_session_{
       database_,
-      "UPDATE sessions SET started = min(started, ?), ended = NULL, stream = ?, opening = ? "
-      "WHERE session = ?"};
-  Statement end_session_{database_, "UPDATE sessions SET ended = ? WHERE session = ?"};
+      "UPDATE sessions SET ended = NULL, stream = ?, opening = ? WHERE session = ? AND NOT "
+      "ifnull(json_extract(opening, '$.takeover') AND json_extract(opening, '$.time') > ?, 0)"};
+  Statement end_session_{
+      database_,
+      "UPDATE sessions SET ended = ? WHERE session = ? AND NOT ifnull(stream != ? AND "
+      "json_extract(opening, '$.takeover') AND json_extract(opening, '$.time') > ?, 0)"};
   Statement insert_label_{database_, "INSERT OR IGNORE INTO labels VALUES(?, ?)"};
 };
 

@@ -25,6 +25,7 @@ struct BodyNeeds {
   std::vector<Action>* actions = nullptr;    // for what the request does, if no rule has read that
   std::vector<std::string>* rejected = nullptr;  // for the refs that the reply to a push rejects
   std::function<void(const ResponseHead&)> on_reply;  // sees the final head, once it is masked
+  std::function<Task<>()> before_reply;               // holds that head back
 
   bool reads_reply() const { return mask || model != nullptr || exchange != nullptr; }
 };

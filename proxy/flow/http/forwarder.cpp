@@ -120,6 +120,7 @@ Task<Verdict<>> Forwarder::download_tokens(OriginExchange& origin, ResponseHead&
   }
   auto text = needs_.exchange->rewrite(head, body);
   if (!text) co_return pass(text);
+  if (needs_.before_reply) co_await needs_.before_reply();
   outcome_.status = head.status;
   outcome_.origin_request_id = request_id_in(head.fields);
   client_.send_head(std::move(head));
@@ -139,6 +140,7 @@ Task<Verdict<>> Forwarder::download(OriginExchange& origin) {
   if (needs_.exchange != nullptr && head->status < 300 && head->framing.has_body()) {
     co_return co_await download_tokens(origin, *head);
   }
+  if (needs_.before_reply) co_await needs_.before_reply();
   auto filters = reply_filters(*head, needs_, outcome_.traffic);
   if (!filters) co_return pass(filters);
   outcome_.status = head->status;

@@ -18,7 +18,7 @@ std::string tunnel_rule(const Destination& destination, Protocol protocol) {
 }
 
 Task<bool> serve_http1_request(Connection& connection, Stream& stream, const Route& route) {
-  Http1ClientExchange client(stream);
+  Http1ClientExchange client(stream, &connection.session().retirement());
   const auto read = co_await client.read_request();
   if (read) {
     co_await handle_request(connection, client, route);
@@ -74,7 +74,7 @@ class Inspection {
       co_return;
     }
     for (bool open = true; open;) {
-      open = co_await await_http1_request(*stream_);
+      open = co_await await_http1_request(*stream_, &retirement());
       if (!open) co_await stream_->close_gracefully();
       if (open) open = co_await serve_http1_request(connection_, *stream_, route_);
     }
@@ -85,7 +85,8 @@ class Inspection {
     Http2Handler handler = [this](ClientExchange& client, const Verdict<>& read) {
       return serve_stream(client, read);
     };
-    const auto served = co_await serve_http2(*stream_, std::move(handler), await_drain());
+    const auto served =
+        co_await serve_http2(*stream_, std::move(handler), await_drain(), &retirement());
     if (!served) log_refusal(served.error());
     if (refusal_ && connection_.flows() == 0) log_refusal(*refusal_);
   }
@@ -112,13 +113,16 @@ class Inspection {
     }
   }
 
+  Retirement& retirement() const { return connection_.session().retirement(); }
+
   bool on_web_port() const {
     return route_.destination.port == http_port || route_.destination.port == https_port;
   }
 
   // Browsers connect ahead of need. Elsewhere, a silent client is waiting for the server to speak.
-  Clock::duration patience(Clock::duration elsewhere) const {
-    return on_web_port() && !refusal_ ? limits::client_idle_time : elsewhere;
+  Task<> patience(Clock::duration elsewhere) const {
+    return on_web_port() && !refusal_ ? retirement().patience(limits::client_idle_time)
+                                      : sleep_for(elsewhere);
   }
 
   Task<bool> terminate_tls() {

@@ -1,5 +1,7 @@
 #include "proxy/flow/http/redirects.hpp"
 
+#include <algorithm>
+
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/limits.hpp"
@@ -43,9 +45,13 @@ std::optional<Link> redirect_of(const ResponseHead& reply, const Link& from) {
 }
 
 void Redirects::remember(const Link& target, std::vector<std::string> placeholders) {
+  add({target.destination, digest_of_path(target.path), std::move(placeholders), Clock::now()});
+}
+
+void Redirects::add(Entry entry) {
   if (entries_.size() == limits::remembered_redirects) entries_.pop_front();
-  entries_.push_back(
-      {target.destination, digest_of_path(target.path), std::move(placeholders), Clock::now()});
+  const auto place = std::ranges::upper_bound(entries_, entry.time, {}, &Entry::time);
+  entries_.insert(place, std::move(entry));
 }
 
 std::vector<std::string> Redirects::placeholders_at(const Destination& destination,

@@ -19,12 +19,16 @@ class Redirects {
   std::vector<std::string> placeholders_at(const Destination& destination, std::string_view path);
 
  private:
+  friend class MemoryOfSession;
   struct Entry {
     Destination destination;
     std::string path_digest;
     std::vector<std::string> placeholders;
     Clock::time_point time;
+    bool is_told = false;  // to the successor
   };
+  void add(Entry entry);
+
   std::deque<Entry> entries_;  // the oldest first
 };
 

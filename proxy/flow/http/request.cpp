@@ -8,6 +8,7 @@
 #include "proxy/flow/http/leak_guard.hpp"
 #include "proxy/flow/http/screening.hpp"
 #include "proxy/flow/http/token_exchange.hpp"
+#include "proxy/flow/memory.hpp"
 #include "proxy/flow/site/site.hpp"
 #include "proxy/policy/credentials/aws.hpp"
 #include "proxy/policy/credentials/kinship.hpp"
@@ -258,6 +259,7 @@ class RequestWay {
       note_challenge(live_, route_, request_, reply);
       offers_.note_redirect(reply, flow_.attempt().value().path, chosen_);
     };
+    needs_.before_reply = [this] { return news_shared(live_); };
   }
 
   Task<OriginPool::Opened> dial(const LoggedGrant& grant) {

@@ -52,8 +52,7 @@ void take_client(LiveSession& live, ExitKind kind, UniqueFd client, std::string 
   }
 }
 
-Task<> accept_clients(LiveSession& live, ExitSettings settings, UniqueFd socket) {
-  Listener listener(std::move(socket));
+Task<> take_clients(LiveSession& live, const ExitSettings& settings, Listener& listener) {
   const auto password =
       settings.password ? std::make_shared<const Secret>(settings.password->secret) : nullptr;
   const bool is_shared = password || !settings.sources.empty();
@@ -63,6 +62,15 @@ Task<> accept_clients(LiveSession& live, ExitSettings settings, UniqueFd socket)
     if (!settings.sources.empty() && !is_within(settings.sources, peer)) continue;
     take_client(live, settings.kind, std::move(client), peer ? peer->address.to_string() : "",
                 password);
+  }
+}
+
+Task<> accept_clients(LiveSession& live, ExitSettings settings, UniqueFd socket) {
+  Listener listener(std::move(socket));
+  while (true) {
+    const bool is_open = co_await live.session.exits_opened();
+    if (!is_open) break;
+    co_await race(live.session.exits_closed(), take_clients(live, settings, listener));
   }
 }
 

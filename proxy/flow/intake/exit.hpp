@@ -5,8 +5,8 @@
 
 namespace postern {
 
-// Serves one of a session's sockets until `live.exits` is cancelled. Its connections may outlive
-// it.
+// Serves one of a session's sockets whenever its exits are open, until it retires or `live.exits`
+// is cancelled. Its connections may outlive it.
 void open_exit(LiveSession& live, ExitSettings settings, UniqueFd socket);
 // The same for a listener of captured connections, which also closes when `closed` finishes.
 void open_capture_exit_until(LiveSession& live, UniqueFd socket, Task<> closed);

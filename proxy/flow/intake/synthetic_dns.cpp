@@ -105,6 +105,13 @@ void answer_datagram(Session& session, int socket, Jobs& lookups) {
   }
 }
 
+Task<> answer_datagrams(Session& session, int socket, Watch& watch, Jobs& lookups) {
+  while (true) {
+    co_await watch.readable();
+    answer_datagram(session, socket, lookups);
+  }
+}
+
 Task<bool> receive_at_least(Stream& stream, std::size_t count) {
   while (stream.input().size() < count) {
     const auto received = co_await stream.receive();
@@ -140,9 +147,11 @@ Task<> serve_dns_datagrams(Session& session, UniqueFd socket) {
   Watch watch(socket.get());
   Jobs lookups;
   while (true) {
-    co_await watch.readable();
-    answer_datagram(session, socket.get(), lookups);
+    const bool is_open = co_await session.exits_opened();
+    if (!is_open) break;
+    co_await race(session.exits_closed(), answer_datagrams(session, socket.get(), watch, lookups));
   }
+  co_await lookups.join();
 }
 
 Task<> serve_dns_client(Session& session, UniqueFd socket) {
@@ -151,9 +160,15 @@ Task<> serve_dns_client(Session& session, UniqueFd socket) {
 }
 
 Task<> serve_dns_stream(Session& session, Stream& client) {
+  Retirement& retirement = session.retirement();
   while (true) {
+    const auto asks =
+        co_await unless(receive_at_least(client, 1), retirement.patience(limits::head_time));
+    if (asks != true) break;
     const auto more = co_await within(limits::head_time, answer_framed_query(session, client));
     if (more != true) break;
+    // DNS has no word for "ask elsewhere", so the best moment is right behind the last answer.
+    if (retirement.is_overdue() && client.input().empty() && !client.socket().has_news()) break;
     co_await next_turn();
   }
   co_await client.close_gracefully();

@@ -26,11 +26,13 @@ class BatchFiles {
   }
 
  private:
+  friend class MemoryOfSession;
   struct File {
     Destination provider;
     std::string id;
     LlmFindings findings;
     MemoryCharge charge;
+    bool is_told = false;  // to the successor
   };
   std::list<File> files_;
 };

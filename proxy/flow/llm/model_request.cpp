@@ -4,6 +4,7 @@
 #include "proxy/core/text.hpp"
 #include "proxy/flow/denial.hpp"
 #include "proxy/flow/llm/model_socket.hpp"
+#include "proxy/flow/memory.hpp"
 #include "proxy/wire/llm/errors.hpp"
 #include "proxy/wire/llm/reply_reader.hpp"
 
@@ -111,6 +112,7 @@ std::unique_ptr<BodyFilter> ModelRequest::reply_filter(const ResponseHead& head)
     if (is_stored && call_.has_read_batch_file() && !event.id.empty()) {
       connection_.live().batch_files.remember(flow_.attempt().value().destination, event.id,
                                               call_.findings());
+      share_news(connection_.live());
     }
   });
 }

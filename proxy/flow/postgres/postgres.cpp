@@ -6,6 +6,7 @@
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/flow/denial.hpp"
+#include "proxy/flow/memory.hpp"
 #include "proxy/flow/postgres/client_side.hpp"
 #include "proxy/flow/postgres/masked_stream.hpp"
 #include "proxy/flow/postgres/origin_side.hpp"
@@ -224,8 +225,10 @@ class LoginWay {
   // What the server says before the first query.
   Verdict<> pass_on(Message message) {
     if (message.type == Type::backend_key && is_cancel_key(message.body)) {
-      Backend backend{&flow_, std::move(message.body), server_.value().peer.verified()};
+      Backend backend{flow_.attempt().value(), flow_.consent(), std::move(message.body),
+                      server_.value().peer.verified()};
       message.body = key_.emplace(live_.postgres, std::move(backend), startup_.version).bytes();
+      share_news(live_);
     } else if (message.type == Type::error || message.type == Type::notice) {
       if (mask_) mask_->apply(message.body);
       if (message.type == Type::error) note_rejection(error_code(message.body));
@@ -282,15 +285,13 @@ Task<> serve_cancel(Connection& connection, ClientSide& client, const Destinatio
                     std::string key) {
   const auto& backends = connection.live().postgres.backends;
   const auto found = backends.find(key);
-  const bool is_known =
-      found != backends.end() && found->second.flow->attempt().value().destination == destination;
-  Attempt attempt =
-      is_known ? found->second.flow->attempt().value() : login_attempt(destination, nullptr);
+  const bool is_known = found != backends.end() && found->second.login.destination == destination;
+  Attempt attempt = is_known ? found->second.login : login_attempt(destination, nullptr);
   attempt.method = "CANCEL";
   {
     Flow flow = connection.begin_request(std::move(attempt));
     if (is_known) {
-      flow.share_consent_of(*found->second.flow);
+      flow.share_consent(found->second.consent);
       auto sending = send_cancel(connection.session(), flow, client.stream(), found->second);
       const auto sent = co_await unless(std::move(sending), flow.revoked());
       if (!sent || !*sent) flow.refuse(sent ? sent->error() : flow.why_revoked());

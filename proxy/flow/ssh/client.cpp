@@ -27,7 +27,7 @@ std::string_view text_or_empty(const char* text) {
 
 }  // namespace
 
-Task<Verdict<>> SshClient::serve(const Secret& host_key) {
+Task<Verdict<>> SshClient::serve(const Secret& host_key, Retirement& retirement) {
   const auto started = link_.start([&](int fd) { return accept(fd, host_key); });
   if (!started) {
     co_return refuse(Reason::limit_exceeded, "cannot serve SSH: {}", started.error().message);
@@ -39,7 +39,7 @@ Task<Verdict<>> SshClient::serve(const Secret& host_key) {
                      "key, have it trust that",
                      in_time ? link_.error() : "it took too long");
   }
-  co_await race(ended(), idle());
+  co_await race(ended(), idle(retirement));
   channels_.cancel();
   slots_.clear();
   if (refusal_) co_return std::unexpected(*refusal_);
@@ -165,9 +165,10 @@ Task<> SshClient::serve_channel(Slots::iterator slot) {
   while (!slot->request && !channel.is_gone()) co_await link_.changed();
   if (slot->request) {
     ++running_;
+    running_changed_.notify();
     co_await handler_(channel, *slot->request);
     --running_;
-    last_busy_ = Clock::now();
+    running_changed_.notify();
   }
   // libssh keeps a channel, and all that comes on it, until the peer has closed it too.
   co_await channel.discard_input();
@@ -185,10 +186,14 @@ Task<> SshClient::ended() {
   if (!refusal_) co_await channels_.join();
 }
 
-Task<> SshClient::idle() {
-  while (running_ > 0 || Clock::now() < last_busy_ + limits::client_idle_time) {
-    if (running_ > 0) last_busy_ = Clock::now();
-    co_await sleep_until(last_busy_ + limits::client_idle_time);
+Task<> SshClient::running_changed() {
+  co_await running_changed_;
+}
+
+Task<> SshClient::idle(Retirement& retirement) {
+  for (bool was_busy = true; was_busy || running_ > 0;) {
+    while (running_ > 0) co_await running_changed_;
+    was_busy = co_await unless(running_changed(), retirement.patience(limits::client_idle_time));
   }
 }
 

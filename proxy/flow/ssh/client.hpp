@@ -8,6 +8,7 @@
 #include "proxy/core/reason.hpp"
 #include "proxy/core/secret.hpp"
 #include "proxy/flow/ssh/channel.hpp"
+#include "proxy/net/http/retirement.hpp"
 
 namespace postern {
 
@@ -28,7 +29,7 @@ class SshClient {
       : link_(std::move(stream)), handler_(std::move(handler)) {}
 
   // Until the client leaves, or does what ends the connection. No handler runs afterwards.
-  Task<Verdict<>> serve(const Secret& host_key);
+  Task<Verdict<>> serve(const Secret& host_key, Retirement& retirement);
   // An SSH client prints `farewell`, if there is one.
   Task<> close(std::string farewell);
 
@@ -49,14 +50,15 @@ class SshClient {
   Task<> serve_channel(Slots::iterator slot);
   Task<> logged_in();
   Task<> ended();
-  Task<> idle();
+  Task<> running_changed();
+  Task<> idle(Retirement& retirement);
 
   ssh_server_callbacks_struct callbacks_{};
   SshLink link_;
   Handler handler_;
   Slots slots_;
   std::size_t running_ = 0;
-  Clock::time_point last_busy_ = Clock::now();
+  Signal running_changed_;
   bool logged_in_ = false;
   std::optional<Refusal> refusal_;
   Jobs channels_;

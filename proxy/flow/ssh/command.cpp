@@ -4,6 +4,7 @@
 #include "proxy/core/text.hpp"
 #include "proxy/flow/denial.hpp"
 #include "proxy/flow/http/leak_guard.hpp"
+#include "proxy/flow/memory.hpp"
 #include "proxy/flow/ssh/lfs_grant.hpp"
 #include "proxy/flow/ssh/login.hpp"
 #include "proxy/flow/ssh/origin.hpp"
@@ -275,6 +276,7 @@ class CommandWay {
   Task<Verdict<>> pass_lfs_grant() {
     auto grant = co_await receive_lfs_grant(origin_->channel(), connection_.live(), *scope_, flow_);
     if (!grant) co_return pass(grant);
+    co_await news_shared(connection_.live());
     co_await client_.send(*grant);
     co_return {};
   }

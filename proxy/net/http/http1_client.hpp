@@ -2,16 +2,18 @@
 
 #include "proxy/net/http/exchange.hpp"
 #include "proxy/net/http/http1_io.hpp"
+#include "proxy/net/http/retirement.hpp"
 
 namespace postern {
 
 // Waits for the first byte of the next request, holding no buffer. False if none will come.
-Task<bool> await_http1_request(Stream& stream);
+Task<bool> await_http1_request(Stream& stream, Retirement* retirement = nullptr);
 
 // One exchange with a client that speaks HTTP/1.
 class Http1ClientExchange final : public ClientExchange {
  public:
-  explicit Http1ClientExchange(Stream& stream) : stream_(stream), reader_(stream) {}
+  explicit Http1ClientExchange(Stream& stream, const Retirement* retirement = nullptr)
+      : stream_(stream), retirement_(retirement), reader_(stream) {}
   ~Http1ClientExchange() override;
 
   // After a failure a reply can still be sent.
@@ -37,6 +39,7 @@ class Http1ClientExchange final : public ClientExchange {
 
  private:
   Stream& stream_;
+  const Retirement* retirement_;
   Http1Reader<RequestHead> reader_;
   RequestHead request_;
   Framing reply_framing_;

@@ -6,6 +6,9 @@
 namespace postern {
 namespace {
 
+// For the streams that a client had on their way when it was warned.
+constexpr std::chrono::seconds goaway_grace_time{1};
+
 class Http2ClientExchange final : public ClientExchange, public Http2Stream {
  public:
   using Http2Stream::Http2Stream;
@@ -61,17 +64,37 @@ class Http2ClientExchange final : public ClientExchange, public Http2Stream {
 
 class Http2Client final : public Http2Connection {
  public:
-  Http2Client(Stream& stream, Http2Handler handler)
-      : Http2Connection(stream, Role::server), handler_(std::move(handler)) {}
+  Http2Client(Stream& stream, Http2Handler handler, Retirement* retirement)
+      : Http2Connection(stream, Role::server),
+        handler_(std::move(handler)),
+        retirement_(retirement) {}
 
   Jobs& requests() { return requests_; }
   Task<> retire_after(Task<> last_call) {
+    auto parting = retirement_ != nullptr ? send_client_on() : forever();
+    parting.start();
     co_await last_call;
     retire();
+    co_await forever();
   }
 
  private:
+  Task<> send_client_on() {
+    co_await retirement_->begun();
+    warn_of_goaway(Warning::with_last_reply);
+    co_await unless(warned_of_goaway(), retirement_->patience(limits::client_idle_time));
+    warn_of_goaway(Warning::when_idle);
+    co_await warned_of_goaway();
+    co_await sleep_for(goaway_grace_time);
+    send_final_goaway();
+  }
+
   Http2Stream* accept_stream() override {
+    if (retirement_ != nullptr && retirement_->is_overdue()) {
+      const bool is_welcome = retirement_->takes_requests();
+      if (stream_count() > 0 || !is_welcome) warn_of_goaway(Warning::now);
+      if (!is_welcome) return nullptr;  // which has the client send it again, on a new connection
+    }
     // nghttp2 counts the open streams. A request can outlast its stream for a while.
     if (stream_count() >= limits::http2_streams + limits::http2_reset_burst) return nullptr;
     auto exchange = std::make_unique<Http2ClientExchange>(*this);
@@ -81,13 +104,15 @@ class Http2Client final : public Http2Connection {
   }
 
   Http2Handler handler_;
+  Retirement* retirement_;
   Jobs requests_;
 };
 
 }  // namespace
 
-Task<Verdict<>> serve_http2(Stream& stream, Http2Handler handler, Task<> last_call) {
-  Http2Client client(stream, std::move(handler));
+Task<Verdict<>> serve_http2(Stream& stream, Http2Handler handler, Task<> last_call,
+                            Retirement* retirement) {
+  Http2Client client(stream, std::move(handler), retirement);
   auto retiring = client.retire_after(std::move(last_call));
   retiring.start();
   auto served = co_await client.run(limits::client_idle_time);

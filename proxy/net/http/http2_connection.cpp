@@ -64,6 +64,7 @@ struct Http2Connection::Callbacks {
     if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR) {
       connection.failure_ = broken_rules(nghttp2_http2_strerror(frame->goaway.error_code));
     }
+    if (frame->hd.type == NGHTTP2_SETTINGS) connection.sent_settings_ = true;
     if (frame->hd.type != NGHTTP2_HEADERS && !ends_stream(*frame)) return 0;
     if (Http2Stream* stream = connection.find(frame->hd.stream_id)) {
       stream->sent_head_ = true;
@@ -275,6 +276,7 @@ void Http2Connection::flush() {
   if (ended_) return;
   nghttp2_session* session = session_.get();
   if (!congested() && nghttp2_session_send(session) != 0) return end(NGHTTP2_INTERNAL_ERROR);
+  warn_if_due();
   if (nghttp2_session_want_read(session) == 0 && nghttp2_session_want_write(session) == 0) {
     end(std::nullopt);
   } else if (congested()) {
@@ -311,6 +313,34 @@ void Http2Connection::retire() {
   flusher_.schedule();
 }
 
+void Http2Connection::warn_of_goaway(Warning when) {
+  warning_ = std::max(warning_, when);
+  warn_if_due();
+}
+
+// Written here, since nghttp2 would send it ahead of the end of a reply that it has queued.
+void Http2Connection::warn_if_due() {
+  if (ended_ || warning_ == Warning::unwanted || warning_ == Warning::given) return;
+  if (warning_ == Warning::with_last_reply && streams_.empty()) return;
+  if (warning_ != Warning::now && !std::ranges::all_of(streams_, &Http2Stream::closed_)) return;
+  // A server's SETTINGS come first.
+  if (!sent_settings_) return;
+  stream_.send(goaway_frame(INT32_MAX, NGHTTP2_NO_ERROR));
+  warning_ = Warning::given;
+  changed_.notify();
+}
+
+Task<> Http2Connection::warned_of_goaway() {
+  while (warning_ != Warning::given) co_await changed_;
+}
+
+void Http2Connection::send_final_goaway() {
+  if (ended_) return;
+  nghttp2_submit_goaway(session_.get(), 0, nghttp2_session_get_last_proc_stream_id(session_.get()),
+                        NGHTTP2_NO_ERROR, nullptr, 0);
+  flusher_.schedule();
+}
+
 std::size_t Http2Connection::stream_limit() const {
   if (ended_ || retiring_ || !greeted_ ||
       nghttp2_session_check_request_allowed(session_.get()) == 0) {
@@ -340,7 +370,7 @@ void Http2Connection::detach(Http2Stream& stream) {
   spare_window_ += stream.extra_window_;
   if (!streams_.empty()) return;
   idle_since_ = Clock::now();
-  if (retiring_) flusher_.schedule();
+  if (retiring_ || warning_ == Warning::when_idle) flusher_.schedule();
 }
 
 }  // namespace postern

@@ -124,6 +124,19 @@ class Http2Connection {
   virtual Http2Stream* accept_stream() { return nullptr; }
   std::size_t stream_count() const { return streams_.size(); }
 
+  // A server's GOAWAY in two steps. The first only asks the client to open no more streams.
+  enum class Warning {
+    unwanted,
+    with_last_reply,  // in the write that closes the last open stream
+    when_idle,        // also if none is open
+    now,
+    given,
+  };
+  void warn_of_goaway(Warning when);
+  Task<> warned_of_goaway();
+  // Streams that come later are ignored, and the connection ends after the last of the others.
+  void send_final_goaway();
+
  private:
   friend class Http2Stream;
   struct Callbacks;
@@ -139,6 +152,7 @@ class Http2Connection {
   bool digest();
   bool congested();
   void flush();
+  void warn_if_due();
   void end(std::optional<std::uint32_t> goaway_code);
 
   // These give what a callback is to return.
@@ -161,7 +175,9 @@ class Http2Connection {
   std::size_t spare_window_;
   std::size_t continuations_ = 0;
   Role role_;
+  Warning warning_ = Warning::unwanted;
   bool greeted_ = false;
+  bool sent_settings_ = false;
   bool retiring_ = false;
   bool ended_ = false;
 };
