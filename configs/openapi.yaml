@@ -19,6 +19,36 @@ paths:
           description: The process is up.
           content: {application/json: {schema: {$ref: "#/components/schemas/Health"}}}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/reload:
+    post:
+      operationId: reloadConfig
+      description: The daemon reads its config again, as on SIGHUP. A failure changes nothing.
+      responses:
+        "200":
+          description: Every session follows the new config.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [config_digest, needs_restart, warnings]
+                properties:
+                  config_digest: {$ref: "#/components/schemas/ConfigDigest"}
+                  needs_restart: {$ref: "#/components/schemas/NeedsRestart"}
+                  warnings: {type: array, items: {type: string}}
+        default:
+          description: >-
+            422 `invalid_config`, 409 `not_reloaded` if a valid config can't be applied, or another
+            refusal.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [error, message]
+                properties:
+                  error: {type: string, description: A code}
+                  message: {type: string}
+                  file: {type: [string, "null"], description: If one line is to blame}
+                  line: {type: [integer, "null"]}
   /v1/metrics:
     get:
       operationId: getMetrics
@@ -518,11 +548,30 @@ components:
     WrittenPolicy:
       type: [object, string]
       description: What stands under `policy:` in a config, as an object or as a string of YAML.
+    ConfigDigest:
+      type: string
+      pattern: "^sha256:[0-9a-f]{64}$"
+      description: Of the config that was last taken, as `postern check --digest` prints it
+    NeedsRestart:
+      type: array
+      items: {type: string}
+      description: The keys of that config which keep their old values until a restart or a takeover
     Health:
       type: object
-      required: [status, version, mode, pid]
+      required: [status, version, mode, pid, config_digest, needs_restart, problems]
       properties:
-        status: {enum: [ok, draining]}
+        status: {enum: [ok, failing, draining]}
+        config_digest: {$ref: "#/components/schemas/ConfigDigest"}
+        needs_restart: {$ref: "#/components/schemas/NeedsRestart"}
+        problems:
+          type: array
+          description: Why the status is `failing`
+          items:
+            type: object
+            required: [error, message]
+            properties:
+              error: {enum: [audit_unavailable, worker_stuck, broker_stuck, pods_not_listed]}
+              message: {type: string}
         version: {type: string}
         mode: {enum: [serve, run]}
         pid: {type: integer}

@@ -13,7 +13,6 @@
 namespace postern {
 namespace {
 
-constexpr std::chrono::seconds reply_time{10};
 constexpr std::chrono::milliseconds suspension_check_time{20};
 
 struct ControlReply {
@@ -115,7 +114,7 @@ Task<ApiResult<json::value>> ControlClient::call(std::string method, std::string
   auto socket = send_request(socket_, method, std::move(path), body);
   if (!socket) co_return std::unexpected(lost(socket.error().message));
   auto reply = co_await unless(read_reply(**socket, method),
-                               race(sleep_for(reply_time), peer_suspended((*socket)->fd())));
+                               race(sleep_for(reply_time_), peer_suspended((*socket)->fd())));
   if (!reply) co_return std::unexpected(lost("it does not answer; is it suspended?"));
   if (!*reply) co_return std::unexpected(lost(reply->error().message));
   if ((*reply)->status == 200) co_return std::move((*reply)->body);

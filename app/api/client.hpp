@@ -30,6 +30,7 @@ class ControlClient {
   static std::vector<ControlClient> all(const StateDirectory& state);
 
   const std::filesystem::path& socket() const { return socket_; }
+  void wait_for_replies(std::chrono::seconds time) { reply_time_ = time; }
 
   template <class Reply>
   Task<ApiResult<Reply>> get(std::string path) const {
@@ -65,6 +66,7 @@ class ControlClient {
   ApiError lost(std::string_view cause) const;
 
   std::filesystem::path socket_;
+  std::chrono::seconds reply_time_{10};
 };
 
 // One request for every process of a state directory.

@@ -20,8 +20,13 @@ struct Health {
   std::string version;
   std::string mode;
   int pid;
+  // Optional, since a command may meet a daemon of an earlier release.
+  std::optional<std::string> config_digest;
+  std::optional<std::vector<std::string>> needs_restart;
+  std::optional<std::vector<Problem>> problems;
 };
-BOOST_DESCRIBE_STRUCT(Health, (), (status, version, mode, pid))
+BOOST_DESCRIBE_STRUCT(Health, (),
+                      (status, version, mode, pid, config_digest, needs_restart, problems))
 
 struct Ca {
   std::string certificate;  // PEM; during a rotation, the current one and then the next

@@ -25,6 +25,7 @@ void add_source_warnings(Config& config) {
 struct CheckOptions {
   bool as_json = false;
   bool strict = false;
+  bool only_digest = false;
 };
 
 std::string first_few_hosts(std::vector<std::string> hosts) {
@@ -86,6 +87,12 @@ std::string layers_as_text(const Config& config) {
   return text;
 }
 
+int print_config_digest(const ConfigChoice& choice) {
+  const auto config = load_config(choice);
+  if (!config) return report(config.error(), exit_usage);
+  return print_output(config->digest.to_string() + "\n");
+}
+
 int run_check(const ConfigChoice& choice, const CheckOptions& options) {
   auto config = load_config(choice);
   if (config && config->missing_path) config = std::unexpected(*config->missing_path);
@@ -106,6 +113,7 @@ int run_check(const ConfigChoice& choice, const CheckOptions& options) {
     const json::object result{
         {"valid", true},
         {"config", config->path ? to_json(config->path->native()) : json::value()},
+        {"config_digest", config->digest.to_string()},
         {"extends", to_json(extended)},
         {"project", config->project_file ? to_json(config->project_file->native()) : json::value()},
         {"unlisted", unlisted},
@@ -143,7 +151,13 @@ void add_check_command(Command& parent, CommonOptions& common) {
   common.add_policy_flags(command);
   command.flag("--json", options->as_json, "Print JSON");
   command.flag("--strict", options->strict, "Exit 1 if there is any warning or finding");
+  command.flag("--digest", options->only_digest,
+               "Print only the digest that a daemon with this config and these flags reports");
   command.action([&common, options] {
+    if (options->only_digest) {
+      if (!options->as_json && !options->strict) return print_config_digest(common.config);
+      return report(exit_usage, "--digest goes with neither --json nor --strict");
+    }
     common.join_project();
     return run_check(common.config, *options);
   });

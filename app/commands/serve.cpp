@@ -1,9 +1,9 @@
 #include <csignal>
 
 #include "app/commands/exit_flags.hpp"
+#include "app/supervisor/reloader.hpp"
 #include "app/supervisor/supervisor.hpp"
 #include "app/supervisor/systemd.hpp"
-#include "proxy/io/off_loop.hpp"
 #include "proxy/io/process.hpp"
 
 namespace postern {
@@ -14,11 +14,6 @@ struct ServeOptions {
   std::string approval_scope = "default";
   bool takeover = false;
 };
-
-std::vector<std::filesystem::path> ca_files(const Config& config) {
-  if (!config.ca) return {};
-  return {config.ca->certificate, config.ca->key};
-}
 
 class Daemon {
  public:
@@ -37,6 +32,7 @@ class Daemon {
         co_await Supervisor::start(std::move(config), state, ProcessMode::serve, std::move(flags));
     if (!started) co_return report(started.error(), exit_failure);
     supervisor_ = std::move(*started);
+    reloader_ = std::make_unique<Reloader>(*supervisor_, choice_, manager_);
     const auto served = co_await serve();
     co_await supervisor_->stop();
     co_return served ? 0 : report(served.error(), exit_failure);
@@ -115,53 +111,15 @@ class Daemon {
     while (true) {
       const int number = co_await signals_.next();
       if (number != SIGHUP) co_return;
-      warn_unless(manager_.reloading());
-      auto config = co_await read_again();
-      reloads.spawn(reload(keep_what_needs_a_restart(std::move(config))));
+      reloads.spawn(reloader_->reload_unasked());
     }
-  }
-
-  Task<> reload(Result<Config> config) {
-    const auto reloaded = co_await supervisor_->reload(std::move(config));
-    announce(reloaded ? "reloaded the config"
-                      : "the config was not reloaded, and nothing has changed: " +
-                            reloaded.error().message);
-  }
-
-  Task<Result<Config>> read_again() const {
-    ConfigChoice choice = choice_;
-    choice.withheld = supervisor_->config().withheld;
-    return off_loop<Config>([choice = std::move(choice)] { return load_config(choice); });
-  }
-
-  Result<Config> keep_what_needs_a_restart(Result<Config> config) const {
-    if (!config) return config;
-    const Config& current = supervisor_->config();
-    // Going on without the file would drop its deny rules.
-    if (current.path && !config->path) return fail("{} is gone", current.path->native());
-    for (const auto& warning : config->warnings) warn(warning);
-    if (config->audit_directory != current.audit_directory ||
-        ca_files(*config) != ca_files(current)) {
-      warn("a new `audit.dir` or `ca` takes effect when the daemon is restarted");
-    }
-    if (std::exchange(config->kubernetes, current.kubernetes) != current.kubernetes) {
-      warn("a change under `kubernetes` takes effect when the daemon is restarted");
-    }
-    DaemonConfig in_effect = current.daemon;
-    in_effect.drain_timeout = config->daemon.drain_timeout;
-    in_effect.session_memory = config->daemon.session_memory;
-    if (std::exchange(config->daemon, in_effect) != in_effect) {
-      warn(
-          "a new `daemon.control`, `metrics` or `sealing_key` takes effect when the daemon is "
-          "restarted");
-    }
-    return config;
   }
 
   const ServeOptions& options_;
   const ConfigChoice& choice_;
   ServiceManager manager_;
   Signals signals_{{SIGTERM, SIGINT, SIGHUP}};
+  std::unique_ptr<Reloader> reloader_;  // it outlives the requests that wait in it
   std::unique_ptr<Supervisor> supervisor_;
   std::optional<pid_t> successor_;
 };

@@ -7,6 +7,7 @@
 #include "app/config/presets.hpp"
 #include "app/config/sections.hpp"
 #include "proxy/core/files.hpp"
+#include "proxy/core/json.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/warnings.hpp"
 
@@ -44,6 +45,8 @@ void read_config_sections(ConfigReader& reader, const YamlNode& root, Config& co
 }
 
 Result<Config> with_flags_and_warnings(Config config, const PolicyFlags& flags) {
+  config.digest.add(write_json(to_json(
+      std::vector{flags.allow, flags.deny, flags.credentials, flags.presets, {flags.unlisted}})));
   if (auto applied = apply_policy_flags(flags, config); !applied) return pass(applied);
   if (const auto applied = apply_presets(config); !applied) {
     return fail("{}{}", config.path ? config.path->native() + ": " : "", applied.error().message);
@@ -110,6 +113,8 @@ Result<Config> read_with_project(ConfigReader& reader, YamlNode root, Config con
   join.bind(config);
   if (auto sections = reader.finish(); !sections) return pass(sections);
   config.warnings = reader.warnings();
+  config.digest = reader.digest();
+  config.digest.add(root);
   // It may be the config itself, by `--config`.
   if (!project.notice.empty() && config.path != project.checkout / project_file_name) {
     config.project_notice = config.warnings.emplace_back(project.notice);

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 
+#include "app/config/digest.hpp"
 #include "app/config/layers/project_layers.hpp"
 #include "app/config/ports.hpp"
 #include "app/config/reader.hpp"
@@ -163,6 +164,8 @@ struct Config {
   std::vector<std::string> secret_variables;
   WithheldVariables withheld;
   std::vector<std::string> warnings;
+  ConfigDigest digest;
+  std::vector<std::string> needs_restart;     // after a reload, the keys that have their old values
   ConfigAuthor author = ConfigAuthor::owner;  // of the text that is being read
 };
 

@@ -43,7 +43,7 @@ Secret read_parent_password(ConfigReader& reader, const YamlNode& node, Config& 
       config.withheld[name] = Secret(value);
     if (config.withheld.contains(name)) text = config.withheld.at(name).reveal();
   } else if (source.type == "file") {
-    text = reader.file_text(*node.find("path"));
+    text = reader.secret_file_text(*node.find("path"));
   } else {
     reader.error(node, "a proxy's password comes from `type: env` or `type: file`");
   }

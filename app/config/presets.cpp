@@ -312,6 +312,15 @@ Result<> demand_preset_credential(const Preset& preset, Config& config) {
                                   config);
 }
 
+// With what it includes, and the mirrors that it has found.
+void add_to_digest(const Preset& preset, ConfigDigest& digest) {
+  std::string text(preset.text);
+  for (const Rule& rule : preset.allow) append_all(text, {"\nallow ", describe(rule)});
+  for (const Rule& rule : preset.deny) append_all(text, {"\ndeny ", describe(rule)});
+  digest.add(text);
+  for (const YamlNode& credential : preset.credentials) digest.add(credential);
+}
+
 }  // namespace
 
 std::vector<PresetFile> preset_files() {
@@ -373,6 +382,7 @@ Result<> apply_presets(Config& config) {
     auto preset = load_preset(name);
     if (!preset) return pass(preset);
     add_preset_rules(*preset, config.policy);
+    add_to_digest(*preset, config.digest);
     add_missing(config.trusted_files, preset->settings_files);
     add_missing(config.sandbox.files, preset->sandbox.files);
     std::ranges::copy(preset->sandbox.setups, std::back_inserter(config.sandbox.setups));

@@ -282,6 +282,12 @@ std::filesystem::path ConfigReader::path(const YamlNode& node) {
 }
 
 std::string ConfigReader::file_text(const YamlNode& node) {
+  auto text = secret_file_text(node);
+  digest_.add(text);
+  return text;
+}
+
+std::string ConfigReader::secret_file_text(const YamlNode& node) {
   if (!read_) error(node, "`{}` can't name a file here; give the text itself", node.key);
   const auto file = path(node);
   return failed() ? "" : take(node, read_(file)).value_or("");

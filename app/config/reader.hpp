@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 
+#include "app/config/digest.hpp"
 #include "app/config/yaml.hpp"
 
 namespace postern {
@@ -72,6 +73,10 @@ class ConfigReader {
   std::filesystem::path path(const YamlNode& node);
   // Of the file that it names. Only a reader that was given a `FileReader` opens one.
   std::string file_text(const YamlNode& node);
+  // The same, for one that must have no part in `digest`.
+  std::string secret_file_text(const YamlNode& node);
+  // Of what `file_text` has given.
+  const ConfigDigest& digest() const { return digest_; }
   std::string variable_name(const YamlNode& node);
 
   template <class T>
@@ -106,6 +111,7 @@ class ConfigReader {
   std::vector<ConfigFile> files_;
   bool has_lines_ = true;
   FileReader read_;
+  ConfigDigest digest_;
   std::optional<Error> error_;
   std::vector<std::string> warnings_;
 };

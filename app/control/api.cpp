@@ -112,6 +112,7 @@ ControlApi::ControlApi(Sessions& sessions, QuestionBoard& questions,
 Task<OwnReply> ControlApi::handle(const ApiRequest& request) {
   static constexpr std::array routes{
       Route{"GET", "/v1/health", &ControlApi::health},
+      Route{"POST", "/v1/reload", &ControlApi::reload_config},
       Route{"GET", "/v1/ca", &ControlApi::show_ca},
       Route{"POST", "/v1/ca/rotate", &ControlApi::rotate_ca},
       Route{"GET", "/v1/metrics", &ControlApi::show_metrics},
@@ -194,11 +195,6 @@ Task<OwnReply> ControlApi::follow(const Route& route, const ApiRequest& request,
 Task<> ControlApi::stream_events(ReplyStream& client, QuestionBoard::Role role) {
   EventStream stream(client, questions_, sessions_.table.events(), role);
   co_await stream.run();
-}
-
-Task<OwnReply> ControlApi::health(Call /*call*/) {
-  co_return ok(api::Health{sessions_.table.is_closing() ? "draining" : "ok", POSTERN_VERSION, mode_,
-                           ::getpid()});
 }
 
 Task<OwnReply> ControlApi::events(Call call) {

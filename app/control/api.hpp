@@ -1,6 +1,7 @@
 // The routes of the control API.
 #pragma once
 
+#include "app/api/reload_documents.hpp"
 #include "app/control/metrics.hpp"
 #include "app/questions/question_board.hpp"
 #include "app/sessions/ca_rotation.hpp"
@@ -32,6 +33,9 @@ class ControlApi {
   void report_on(const NodeStatus& node) { node_ = &node; }
   // Null while no sandbox of a run stands.
   void control_run(RunControl* run) { run_ = run; }
+  // Only a daemon has one.
+  using Reload = std::function<Task<ReloadOutcome>()>;
+  void reload_by(Reload reload) { reload_ = std::move(reload); }
 
   Task<OwnReply> handle(const ApiRequest& request);
   // For the metrics port.
@@ -53,6 +57,7 @@ class ControlApi {
   Task<> stream_events(ReplyStream& client, QuestionBoard::Role role);
 
   Task<OwnReply> health(Call call);
+  Task<OwnReply> reload_config(Call call);
   Task<OwnReply> show_ca(Call call);
   Task<OwnReply> rotate_ca(Call call);
   Task<OwnReply> show_metrics(Call call);
@@ -89,6 +94,7 @@ class ControlApi {
   CaRotation* rotation_;
   const NodeStatus* node_ = nullptr;
   RunControl* run_ = nullptr;
+  Reload reload_;
   PrometheusMetrics metrics_{sessions_.table, sessions_.proxy, questions_};
   std::string mode_;
 };

@@ -38,6 +38,7 @@ class Supervisor {
   }
 
   void control_run(RunControl* run) { api_->control_run(run); }
+  void reload_by(ControlApi::Reload reload) { api_->reload_by(std::move(reload)); }
   // A failure changes nothing. A config that could not be read is only reported.
   Task<Result<>> reload(Result<Config> next);
 

@@ -112,6 +112,11 @@ def test_every_operation_and_event_is_as_described(postern, origin, described):
     call("GET", owned, tenant="red")
     call("DELETE", owned + "/{name}", tenant="red", name="api")
     call("POST", "/v1/approvals/reload")
+    call("POST", "/v1/reload")
+    sound = postern.config_file.read_text()
+    postern.config_file.write_text("polcy: {}")
+    assert call("POST", "/v1/reload", status=422).json()["line"] == 1
+    postern.config_file.write_text(sound)
     call("POST", "/v1/ca/rotate", {"overlap": "1h"})
     call("DELETE", "/v1/sessions/{session}")
     changes = {"exec": {"command": ["true"], "term": "xterm"}, "reload": None,
