@@ -49,9 +49,9 @@ struct LiveSession {
   std::size_t http2_requests = 0;
   bool draining = false;
   Signal drain_began;
-  std::size_t parting_connections = 0;  // that a drain waits for
-  OwnAnswers told_answers;              // that the successor has
-  Jobs telling;                         // the successor more
+  std::size_t connections_to_drain = 0;  // that a drain waits for
+  OwnAnswers told_answers;               // that the successor has
+  Jobs telling;                          // the successor more
   Jobs connections;
   Jobs exits;
   Jobs expiry;

@@ -12,7 +12,7 @@ Task<> drain_sessions(LiveSessions& sessions) {
     live->drain_began.notify();
   }
   const auto is_busy = [](const auto& entry) {
-    return entry.second->session.has_flows() || entry.second->parting_connections > 0;
+    return entry.second->session.has_flows() || entry.second->connections_to_drain > 0;
   };
   do {
     co_await sleep_for(std::chrono::milliseconds(10));

@@ -14,12 +14,12 @@ constexpr std::size_t paused_memory_bytes = 8 * limits::kib * limits::kib;
 }  // namespace
 
 template <class Message>
-void Handover::serve(Channel& supervisor) {
+void WorkerHandover::serve(Channel& supervisor) {
   supervisor.serve<Message>(
       [this](Message message, const Descriptors& /*fds*/) { return answer(std::move(message)); });
 }
 
-Handover::Handover(Channel& supervisor, LiveSessions& sessions) : sessions_(sessions) {
+WorkerHandover::WorkerHandover(Channel& supervisor, LiveSessions& sessions) : sessions_(sessions) {
   serve<PauseExits>(supervisor);
   serve<ResumeExits>(supervisor);
   serve<RetireSessions>(supervisor);
@@ -27,7 +27,7 @@ Handover::Handover(Channel& supervisor, LiveSessions& sessions) : sessions_(sess
   serve<SessionLearned>(supervisor);
 }
 
-Task<Result<std::vector<SessionMemory>>> Handover::answer(PauseExits /*message*/) {
+Task<Result<std::vector<SessionMemory>>> WorkerHandover::answer(PauseExits /*message*/) {
   std::vector<SessionMemory> memories;
   memories.reserve(sessions_.size());
   std::size_t room = paused_memory_bytes;
@@ -44,7 +44,7 @@ Task<Result<std::vector<SessionMemory>>> Handover::answer(PauseExits /*message*/
   co_return memories;
 }
 
-Task<Result<Done>> Handover::answer(ResumeExits /*message*/) {
+Task<Result<Done>> WorkerHandover::answer(ResumeExits /*message*/) {
   for (auto& [id, live] : sessions_) {
     live->session.resume();
     if (!live->session.has_successor()) live->telling.cancel();
@@ -53,7 +53,7 @@ Task<Result<Done>> Handover::answer(ResumeExits /*message*/) {
 }
 
 // Sessions may end meanwhile, so nothing of theirs is waited for.
-Task<Result<Done>> Handover::answer(RetireSessions /*message*/) {
+Task<Result<Done>> WorkerHandover::answer(RetireSessions /*message*/) {
   for (auto& [id, live] : sessions_) live->session.retire();
   const auto is_busy = [](const auto& entry) {
     const LiveSession& live = *entry.second;
@@ -65,7 +65,7 @@ Task<Result<Done>> Handover::answer(RetireSessions /*message*/) {
   co_return Done{};
 }
 
-Task<Result<SessionState>> Handover::answer(ActivateSession message) {
+Task<Result<SessionState>> WorkerHandover::answer(ActivateSession message) {
   const auto found = sessions_.find(message.session_id);
   if (found == sessions_.end()) co_return fail("that session has ended");
   LiveSession& live = *found->second;
@@ -75,7 +75,7 @@ Task<Result<SessionState>> Handover::answer(ActivateSession message) {
   co_return SessionState{live.session.policy_number(), live.session.is_frozen()};
 }
 
-Task<Result<Done>> Handover::answer(SessionLearned message) {
+Task<Result<Done>> WorkerHandover::answer(SessionLearned message) {
   const auto found = sessions_.find(message.session_id);
   if (found == sessions_.end()) co_return fail("that session has ended");
   recall(*found->second, message.memory);

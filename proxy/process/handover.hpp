@@ -6,10 +6,10 @@
 
 namespace postern {
 
-class Handover {
+class WorkerHandover {
  public:
   // Serves the messages from now on.
-  Handover(Channel& supervisor, LiveSessions& sessions);
+  WorkerHandover(Channel& supervisor, LiveSessions& sessions);
 
  private:
   template <class Message>

@@ -297,7 +297,7 @@ class Worker {
   std::shared_ptr<Dialer> dialer_;
   LiveSessions sessions_;
   RunChanges run_changes_{supervisor_, sessions_, audit_};
-  Handover handover_{supervisor_, sessions_};
+  WorkerHandover handover_{supervisor_, sessions_};
   SessionUsage ended_usage_;
   Jobs chores_;
   WorkerThreads others_;  // last, so that the broker hears from them before this one hangs up

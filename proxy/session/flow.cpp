@@ -145,7 +145,7 @@ Decision Flow::decide() const {
 Task<Verdict<Grant>> Flow::authorize() {
   ensure(attempt_.has_value(), "only a flow with a destination is judged");
   if (auto allowed = session_.audit_quota_.check(); !allowed) co_return pass(allowed);
-  if (!session_.retirement_.takes_requests() && whole_ == nullptr) {
+  if (!session_.parting_.takes_requests() && whole_ == nullptr) {
     co_return refuse_after_takeover();
   }
   std::unique_ptr<Questions::Seat> seat;
@@ -213,7 +213,7 @@ Verdict<> Flow::enter_budget(const Grant& grant) {
 
 Task<Verdict<LoggedGrant>> Flow::log(Grant grant) {
   // A retiring proxy's broker is not told of a credential that is new or has been replaced.
-  if (!session_.retirement_.takes_requests() && !notes_.credentials.empty()) {
+  if (!session_.parting_.takes_requests() && !notes_.credentials.empty()) {
     co_return refuse_after_takeover();
   }
   if (!attempt_ || attempt_->record_type.empty()) {

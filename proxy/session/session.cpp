@@ -186,7 +186,7 @@ bool Session::still_has(const Earner& earner) const {
 void Session::update(const UpdatePolicy& update) {
   adopt(update.policy, update.credentials, update.saved_answers);
   if (duty_ == Duty::retiring) {
-    retirement_.stop_taking_requests();
+    parting_.stop_taking_requests();
     policy_number_ = ledger_.counts().policy_number;
   } else if (!is_on_standby()) {
     number_policy(true);
@@ -213,7 +213,7 @@ Result<AnswerOutcome> Session::answer(const AnswerQuestion& message) {
 std::vector<Rule> Session::forget_answers(const Rule& given) {
   auto forgotten = answers_.forget(given);
   std::ranges::move(workspace_.forget(given), std::back_inserter(forgotten));
-  if (duty_ == Duty::retiring) retirement_.stop_taking_requests();
+  if (duty_ == Duty::retiring) parting_.stop_taking_requests();
   review_flows();
   report_restraints();
   return forgotten;

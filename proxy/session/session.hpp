@@ -3,7 +3,7 @@
 
 #include "proxy/io/relay.hpp"
 #include "proxy/net/dial/dialer.hpp"
-#include "proxy/net/http/retirement.hpp"
+#include "proxy/net/http/parting.hpp"
 #include "proxy/session/audit_log.hpp"
 #include "proxy/session/audit_quota.hpp"
 #include "proxy/session/name_table.hpp"
@@ -95,7 +95,7 @@ class Session {
   // Finishes when its exits are to be read, or with false if they never will be again.
   Task<bool> exits_opened();
   Task<> exits_closed();
-  Retirement& retirement() { return retirement_; }
+  Parting& parting() { return parting_; }
   void adopt_answers(const OwnAnswers& given);
 
   std::string next_connection_id();
@@ -167,7 +167,7 @@ class Session {
   std::unique_ptr<Beginning> beginning_;
   Duty duty_ = Duty::standby;
   Signal duty_changed_;
-  Retirement retirement_;
+  Parting parting_;
   bool frozen_here_ = false;  // while the ledger is another proxy's to change
   bool draining_ = false;
   bool ended_ = false;

@@ -25,7 +25,7 @@ void Session::resume() {
 
 void Session::retire() {
   change_duty(Duty::retiring);
-  retirement_.begin();
+  parting_.begin();
 }
 
 Task<bool> Session::exits_opened() {

@@ -18,7 +18,7 @@ std::string tunnel_rule(const Destination& destination, Protocol protocol) {
 }
 
 Task<bool> serve_http1_request(Connection& connection, Stream& stream, const Route& route) {
-  Http1ClientExchange client(stream, &connection.session().retirement());
+  Http1ClientExchange client(stream, &connection.session().parting());
   const auto read = co_await client.read_request();
   if (read) {
     co_await handle_request(connection, client, route);
@@ -74,7 +74,7 @@ class Inspection {
       co_return;
     }
     for (bool open = true; open;) {
-      open = co_await await_http1_request(*stream_, &retirement());
+      open = co_await await_http1_request(*stream_, &parting());
       if (!open) co_await stream_->close_gracefully();
       if (open) open = co_await serve_http1_request(connection_, *stream_, route_);
     }
@@ -86,7 +86,7 @@ class Inspection {
       return serve_stream(client, read);
     };
     const auto served =
-        co_await serve_http2(*stream_, std::move(handler), await_drain(), &retirement());
+        co_await serve_http2(*stream_, std::move(handler), await_drain(), &parting());
     if (!served) log_refusal(served.error());
     if (refusal_ && connection_.flows() == 0) log_refusal(*refusal_);
   }
@@ -109,11 +109,11 @@ class Inspection {
     LiveSession& live = connection_.live();
     while (!live.draining) co_await live.drain_began;
     if (open_streams_ > 0 || stream_->socket().has_undelivered()) {
-      parting_.emplace(live.parting_connections);
+      holding_drain_.emplace(live.connections_to_drain);
     }
   }
 
-  Retirement& retirement() const { return connection_.session().retirement(); }
+  Parting& parting() const { return connection_.session().parting(); }
 
   bool on_web_port() const {
     return route_.destination.port == http_port || route_.destination.port == https_port;
@@ -121,7 +121,7 @@ class Inspection {
 
   // Browsers connect ahead of need. Elsewhere, a silent client is waiting for the server to speak.
   Task<> patience(Clock::duration elsewhere) const {
-    return on_web_port() && !refusal_ ? retirement().patience(limits::client_idle_time)
+    return on_web_port() && !refusal_ ? parting().patience(limits::client_idle_time)
                                       : sleep_for(elsewhere);
   }
 
@@ -214,7 +214,7 @@ class Inspection {
   Route route_;
   std::unique_ptr<Refusal> refusal_;
   std::size_t open_streams_ = 0;
-  std::optional<Counted> parting_;
+  std::optional<Counted> holding_drain_;
   bool logged_ = false;
 };
 

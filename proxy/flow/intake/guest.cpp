@@ -24,7 +24,7 @@ Task<Result<guest_protocol::Hello>> receive_guest_hello(Stream& client) {
 
 Task<> serve_guest_client(LiveSession& live, UniqueFd socket) {
   auto client = std::make_unique<Socket>(std::move(socket));
-  const bool spoke = co_await await_http1_request(*client, &live.session.retirement());
+  const bool spoke = co_await await_http1_request(*client, &live.session.parting());
   if (!spoke) co_return;
   if (client->input().view().front() != guest_protocol::magic.front()) {
     co_return co_await serve_proxy_stream(live, std::move(client), "", nullptr);

@@ -44,7 +44,7 @@ Task<> stand_in_for_parent(Connection& connection, std::unique_ptr<Stream> clien
   }
   connection.confirm(*client);
   connection.set_intake(Intake::proxy);
-  auto patience = connection.session().retirement().patience(limits::client_idle_time);
+  auto patience = connection.session().parting().patience(limits::client_idle_time);
   const auto opening = co_await peek_opening(*client, std::move(patience));
   if (!opening || opening == Opening::need_more) co_return;
   if (opening == Opening::tls) {

@@ -99,7 +99,7 @@ Verdict<Route> route_of(const RequestHead& request) {
 Task<std::optional<Destination>> serve_http_proxy(Connection& connection, Stream& stream,
                                                   const Secret* password) {
   while (true) {
-    Http1ClientExchange client(stream, &connection.session().retirement());
+    Http1ClientExchange client(stream, &connection.session().parting());
     auto read = co_await client.read_request();
     const auto route = read ? route_of(client.request()) : pass(read);
     const bool let_in =
@@ -116,7 +116,7 @@ Task<std::optional<Destination>> serve_http_proxy(Connection& connection, Stream
     }
     const bool open = co_await client.conclude();
     if (!open) co_return std::nullopt;
-    const bool more = co_await await_http1_request(stream, &connection.session().retirement());
+    const bool more = co_await await_http1_request(stream, &connection.session().parting());
     if (!more) break;
   }
   co_await stream.close_gracefully();
@@ -126,7 +126,7 @@ Task<std::optional<Destination>> serve_http_proxy(Connection& connection, Stream
 // Gives the destination of a tunnel, if the client comes to ask for one.
 Task<std::optional<Destination>> take_requests(Connection& connection, Stream& client,
                                                const Secret* password) {
-  const bool spoke = co_await await_http1_request(client, &connection.session().retirement());
+  const bool spoke = co_await await_http1_request(client, &connection.session().parting());
   if (!spoke) co_return std::nullopt;
   co_await connection.program_settled();
   const auto serve =

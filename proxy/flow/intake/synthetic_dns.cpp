@@ -160,15 +160,15 @@ Task<> serve_dns_client(Session& session, UniqueFd socket) {
 }
 
 Task<> serve_dns_stream(Session& session, Stream& client) {
-  Retirement& retirement = session.retirement();
+  Parting& parting = session.parting();
   while (true) {
     const auto asks =
-        co_await unless(receive_at_least(client, 1), retirement.patience(limits::head_time));
+        co_await unless(receive_at_least(client, 1), parting.patience(limits::head_time));
     if (asks != true) break;
     const auto more = co_await within(limits::head_time, answer_framed_query(session, client));
     if (more != true) break;
     // DNS has no word for "ask elsewhere", so the best moment is right behind the last answer.
-    if (retirement.is_overdue() && client.input().empty() && !client.socket().has_news()) break;
+    if (parting.is_overdue() && client.input().empty() && !client.socket().has_news()) break;
     co_await next_turn();
   }
   co_await client.close_gracefully();

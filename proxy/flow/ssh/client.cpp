@@ -27,7 +27,7 @@ std::string_view text_or_empty(const char* text) {
 
 }  // namespace
 
-Task<Verdict<>> SshClient::serve(const Secret& host_key, Retirement& retirement) {
+Task<Verdict<>> SshClient::serve(const Secret& host_key, Parting& parting) {
   const auto started = link_.start([&](int fd) { return accept(fd, host_key); });
   if (!started) {
     co_return refuse(Reason::limit_exceeded, "cannot serve SSH: {}", started.error().message);
@@ -39,7 +39,7 @@ Task<Verdict<>> SshClient::serve(const Secret& host_key, Retirement& retirement)
                      "key, have it trust that",
                      in_time ? link_.error() : "it took too long");
   }
-  co_await race(ended(), idle(retirement));
+  co_await race(ended(), idle(parting));
   channels_.cancel();
   slots_.clear();
   if (refusal_) co_return std::unexpected(*refusal_);
@@ -190,10 +190,10 @@ Task<> SshClient::running_changed() {
   co_await running_changed_;
 }
 
-Task<> SshClient::idle(Retirement& retirement) {
+Task<> SshClient::idle(Parting& parting) {
   for (bool was_busy = true; was_busy || running_ > 0;) {
     while (running_ > 0) co_await running_changed_;
-    was_busy = co_await unless(running_changed(), retirement.patience(limits::client_idle_time));
+    was_busy = co_await unless(running_changed(), parting.patience(limits::client_idle_time));
   }
 }
 

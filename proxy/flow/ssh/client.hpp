@@ -8,7 +8,7 @@
 #include "proxy/core/reason.hpp"
 #include "proxy/core/secret.hpp"
 #include "proxy/flow/ssh/channel.hpp"
-#include "proxy/net/http/retirement.hpp"
+#include "proxy/net/http/parting.hpp"
 
 namespace postern {
 
@@ -29,7 +29,7 @@ class SshClient {
       : link_(std::move(stream)), handler_(std::move(handler)) {}
 
   // Until the client leaves, or does what ends the connection. No handler runs afterwards.
-  Task<Verdict<>> serve(const Secret& host_key, Retirement& retirement);
+  Task<Verdict<>> serve(const Secret& host_key, Parting& parting);
   // An SSH client prints `farewell`, if there is one.
   Task<> close(std::string farewell);
 
@@ -51,7 +51,7 @@ class SshClient {
   Task<> logged_in();
   Task<> ended();
   Task<> running_changed();
-  Task<> idle(Retirement& retirement);
+  Task<> idle(Parting& parting);
 
   ssh_server_callbacks_struct callbacks_{};
   SshLink link_;

@@ -23,7 +23,7 @@ Task<Verdict<>> serve_ssh_client(Connection& connection, SshClient& client) {
     co_return refuse(Reason::credential_unavailable, "no host key: {}",
                      key ? key->error().message : "the broker does not answer");
   }
-  co_return co_await client.serve((*key)->private_key.secret, connection.session().retirement());
+  co_return co_await client.serve((*key)->private_key.secret, connection.session().parting());
 }
 
 // Gives the text for the client.

@@ -4,13 +4,13 @@
 
 namespace postern {
 
-Task<bool> await_http1_request(Stream& stream, Retirement* retirement) {
+Task<bool> await_http1_request(Stream& stream, Parting* parting) {
   if (!stream.input().empty()) {
     co_await next_turn();  // a long pipeline must not hold up other connections
     co_return true;
   }
-  auto patience = retirement != nullptr ? retirement->patience(limits::client_idle_time)
-                                        : sleep_for(limits::client_idle_time);
+  auto patience = parting != nullptr ? parting->patience(limits::client_idle_time)
+                                     : sleep_for(limits::client_idle_time);
   const auto received = co_await unless(stream.receive(), std::move(patience));
   co_return received && *received == Received::data;
 }
@@ -44,7 +44,7 @@ void Http1ClientExchange::send_head(ResponseHead head) {
     reply_framing_ = head.framing;
     const bool body_declined = head.status >= 300 && !reader_.finished();
     if (body_declined || head.framing.kind == Framing::Kind::until_close) keep_alive_ = false;
-    if (retirement_ != nullptr && retirement_->has_begun()) keep_alive_ = false;
+    if (parting_ != nullptr && parting_->has_begun()) keep_alive_ = false;
     if (!keep_alive_) head.fields.add("Connection", "close");
     if (keep_alive_ && is_old) head.fields.add("Connection", "keep-alive");
   }

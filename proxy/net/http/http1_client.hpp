@@ -2,18 +2,18 @@
 
 #include "proxy/net/http/exchange.hpp"
 #include "proxy/net/http/http1_io.hpp"
-#include "proxy/net/http/retirement.hpp"
+#include "proxy/net/http/parting.hpp"
 
 namespace postern {
 
 // Waits for the first byte of the next request, holding no buffer. False if none will come.
-Task<bool> await_http1_request(Stream& stream, Retirement* retirement = nullptr);
+Task<bool> await_http1_request(Stream& stream, Parting* parting = nullptr);
 
 // One exchange with a client that speaks HTTP/1.
 class Http1ClientExchange final : public ClientExchange {
  public:
-  explicit Http1ClientExchange(Stream& stream, const Retirement* retirement = nullptr)
-      : stream_(stream), retirement_(retirement), reader_(stream) {}
+  explicit Http1ClientExchange(Stream& stream, const Parting* parting = nullptr)
+      : stream_(stream), parting_(parting), reader_(stream) {}
   ~Http1ClientExchange() override;
 
   // After a failure a reply can still be sent.
@@ -39,7 +39,7 @@ class Http1ClientExchange final : public ClientExchange {
 
  private:
   Stream& stream_;
-  const Retirement* retirement_;
+  const Parting* parting_;
   Http1Reader<RequestHead> reader_;
   RequestHead request_;
   Framing reply_framing_;

@@ -64,15 +64,13 @@ class Http2ClientExchange final : public ClientExchange, public Http2Stream {
 
 class Http2Client final : public Http2Connection {
  public:
-  Http2Client(Stream& stream, Http2Handler handler, Retirement* retirement)
-      : Http2Connection(stream, Role::server),
-        handler_(std::move(handler)),
-        retirement_(retirement) {}
+  Http2Client(Stream& stream, Http2Handler handler, Parting* parting)
+      : Http2Connection(stream, Role::server), handler_(std::move(handler)), parting_(parting) {}
 
   Jobs& requests() { return requests_; }
   Task<> retire_after(Task<> last_call) {
-    auto parting = retirement_ != nullptr ? send_client_on() : forever();
-    parting.start();
+    auto sending_on = parting_ != nullptr ? send_client_on() : forever();
+    sending_on.start();
     co_await last_call;
     retire();
     co_await forever();
@@ -80,9 +78,9 @@ class Http2Client final : public Http2Connection {
 
  private:
   Task<> send_client_on() {
-    co_await retirement_->begun();
+    co_await parting_->begun();
     warn_of_goaway(Warning::with_last_reply);
-    co_await unless(warned_of_goaway(), retirement_->patience(limits::client_idle_time));
+    co_await unless(warned_of_goaway(), parting_->patience(limits::client_idle_time));
     warn_of_goaway(Warning::when_idle);
     co_await warned_of_goaway();
     co_await sleep_for(goaway_grace_time);
@@ -90,8 +88,8 @@ class Http2Client final : public Http2Connection {
   }
 
   Http2Stream* accept_stream() override {
-    if (retirement_ != nullptr && retirement_->is_overdue()) {
-      const bool is_welcome = retirement_->takes_requests();
+    if (parting_ != nullptr && parting_->is_overdue()) {
+      const bool is_welcome = parting_->takes_requests();
       if (stream_count() > 0 || !is_welcome) warn_of_goaway(Warning::now);
       if (!is_welcome) return nullptr;  // which has the client send it again, on a new connection
     }
@@ -104,15 +102,15 @@ class Http2Client final : public Http2Connection {
   }
 
   Http2Handler handler_;
-  Retirement* retirement_;
+  Parting* parting_;
   Jobs requests_;
 };
 
 }  // namespace
 
 Task<Verdict<>> serve_http2(Stream& stream, Http2Handler handler, Task<> last_call,
-                            Retirement* retirement) {
-  Http2Client client(stream, std::move(handler), retirement);
+                            Parting* parting) {
+  Http2Client client(stream, std::move(handler), parting);
   auto retiring = client.retire_after(std::move(last_call));
   retiring.start();
   auto served = co_await client.run(limits::client_idle_time);

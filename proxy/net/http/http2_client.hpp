@@ -4,7 +4,7 @@
 
 #include "proxy/io/stream.hpp"
 #include "proxy/net/http/exchange.hpp"
-#include "proxy/net/http/retirement.hpp"
+#include "proxy/net/http/parting.hpp"
 
 namespace postern {
 
@@ -16,8 +16,8 @@ using Http2Handler = std::function<Task<>(ClientExchange& client, const Verdict<
 //
 // Once `last_call` has finished, a GOAWAY follows the last open stream. It comes no sooner because
 // some clients, such as Python's h2, give up their open streams when they get one. A
-// retirement waits for such a moment too, unless the client keeps opening streams and has none.
+// parting waits for such a moment too, unless the client keeps opening streams and has none.
 Task<Verdict<>> serve_http2(Stream& stream, Http2Handler handler, Task<> last_call,
-                            Retirement* retirement = nullptr);
+                            Parting* parting = nullptr);
 
 }  // namespace postern

@@ -8,7 +8,7 @@
 namespace postern {
 
 // It must outlive whatever waits for it.
-class Retirement {
+class Parting {
  public:
   // Requests are still served, and each connection ends when that costs its client nothing.
   void begin();
