@@ -6,6 +6,7 @@
 #include "app/state/held_credentials.hpp"
 #include "app/state/session_policy.hpp"
 #include "proxy/core/json.hpp"
+#include "proxy/policy/sets/sharing.hpp"
 
 namespace postern::api {
 
@@ -167,10 +168,11 @@ struct Policy {
   std::vector<std::string> credentials;
   Budget budget;
   std::string on_evasion;
+  std::optional<std::vector<DenyListSummary>> deny_lists;  // an earlier release sends none
 };
 BOOST_DESCRIBE_STRUCT(Policy, (),
                       (number, unlisted, no_approver, prompt_timeout_ms, allow, ask, deny,
-                       saved_answers, credentials, budget, on_evasion))
+                       saved_answers, credentials, budget, on_evasion, deny_lists))
 
 struct NewRule {
   std::string list;  // `allow` or `deny`

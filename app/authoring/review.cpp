@@ -56,6 +56,9 @@ class PolicyReview {
         scopes_(enabled_scopes(config, config.policy)),
         policy_(settings_, scopes_) {
     denials_.add(settings_.deny, RuleList::deny);
+    for (const SharedRules& shared : settings_.shared) {
+      if (shared->list() == RuleList::deny) denials_.include(*shared.set);
+    }
   }
 
   std::vector<ReviewFinding> findings() {

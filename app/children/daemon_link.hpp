@@ -1,7 +1,7 @@
 // A connection between a daemon and its successor.
 #pragma once
 
-#include "proxy/io/channel.hpp"
+#include "proxy/ipc/rule_set_exchange.hpp"
 
 namespace postern {
 
@@ -11,6 +11,9 @@ class DaemonLink {
   DaemonLink(UniqueFd socket, std::string name);
 
   Channel& channel() { return channel_; }
+  // Calls that have a policy go through the first, and are resolved by the second.
+  RuleSetSender& sent_rules() { return sent_rules_; }
+  const RuleSetReceiver& received_rules() const { return received_rules_; }
   bool is_closed() const;
   void hang_up() const;
 
@@ -24,6 +27,8 @@ class DaemonLink {
   pid_t pid_;
   UniqueFd process_;
   Channel channel_;
+  RuleSetSender sent_rules_{channel_};
+  RuleSetReceiver received_rules_{channel_};
 };
 
 }  // namespace postern

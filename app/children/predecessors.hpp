@@ -92,7 +92,7 @@ class Predecessors {
     // An issuer may take its time over a revocation.
     std::optional<OpenCall> owed;
     if constexpr (!std::same_as<Message, WithdrawCredential>) owed.emplace(*to);
-    auto reply = co_await to->link->channel().call(message);
+    auto reply = co_await to->link->sent_rules().call(message);
     if (reply) replies.push_back(std::move(*reply));
   }
 

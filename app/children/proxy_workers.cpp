@@ -104,9 +104,24 @@ void ProxyWorkers::release(const std::string& session_id) {
   if (!placed.empty()) --placed.mapped()->sessions;
 }
 
-Channel& ProxyWorkers::of(const std::string& session_id) {
+ProxyWorkers::Worker& ProxyWorkers::worker_of(const std::string& session_id) {
   const auto placed = by_session_.find(session_id);
-  return *(placed == by_session_.end() ? workers_.front() : *placed->second).channel;
+  return placed == by_session_.end() ? workers_.front() : *placed->second;
+}
+
+Channel& ProxyWorkers::of(const std::string& session_id) {
+  return *worker_of(session_id).channel;
+}
+
+Result<> ProxyWorkers::define_rule_sets(const std::vector<SharedRules>& sets) {
+  for (Worker& worker : workers_) {
+    if (auto defined = worker.rule_sets.define(sets); !defined) return defined;
+  }
+  return {};
+}
+
+void ProxyWorkers::drop_unused_rule_sets() {
+  for (Worker& worker : workers_) worker.rule_sets.drop_unused();
 }
 
 Task<Result<>> ProxyWorkers::start_another() {

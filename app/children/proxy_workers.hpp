@@ -38,12 +38,20 @@ class ProxyWorkers {
   template <class Message>
   Task<Result<typename Message::Reply>> call_for(const std::string& session_id,
                                                  const Message& message) {
-    auto own = of(session_id).call(message);
+    auto own = worker_of(session_id).rule_sets.call(message);
     if constexpr (Predecessors::passes_on<Message>) {
       if (!predecessors_.empty()) return predecessors_.alongside(std::move(own), message);
     }
     return own;
   }
+
+  Task<Result<SessionState>> call(const OpenSession& message, Descriptors fds) {
+    return worker_of(message.id).rule_sets.call(message, std::move(fds));
+  }
+  // Sends these to every worker now, so that no session waits for them.
+  Result<> define_rule_sets(const std::vector<SharedRules>& sets);
+  // Has the workers let go of the sets that nothing in this process holds any more.
+  void drop_unused_rule_sets();
 
   // Asks all at once.
   template <class Message>
@@ -84,6 +92,7 @@ class ProxyWorkers {
  private:
   struct Worker {
     Channel* channel;
+    RuleSetSender rule_sets{*channel};
     std::size_t sessions = 0;
   };
 
@@ -98,6 +107,7 @@ class ProxyWorkers {
     }
   }
 
+  Worker& worker_of(const std::string& session_id);
   void listen(std::function<void(Channel&)> listener);
   void enlist(Channel& channel);
   Task<Result<>> start_another();

@@ -5,6 +5,7 @@
 #include "app/output/tokens.hpp"
 #include "broker/sources/source.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/policy/sets/sharing.hpp"
 #include "proxy/policy/settings_json.hpp"
 
 namespace postern {
@@ -120,6 +121,7 @@ int run_check(const ConfigChoice& choice, const CheckOptions& options) {
         {"allow", policy.allow.size()},
         {"ask", policy.ask.size()},
         {"deny", policy.deny.size()},
+        {"deny_lists", to_json(deny_lists_of(policy))},
         {"presets", to_json(config->presets)},
         {"credentials", to_json(policy.credentials)},
         {"warnings", to_json(config->warnings)},
@@ -135,6 +137,10 @@ int run_check(const ConfigChoice& choice, const CheckOptions& options) {
                    : "there is no config file, so defaults apply",
       layers_as_text(*config), policy.allow.size(), policy.ask.size(), policy.deny.size(), unlisted,
       policy.credentials.size(), config->credentials.size());
+  for (const auto& list : deny_lists_of(policy)) {
+    text +=
+        fmt::format("deny list {}: {} host{}\n", list.name, list.hosts, list.hosts == 1 ? "" : "s");
+  }
   if (!findings.empty()) text += "\nReview:\n";
   for (const auto& [code, source, message] : findings) {
     text += fmt::format("  {}: {} [{}]\n", source, message, code);

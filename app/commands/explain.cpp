@@ -200,6 +200,10 @@ Explanation explanation_of(const ExplainedRequest& request, const Decision& deci
     for (const auto* list : {&policy.deny, &policy.ask, &policy.allow}) {
       if (denial.source.empty()) denial.source = source_of_rule(*list, denial.rule);
     }
+    for (const SharedRules& shared : policy.shared) {
+      const auto& list = shared->deny_list();
+      if (list && shared->list_entry().text == denial.rule) denial.source = list->source;
+    }
     return denial;
   }
   Explanation result;

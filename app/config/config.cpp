@@ -35,6 +35,7 @@ void read_config_sections(ConfigReader& reader, const YamlNode& root, Config& co
   if (const auto* node = root.find("policy")) {
     config.policy = read_policy(reader, *node, config);
     config.presets = read_preset_names(reader, node->find("presets"));
+    read_deny_lists(reader, node->find("deny_lists"), config);
   }
   if (const auto* node = root.find("network")) read_network(reader, *node, config);
   if (const auto* node = root.find("sandbox")) read_sandbox(reader, *node, config);

@@ -9,6 +9,7 @@
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/address_guard.hpp"
+#include "proxy/policy/sets/sharing.hpp"
 
 namespace postern {
 namespace {
@@ -95,8 +96,8 @@ Result<std::chrono::milliseconds> parse_duration(std::string_view text) {
 
 PolicySettings read_policy(ConfigReader& reader, const YamlNode& node, const Config& config) {
   reader.expect_keys(node, "the policy",
-                     {"unlisted", "presets", "allow", "ask", "deny", "credentials", "no_approver",
-                      "prompt_timeout", "budget", "on_evasion"});
+                     {"unlisted", "presets", "allow", "ask", "deny", "deny_lists", "credentials",
+                      "no_approver", "prompt_timeout", "budget", "on_evasion"});
   PolicySettings policy;
   if (const auto* unlisted = node.find("unlisted")) {
     policy.unlisted = read_unlisted(reader, *unlisted);
@@ -179,6 +180,11 @@ Result<PolicySettings> parse_policy(std::string_view text, std::string_view sour
                         "a session's policy is only what stands under `policy:`; "
                         "remove that key and the other sections");
   }
+  if (const auto* lists = root.find("deny_lists")) {
+    reader.error_at_key(*lists,
+                        "only the config names `deny_lists`, and they bind every session; use "
+                        "`deny` here");
+  }
   auto policy = read_policy(reader, root, config);
   const auto presets = read_preset_names(reader, root.find("presets"));
   if (auto read = reader.finish(); !read) return pass(read);
@@ -186,10 +192,8 @@ Result<PolicySettings> parse_policy(std::string_view text, std::string_view sour
   for (const Rule& rule : policy.allow) {
     if (auto grantable = check_grantable(rule, config.network); !grantable) return pass(grantable);
   }
-  const PolicySettings& binding = config.policy;
-  policy.ask.insert(policy.ask.end(), binding.ask.begin(), binding.ask.end());
-  policy.deny.insert(policy.deny.end(), binding.deny.begin(), binding.deny.end());
-  bind_limits(policy, binding);
+  add_restrictions(policy, config.policy);
+  bind_limits(policy, config.policy);
   return policy;
 }
 

@@ -49,6 +49,7 @@ std::optional<std::string> advise_misplaced_key(std::string_view key, const Word
   constexpr auto homes = std::to_array<Home>({{"allow", "policy"},
                                               {"ask", "policy"},
                                               {"deny", "policy"},
+                                              {"deny_lists", "policy"},
                                               {"unlisted", "policy"},
                                               {"presets", "policy"},
                                               {"no_approver", "policy"},

@@ -45,6 +45,9 @@ void read_audit(ConfigReader& reader, const YamlNode& node, Config& config);
 // daemon.cpp. The config's credentials must have been read.
 void read_daemon_sections(ConfigReader& reader, const YamlNode& root, Config& config);
 
+// deny_lists.cpp. Adds them to the config's policy.
+void read_deny_lists(ConfigReader& reader, const YamlNode* node, Config& config);
+
 // kubernetes.cpp
 void read_kubernetes(ConfigReader& reader, const YamlNode& node, Config& config);
 

@@ -187,7 +187,7 @@ Task<OwnReply> ControlApi::end_session(Call call) {
 }
 
 Task<OwnReply> ControlApi::show_policy(Call call) {
-  const PolicySettings policy = sessions_.provisions.terms_of(*call.session).policy();
+  const PolicySettings policy = sessions_.provisions.terms_of(*call.session).listed_policy();
   co_return ok(api::Policy{
       .number = call.session->policy_number,
       .unlisted = boost::describe::enum_to_string(policy.unlisted, ""),
@@ -202,6 +202,7 @@ Task<OwnReply> ControlApi::show_policy(Call call) {
                             policy.budget.requests_per_minute, policy.budget.connections,
                             policy.budget.tokens},
       .on_evasion = boost::describe::enum_to_string(policy.on_evasion, ""),
+      .deny_lists = deny_lists_of(policy),
   });
 }
 

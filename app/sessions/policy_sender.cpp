@@ -91,7 +91,7 @@ Task<> PolicySender::take_when_broker_stalls(Precaution& precaution) {
 }
 
 Task<> PolicySender::send_policies(const Precaution& precaution) {
-  // One by one, since each has a copy of the config's rules. It fails only if the proxy is gone.
+  // It fails only if the proxy is gone.
   for (const auto& id : table_.ids_where(precaution.concerns)) std::ignore = co_await send(id);
 }
 

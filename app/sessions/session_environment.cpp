@@ -11,6 +11,7 @@
 #include "proxy/core/text.hpp"
 #include "proxy/ipc/ssh_messages.hpp"
 #include "proxy/policy/credentials/database.hpp"
+#include "proxy/policy/sets/sharing.hpp"
 #include "sandbox-glue/network/sandbox_network.hpp"
 #include "sandbox-glue/trust/java_store.hpp"
 #include "sandbox-glue/trust/nss_store.hpp"
@@ -96,8 +97,9 @@ std::string ssh_host_patterns(const Terms& terms) {
     }
   };
   const PolicySettings policy = terms.policy();
-  add(policy.allow);
-  add(policy.ask);
+  for (const auto list : {RuleList::allow, RuleList::ask}) {
+    for (const auto* rules : rule_lists_with_protocols(policy, list)) add(*rules);
+  }
   for (const auto& [name, scope] : terms.session.credentials.enabled) add(scope.hosts);
   std::string patterns = join({hosts.begin(), hosts.end()}, ",");
   if (!patterns.contains('*')) return patterns;

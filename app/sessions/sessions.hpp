@@ -20,7 +20,9 @@ struct Sessions {
         broker(to_broker),
         sealer(sealer_for(config, state)),
         provisions{std::move(config), {state, sealer}},
-        sender(table, provisions, saver, proxy, broker_pid) {}
+        sender(table, provisions, saver, proxy, broker_pid) {
+    share_rules(provisions.config.policy);
+  }
 
   const StateDirectory& state;
   ProxyWorkers& proxy;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "proxy/policy/sets/sharing.hpp"
+
 namespace postern {
 namespace {
 
@@ -10,12 +12,6 @@ std::set<std::string> rule_texts(const std::vector<Rule>& rules) {
   std::set<std::string> texts;
   for (const Rule& rule : rules) texts.insert(describe(rule));
   return texts;
-}
-
-void add_new_rules(std::vector<Rule>& rules, const std::vector<Rule>& more) {
-  const auto present = rule_texts(rules);
-  std::ranges::copy_if(more, std::back_inserter(rules),
-                       [&present](const Rule& rule) { return !present.contains(describe(rule)); });
 }
 
 }  // namespace
@@ -32,6 +28,18 @@ PolicySettings Terms::policy() const {
                        });
   std::ranges::copy(session.added_deny, std::back_inserter(policy.deny));
   return policy;
+}
+
+PolicySettings Terms::listed_policy() const {
+  PolicySettings listed = policy();
+  for (const SharedRules& shared : listed.shared) {
+    auto& rules = own_rules(listed, shared->list());
+    const auto before = own_policy ? own_rules(own_policy->settings, shared->list()).size() : 0;
+    rules.insert(rules.begin() + static_cast<std::ptrdiff_t>(before), shared->rules().begin(),
+                 shared->rules().end());
+  }
+  std::erase_if(listed.shared, [](const SharedRules& shared) { return !shared->deny_list(); });
+  return listed;
 }
 
 const CredentialConfig* Terms::credential(const std::string& name) const {
@@ -56,11 +64,7 @@ std::vector<std::string> Terms::wanted_credentials() const {
 
 void Terms::narrow(PolicySettings& given, HeldCredentials& held) const {
   const PolicySettings next = policy();
-  const auto still_allowed = rule_texts(next.allow);
-  std::erase_if(given.allow,
-                [&](const Rule& rule) { return !still_allowed.contains(describe(rule)); });
-  add_new_rules(given.ask, next.ask);
-  add_new_rules(given.deny, next.deny);
+  narrow_rules(given, next);
   if (given.unlisted == Unlisted::learn || next.unlisted == Unlisted::deny) {
     given.unlisted = next.unlisted;
   }

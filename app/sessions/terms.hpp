@@ -17,8 +17,11 @@ struct Terms {
   const PolicySettings& settings() const {
     return own_policy ? own_policy->settings : config.policy;
   }
-  // Bound by the config, and with the rules that were added to the session.
+  // Bound by the config, and with the rules that were added to the session. The config's own
+  // rules are in `shared`.
   PolicySettings policy() const;
+  // The same for showing, with a copy of each rule in `allow`, `ask` or `deny`.
+  PolicySettings listed_policy() const;
   // Null if the session may not have it.
   const CredentialConfig* credential(const std::string& name) const;
   // Those that the policy names and the session may have.
@@ -28,6 +31,7 @@ struct Terms {
 };
 
 // What there is to give. A reload replaces the config in place, so references to it stay current.
+// Its policy's rules are all in `shared`, so a copy of it has none.
 struct Provisions {
   Config config;
   TenantCredentials tenants;

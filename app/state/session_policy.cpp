@@ -5,6 +5,7 @@
 
 #include "app/config/sections.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/policy/sets/sharing.hpp"
 #include "proxy/policy/settings_json.hpp"
 
 namespace postern {
@@ -93,8 +94,7 @@ Result<OwnPolicy> read_own_policy(PolicyText written, Config config) {
 PolicySettings bound_by_config(PolicySettings own, const Config& config) {
   std::erase_if(own.allow,
                 [&](const Rule& rule) { return !check_grantable(rule, config.network); });
-  std::ranges::copy(config.policy.ask, std::back_inserter(own.ask));
-  std::ranges::copy(config.policy.deny, std::back_inserter(own.deny));
+  add_restrictions(own, config.policy);
   bind_limits(own, config.policy);
   return own;
 }

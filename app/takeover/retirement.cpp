@@ -86,14 +86,14 @@ void Retirement::begin(std::shared_ptr<DaemonLink> successor) {
 
 void Retirement::follow(std::shared_ptr<DaemonLink> successor) {
   Channel& channel = successor->channel();
-  obey<UpdatePolicy>(channel);
-  obey<FreezeSession>(channel);
-  obey<ForgetAnswers>(channel);
-  obey<EndSession>(channel);
-  obey<AnswerQuestion>(channel);
-  obey<ReportUsage>(channel);
-  obey<WithdrawCredential>(channel);
-  obey<FollowNetwork>(channel);
+  obey<UpdatePolicy>(*successor);
+  obey<FreezeSession>(*successor);
+  obey<ForgetAnswers>(*successor);
+  obey<EndSession>(*successor);
+  obey<AnswerQuestion>(*successor);
+  obey<ReportUsage>(*successor);
+  obey<WithdrawCredential>(*successor);
+  obey<FollowNetwork>(*successor);
   channel.on<ChangeOwnSockets>([this](const ChangeOwnSockets& change) {
     daemon_.sessions.proxy.change_own_sockets(change.added, change.removed);
   });
@@ -180,16 +180,22 @@ Task<> Retirement::pass_client(PassedControlClient client, UniqueFd socket) {
 }
 
 template <class Message>
-void Retirement::obey(Channel& successor) {
-  successor.serve<Unread<Message>>([this](Unread<Message> message, const Descriptors& /*fds*/) {
-    return read_and_obey<Message>(std::move(message.text));
-  });
+void Retirement::obey(DaemonLink& successor) {
+  successor.channel().serve<Unread<Message>>(
+      [this, &successor](Unread<Message> message, const Descriptors& /*fds*/) {
+        return read_and_obey<Message>(std::move(message.text), successor.received_rules());
+      });
 }
 
 // What it can't read may take something away, so the flows that it is about are closed.
 template <class Message>
-Task<Result<typename Message::Reply>> Retirement::read_and_obey(json::value text) {
+Task<Result<typename Message::Reply>> Retirement::read_and_obey(json::value text,
+                                                                const RuleSetReceiver& rule_sets) {
   auto message = from_json<Message>(text);
+  if constexpr (std::same_as<Message, UpdatePolicy>) {
+    auto known = message ? rule_sets.resolve(message->policy) : Result<>();
+    if (!known) message = pass(known);
+  }
   if (message && keeps_all_of(to_json(*message), text))
     co_return co_await obey(std::move(*message));
   if (const auto id = from_json<std::string>(json_member(text, "session_id"))) {

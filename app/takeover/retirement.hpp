@@ -30,9 +30,10 @@ class Retirement {
 
  private:
   template <class Message>
-  void obey(Channel& successor);
+  void obey(DaemonLink& successor);
   template <class Message>
-  Task<Result<typename Message::Reply>> read_and_obey(json::value text);
+  Task<Result<typename Message::Reply>> read_and_obey(json::value text,
+                                                      const RuleSetReceiver& rule_sets);
   template <class Message>
   Task<Result<typename Message::Reply>> obey(Message message);
   Task<Result<PolicyNumber>> obey(UpdatePolicy message);

@@ -86,6 +86,17 @@ void Channel::send(std::string_view type, std::uint64_t id, json::value body, De
     }
     return;
   }
+  send_frame(std::move(text), std::move(fds));
+}
+
+bool Channel::send_if_it_fits(std::string_view type, json::value body) {
+  std::string text = json::serialize(to_json(Envelope{std::string(type), 0, 0, std::move(body)}));
+  if (text.size() > max_frame_bytes) return false;
+  if (!failure_) send_frame(std::move(text), {});
+  return true;
+}
+
+void Channel::send_frame(std::string text, Descriptors fds) {
   const auto length = static_cast<FrameLength>(text.size());
   Outgoing& frame = output_.emplace_back();
   frame.bytes.append(reinterpret_cast<const char*>(&length), sizeof length).append(text);

@@ -35,6 +35,12 @@ class Channel {
     send(Message::type, 0, to_json(message), {});
   }
 
+  // For one that may be over a message's limit, at which the peer would hang up.
+  template <class Message>
+  [[nodiscard]] bool notify_if_it_fits(const Message& message) {
+    return send_if_it_fits(Message::type, to_json(message));
+  }
+
   // Handlers start in the order in which their messages came.
   template <class Message>
   void serve(std::function<Task<Result<typename Message::Reply>>(Message, Descriptors)> handler) {
@@ -97,6 +103,8 @@ class Channel {
   Task<Result<json::value>> call_untyped(std::string_view type, json::value body, Descriptors fds);
   Task<> reply(std::uint64_t id, Task<Result<json::value>> pending);
   void send(std::string_view type, std::uint64_t id, json::value body, Descriptors fds);
+  bool send_if_it_fits(std::string_view type, json::value body);
+  void send_frame(std::string text, Descriptors fds);
   void write_queued();
   Task<> write_backlog();
   Task<> read_until_closed();

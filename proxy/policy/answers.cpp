@@ -107,17 +107,19 @@ std::vector<Rule> Answers::forget(const Rule& given) {
   return taken;
 }
 
-void Answers::yield_to(const std::vector<Rule>& allow) {
-  take_back_hosts([&allow](const Rule& answer) {
-    return std::ranges::any_of(allow,
-                               [&](const Rule& rule) { return overrides_whole(rule, answer); });
+void Answers::yield_to(const RuleIndex& rules) {
+  take_back_hosts([&rules](const Rule& answer) {
+    return std::ranges::any_of(
+        rules.find(answer.host.host, answer.host.wildcard), [&answer](const IndexedRule* entry) {
+          return entry->list == RuleList::allow && overrides_whole(*entry->rule, answer);
+        });
   });
   for (const auto* answers : {&saved_, &own_.hosts}) {
     for (const Rule& answer : *answers) {
       if (!answer.host.wildcard) continue;
-      for (const Rule& rule : allow) {
-        if (lies_below(rule, answer))
-          add_once(own_.set_aside, Rule{.host = rule.host, .source = "answer"});
+      for (const auto* entry : rules.find_under(answer.host.host, RuleList::allow)) {
+        if (lies_below(*entry->rule, answer))
+          add_once(own_.set_aside, Rule{.host = entry->rule->host, .source = "answer"});
       }
     }
   }

@@ -50,10 +50,10 @@ class Answers {
 
   // Takes back every answer that `given` names, and gives those.
   std::vector<Rule> forget(const Rule& given);
-  // Takes back each yes for a host that one of these allow rules names. Such a rule overrides the
-  // answer, so taking the rule away must not bring the answer back. A wildcard loses only the
+  // Takes back each yes for a host that an allow rule of that index names. Such a rule overrides
+  // the answer, so taking the rule away must not bring the answer back. A wildcard loses only the
   // names that the rule has.
-  void yield_to(const std::vector<Rule>& allow);
+  void yield_to(const RuleIndex& rules);
 
  private:
   friend class Policy;

@@ -493,6 +493,12 @@ class Policy::Evaluation {
   }
 
   Refusal denied_by(const IndexedRule& deny) const {
+    if (const RuleSet* set = deny.deny_list) {
+      return {Reason::denied_by_rule,
+              fmt::format("the deny list {} has {}, and no allow rule or answer overrides it",
+                          set->deny_list().value().name, set->listed_over(destination_.host)),
+              deny.text};
+    }
     if (deny.rule->actions) {
       return {Reason::denied_by_rule, "a deny rule covers " + described_action(), deny.text};
     }
@@ -545,6 +551,10 @@ Policy::Policy(PolicySettings settings, const std::vector<CredentialScope>& enab
   for (const auto* list : {&settings_.deny, &settings_.ask, &settings_.allow}) {
     for (const Rule& rule : *list) reads_content_ = reads_content_ || rule.actions;
   }
+  for (const SharedRules& shared : settings_.shared) {
+    reads_content_ = reads_content_ || shared->reads_content();
+    index_.include(*shared.set);
+  }
 }
 
 Decision Policy::decide(const Attempt& attempt, const Answers& answers, Consent consent) const {
@@ -559,7 +569,7 @@ Decision Policy::decide(const Attempt& attempt, const Answers& answers, Consent 
     }
     tighten(decision, std::move(other));
   }
-  if (auto bar = attempt.roams() ? bar_to_roaming(settings_, attempt) : std::nullopt) {
+  if (auto bar = attempt.roams() ? bar_to_roaming(index_, attempt) : std::nullopt) {
     tighten(decision, *bar);
   }
   if (attempt.method_overrides.size() > limits::method_overrides) {

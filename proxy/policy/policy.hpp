@@ -88,6 +88,8 @@ class Policy {
   bool tells_methods_apart(const Destination& destination) const;
 
   const PolicySettings& settings() const { return settings_; }
+  // Of all its rules, the shared ones too.
+  const RuleIndex& index() const { return index_; }
 
  private:
   class Evaluation;

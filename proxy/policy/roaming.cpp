@@ -7,13 +7,15 @@
 
 namespace postern {
 
-std::optional<Refusal> bar_to_roaming(const PolicySettings& settings, const Attempt& attempt) {
+std::optional<Refusal> bar_to_roaming(const RuleIndex& rules, const Attempt& attempt) {
   const HostPattern below{attempt.destination.host, true, attempt.destination.port};
   if (spans_public_suffix(below)) {
     return Refusal{Reason::not_allowed,
                    "the tool could reach any name below it, which anyone can get"};
   }
-  const auto holds_part_back = [&](const Rule& rule) {
+  const auto holds_part_back = [&](const IndexedRule* entry) {
+    if (entry->deny_list != nullptr) return true;
+    const Rule& rule = *entry->rule;
     if (attempt.method != any_method && !catches_method(rule, attempt)) return false;
     const Rule host{{rule.host.host, rule.host.wildcard, below.port}};
     if (allows_destination(host, attempt.destination)) {
@@ -23,14 +25,17 @@ std::optional<Refusal> bar_to_roaming(const PolicySettings& settings, const Atte
     return rule.host.host == below.host ||
            allows_destination({below}, {rule.host.host, attempt.destination.port});
   };
-  for (const auto* list : {&settings.deny, &settings.ask}) {
-    const auto rule = std::ranges::find_if(*list, holds_part_back);
-    if (rule == list->end()) continue;
+  for (const auto list : {RuleList::deny, RuleList::ask}) {
+    auto near = rules.find(below.host);
+    std::erase_if(near, [list](const IndexedRule* entry) { return entry->list != list; });
+    std::ranges::copy(rules.find_under(below.host, list), std::back_inserter(near));
+    const auto entry = std::ranges::find_if(near, holds_part_back);
+    if (entry == near.end()) continue;
     return Refusal{
         Reason::not_allowed,
         "the tool could reach any path there and any name below it, and an ask or a deny "
         "rule covers some of those",
-        describe(*rule)};
+        (*entry)->text};
   }
   return std::nullopt;
 }

@@ -6,6 +6,6 @@
 namespace postern {
 
 // Nobody sees a roaming tool's requests, so no rule may hold back a part of what they could be.
-std::optional<Refusal> bar_to_roaming(const PolicySettings& settings, const Attempt& attempt);
+std::optional<Refusal> bar_to_roaming(const RuleIndex& rules, const Attempt& attempt);
 
 }  // namespace postern

@@ -6,7 +6,7 @@
 
 #include "proxy/core/names/synthetic_range.hpp"
 #include "proxy/policy/parent_proxy.hpp"
-#include "proxy/policy/rule.hpp"
+#include "proxy/policy/sets/rule_set.hpp"
 
 namespace postern {
 
@@ -69,6 +69,7 @@ struct PolicySettings {
   // The credentials of its presets. Those of their hosts for which a session has no credential take
   // anonymous requests, and nobody's key.
   std::vector<CredentialScope> guards;
+  std::vector<SharedRules> shared;  // more allow, ask and deny rules, and the deny lists
 };
 
 enum class CredentialStanding {

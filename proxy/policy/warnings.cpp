@@ -83,6 +83,11 @@ std::optional<std::string> conflict_between(const Rule& allow, const IndexedRule
         "{} limits no write{}, because {} ({}) allows those POSTs unread; narrow that",
         describe(allow), where, other.text, rule.source);
   }
+  if (other.deny_list != nullptr) {
+    return fmt::format("{} allows nothing, because the deny list {} ({}) has {}", describe(allow),
+                       other.deny_list->deny_list().value().name, rule.source,
+                       other.deny_list->listed_over(allow.host.host));
+  }
   if (other.list == RuleList::deny && on_all_ports && includes_requests(rule, allow)) {
     return fmt::format("{} allows nothing, because {} ({}) is denied, and deny beats allow",
                        describe(allow), other.text, rule.source);
@@ -111,6 +116,7 @@ std::vector<std::string> policy_warnings(const PolicySettings& settings,
   index.add(settings.allow, RuleList::allow);
   index.add(settings.ask, RuleList::ask);
   for (const auto& scope : enabled) index.add(scope.hosts, RuleList::credential);
+  for (const SharedRules& shared : settings.shared) index.include(*shared.set);
 
   std::vector<std::string> warnings;
   std::size_t compared = 0;

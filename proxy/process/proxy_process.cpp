@@ -11,6 +11,7 @@
 #include "proxy/flow/memory.hpp"
 #include "proxy/io/wall_timer.hpp"
 #include "proxy/ipc/program_messages.hpp"
+#include "proxy/ipc/rule_set_exchange.hpp"
 #include "proxy/ipc/upkeep_messages.hpp"
 #include "proxy/process/confinement.hpp"
 #include "proxy/process/drain.hpp"
@@ -169,6 +170,7 @@ class Worker {
 
   Task<Result<SessionState>> open(OpenSession message, Descriptors sockets) {
     if (!audit_) co_return fail("the proxy has no settings yet");
+    if (auto known = rule_sets_.resolve(message.policy); !known) co_return pass(known);
     UniqueFd ledger_file;
     if (message.ledger != LedgerFile::none) {
       if (sockets.empty()) co_return fail("the ledger needs a file");
@@ -194,6 +196,7 @@ class Worker {
   }
 
   Task<Result<PolicyNumber>> answer(UpdatePolicy message) {
+    if (auto known = rule_sets_.resolve(message.policy); !known) co_return pass(known);
     auto live = find(message.session_id);
     if (!live) co_return pass(live);
     Session& session = (*live)->session;
@@ -291,6 +294,7 @@ class Worker {
 
   Channel supervisor_;
   Channel broker_;
+  RuleSetReceiver rule_sets_{supervisor_};
   LeafCache leaves_{broker_};
   std::string_view confinement_;
   std::unique_ptr<AuditLog> audit_;

@@ -3,37 +3,21 @@
 #include <algorithm>
 #include <cstring>
 
-#include "proxy/core/crypto.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/ipc/upkeep_messages.hpp"
+#include "proxy/policy/sets/sharing.hpp"
 #include "proxy/session/flow.hpp"
 
 namespace postern {
 namespace {
 
-// Without empty members, so that a setting which a release adds changes no digest until it is used.
-void drop_empty_members(json::value& value) {
-  if (auto* items = value.if_array()) std::ranges::for_each(*items, drop_empty_members);
-  auto* members = value.if_object();
-  if (members == nullptr) return;
-  json::object kept;
-  for (auto& member : *members) {
-    json::value& inner = member.value();
-    drop_empty_members(inner);
-    const bool is_empty = inner.is_null() || (inner.is_array() && inner.get_array().empty()) ||
-                          (inner.is_object() && inner.get_object().empty());
-    if (!is_empty) kept.emplace(member.key(), std::move(inner));
-  }
-  value = std::move(kept);
-}
-
 std::uint64_t policy_digest(const PolicySettings& settings,
                             const Session::Credentials& credentials) {
-  json::value policy = json::array{to_json(settings), to_json(credentials)};
-  drop_empty_members(policy);
   std::uint64_t digest = 0;
-  std::memcpy(&digest, sha256(write_json(policy)).data(), sizeof digest);
+  std::memcpy(&digest,
+              digest_of_settings(json::array{to_json(settings), to_json(credentials)}).data(),
+              sizeof digest);
   return digest | 1U;
 }
 
@@ -113,7 +97,7 @@ void Session::adopt(const PolicySettings& settings, const Credentials& credentia
   spending_.set_budget(settings.budget);
   answers_.forget_saved();
   for (const auto& rule : saved_answers) answers_.add_saved(rule);
-  answers_.yield_to(settings.allow);
+  answers_.yield_to(policy_->index());
   saved_answer_count_ = saved_answers.size();
   report_restraints();
 }
@@ -131,9 +115,9 @@ void Session::number_policy(bool is_change) {
   log(record("policy")
           .number("policy", policy_number_)
           .text("unlisted", boost::describe::enum_to_string(settings.unlisted, ""))
-          .number("allow_rules", settings.allow.size())
-          .number("ask_rules", settings.ask.size())
-          .number("deny_rules", settings.deny.size())
+          .number("allow_rules", count_rules(settings, RuleList::allow))
+          .number("ask_rules", count_rules(settings, RuleList::ask))
+          .number("deny_rules", count_rules(settings, RuleList::deny))
           .number("saved_answers", saved_answer_count_)
           .text("credentials", join(settings.credentials, ",")));
 }
@@ -202,7 +186,7 @@ void Session::update(SetWorkspaceSecrets secrets) {
 Result<AnswerOutcome> Session::answer(const AnswerQuestion& message) {
   const bool about_key = questions_.is_about_key(message.question_id);
   auto outcome = questions_.answer(message, answers_, workspace_);
-  if (message.siblings) answers_.yield_to(policy_->settings().allow);
+  if (message.siblings) answers_.yield_to(policy_->index());
   const bool remembered = message.answer != Answer::once && message.answer != Answer::no_approver;
   // After any yes about a key, its host's open replies must be masked.
   if (outcome && (remembered || about_key)) review_flows();

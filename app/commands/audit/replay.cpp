@@ -65,7 +65,8 @@ struct ReplayTally {
 Result<Config> load_replayed_policy(const std::string& file, const ConfigChoice& choice) {
   auto text = read_input_file(file);
   if (!text) return pass(text);
-  auto reader = ConfigReader::for_file(file);
+  auto reader = ConfigReader::for_file(
+      file, [](const std::filesystem::path& path) { return read_file(path); });
   const YamlNode root = reader.parse(*text);
   if (auto parsed = reader.finish(); !parsed) return pass(parsed);
   const auto* section = root.find("policy");
@@ -88,6 +89,7 @@ Result<Config> load_replayed_policy(const std::string& file, const ConfigChoice&
   }
   config->policy = read_policy(reader, *section, *config);
   config->presets = read_preset_names(reader, section->find("presets"));
+  read_deny_lists(reader, section->find("deny_lists"), *config);
   if (auto read = reader.finish(); !read) return pass(read);
   if (auto applied = apply_presets(*config); !applied) return pass(applied);
   return config;

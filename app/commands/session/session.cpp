@@ -90,6 +90,9 @@ std::string format_session(const api::Session& session, const api::Policy& polic
   add_rules("allow", policy.allow);
   add_rules("ask", policy.ask);
   add_rules("deny", policy.deny);
+  for (const auto& list : policy.deny_lists.value_or(std::vector<DenyListSummary>())) {
+    add("deny list", fmt::format("{} (hosts: {})", printable(list.name), list.hosts));
+  }
   add_rules("saved", policy.saved_answers);
   return format_table(rows);
 }

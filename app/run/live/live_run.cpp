@@ -55,8 +55,9 @@ bool is_among_places(const std::vector<view::Path>& paths, const view::Path& pat
 bool is_port_denied(RunSession& session, const HostPort& port) {
   Sessions& sessions = session.all();
   const SupervisedSession* found = sessions.table.find(session.id());
-  return found != nullptr && any_rule_names(sessions.provisions.terms_of(*found).policy().deny,
-                                            {port.rule().host.host, port.number});
+  return found != nullptr &&
+         any_rule_names(sessions.provisions.terms_of(*found).listed_policy().deny,
+                        {port.rule().host.host, port.number});
 }
 
 }  // namespace

@@ -12,6 +12,7 @@ Task<Result<>> ConfigChanges::configure_proxy(const Config& config) {
   message.audit = config.audit;
   message.network = config.network;
   if (auto read = read_host_files(message); !read) co_return read;
+  if (auto sent = proxy_.define_rule_sets(sets_of(config.policy)); !sent) co_return sent;
   co_return co_await proxy_.configure(std::move(message));
 }
 
@@ -21,12 +22,16 @@ Task<Result<>> ConfigChanges::configure_proxy_in_turn() {
 }
 
 Task<Result<>> ConfigChanges::reload(Config config) {
+  share_rules(config.policy);
   Precaution precaution;
   precaution.concerns = [](const SupervisedSession& /*session*/) { return true; };
   precaution.take = [&](const SupervisedSession& session, auto& policy, auto& held) {
     provisions_.terms_of(session, config).narrow(policy, held);
   };
-  co_return co_await sender_.with_precaution(std::move(precaution), reload_in_turn(config));
+  auto done = co_await sender_.with_precaution(std::move(precaution), reload_in_turn(config));
+  config = {};
+  proxy_.drop_unused_rule_sets();
+  co_return done;
 }
 
 Task<Result<>> ConfigChanges::reload_in_turn(Config config) {

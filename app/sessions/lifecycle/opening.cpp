@@ -198,7 +198,7 @@ Task<Result<>> SessionOpening::introduce(SupervisedSession& newcomer, Admission 
   auto stored = table_.failed().extract(id);
   proxy_.change_own_sockets(newcomer.host_listeners, {});
   table_.open().emplace(id, std::move(newcomer));
-  auto pending = proxy_.of(id).call(message, std::move(descriptors));
+  auto pending = proxy_.call(message, std::move(descriptors));
   auto state = co_await pending;
   if (!table_.is_open(id)) co_return no_session(id);
   SupervisedSession& session = table_.at(id);

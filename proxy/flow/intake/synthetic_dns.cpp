@@ -19,17 +19,12 @@ namespace {
 std::size_t room_for(Session& session, const Hostname& name) {
   std::size_t room = limits::synthetic_names;
   if (session.names().size() < room) return room;
-  const PolicySettings& policy = session.policy().settings();
-  const std::string_view text = name.to_string();
-  for (const auto* rules : {&policy.allow, &policy.ask}) {
-    for (const Rule& rule : *rules) {
-      const Hostname* listed = rule.host.host.name();
-      if (listed == nullptr) continue;
-      if (!rule.host.wildcard && *listed == name) return limits::listed_synthetic_names;
-      if (rule.host.wildcard && (rule.protocol == Protocol::tcp || has_login(rule.protocol)) &&
-          text.ends_with("." + listed->to_string())) {
-        room = limits::wildcard_synthetic_names;
-      }
+  for (const auto* entry : session.policy().index().find(Host(name))) {
+    if (entry->list != RuleList::allow && entry->list != RuleList::ask) continue;
+    const Rule& rule = *entry->rule;
+    if (!rule.host.wildcard) return limits::listed_synthetic_names;
+    if (rule.protocol == Protocol::tcp || has_login(rule.protocol)) {
+      room = limits::wildcard_synthetic_names;
     }
   }
   return room;

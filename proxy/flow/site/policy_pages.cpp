@@ -5,6 +5,7 @@
 #include "proxy/core/text.hpp"
 #include "proxy/flow/site/pages.hpp"
 #include "proxy/net/http/http1_io.hpp"
+#include "proxy/policy/sets/sharing.hpp"
 #include "proxy/session/stated_reason.hpp"
 
 namespace postern {
@@ -89,18 +90,27 @@ Task<OwnReply> rules_page(InternalRequest request) {
   std::string text = fmt::format(
       "# Deny beats ask, and ask beats allow. Answers to questions are not listed.\nunlisted: {}\n",
       unlisted);
-  const auto add = [&](std::string_view key, const std::vector<Rule>& rules) {
+  const auto add = [&](std::string_view key, RuleList list) {
     json::array lines;
-    text += fmt::format("{}:{}\n", key, rules.empty() ? " []" : "");
-    for (const Rule& rule : rules) {
-      lines.emplace_back(describe(rule));
-      text += fmt::format("  - {}\n", describe(rule));
+    std::string items;
+    for (const auto* rules : rule_lists(settings, list)) {
+      for (const Rule& rule : *rules) {
+        lines.emplace_back(describe(rule));
+        items += fmt::format("  - {}\n", describe(rule));
+      }
     }
+    text += fmt::format("{}:{}\n{}", key, lines.empty() ? " []" : "", items);
     document[key] = std::move(lines);
   };
-  add("allow", settings.allow);
-  add("ask", settings.ask);
-  add("deny", settings.deny);
+  add("allow", RuleList::allow);
+  add("ask", RuleList::ask);
+  add("deny", RuleList::deny);
+  json::array deny_lists;
+  for (const auto& list : deny_lists_of(settings)) {
+    deny_lists.push_back(json::object{{"name", list.name}, {"hosts", list.hosts}});
+    text += fmt::format("# Denied too: the list {} (hosts: {})\n", list.name, list.hosts);
+  }
+  if (!deny_lists.empty()) document["deny_lists"] = std::move(deny_lists);
   if (request.has_parameter("json")) co_return internal_json_reply(document);
   if (settings.unlisted == Unlisted::ask)
     text += fmt::format("# For another host: {}\n", ask_usage);

@@ -7,6 +7,7 @@
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/policy.hpp"
+#include "proxy/policy/sets/sharing.hpp"
 
 namespace postern {
 namespace {
@@ -43,12 +44,21 @@ Verdict<std::optional<SessionCredential>> credential_of_key(const WorkspaceKey& 
                 key.label);
 }
 
+// These two are only for rules whose protocol is not HTTP.
+bool list_has_rule(const PolicySettings& policy, RuleList list, const auto& fits) {
+  return std::ranges::any_of(
+      rule_lists_with_protocols(policy, list),
+      [&fits](const std::vector<Rule>* rules) { return std::ranges::any_of(*rules, fits); });
+}
+
 bool has_rule(const PolicySettings& policy, std::span<const CredentialScope> enabled,
               const auto& fits) {
   const auto has_it = [&fits](const std::vector<Rule>& rules) {
     return std::ranges::any_of(rules, fits);
   };
-  return has_it(policy.allow) || has_it(policy.ask) || has_it(policy.deny) ||
+  return list_has_rule(policy, RuleList::allow, fits) ||
+         list_has_rule(policy, RuleList::ask, fits) ||
+         list_has_rule(policy, RuleList::deny, fits) ||
          std::ranges::any_of(enabled, has_it, &CredentialScope::hosts);
 }
 
@@ -76,8 +86,8 @@ bool could_tunnel_to_postgres(const PolicySettings& policy,
            !is_among(other_ports, tunnel.host.port.value_or(https_port)) &&
            !has_rule(policy, enabled, takes_its_place);
   };
-  return std::ranges::any_of(policy.allow, could_be_one) ||
-         std::ranges::any_of(policy.ask, could_be_one);
+  return list_has_rule(policy, RuleList::allow, could_be_one) ||
+         list_has_rule(policy, RuleList::ask, could_be_one);
 }
 
 std::vector<std::string> DatabaseLogins::expected() const {
