@@ -39,7 +39,7 @@ Task<> Session::exits_closed() {
 
 void Session::adopt_answers(const OwnAnswers& given) {
   answers_.merge(given);
-  answers_.yield_to(policy_->settings().allow);
+  answers_.yield_to(policy_->index());
   review_flows();
   report_restraints();
 }
