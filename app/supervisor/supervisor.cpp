@@ -135,7 +135,7 @@ Result<> Supervisor::open_daemon_sockets(LentControlSockets& lent) {
   if (auto opened = control_->open_configured(config().daemon, lent); !opened) return opened;
   if (const auto metrics = metrics_endpoint()) workers_.change_own_sockets({*metrics}, {});
   if (!config().kubernetes) {
-    handover_.emplace(parts());
+    succession_.emplace(parts());
     return {};
   }
   auto agent = NodeAgent::open(sessions_, directory_);
@@ -190,16 +190,16 @@ Task<Result<>> Supervisor::open(DaemonFlags flags) {
   if (!opened) co_return opened;
   control_->begin_serving();
   if (node_) node_->start();
-  if (!handover_) co_return {};
-  if (const auto listening = handover_->listen(); !listening) {
+  if (!succession_) co_return {};
+  if (const auto listening = succession_->listen(); !listening) {
     warn("no successor can take over from this daemon: " + listening.error().message);
   }
   co_return {};
 }
 
 Task<pid_t> Supervisor::handed_over() {
-  if (!handover_) co_await forever();
-  const pid_t successor = co_await handover_->handed_over();
+  if (!succession_) co_await forever();
+  const pid_t successor = co_await succession_->handed_over();
   if (rotation_) rotation_->leave_to_successor();
   co_return successor;
 }
@@ -220,14 +220,14 @@ Task<Result<>> Supervisor::reload(Result<Config> next) {
 
 Task<> Supervisor::drain() {
   if (node_) node_->stop_listening();
-  if (handover_) handover_->stop_listening();
+  if (succession_) succession_->stop_listening();
   return sessions_.ending.drain();
 }
 
 Task<> Supervisor::stop() {
-  if (handover_) {
-    handover_->stop_listening();
-    co_await within(ending_time, handover_->end_sessions());
+  if (succession_) {
+    succession_->stop_listening();
+    co_await within(ending_time, succession_->end_sessions());
   }
   co_await within(ending_time, sessions_.ending.end_all());
   if (node_) co_await within(ending_time, node_->settled());

@@ -6,7 +6,7 @@
 #include "app/children/children.hpp"
 #include "app/kubernetes/node_agent.hpp"
 #include "app/questions/hooks.hpp"
-#include "app/takeover/handover.hpp"
+#include "app/takeover/succession.hpp"
 #include "app/takeover/takeover.hpp"
 
 namespace postern {
@@ -47,7 +47,7 @@ class Supervisor {
   // Finishes when a successor has taken over, and gives its pid.
   Task<pid_t> handed_over();
   // From then on.
-  Task<Result<>> last_flows_finished() { return handover_->flows_finished(); }
+  Task<Result<>> last_flows_finished() { return succession_->flows_finished(); }
   // Closes every exit, and finishes when the open flows are over.
   Task<> drain();
   // Ends what is still open, and waits for both processes.
@@ -82,7 +82,7 @@ class Supervisor {
   std::optional<ControlApi> api_;
   std::optional<ControlSockets> control_;
   std::optional<Takeover> takeover_;
-  std::optional<Handover> handover_;
+  std::optional<Succession> succession_;
   std::unique_ptr<AuditShipper> shipper_;
   Jobs chores_;
 };

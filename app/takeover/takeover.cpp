@@ -4,7 +4,7 @@
 #include "app/exits/adoption.hpp"
 #include "app/output/output.hpp"
 #include "app/state/saved_answers.hpp"
-#include "app/takeover/handover.hpp"
+#include "app/takeover/succession.hpp"
 #include "proxy/core/text.hpp"
 
 namespace postern {

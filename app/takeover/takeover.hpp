@@ -2,7 +2,7 @@
 // changes nothing that the predecessor relies on.
 #pragma once
 
-#include "app/takeover/retirement.hpp"
+#include "app/takeover/retired_daemon.hpp"
 #include "app/takeover/stored_marks.hpp"
 
 namespace postern {

@@ -1,4 +1,4 @@
-#include "app/takeover/retirement.hpp"
+#include "app/takeover/retired_daemon.hpp"
 
 #include <algorithm>
 
@@ -39,25 +39,25 @@ struct JsonCodec<Unread<Message>> {
   static Result<Unread<Message>> decode(const json::value& text) { return Unread<Message>{text}; }
 };
 
-Retirement::Retirement(DaemonParts daemon) : daemon_(daemon) {
+RetiredDaemon::RetiredDaemon(DaemonParts daemon) : daemon_(daemon) {
   daemon.sessions.proxy.serve<SessionLearned>(
       [this](SessionLearned learned, const Descriptors& /*fds*/) {
         return share(std::move(learned));
       });
 }
 
-void Retirement::prepare() {
+void RetiredDaemon::prepare() {
   decided_.close();
   daemon_.sessions.proxy.divert_news([this](ProxyNews news) { announce(std::move(news)); });
 }
 
-void Retirement::call_off() {
+void RetiredDaemon::call_off() {
   decided_.open();
   daemon_.sessions.proxy.divert_news(nullptr);
   for (const ProxyNews& news : std::exchange(held_news_, {})) daemon_.sessions.proxy.hear(news);
 }
 
-void Retirement::begin(std::shared_ptr<DaemonLink> successor) {
+void RetiredDaemon::begin(std::shared_ptr<DaemonLink> successor) {
   Sessions& all = daemon_.sessions;
   for (const Question& question : daemon_.questions.take_all()) {
     // Whoever has the others announces them.
@@ -84,7 +84,7 @@ void Retirement::begin(std::shared_ptr<DaemonLink> successor) {
   jobs_.spawn(finish_work());
 }
 
-void Retirement::follow(std::shared_ptr<DaemonLink> successor) {
+void RetiredDaemon::follow(std::shared_ptr<DaemonLink> successor) {
   Channel& channel = successor->channel();
   obey<UpdatePolicy>(*successor);
   obey<FreezeSession>(*successor);
@@ -102,7 +102,7 @@ void Retirement::follow(std::shared_ptr<DaemonLink> successor) {
   jobs_.spawn(watch(std::move(successor)));
 }
 
-Task<> Retirement::watch(std::shared_ptr<DaemonLink> successor) {
+Task<> RetiredDaemon::watch(std::shared_ptr<DaemonLink> successor) {
   co_await successor->channel().closed();
   std::erase(successors_, successor);
   if (!successors_.empty() || outcome_) co_return;
@@ -110,7 +110,7 @@ Task<> Retirement::watch(std::shared_ptr<DaemonLink> successor) {
   ended_.notify();
 }
 
-Task<> Retirement::finish_work() {
+Task<> RetiredDaemon::finish_work() {
   const RetireSessions message;
   Jobs parts;
   parts.spawn(daemon_.control.hand_over([this](PassedControlClient client, UniqueFd socket) {
@@ -123,12 +123,12 @@ Task<> Retirement::finish_work() {
   ended_.notify();
 }
 
-Task<Result<>> Retirement::finished() {
+Task<Result<>> RetiredDaemon::finished() {
   while (!outcome_) co_await ended_;
   co_return *outcome_;
 }
 
-Task<> Retirement::end_sessions() {
+Task<> RetiredDaemon::end_sessions() {
   while (!sessions_.empty()) {
     const EndSession message{sessions_.begin()->first, "daemon_stopped"};
     std::ignore = co_await obey(message);
@@ -136,7 +136,7 @@ Task<> Retirement::end_sessions() {
   co_await revocations_.join();
 }
 
-void Retirement::announce(ProxyNews news) {
+void RetiredDaemon::announce(ProxyNews news) {
   if (successors_.empty()) {
     held_news_.push_back(std::move(news));
     return;
@@ -148,28 +148,28 @@ void Retirement::announce(ProxyNews news) {
 }
 
 template <class Message>
-void Retirement::ask_successor_for() {
+void RetiredDaemon::ask_successor_for() {
   daemon_.sessions.proxy.serve<Message>([this](Message message, const Descriptors& /*fds*/) {
     return ask_successor(std::move(message));
   });
 }
 
 template <class Message>
-Task<Result<typename Message::Reply>> Retirement::ask_successor(Message message) {
+Task<Result<typename Message::Reply>> RetiredDaemon::ask_successor(Message message) {
   if (successors_.empty()) co_return fail("the successor has stopped");
   const auto successor = successors_.back();
   co_return co_await successor->channel().call(message);
 }
 
 // From this daemon's proxy, or from a predecessor's.
-Task<Result<Done>> Retirement::share(SessionLearned learned) {
+Task<Result<Done>> RetiredDaemon::share(SessionLearned learned) {
   const auto is_in_charge = co_await decided_.enter();
   auto pending =
       is_in_charge ? daemon_.sessions.proxy.call(learned) : ask_successor(std::move(learned));
   co_return co_await pending;
 }
 
-Task<> Retirement::pass_client(PassedControlClient client, UniqueFd socket) {
+Task<> RetiredDaemon::pass_client(PassedControlClient client, UniqueFd socket) {
   if (successors_.empty()) co_return;
   const auto successor = successors_.back();
   Descriptors sockets;
@@ -180,7 +180,7 @@ Task<> Retirement::pass_client(PassedControlClient client, UniqueFd socket) {
 }
 
 template <class Message>
-void Retirement::obey(DaemonLink& successor) {
+void RetiredDaemon::obey(DaemonLink& successor) {
   successor.channel().serve<Unread<Message>>(
       [this, &successor](Unread<Message> message, const Descriptors& /*fds*/) {
         return read_and_obey<Message>(std::move(message.text), successor.received_rules());
@@ -189,8 +189,8 @@ void Retirement::obey(DaemonLink& successor) {
 
 // What it can't read may take something away, so the flows that it is about are closed.
 template <class Message>
-Task<Result<typename Message::Reply>> Retirement::read_and_obey(json::value text,
-                                                                const RuleSetReceiver& rule_sets) {
+Task<Result<typename Message::Reply>> RetiredDaemon::read_and_obey(
+    json::value text, const RuleSetReceiver& rule_sets) {
   auto message = from_json<Message>(text);
   if constexpr (std::same_as<Message, UpdatePolicy>) {
     auto known = message ? rule_sets.resolve(message->policy) : Result<>();
@@ -209,13 +209,13 @@ Task<Result<typename Message::Reply>> Retirement::read_and_obey(json::value text
 }
 
 template <class Message>
-Task<Result<typename Message::Reply>> Retirement::obey(Message message) {
+Task<Result<typename Message::Reply>> RetiredDaemon::obey(Message message) {
   const auto id = std::optional<std::string>(message.session_id).value_or("");
   if (!sessions_.contains(id)) co_return no_session(id);
   co_return co_await daemon_.sessions.proxy.of(id).call(message);
 }
 
-Task<Result<PolicyNumber>> Retirement::obey(UpdatePolicy message) {
+Task<Result<PolicyNumber>> RetiredDaemon::obey(UpdatePolicy message) {
   const auto found = sessions_.find(message.session_id);
   if (found == sessions_.end()) co_return no_session(message.session_id);
   HeldCredentials& held = found->second.credentials;
@@ -231,7 +231,7 @@ Task<Result<PolicyNumber>> Retirement::obey(UpdatePolicy message) {
   co_return co_await daemon_.sessions.proxy.call(message);
 }
 
-Task<> Retirement::give_back_lost(std::string id) {
+Task<> RetiredDaemon::give_back_lost(std::string id) {
   const auto found = sessions_.find(id);
   if (found == sessions_.end()) co_return;
   Sessions& all = daemon_.sessions;
@@ -239,18 +239,18 @@ Task<> Retirement::give_back_lost(std::string id) {
   std::ignore = co_await all.lender.ask(all.provisions.terms_of(found->second), false);
 }
 
-Task<Result<SessionSummary>> Retirement::obey(EndSession message) {
+Task<Result<SessionSummary>> RetiredDaemon::obey(EndSession message) {
   if (sessions_.erase(message.session_id) == 0) co_return no_session(message.session_id);
   auto summary = co_await daemon_.sessions.proxy.call(message);
   revocations_.spawn(daemon_.sessions.lender.end_leases(message.session_id));
   co_return summary;
 }
 
-Task<Result<Withdrawal>> Retirement::obey(WithdrawCredential message) {
+Task<Result<Withdrawal>> RetiredDaemon::obey(WithdrawCredential message) {
   co_return co_await daemon_.sessions.broker.call(message);
 }
 
-Task<Result<Done>> Retirement::obey(FollowNetwork message) {
+Task<Result<Done>> RetiredDaemon::obey(FollowNetwork message) {
   auto followed = co_await daemon_.sessions.proxy.follow(std::move(message));
   if (!followed) co_return pass(followed);
   co_return Done{};

@@ -14,9 +14,9 @@ struct DaemonParts {
   UniqueFd& lock;
 };
 
-class Retirement {
+class RetiredDaemon {
  public:
-  explicit Retirement(DaemonParts daemon);
+  explicit RetiredDaemon(DaemonParts daemon);
 
   // What the proxy announces then waits for the outcome: `call_off` or `begin`.
   void prepare();

@@ -2,16 +2,16 @@
 // serving, holds still for the last step, and goes back to serving if the successor fails.
 #pragma once
 
-#include "app/takeover/retirement.hpp"
+#include "app/takeover/retired_daemon.hpp"
 
 namespace postern {
 
 // Where the daemons of a state directory wait for successors.
 std::filesystem::path takeover_directory(const StateDirectory& state);
 
-class Handover {
+class Succession {
  public:
-  explicit Handover(DaemonParts daemon) : daemon_(daemon), retirement_(daemon) {}
+  explicit Succession(DaemonParts daemon) : daemon_(daemon), retired_(daemon) {}
 
   Result<> listen();
   // Takes no successor from now on, and drops one that is under way.
@@ -20,8 +20,8 @@ class Handover {
   // Finishes when a successor has taken charge, and gives its pid.
   Task<pid_t> handed_over();
   // From then on. Fails if no successor is left to say what the sessions may do.
-  Task<Result<>> flows_finished() { return retirement_.finished(); }
-  Task<> end_sessions() { return retirement_.end_sessions(); }
+  Task<Result<>> flows_finished() { return retired_.finished(); }
+  Task<> end_sessions() { return retired_.end_sessions(); }
 
  private:
   // One successor's connection.
@@ -48,7 +48,7 @@ class Handover {
   Result<> check_turn_of(const Candidate& candidate) const;
 
   DaemonParts daemon_;
-  Retirement retirement_;
+  RetiredDaemon retired_;
   Candidate* under_way_ = nullptr;
   bool exits_paused_ = false;
   std::optional<pid_t> successor_;

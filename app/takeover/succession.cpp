@@ -1,4 +1,4 @@
-#include "app/takeover/handover.hpp"
+#include "app/takeover/succession.hpp"
 
 #include "app/api/socket.hpp"
 #include "app/exits/adoption.hpp"
@@ -35,7 +35,7 @@ std::filesystem::path takeover_directory(const StateDirectory& state) {
   return state.path() / "takeover";
 }
 
-Result<> Handover::listen() {
+Result<> Succession::listen() {
   const auto directory = takeover_directory(daemon_.sessions.state);
   if (auto made = make_private_directory(directory); !made) return made;
   const auto path = directory / fmt::format("{}-{}.sock", ::getpid(), random_id(6));
@@ -46,7 +46,7 @@ Result<> Handover::listen() {
   return {};
 }
 
-void Handover::stop_listening() {
+void Succession::stop_listening() {
   accepting_.cancel();
   socket_file_.reset();
   if (under_way_ == nullptr || !under_way_->link) return;
@@ -54,12 +54,12 @@ void Handover::stop_listening() {
   under_way_->link->hang_up();
 }
 
-Task<pid_t> Handover::handed_over() {
+Task<pid_t> Succession::handed_over() {
   while (!successor_) co_await charge_taken_;
   co_return *successor_;
 }
 
-Task<> Handover::accept_successors(UniqueFd socket) {
+Task<> Succession::accept_successors(UniqueFd socket) {
   Listener listener(std::move(socket));
   while (true) {
     UniqueFd client = co_await listener.accept();
@@ -69,14 +69,14 @@ Task<> Handover::accept_successors(UniqueFd socket) {
 }
 
 template <class Message>
-void Handover::serve(Candidate& candidate) {
+void Succession::serve(Candidate& candidate) {
   candidate.link->channel().serve<Message>(
       [this, &candidate](Message message, const Descriptors& /*fds*/) {
         return answer(candidate, std::move(message));
       });
 }
 
-Task<> Handover::attend(UniqueFd client) {
+Task<> Succession::attend(UniqueFd client) {
   Candidate candidate{.link = std::make_shared<DaemonLink>(std::move(client), "the successor")};
   serve<GreetPredecessor>(candidate);
   serve<BorrowExit>(candidate);
@@ -94,7 +94,7 @@ Task<> Handover::attend(UniqueFd client) {
 }
 
 // Its proxy may be reading the exits already, so hanging up is not enough.
-Task<> Handover::kill_when_slow(Candidate& candidate) {
+Task<> Succession::kill_when_slow(Candidate& candidate) {
   while (!candidate.is_holding) co_await candidate.hold_began;
   const auto deadline = Clock::now() + holding_time;
   while (candidate.is_holding && Clock::now() < deadline && !is_suspended(candidate.link->pid())) {
@@ -104,8 +104,8 @@ Task<> Handover::kill_when_slow(Candidate& candidate) {
   co_await forever();
 }
 
-Task<> Handover::serve_on() {
-  retirement_.call_off();
+Task<> Succession::serve_on() {
+  retired_.call_off();
   daemon_.sessions.ending.gate().open();
   daemon_.control.gate().open();
   if (!std::exchange(exits_paused_, false)) co_return;
@@ -115,13 +115,13 @@ Task<> Handover::serve_on() {
   std::ignore = co_await pending;
 }
 
-Result<> Handover::check_turn_of(const Candidate& candidate) const {
+Result<> Succession::check_turn_of(const Candidate& candidate) const {
   if (daemon_.sessions.table.is_closing()) return fail("it is stopping");
   if (under_way_ != &candidate) return fail("another successor is taking over from it");
   return {};
 }
 
-Task<Result<Introduction>> Handover::answer(Candidate& candidate, GreetPredecessor message) {
+Task<Result<Introduction>> Succession::answer(Candidate& candidate, GreetPredecessor message) {
   if (message.version != takeover_version) co_return fail("{}", cannot_hand_over);
   if (successor_) co_return Introduction{.retiring = true};
   if (under_way_ == nullptr) under_way_ = &candidate;
@@ -137,7 +137,7 @@ Task<Result<Introduction>> Handover::answer(Candidate& candidate, GreetPredecess
                              [](const SupervisedSession& /*session*/) { return true; })};
 }
 
-Task<Result<bool>> Handover::answer(Candidate& candidate, BorrowExit message) {
+Task<Result<bool>> Succession::answer(Candidate& candidate, BorrowExit message) {
   if (auto turn = check_turn_of(candidate); !turn) co_return pass(turn);
   const SupervisedSession* session = daemon_.sessions.table.find(message.session_id);
   if (session == nullptr) co_return false;
@@ -154,16 +154,16 @@ Task<Result<bool>> Handover::answer(Candidate& candidate, BorrowExit message) {
   co_return true;
 }
 
-Task<> Handover::come_to_rest(Candidate& candidate) {
+Task<> Succession::come_to_rest(Candidate& candidate) {
   daemon_.control.gate().close();
   co_await daemon_.control.gate().emptied();
   candidate.turn = co_await daemon_.sessions.lender.take_turn();
-  retirement_.prepare();
+  retired_.prepare();
   daemon_.sessions.ending.gate().close();
   co_await daemon_.sessions.ending.gate().emptied();
 }
 
-Task<Result<HeldSessions>> Handover::answer(Candidate& candidate, HoldChanges /*message*/) {
+Task<Result<HeldSessions>> Succession::answer(Candidate& candidate, HoldChanges /*message*/) {
   if (auto turn = check_turn_of(candidate); !turn) co_return pass(turn);
   candidate.is_holding = true;
   candidate.hold_began.notify();
@@ -179,8 +179,8 @@ Task<Result<HeldSessions>> Handover::answer(Candidate& candidate, HoldChanges /*
   co_return held;
 }
 
-Task<Result<std::vector<SessionMemory>>> Handover::answer(Candidate& candidate,
-                                                          PauseExits message) {
+Task<Result<std::vector<SessionMemory>>> Succession::answer(Candidate& candidate,
+                                                            PauseExits message) {
   if (auto turn = check_turn_of(candidate); !turn) co_return pass(turn);
   exits_paused_ = true;
   auto parts = co_await daemon_.sessions.proxy.call_all(message);
@@ -190,9 +190,9 @@ Task<Result<std::vector<SessionMemory>>> Handover::answer(Candidate& candidate,
   co_return memories;
 }
 
-Task<Result<Done>> Handover::answer(Candidate& candidate, TakeCharge /*message*/) {
+Task<Result<Done>> Succession::answer(Candidate& candidate, TakeCharge /*message*/) {
   if (successor_) {
-    retirement_.follow(candidate.link);
+    retired_.follow(candidate.link);
     co_return Done{};
   }
   if (auto turn = check_turn_of(candidate); !turn) co_return pass(turn);
@@ -201,7 +201,7 @@ Task<Result<Done>> Handover::answer(Candidate& candidate, TakeCharge /*message*/
   under_way_ = nullptr;
   successor_ = candidate.link->pid();
   charge_taken_.notify();
-  retirement_.begin(candidate.link);
+  retired_.begin(candidate.link);
   co_return Done{};
 }
 
