@@ -13,6 +13,7 @@
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/ensure.hpp"
 #include "proxy/ipc/broker_messages.hpp"
+#include "proxy/ipc/health_messages.hpp"
 #include "proxy/ipc/lease_messages.hpp"
 #include "proxy/net/http/http_client.hpp"
 #include "proxy/wire/secrets/sigv4.hpp"
@@ -51,6 +52,7 @@ class Broker {
     supervisor_.serve<ConfigureBroker>([this](ConfigureBroker message, const Descriptors& /*fds*/) {
       return answer(std::move(message));
     });
+    serve<CheckBroker>(supervisor_);
     serve<EnableCredentials>(supervisor_);
     serve<EndLeases>(supervisor_);
     serve<WithdrawCredential>(supervisor_);
@@ -133,6 +135,8 @@ class Broker {
         message.network, message.system_root_files, HttpClient::Reach::public_addresses);
     co_return CaCertificate{authority_->trusted_pem()};
   }
+
+  static Task<Result<Done>> answer(CheckBroker /*message*/) { co_return Done{}; }
 
   Task<Result<Placeholders>> answer(EnableCredentials message) {
     auto placeholders = leases_->enable({message.session_id, message.session}, message.credentials,

@@ -38,6 +38,13 @@ Result<std::string> otlp_header_value(const SourceSettings& source) {
   return std::string(value);
 }
 
+Result<std::string> as_otlp_header(const std::string& name, const Result<std::string>& value) {
+  if (!value) return fail("audit.otlp: the header {}: {}", name, value.error().message);
+  const auto text = trim(*value);
+  if (printable(text, text.size()) == text) return std::string(text);
+  return fail("audit.otlp: the header {} must be one line of printable ASCII", name);
+}
+
 std::chrono::milliseconds delay_asked_by_collector(const Fields& fields) {
   const std::string text(fields.find("Retry-After").value_or(""));
   std::chrono::milliseconds delay =
@@ -48,12 +55,14 @@ std::chrono::milliseconds delay_asked_by_collector(const Fields& fields) {
   return std::clamp(delay, 0ms, pause_after_refusal);
 }
 
-bool rejects_some_records(std::string_view body) {
+std::uint64_t rejected_records(std::string_view body) {
   const auto reply = parse_json(body);
-  if (!reply) return false;
+  if (!reply) return 0;
   json::error_code error;
   const auto* count = reply->find_pointer("/partialSuccess/rejectedLogRecords", error);
-  return count != nullptr && *count != "0" && *count != 0;
+  if (count == nullptr) return 0;
+  const auto text = from_json<std::string>(*count).value_or(write_json(*count));
+  return parse_integer<std::uint64_t>(text).value_or(1);
 }
 
 bool may_pass(int status) {
@@ -69,13 +78,9 @@ Result<std::unique_ptr<AuditShipper>> AuditShipper::open(const Config& config,
   if (!url) return pass(url);
   HttpCall call{"POST", std::move(*url)};
   for (const auto& [name, source] : config.otlp->headers) {
-    const auto value = otlp_header_value(source);
-    if (!value) return fail("audit.otlp: the header {}: {}", name, value.error().message);
-    const auto text = trim(*value);
-    if (printable(text, text.size()) != text) {
-      return fail("audit.otlp: the header {} must be one line of printable ASCII", name);
-    }
-    call.fields.add(name, text);
+    auto value = as_otlp_header(name, otlp_header_value(source));
+    if (!value) return pass(value);
+    call.fields.add(name, *value);
   }
   call.fields.set("Content-Type", "application/json");
   return std::make_unique<AuditShipper>(config, state, std::move(call));
@@ -85,13 +90,35 @@ AuditShipper::AuditShipper(const Config& config, StateDirectory state, HttpCall 
     : state_(std::move(state)),
       directory_(config.audit_directory.value_or(state_.audit())),
       call_(std::move(call)),
-      client_(config.network, system_root_files()) {
+      client_(std::make_unique<HttpClient>(config.network, system_root_files())) {
+  if (config.otlp) {
+    for (const auto& [name, source] : config.otlp->headers) {
+      if (source.type == "file") header_files_.emplace(name, source.values.at("path"));
+    }
+  }
   const auto route = fmt::format("{} {}", directory_.native(), call_.url.to_string());
   cursor_path_ = state_.path() / fmt::format("otlp-{}.json", to_hex(sha256(route)).substr(0, 16));
 }
 
 void AuditShipper::start(Outages outages) {
   loop_.spawn(keep_shipping(outages));
+}
+
+void AuditShipper::follow(const Config& config) {
+  next_client_ = std::make_unique<HttpClient>(config.network, system_root_files());
+  for (const auto& [name, file] : header_files_) {
+    const auto value = as_otlp_header(name, read_file(file));
+    if (!value) {
+      warn(fmt::format("{}; it keeps its value", value.error().message));
+    } else if (call_.fields.find(name) != *value) {
+      call_.fields.set(name, *value);
+      header_changed_.notify();
+    }
+  }
+}
+
+Task<> AuditShipper::header_change() {
+  co_await header_changed_;
 }
 
 Task<> AuditShipper::keep_shipping(Outages outages) {
@@ -116,7 +143,7 @@ Task<> AuditShipper::keep_shipping(Outages outages) {
       const auto jitter = backoff * static_cast<unsigned char>(random_bytes(1).front()) / 512;
       pause = std::max(backoff - jitter, asked_delay_);
     }
-    co_await sleep_for(pause);
+    co_await race(sleep_for(pause), header_change());
   }
 }
 
@@ -136,20 +163,29 @@ Task<> AuditShipper::finish() {
 }
 
 Task<Result<std::uint64_t>> AuditShipper::ship() {
+  if (next_client_) client_ = std::move(next_client_);
+  if (!status_.behind_since) status_.behind_since = wall_now();
   const auto name = cursor_path_.stem().native();
   auto lock = state_.lock(name, 0ms);
   while (lock && !*lock) {
     co_await sleep_for(20ms);
     lock = state_.lock(name, 0ms);
   }
-  if (!lock) co_return pass(lock);
+  if (!lock) {
+    ++status_.failures;
+    co_return pass(lock);
+  }
   asked_delay_ = 0ms;
   sending_ = true;
   auto shipped = co_await ship_under_lock();
   sending_ = false;
   // A child between fork and exec would otherwise keep the lock.
   ::flock(lock->get(), LOCK_UN);
-  if (shipped) co_return shipped;
+  if (shipped) {
+    status_.behind_since.reset();
+    co_return shipped;
+  }
+  ++status_.failures;
   reader_.reset();
   co_return fail("cannot ship the audit log: {}", shipped.error().message);
 }
@@ -196,6 +232,7 @@ OtlpBatch AuditShipper::next_batch() {
     const RecordView* record = reader_->next();
     if (record == nullptr) break;
     latest_record_ = record->time();
+    if (batch.records() == 0) status_.behind_since = latest_record_;
     const auto id = record->text("session_id");
     if (record->has("labels") && record->json("labels") != "{}") {
       cursor_.sessions[id].labels = record->object("labels");
@@ -216,7 +253,7 @@ Task<Result<HttpReply>> AuditShipper::post(const OtlpBatch& batch) {
   ::uname(&system);
   HttpCall call = call_;
   call.body = batch.request(system.nodename);
-  return client_.send(std::move(call));
+  return client_->send(std::move(call));
 }
 
 Task<Result<AuditShipper::Fate>> AuditShipper::send(const OtlpBatch& batch) {
@@ -224,7 +261,10 @@ Task<Result<AuditShipper::Fate>> AuditShipper::send(const OtlpBatch& batch) {
   if (!reply) co_return pass(reply);
   const int status = reply->head.status;
   if (status / 100 == 2) {
-    if (rejects_some_records(reply->body)) {
+    const auto rejected = std::min<std::uint64_t>(rejected_records(reply->body), batch.records());
+    status_.rejected += rejected;
+    status_.shipped += batch.records() - rejected;
+    if (rejected > 0) {
       warn("the OTLP collector rejected some records, which stay in the audit log: " +
            describe(*reply));
     }
@@ -248,6 +288,7 @@ Task<Result<AuditShipper::Fate>> AuditShipper::skip_if_to_blame(const OtlpBatch&
   if (status == refusal.head.status || may_pass(status)) co_return wait_after(*reply);
   warn(fmt::format("record {} is not shipped, and stays in the audit log: {}",
                    printable(batch.last_uid()), describe(refusal)));
+  ++status_.rejected;
   co_return Fate::skipped;
 }
 

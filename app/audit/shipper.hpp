@@ -6,6 +6,7 @@
 
 #include "app/audit/otlp.hpp"
 #include "app/audit/reader.hpp"
+#include "app/audit/shipping_status.hpp"
 #include "app/config/config.hpp"
 #include "app/state/state_directory.hpp"
 #include "proxy/core/json.hpp"
@@ -44,9 +45,13 @@ class AuditShipper {
   void start(Outages outages);
   // One last, short try. What is left goes out with the next Postern.
   Task<> finish();
+  // Takes a reloaded config's `network`, and reads the headers' files again.
+  void follow(const Config& config);
+  const ShippingStatus& status() const { return status_; }
 
  private:
   Task<> keep_shipping(Outages outages);
+  Task<> header_change();
   Task<Result<std::uint64_t>> ship_under_lock();
   Result<> resume();
   OtlpBatch next_batch();
@@ -66,7 +71,11 @@ class AuditShipper {
   std::filesystem::path directory_;
   std::filesystem::path cursor_path_;
   HttpCall call_;
-  HttpClient client_;
+  std::unique_ptr<HttpClient> client_;
+  std::unique_ptr<HttpClient> next_client_;  // once no call is under way
+  std::map<std::string, std::filesystem::path> header_files_;
+  Signal header_changed_;
+  ShippingStatus status_;
   std::string cursor_text_;  // as the file had it when `reader_` stood there
   ShippingCursor cursor_;
   std::optional<AuditReader> reader_;

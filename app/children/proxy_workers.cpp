@@ -27,6 +27,13 @@ void ProxyWorkers::enlist(Channel& channel) {
   watching_.spawn(note_failure(channel));
 }
 
+std::vector<Channel*> ProxyWorkers::channels() const {
+  std::vector<Channel*> all;
+  all.reserve(workers_.size());
+  for (const Worker& worker : workers_) all.push_back(worker.channel);
+  return all;
+}
+
 void ProxyWorkers::listen(std::function<void(Channel&)> listener) {
   for (const Worker& worker : workers_) listener(*worker.channel);
   listeners_.push_back(std::move(listener));

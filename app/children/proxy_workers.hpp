@@ -15,6 +15,8 @@ class ProxyWorkers {
   ProxyWorkers(Channel& first, Channel& broker, std::size_t most);
 
   std::size_t count() const { return workers_.size(); }
+  // The oldest first.
+  std::vector<Channel*> channels() const;
 
   // No call of these two may overlap another, or one that adds own sockets.
   Task<Result<>> configure(ConfigureProxy settings);

@@ -1,6 +1,7 @@
 // The routes of the control API.
 #pragma once
 
+#include "app/api/documents.hpp"
 #include "app/api/reload_documents.hpp"
 #include "app/control/metrics.hpp"
 #include "app/questions/question_board.hpp"
@@ -29,8 +30,9 @@ class ControlApi {
   ControlApi(Sessions& sessions, QuestionBoard& questions, SessionEnvironments& environments,
              CaRotation* rotation, ProcessMode mode);
 
-  // It must outlive this.
+  // These must outlive its requests.
   void report_on(const NodeStatus& node) { node_ = &node; }
+  void report_on(const ShippingStatus& shipping) { shipping_ = &shipping; }
   // Null while no sandbox of a run stands.
   void control_run(RunControl* run) { run_ = run; }
   // Only a daemon has one.
@@ -56,6 +58,8 @@ class ControlApi {
   // Finishes when the client leaves or falls too far behind.
   Task<> stream_events(ReplyStream& client, QuestionBoard::Role role);
 
+  // Why it is not ready.
+  std::vector<api::Problem> problems() const;
   Task<OwnReply> health(Call call);
   Task<OwnReply> reload_config(Call call);
   Task<OwnReply> show_ca(Call call);
@@ -93,9 +97,11 @@ class ControlApi {
   SessionEnvironments& environments_;
   CaRotation* rotation_;
   const NodeStatus* node_ = nullptr;
+  const ShippingStatus* shipping_ = nullptr;
   RunControl* run_ = nullptr;
   Reload reload_;
-  PrometheusMetrics metrics_{sessions_.table, sessions_.proxy, questions_};
+  Watchdog watchdog_{sessions_.proxy, sessions_.broker};
+  PrometheusMetrics metrics_{sessions_, questions_, watchdog_};
   std::string mode_;
 };
 

@@ -6,53 +6,6 @@
 #include "app/control/session_template.hpp"
 
 namespace postern {
-namespace {
-
-constexpr std::string_view metrics_text = "text/plain; version=0.0.4";
-
-}  // namespace
-
-Task<OwnReply> ControlApi::handle_public(const ApiRequest& request) {
-  const auto path = request.head.path();
-  const bool is_known = path == "/metrics" || path == "/health" || path == "/ready";
-  if (request.head.method != "GET" || !is_known) {
-    co_return problem(404, "no_such_route", "this port serves GET /metrics, /health and /ready");
-  }
-  const Call call{request};
-  if (path == "/metrics") co_return co_await show_metrics(call);
-  if (path == "/ready" && node_ != nullptr && !node_->ready) {
-    co_return OwnReply{"the node's pods have not been listed\n", metrics_text, 503};
-  }
-  const bool draining = sessions_.table.is_closing();
-  co_return OwnReply{draining ? "draining\n" : "ok\n", metrics_text, draining ? 503 : 200};
-}
-
-Task<OwnReply> ControlApi::health(Call /*call*/) {
-  const Config& config = sessions_.provisions.config;
-  co_return ok(api::Health{sessions_.table.is_closing() ? "draining" : "ok", POSTERN_VERSION, mode_,
-                           ::getpid(), config.digest.to_string(), config.needs_restart,
-                           std::vector<api::Problem>()});
-}
-
-Task<OwnReply> ControlApi::reload_config(Call /*call*/) {
-  if (!reload_) {
-    co_return problem(409, "not_reloaded",
-                      "this is no daemon; a run is reloaded by POST /v1/sessions/{session}/reload");
-  }
-  if (sessions_.table.is_closing())
-    co_return problem(409, "not_reloaded", "the daemon is stopping");
-  auto pending = reload_();
-  const ReloadOutcome outcome = co_await pending;
-  if (outcome) co_return ok(*outcome);
-  const bool is_invalid = outcome.error().error == "invalid_config";
-  co_return json_reply(to_json(outcome.error()), is_invalid ? 422 : 409);
-}
-
-Task<OwnReply> ControlApi::show_metrics(Call /*call*/) {
-  auto text = co_await metrics_.render(node_);
-  if (!text) co_return problem(500, "failed", text.error().message);
-  co_return OwnReply{std::move(*text), metrics_text};
-}
 
 Task<OwnReply> ControlApi::show_ca(Call /*call*/) {
   api::Ca document{environments_.ca_pem()};

@@ -121,6 +121,7 @@ void Supervisor::prepare_for_sessions() {
                       sessions_.table.events());
   }
   api_.emplace(sessions_, questions_, *environments_, rotation_ ? &*rotation_ : nullptr, mode_);
+  if (shipper_) api_->report_on(shipper_->status());
   control_.emplace(*api_);
 }
 
@@ -212,6 +213,7 @@ Task<Result<>> Supervisor::reload(Result<Config> next) {
     reloaded = pass(next);
   }
   hooks_.follow_config();
+  if (reloaded && shipper_) shipper_->follow(config());
   sessions_.table.events().publish("config_reloaded", {{"time", to_json(format_time(wall_now()))},
                                                        {"result", reloaded ? "ok" : "failed"}});
   questions_.refuse_unattended();

@@ -36,14 +36,6 @@ void append_chained_line(const Record& record, ChainPoint& link, std::string& li
   lines += '\n';
 }
 
-// Some file systems give no sizes, and some keep their last blocks for root.
-Result<> check_room_for(int file) {
-  struct statfs disk{};
-  if (::fstatfs(file, &disk) != 0 || disk.f_blocks == 0) return {};
-  if ((::geteuid() == 0 ? disk.f_bfree : disk.f_bavail) > 0) return {};
-  return fail("{}", std::generic_category().message(ENOSPC));
-}
-
 bool has_no_name(int file) {
   struct stat status{};
   return ::fstat(file, &status) == 0 && status.st_nlink == 0;
@@ -151,9 +143,9 @@ void AuditWriter::add(Record record, IfUnwritten fate) {
 }
 
 void AuditWriter::take_over_from(AuditWriter& removed) {
-  add(Record("gap")
-          .number("lost", removed.last_.seq + 1 - removed.file_.first_seq)
-          .text("removed_file", removed.file_name()));
+  const auto gone = removed.last_.seq + 1 - removed.file_.first_seq;
+  lost_in_all_ = removed.lost_in_all_ + gone;
+  add(Record("gap").number("lost", gone).text("removed_file", removed.file_name()));
   std::ranges::move(std::exchange(removed.pending_, {}), std::back_inserter(pending_));
   lost_ = std::exchange(removed.lost_, 0);
 }
@@ -216,8 +208,18 @@ Result<> AuditWriter::write_alone(const Record& record) {
   return appended;
 }
 
+// Some file systems keep their last blocks for root.
+std::optional<DiskRoom> AuditWriter::room() const {
+  struct statfs disk{};
+  if (was_removed() || ::fstatfs(file_.fd->get(), &disk) != 0 || disk.f_blocks == 0) return {};
+  const auto block = static_cast<std::uint64_t>(disk.f_frsize > 0 ? disk.f_frsize : disk.f_bsize);
+  return DiskRoom{disk.f_blocks * block, (::geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * block};
+}
+
 Result<> AuditWriter::check() {
-  return unless_removed(was_removed() ? Result<>() : check_room_for(file_.fd->get()));
+  const auto disk = room();
+  if (!disk || disk->free > 0) return unless_removed({});
+  return unless_removed(fail("{}", std::generic_category().message(ENOSPC)));
 }
 
 Result<> AuditWriter::append_to_file(std::string_view lines) {
@@ -259,6 +261,7 @@ void AuditWriter::set_aside_unwritten() {
   while (pending_.size() > limits::unwritten_audit_records) {
     pending_.pop_back();
     ++lost_;
+    ++lost_in_all_;
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "proxy/audit/checkpoint.hpp"
@@ -16,6 +17,11 @@ namespace postern {
 enum class IfUnwritten {
   keep,  // it tells what happened, so it goes out with the next write
   drop,  // it allows something that will now not happen
+};
+
+struct DiskRoom {
+  std::uint64_t size;
+  std::uint64_t free;  // for this process
 };
 
 class AuditWriter {
@@ -34,6 +40,10 @@ class AuditWriter {
   bool has_unwritten() const { return !pending_.empty() || lost_ > 0; }
   // Fails if its file has been deleted or its disk is full, without waiting for a write to show it.
   Result<> check();
+  // None if the file system gives no sizes.
+  std::optional<DiskRoom> room() const;
+  // The records that `gap` records stand for, or will.
+  std::uint64_t lost_in_all() const { return lost_in_all_; }
   // Its file was found deleted. No write succeeds from then on.
   bool was_removed() const { return !file_.fd; }
   // Says in a `gap` record what went with that file, and takes over what is unwritten.
@@ -79,6 +89,7 @@ class AuditWriter {
   std::unique_ptr<Syncer> syncer_;
   std::vector<Pending> pending_;
   std::uint64_t lost_ = 0;
+  std::uint64_t lost_in_all_ = 0;
 };
 
 }  // namespace postern

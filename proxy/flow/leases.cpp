@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proxy/core/crypto.hpp"
+#include "proxy/core/latency.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/io/wall_timer.hpp"
 #include "proxy/policy/credentials/aws.hpp"
@@ -46,6 +47,7 @@ Task<Verdict<LeasedCredential>> Leases::obtain(const SessionCredential& credenti
                                 describe_hosts(credential.scope)};
   const LeaseWorkspaceKey for_key{session_id_, credential.scope.name};
   auto pending = supervisor != nullptr ? supervisor->call(for_key) : broker_.call(request);
+  const Stopwatch stopwatch(&Latencies::lease);
   auto lent = co_await pending;
   if (!lent) {
     co_return credential_unavailable(credential.scope.name, lent.error().message);

@@ -45,7 +45,7 @@ BOOST_DESCRIBE_STRUCT(ForgetAnswers, (), (session_id, rule))
 struct ReportUsage {
   static constexpr std::string_view type = "report_usage";
   using Reply = SessionUsage;
-  std::optional<std::string> session_id;  // none: the sum over all that the worker has had
+  std::string session_id;
 };
 BOOST_DESCRIBE_STRUCT(ReportUsage, (), (session_id))
 

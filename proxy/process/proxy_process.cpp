@@ -16,6 +16,7 @@
 #include "proxy/process/confinement.hpp"
 #include "proxy/process/drain.hpp"
 #include "proxy/process/handover.hpp"
+#include "proxy/process/health_reports.hpp"
 #include "proxy/process/run_changes.hpp"
 #include "proxy/process/worker_threads.hpp"
 
@@ -66,6 +67,7 @@ class Worker {
       if (const auto live = find(message.session_id)) (*live)->programs.enable();
     });
     serve_shared_listener();
+    serve_health_reports(supervisor_, sessions_, audit_);
     broker_.on<CredentialWithdrawn>([this](const CredentialWithdrawn& message) {
       const auto live = find(message.session_id);
       if (!live) return;
@@ -218,7 +220,6 @@ class Worker {
     (*live)->exits.cancel();
     (*live)->connections.cancel();
     SessionSummary summary = (*live)->session.final_summary();
-    ended_usage_.add(summary.usage);
     (*live)->session.note_end_cause(std::move(message.cause));
     sessions_.erase(message.session_id);
     std::ignore = audit_->flush();  // the log reports its own failure, and tries again
@@ -250,17 +251,11 @@ class Worker {
   }
 
   Task<Result<SessionUsage>> answer(ReportUsage message) {
-    SessionUsage sum;
-    if (!message.session_id) {
-      sum = {ended_usage_.decisions, ended_usage_.bytes_out, ended_usage_.bytes_in,
-             ended_usage_.recent_tokens};
-    }
-    for (auto& [id, live] : sessions_) {
-      if (message.session_id && *message.session_id != id) continue;
-      sum.add(live->session.usage());
-      sum.connections += live->connections.size();
-    }
-    co_return sum;
+    const auto live = find(message.session_id);
+    if (!live) co_return SessionUsage();
+    SessionUsage usage = (*live)->session.usage();
+    usage.connections = (*live)->connections.size();
+    co_return usage;
   }
 
   Task<Result<std::vector<Hostname>>> answer(ListNames message) {
@@ -302,7 +297,6 @@ class Worker {
   LiveSessions sessions_;
   RunChanges run_changes_{supervisor_, sessions_, audit_};
   WorkerHandover handover_{supervisor_, sessions_};
-  SessionUsage ended_usage_;
   Jobs chores_;
   WorkerThreads others_;  // last, so that the broker hears from them before this one hangs up
 };

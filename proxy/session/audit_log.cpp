@@ -2,6 +2,7 @@
 
 #include "proxy/core/log_line.hpp"
 #include "proxy/ipc/notary_messages.hpp"
+#include "proxy/session/figures.hpp"
 
 namespace postern {
 namespace {
@@ -85,6 +86,7 @@ Result<> AuditLog::flush() {
 void AuditLog::note_outcome(const Result<>& written) {
   if (std::exchange(failing_, !written) == !written) return;
   if (written) return log_line("the audit log can be written again");
+  ++figures_of_thread().audit_outages;
   log_line(written.error().message + "; no traffic passes until it can be written");
   on_failure_();
 }
@@ -132,11 +134,17 @@ Task<> AuditLog::seal() {
            (sealed ? sealed->error().message : "the broker did not answer"));
 }
 
+// While records wait, only writing them shows that the fault is over.
+void AuditLog::look_at_disk() {
+  const auto usable = writer_->check();
+  if (!usable || !writer_->has_unwritten()) note_outcome(usable);
+}
+
 // An open flow may go on for long without a record, so a failed write is not waited for.
 Task<> AuditLog::keep_watch() {
   for (bool reported = false;;) {
     co_await sleep_for(audit_watch_interval);
-    if (auto usable = writer_->check(); !usable) note_outcome(usable);
+    look_at_disk();
     if (failing_) {
       flusher_.schedule();
       on_failure_();  // for a flow whose record took the last of the room

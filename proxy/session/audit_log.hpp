@@ -29,6 +29,9 @@ class AuditLog {
 
   // Refuses while the log can't be written. Meanwhile no flow may go on.
   Verdict<> check() const;
+  // Has `check` follow a disk that has filled or emptied with nothing written meanwhile.
+  void look_at_disk();
+  const AuditWriter& writer() const { return *writer_; }
   // Called when `check` begins to refuse, and each second from then on.
   void on_failure(std::function<void()> listener) { on_failure_ = std::move(listener); }
 

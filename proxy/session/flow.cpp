@@ -6,9 +6,27 @@
 #include "proxy/core/limits.hpp"
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/session/figures.hpp"
 
 namespace postern {
 namespace {
+
+void count_close(const FlowOutcome& outcome) {
+  WorkerFigures& figures = figures_of_thread();
+  figures.bytes_out += outcome.traffic.bytes_out;
+  figures.bytes_in += outcome.traffic.bytes_in;
+  // RFC 9110 has a status above 599 taken as a server's error.
+  const auto status_class =
+      std::min<std::size_t>(static_cast<std::size_t>(outcome.status) / 100, 5);
+  if (status_class > 0) ++figures.replies.at(status_class - 1);
+}
+
+// What most requests are. It has nothing for the close record, or for the session's writes.
+bool is_plain_read(const Attempt& attempt, const Observed& observed) {
+  return (attempt.method == "GET" || attempt.method == "HEAD") && !attempt.websocket &&
+         !attempt.body && !attempt.content && attempt.method_overrides.empty() &&
+         observed.actions.empty();
+}
 
 std::string stand_in_names(const Grant& grant) {
   std::string names;
@@ -42,6 +60,7 @@ Flow::~Flow() {
   if (session_.ended_) refuse({Reason::revoked, "the session ended"});
   session_.closed_traffic_.bytes_out += outcome_.traffic.bytes_out;
   session_.closed_traffic_.bytes_in += outcome_.traffic.bytes_in;
+  count_close(outcome_);
   Record record = session_.record("close");
   record.text("id", id_);
   if (const auto& peer = outcome_.peer) {
@@ -71,6 +90,7 @@ Flow::~Flow() {
 void Flow::add_what_it_did(Record& close) {
   if (!outcome_.peer) return;
   const Attempt& attempt = attempt_.value();
+  if (is_plain_read(attempt, outcome_.observed)) return;
   CarriedFlow flow{.host = attempt.destination.host.to_string(),
                    .port = attempt.destination.port,
                    .method = printable(attempt.method, 64),
@@ -152,6 +172,7 @@ Task<Verdict<Grant>> Flow::authorize() {
   while (true) {
     if (session_.draining_)
       co_return postern::refuse(Reason::shutting_down, "Postern is stopping; try again");
+    opened_at_ = Clock::now();
     auto decision = decide();
     if (auto* grant = std::get_if<Grant>(&decision)) co_return std::move(*grant);
     if (auto* refusal = std::get_if<Refusal>(&decision)) {
@@ -195,6 +216,7 @@ Verdict<> Flow::admit_upload(std::uint64_t bytes) {
 void Flow::spend(const Tokens& tokens) {
   outcome_.tokens = outcome_.tokens.value_or(Tokens()) += tokens;
   session_.spending_.spend(tokens);
+  figures_of_thread().tokens += tokens;
   session_.recent_tokens_ += tokens;
 }
 
@@ -224,7 +246,6 @@ Task<Verdict<LoggedGrant>> Flow::log(Grant grant) {
   stage_ = Stage::open;
   protocol_ = grant.protocol();
   reach_ = {session_.dialer(), grant.addresses(), grant.stand_ins()};
-  opened_at_ = Clock::now();
   session_.flows_.push_back(*this);
   Record decision = decision_record(grant.reason(), grant.rule());
   decision.text("stand_ins", stand_in_names(grant));
@@ -235,6 +256,7 @@ Task<Verdict<LoggedGrant>> Flow::log(Grant grant) {
     unlink();
     co_return pass(committed);
   }
+  latencies_of_thread().decision.observe(Clock::now() - opened_at_);
   ++session_.summary_.allowed;
   ++session_.ledger_.counts().allowed;
   session_.count_decision(grant.reason());
@@ -266,6 +288,9 @@ void Flow::account_for(const Refusal& refusal) {
   if (stage_ == Stage::denied || failure_) return;
   if (stage_ == Stage::open) {
     failure_ = std::make_unique<Refusal>(refusal);
+    const bool is_lookup = attempt_ && !attempt_->record_type.empty();
+    const auto kind = is_lookup ? flow_kind_count - 1 : static_cast<std::size_t>(protocol_);
+    ++figures_of_thread().failures.at(WorkerFigures::place_of_failure(kind, refusal.reason));
     // Once an origin has answered, it was not Postern that blocked the flow.
     if ((outcome_.peer && refusal.reason != Reason::secret_leak) || session_.ended_) return;
   } else {

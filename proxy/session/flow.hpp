@@ -123,7 +123,7 @@ class Flow final : public detail::ListHook, private UploadMeter {
   bool reviewed_ = false;
   bool spends_tokens_ = false;
   bool is_counted_ = true;
-  Clock::time_point opened_at_;
+  Clock::time_point opened_at_;  // when it was last judged, before it was logged
   std::uint64_t bytes_at_last_progress_ = 0;
   std::unique_ptr<Refusal> failure_;
   std::unique_ptr<Refusal> revocation_;

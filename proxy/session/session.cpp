@@ -7,6 +7,7 @@
 #include "proxy/core/text.hpp"
 #include "proxy/ipc/upkeep_messages.hpp"
 #include "proxy/policy/sets/sharing.hpp"
+#include "proxy/session/figures.hpp"
 #include "proxy/session/flow.hpp"
 
 namespace postern {
@@ -241,6 +242,7 @@ Record Session::record(std::string_view event) const {
 
 void Session::count_decision(Reason reason) {
   ++decisions_[reason];
+  ++figures_of_thread().decisions.at(static_cast<std::size_t>(reason));
   ledger_.counts().count_decision(code_of(reason));
 }
 

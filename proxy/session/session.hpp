@@ -15,6 +15,7 @@
 namespace postern {
 
 class Flow;
+struct WorkerFigures;
 
 // What the sessions of one loop share.
 struct SessionServices {
@@ -61,6 +62,7 @@ class Session {
   // Of its whole life, across restarts and takeovers.
   const LedgerCounts& lifetime() const { return ledger_.counts(); }
   SessionUsage usage();
+  void add_open_flows_to(WorkerFigures& figures);
   const SessionSummary& summary() const { return summary_; }
   // All of it, once no flow is left.
   SessionSummary final_summary();

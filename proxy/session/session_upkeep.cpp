@@ -3,6 +3,7 @@
 
 #include "proxy/core/text.hpp"
 #include "proxy/ipc/upkeep_messages.hpp"
+#include "proxy/session/figures.hpp"
 #include "proxy/session/flow.hpp"
 
 namespace postern {
@@ -94,6 +95,14 @@ void Session::react_to(const Refusal& refusal, const std::string& flow_id,
   }
   supervisor().notify(EvasionSeen{id_, flow_id, std::string(code_of(refusal.reason)), destination,
                                   printable(refusal.detail), action});
+}
+
+void Session::add_open_flows_to(WorkerFigures& figures) {
+  for (Flow& flow : flows_) {
+    ++figures.flows;
+    figures.bytes_out += flow.outcome().traffic.bytes_out;
+    figures.bytes_in += flow.outcome().traffic.bytes_in;
+  }
 }
 
 SessionUsage Session::usage() {

@@ -51,6 +51,7 @@ Task<Result<>> SessionResuming::resume_all(std::optional<SessionRequest> from_fl
     const auto stopped = co_await within(std::chrono::milliseconds(1), std::move(either_stopped));
     if (stopped) co_return std::unexpected(*stopped);
     stored->cause = resumed.error();
+    ++failures_;
     warn(
         fmt::format("the session {} did not come back: {}; it is listed as failed, and tried again "
                     "until it is ended",
@@ -111,7 +112,10 @@ Task<> SessionResuming::retry_failed() {
         resumed = fail("it is the session of --listen, which comes back only at a start");
       }
       if (resumed) resumed = co_await resume(stored);
-      if (!resumed) stored->cause = resumed.error();
+      if (!resumed) {
+        stored->cause = resumed.error();
+        ++failures_;
+      }
       if (const SupervisedSession* session = table_.find(entry.first)) {
         log_line(fmt::format("the session {} has come back", printable(session->name)));
       }

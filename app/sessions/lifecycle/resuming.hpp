@@ -23,6 +23,8 @@ class SessionResuming {
   // that one must succeed: the others are listed as failed, and tried again.
   Task<Result<>> resume_all(std::optional<SessionRequest> from_flags);
   void stop_retrying() { jobs_.cancel(); }
+  // How many tries have failed.
+  std::uint64_t failures() const { return failures_; }
 
  private:
   Task<Result<>> read_again(FailedSession& stored) const;
@@ -37,6 +39,7 @@ class SessionResuming {
   SessionEnding& ending_;
   ProxyWorkers& proxy_;
   Channel& broker_;
+  std::uint64_t failures_ = 0;
   Jobs jobs_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "proxy/core/latency.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/flow/http/leak_guard.hpp"
@@ -65,6 +66,7 @@ Task<Verdict<>> Forwarder::upload_while_wanted(OriginExchange& origin) {
 }
 
 Task<Verdict<ResponseHead>> Forwarder::final_head(OriginExchange& origin) {
+  const Stopwatch stopwatch(&Latencies::reply);
   for (std::size_t interim = 0; interim <= limits::interim_replies; ++interim) {
     auto head = co_await origin.read_head();
     if (!head) co_return head;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "proxy/core/latency.hpp"
 #include "proxy/core/limits.hpp"
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
@@ -170,6 +171,7 @@ Task<Verdict<Dialled>> Dialer::dial_by_parent(const LoggedGrant& grant, const Pa
   const Destination& destination = grant.destination();
   auto connecting = tunnel ? tunnel_through(parent, destination, resolver_, tls_)
                            : connect_to_parent(parent, resolver_, tls_);
+  const Stopwatch stopwatch(&Latencies::connect);
   auto uplink = co_await connecting;
   if (!uplink) {
     co_return refuse(Reason::connect_failed, "cannot connect to {}: {}", destination.to_string(),
@@ -186,7 +188,9 @@ Task<Verdict<Dialled>> Dialer::dial_directly(const LoggedGrant& grant) {
   std::vector<Host> others;
   others.reserve(grant.stand_ins().size());
   for (const Grant& other : grant.stand_ins()) others.push_back(other.destination().host);
+  Stopwatch stopwatch(&Latencies::lookup);
   auto found = co_await resolver_.resolve_among(host, others);
+  stopwatch.stop();
   if (!found) {
     co_return refuse(Reason::dns_failed, "{} can't be looked up: {}{}", host.to_string(),
                      found.error().message, untried_names(grant, resolver_files().search));
@@ -210,6 +214,7 @@ Task<Verdict<Dialled>> Dialer::connect(const LoggedGrant& grant, Host host,
     co_return pass(permitted);
   auto apart = co_await check_is_no_parent(grant, addresses, settings_.parent_proxies, resolver_);
   if (!apart) co_return pass(apart);
+  const Stopwatch stopwatch(&Latencies::connect);
   auto connected = co_await connect_any(std::move(addresses), destination.port);
   if (!connected) {
     co_return refuse(Reason::connect_failed, "cannot connect to {}: {}", destination.to_string(),
@@ -239,6 +244,7 @@ Task<Verdict<Dialled>> Dialer::verify(Dialled plain, Alpn offer,
                                       std::shared_ptr<const ClientIdentity> identity) {
   Verdict<Dialled> dialled = std::move(plain);
   const Destination& destination = dialled->peer.destination();
+  const Stopwatch stopwatch(&Latencies::handshake);
   auto secured = co_await within(
       limits::handshake_time,
       tls_.connect(std::move(dialled->stream), destination.host, offer, identity.get()));
