@@ -185,7 +185,7 @@ paths:
               schema:
                 type: object
                 required: [policy_number]
-                properties: {policy_number: {type: integer}}
+                properties: {policy_number: {type: integer}, warnings: {$ref: "#/components/schemas/CeilingWarnings"}}
         default: {$ref: "#/components/responses/Problem"}
   /v1/sessions/{session}/rules:
     parameters: [{$ref: "#/components/parameters/session"}]
@@ -208,7 +208,7 @@ paths:
               schema:
                 type: object
                 required: [rule, policy_number]
-                properties: {rule: {type: string}, policy_number: {type: integer}}
+                properties: {rule: {type: string}, policy_number: {type: integer}, warnings: {$ref: "#/components/schemas/CeilingWarnings"}}
         default: {$ref: "#/components/responses/Problem"}
   /v1/sessions/{session}/forget:
     parameters: [{$ref: "#/components/parameters/session"}]
@@ -630,6 +630,11 @@ components:
         frozen: {type: boolean}
         state: {enum: [active, frozen, failed]}
         failure: {type: [string, "null"], description: Why a failed session has not come back}
+        warnings: {$ref: "#/components/schemas/CeilingWarnings"}
+    CeilingWarnings:
+      type: [array, "null"]
+      items: {type: string}
+      description: The allow rules that a ceiling will cut. A session has them only in the reply that makes it.
     Policy:
       type: object
       required: [number, unlisted, no_approver, prompt_timeout_ms, allow, ask, deny, saved_answers, credentials]

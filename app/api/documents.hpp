@@ -55,12 +55,13 @@ struct Session {
   std::optional<std::string> tenant;
   std::optional<ExitPlan> exit;  // without its password
   bool frozen;
-  std::string state;                   // `active`, `frozen` or `failed`
-  std::optional<std::string> failure;  // why it has not come back
+  std::string state;                                 // `active`, `frozen` or `failed`
+  std::optional<std::string> failure;                // why it has not come back
+  std::optional<std::vector<std::string>> warnings;  // only in the reply that makes it
 };
 BOOST_DESCRIBE_STRUCT(Session, (),
                       (id, name, mode, pid, started, proxy_url, approval_scope, policy_number,
-                       details, labels, expires, tenant, exit, frozen, state, failure))
+                       details, labels, expires, tenant, exit, frozen, state, failure, warnings))
 
 struct NewSession {
   std::string name;
@@ -85,8 +86,9 @@ BOOST_DESCRIBE_STRUCT(NewPolicy, (), (policy, policy_source))
 
 struct PolicyUpdated {
   std::uint64_t policy_number;
+  std::optional<std::vector<std::string>> warnings;
 };
-BOOST_DESCRIBE_STRUCT(PolicyUpdated, (), (policy_number))
+BOOST_DESCRIBE_STRUCT(PolicyUpdated, (), (policy_number, warnings))
 
 // Users keep these in files, so members that a later release adds must be optional.
 struct SessionExport {
@@ -183,8 +185,9 @@ BOOST_DESCRIBE_STRUCT(NewRule, (), (list, rule))
 struct RuleAdded {
   std::string rule;
   std::uint64_t policy_number;
+  std::optional<std::vector<std::string>> warnings;
 };
-BOOST_DESCRIBE_STRUCT(RuleAdded, (), (rule, policy_number))
+BOOST_DESCRIBE_STRUCT(RuleAdded, (), (rule, policy_number, warnings))
 
 struct RuleToForget {
   std::string rule;

@@ -252,6 +252,7 @@ std::optional<Ruling> logged_ruling(const LoggedFlow& flow) {
       return Ruling::ask;
     case Reason::not_allowed:
     case Reason::denied_by_rule:
+    case Reason::above_ceiling:
     case Reason::ambiguous_path:
     case Reason::protocol_mismatch:
     case Reason::private_address:
@@ -292,7 +293,7 @@ Rejudged rejudge(const LoggedFlow& flow, const Policy& policy, const NetworkSett
   const auto decision = policy.decide(attempt, none);
   const auto* refusal = std::get_if<Refusal>(&decision);
   if (language && !attempt.content && !flow.was_unreadable && refusal != nullptr &&
-      refusal->reason == Reason::not_allowed) {
+      (refusal->reason == Reason::not_allowed || refusal->reason == Reason::above_ceiling)) {
     return {Ruling::unknown, fmt::format("a `{}` rule needs its body, and the log does not say "
                                          "all that it did",
                                          name_of(*language))};

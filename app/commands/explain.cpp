@@ -3,6 +3,7 @@
 
 #include "app/authoring/logged_flow.hpp"
 #include "app/commands/commands.hpp"
+#include "app/config/ceilings.hpp"
 #include "app/config/reader.hpp"
 #include "proxy/core/encoding.hpp"
 #include "proxy/core/json.hpp"
@@ -25,6 +26,8 @@ struct ExplainOptions {
   std::string first;
   std::string second;
   std::vector<std::string> actions;
+  std::string tenant;
+  std::string policy_file;
   bool body = false;
   bool as_json = false;
 
@@ -48,6 +51,7 @@ struct Explanation {
   Protocol protocol = Protocol::http;
   std::vector<std::string> credentials;
   bool anonymous = false;  // a preset lets no key go there
+  std::string refused_by;
 };
 
 ExplainedRequest explained_login(const Authority& server, const Url& url) {
@@ -190,6 +194,28 @@ std::string source_of_rule(const std::vector<Rule>& rules, const std::string& de
   return found == rules.end() ? "" : found->source;
 }
 
+std::string refuser_behind(Reason reason) {
+  if (reason == Reason::above_tenant_ceiling) return "tenant_ceiling";
+  return reason == Reason::above_ceiling ? "ceiling" : "policy";
+}
+
+std::string source_of_refusal(const Refusal& refusal, const PolicySettings& policy) {
+  std::vector<const std::vector<Rule>*> lists;
+  if (!is_above_a_ceiling(refusal.reason)) lists = {&policy.deny, &policy.ask, &policy.allow};
+  for (const Ceiling& ceiling : policy.ceilings) {
+    if (reason_of(ceiling.owner) != refusal.reason) continue;
+    for (const SharedRules& shared : ceiling.sets) lists.push_back(&shared->rules());
+  }
+  for (const SharedRules& shared : policy.shared) {
+    const auto& list = shared->deny_list();
+    if (list && shared->list_entry().text == refusal.rule) return list->source;
+  }
+  for (const auto* list : lists) {
+    if (auto source = source_of_rule(*list, refusal.rule); !source.empty()) return source;
+  }
+  return "";
+}
+
 Explanation explanation_of(const ExplainedRequest& request, const Decision& decision,
                            const Config& config) {
   const PolicySettings& policy = config.policy;
@@ -197,13 +223,8 @@ Explanation explanation_of(const ExplainedRequest& request, const Decision& deci
     Explanation denial{"deny", std::string(code_of(refusal->reason)), refusal->detail,
                        refusal->rule};
     denial.suggestion = refusal->suggestion;
-    for (const auto* list : {&policy.deny, &policy.ask, &policy.allow}) {
-      if (denial.source.empty()) denial.source = source_of_rule(*list, denial.rule);
-    }
-    for (const SharedRules& shared : policy.shared) {
-      const auto& list = shared->deny_list();
-      if (list && shared->list_entry().text == denial.rule) denial.source = list->source;
-    }
+    denial.refused_by = refuser_behind(refusal->reason);
+    denial.source = source_of_refusal(*refusal, policy);
     return denial;
   }
   Explanation result;
@@ -249,6 +270,7 @@ std::string explanation_json(const Attempt& attempt, const Explanation& explanat
   };
   const json::object object{{"decision", explanation.decision},
                             {"reason", or_null(explanation.reason)},
+                            {"refused_by", or_null(explanation.refused_by)},
                             {"rule", or_null(explanation.rule)},
                             {"source", or_null(explanation.source)},
                             {"detail", or_null(explanation.detail)},
@@ -265,7 +287,8 @@ std::string explanation_json(const Attempt& attempt, const Explanation& explanat
   return write_json(object) + "\n";
 }
 
-std::string explanation_text(const Attempt& attempt, const Explanation& explanation) {
+std::string explanation_text(const Attempt& attempt, const Explanation& explanation,
+                             bool is_bounded) {
   std::string text = fmt::format("{}: {}{}{}{}\n", explanation.decision, attempt.method,
                                  attempt.method.empty() ? "" : " ", attempt.destination.to_string(),
                                  printable(attempt.path));
@@ -275,6 +298,7 @@ std::string explanation_text(const Attempt& attempt, const Explanation& explanat
   if (attempt.websocket) line("upgrade", "WebSocket");
   line("actions", describe_actions(attempt, SIZE_MAX));
   line("reason", explanation.reason);
+  if (is_bounded) line("refused by", explanation.refused_by);
   line("why", explanation.detail);
   if (!explanation.rule.empty()) {
     line("rule", fmt::format("{} ({})", explanation.rule, explanation.source));
@@ -348,6 +372,25 @@ Result<ExplainedRequest> read_explained_request(const ExplainOptions& options,
   return request;
 }
 
+// Gives the config the policy of the session that the options describe.
+Result<> take_session_terms(const ExplainOptions& options, Config& config) {
+  const auto is_withheld = [&](const std::string& name) {
+    return !is_shared_with(config, name, options.tenant);
+  };
+  auto ceilings = ceilings_for(config, options.tenant);
+  if (!options.policy_file.empty()) {
+    auto text = read_input_file(options.policy_file);
+    if (!text) return pass(text);
+    config.author = ConfigAuthor::session;
+    auto own = parse_policy(*text, options.policy_file, config);
+    if (!own) return pass(own);
+    config.policy = std::move(*own);
+  }
+  std::erase_if(config.policy.credentials, is_withheld);
+  config.policy.ceilings = std::move(ceilings);
+  return {};
+}
+
 int run_explain(const ExplainOptions& options, const ConfigChoice& choice) {
   if (options.first.empty()) {
     return report(exit_usage, "a URL is missing; write `postern explain [METHOD] URL`");
@@ -356,14 +399,21 @@ int run_explain(const ExplainOptions& options, const ConfigChoice& choice) {
   if (!config) return report(config.error(), exit_usage);
   if (!config->project_notice.empty()) warn(config->project_notice);
   std::ranges::move(config->sandbox.ports.rules(), std::back_inserter(config->policy.allow));
+  if (auto taken = take_session_terms(options, *config); !taken) {
+    return report(taken.error(), exit_usage);
+  }
   const Policy policy(config->policy, enabled_scopes(*config, config->policy));
   const auto request = read_explained_request(options, policy);
   if (!request) return report(request.error(), exit_usage);
-  const auto explanation =
-      explanation_of(*request, decide_explained(*request, policy, *config), *config);
+  auto decision = decide_explained(*request, policy, *config);
+  if (auto* refusal = std::get_if<Refusal>(&decision)) {
+    policy.correct_tunnel_advice(request->attempt, *refusal);
+  }
+  const auto explanation = explanation_of(*request, decision, *config);
   const int status =
       print_output(options.as_json ? explanation_json(request->attempt, explanation)
-                                   : explanation_text(request->attempt, explanation));
+                                   : explanation_text(request->attempt, explanation,
+                                                      !config->policy.ceilings.empty()));
   return explanation.decision == "allow" ? status : exit_failure;
 }
 
@@ -376,6 +426,9 @@ void add_explain_command(Command& parent, CommonOptions& common) {
   command.option(
       "--action", "ACTION", options->actions,
       "What a git, GraphQL, MCP or model request does: 'push refs/heads/main', 'tool search'");
+  command.option("--tenant", "NAME", options->tenant, "Judge it under this tenant's ceiling too");
+  command.option("--policy", "FILE", options->policy_file,
+                 "A session's own policy, in place of the config's");
   command.flag("--body", options->body,
                "The request has a body, though it is a GET, HEAD or OPTIONS");
   command.flag("--json", options->as_json, "Print JSON");

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "app/config/ceilings.hpp"
 #include "app/config/layers/extends.hpp"
 #include "app/config/layers/project_join.hpp"
 #include "app/config/presets.hpp"
@@ -9,6 +10,7 @@
 #include "proxy/core/files.hpp"
 #include "proxy/core/json.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/policy/ceiling/excess.hpp"
 #include "proxy/policy/warnings.hpp"
 
 namespace postern {
@@ -27,7 +29,7 @@ void read_own_ca(ConfigReader& reader, const YamlNode& node, Config& config) {
 void read_config_sections(ConfigReader& reader, const YamlNode& root, Config& config) {
   reader.expect_keys(root, "the config",
                      {"version", "extends", "policy", "credentials", "network", "sandbox", "audit",
-                      "ca", "daemon", "hooks", "tenants", "kubernetes"});
+                      "ca", "daemon", "hooks", "tenants", "kubernetes", "ceiling"});
   // The credential that signs is read differently.
   if (const auto* node = root.find("sandbox"); node != nullptr && node->find("sign") != nullptr)
     config.sandbox.sign = reader.text(*node->find("sign"));
@@ -40,6 +42,7 @@ void read_config_sections(ConfigReader& reader, const YamlNode& root, Config& co
   if (const auto* node = root.find("network")) read_network(reader, *node, config);
   if (const auto* node = root.find("sandbox")) read_sandbox(reader, *node, config);
   read_daemon_sections(reader, root, config);
+  read_ceilings(reader, root, config);
   if (const auto* node = root.find("kubernetes")) read_kubernetes(reader, *node, config);
   if (const auto* node = root.find("ca")) read_own_ca(reader, *node, config);
   if (const auto* node = root.find("audit")) read_audit(reader, *node, config);
@@ -54,6 +57,9 @@ Result<Config> with_flags_and_warnings(Config config, const PolicyFlags& flags) 
   }
   for (auto& warning : policy_warnings(config.policy, enabled_scopes(config, config.policy))) {
     config.warnings.push_back(std::move(warning));
+  }
+  for (const auto& warning : ceiling_warnings(config.policy)) {
+    config.warnings.push_back(warning.to_string());
   }
   for (const auto& name : config.secret_variables) {
     if (!environment_value(name).empty()) config.withheld.try_emplace(name);

@@ -153,6 +153,8 @@ struct Config {
   std::optional<HookConfig> approver_hook;
   std::optional<HookConfig> evasion_hook;
   std::map<std::string, std::vector<std::string>> shared_credentials;  // by tenant, or `*`
+  // By the file that has them, and then by tenant or `*`. The operator's own are in `policy`.
+  std::map<std::uint16_t, std::map<std::string, Ceiling>> tenant_ceilings;
 
   // What no sandbox may read: files that sources read, and the CA's key.
   std::vector<std::filesystem::path> secret_files;

@@ -93,7 +93,11 @@ std::optional<HookConfig> read_hook(ConfigReader& reader, const YamlNode* node, 
 
 void read_tenants_section(ConfigReader& reader, const YamlNode* node, Config& config) {
   for (const auto* tenant : reader.entries(node, "{acme: {credentials: [llm]}}")) {
-    reader.expect_keys(*tenant, "a tenant", {"credentials"});
+    reader.expect_keys(*tenant, "a tenant", {"credentials", "ceiling"});
+    // On Kubernetes this entry admits every namespace, which a ceiling must not do.
+    if (tenant->key == "*" && tenant->children.size() == 1 && tenant->find("ceiling") != nullptr) {
+      continue;
+    }
     auto& shared = config.shared_credentials[tenant->key];
     for (const auto* item : ConfigReader::items(tenant->find("credentials"))) {
       shared.push_back(reader.text(*item));

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "app/api/documents.hpp"
+#include "app/config/ceilings.hpp"
 #include "app/config/sections.hpp"
 #include "app/control/replies.hpp"
 #include "app/control/session_template.hpp"
@@ -147,7 +148,12 @@ Task<OwnReply> ControlApi::create_session(Call call) {
   }
   const auto opened = co_await sessions_.opening.open(std::move(*request));
   if (!opened) co_return problem(409, "not_created", opened.error().message);
-  co_return ok(document_of(sessions_.table.open().at(opened->id), mode_));
+  const SupervisedSession& session = sessions_.table.open().at(opened->id);
+  api::Session document = document_of(session, mode_);
+  const PolicySettings terms = sessions_.provisions.terms_of(session).policy();
+  document.warnings =
+      ceiling_warnings_for(terms.allow, sessions_.provisions.config, session.tenant);
+  co_return ok(document);
 }
 
 Task<OwnReply> ControlApi::update_policy(Call call) {
@@ -156,12 +162,14 @@ Task<OwnReply> ControlApi::update_policy(Call call) {
   auto policy = policy_text_of(given->policy, given->policy_source);
   if (!policy) co_return bad_request(policy.error());
   const std::string id = call.session->id;
-  auto read = co_await sessions_.policies.read(std::move(*policy), call.session->tenant);
+  const std::string tenant = call.session->tenant;
+  auto read = co_await sessions_.policies.read(std::move(*policy), tenant);
   if (!read) co_return bad_request(read.error());
+  auto warnings = ceiling_warnings_for(read->settings.allow, sessions_.provisions.config, tenant);
   const auto number = co_await sessions_.policies.update(id, std::move(*read));
   if (!number) co_return problem(409, "not_updated", number.error().message);
   questions_.refuse_unattended();
-  co_return ok(api::PolicyUpdated{*number});
+  co_return ok(api::PolicyUpdated{*number, std::move(warnings)});
 }
 
 Task<OwnReply> ControlApi::list_sessions(Call call) {
@@ -226,10 +234,14 @@ Task<OwnReply> ControlApi::add_rule(Call call) {
     const auto grantable = check_grantable(*rule, sessions_.provisions.config.network);
     if (!grantable) co_return bad_request(grantable.error());
   }
+  std::vector<std::string> warnings;
+  if (is_allow) {
+    warnings = ceiling_warnings_for({*rule}, sessions_.provisions.config, call.session->tenant);
+  }
   const AddedAs list = is_allow ? AddedAs::allow : AddedAs::deny;
   const auto number = co_await sessions_.policies.add_rule(call.session->id, list, *rule);
   if (!number) co_return problem(500, "failed", number.error().message);
-  co_return ok(api::RuleAdded{describe(*rule), *number});
+  co_return ok(api::RuleAdded{describe(*rule), *number, std::move(warnings)});
 }
 
 Task<OwnReply> ControlApi::forget_rule(Call call) {

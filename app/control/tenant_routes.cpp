@@ -1,3 +1,4 @@
+#include "app/config/ceilings.hpp"
 #include "app/control/replies.hpp"
 #include "proxy/core/text.hpp"
 
@@ -47,6 +48,8 @@ Task<OwnReply> ControlApi::put_tenant_credential(Call call) {
   if (!definition) co_return bad_request(definition.error());
   const auto credential = read_tenant_credential(path->credential, *definition);
   if (!credential) co_return bad_request(credential.error());
+  const auto within = check_issuers(credential->source, sessions_.provisions.config, path->tenant);
+  if (!within) co_return bad_request(within.error());
   const auto done = co_await sessions_.credentials.put(path->tenant, path->credential, *definition);
   if (!done) co_return problem(500, "failed", done.error().message);
   co_return ok(tenant_credential_document(*credential));

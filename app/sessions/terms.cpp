@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "app/config/ceilings.hpp"
 #include "proxy/policy/sets/sharing.hpp"
 
 namespace postern {
@@ -27,6 +28,7 @@ PolicySettings Terms::policy() const {
                          return session.opens_any_address || check_grantable(rule, config.network);
                        });
   std::ranges::copy(session.added_deny, std::back_inserter(policy.deny));
+  policy.ceilings = ceilings_for(config, session.tenant);
   return policy;
 }
 
@@ -46,6 +48,7 @@ const CredentialConfig* Terms::credential(const std::string& name) const {
   const CredentialConfig* found = nullptr;
   if (of_tenant.contains(name)) {
     found = &of_tenant.at(name);
+    if (!check_issuers(found->source, config, session.tenant)) return nullptr;
   } else if (!session.credentials.marks_of(name).of_tenant && config.credentials.contains(name) &&
              is_shared_with(config, name, session.tenant)) {
     found = &config.credentials.at(name);

@@ -25,6 +25,8 @@ constexpr auto rows = std::to_array<Row>({
     {learned, "learned", ReasonKind::allowed, 200, ""},
     {not_allowed, "not_allowed", policy, 403},
     {denied_by_rule, "denied_by_rule", policy, 403},
+    {above_ceiling, "above_ceiling", policy, 403},
+    {above_tenant_ceiling, "above_tenant_ceiling", policy, 403},
     {prompt_denied, "prompt_denied", policy, 403},
     {prompt_timeout, "prompt_timeout", policy, 403},
     {prompt_withdrawn, "prompt_withdrawn", policy, 403},

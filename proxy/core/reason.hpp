@@ -16,6 +16,8 @@ enum class Reason {
 
   not_allowed,
   denied_by_rule,
+  above_ceiling,
+  above_tenant_ceiling,
   prompt_denied,
   prompt_timeout,
   prompt_withdrawn,

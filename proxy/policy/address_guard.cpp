@@ -139,8 +139,15 @@ Verdict<> check_address(const Grant& grant, const IpAddress& address,
   if (destination.host.name() != nullptr && is_in_any(context.private_ranges, address)) return {};
   const std::string_view other_kind =
       of_this_host ? "an address of Postern's host" : "an address in `network.closed`";
-  return std::unexpected(
-      closed_address_refusal(destination, grant.protocol(), address, kind.value_or(other_kind)));
+  auto refusal =
+      closed_address_refusal(destination, grant.protocol(), address, kind.value_or(other_kind));
+  for (const AddressBound& bound : grant.bounds()) {
+    if (is_in_any(bound.opened, address)) continue;
+    refusal.suggestion.clear();
+    if (is_in_any(bound.wanted, address)) refusal = refusal_by(bound.owner, refusal.detail);
+    break;
+  }
+  return std::unexpected(std::move(refusal));
 }
 
 }  // namespace postern

@@ -1,9 +1,17 @@
 #pragma once
 
 #include "proxy/core/reason.hpp"
+#include "proxy/policy/ceiling/ceiling.hpp"
 #include "proxy/policy/rule.hpp"
 
 namespace postern {
+
+// What one ceiling made of a grant's addresses, so that a refusal can say who refused.
+struct AddressBound {
+  CeilingOwner owner;
+  std::vector<Cidr> opened;  // by the ceiling
+  std::vector<Cidr> wanted;  // by the rules beneath it
+};
 
 // Proof that the policy allowed a flow. Only the evaluator makes one.
 class Grant {
@@ -14,6 +22,7 @@ class Grant {
   const std::string& rule() const { return rule_; }
   // The non-public addresses that the rules behind this grant open.
   const std::vector<Cidr>& addresses() const { return addresses_; }
+  const std::vector<AddressBound>& bounds() const { return bounds_; }
   // Grants for the other hosts that the destination may turn out to mean, in order: a short name's
   // full names, or the other loopback address.
   const std::vector<Grant>& stand_ins() const { return stand_ins_; }
@@ -27,6 +36,7 @@ class Grant {
   Reason reason_ = Reason::allowed;
   std::string rule_;
   std::vector<Cidr> addresses_;
+  std::vector<AddressBound> bounds_;
   std::vector<Grant> stand_ins_;
 };
 

@@ -555,9 +555,16 @@ Policy::Policy(PolicySettings settings, const std::vector<CredentialScope>& enab
     reads_content_ = reads_content_ || shared->reads_content();
     index_.include(*shared.set);
   }
+  ceilings_.reserve(settings_.ceilings.size());
+  for (const Ceiling& ceiling : settings_.ceilings) {
+    PolicySettings rules{.unlisted = Unlisted::deny, .shared = ceiling.sets};
+    ceilings_.push_back({ceiling.owner, std::make_unique<const Policy>(
+                                            std::move(rules), std::vector<CredentialScope>())});
+  }
 }
 
-Decision Policy::decide(const Attempt& attempt, const Answers& answers, Consent consent) const {
+Decision Policy::decide_alone(const Attempt& attempt, const Answers& answers,
+                              Consent consent) const {
   if (!attempt.record_type.empty()) return decide_lookup(attempt.destination, answers);
   Evaluation evaluation(*this, attempt, answers, consent);
   if (attempt.method.empty()) return evaluation.of_connection();
@@ -599,12 +606,12 @@ Decision Policy::decide(const Attempt& attempt, const Answers& answers, Consent 
   return decision;
 }
 
-bool Policy::names_tool(const Attempt& attempt, const std::string& tool) const {
+bool Policy::own_rule_names_tool(const Attempt& attempt, const std::string& tool) const {
   const Answers none;
   return Evaluation(*this, attempt, none, Consent::none).names({Verb::unconfined_tool, tool});
 }
 
-std::optional<Language> Policy::language_to_read(const Attempt& attempt) const {
+std::optional<Language> Policy::own_language_to_read(const Attempt& attempt) const {
   if (!reads_content_) return std::nullopt;
   const Answers none;
   return Evaluation(*this, attempt, none, Consent::none).language_to_read();
@@ -617,7 +624,9 @@ bool Policy::tells_methods_apart(const Destination& destination) const {
     if (entry->list == RuleList::ask || !entry->rule->methods.empty()) return true;
     listed = listed || entry->list == RuleList::allow;
   }
-  return !listed;
+  return !listed || std::ranges::any_of(ceilings_, [&destination](const Bound& ceiling) {
+    return ceiling.rules->tells_methods_apart(destination);
+  });
 }
 
 }  // namespace postern

@@ -66,9 +66,17 @@ class Policy {
   Policy& operator=(const Policy&) = delete;
 
   // A connection gets `Inspect`, a refusal when no request on it could pass, or for a `tls` or
-  // `tcp` rule a grant or a question. A request never gets `Inspect`.
+  // `tcp` rule a grant or a question. A request never gets `Inspect`. What a ceiling would not let
+  // through is refused, and a tunnel that it would inspect is inspected.
   Decision decide(const Attempt& attempt, const Answers& answers,
                   Consent consent = Consent::none) const;
+
+  // The refusal of the first ceiling that the attempt is above.
+  std::optional<Refusal> ceiling_on(const Attempt& attempt) const;
+
+  // A refusal must not advise a tunnel that a ceiling bars, nor blame the rules for the lack of
+  // one.
+  void correct_tunnel_advice(const Attempt& attempt, Refusal& refusal) const;
 
   // Gives the attempt's grant its `stand_ins`: those for which the same attempt is allowed too.
   void add_stand_ins(Grant& grant, const Attempt& attempt, const Answers& answers,
@@ -94,6 +102,23 @@ class Policy {
  private:
   class Evaluation;
 
+  struct Bound {
+    CeilingOwner owner;
+    std::unique_ptr<const Policy> rules;
+  };
+
+  // These leave the ceilings aside.
+  Decision decide_alone(const Attempt& attempt, const Answers& answers,
+                        Consent consent = Consent::none) const;
+  std::optional<Language> own_language_to_read(const Attempt& attempt) const;
+  bool own_rule_names_tool(const Attempt& attempt, const std::string& tool) const;
+  // Whether an allow rule there has that protocol, or `tcp`.
+  bool names_protocol(const Destination& destination, Protocol protocol) const;
+
+  // Narrows the decision to what the ceiling lets through, or gives the ceiling's refusal.
+  static std::optional<Refusal> hold_under(const Bound& ceiling, const Attempt& attempt,
+                                           Decision& decision);
+
   // Each gives a grant or a refusal.
   Decision decide_lookup(const Destination& asked, const Answers& answers) const;
   Decision decide_any_port(const Host& host, const Answers& answers) const;
@@ -102,6 +127,7 @@ class Policy {
   std::vector<Rule> credential_hosts_;
   RuleIndex index_;  // points into those two
   bool reads_content_ = false;
+  std::vector<Bound> ceilings_;
 };
 
 // Whether the rule covers the attempt as an allow rule would: ports 80 and 443 unless it names one,

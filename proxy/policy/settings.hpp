@@ -5,6 +5,7 @@
 #include <map>
 
 #include "proxy/core/names/synthetic_range.hpp"
+#include "proxy/policy/ceiling/ceiling.hpp"
 #include "proxy/policy/parent_proxy.hpp"
 #include "proxy/policy/sets/rule_set.hpp"
 
@@ -70,6 +71,7 @@ struct PolicySettings {
   // anonymous requests, and nobody's key.
   std::vector<CredentialScope> guards;
   std::vector<SharedRules> shared;  // more allow, ask and deny rules, and the deny lists
+  std::vector<Ceiling> ceilings;    // each of them binds
 };
 
 enum class CredentialStanding {

@@ -19,12 +19,14 @@ BOOST_DESCRIBE_STRUCT(Rule, (),
 BOOST_DESCRIBE_ENUM(RuleList, allow, ask, deny, credential)
 BOOST_DESCRIBE_STRUCT(DenyList, (), (name, source, hosts))
 BOOST_DESCRIBE_STRUCT(RuleSetContent, (), (list, rules, deny_list))
+BOOST_DESCRIBE_ENUM(CeilingOwner, config, tenant)
+BOOST_DESCRIBE_STRUCT(Ceiling, (), (owner, sets))
 BOOST_DESCRIBE_STRUCT(Budget, (),
                       (upload_bytes, upload_bytes_per_host, requests_per_minute, connections,
                        tokens))
 BOOST_DESCRIBE_STRUCT(PolicySettings, (),
                       (unlisted, allow, ask, deny, credentials, no_approver, prompt_timeout, budget,
-                       on_evasion, guards, shared))
+                       on_evasion, guards, shared, ceilings))
 BOOST_DESCRIBE_STRUCT(AwsScope, (), (services, regions))
 BOOST_DESCRIBE_ENUM(OtherSlot::Kind, path, form, json)
 BOOST_DESCRIBE_STRUCT(OtherSlot, (), (kind, name))

@@ -19,22 +19,6 @@ bool includes_pattern(std::string_view broad, std::string_view narrow) {
          (broad.ends_with("**") && narrow.starts_with(broad.substr(0, broad.size() - 2)));
 }
 
-// Whether `broad` has every method and path that `narrow` has.
-bool includes_requests(const Rule& broad, const Rule& narrow) {
-  const auto includes_all = [](const auto& wide, const auto& items, const auto& includes) {
-    if (wide.empty()) return true;
-    return !items.empty() && std::ranges::all_of(items, [&](const std::string& item) {
-      return std::ranges::any_of(wide, [&](const std::string& one) { return includes(one, item); });
-    });
-  };
-  const bool every_path = is_among(broad.paths, "/**");
-  if (broad.actions && broad.actions != narrow.actions) return false;
-  return includes_all(broad.methods, narrow.methods, std::equal_to<>()) &&
-         (allows_websocket(broad) || !allows_websocket(narrow)) &&
-         (allows_body(broad) || !allows_body(narrow) || narrow.actions) &&
-         (every_path || includes_all(broad.paths, narrow.paths, includes_pattern));
-}
-
 // Whether `plain` allows, unread, the POSTs that `narrow` is there to read.
 bool passes_posts_unread(const Rule& plain, const Rule& narrow) {
   if (plain.actions || !narrow.actions || !lists_method(plain, "POST")) return false;
@@ -100,6 +84,21 @@ std::optional<std::string> conflict_between(const Rule& allow, const IndexedRule
 }
 
 }  // namespace
+
+bool includes_requests(const Rule& broad, const Rule& narrow) {
+  const auto includes_all = [](const auto& wide, const auto& items, const auto& includes) {
+    if (wide.empty()) return true;
+    return !items.empty() && std::ranges::all_of(items, [&](const std::string& item) {
+      return std::ranges::any_of(wide, [&](const std::string& one) { return includes(one, item); });
+    });
+  };
+  const bool every_path = is_among(broad.paths, "/**");
+  if (broad.actions && broad.actions != narrow.actions) return false;
+  return includes_all(broad.methods, narrow.methods, std::equal_to<>()) &&
+         (allows_websocket(broad) || !allows_websocket(narrow)) &&
+         (allows_body(broad) || !allows_body(narrow) || narrow.actions) &&
+         (every_path || includes_all(broad.paths, narrow.paths, includes_pattern));
+}
 
 bool spans_public_suffix(const HostPattern& pattern) {
   const psl_ctx_t* suffixes = psl_builtin();

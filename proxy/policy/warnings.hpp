@@ -14,6 +14,9 @@ std::vector<std::string> policy_warnings(const PolicySettings& settings,
                                          const std::vector<CredentialScope>& enabled,
                                          std::size_t most_comparisons = 5'000'000);
 
+// Whether `broad` has every method and path that `narrow` has.
+bool includes_requests(const Rule& broad, const Rule& narrow);
+
 // Whether anyone can get a name that this wildcard covers.
 bool spans_public_suffix(const HostPattern& pattern);
 

@@ -265,6 +265,7 @@ Task<Verdict<LoggedGrant>> Flow::log(Grant grant) {
 }
 
 Refusal Flow::refuse(Refusal refusal) {
+  if (attempt_) session_.policy().correct_tunnel_advice(*attempt_, refusal);
   if (stage_ != Stage::open) conceal_names(refusal);
   account_for(refusal);
   return refusal;

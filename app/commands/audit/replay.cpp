@@ -87,7 +87,9 @@ Result<Config> load_replayed_policy(const std::string& file, const ConfigChoice&
     config->policy = std::move(*policy);
     return config;
   }
+  auto ceilings = std::move(config->policy.ceilings);
   config->policy = read_policy(reader, *section, *config);
+  config->policy.ceilings = std::move(ceilings);
   config->presets = read_preset_names(reader, section->find("presets"));
   read_deny_lists(reader, section->find("deny_lists"), *config);
   if (auto read = reader.finish(); !read) return pass(read);

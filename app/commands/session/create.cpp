@@ -50,6 +50,7 @@ Task<int> create_session(const StateDirectory& state, const CreateOptions& optio
   if (!daemon) co_return report(daemon.error(), exit_failure);
   const auto session = co_await daemon->post<api::Session>("/v1/sessions", *document);
   if (!session) co_return report(session.error());
+  warn_of_each(session->warnings);
   if (options.json) co_return print_json(to_json(*session));
   const auto address = session->details.find("listen");
   co_return print_output(fmt::format(
@@ -71,6 +72,11 @@ Result<std::map<std::string, std::string>> parse_label_flags(
     }
   }
   return labels;
+}
+
+void warn_of_each(const std::optional<std::vector<std::string>>& warnings) {
+  if (!warnings) return;
+  for (const auto& warning : *warnings) warn(printable(warning, warning.size()));
 }
 
 void add_session_create_command(Command& session, CommonOptions& common) {

@@ -13,4 +13,7 @@ void add_session_freeze_commands(Command& session, CommonOptions& common);
 // Each is `KEY=VALUE`.
 Result<std::map<std::string, std::string>> parse_label_flags(const std::vector<std::string>& flags);
 
+// Prints the `warnings` of a reply.
+void warn_of_each(const std::optional<std::vector<std::string>>& warnings);
+
 }  // namespace postern

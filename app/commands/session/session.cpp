@@ -133,6 +133,7 @@ Task<int> session_add_rule(const FoundSession& found, const SessionOptions& opti
   const api::NewRule document{list == RuleList::allow ? "allow" : "deny", options.rule};
   const auto added = co_await found.process.post<api::RuleAdded>(found.route("rules"), document);
   if (!added) co_return report(added.error());
+  warn_of_each(added->warnings);
   co_return print_output(fmt::format("{}: {} {} (policy {})\n", printable(found.session.name),
                                      document.list, added->rule, added->policy_number));
 }
@@ -163,6 +164,7 @@ Task<int> session_update(const FoundSession& found, const SessionOptions& option
   const auto updated =
       co_await found.process.put<api::PolicyUpdated>(found.route("policy"), document);
   if (!updated) co_return report(updated.error());
+  warn_of_each(updated->warnings);
   co_return print_output(fmt::format("{}: updated (policy {})\n", printable(found.session.name),
                                      updated->policy_number));
 }

@@ -69,7 +69,7 @@ void merge_layer_keys(YamlNode& base, YamlNode later, int depth) {
                           (base.key == "network" && entry.key == "hosts") || base.key == "tenants";
     if (earlier == nullptr) {
       base.children.push_back(std::move(entry));
-    } else if (depth == 0 || (depth == 1 && is_table)) {
+    } else if ((depth == 0 && entry.key != "ceiling") || (depth == 1 && is_table)) {
       merge_layer_keys(*earlier, std::move(entry), depth + 1);
     } else {
       // A name's fixed answer is one value, however many addresses it has.

@@ -14,13 +14,14 @@ service:
   clusterIP: ""
   port: 3128
 
-# The namespaces whose pods get a session, each with the credentials that its policies may name:
-#   team-a: {credentials: [llm]}
+# The namespaces whose pods get a session, each with the credentials that its policies may name
+# and its ceiling:
+#   team-a: {credentials: [llm], ceiling: [api.example.com]}
 # They must exist. The name "*" lets Postern read ConfigMaps and serve pods in every namespace.
 tenants: {}
 
-# Sections of Postern's config: credentials, policy, network, audit, hooks, daemon and kubernetes.
-# They are laid over what the chart sets.
+# Sections of Postern's config: credentials, policy, ceiling, network, audit, hooks, daemon and
+# kubernetes. They are laid over what the chart sets.
 config: {}
 
 # Secrets of this namespace for `file` sources. Each is mounted at /etc/postern/secrets/NAME.

@@ -50,7 +50,7 @@ Task<DnsRecords> look_up_records(Session& session, Hostname name, DnsType type) 
   // Clients go on after "no records", and try again after a failure.
   const Reason reason = flow.refuse(std::move(records.error())).reason;
   const bool is_final = reason == Reason::not_allowed || reason == Reason::denied_by_rule ||
-                        reason == Reason::prompt_denied;
+                        reason == Reason::prompt_denied || is_above_a_ceiling(reason);
   co_return DnsRecords{is_final ? DnsStatus::ok : DnsStatus::server_failure};
 }
 

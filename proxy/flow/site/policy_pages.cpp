@@ -5,6 +5,7 @@
 #include "proxy/core/text.hpp"
 #include "proxy/flow/site/pages.hpp"
 #include "proxy/net/http/http1_io.hpp"
+#include "proxy/policy/ceiling/excess.hpp"
 #include "proxy/policy/sets/sharing.hpp"
 #include "proxy/session/stated_reason.hpp"
 
@@ -111,6 +112,14 @@ Task<OwnReply> rules_page(InternalRequest request) {
     text += fmt::format("# Denied too: the list {} (hosts: {})\n", list.name, list.hosts);
   }
   if (!deny_lists.empty()) document["deny_lists"] = std::move(deny_lists);
+  // A ceiling may name the hosts of other tenants, so its rules are not shown.
+  if (!settings.ceilings.empty()) text += "# A ceiling bounds all of this, and every answer.\n";
+  json::array warnings;
+  for (const auto& warning : ceiling_warnings(settings)) {
+    warnings.emplace_back(warning.text);
+    text += fmt::format("# {}\n", warning.text);
+  }
+  if (!settings.ceilings.empty()) document["ceiling"] = json::object{{"warnings", warnings}};
   if (request.has_parameter("json")) co_return internal_json_reply(document);
   if (settings.unlisted == Unlisted::ask)
     text += fmt::format("# For another host: {}\n", ask_usage);

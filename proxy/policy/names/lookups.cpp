@@ -88,7 +88,7 @@ Decision Policy::decide_any_port(const Host& host, const Answers& answers) const
       });
       return found == rules.end() ? nullptr : *found;
     };
-    auto decision = decide({{host, port}}, answers);
+    auto decision = decide_alone({{host, port}}, answers);
     if (std::holds_alternative<Inspect>(decision)) {
       const auto* allow = rule_in(RuleList::allow);
       if (allow != nullptr && rule_in(RuleList::ask) == nullptr &&
@@ -98,7 +98,7 @@ Decision Policy::decide_any_port(const Host& host, const Answers& answers) const
         return grant;
       }
       // Those rules might leave no request that passes, so one must be seen to.
-      decision = decide({{host, port}, "GET", "/"}, answers);
+      decision = decide_alone({{host, port}, "GET", "/"}, answers);
     }
     if (std::holds_alternative<Grant>(decision)) return decision;
     if (const auto* bar = lookup_bar(decision)) refusal = {bar->reason, "", bar->rule};

@@ -19,6 +19,9 @@ void Policy::add_stand_ins(Grant& grant, const Attempt& attempt, const Answers& 
       return entry->list != RuleList::allow && entry->has_port(attempt.destination.port);
     };
     if (std::ranges::any_of(index_.find(Host(ipv6)), restricts)) return;
+    for (const Bound& ceiling : ceilings_) {
+      if (std::ranges::any_of(ceiling.rules->index_.find(Host(ipv6)), restricts)) return;
+    }
     grant.stand_ins_.push_back(Grant({Host(ipv6), port}));
     return;
   }

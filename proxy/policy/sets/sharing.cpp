@@ -16,6 +16,9 @@ std::vector<Named*> sets_in(auto& policy) {
   std::vector<Named*> named;
   named.reserve(policy.shared.size());
   for (Named& shared : policy.shared) named.push_back(&shared);
+  for (auto& ceiling : policy.ceilings) {
+    for (Named& shared : ceiling.sets) named.push_back(&shared);
+  }
   return named;
 }
 
@@ -107,6 +110,7 @@ void add_restrictions(PolicySettings& own, const PolicySettings& binding) {
   std::ranges::copy(binding.deny, std::back_inserter(own.deny));
   std::ranges::copy_if(binding.shared, std::back_inserter(own.shared),
                        [](const SharedRules& shared) { return shared->list() != RuleList::allow; });
+  for (const Ceiling& ceiling : binding.ceilings) add_once(own.ceilings, ceiling);
 }
 
 void narrow_rules(PolicySettings& given, const PolicySettings& next) {
@@ -141,6 +145,7 @@ void narrow_rules(PolicySettings& given, const PolicySettings& next) {
     if (!is_allowing(after)) add_once(kept, after);
   }
   given.shared = std::move(kept);
+  for (const Ceiling& ceiling : next.ceilings) add_once(given.ceilings, ceiling);
 }
 
 }  // namespace postern

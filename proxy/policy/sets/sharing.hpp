@@ -36,7 +36,7 @@ BOOST_DESCRIBE_STRUCT(DenyListSummary, (), (name, source, hosts))
 
 std::vector<DenyListSummary> deny_lists_of(const PolicySettings& policy);
 
-// Adds the ask and deny rules of `binding`, and its deny lists.
+// Adds the ask and deny rules of `binding`, its deny lists and its ceilings.
 void add_restrictions(PolicySettings& own, const PolicySettings& binding);
 
 // Leaves `given` the allow rules that `next` has too, and adds the ask and deny rules that it

@@ -36,6 +36,7 @@ PLACES = {
     "otlp": lambda it: {"audit": {"otlp": it}},
     "control": lambda it: {"daemon": {"control": it}},
     "hook": lambda it: {"hooks": {"approver": it}},
+    "ceiling_lists": lambda it: {"ceiling": it},
     "tenant": lambda it: {"tenants": {"a": it}},
     **{name: lambda it, name=name: {name: it}
        for name in ("policy", "network", "sandbox", "audit", "ca", "daemon", "hooks",
