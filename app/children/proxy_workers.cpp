@@ -71,8 +71,9 @@ Task<Result<>> ProxyWorkers::follow(FollowNetwork successors) {
   return configure(std::move(settings));
 }
 
-void ProxyWorkers::attend_to(Channel& predecessor) {
-  for (const auto& listener : listeners_) listener(predecessor);
+void ProxyWorkers::add_predecessor(std::shared_ptr<DaemonLink> link) {
+  for (const auto& listener : listeners_) listener(link->channel());
+  predecessors_.add(std::move(link));
 }
 
 void ProxyWorkers::hear(const ProxyNews& news) {

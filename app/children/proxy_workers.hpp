@@ -82,8 +82,8 @@ class ProxyWorkers {
   }
 
   Predecessors& predecessors() { return predecessors_; }
-  // Has the handlers of `serve` answer a predecessor too.
-  void attend_to(Channel& predecessor);
+  // The handlers of `on` and `serve` are for its proxy too.
+  void add_predecessor(std::shared_ptr<DaemonLink> link);
   // Gives it to the handler of `on`, or to the diversion if there is one.
   void hear(const ProxyNews& news);
   void divert_news(std::function<void(ProxyNews)> diversion) { diversion_ = std::move(diversion); }

@@ -36,7 +36,8 @@ UpdatePolicy PolicySender::update_for(const SupervisedSession& session) const {
 Task<> PolicySender::send_to_predecessors(std::string id) {
   const SupervisedSession* session = table_.find(id);
   if (session == nullptr || proxy_.predecessors().empty()) co_return;
-  const UpdatePolicy message = update_for(*session);
+  UpdatePolicy message = update_for(*session);
+  message.with_takeover = true;
   co_await proxy_.predecessors().tell(message);
 }
 

@@ -44,7 +44,6 @@ Task<Result<>> Takeover::greet() {
 Task<Result<>> Takeover::greet(UniqueFd socket) {
   const auto link = std::make_shared<DaemonLink>(std::move(socket), "the running daemon");
   take_loans(link->channel());
-  daemon_.sessions.proxy.attend_to(link->channel());
   const GreetPredecessor greeting{takeover_version};
   auto reply = co_await within(greeting_time, link->channel().call(greeting));
   if (!reply) co_return fail("the daemon {} does not answer; is it suspended?", link->pid());
@@ -219,9 +218,9 @@ Task<Result<>> Takeover::take_charge(const HeldSessions& held) {
 
   // The older ones first, since they stop when the daemon that they follow lets go of them.
   const TakeCharge message;
-  for (const auto& link : retiring_) proxy.predecessors().add(link);
+  for (const auto& link : retiring_) proxy.add_predecessor(link);
   co_await proxy.predecessors().tell(message);
-  proxy.predecessors().add(serving_);
+  proxy.add_predecessor(serving_);
   const auto agreed = co_await serving_->channel().call(message);
   if (!agreed) co_return std::unexpected(agreed.error());
   for (auto& [id, session] : daemon_.sessions.table.open()) {

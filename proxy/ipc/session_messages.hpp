@@ -109,8 +109,10 @@ struct UpdatePolicy {
   PolicySettings policy;
   std::vector<SessionCredential> credentials;
   std::vector<Rule> saved_answers;  // these replace the earlier ones
+  bool with_takeover = false;       // only the successor's config has made it differ
 };
-BOOST_DESCRIBE_STRUCT(UpdatePolicy, (), (session_id, policy, credentials, saved_answers))
+BOOST_DESCRIBE_STRUCT(UpdatePolicy, (),
+                      (session_id, policy, credentials, saved_answers, with_takeover))
 
 // Refusals that share destination, reason and suggestion. All of the text is printable ASCII.
 struct Blocked {

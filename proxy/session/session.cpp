@@ -169,9 +169,12 @@ bool Session::still_has(const Earner& earner) const {
 }
 
 void Session::update(const UpdatePolicy& update) {
+  // A retiring proxy's broker hears of no credential that is new or replaced.
+  const bool lends_the_same =
+      update.with_takeover && to_json(update.credentials) == to_json(*credentials_);
   adopt(update.policy, update.credentials, update.saved_answers);
   if (duty_ == Duty::retiring) {
-    parting_.stop_taking_requests();
+    if (!lends_the_same) parting_.stop_taking_requests();
     policy_number_ = ledger_.counts().policy_number;
   } else if (!is_on_standby()) {
     number_policy(true);

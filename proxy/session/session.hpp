@@ -90,6 +90,10 @@ class Session {
   // A takeover. On standby it logs nothing, and leaves its ledger as it is.
   bool is_on_standby() const { return duty_ == Duty::standby; }
   bool has_successor() const { return duty_ == Duty::paused || duty_ == Duty::retiring; }
+  // While this proxy was the one that serves it.
+  bool has_expired_here() const {
+    return duty_ == Duty::serving && expires_ && *expires_ <= wall_now();
+  }
   void activate();
   void pause();
   void resume();

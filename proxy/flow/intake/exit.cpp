@@ -65,8 +65,24 @@ Task<> take_clients(LiveSession& live, const ExitSettings& settings, Listener& l
   }
 }
 
+// The supervisor has a copy of the socket, and may be too stuck to close it.
+class RefusalOnExpiry {
+ public:
+  RefusalOnExpiry(const Session& session, int listener) : session_(session), listener_(listener) {}
+  RefusalOnExpiry(const RefusalOnExpiry&) = delete;
+  RefusalOnExpiry& operator=(const RefusalOnExpiry&) = delete;
+  ~RefusalOnExpiry() {
+    if (session_.has_expired_here()) ::shutdown(listener_, SHUT_RD);
+  }
+
+ private:
+  const Session& session_;
+  int listener_;
+};
+
 Task<> accept_clients(LiveSession& live, ExitSettings settings, UniqueFd socket) {
   Listener listener(std::move(socket));
+  const RefusalOnExpiry refusal(live.session, listener.fd());
   while (true) {
     const bool is_open = co_await live.session.exits_opened();
     if (!is_open) break;

@@ -76,7 +76,8 @@ def test_sessions_and_sockets_pass_to_the_successor(postern, origin):
 
     new = take_over(postern, **config)
     assert_leaves(old)
-    assert new.address == old.address and postern.json("session", "list") == before
+    assert new.address == old.address
+    assert postern.json("session", "list") == [each | {"pid": new.process.pid} for each in before]
     [metrics] = {line for daemon in (old, new) for line in daemon.log.read_text().splitlines()
                  if "metrics on" in line}
     with socket.create_connection(("127.0.0.1", int(metrics.rpartition(":")[2]))) as scrape:
@@ -147,6 +148,15 @@ def test_no_request_and_no_change_is_lost_meanwhile(postern, origin):
     for name in kept:
         assert "api.test" in json.dumps(control.get(f"/v1/sessions/{name}/policy")["deny"])
     postern.output("audit", "verify")
+
+
+def test_a_new_config_holds_on_a_kept_alive_connection_and_does_not_break_it(postern, origin):
+    old = postern.serve(**ALLOW)
+    allowed, denied = old.https("api.test"), old.https("api.test")
+    assert allowed.get("/").status == denied.get("/").status == 200
+    take_over(postern, policy=ALLOW | {"deny": [{"host": "api.test", "paths": ["/private"]}]})
+    assert allowed.get("/").header("Connection") == "close"
+    assert denied.get("/private").reason == "denied_by_rule" and len(origin.requests) == 3
 
 
 def test_a_stream_outlasts_several_daemons_and_those_without_one_leave(postern, origin):
