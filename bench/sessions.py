@@ -1,5 +1,6 @@
 #!/usr/bin/python3
-"""Measures the daemon: making a session, the memory of idle ones, and how soon a flow is cut.
+"""Measures the daemon: making a session, the memory of idle ones, how soon a flow is cut, and
+what the config's rules cost a session.
 
 All traffic stays on loopback. Exits 1 if a figure misses its target.
 """
@@ -19,6 +20,7 @@ from typing import Any
 from common import (KIB, PATIENCE, exit_with, make_parser, positive, process_tree, resident_kib,
                     scratch_directory)
 from daemon import Daemon, credential, serving, unix_socket
+from shared_rules import measure_shared_rules
 
 CONFIG = {"credentials": {"api": credential("api.example.com", header="Authorization")},
           "network": {"grantable": ["127.0.0.1"]}}
@@ -131,6 +133,7 @@ def main() -> int:
     options = parser.parse_args()
     with scratch_directory(options) as root, serving(options.binary, root, CONFIG) as daemon:
         met = [measure_fleet(daemon, options.sessions), measure_cuts(daemon, options.cuts)]
+    met.append(measure_shared_rules(options))
     return 0 if all(met) else 1
 
 
