@@ -47,6 +47,11 @@ std::string draft_as_yaml(const PolicyDraft& draft, bool bare) {
   add_drafted_rules("allow", policy.allow, lines);
   add_drafted_rules("ask", policy.ask, lines);
   add_drafted_rules("deny", policy.deny, lines);
+  if (!bare && !draft.deny_lists.empty()) {
+    lines.emplace_back("deny_lists:");
+    for (const auto& path : draft.deny_lists)
+      lines.push_back(fmt::format("  - {}", write_json_for_log(path)));
+  }
   if (!policy.credentials.empty()) {
     lines.push_back(fmt::format("credentials: [{}]  # defined in the config's own `credentials:`",
                                 join(policy.credentials, ", ")));

@@ -392,7 +392,8 @@ PolicyDraft Learner::draft(const NetworkSettings& network, const PolicySettings&
   LearnedFlows barred;
   // Dropping a preset can bring rules that are wider in another way, hence the rounds.
   while (true) {
-    PolicySettings whole{.unlisted = Unlisted::deny, .ask = kept.ask, .deny = kept.deny};
+    PolicySettings whole{
+        .unlisted = Unlisted::deny, .ask = kept.ask, .deny = kept.deny, .shared = kept.shared};
     PolicyDraft draft = draft_around(barred, network, whole);
     const Policy policy(std::move(whole), {});
     const std::set<const LoggedFlow*> known(barred.begin(), barred.end());

@@ -50,12 +50,14 @@ int run_learn(const LearnOptions& options, const CommonOptions& common) {
   }
   if (learner.is_empty()) warn("nothing tried to go out, so this policy allows nothing");
   // The log does not hold these, and a draft that replaces the config's policy must not lose them.
-  PolicySettings kept{.ask = config->policy.ask, .deny = config->policy.deny};
+  PolicySettings kept{
+      .ask = config->policy.ask, .deny = config->policy.deny, .shared = config->policy.shared};
   for (auto* rules : {&kept.ask, &kept.deny}) {
     std::erase_if(*rules,
                   [](const Rule& rule) { return rule.source.starts_with(preset_source_prefix); });
   }
   auto draft = learner.draft(config->network, kept);
+  draft.deny_lists.assign(config->deny_lists.begin(), config->deny_lists.end());
   for (const auto port : options.bare ? draft.host_ports : std::vector<std::uint16_t>()) {
     draft.comments.push_back(
         fmt::format("A policy can't open a host's port; add --host-port {}", port));

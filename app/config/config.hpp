@@ -139,7 +139,8 @@ struct Config {
   // The first path of `sandbox` that is not there. Only `run` needs them.
   std::optional<Error> missing_path;
   PolicySettings policy;
-  std::vector<std::string> presets;  // their rules and credentials are in `policy`
+  std::vector<std::filesystem::path> deny_lists;  // their hosts are in `policy`
+  std::vector<std::string> presets;               // their rules and credentials are in `policy`
   std::map<std::string, CredentialConfig> credentials;
   NetworkSettings network;
   bool names_parent_proxy = false;  // even if as `none`

@@ -49,6 +49,7 @@ void read_deny_lists(ConfigReader& reader, const YamlNode* node, Config& config)
     config.policy.shared.push_back(SharedRules::of({.deny_list = std::move(list)}));
     config.trusted_files.push_back(files[at]);
   }
+  config.deny_lists = std::move(files);
 }
 
 }  // namespace postern

@@ -15,8 +15,9 @@ SharedRules denying(std::string_view host) {
 struct Link {
   explicit Link(std::pair<UniqueFd, UniqueFd> ends = socket_pair().value())
       : near(std::move(ends.first), "the worker"), far(std::move(ends.second), "the supervisor") {
-    far.serve<UpdatePolicy>(
-        [this](UpdatePolicy message, const Descriptors& /*fds*/) { return take(std::move(message)); });
+    far.serve<UpdatePolicy>([this](UpdatePolicy message, const Descriptors& /*fds*/) {
+      return take(std::move(message));
+    });
   }
 
   Task<Result<PolicyNumber>> take(UpdatePolicy message) {

@@ -72,8 +72,7 @@ TEST_CASE("a rule decides the same whether it is shared or a policy's own") {
   for (int round = 0; round < 200; ++round) {
     const auto config = dice.any_policy();
     const auto added = dice.any_policy();
-    REQUIRE(rulings(with_rules_of(shared(config), added)) ==
-            rulings(with_rules_of(config, added)));
+    REQUIRE(rulings(with_rules_of(shared(config), added)) == rulings(with_rules_of(config, added)));
   }
 }
 
