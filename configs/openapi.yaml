@@ -646,6 +646,16 @@ components:
         allow: {$ref: "#/components/schemas/Rules"}
         ask: {$ref: "#/components/schemas/Rules"}
         deny: {$ref: "#/components/schemas/Rules"}
+        deny_lists:
+          type: array
+          description: The config's lists, without their hosts
+          items:
+            type: object
+            required: [name, source, hosts]
+            properties:
+              name: {type: string}
+              source: {type: string, description: Where the config names it}
+              hosts: {type: integer, description: How many it has}
         saved_answers: {$ref: "#/components/schemas/Rules"}
         credentials: {type: array, items: {type: string}}
         on_evasion: {enum: [alert, freeze, end]}

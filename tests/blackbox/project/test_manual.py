@@ -119,10 +119,11 @@ def test_no_link_leaves_what_is_installed():
     "../README.md", "start/agent.md", "guides/agents.md", "guides/audit-integrity.md",
     "guides/daemon.md", "guides/writing-policies.md", "reference/config.md",
     "reference/credentials.md", "reference/postgres.md", "reference/presets.md",
-    "reference/project-file.md",
+    "reference/project-file.md", "guides/fleet.md",
     "reference/protocol-rules.md", "reference/protocols.md", "reference/sources.md"])
 def test_every_config_is_valid(postern, pki, page):
     postern.config_file.with_name("client.pem").write_text(pki.certificate_file.read_text())
+    postern.config_file.with_name("malware.hosts").write_text("0.0.0.0 malware.example\n")
     postern.env |= {"PROXY_PASSWORD": "made-up", "OTLP_AUTH": "made-up",
                     "ANTHROPIC_API_KEY": "made-up"}
     blocks = [block for language, block in FENCE.findall((REPOSITORY / "docs" / page).read_text())
