@@ -51,6 +51,7 @@ std::string summary_as_text(const PolicySummary& summary, const Config& config) 
   if (policy.unlisted == Unlisted::ask) others = "what an answer allows";
   if (policy.unlisted == Unlisted::learn) others = "anything, if they are public";
   line("to other hosts", others);
+  if (!policy.ceilings.empty()) line("at most", "what the ceiling lets through");
   std::vector<std::string> caps;
   if (const auto bytes = policy.budget.upload_bytes) {
     caps.push_back(describe_bytes(*bytes) + " a session");

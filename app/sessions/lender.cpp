@@ -1,6 +1,7 @@
 #include "app/sessions/lender.hpp"
 
 #include "app/children/broker_setup.hpp"
+#include "app/config/ceilings.hpp"
 #include "app/output/output.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/ipc/broker_messages.hpp"
@@ -66,6 +67,14 @@ bool Lender::take_up(SupervisedSession& session, const Lending& lending) const {
     if (enabled) continue;
     warn(fmt::format("the session {} does not get the credential '{}': {}", printable(session.name),
                      printable(name), enabled.error().message));
+  }
+  for (const auto& name : terms.settings().credentials) {
+    if (!terms.of_tenant.contains(name)) continue;
+    const auto within =
+        check_issuers(terms.of_tenant.at(name).source, terms.config, session.tenant);
+    if (within) continue;
+    warn(fmt::format("the session {} does not get the credential '{}': {}", printable(session.name),
+                     printable(name), within.error().message));
   }
   std::vector<SessionCredential> real;
   real.reserve(held.enabled.size());

@@ -21,6 +21,8 @@ from sessions.test_tenants import register, value
 LEARN = {"unlisted": "learn"}
 ABOVE, ABOVE_TENANT = "above_ceiling", "above_tenant_ceiling"
 READING = {"host": "api.test", "methods": ["GET"], "paths": ["/open/**"]}
+SSH = {"host": "api.test:22", "protocol": "ssh"}
+TOOLS = {"host": "api.test", "paths": ["/mcp"], "mcp": {"tools": ["read"]}}
 
 
 @pytest.fixture
@@ -230,6 +232,35 @@ def test_a_tenants_issuer_must_be_below_it(postern):
     assert control.get("/v1/sessions/a/policy")["credentials"] == ["api"]
     daemon.reload(tenants={"red": {"ceiling": ["api.test"]}})
     assert control.get("/v1/sessions/a/policy")["credentials"] == []
+    assert "does not get the credential 'api': `token_url` needs POST" in daemon.log.read_text()
+
+
+@pytest.mark.parametrize("limit, request_words, refuser", [
+    ("api.test:22", ["git@api.test:acme/a.git"], "ceiling"),
+    ({"host": "api.test:22", "protocol": "tcp"}, ["git@api.test:acme/a.git"], None),
+    (SSH | {"git": {"repos": ["acme/*"]}}, ["git@api.test:acme/a.git"], None),
+    (SSH | {"git": {"repos": ["acme/*"]}}, ["git@api.test:else/a.git"], "ceiling"),
+    (SSH | {"git": {}}, ["git@api.test:acme/a.git", "--action", "push refs/heads/a"], "ceiling"),
+    ({"host": "api.test:5432", "databases": ["shop"]}, ["postgres://api.test/shop"], None),
+    ({"host": "api.test:5432", "databases": ["shop"]}, ["postgres://api.test/pay"], "ceiling"),
+    ("api.test:5432", ["postgres://api.test/shop"], "ceiling"),
+    ("api.test:7000", ["tcp://api.test:7000"], "ceiling"),
+    (TOOLS, ["https://api.test/mcp", "--action", "tool read"], None),
+    (TOOLS, ["https://api.test/mcp", "--action", "tool write"], "ceiling"),
+])
+def test_explain_holds_each_protocol_to_it(postern, limit, request_words, refuser):
+    file = postern.configure(ceiling=[limit], allow=[
+        "api.test", SSH, {"host": "api.test:5432", "protocol": "postgres"},
+        {"host": "api.test:7000", "protocol": "tcp"}])
+    explained = explain(postern, file, *request_words)
+    assert (explained["refused_by"], explained["suggestion"]) == (refuser, None), explained
+    assert explained["decision"] == ("deny" if refuser else "allow")
+
+
+def test_a_project_cannot_have_one(postern):
+    write(postern.work / ".postern.yaml", "ceiling: [other.test]\n")
+    refused = postern.cli("trust", input="y\n")
+    assert refused.returncode != 0 and "can't have `ceiling`" in refused.stderr
 
 
 def test_the_manuals_example(postern):
