@@ -158,6 +158,18 @@ def test_a_namespace_has_only_what_the_operator_gave_it(cluster, origin):
     greedy.expect("not_a_tenant")
 
 
+def test_a_ceiling_bounds_a_pod_and_admits_no_namespace(cluster, origin):
+    node = cluster.node()
+    cluster.policy(POLICY)
+    pod = cluster.pod(node, "a").expect()
+    node.configure(tenants={"*": {"ceiling": ["other.test"]}})
+    node.process.send_signal(signal.SIGHUP)
+    wait_for(lambda: "reloaded" in node.log.read_text(), "the reload")
+    assert pod.get(origin.url).reason == "above_tenant_ceiling"
+    cluster.pod(node, "outsider", namespace=NO_TENANT).expect("not_a_tenant")
+    origin.assert_untouched()
+
+
 def test_a_secret_may_come_late_and_rotate(cluster, origin):
     node = cluster.node()
     cluster.policy(WITH_KEY)

@@ -552,3 +552,10 @@ def test_bad_config(postern, text, expected):
     postern.config_file.write_text(f"version: 1\n{text}\n")
     result = postern.cli("check", "-c", postern.config_file)
     assert result.returncode and ":2: " in result.stderr and expected in result.stderr
+
+
+def test_a_ceiling_bounds_the_databases(postern, config, server):
+    rules = config() | {"ceiling": [{"host": DB, "databases": ["shop"]}]}
+    with untouched(server):
+        assert "above_ceiling" in sh(postern, psql("dbname=payroll"), **rules).stdout
+    assert sh(postern, psql(), **rules).stdout == "app|shop|t\n"

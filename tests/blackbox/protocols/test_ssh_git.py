@@ -649,3 +649,11 @@ def test_explain_replay_and_learn_know_ssh(postern, forge):
     refused = explain(*push)
     assert refused["reason"] == "not_allowed"
     assert explain("--allow", refused["suggestion"], *push)["decision"] == "allow"
+
+
+def test_a_ceiling_bounds_the_refs(postern, forge):
+    proxy = postern.serve(ceiling=[rule(**AGENT)], **config(forge, WHOLE))
+    git = Client(postern, proxy).clone()
+    assert "above_ceiling" in git("push", "origin", "@:release").stderr
+    assert git("push", "origin", "@:agent/a").returncode == 0
+    assert forge.app.git("branch", "--format=%(refname:short)").split() == ["agent/a", "main"]
