@@ -120,12 +120,25 @@ fill_from_kernel_package() {
   mkdir "$1" && (cd "$1" && apt-get -q download "$package" && dpkg-deb -x ./*.deb . && rm ./*.deb)
 }
 
+fill_from_apt_packages() {
+  local entry
+  mkdir "$1" || return
+  for entry in "${@:2}"; do
+    (cd "$1" && apt-get -q download "$(available_name "$entry")" && dpkg-deb -x ./*.deb . &&
+      rm ./*.deb) || return
+  done
+}
+
 install_guest_kernel() {
   if available_name "$(entries_of kernel)" >/dev/null 2>&1; then
     refresh_tools kernel fill_from_kernel_package
   else
     say "apt has no $(entries_of kernel), so the tests that boot a guest will skip"
   fi
+}
+
+unpack_packages() {
+  if command -v apt-get >/dev/null; then refresh_tools unpacked fill_from_apt_packages; fi
 }
 
 install_conda_programs() { refresh_tools conda fill_from_conda; }

@@ -1,25 +1,14 @@
 """Metrics, health, the event stream, and a control socket for a group."""
 
 import os
-import re
-import socket
 import subprocess
 
 import pytest
 from support import PATH, need, need_module
 from support.control import Control
+from support.metrics import metrics_port, scrape
 from support.product import NOBODY
-from support.protocols.wire import Connection
 from support.sessions import create, update
-
-
-def metrics_port(daemon):
-    return int(re.search(r"metrics on 127.0.0.1:(\d+)", daemon.log.read_text())[1])
-
-
-def scrape(port, path, method="GET"):
-    with Connection(socket.create_connection(("127.0.0.1", port)), "postern") as connection:
-        return connection.request(method, path)
 
 
 def test_prometheus_reads_the_metrics_and_they_outlast_a_session(postern, origin):

@@ -70,7 +70,8 @@ def check_deb(postern, deb, root):
     for name in ("share/bash-completion/completions/postern", "share/man/man1/postern.1.gz",
                  "share/zsh/vendor-completions/_postern", "share/doc/postern/docs/start/install.md",
                  "share/fish/vendor_completions.d/postern.fish", "share/doc/postern/copyright",
-                 "lib/systemd/system/postern.service", "share/postern/apparmor/usr.bin.postern"):
+                 "lib/systemd/system/postern.service", "share/postern/apparmor/usr.bin.postern",
+                 "share/postern/prometheus/alerts.yaml", "share/postern/grafana/dashboard.json"):
         assert (root / "usr" / name).stat().st_mode & 0o777 == 0o644
     for config in ("etc/postern/config.yaml", "usr/share/postern/example.yaml"):
         postern.output("check", "-c", root / config)

@@ -20,7 +20,7 @@ _CACHE = "/var/cache" if os.geteuid() == 0 else (
     os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 TOOLS = Path(os.environ.get("POSTERN_TOOLS") or Path(_CACHE, "postern-tools"))
 NODE_MODULES = TOOLS / "npm/node_modules"
-TOOLS_PATH = f"{TOOLS}/conda/bin:{NODE_MODULES}/.bin"
+TOOLS_PATH = f"{TOOLS}/conda/bin:{NODE_MODULES}/.bin:{TOOLS}/unpacked/usr/bin"
 
 PACKAGES = {
     "dig": "bind9-dnsutils", "dnsmasq": "dnsmasq-base",
@@ -48,7 +48,8 @@ def cannot_run_here(what):
 
 def _source_of(package):
     lists = Path(__file__).resolve().parents[3] / "packages"
-    for name, registry in (("conda", "conda-forge"), ("npm", "npm"), ("tools", "Debian or Ubuntu")):
+    for name, registry in (("conda", "conda-forge"), ("npm", "npm"), ("tools", "Debian or Ubuntu"),
+                           ("unpacked", "Debian or Ubuntu")):
         if re.search(rf"^{re.escape(package)}([=@ ]|$)", (lists / f"{name}.txt").read_text(), re.M):
             return f"the {registry} package {package}, which ./dev tools installs"
     return f"the Debian or Ubuntu package {package}"
