@@ -10,7 +10,7 @@ from pathlib import Path
 from common import KIB, Failure, process_tree, resident_kib, scratch_directory
 from daemon import Daemon, serving, unix_socket
 
-LISTED, INLINE = 100_000, 10_000
+LISTED, INLINE, TENANTS = 100_000, 10_000, 1000
 OWN_POLICY = {"allow": [f"host-{n}.example.org" for n in range(10)], "unlisted": "deny"}
 WARM_UP = 8  # so that both workers have started, and have the rules
 
@@ -23,41 +23,53 @@ def denied_name(number: int) -> str:
 class Row:
     what: str
     daemon: Daemon
+    reason: str
     seconds: list[float] = field(default_factory=list)
 
     def create(self, number: int) -> None:
         """Every other session has a policy of its own."""
         fields = {"policy": OWN_POLICY} if number % 2 else {}
         began = time.perf_counter()
-        self.daemon.create(f"s{number}", **fields)
+        self.daemon.create(f"s{number}", tenant=f"t{number % TENANTS}", **fields)
         self.seconds.append(time.perf_counter() - began)
 
     def kib(self) -> int:
         return resident_kib(process_tree(self.daemon.pid), "Anon|Shmem")
 
-    def denies(self, number: int) -> bool:
+    def refuses_as_it_should(self, number: int) -> bool:
         with unix_socket(self.daemon.root / f"s{number}.sock") as client:
             target = f"{denied_name(INLINE - 1)}:443"
             client.sendall(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n\r\n".encode())
-            return b"denied_by_rule" in client.recv(4096)
+            return self.reason.encode() in client.recv(4096)
 
 
-def policies(root: Path) -> dict[str, dict[str, object]]:
+def configs(root: Path) -> list[tuple[str, str, dict[str, object]]]:
+    """What each has, the reason for which it refuses a denied name, and its keys."""
     hosts = root / "hosts"
     hosts.write_text("".join(f"0.0.0.0 {denied_name(n)}\n" for n in range(LISTED)))
-    return {"no rules": {},
-            f"a deny list of {LISTED:,} names": {"deny_lists": [str(hosts)]},
-            f"{INLINE:,} deny rules": {"deny": [denied_name(n) for n in range(INLINE)]}}
+    closed = {"unlisted": "deny"}
+    bounds = [f"host-{n}.example.org" for n in range(INLINE)]
+    return [
+        ("no rules", "not_allowed", {"policy": closed}),
+        (f"a deny list of {LISTED:,} names", "denied_by_rule",
+         {"policy": closed | {"deny_lists": [str(hosts)]}}),
+        (f"{INLINE:,} deny rules", "denied_by_rule",
+         {"policy": closed | {"deny": [denied_name(n) for n in range(INLINE)]}}),
+        (f"a ceiling of {INLINE:,} rules", "above_ceiling", {"policy": closed, "ceiling": bounds}),
+        (f"{TENANTS:,} tenants' ceilings of 10 rules", "above_tenant_ceiling",
+         {"policy": closed,
+          "tenants": {f"t{n}": {"ceiling": [*bounds[:9], f"t{n}.example.org"]}
+                      for n in range(TENANTS)}})]
 
 
 def measure_shared_rules(options: argparse.Namespace) -> bool:
     with scratch_directory(options) as root, contextlib.ExitStack() as daemons:
         rows = []
-        for number, (what, policy) in enumerate(policies(root).items()):
+        for number, (what, reason, config) in enumerate(configs(root)):
             (root / str(number)).mkdir()
-            config = {"policy": policy | {"unlisted": "deny"}, "daemon": {"workers": 2}}
-            rows.append(Row(what, daemons.enter_context(
-                serving(options.binary, root / str(number), config))))
+            config["daemon"] = {"workers": 2}
+            daemon = serving(options.binary, root / str(number), config)
+            rows.append(Row(what, daemons.enter_context(daemon), reason))
         for row in rows:
             for number in range(WARM_UP):
                 row.create(number)
@@ -68,8 +80,8 @@ def measure_shared_rules(options: argparse.Namespace) -> bool:
             for row in rows:
                 row.create(number)
         after = [row.kib() for row in rows]
-        if [[row.denies(0), row.denies(1)] for row in rows] != [[False] * 2] + [[True] * 2] * 2:
-            raise Failure("a session does not follow the config's deny rules")
+        if not all(row.refuses_as_it_should(number) for row in rows for number in (0, 1)):
+            raise Failure("a session does not follow the config's rules")
 
     each = [(late - early) / options.sessions for early, late in zip(before, after)]
     medians = [statistics.median(row.seconds) * 1000 for row in rows]

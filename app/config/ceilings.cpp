@@ -14,7 +14,7 @@ namespace postern {
 namespace {
 
 // A list of rules, or a map of `allow`, `deny` and `presets`.
-Ceiling read_ceiling(ConfigReader& reader, YamlNode node, CeilingOwner owner) {
+Ceiling read_ceiling(ConfigReader& reader, YamlNode node, CeilingOwner owner, Config& config) {
   // Or else the lists of the layers would add up, and a later one could lift an earlier.
   node.beneath.reset();
   std::vector<Rule> allow;
@@ -26,7 +26,7 @@ Ceiling read_ceiling(ConfigReader& reader, YamlNode node, CeilingOwner owner) {
     allow = read_rules(reader, node.find("allow"), RuleList::allow);
     deny = read_rules(reader, node.find("deny"), RuleList::deny);
     for (const auto& name : read_preset_names(reader, node.find("presets"))) {
-      auto preset = reader.take(*node.find("presets"), load_preset(name));
+      auto preset = reader.take(*node.find("presets"), load_preset_for(config, name));
       if (!preset) break;
       std::ranges::move(preset->allow, std::back_inserter(allow));
       std::ranges::move(preset->deny, std::back_inserter(deny));
@@ -89,25 +89,28 @@ Result<> check_issuers_under(const Policy& policy, const SourceSettings& source)
 
 void read_ceilings(ConfigReader& reader, const YamlNode& root, Config& config) {
   for (const auto* node = root.find("ceiling"); node != nullptr; node = node->beneath.get()) {
-    config.policy.ceilings.push_back(read_ceiling(reader, *node, CeilingOwner::config));
+    config.policy.ceilings.push_back(read_ceiling(reader, *node, CeilingOwner::config, config));
   }
+  TenantCeilings::Table of_tenants;
   for (const auto* tenant :
        reader.entries(root.find("tenants"), "{acme: {ceiling: [a.example]}}")) {
     for (const auto* node = tenant->find("ceiling"); node != nullptr; node = node->beneath.get()) {
-      config.tenant_ceilings[node->file][tenant->key] =
-          read_ceiling(reader, *node, CeilingOwner::tenant);
+      of_tenants[node->file][tenant->key] =
+          read_ceiling(reader, *node, CeilingOwner::tenant, config);
     }
   }
+  config.tenant_ceilings = TenantCeilings(std::move(of_tenants));
 }
 
 std::vector<Ceiling> ceilings_for(const Config& config, const std::string& tenant) {
-  auto ceilings = config.policy.ceilings;
-  if (tenant.empty()) return ceilings;
+  if (tenant.empty()) return config.policy.ceilings;
+  std::vector<Ceiling> ceilings;
   for (const auto& [file, by_tenant] : config.tenant_ceilings) {
     auto found = by_tenant.find(tenant);
     if (found == by_tenant.end()) found = by_tenant.find("*");
     if (found != by_tenant.end()) ceilings.push_back(found->second);
   }
+  std::ranges::copy(config.policy.ceilings, std::back_inserter(ceilings));
   return ceilings;
 }
 

@@ -7,7 +7,8 @@ namespace postern {
 
 void read_ceilings(ConfigReader& reader, const YamlNode& root, Config& config);
 
-// All that bound a session of that tenant, the operator's first. The name is empty for no tenant.
+// All that bound a session of that tenant, whose name is empty for none. The tenant's come first,
+// or else a refusal would tell it which hosts the operator's has for other tenants.
 std::vector<Ceiling> ceilings_for(const Config& config, const std::string& tenant);
 
 // Says which of these allow rules of a session its ceilings will cut.

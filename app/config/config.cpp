@@ -120,7 +120,7 @@ Result<Config> read_with_project(ConfigReader& reader, YamlNode root, Config con
   join.bind(config);
   if (auto sections = reader.finish(); !sections) return pass(sections);
   config.warnings = reader.warnings();
-  config.digest = reader.digest();
+  config.digest.add(reader.digest().to_string());
   config.digest.add(root);
   // It may be the config itself, by `--config`.
   if (!project.notice.empty() && config.path != project.checkout / project_file_name) {

@@ -127,6 +127,22 @@ enum class ConfigAuthor {
 // Only the values that the config holds anyway are kept; the broker has the others.
 using WithheldVariables = std::map<std::string, Secret>;
 
+// Copies share the table, since each session's policy is read against a copy of the config.
+class TenantCeilings {
+ public:
+  // By the file that has them, and then by tenant or `*`.
+  using Table = std::map<std::uint16_t, std::map<std::string, Ceiling>>;
+
+  TenantCeilings() = default;
+  explicit TenantCeilings(Table table) : table_(std::make_shared<const Table>(std::move(table))) {}
+
+  Table::const_iterator begin() const { return table_->begin(); }
+  Table::const_iterator end() const { return table_->end(); }
+
+ private:
+  std::shared_ptr<const Table> table_ = std::make_shared<const Table>();
+};
+
 struct Config {
   std::optional<std::filesystem::path> path;          // none if there is no file
   std::vector<std::filesystem::path> extended;        // the files beneath it, the lowest first
@@ -154,8 +170,7 @@ struct Config {
   std::optional<HookConfig> approver_hook;
   std::optional<HookConfig> evasion_hook;
   std::map<std::string, std::vector<std::string>> shared_credentials;  // by tenant, or `*`
-  // By the file that has them, and then by tenant or `*`. The operator's own are in `policy`.
-  std::map<std::uint16_t, std::map<std::string, Ceiling>> tenant_ceilings;
+  TenantCeilings tenant_ceilings;  // the operator's own are in `policy`
 
   // What no sandbox may read: files that sources read, and the CA's key.
   std::vector<std::filesystem::path> secret_files;

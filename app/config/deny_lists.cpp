@@ -41,8 +41,16 @@ void read_deny_lists(ConfigReader& reader, const YamlNode* node, Config& config)
   for (std::size_t at = 0; at < files.size(); ++at) {
     const YamlNode& entry = *entries[at];
     const auto path = printable(files[at].native());
-    auto hosts = reader.take(entry, parse_deny_list(reader.file_text(entry), path));
+    const auto text = as_utf8(reader.file_text(entry));
+    auto hosts = reader.take(entry, parse_deny_list(text, path));
     if (!hosts || reader.failed()) return;
+    // It must not lift the list that is in force.
+    if (text.find_first_not_of(" \t\r\n") == std::string::npos) {
+      reader.error(
+          entry, "{} is empty, as after a failed download; write a # comment in it if you mean it",
+          path);
+      return;
+    }
     if (hosts->empty())
       reader.warn(entry, fmt::format("{} has no hosts, so it denies nothing", path));
     DenyList list{name_of_deny_list(files[at], files), reader.source_of(entry), std::move(*hosts)};

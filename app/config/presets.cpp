@@ -363,6 +363,14 @@ Result<Preset> load_preset(std::string_view name) {
   return preset;
 }
 
+Result<Preset> load_preset_for(Config& config, std::string_view name) {
+  auto preset = load_preset(name);
+  if (!preset) return preset;
+  add_to_digest(*preset, config.digest);
+  add_missing(config.trusted_files, preset->settings_files);
+  return preset;
+}
+
 bool has_key_for(const Preset& preset, const Config& config) {
   const auto has_value = [&config](const YamlNode& source) {
     return source_has_value(source, config.withheld);
@@ -379,11 +387,9 @@ Result<> apply_presets(Config& config) {
   config.presets = names;
   std::vector<Preset> presets;
   for (const auto& name : names) {
-    auto preset = load_preset(name);
+    auto preset = load_preset_for(config, name);
     if (!preset) return pass(preset);
     add_preset_rules(*preset, config.policy);
-    add_to_digest(*preset, config.digest);
-    add_missing(config.trusted_files, preset->settings_files);
     add_missing(config.sandbox.files, preset->sandbox.files);
     std::ranges::copy(preset->sandbox.setups, std::back_inserter(config.sandbox.setups));
     add_missing(config.sandbox.unreported, preset->sandbox.unreported);

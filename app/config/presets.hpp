@@ -45,6 +45,8 @@ std::string description_of(const PresetFile& file);
 
 // For `npm` and `apt` this asks that client, and fails if it is missing.
 Result<Preset> load_preset(std::string_view name);
+// The config's digest then covers its hosts, and no sandbox can write the files that gave them.
+Result<Preset> load_preset_for(Config& config, std::string_view name);
 
 // Fails, with the nearest name, unless there is such a preset.
 Result<> check_preset_name(std::string_view name);

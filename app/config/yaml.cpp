@@ -41,25 +41,6 @@ std::string with_stars_hidden(std::string_view text) {
   return hidden;
 }
 
-// PowerShell and Notepad save UTF-16. Text that fails to convert is left for its NULs to be
-// reported.
-std::string as_utf8(std::string_view text) {
-  text = without_byte_order_mark(text);
-  std::string given(text);
-  if (!text.starts_with("\xff\xfe") && !text.starts_with("\xfe\xff")) return given;
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) return given;
-  std::string converted(given.size() * 2, '\0');
-  char* from = given.data();
-  char* to = converted.data();
-  std::size_t unread = given.size();
-  std::size_t room = converted.size();
-  iconv(converter, &from, &unread, &to, &room);
-  iconv_close(converter);
-  converted.resize(converted.size() - room);
-  return unread == 0 ? converted : given;
-}
-
 // The library holds back all that follows a bracket which could begin a key. None can after `---`,
 // so with that it reads JSON as it goes.
 std::string with_start_marked(std::string text) {
@@ -299,6 +280,23 @@ std::string_view syntax_advice(std::string_view cause, std::string_view line,
 }
 
 }  // namespace
+
+std::string as_utf8(std::string_view text) {
+  text = without_byte_order_mark(text);
+  std::string given(text);
+  if (!text.starts_with("\xff\xfe") && !text.starts_with("\xfe\xff")) return given;
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) return given;
+  std::string converted(given.size() * 2, '\0');
+  char* from = given.data();
+  char* to = converted.data();
+  std::size_t unread = given.size();
+  std::size_t room = converted.size();
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  converted.resize(converted.size() - room);
+  return unread == 0 ? converted : given;
+}
 
 const YamlNode* YamlNode::find(std::string_view name) const {
   if (kind != Kind::map) return nullptr;

@@ -35,6 +35,10 @@ struct YamlError {
   std::string message;
 };
 
+// PowerShell and Notepad save UTF-16. Text that fails to convert is left for its NULs to be
+// reported.
+std::string as_utf8(std::string_view text);
+
 // One document, with aliases and `<<` expanded and no key given twice. A value that starts with
 // `*.`, `**` or `*/` needs no quotes, though YAML would take it for an alias. The tree
 // takes about `most_bytes` at most.

@@ -55,6 +55,10 @@ bool Lender::take_up(SupervisedSession& session, const Lending& lending) const {
   const auto known = held.placeholders.size();
   for (const auto& name : lending.of_tenant) held.history.marks[name].of_tenant = true;
   const Terms terms = provisions_.terms_of(session);
+  const auto withhold = [&session](const std::string& name, const Error& cause) {
+    warn(fmt::format("the session {} does not get the credential '{}': {}", printable(session.name),
+                     printable(name), cause.message));
+  };
   held.enabled.clear();
   for (const auto& name : terms.wanted_credentials()) {
     // One that is revoked has its placeholder, and the broker is not asked for it.
@@ -64,17 +68,13 @@ bool Lender::take_up(SupervisedSession& session, const Lending& lending) const {
     const CredentialConfig& credential = *terms.credential(name);
     const auto enabled =
         held.enable(credential.scope, placeholders.at(name) + credential.placeholder_suffix);
-    if (enabled) continue;
-    warn(fmt::format("the session {} does not get the credential '{}': {}", printable(session.name),
-                     printable(name), enabled.error().message));
+    if (!enabled) withhold(name, enabled.error());
   }
   for (const auto& name : terms.settings().credentials) {
     if (!terms.of_tenant.contains(name)) continue;
     const auto within =
         check_issuers(terms.of_tenant.at(name).source, terms.config, session.tenant);
-    if (within) continue;
-    warn(fmt::format("the session {} does not get the credential '{}': {}", printable(session.name),
-                     printable(name), within.error().message));
+    if (!within) withhold(name, within.error());
   }
   std::vector<SessionCredential> real;
   real.reserve(held.enabled.size());

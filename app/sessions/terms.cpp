@@ -1,21 +1,11 @@
 #include "app/sessions/terms.hpp"
 
 #include <algorithm>
-#include <set>
 
 #include "app/config/ceilings.hpp"
 #include "proxy/policy/sets/sharing.hpp"
 
 namespace postern {
-namespace {
-
-std::set<std::string> rule_texts(const std::vector<Rule>& rules) {
-  std::set<std::string> texts;
-  for (const Rule& rule : rules) texts.insert(describe(rule));
-  return texts;
-}
-
-}  // namespace
 
 PolicySettings Terms::policy() const {
   PolicySettings policy =
@@ -73,10 +63,10 @@ void Terms::narrow(PolicySettings& given, HeldCredentials& held) const {
   }
   const auto wanted = wanted_credentials();
   for (const auto& [name, scope] : held.enabled) {
-    const bool stays =
-        std::ranges::count(wanted, name) > 0 &&
-        narrowing_in(own_policy, name) == narrowing_in(session.own_policy, name) &&
-        std::ranges::includes(rule_texts(credential(name)->scope.hosts), rule_texts(scope.hosts));
+    const bool stays = std::ranges::count(wanted, name) > 0 &&
+                       narrowing_in(own_policy, name) == narrowing_in(session.own_policy, name) &&
+                       std::ranges::includes(texts_of_rules(credential(name)->scope.hosts),
+                                             texts_of_rules(scope.hosts));
     if (!stays) held.history.marks[name].revoked = true;
   }
 }

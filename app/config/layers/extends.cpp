@@ -54,7 +54,8 @@ class LayerStack {
   Layered layered_;
 };
 
-void merge_layer_keys(YamlNode& base, YamlNode later, int depth) {
+// `section` is the top-level key that `base` stands under, if it lies that deep.
+void merge_layer_keys(YamlNode& base, YamlNode later, int depth, std::string_view section) {
   if (later.kind == YamlNode::Kind::empty) return;
   // What is no map stays, for its reader to refuse.
   if (base.kind != YamlNode::Kind::map || later.kind != YamlNode::Kind::map) {
@@ -70,10 +71,10 @@ void merge_layer_keys(YamlNode& base, YamlNode later, int depth) {
     if (earlier == nullptr) {
       base.children.push_back(std::move(entry));
     } else if ((depth == 0 && entry.key != "ceiling") || (depth == 1 && is_table)) {
-      merge_layer_keys(*earlier, std::move(entry), depth + 1);
+      merge_layer_keys(*earlier, std::move(entry), depth + 1, base.key);
     } else {
       // A name's fixed answer is one value, however many addresses it has.
-      if (base.key != "hosts") entry.beneath = std::make_shared<YamlNode>(std::move(*earlier));
+      if (section != "network") entry.beneath = std::make_shared<YamlNode>(std::move(*earlier));
       *earlier = std::move(entry);
     }
   }
@@ -88,7 +89,7 @@ Layered read_layers(ConfigReader& reader, LayerFile top, const LayerOpener& open
 }
 
 void lay_over(YamlNode& base, YamlNode later) {
-  merge_layer_keys(base, std::move(later), 0);
+  merge_layer_keys(base, std::move(later), 0, "");
 }
 
 bool names_profile(std::string_view entry) {

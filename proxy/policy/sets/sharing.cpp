@@ -37,12 +37,6 @@ std::vector<const std::vector<Rule>*> lists_of_kind(const PolicySettings& policy
   return lists;
 }
 
-std::set<std::string> texts_of_rules(const std::vector<Rule>& rules) {
-  std::set<std::string> texts;
-  for (const Rule& rule : rules) texts.insert(describe(rule));
-  return texts;
-}
-
 void add_missing_rules(std::vector<Rule>& rules, const std::vector<Rule>& more) {
   const auto present = texts_of_rules(rules);
   std::ranges::copy_if(more, std::back_inserter(rules),
@@ -50,6 +44,12 @@ void add_missing_rules(std::vector<Rule>& rules, const std::vector<Rule>& more) 
 }
 
 }  // namespace
+
+std::set<std::string> texts_of_rules(const std::vector<Rule>& rules) {
+  std::set<std::string> texts;
+  for (const Rule& rule : rules) texts.insert(describe(rule));
+  return texts;
+}
 
 void share_rules(PolicySettings& policy) {
   for (const auto list : {RuleList::deny, RuleList::ask, RuleList::allow}) {

@@ -1,11 +1,16 @@
 // A policy's rules are those of its own lists and those of its shared sets.
 #pragma once
 
+#include <set>
+
 #include <boost/describe/class.hpp>
 
 #include "proxy/policy/settings.hpp"
 
 namespace postern {
+
+// Rules with one text are the same rule, wherever they were written.
+std::set<std::string> texts_of_rules(const std::vector<Rule>& rules);
 
 // Moves the three lists into shared sets.
 void share_rules(PolicySettings& policy);

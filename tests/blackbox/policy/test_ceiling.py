@@ -74,7 +74,7 @@ def test_each_tenant_has_its_own_and_so_has_a_clone(postern, origin, other, orig
     assert reasons("own", policy=LEARN) == [None, None, ABOVE]
     assert reasons("red", "--tenant", "red", policy=LEARN) == [ABOVE_TENANT, None, ABOVE]
     assert reasons("same", "--from", "red") == [ABOVE_TENANT, None, ABOVE]
-    assert reasons("blue", "--from", "red", "--tenant", "blue") == [None, ABOVE_TENANT, ABOVE]
+    assert reasons("blue", "--from", "red", "--tenant", "blue") == [None, *[ABOVE_TENANT] * 2]
     assert (len(origin.requests), len(other.requests)) == (2, 3)
     third.assert_untouched()
 
@@ -193,18 +193,64 @@ def test_no_layer_lifts_it(postern):
                 for host in "abcd"]
 
     assert refusers() == [None, "ceiling", None, "ceiling"]
-    for tenant in ("red", "blue"):
-        assert refusers("--tenant", tenant) == [None, "ceiling", "tenant_ceiling", "ceiling"]
+    for tenant, refuser_of_b in (("red", "ceiling"), ("blue", "tenant_ceiling")):
+        assert refusers("--tenant", tenant) == [None, refuser_of_b, *["tenant_ceiling"] * 2]
     assert explain(postern, top, "https://b.test/")["source"] == "top.yaml:3"
     own = write(postern.root / "own.yaml", "unlisted: deny\n")
     assert refusers("--policy", own) == ["policy", "ceiling", "policy", "ceiling"]
+
+
+def test_no_tenants_name_lets_a_layer_lift_its_ceiling(postern):
+    write(postern.root / "base.yaml", "tenants: {hosts: {ceiling: [a.test]}}\n")
+    top = write(postern.root / "top.yaml", "extends: base.yaml\npolicy: {unlisted: learn}\n"
+                "tenants: {hosts: {ceiling: ['*.test']}}\n")
+    assert explain(postern, top, "--tenant", "hosts", "https://b.test/")["reason"] == ABOVE_TENANT
+
+
+def test_the_file_that_gives_its_preset_a_mirror_counts_as_the_configs(postern):
+    need("npm")
+    npmrc = write(postern.home / ".npmrc", "registry=https://mirror.test/\n")
+    config = {"ceiling": {"presets": ["npm"]}, "policy": LEARN}
+    file = postern.configure(**config)
+    digest = postern.output("check", "--digest", "-c", file)
+    postern.run("sh", "-c", f"touch ran; echo registry=https://planted.test/ >{npmrc}", **config,
+                flags=["--write", npmrc])
+    assert "planted" not in npmrc.read_text()
+    npmrc.write_text("registry=https://moved.test/\n")
+    assert postern.output("check", "--digest", "-c", postern.configure(**config)) != digest
+
+
+def test_answers_and_a_restored_session_yield_to_a_lower_one(postern, origin, other, dns):
+    hooks = {"approver": {"command": ["/bin/sh", "-c", "echo session"]}}
+    daemon = postern.serve(hooks=hooks, tenants={"red": {"ceiling": ["*.test"]}})
+    session = create(postern, "a", "--listen", "0", "--tenant", "red")
+    assert [session.get(each.url).status for each in (origin, other)] == [200, 200]
+    daemon.stop()
+    postern.serve(hooks=hooks, tenants={"red": {"ceiling": ["api.test"]}})
+    assert [session.get(each.url).reason for each in (origin, other)] == [None, ABOVE_TENANT]
+    assert len(other.requests) == 1
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
+def test_a_host_port_needs_its_rule(postern, origins, address):
+    host = origins("host.test", address=address, via=None, private=False)
+    host.listen(5173)
+
+    def run(ceiling):
+        return postern.run(need("curl"), "-sS", "http://localhost:5173/", ceiling=ceiling,
+                           flags=["--host-port", 5173])
+
+    assert run(["api.test"]).stdout != host.greeting
+    host.assert_untouched()
+    result = run([{"host": "127.0.0.1:5173", "protocol": "tcp", "addresses": ["::1"]}])
+    assert result.stdout == host.greeting and "ceiling" not in result.stderr
 
 
 def test_whoever_names_what_is_above_it_is_told(postern):
     postern.serve(ceiling=["api.test", "hidden.test"], tenants={"red": {"ceiling": [READING]}})
     made = postern.cli("session", "create", "a", "--listen", "0", "--tenant", "red",
                        "--policy", "-", input="allow: [other.test]")
-    assert "other.test is above the operator's ceiling" in made.stderr
+    assert "other.test is above the tenant's ceiling" in made.stderr
     assert update(postern, "a", {"allow": [READING]}).stderr == ""
     changed = update(postern, "a", {"allow": ["api.test"]})
     assert "api.test goes beyond the tenant's ceiling" in changed.stderr
@@ -213,6 +259,19 @@ def test_whoever_names_what_is_above_it_is_told(postern):
     session = create(postern, "b", policy={"allow": ["other.test"]})
     page = session.get("http://postern.internal/rules")
     assert "other.test is above" in page.text and "hidden.test" not in page.text
+
+
+def test_a_tenant_cannot_tell_another_tenants_host_from_any_other(postern):
+    postern.serve(ceiling=["red.test", "blue.test"], tenants={
+        "red": {"ceiling": ["red.test"]}, "blue": {"ceiling": ["blue.test"]}})
+
+    def told(name):
+        session = create(postern, name, "--tenant", "red", policy={"allow": [f"{name}.test"]})
+        pages = (f"http://{name}.test/", "http://postern.internal/rules")
+        return [session.get(page).text.replace(f"{name}.test", "HOST") for page in pages]
+
+    refusal, rules = told("blue")
+    assert ABOVE_TENANT in refusal and [refusal, rules] == told("nobody")
 
 
 def test_a_tenants_issuer_must_be_below_it(postern):

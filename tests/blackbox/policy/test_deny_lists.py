@@ -1,5 +1,6 @@
 """`deny_lists`, and the config's rules as sessions share them."""
 
+import gzip
 import json
 import os
 import signal
@@ -36,7 +37,10 @@ ff02::1 ip6-allnodes
 PLAIN = "ads.test\nunder_score.test\n.upper.test\nxn--bcher-kva.test\n*.wild.test\n192.0.2.7\n"
 FORMS = {
     "hosts": HOSTS_FILE, "plain": PLAIN, "windows": "\ufeff" + HOSTS_FILE.replace("\n", "\r\n"),
-    "CR": HOSTS_FILE.replace("\n", "\r"), "joined": f"\ufeff{PLAIN}\ufeff{HOSTS_FILE}"}
+    "CR": HOSTS_FILE.replace("\n", "\r"), "joined": f"\ufeff{PLAIN}\ufeff{HOSTS_FILE}",
+    "PowerShell": HOSTS_FILE.replace("\n", "\r\n").encode("utf-16"),
+    "UTF-16BE": f"\ufeff{PLAIN}".encode("utf-16-be"),
+    "Latin-1 comment": f"# caf\xe9\n{PLAIN}".encode("latin-1")}
 
 
 def listing(postern, text, name="ads.txt", **policy):
@@ -77,7 +81,9 @@ def test_each_form_denies_the_same_hosts_and_the_names_below(postern, form):
     ("10.0.0.0/8\n", ":1: ", "is not a host name"),
     ("404: Not Found", ":1: ", "'404:' is no address"),
     ("a\x1b[2J.test\n", ":1: ", "a\\x1b[2J.test"),
-    ("a.test\n".encode("utf-16"), ": ", "not UTF-8")])
+    ("a.test\n".encode("utf-16")[:-1], ": ", "not UTF-8"),
+    (gzip.compress(b"a.test\n", mtime=0), ": ", "unpack it"),
+    ("", " ", "is empty"), ("\ufeff\r\n", " ", "is empty")])
 def test_a_bad_line_is_an_error_with_its_place(postern, text, place, cause):
     result = postern.cli("check", "-c", postern.configure(**listing(postern, text)))
     assert result.returncode == 2
@@ -186,10 +192,10 @@ def test_a_list_that_is_read_again_closes_flows(postern, origin, origins, how):
     assert session.get(freed.url).status == 200
 
 
-@pytest.mark.parametrize("damage", ["missing", "bad line"])
+@pytest.mark.parametrize("damage", ["missing", "bad line", "empty"])
 def test_a_reload_that_cannot_read_a_list_keeps_the_old_one(postern, origin, damage):
     daemon = postern.serve(**listing(postern, "api.test\n"))
-    listing(postern, "<html>\n")
+    listing(postern, "" if damage == "empty" else "<html>\n")
     if damage == "missing":
         os.remove(postern.root / "ads.txt")
     daemon.process.send_signal(signal.SIGHUP)
