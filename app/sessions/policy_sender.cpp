@@ -30,7 +30,9 @@ UpdatePolicy PolicySender::update_for(const SupervisedSession& session) const {
   for (const Precaution& precaution : precautions_) {
     if (precaution.concerns(session)) precaution.take(session, policy, held);
   }
-  return {session.id, std::move(policy), held.for_proxy(), session.saved_answers};
+  UpdatePolicy message{session.id, std::move(policy), held.for_proxy(), session.saved_answers};
+  message.memory_limit = provisions_.config.daemon.session_memory.value_or(message.memory_limit);
+  return message;
 }
 
 Task<> PolicySender::send_to_predecessors(std::string id) {

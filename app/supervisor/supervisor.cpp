@@ -214,6 +214,10 @@ Task<Result<>> Supervisor::reload(Result<Config> next) {
   }
   hooks_.follow_config();
   if (reloaded && shipper_) shipper_->follow(config());
+  if (reloaded && mode_ == ProcessMode::serve) {
+    // Sandboxes may have mounted these, and `network.ca_file` is part of them.
+    if (auto written = environments_->write_trust_files(); !written) warn(written.error().message);
+  }
   sessions_.table.events().publish("config_reloaded", {{"time", to_json(format_time(wall_now()))},
                                                        {"result", reloaded ? "ok" : "failed"}});
   questions_.refuse_unattended();

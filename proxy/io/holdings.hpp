@@ -23,6 +23,7 @@ class Holdings : public SharedInThread<Holdings> {
   // Shared, since a charge can outlive its session, as a look-up does.
   using Ref = boost::intrusive_ptr<Holdings>;
   static Ref open(std::size_t memory_limit) { return new Holdings(memory_limit); }
+  void set_memory_limit(std::size_t limit) { memory_limit_ = limit; }
 
   // Makes these the current holdings for as long as it lives, which must not be across a wait.
   // What sessions share is made in the scope of none.

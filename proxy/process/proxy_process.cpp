@@ -203,6 +203,7 @@ class Worker {
     if (!live) co_return pass(live);
     Session& session = (*live)->session;
     session.update(message);
+    (*live)->holdings->set_memory_limit(message.memory_limit);
     (*live)->leases.drop_cached();
     (*live)->origins.close_idle([&session](const Peer& peer) {
       return peer.identity() ||

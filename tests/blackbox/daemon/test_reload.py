@@ -12,6 +12,7 @@ from support.metrics import samples
 from support.product import REPOSITORY
 from support.services.otlp import Collector
 from daemon.test_takeover import take_over
+from limits.test_limits import ANY, refusal_of, slow_head
 from policy.test_revocation import download
 
 OTLP = {"endpoint": "http://127.0.0.1:1"}
@@ -129,6 +130,35 @@ def test_a_key_is_named_until_it_is_put_back_or_a_successor_applies_it(postern):
     take_over(postern, **second)
     assert postern.json("reload") == {
         "config_digest": digest(postern), "needs_restart": [], "warnings": []}
+
+
+def test_open_sessions_follow_a_new_memory_limit(postern, origin):
+    daemon = postern.serve(policy=ANY)
+    for _ in range(150):
+        slow_head(daemon)
+    assert refusal_of(daemon) == ""
+    postern.configure(policy=ANY, daemon={"session_memory": "8MiB"})
+    assert postern.json("reload")["needs_restart"] == []
+    wait_for(lambda: "daemon.session_memory" in refusal_of(daemon), "the refusal")
+    postern.configure(policy=ANY)
+    postern.output("reload")
+    assert refusal_of(daemon) == ""
+
+
+def test_sandboxes_are_given_a_new_ca_file(postern, origin, pki):
+    root = pki.certificate_file.read_text().strip()
+    daemon = postern.serve(network={"ca_file": "/etc/ssl/certs/ca-certificates.crt"})
+    mounted = postern.state / "trust/serve/ca.pem"
+
+    def given():
+        served = daemon.get("http://postern.internal/ca.pem")
+        return [root in mounted.read_text(), root in served.text]
+
+    assert given() == [False, False]
+    postern.configure()
+    assert postern.json("reload")["needs_restart"] == []
+    assert given()[0]
+    wait_for(lambda: given()[1], "the sandbox's copy, which is kept for a second")
 
 
 def test_the_shipper_follows_the_network(postern, origins):
