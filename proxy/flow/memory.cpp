@@ -58,7 +58,7 @@ BOOST_DESCRIBE_STRUCT(BatchFile, (), (provider, id, model, size, actions, reache
 
 struct Masked {
   std::string credential;
-  std::vector<std::string> values;  // in base64
+  std::vector<SecretInTransit> values;
   std::vector<Rule> hosts;
   bool aws;
 };
@@ -250,9 +250,7 @@ class MemoryOfSession {
     for (const auto& [name, entry] : live_.leases.entries_) {
       remembered::Masked masked{name, {}, entry.hosts, entry.holds_aws_keys};
       masked.values.reserve(entry.recent_values.size());
-      for (const Secret& value : entry.recent_values) {
-        masked.values.push_back(to_base64(value.reveal()));
-      }
+      for (const Secret& value : entry.recent_values) masked.values.push_back({value});
       add("masked", masked);
     }
   }
@@ -261,9 +259,7 @@ class MemoryOfSession {
     Leases::Entry& entry = live_.leases.entries_[masked.credential];
     entry.holds_aws_keys = entry.holds_aws_keys || masked.aws;
     for (const Rule& rule : masked.hosts) add_once(entry.hosts, rule);
-    for (const auto& text : masked.values) {
-      if (const auto value = from_base64(text)) live_.leases.note_value(entry, Secret(*value));
-    }
+    for (const auto& value : masked.values) live_.leases.note_value(entry, value.secret);
   }
 
   void write_mishaps() {

@@ -52,7 +52,8 @@ struct LedgerCounts {
   std::array<Decisions, 64> decisions;
   SharedCount allowed_before_start;  // which a takeover is not
   SharedCount refused_before_start;
-  std::array<SharedCount, 81> spare;
+  SharedCount starts;  // that have been logged
+  std::array<SharedCount, 80> spare;
   std::array<HostBytes, 975> hosts;
 
   // When every account is taken, a new host shares another's.

@@ -37,14 +37,15 @@ std::string logged_path(std::string_view untrusted) {
 Session::Session(const OpenSession& opening, SessionServices services, Ledger ledger)
     : id_(opening.id),
       name_(opening.name),
+      labels_(opening.labels),
+      details_(opening.details),
+      resumed_(opening.ledger == LedgerFile::resumed),
       services_(services),
       expires_(opening.expires),
       ledger_(std::move(ledger)),
       answers_(opening.restraints),
       reported_restraints_(opening.restraints),
       names_(opening.synthetic) {
-  beginning_ = std::make_unique<Beginning>(
-      Beginning{opening.labels, opening.details, opening.ledger == LedgerFile::resumed});
   frozen_here_ = opening.frozen;
   adopt(opening.policy, opening.credentials, opening.saved_answers);
   if (opening.standby) return;
@@ -53,23 +54,26 @@ Session::Session(const OpenSession& opening, SessionServices services, Ledger le
 }
 
 void Session::begin(bool by_takeover) {
-  const auto beginning = std::move(beginning_);
   ledger_.join();
-  Record started = record("session");
-  started.text("state", "started").object("labels", beginning->labels);
-  for (const auto& [key, value] : beginning->details) started.text(key, value);
-  if (beginning->resumed) started.flag("resumed", true);
-  if (by_takeover) {
-    started.flag("takeover", true);
-  } else {
+  if (!by_takeover) {
     LedgerCounts& counts = ledger_.counts();
     counts.allowed_before_start = counts.allowed.load();
     counts.refused_before_start = counts.refused.load();
   }
-  log(std::move(started));
+  log_start(by_takeover);
   report_restraints();
-  number_policy(!beginning->resumed);
+  number_policy(!resumed_);
   if (std::exchange(frozen_here_, false)) change_frozen(true, "restart");
+}
+
+void Session::log_start(bool by_takeover) {
+  start_number_ = ++ledger_.counts().starts;
+  Record started = record("session");
+  started.text("state", "started").object("labels", labels_);
+  for (const auto& [key, value] : details_) started.text(key, value);
+  if (resumed_ || by_takeover) started.flag("resumed", true);
+  if (by_takeover) started.flag("takeover", true);
+  log(std::move(started));
 }
 
 Session::~Session() {

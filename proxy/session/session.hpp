@@ -125,14 +125,8 @@ class Session {
   friend class Flow;
   friend class MemoryOfSession;
   enum class Duty { standby, serving, paused, retiring };
-  // What it needs only in order to begin.
-  struct Beginning {
-    std::map<std::string, std::string> labels;
-    std::map<std::string, std::string> details;
-    bool resumed;
-  };
-
   void begin(bool by_takeover);
+  void log_start(bool by_takeover);
   void change_duty(Duty duty);
   void change_frozen(bool frozen, std::string_view by);
   void adopt(const PolicySettings& settings, const Credentials& credentials,
@@ -146,6 +140,10 @@ class Session {
 
   std::string id_;
   std::string name_;
+  std::map<std::string, std::string> labels_;
+  std::map<std::string, std::string> details_;
+  bool resumed_;
+  std::uint64_t start_number_ = 0;
   SessionServices services_;
   std::optional<WallTime> expires_;
   Ledger ledger_;
@@ -170,7 +168,6 @@ class Session {
   std::uint64_t alerts_ = 0;
   Clock::time_point alerts_renewed_at_;
   std::string end_cause_;
-  std::unique_ptr<Beginning> beginning_;
   Duty duty_ = Duty::standby;
   Signal duty_changed_;
   Parting parting_;

@@ -20,7 +20,12 @@ void Session::pause() {
 }
 
 void Session::resume() {
-  if (duty_ == Duty::paused) change_duty(Duty::serving);
+  if (duty_ != Duty::paused) return;
+  change_duty(Duty::serving);
+  if (ledger_.counts().starts == start_number_ || ended_) return;
+  // The successor had begun, so the log has the session as its own.
+  log_start(true);
+  review_flows();
 }
 
 void Session::retire() {

@@ -140,5 +140,31 @@ TEST_CASE_METHOD(IndexedLog,
   CHECK(index->open_flows(10)->empty());
 }
 
+TEST_CASE("a session belongs to its successor, though the predecessor's records are read last") {
+  const Scratch scratch;
+  const auto directory = scratch / "audit";
+  std::filesystem::create_directory(directory);
+  const WallTime start = wall_now() - 1h;
+  const auto life = [&](const char* state, std::chrono::seconds after) {
+    return Record("session", start + after).text("session_id", "one").text("state", state);
+  };
+  auto index = AuditIndex::open({directory}).value();
+  const auto session_after = [&index](AuditWriter& writer, const Record& record) {
+    writer.add(record);
+    REQUIRE(writer.write());
+    REQUIRE(index.refresh());
+    return index.sessions({}, 1).value().at(0);
+  };
+  const auto successor = AuditWriter::open(directory, 1U << 20U).value();
+  const auto predecessor = AuditWriter::open(directory, 1U << 20U).value();
+
+  session_after(*successor, life("started", 2s).flag("takeover", true).text("node", "new"));
+  CHECK(session_after(*predecessor, life("started", 0s)).details.at("node") == "new");
+  CHECK(!session_after(*predecessor, life("ended", 1s)).ended);
+  const LoggedSession session = session_after(*successor, life("ended", 3s));
+  CHECK(session.started == start);
+  CHECK(session.ended == start + 3s);
+}
+
 }  // namespace
 }  // namespace postern
