@@ -1,7 +1,10 @@
 #include "proxy/flow/memory.hpp"
 
+#include <fcntl.h>
+
 #include "catch.hpp"
 #include "policy/judge.hpp"
+#include "proxy/core/files.hpp"
 #include "proxy/io/sockets.hpp"
 #include "proxy/ipc/notary_messages.hpp"
 #include "proxy/ipc/takeover_messages.hpp"
@@ -31,9 +34,12 @@ struct TwoProxies {
   }
 
   std::unique_ptr<LiveSession> open(bool standby) {
-    return std::make_unique<LiveSession>(OpenSession{.id = "one", .standby = standby},
-                                         SessionServices{*audit, near, dialer}, near, leaves,
-                                         Ledger::open({}, false).value());
+    UniqueFd file(::open(ledger.c_str(), O_RDWR | O_CLOEXEC));
+    const OpenSession opening{.id = "one",
+                              .ledger = standby ? LedgerFile::resumed : LedgerFile::fresh,
+                              .standby = standby};
+    return std::make_unique<LiveSession>(opening, SessionServices{*audit, near, dialer}, near,
+                                         leaves, Ledger::open(std::move(file), standby).value());
   }
   std::string keep_token(std::string_view value) {
     return predecessor->issued.keep(value, terms, wall_now() + std::chrono::hours(1));
@@ -44,6 +50,7 @@ struct TwoProxies {
 
   Loop loop;
   Scratch scratch;
+  std::filesystem::path ledger = scratch.write("session", "");
   std::pair<UniqueFd, UniqueFd> ends = socket_pair().value();
   Channel near{std::move(ends.first), "the others"};
   Channel far{std::move(ends.second), "the proxy"};
@@ -120,15 +127,28 @@ TEST_CASE_METHOD(TwoProxies, "what another release wrote is skipped item by item
 }
 
 TEST_CASE_METHOD(TwoProxies, "on standby a session leaves its ledger as it is") {
+  const auto before = read_file(ledger).value();
+  successor = open(true);
   Session& session = successor->session;
-  session.update(UpdatePolicy{.session_id = "one"});
+  session.update(UpdatePolicy{.session_id = "one", .policy = {.allow = {rule("a.test")}}});
   session.set_frozen(true, "uid 0");
   session.log_end();
-  const LedgerCounts& counts = session.lifetime();
-  CHECK(counts.policy_number + counts.frozen + counts.audit_bytes == 0);
+  CHECK(read_file(ledger).value() == before);
   session.activate();
-  CHECK(counts.policy_number == 1);
-  CHECK(counts.frozen == 1);
+  CHECK(session.policy_number() == 2);
+  CHECK(predecessor->session.is_frozen());
+}
+
+TEST_CASE_METHOD(TwoProxies, "a predecessor logs its return only if the successor had begun") {
+  Session& session = predecessor->session;
+  session.pause();
+  session.resume();
+  CHECK(session.lifetime().starts == 1);
+  session.pause();
+  successor->session.activate();
+  session.resume();
+  CHECK(session.lifetime().starts == 3);
+  CHECK(session.lifetime().policy_number == 1);
 }
 
 }  // namespace
