@@ -6,17 +6,22 @@ import os
 import signal
 import socket
 import struct
+import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import pytest
 from support import PATIENCE, wait_for
 from support.control import HOLD, Control, send
 from support.credentials import bearer, config_with
+from support.host import roles, stopped
 from support.protocols.wire import Connection
 from support.services.issuers import TokenServer
 from support.sessions import create, names, update
 from policy.test_revocation import Download, download
 from sessions.test_restart import refuses_connections
+from sessions.test_stored_sessions import config_off_disk, disk  # noqa: F401
 from sessions.test_tenants import POLICY, register, sent_key, value
 
 ALLOW = {"allow": ["api.test"]}
@@ -150,15 +155,6 @@ def test_no_request_and_no_change_is_lost_meanwhile(postern, origin):
     postern.output("audit", "verify")
 
 
-def test_a_new_config_holds_on_a_kept_alive_connection_and_does_not_break_it(postern, origin):
-    old = postern.serve(**ALLOW)
-    allowed, denied = old.https("api.test"), old.https("api.test")
-    assert allowed.get("/").status == denied.get("/").status == 200
-    take_over(postern, policy=ALLOW | {"deny": [{"host": "api.test", "paths": ["/private"]}]})
-    assert allowed.get("/").header("Connection") == "close"
-    assert denied.get("/private").reason == "denied_by_rule" and len(origin.requests) == 3
-
-
 def test_a_stream_outlasts_several_daemons_and_those_without_one_leave(postern, origin):
     first = postern.serve(**ALLOW)
     kept, cut = download(first, origin), download(create(postern, "a"), origin, "/other")
@@ -205,6 +201,47 @@ def test_taking_away_reaches_the_predecessor(postern, origin, origins, how):
     bystander.assert_whole()
     assert len(origin.requests) == len(other.requests) == 1
     assert len(postern.audit("session", state="ended")) == (how == "end")
+
+
+@pytest.mark.parametrize("by", ["reload", "takeover"])
+@pytest.mark.parametrize("what", ["ceiling", "tenant's ceiling", "deny list"])
+def test_the_operators_bounds_reach_the_first_of_three(postern, origin, origins, what, by):
+    other, listed = origins("other.test"), postern.root / "listed.txt"
+    listed.write_text("unrelated.test\n")
+    config = {"policy": {"deny_lists": [listed]}}
+    first = postern.serve(**config)
+    session = create(postern, "a", "--tenant", "red", policy={"allow": ["*.test"]})
+    cut, kept = download(session, origin), download(session, other)
+    for _ in range(2 if by == "reload" else 1):
+        latest = take_over(postern, **config)
+    if what == "deny list":
+        listed.write_text("api.test\n")
+    else:
+        lowered = {"ceiling": ["other.test"]}
+        config |= lowered if what == "ceiling" else {"tenants": {"red": lowered}}
+    if by == "reload":
+        latest.reload(**config)
+    else:
+        take_over(postern, **config)
+    cut.assert_cut()
+    kept.assert_whole()
+    session.close_connections()
+    assert_leaves(first)
+    assert len(origin.requests) == 1
+
+
+def test_a_session_expires_in_its_predecessor_too(postern, origin):
+    old = postern.serve(**ALLOW)
+    session = create(postern, "a", "--ttl", "8s")
+    cut, kept = download(session, origin), download(old, origin, "/other")
+    take_over(postern, **ALLOW)
+    cut.assert_cut()
+    wait_for(lambda: names(postern) == ["default"], "its end")
+    assert not os.path.exists(session.address)
+    kept.assert_whole()
+    old.close_connections()
+    assert_leaves(old)
+    assert [record["cause"] for record in postern.audit("session", state="ended")] == ["expired"]
 
 
 @pytest.mark.parametrize("how", ["revoke", "end", "update"])
@@ -347,6 +384,60 @@ def test_a_suspended_predecessor_is_killed_by_a_change(postern, origin):
     postern.output("session", "freeze", "default")
     cut.assert_cut()
     assert_leaves(old, -signal.SIGKILL)
+
+
+def test_a_predecessor_that_ignores_a_change_is_killed(postern, origin):
+    old = postern.serve(**ALLOW)
+    cut = download(old, origin)
+    new = take_over(postern, **ALLOW)
+    with stopped(roles(postern, old.process)["proxy"]):
+        postern.output("session", "deny", "default", "api.test")
+        assert_leaves(old, -signal.SIGKILL)
+    cut.assert_cut()
+    assert "does not follow a change" in new.log.read_text()
+
+
+@pytest.mark.parametrize("how", ["suspended", "slow"])
+def test_a_successor_that_stalls_in_the_last_step_is_killed(postern, origin, how):
+    old = postern.serve(**ALLOW)
+    script = """if True:
+        import pathlib, signal, sys, types
+        from daemon.test_takeover import Impostor
+        impostor = Impostor(types.SimpleNamespace(state=pathlib.Path(sys.argv[1])))
+        impostor.call("greet", version=1)
+        impostor.call("hold_changes")
+        impostor.call("pause_exits")
+        if sys.argv[2] == "suspended":
+            signal.raise_signal(signal.SIGSTOP)
+        signal.pause()"""
+    stalled = subprocess.run([sys.executable, "-Bc", script, postern.state, how],
+                             cwd=Path(__file__).parents[1], timeout=2 * PATIENCE)
+    assert stalled.returncode == -signal.SIGKILL
+    assert old.get(origin.url).status == 200 and names(postern) == ["default"]
+
+
+def test_a_change_that_is_not_saved_puts_the_takeover_off(postern, origin, disk):  # noqa: F811
+    config = config_off_disk(postern)
+    old = postern.serve(**config)
+    disk.fill()
+    assert "not saved yet" in postern.cli("session", "deny", "default", "api.test").stderr
+    result = try_takeover(postern, **config)
+    assert result.returncode == 1 and "No space left" in result.stderr
+    disk.free()
+    wait_for(lambda: "is saved again" in old.log.read_text(), "the saving")
+    assert take_over(postern, **config).get(origin.url).reason == "denied_by_rule"
+    origin.assert_untouched()
+
+
+def test_a_predecessor_that_is_told_to_stop_has_its_drain_timeout(postern, origin):
+    config = ALLOW | {"daemon": {"drain_timeout": "100ms"}}
+    old = postern.serve(**config)
+    cut = download(old, origin)
+    new = take_over(postern, **config)
+    old.process.terminate()
+    cut.assert_cut()
+    assert_leaves(old)
+    assert new.get(origin.url).status == 200 and postern.audit("session", state="ended") == []
 
 
 def test_a_stop_drains_the_predecessor_too(postern, origin):

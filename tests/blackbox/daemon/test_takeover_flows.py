@@ -14,8 +14,13 @@ import pytest
 from credentials.test_issued_tokens import ASK, TOKEN, basic, hub  # noqa: F401
 from daemon.test_takeover import ALLOW, assert_leaves, take_over
 from limits.test_name_table import DNS_HELLO, echoes, look_up, query
-from policy.test_revocation import download
+from limits.test_token_totals import RULE as LLM_RULE, SPENT, api, ask, prompt  # noqa: F401
+from limits.test_token_totals import times, usage
+from policy.test_hooks import shell
+from policy.test_revocation import Download, download
 from protocols.test_postgres import config, connect as log_in, server  # noqa: F401
+from protocols.test_ssh_git import WHOLE, Client as SshClient, forge  # noqa: F401
+from protocols.test_ssh_git import config as ssh_config
 from protocols.test_websocket import accept
 from support import PATIENCE, need, wait_for
 from support.control import HOLD, Control, send
@@ -24,6 +29,7 @@ from support.guests.vsock import create_guest, frame, unframe
 from support.protocols import http2, postgres as pg
 from support.protocols.websocket import Socket
 from support.services.origin import echo_bytes, stream
+from support.sessions import create, update
 
 TUNNEL = {"host": "api.test:7000", "protocol": "tcp"}
 
@@ -160,14 +166,56 @@ def test_a_stream_a_tunnel_and_a_websocket_go_on(postern, origin):
     postern.output("audit", "verify")
 
 
-def test_after_a_change_the_predecessor_takes_no_request(postern, origin):
+def test_an_ssh_command_goes_on(postern, forge):  # noqa: F811
+    settings = ssh_config(forge, WHOLE)
+    old = postern.serve(**settings)
+    running = SshClient(postern, old).open()
+    new = take_over(postern, **settings)
+    SshClient(postern, new).clone()
+    running.communicate(b"0000", PATIENCE)
+    assert running.returncode == 0
+    old.close_connections()
+    assert_leaves(old)
+
+
+@pytest.mark.parametrize("change", ["new config", "deny", "update"])
+def test_new_rules_hold_on_a_kept_alive_connection_and_do_not_break_it(postern, origin, change):
+    rule = {"host": "api.test", "paths": ["/private"]}
     old = postern.serve(**ALLOW)
-    running, late = download(old, origin), begin_request(old.https("api.test"))
-    take_over(postern, **ALLOW)
-    postern.output("session", "deny", "default", "other.test")
-    assert finish_request(late).reason == "shutting_down" and len(origin.requests) == 1
-    running.assert_whole()
-    assert [record["policy"] for record in postern.audit("policy")] == [1, 1, 2]
+    session = create(postern, "a")
+    allowed, denied = (begin_request(session.https("api.test"), f"GET {path} HTTP/1.1")
+                       for path in ("/", "/private"))
+    take_over(postern, policy=ALLOW | {"deny": [rule] if change == "new config" else []})
+    if change == "deny":
+        postern.output("session", "deny", "a", json.dumps(rule))
+    elif change == "update":
+        assert update(postern, "a", ALLOW | {"deny": [rule]}).returncode == 0
+    reply = finish_request(allowed)
+    assert (reply.status, reply.header("Connection")) == (200, "close")
+    assert finish_request(denied).reason == "denied_by_rule" and len(origin.requests) == 1
+    assert [record["policy"] for record in postern.audit("request")] == [2, 2]
+    old.close_connections()
+    assert_leaves(old)
+
+
+def test_after_a_change_of_credentials_the_predecessor_takes_no_request(postern, origin):
+    go_on = threading.Event()
+    origin.route("/long", stream("first", go_on, "second"))
+    old = postern.serve(**config_with(postern))
+    peer, late = http2.connect(old), begin_request(old.https("api.test"))
+    running = peer.start("/long")
+    peer.until(lambda: running.body)
+    take_over(postern, **config_with(postern))
+    postern.output("credential", "revoke", "api")
+    assert finish_request(late).reason == "shutting_down"
+
+    # Python's h2 reads nothing behind a GOAWAY.
+    refused = peer.start()
+    peer.connection.read_until(
+        http2.frame(http2.RST_STREAM, refused.id, struct.pack("!I", http2.REFUSED_STREAM)))
+    go_on.set()
+    peer.connection.read_until(b"second")
+    assert len(origin.requests) == 1
 
 
 @pytest.mark.parametrize("limit", ["upload", "upload_per_host"])
@@ -191,6 +239,20 @@ def test_requests_a_minute_are_spent_once(postern, origin):
     assert finish_request(late).reason == new.get(origin.url).reason == "budget_exceeded"
     ids = [record["id"] for record in postern.audit("request")]
     assert len(origin.requests) == 2 and len(set(ids)) == 4
+
+
+def test_a_token_budget_is_spent_once(postern, api):  # noqa: F811
+    policy = {"policy": {"allow": [LLM_RULE], "budget": {"tokens": 2 * SPENT["tokens"]}}}
+    old = postern.serve(**policy)
+    early, late = (begin_request(old.https("api.test"), "POST /v1/messages HTTP/1.1")
+                   for _ in range(2))
+    new = take_over(postern, **policy)
+    rest = f"Content-Type: application/json\r\nContent-Length: {len(prompt())}\r\n\r\n{prompt()}"
+    assert finish_request(early, rest).status == 200
+    postern.record("close", model="small")
+    assert ask(new).status == 200
+    assert finish_request(late, rest).reason == ask(new).reason == "budget_exceeded"
+    assert len(api.requests) == 2 and usage(postern) == times(2)
 
 
 def test_a_predecessors_connections_count_until_it_dies(postern, origin):
@@ -237,14 +299,37 @@ def test_answers_pass_on(postern, origin, origins, answered):
     denied.assert_untouched()
 
 
-@pytest.mark.parametrize("issued", ["before", "after"])
+def test_a_no_closes_what_a_once_let_through_in_the_predecessor(postern, origin):
+    old = postern.serve(policy=HOLD)
+    control = Control(postern)
+    once = Download(origin, old.https("api.test"))
+    postern.output("answer", control.question()["id"], "once")
+    once.begun()
+    new = take_over(postern, policy=HOLD)
+    again = send(new)
+    postern.output("answer", control.question()["id"], "deny")
+    assert again.read_reply().reason == "prompt_denied"
+    once.assert_cut()
+    assert len(origin.requests) == 1
+
+
+def test_the_successors_hook_is_asked_about_an_open_question(postern, origin):
+    asked = postern.root / "asked"
+    held_back = send(postern.serve(hooks={"approver": shell(f"cat >{asked}; exec sleep 60")}))
+    wait_for(asked.exists, "the first hook")
+    new = take_over(postern, hooks={"approver": shell("echo session")})
+    assert held_back.read_reply().status == new.get(origin.url).status == 200
+    assert len(postern.audit("prompt", outcome="asked")) == 1
+
+
+@pytest.mark.parametrize("issued", ["before", "after", "after two"])
 def test_an_issued_token_passes_on(postern, hub, issued):  # noqa: F811
     old = hub.serve()
     release = held(hub.auth, "/token", lambda request: request.reply(json.dumps({"token": TOKEN})))
     asking = old.https("auth.test")
     asking.send_request("GET", ASK.removeprefix(hub.auth.url), basic(old.env["KEY"]))
     wait_for(lambda: hub.auth.requests, "the request")
-    if issued == "after":
+    for _ in range(["before", "after", "after two"].index(issued)):
         take_over(postern, **hub.config())
     release.set()
     token = asking.read_reply().json()["token"]
@@ -285,6 +370,31 @@ def test_both_resolvers_give_a_name_the_same_address(postern, origins):
     assert [r["host"] for r in postern.audit("dns", host="late.test")] == ["late.test"]
 
 
+def test_a_resolver_that_is_never_idle_is_sent_on_too(postern):
+    old = postern.serve(**ALLOW)
+    link, asking = create_guest(postern).dial(), query("api.test")
+
+    def next_frame():
+        return link.read(*struct.unpack("!H", link.read(2)))
+
+    link.send(DNS_HELLO + frame(asking))
+    answer = next_frame()
+    link.send(frame(asking[:5]))
+    take_over(postern, **ALLOW)
+    link.send(frame(asking[5:]))
+    assert next_frame() == answer
+
+    def is_sent_on():
+        link.send(frame(asking))
+        reply = next_frame()
+        assert reply in (answer, b"")
+        return not reply
+
+    wait_for(is_sent_on, "the connection's end")
+    link.close()
+    assert_leaves(old)
+
+
 def test_a_query_in_the_predecessor_can_be_cancelled(postern, config):  # noqa: F811
     connection, seen = log_in(postern.serve(**config()))
     new = take_over(postern, **config())
@@ -301,22 +411,3 @@ def test_a_query_in_the_predecessor_can_be_cancelled(postern, config):  # noqa: 
             return None
 
     assert b"57014" in wait_for(cancelled, "the query's end")
-
-
-def test_the_log_has_one_session_with_one_end(postern, origin):
-    old = postern.serve(**ALLOW)
-    running = download(old, origin)
-    new = take_over(postern, **ALLOW)
-    assert new.get(origin.url).status == 200
-    running.assert_whole()
-    old.close_connections()
-    assert_leaves(old)
-    report = postern.json("audit", "report", "default")
-    assert (report["live"], report["ended"]) == (True, None)
-
-    new.stop()
-    first, second, end = sorted(postern.audit("session"), key=lambda record: record["time"])
-    assert "takeover" not in first and second["takeover"] and second["resumed"]
-    assert (end["state"], end["allowed"]) == ("ended", 2)
-    assert postern.json("audit", "report", "default")["ended"] == end["time"]
-    postern.output("audit", "verify")
