@@ -35,6 +35,7 @@ void Predecessors::add(std::shared_ptr<DaemonLink> link) {
 
 void Predecessors::forget_all() {
   attending_.cancel();
+  restraining_.cancel();
   all_.clear();
   one_left_.notify();
 }
@@ -65,9 +66,24 @@ Predecessors::Ref Predecessors::asker_of(const std::string& question_id) const {
 Task<Result<AnswerOutcome>> Predecessors::alongside(Task<Result<AnswerOutcome>> own,
                                                     AnswerQuestion message) {
   const Ref asker = asker_of(message.question_id);
-  if (!asker) co_return co_await own;
-  const OpenCall owed(*asker);
-  co_return co_await asker->link->channel().call(message);
+  if (asker) {
+    const OpenCall owed(*asker);
+    co_return co_await asker->link->channel().call(message);
+  }
+  auto outcome = co_await own;
+  co_await restraining_.join();
+  co_return outcome;
+}
+
+void Predecessors::restrain(const std::string& session_id, const OwnAnswers& restraints) {
+  if (all_.empty()) return;
+  json::object memory;
+  memory["answers"].emplace_array().push_back(to_json(restraints));
+  restraining_.spawn(pass_down({session_id, std::move(memory)}));
+}
+
+Task<> Predecessors::pass_down(SessionLearned message) {
+  co_await tell(std::move(message));
 }
 
 // The rest is in the ledger that they share.

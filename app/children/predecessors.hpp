@@ -62,6 +62,9 @@ class Predecessors {
   // Only the one that has the question hears of it.
   Task<Result<AnswerOutcome>> alongside(Task<Result<AnswerOutcome>> own, AnswerQuestion message);
 
+  // Passes on the answers that hold something back, since a no closes what a `once` let through.
+  void restrain(const std::string& session_id, const OwnAnswers& restraints);
+
   bool has_question(const std::string& id) const { return asker_of(id) != nullptr; }
 
  private:
@@ -101,6 +104,7 @@ class Predecessors {
   static void merge(SessionUsage& own, const SessionUsage& theirs);
   static void merge(Withdrawal& own, const Withdrawal& theirs);
 
+  Task<> pass_down(SessionLearned message);
   Ref asker_of(const std::string& question_id) const;
   Task<> attend(Ref predecessor);
   static Task<> kill_when_stuck(Predecessor& predecessor);
@@ -110,6 +114,7 @@ class Predecessors {
   std::vector<Ref> all_;
   Signal one_left_;
   Jobs attending_;
+  Jobs restraining_;
 };
 
 }  // namespace postern

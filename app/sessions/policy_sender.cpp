@@ -24,13 +24,14 @@ Task<Result<>> all_at_once(std::vector<Task<Result<>>> tasks) {
   co_return first;
 }
 
-UpdatePolicy PolicySender::update_for(const SupervisedSession& session) const {
+UpdatePolicy PolicySender::update_for(const SupervisedSession& session, Altered altered) const {
   PolicySettings policy = provisions_.terms_of(session).policy();
   HeldCredentials held = session.credentials;
   for (const Precaution& precaution : precautions_) {
     if (precaution.concerns(session)) precaution.take(session, policy, held);
   }
-  UpdatePolicy message{session.id, std::move(policy), held.for_proxy(), session.saved_answers};
+  UpdatePolicy message{session.id, std::move(policy), held.for_proxy(), session.saved_answers,
+                       altered == Altered::only_rules};
   message.memory_limit = provisions_.config.daemon.session_memory.value_or(message.memory_limit);
   return message;
 }
@@ -38,15 +39,14 @@ UpdatePolicy PolicySender::update_for(const SupervisedSession& session) const {
 Task<> PolicySender::send_to_predecessors(std::string id) {
   const SupervisedSession* session = table_.find(id);
   if (session == nullptr || proxy_.predecessors().empty()) co_return;
-  UpdatePolicy message = update_for(*session);
-  message.with_takeover = true;
+  const UpdatePolicy message = update_for(*session, Altered::only_rules);
   co_await proxy_.predecessors().tell(message);
 }
 
-Task<Result<>> PolicySender::send(std::string id) {
+Task<Result<>> PolicySender::send(std::string id, Altered altered) {
   const SupervisedSession* session = table_.find(id);
   if (session == nullptr) co_return {};
-  const UpdatePolicy message = update_for(*session);
+  const UpdatePolicy message = update_for(*session, altered);
   auto pending = proxy_.call(message);
   auto updated = co_await pending;
   if (!table_.is_open(id)) co_return {};
@@ -56,15 +56,15 @@ Task<Result<>> PolicySender::send(std::string id) {
   co_return {};
 }
 
-Task<Result<>> PolicySender::send_all(const std::vector<std::string>& ids) {
+Task<Result<>> PolicySender::send_all(const std::vector<std::string>& ids, Altered altered) {
   std::vector<Task<Result<>>> sendings;
   sendings.reserve(ids.size());
-  for (const auto& id : ids) sendings.push_back(send(id));
+  for (const auto& id : ids) sendings.push_back(send(id, altered));
   return all_at_once(std::move(sendings));
 }
 
 Task<Result<>> PolicySender::enforce(std::vector<std::string> ids) {
-  auto done = co_await send_all(ids);
+  auto done = co_await send_all(ids, Altered::anything);
   for (const auto& id : ids) {
     auto stored = saver_.store_change(id, Durability::power);
     if (done) done = std::move(stored);

@@ -17,6 +17,9 @@ struct Precaution : detail::ListHook {
   std::function<void(const SupervisedSession&, PolicySettings&, HeldCredentials&)> take;
 };
 
+// After a change of rules alone, a predecessor can still serve a session's last requests.
+enum class Altered { anything, only_rules };
+
 class PolicySender {
  public:
   PolicySender(SessionTable& table, const Provisions& provisions, SessionSaver& saver,
@@ -28,8 +31,8 @@ class PolicySender {
         broker_pid_(broker_pid) {}
 
   // A session that has ended is no failure.
-  Task<Result<>> send(std::string id);
-  Task<Result<>> send_all(const std::vector<std::string>& ids);
+  Task<Result<>> send(std::string id, Altered altered = Altered::anything);
+  Task<Result<>> send_all(const std::vector<std::string>& ids, Altered altered);
   // Only to those, as the session has it already.
   Task<> send_to_predecessors(std::string id);
   // Sends the policies at once, and then stores them.
@@ -38,7 +41,7 @@ class PolicySender {
   Task<Result<>> with_precaution(Precaution precaution, Task<Result<>> change);
 
  private:
-  UpdatePolicy update_for(const SupervisedSession& session) const;
+  UpdatePolicy update_for(const SupervisedSession& session, Altered altered) const;
   Task<> take_when_broker_stalls(Precaution& precaution);
   Task<> send_policies(const Precaution& precaution);
 

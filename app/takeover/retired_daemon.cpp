@@ -91,6 +91,7 @@ void RetiredDaemon::follow(std::shared_ptr<DaemonLink> successor) {
   obey<ForgetAnswers>(*successor);
   obey<EndSession>(*successor);
   obey<AnswerQuestion>(*successor);
+  obey<SessionLearned>(*successor);
   obey<ReportUsage>(*successor);
   obey<WithdrawCredential>(*successor);
   obey<FollowNetwork>(*successor);
@@ -221,8 +222,9 @@ Task<Result<PolicyNumber>> RetiredDaemon::obey(UpdatePolicy message) {
   HeldCredentials& held = found->second.credentials;
   bool has_lost_one = false;
   for (const auto& entry : held.enabled) {
+    // One that the session has lost stays under its name, to guard its hosts.
     const auto is_it = [&entry](const SessionCredential& kept) {
-      return kept.scope.name == entry.first;
+      return kept.scope.name == entry.first && kept.standing != CredentialStanding::absent;
     };
     if (std::ranges::any_of(message.credentials, is_it)) continue;
     has_lost_one |= !std::exchange(held.history.marks[entry.first].revoked, true);

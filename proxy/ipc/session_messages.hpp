@@ -109,11 +109,11 @@ struct UpdatePolicy {
   PolicySettings policy;
   std::vector<SessionCredential> credentials;
   std::vector<Rule> saved_answers;  // these replace the earlier ones
-  bool with_takeover = false;       // only the successor's config has made it differ
+  bool only_rules = false;          // no credential has got a new value by this change
   std::uint64_t memory_limit = limits::session_memory_bytes;
 };
 BOOST_DESCRIBE_STRUCT(UpdatePolicy, (),
-                      (session_id, policy, credentials, saved_answers, with_takeover, memory_limit))
+                      (session_id, policy, credentials, saved_answers, only_rules, memory_limit))
 
 // Refusals that share destination, reason and suggestion. All of the text is printable ASCII.
 struct Blocked {

@@ -80,6 +80,7 @@ Task<Result<Done>> WorkerHandover::answer(SessionLearned message) {
   if (found == sessions_.end()) co_return fail("that session has ended");
   recall(*found->second, message.memory);
   share_news(*found->second);  // this one may have a successor by now
+  co_await next_turn();        // in which the flows close that an answer has taken away
   co_return Done{};
 }
 

@@ -174,15 +174,12 @@ bool Session::still_has(const Earner& earner) const {
 
 void Session::update(const UpdatePolicy& update) {
   // A retiring proxy's broker hears of no credential that is new or replaced.
-  const bool lends_the_same =
-      update.with_takeover && to_json(update.credentials) == to_json(*credentials_);
-  adopt(update.policy, update.credentials, update.saved_answers);
-  if (duty_ == Duty::retiring) {
-    if (!lends_the_same) parting_.stop_taking_requests();
-    policy_number_ = ledger_.counts().policy_number;
-  } else if (!is_on_standby()) {
-    number_policy(true);
+  if (duty_ == Duty::retiring &&
+      !(update.only_rules && to_json(update.credentials) == to_json(*credentials_))) {
+    parting_.stop_taking_requests();
   }
+  adopt(update.policy, update.credentials, update.saved_answers);
+  if (duty_ != Duty::retiring && !is_on_standby()) number_policy(true);
   review_flows();
 }
 
@@ -205,7 +202,6 @@ Result<AnswerOutcome> Session::answer(const AnswerQuestion& message) {
 std::vector<Rule> Session::forget_answers(const Rule& given) {
   auto forgotten = answers_.forget(given);
   std::ranges::move(workspace_.forget(given), std::back_inserter(forgotten));
-  if (duty_ == Duty::retiring) parting_.stop_taking_requests();
   review_flows();
   report_restraints();
   return forgotten;

@@ -46,7 +46,10 @@ class Session {
   const std::string& id() const { return id_; }
   const std::string& name() const { return name_; }
   const Policy& policy() const { return *policy_; }
-  std::uint64_t policy_number() const { return policy_number_; }
+  // A retiring proxy follows its successor's policies, which that one numbers.
+  std::uint64_t policy_number() const {
+    return duty_ == Duty::retiring ? ledger_.counts().policy_number.load() : policy_number_;
+  }
   const std::shared_ptr<const Credentials>& credentials() const { return credentials_; }
   const WorkspaceSecrets& workspace() const { return workspace_; }
   const std::shared_ptr<Dialer>& dialer() const { return services_.dialer; }

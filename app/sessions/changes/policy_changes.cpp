@@ -64,7 +64,9 @@ Task<Result<std::uint64_t>> PolicyChanges::update(std::string id, OwnPolicy poli
   session.latest_update = policy.arrival;
   std::optional<OwnPolicy> wanted = std::move(policy);
   Result<> done;
+  Altered altered = Altered::only_rules;
   if (needs_broker(provisions_.terms_of(session, wanted))) {
+    altered = Altered::anything;
     Precaution precaution;
     precaution.concerns = [&id](const SupervisedSession& each) { return each.id == id; };
     precaution.take = [&](const SupervisedSession& each, auto& settings, auto& held) {
@@ -79,7 +81,7 @@ Task<Result<std::uint64_t>> PolicyChanges::update(std::string id, OwnPolicy poli
     done = replace_policy(session, std::move(wanted), present, durability);
     if (session.credentials.enabled.size() < present.placeholders.size()) lender_.take_back({id});
   }
-  if (done) done = co_await sender_.send(id);
+  if (done) done = co_await sender_.send(id, altered);
   if (!done) co_return pass(done);
   if (!table_.is_open(id)) co_return no_session(id);
   co_return table_.at(id).policy_number;
@@ -137,7 +139,7 @@ Task<Result<std::uint64_t>> PolicyChanges::add_rule(std::string id, AddedAs list
     rules.pop_back();
     co_return pass(done);
   }
-  done = co_await sender_.send(id);
+  done = co_await sender_.send(id, Altered::only_rules);
   if (done && list == AddedAs::deny) done = saver_.store_change(id, Durability::power);
   if (!done) co_return pass(done);
   if (!table_.is_open(id)) co_return no_session(id);
@@ -155,7 +157,7 @@ Task<Result<Forgotten>> PolicyChanges::forget(std::string id, Rule rule) {
   // Whoever takes back an allow must not open the host by it.
   if (forgotten.allow.empty()) forgotten.deny = take_out_rule(table_.at(id).added_deny, rule);
   if (forgotten.is_empty()) co_return forgotten;
-  auto done = co_await sender_.send(id);
+  auto done = co_await sender_.send(id, Altered::only_rules);
   if (done) done = saver_.store_change(id, Durability::power);
   if (!done) co_return pass(done);
   if (table_.is_open(id)) forgotten.policy_number = table_.at(id).policy_number;
@@ -167,6 +169,7 @@ void PolicyChanges::keep_restraints(RestraintsChanged changed) {
   // The proxy reads the sandbox's bytes, so no yes is taken on its word.
   table_.at(changed.session_id).restraints = {.denied = std::move(changed.restraints.denied),
                                               .set_aside = std::move(changed.restraints.set_aside)};
+  proxy_.predecessors().restrain(changed.session_id, table_.at(changed.session_id).restraints);
   std::ignore = saver_.store_change(changed.session_id, Durability::power);
 }
 
@@ -186,7 +189,7 @@ Task<Result<>> PolicyChanges::reload_saved_answers() {
     session.saved_answers = std::move(rules);
     changed.push_back(id);
   }
-  co_return co_await sender_.send_all(changed);
+  co_return co_await sender_.send_all(changed, Altered::only_rules);
 }
 
 }  // namespace postern
