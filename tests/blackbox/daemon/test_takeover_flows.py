@@ -374,23 +374,23 @@ def test_a_resolver_that_is_never_idle_is_sent_on_too(postern):
     old = postern.serve(**ALLOW)
     link, asking = create_guest(postern).dial(), query("api.test")
 
-    def next_frame():
-        return link.read(*struct.unpack("!H", link.read(2)))
+    def answer_to(data):
+        """Empty once the resolver has closed."""
+        link.send(frame(data))
+        whole = b""
+        while len(whole) < 2 + int.from_bytes(whole[:2], "big"):
+            if not (piece := link.read(*struct.unpack("!H", link.read(2)))):
+                break
+            whole += piece
+        return whole
 
-    link.send(DNS_HELLO + frame(asking))
-    answer = next_frame()
-    link.send(frame(asking[:5]))
+    link.send(DNS_HELLO)
+    answer = answer_to(asking + asking[:5])
     take_over(postern, **ALLOW)
-    link.send(frame(asking[5:]))
-    assert next_frame() == answer
-
-    def is_sent_on():
-        link.send(frame(asking))
-        reply = next_frame()
-        assert reply in (answer, b"")
-        return not reply
-
-    wait_for(is_sent_on, "the connection's end")
+    assert answer_to(asking[5:]) == answer != b""
+    answers = []
+    wait_for(lambda: answers.append(answer_to(asking)) or answers[-1] != answer, "its end")
+    assert answers[-1] == b""
     link.close()
     assert_leaves(old)
 
