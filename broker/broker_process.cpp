@@ -113,6 +113,9 @@ class Broker {
   Task<Result<CaCertificate>> answer(ConfigureBroker message) {
     notary_.configure(message.audit_directory, message.state_directory, message.audit);
     if (!authority_) {
+      auto held = hold_off_resealing(message.state_directory);
+      if (!held) co_return pass(held);
+      sealing_lock_ = std::move(*held);
       auto opened = open_authority(message.ca);
       if (!opened) co_return pass(opened);
       authority_.emplace(std::move(*opened));
@@ -143,7 +146,8 @@ class Broker {
                                         message.check_sources, by_name(message.own));
     if (!placeholders) co_return pass(placeholders);
     if (!message.allowance_file.empty()) {
-      auto kept = leases_->keep_allowances(message.session_id, message.allowance_file);
+      const auto ledger = std::filesystem::path(message.allowance_file).replace_extension("ledger");
+      auto kept = leases_->keep_allowances(message.session_id, message.allowance_file, ledger);
       if (!kept) co_return pass(kept);
     }
     co_return Placeholders{std::move(*placeholders)};
@@ -254,7 +258,8 @@ class Broker {
         std::move(leased->id), {std::move(leased->value)}, leased->ask_again_at, leased->ttl_ends};
   }
 
-  AuditNotary notary_;  // first, since leases write records as they go
+  UniqueFd sealing_lock_;
+  AuditNotary notary_;  // before the leases, which write records as they go
   std::optional<CertificateAuthority> authority_;
   std::string next_ssh_host_key_;  // of the CA that was opened last
   std::optional<LeaseTable> leases_;

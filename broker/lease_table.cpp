@@ -133,24 +133,29 @@ Result<LeaseTable::PlaceholderMap> LeaseTable::enable(const Lessee& lessee,
   return placeholders;
 }
 
+Result<> LeaseTable::Tenancy::catch_up() {
+  const auto stored = allowance_file->load();
+  if (!stored) return std::unexpected(stored.error());
+  for (const auto& [name, allowance] : *stored) holdings[name].catch_up_with(allowance);
+  return {};
+}
+
 Result<> LeaseTable::Tenancy::save() const {
-  if (allowance_file.empty()) return {};
   Allowances allowances;
   for (const auto& [name, holding] : holdings)
     allowances[name] = static_cast<const Allowance&>(holding);
-  return save_allowances(allowance_file, allowances);
+  return allowance_file->save(allowances);
 }
 
 Result<> LeaseTable::keep_allowances(const std::string& session_id,
-                                     const std::filesystem::path& file) {
+                                     const std::filesystem::path& file,
+                                     const std::filesystem::path& companion) {
   Tenancy& session = sessions_.at(session_id);
-  if (!session.allowance_file.empty()) return {};
-  auto kept = load_allowances(file);
-  if (!kept) return pass(kept);
-  for (const auto& [name, allowance] : *kept)
-    static_cast<Allowance&>(session.holdings[name]) = allowance;
-  session.allowance_file = file;
-  return {};
+  if (session.allowance_file) return {};
+  session.allowance_file = AllowanceFile{file, companion};
+  auto kept = session.catch_up();
+  if (!kept) session.allowance_file.reset();
+  return kept;
 }
 
 void LeaseTable::end(const std::string& session_id) {
@@ -194,11 +199,27 @@ Result<LeaseTable::Holding*> LeaseTable::holding_for(const std::string& session_
   }
   if (!holding.spent && definition.max_uses && holding.uses >= *definition.max_uses) {
     holding.spent = "its `max_uses` are used up for this session";
-    if (holding.slot) holding.slot->wind_down("max_uses", {*holding.spent});
   }
+  if (holding.spent && holding.slot) holding.slot->wind_down("max_uses", {*holding.spent});
   if (holding.spent) return fail("{}", *holding.spent);
   if (!holding.slot) holding.slot = std::make_shared<LeaseSlot>(defined->source, owner, services_);
   return &holding;
+}
+
+bool LeaseTable::stores_next_use(const std::string& session_id, const std::string& credential) {
+  const Holding* holding = find_holding(session_id, credential);
+  const Credential* defined = credential_for(session_id, credential);
+  if (holding == nullptr || holding->spent || defined == nullptr) return false;
+  return sessions_.at(session_id).allowance_file &&
+         (defined->definition.max_uses || (defined->definition.ttl && !holding->first_use));
+}
+
+Result<LeaseTable::Holding*> LeaseTable::current_holding(const std::string& session_id,
+                                                         const std::string& credential) {
+  if (stores_next_use(session_id, credential)) {
+    if (auto read = sessions_.at(session_id).catch_up(); !read) return pass(read);
+  }
+  return holding_for(session_id, credential);
 }
 
 Result<> LeaseTable::check_hosts(const std::string& session_id, const std::string& credential,
@@ -209,13 +230,19 @@ Result<> LeaseTable::check_hosts(const std::string& session_id, const std::strin
 }
 
 Task<Result<LeasedValue>> LeaseTable::lease(std::string session_id, std::string credential) {
-  auto holding = holding_for(session_id, credential);
+  auto holding = current_holding(session_id, credential);
   if (!holding) co_return pass(holding);
   const auto slot = (*holding)->slot;
   auto leased = co_await slot->lease();
   if (!leased) co_return leased;
+  Result<UniqueFd> lock;
+  if (stores_next_use(session_id, credential)) {
+    const AllowanceFile file = sessions_.at(session_id).allowance_file.value();
+    lock = co_await file.lock();
+    if (!lock) co_return pass(lock);
+  }
   // Others may have used the allowance up meanwhile.
-  holding = holding_for(session_id, credential);
+  holding = current_holding(session_id, credential);
   if (!holding) co_return pass(holding);
   if (auto counted = count_use(**holding, session_id, credential); !counted)
     co_return pass(counted);
@@ -231,7 +258,7 @@ Task<Result<LeasedValue>> LeaseTable::lease(std::string session_id, std::string 
 }
 
 Task<Result<SeenCredential>> LeaseTable::look_at(std::string session_id, std::string credential) {
-  auto holding = holding_for(session_id, credential);
+  auto holding = current_holding(session_id, credential);
   if (!holding) co_return pass(holding);
   const auto slot = (*holding)->slot;
   const Credential* defined = credential_for(session_id, credential);
@@ -266,9 +293,10 @@ Result<> LeaseTable::count_use(Holding& holding, const std::string& session_id,
                                const std::string& credential) {
   const CredentialDefinition& definition = credential_for(session_id, credential)->definition;
   const Allowance before = static_cast<const Allowance&>(holding);
+  const bool is_stored = stores_next_use(session_id, credential);
   if (!holding.first_use) holding.first_use = services_.now();
   if (definition.max_uses) ++holding.uses;
-  if (definition.max_uses || (definition.ttl && !before.first_use)) {
+  if (is_stored) {
     if (auto saved = sessions_.at(session_id).save(); !saved) {
       static_cast<Allowance&>(holding) = before;
       return saved;

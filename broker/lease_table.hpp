@@ -45,7 +45,8 @@ class LeaseTable {
   Result<PlaceholderMap> enable(const Lessee& lessee, const std::vector<std::string>& credentials,
                                 bool check_sources = true, const Definitions& own_definitions = {});
   // Keeps an enabled session's allowances in that file, starting from what it holds.
-  Result<> keep_allowances(const std::string& session_id, const std::filesystem::path& file);
+  Result<> keep_allowances(const std::string& session_id, const std::filesystem::path& file,
+                           const std::filesystem::path& companion = {});
   void end(const std::string& session_id);
   // Ends every session, for a process that is about to end.
   void end_all();
@@ -88,9 +89,11 @@ class LeaseTable {
   struct Tenancy {
     Lessee lessee;
     std::map<std::string, Holding> holdings;
-    Credentials own;                       // in place of any of the table's
-    std::filesystem::path allowance_file;  // empty unless it outlasts this process
+    Credentials own;                              // in place of any of the table's
+    std::optional<AllowanceFile> allowance_file;  // if it outlasts this process
 
+    // Takes in what another broker has counted.
+    Result<> catch_up();
     Result<> save() const;
   };
 
@@ -101,6 +104,9 @@ class LeaseTable {
   Holding* find_holding(const std::string& session_id, const std::string& credential);
   const Credential* credential_for(const std::string& session_id, const std::string& name) const;
   Result<Holding*> holding_for(const std::string& session_id, const std::string& credential);
+  bool stores_next_use(const std::string& session_id, const std::string& credential);
+  // As `holding_for`, with what another broker has counted.
+  Result<Holding*> current_holding(const std::string& session_id, const std::string& credential);
   Result<> count_use(Holding& holding, const std::string& session_id,
                      const std::string& credential);
   Task<> watch_ttl(std::string session_id, std::string credential);

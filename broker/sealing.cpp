@@ -1,5 +1,8 @@
 #include "broker/sealing.hpp"
 
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <openssl/evp.h>
 
 #include "proxy/core/c_ptr.hpp"
@@ -85,6 +88,19 @@ Result<Secret> Sealer::unseal(std::string_view purpose, std::string_view sealed)
     }
   }
   return fail("it is damaged, or was sealed with another key than {}", key_file_.native());
+}
+
+Result<UniqueFd> hold_off_resealing(const std::filesystem::path& state_directory) {
+  // Where there is no such directory, nothing is sealed yet.
+  if (is_missing(state_directory)) return UniqueFd();
+  const auto path = state_directory / fmt::format("{}.lock", sealing_lock_name);
+  UniqueFd lock(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
+  if (!lock) return fail_errno("cannot open {}", path.native());
+  if (::flock(lock.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    return fail("the sealing key is being changed; try again when 'postern state reseal' is done");
+  }
+  if (is_missing(state_directory / resealed_files_name)) return lock;
+  return fail("a change of the sealing key was cut short; 'postern state reseal' finishes it");
 }
 
 }  // namespace postern

@@ -5,6 +5,7 @@
 
 #include "proxy/core/result.hpp"
 #include "proxy/core/secret.hpp"
+#include "proxy/core/unique_fd.hpp"
 
 namespace postern {
 
@@ -29,5 +30,13 @@ class Sealer {
   bool may_create_;
   Secret key_;  // empty until it has been read
 };
+
+// Every broker shares `NAME.lock` in the state directory, and a change of key needs it alone.
+inline constexpr std::string_view sealing_lock_name = "sealing";
+// In the state directory while only some of its files have the new key.
+inline constexpr std::string_view resealed_files_name = "resealed";
+
+// The key does not change while the descriptor lives. Fails in the middle of a change.
+Result<UniqueFd> hold_off_resealing(const std::filesystem::path& state_directory);
 
 }  // namespace postern

@@ -125,7 +125,7 @@ Task<> AuditShipper::keep_shipping(Outages outages) {
   auto backoff = 0ms;
   // Loading the CA bundle for the collector must not delay the start.
   co_await sleep_for(shipping_interval / 4);
-  while (true) {
+  while (!retired_) {
     const auto began = Clock::now();
     const auto shipped = co_await ship();
     if (outages == Outages::reported && shipped.has_value() != (backoff == 0ms)) {
@@ -152,6 +152,7 @@ Task<> AuditShipper::finish() {
   // A batch that is cut off on its way would be sent twice.
   while (sending_ && Clock::now() < deadline) co_await sleep_for(2ms);
   loop_.cancel();
+  if (retired_) co_return;
   if (sending_) reader_.reset();
   std::optional<Result<std::uint64_t>> shipped;
   if (asked_delay_ == 0ms) shipped = co_await unless(ship(), sleep_until(deadline));
@@ -194,7 +195,7 @@ Task<Result<std::uint64_t>> AuditShipper::ship_under_lock() {
   if (auto resumed = resume(); !resumed) co_return pass(resumed);
   std::uint64_t count = 0;
   narrowing_ = false;
-  for (auto batch = next_batch(); batch.records() > 0; batch = next_batch()) {
+  for (auto batch = next_batch(); batch.records() > 0 && !retired_; batch = next_batch()) {
     auto fate = co_await send(batch);
     if (!fate) co_return pass(fate);
     if (*fate == Fate::taken) count += batch.records();

@@ -48,6 +48,8 @@ class AuditShipper {
   // Takes a reloaded config's `network`, and reads the headers' files again.
   void follow(const Config& config);
   const ShippingStatus& status() const { return status_; }
+  // Ships nothing after the batch that is on its way: the successor may have another collector.
+  void leave_to_successor() { retired_ = true; }
 
  private:
   Task<> keep_shipping(Outages outages);
@@ -85,6 +87,7 @@ class AuditShipper {
   bool narrowing_ = false;  // batches stay small until the cause of a refusal is found
   std::chrono::milliseconds asked_delay_{};
   bool sending_ = false;
+  bool retired_ = false;
   Jobs loop_;
 };
 

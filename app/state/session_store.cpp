@@ -5,6 +5,7 @@
 
 #include <set>
 
+#include "app/state/seal_purposes.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/io/off_loop.hpp"
 
@@ -56,10 +57,6 @@ bool is_session_file(const std::filesystem::path& path) {
 std::string session_id_of(const std::filesystem::path& path) {
   const std::string name = path.filename();
   return name.substr(0, name.find('.'));
-}
-
-std::string session_seal_purpose(const std::string& id) {
-  return "session " + id;
 }
 
 // The sandbox chose the path in a question. One that makes no rule is only asked about again.
@@ -133,9 +130,11 @@ Result<std::vector<std::string>> SessionStore::list_ids() const {
     const std::string id = session_id_of(path);
     if (is_session_file(path)) ids.insert(id);
     // Version 0.1.0 set sessions aside as `ID.json.failed`, for their user to rename back.
-    const bool orphan = (path.extension() == ".ledger" || path.extension() == ".allowances") &&
-                        !has(id, "json") && !has(id, "json.frozen") && !has(id, "json.failed");
-    if (orphan || path.extension() == ".tmp") ::unlink(path.c_str());
+    // After a takeover, a broker may be writing a draft of its allowances.
+    const bool of_broker = path.filename().native().contains(".allowances");
+    const bool orphan = (path.extension() == ".ledger" || of_broker) && !has(id, "json") &&
+                        !has(id, "json.frozen") && !has(id, "json.failed");
+    if (orphan || (path.extension() == ".tmp" && !of_broker)) ::unlink(path.c_str());
   }
   if (error) return fail("cannot list {}: {}", directory_.native(), error.message());
   return std::vector(ids.begin(), ids.end());

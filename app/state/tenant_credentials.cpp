@@ -6,6 +6,7 @@
 
 #include "app/config/sections.hpp"
 #include "app/output/output.hpp"
+#include "app/state/seal_purposes.hpp"
 #include "app/state/steering_variables.hpp"
 #include "broker/source_schema.hpp"
 #include "proxy/core/files.hpp"
@@ -24,10 +25,6 @@ struct TenantCredentialFile {
   std::string sealed;
 };
 BOOST_DESCRIBE_STRUCT(TenantCredentialFile, (), (version, sealed))
-
-std::string tenant_seal_purpose(std::string_view tenant, std::string_view name) {
-  return fmt::format("credential {}/{}", tenant, name);
-}
 
 Result<> check_needs_no_host_state(const SourceSettings& source) {
   // The reader refuses these too, but only where they are spelt out.

@@ -202,6 +202,7 @@ Task<pid_t> Supervisor::handed_over() {
   if (!succession_) co_await forever();
   const pid_t successor = co_await succession_->handed_over();
   if (rotation_) rotation_->leave_to_successor();
+  if (shipper_) shipper_->leave_to_successor();
   co_return successor;
 }
 

@@ -15,19 +15,27 @@ class RefreshChain {
                                          Secret first);
 
   const Secret& newest() const { return newest_; }
-  // If this fails, the process remembers the token, and saves it at the next `open`.
+  // If this fails, the process keeps the token and its turn until it has saved it.
   Result<> advance(Secret successor);
 
  private:
-  RefreshChain(UniqueFd lock, std::filesystem::path path, Sealer& sealer)
-      : lock_(std::move(lock)), path_(std::move(path)), sealer_(&sealer) {}
-
-  Result<> save() const;
+  RefreshChain(UniqueFd lock, std::filesystem::path path, SourceContext& context, Secret newest)
+      : lock_(std::move(lock)),
+        path_(std::move(path)),
+        context_(&context),
+        newest_(std::move(newest)) {}
 
   UniqueFd lock_;
   std::filesystem::path path_;
-  Sealer* sealer_;
+  SourceContext* context_;
   Secret newest_;
 };
+
+// Where a state directory keeps the chains, each in `NAME.json`.
+std::filesystem::path refresh_token_directory(const std::filesystem::path& state_directory);
+Result<Secret> read_refresh_token(const std::filesystem::path& path, Sealer& sealer);
+// What the file at `path` is to hold.
+Result<std::string> seal_refresh_token(const std::filesystem::path& path, const Secret& token,
+                                       Sealer& sealer);
 
 }  // namespace postern

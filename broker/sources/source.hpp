@@ -13,6 +13,7 @@
 namespace postern {
 
 class HttpClient;
+class UnsavedTokens;
 
 // What all sources share. It outlives them.
 struct SourceContext {
@@ -21,6 +22,7 @@ struct SourceContext {
   std::shared_ptr<HttpClient> http;  // replaced by a reload, so a call keeps a copy
   std::optional<Sealer> sealer;
   std::filesystem::path state_directory;
+  std::shared_ptr<UnsavedTokens> unsaved_tokens;  // null until there is one
 };
 
 // Errors go to the sandbox and the log, so they never hold anything that the source read.
