@@ -27,6 +27,7 @@ void add_reload_command(Command& parent, CommonOptions& common);
 void add_run_command(Command& parent, CommonOptions& common);
 void add_serve_command(Command& parent, CommonOptions& common);
 void add_session_command(Command& parent, CommonOptions& common);
+void add_state_command(Command& parent, CommonOptions& common);
 void add_trust_command(Command& parent, CommonOptions& common);
 
 inline constexpr std::array all_commands{
@@ -35,6 +36,6 @@ inline constexpr std::array all_commands{
     add_prompts_command,    add_answer_command,  add_approvals_command, add_session_command,
     add_credential_command, add_audit_command,   add_console_command,   add_ca_command,
     add_connect_command,    add_changes_command, add_home_command,      add_trust_command,
-    add_doctor_command};
+    add_state_command,      add_doctor_command};
 
 }  // namespace postern

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "app/state/reseal.hpp"
 #include "app/state/session_store.hpp"
 #include "app/state/tenant_credentials.hpp"
 #include "proxy/core/files.hpp"
@@ -30,6 +31,7 @@ Sealer sealer_for(const Config& config, const StateDirectory& state) {
 }
 
 Result<> check_stored_state(const Config& config, const StateDirectory& state) {
+  if (auto finished = finish_resealing(state); !finished) return pass(finished);
   Sealer sealer = sealer_for(config, state);
   if (config.daemon.sealing_key) {
     if (auto loaded = sealer.load_key(); !loaded) return loaded;
