@@ -24,6 +24,7 @@ install(FILES packaging/systemd/postern.service DESTINATION lib/systemd/system)
 install(FILES packaging/systemd/sysusers.conf DESTINATION lib/sysusers.d RENAME postern.conf)
 install(FILES packaging/systemd/config.yaml packaging/systemd/namespaces.conf
         DESTINATION ${data}/postern/systemd)
+install(PROGRAMS packaging/systemd/upgrade DESTINATION ${data}/postern/systemd)
 install(FILES packaging/apparmor/usr.bin.postern DESTINATION ${data}/postern/apparmor)
 
 install(DIRECTORY configs/ DESTINATION ${data}/postern PATTERN presets EXCLUDE)

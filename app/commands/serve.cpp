@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "app/commands/exit_flags.hpp"
+#include "app/supervisor/detach.hpp"
 #include "app/supervisor/reloader.hpp"
 #include "app/supervisor/supervisor.hpp"
 #include "app/supervisor/systemd.hpp"
@@ -13,12 +14,13 @@ struct ServeOptions {
   ExitFlags exit;
   std::string approval_scope = "default";
   bool takeover = false;
+  bool detach = false;
 };
 
 class Daemon {
  public:
-  Daemon(const ServeOptions& options, const ConfigChoice& choice)
-      : options_(options), choice_(choice) {}
+  Daemon(const ServeOptions& options, const ConfigChoice& choice, WaitingCommand command)
+      : options_(options), choice_(choice), command_(std::move(command)) {}
 
   Task<int> run(Config config, std::filesystem::path state, std::optional<ExitPlan> plan) {
     DaemonFlags flags{.takes_over = options_.takeover};
@@ -30,7 +32,10 @@ class Daemon {
     }
     auto started =
         co_await Supervisor::start(std::move(config), state, ProcessMode::serve, std::move(flags));
-    if (!started) co_return report(started.error(), exit_failure);
+    if (!started) {
+      command_.hears_failure(started.error());
+      co_return report(started.error(), exit_failure);
+    }
     supervisor_ = std::move(*started);
     reloader_ = std::make_unique<Reloader>(*supervisor_, choice_, manager_);
     const auto served = co_await serve();
@@ -89,9 +94,9 @@ class Daemon {
     if (!notified) warn(notified.error().message);
   }
 
-  void announce(const std::string& status) const {
+  void announce(const std::string& status) {
     log_line(status);
-    warn_unless(manager_.ready(status));
+    if (!command_.hears_ready(status)) warn_unless(manager_.ready(status));
   }
 
   Task<> report_end_of_default(std::string session_id, std::string address) {
@@ -117,6 +122,7 @@ class Daemon {
 
   const ServeOptions& options_;
   const ConfigChoice& choice_;
+  WaitingCommand command_;
   ServiceManager manager_;
   Signals signals_{{SIGTERM, SIGINT, SIGHUP}};
   std::unique_ptr<Reloader> reloader_;  // it outlives the requests that wait in it
@@ -133,8 +139,10 @@ int serve(const ServeOptions& options, const CommonOptions& common) {
   if (!state) return report(state.error(), exit_usage);
   for (const auto& warning : config->warnings) warn(warning);
 
+  auto side = options.detach ? detach() : WaitingCommand();
+  if (const int* status = std::get_if<int>(&side)) return *status;
   Loop loop;
-  Daemon daemon(options, common.config);
+  Daemon daemon(options, common.config, std::get<WaitingCommand>(std::move(side)));
   return loop.run(daemon.run(std::move(*config), *state, std::move(*plan)));
 }
 
@@ -148,6 +156,7 @@ void add_serve_command(Command& parent, CommonOptions& common) {
                  "Whose saved answers the session uses and adds to");
   command.flag("--takeover", options->takeover,
                "Replace the running daemon, which finishes its open flows and exits");
+  command.flag("--detach", options->detach, "Return once it is ready, and go on in the background");
   common.add_policy_flags(command);
   command.action([options, &common] { return serve(*options, common); });
 }

@@ -21,6 +21,10 @@ Result<> ServiceManager::ready(std::string_view status) const {
   return notify(fmt::format("READY=1\nSTATUS={}\n", printable(status, 500)));
 }
 
+Result<> ServiceManager::started(pid_t daemon, std::string_view status) const {
+  return notify(fmt::format("MAINPID={}\nREADY=1\nSTATUS={}\n", daemon, printable(status, 500)));
+}
+
 Result<> ServiceManager::reloading() const {
   const auto now = std::chrono::duration_cast<std::chrono::microseconds>(
       std::chrono::steady_clock::now().time_since_epoch());

@@ -15,6 +15,8 @@ class ServiceManager {
   ServiceManager();
 
   Result<> ready(std::string_view status) const;
+  // The same, from the process that has started the daemon.
+  Result<> started(pid_t daemon, std::string_view status) const;
   Result<> reloading() const;
   Result<> stopping() const;
   // Before this process ends, which would otherwise end the service.

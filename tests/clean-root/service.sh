@@ -45,6 +45,18 @@ usermod -aG postern user
 as_user postern session create agent --unix /run/postern/agent.sock
 systemctl restart postern
 expect agent as_user postern session list
+predecessor=$(systemctl show --value -p MainPID postern)
+/usr/share/postern/systemd/upgrade
+[[ $(systemctl show --value -p MainPID postern) != "$predecessor" ]]
+expect 'took over from' journalctl --no-pager -u postern
+expect "$origin_page" fetch -x 127.0.0.1:3128
+echo 'mistyped: 1' >>$config
+expect 'was not replaced' /usr/share/postern/systemd/upgrade
+sed -i '$d' $config
+systemctl stop postern
+expect 'Sealed with the new key' as_service state reseal
+systemctl start postern
+expect agent as_user postern session list
 expect example.com as_service audit tail
 expect intact as_service audit verify
 
@@ -67,6 +79,8 @@ as_user postern session create tap --netns vm --tap tap0
 expect 172.16.0.1/30 ip -n vm address show tap0
 as_user postern session create vsock --vsock /srv/jailer/vm/v.sock --socket-owner 123:100
 expect 123:100 stat -c %u:%g /srv/jailer/vm/v.sock_1022
+/usr/share/postern/systemd/upgrade
+expect "$origin_page" ip netns exec named curl -sS --cacert /tmp/ca.pem https://example.com/
 
 rm /usr/sbin/policy-rc.d
 dpkg --purge postern
