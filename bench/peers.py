@@ -5,7 +5,7 @@ With no ROW it runs them all. It exits 1 if a target is missed, and 2 if a reply
 could not run. docs/reference/performance.md gives the method.
 
 `./dev bench --publish JSON` puts a run's table and chart into docs/reference/performance.md.
-`./dev bench audit`, `sessions`, `console`, `flood` and `soak` each have their own --help.
+`./dev bench audit`, `sessions`, `console`, `flood`, `soak` and `upgrade` have their own --help.
 """
 
 import argparse

@@ -89,3 +89,27 @@ def test_the_row_for_the_leak_search_gives_figures(postern, bench):
     figures = json.loads((postern.work / "out/results.json").read_text())["rows"]["leak-search"]
     assert [figure["against"] for figure in figures] == [["no secret"]] * 2
     assert all(min(costs) > 0 for figure in figures for costs in figure["samples"].values())
+
+
+def upgrade(postern, before_each=""):
+    need("nginx")
+    need("openssl")
+    postern.unprivileged()
+    copy = shutil.copytree(REPOSITORY / "bench", postern.root / "bench")
+    (copy / "proxy.sh").write_text(f'#!/bin/sh\n{before_each}\nexec {postern.binary} "$@"\n')
+    (copy / "proxy.sh").chmod(0o755)
+    return subprocess.run(
+        [*postern.launcher(), PYTHON, copy / "upgrade.py", "--sessions=4", "--upgrades=3",
+         "--interval=0.1", "--clients=1", "--binary", copy / "proxy.sh"],
+        cwd=postern.work, env=postern.env, text=True, capture_output=True, timeout=4 * PATIENCE)
+
+
+def test_upgrades_under_load_drop_nothing(postern):
+    result = upgrade(postern)
+    assert (result.returncode, result.stderr) == (0, ""), result.stdout
+    assert "3 takeovers" in result.stdout and "The log is intact" in result.stdout
+
+
+def test_a_successor_that_fails_requests_is_noticed(postern):
+    result = upgrade(postern, '[ "$2" != --takeover ] || export REAL_KEY=another-made-up-key')
+    assert result.returncode == 1 and "wrong reply" in result.stdout
