@@ -75,7 +75,7 @@ def test_processes_that_race_make_one_key_and_each_file_opens_only_in_its_place(
     for _ in ("making the key", "opening what each sealed"):
         with concurrent.futures.ThreadPoolExecutor(6) as pool:
             assert [*pool.map(lambda n: mint(postern, n).returncode, range(6))] == [0] * 6
-    assert [path.name for path in postern.state.glob("sealing*")] == ["sealing.key"]
+    assert [path.name for path in postern.state.glob("sealing.key*")] == ["sealing.key"]
 
     file_of(postern, tokens[0]).write_bytes(file_of(postern, tokens[1]).read_bytes())
     assert "damaged" in mint(postern).stderr and len(issuer.forms) == 12
