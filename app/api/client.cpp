@@ -34,13 +34,15 @@ bool is_dead(const std::filesystem::path& socket) {
 }
 
 Result<std::unique_ptr<Socket>> send_request(const std::filesystem::path& path, std::string method,
-                                             std::string target, std::string_view body) {
+                                             std::string target, std::string_view body,
+                                             const Fields& fields) {
   auto fd = connect_unix(path);
   if (!fd) return pass(fd);
   if (chosen_control_socket() == nullptr && peer_user(fd->get()) != ::geteuid())
     return fail("it belongs to another user");
   RequestHead head{
       .method = std::move(method), .authority = "postern", .target = std::move(target)};
+  head.fields = fields;
   if (!body.empty()) {
     head.fields.add("Content-Type", "application/json");
     head.framing = {Framing::Kind::length, body.size()};
@@ -111,7 +113,7 @@ ApiError ControlClient::unreachable(std::string_view cause) const {
 
 Task<ApiResult<json::value>> ControlClient::call(std::string method, std::string path,
                                                  std::string body) const {
-  auto socket = send_request(socket_, method, std::move(path), body);
+  auto socket = send_request(socket_, method, std::move(path), body, fields_);
   if (!socket) co_return std::unexpected(lost(socket.error().message));
   auto reply = co_await unless(read_reply(**socket, method),
                                race(sleep_for(reply_time_), peer_suspended((*socket)->fd())));
@@ -124,7 +126,7 @@ Task<ApiResult<json::value>> ControlClient::call(std::string method, std::string
 }
 
 Task<ApiError> ControlClient::watch_as_approver(const EventHandler& handler) const {
-  auto socket = send_request(socket_, "GET", "/v1/events?approver=true", {});
+  auto socket = send_request(socket_, "GET", "/v1/events?approver=true", {}, fields_);
   if (!socket) co_return lost(socket.error().message);
   Http1Reader<ResponseHead> reader(**socket, "GET");
   const auto head = co_await reader.read_head();

@@ -6,6 +6,7 @@
 #include "app/api/documents.hpp"
 #include "app/state/state_directory.hpp"
 #include "proxy/io/loop.hpp"
+#include "proxy/wire/http/message.hpp"
 
 namespace postern {
 
@@ -31,6 +32,8 @@ class ControlClient {
 
   const std::filesystem::path& socket() const { return socket_; }
   void wait_for_replies(std::chrono::seconds time) { reply_time_ = time; }
+  // For each later request.
+  void add_field(std::string_view name, std::string_view value) { fields_.add(name, value); }
 
   template <class Reply>
   Task<ApiResult<Reply>> get(std::string path) const {
@@ -43,6 +46,10 @@ class ControlClient {
   template <class Reply, class Document>
   Task<ApiResult<Reply>> put(std::string path, const Document& document) const {
     return decode<Reply>(call("PUT", std::move(path), write_json(to_json(document))));
+  }
+  template <class Reply>
+  Task<ApiResult<Reply>> patch(std::string path, const json::value& changes) const {
+    return decode<Reply>(call("PATCH", std::move(path), write_json(changes)));
   }
   template <class Reply>
   Task<ApiResult<Reply>> remove(std::string path) const {
@@ -67,6 +74,7 @@ class ControlClient {
 
   std::filesystem::path socket_;
   std::chrono::seconds reply_time_{10};
+  Fields fields_;
 };
 
 // One request for every process of a state directory.

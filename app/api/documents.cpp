@@ -15,6 +15,22 @@ std::string describe(const api::Question& question) {
                      question.actions.empty() ? "" : " (" + question.actions + ")", claim);
 }
 
+api::Usage usage_document(const SessionUsage& used) {
+  return {.upload_bytes = used.uploaded,
+          .requests_in_last_minute = used.requests_in_last_minute,
+          .connections = used.connections,
+          .flows = used.flows,
+          .decisions = used.lifetime.decisions,
+          .tokens = used.tokens.total(),
+          .tokens_in = used.tokens.in,
+          .tokens_out = used.tokens.out,
+          .tokens_cached = used.tokens.cached,
+          .tokens_cache_write = used.tokens.cache_write,
+          .download_bytes = used.lifetime.downloaded,
+          .allowed = used.lifetime.allowed,
+          .refused = used.lifetime.refused};
+}
+
 Result<> refuse_unknown_keys(const json::value& given, const json::value& known) {
   if (!given.is_object() || !known.is_object()) return {};
   for (const auto& entry : given.get_object()) {

@@ -6,6 +6,7 @@
 #include "app/state/held_credentials.hpp"
 #include "app/state/session_policy.hpp"
 #include "proxy/core/json.hpp"
+#include "proxy/ipc/session_messages.hpp"
 #include "proxy/policy/sets/sharing.hpp"
 
 namespace postern::api {
@@ -119,10 +120,14 @@ struct Usage {
   std::uint64_t tokens_out;
   std::uint64_t tokens_cached;
   std::uint64_t tokens_cache_write;
+  std::uint64_t download_bytes;
+  std::uint64_t allowed;
+  std::uint64_t refused;
 };
 BOOST_DESCRIBE_STRUCT(Usage, (),
                       (upload_bytes, requests_in_last_minute, connections, flows, decisions, tokens,
-                       tokens_in, tokens_out, tokens_cached, tokens_cache_write))
+                       tokens_in, tokens_out, tokens_cached, tokens_cache_write, download_bytes,
+                       allowed, refused))
 
 struct TenantCredential {
   std::string name;
@@ -155,8 +160,9 @@ BOOST_DESCRIBE_STRUCT(Budget, (),
 struct SessionEnded {
   std::uint64_t allowed;
   std::uint64_t refused;
+  std::optional<Usage> usage;  // an earlier release sends none
 };
-BOOST_DESCRIBE_STRUCT(SessionEnded, (), (allowed, refused))
+BOOST_DESCRIBE_STRUCT(SessionEnded, (), (allowed, refused, usage))
 
 struct Policy {
   std::uint64_t number;
@@ -171,10 +177,11 @@ struct Policy {
   Budget budget;
   std::string on_evasion;
   std::optional<std::vector<DenyListSummary>> deny_lists;  // an earlier release sends none
+  std::optional<std::map<std::string, CredentialNarrowing>> narrowings;  // by credential
 };
 BOOST_DESCRIBE_STRUCT(Policy, (),
                       (number, unlisted, no_approver, prompt_timeout_ms, allow, ask, deny,
-                       saved_answers, credentials, budget, on_evasion, deny_lists))
+                       saved_answers, credentials, budget, on_evasion, deny_lists, narrowings))
 
 struct NewRule {
   std::string list;  // `allow` or `deny`
@@ -260,6 +267,8 @@ namespace postern {
 
 // The request, in one line.
 std::string describe(const api::Question& question);
+
+api::Usage usage_document(const SessionUsage& used);
 
 Result<> refuse_unknown_keys(const json::value& given, const json::value& known);
 

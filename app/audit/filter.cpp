@@ -104,7 +104,7 @@ std::vector<std::pair<AuditField, const std::vector<std::string>*>> term_lists(
   return lists;
 }
 
-void AuditMatcher::add_session(const std::string& id,
+void AuditMatcher::note_labels(const std::string& id,
                                const std::map<std::string, std::string>& labels) {
   const auto is_there = [&labels](const std::string& wanted) {
     const auto equals = wanted.find('=');
@@ -116,7 +116,7 @@ void AuditMatcher::add_session(const std::string& id,
 
 bool AuditMatcher::matches(const RecordView& record) {
   if (!filter_.labels.empty() && record.event() == "session") {
-    add_session(record.text("session_id"), record.object("labels"));
+    note_labels(record.text("session_id"), record.object("labels"));
   }
   if (filter_.since && record.time() < *filter_.since) return false;
   if (filter_.until && record.time() >= *filter_.until) return false;

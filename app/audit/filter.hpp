@@ -45,11 +45,12 @@ std::vector<std::pair<AuditField, const std::vector<std::string>*>> term_lists(
 class AuditMatcher {
  public:
   explicit AuditMatcher(AuditFilter filter) : filter_(std::move(filter)) {}
-  // For a session that started before the first record that this will see.
-  void add_session(const std::string& id, const std::map<std::string, std::string>& labels);
+  // For a session that had the filter's labels before the first record that this will see.
+  void admit_session(const std::string& id) { labelled_sessions_.insert(id); }
   bool matches(const RecordView& record);
 
  private:
+  void note_labels(const std::string& id, const std::map<std::string, std::string>& labels);
   bool matches_session(const RecordView& record) const;
   bool matches_terms(const RecordView& record) const;
 

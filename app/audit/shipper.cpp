@@ -235,7 +235,8 @@ OtlpBatch AuditShipper::next_batch() {
     latest_record_ = record->time();
     if (batch.records() == 0) status_.behind_since = latest_record_;
     const auto id = record->text("session_id");
-    if (record->has("labels") && record->json("labels") != "{}") {
+    if (record->has("labels") &&
+        (record->json("labels") != "{}" || cursor_.sessions.contains(id))) {
       cursor_.sessions[id].labels = record->object("labels");
     }
     const auto session = cursor_.sessions.find(id);

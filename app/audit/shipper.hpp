@@ -16,7 +16,7 @@ namespace postern {
 
 BOOST_DESCRIBE_STRUCT(StreamPosition, (), (file, offset))
 
-// A session's labels are in its first record only, which the cursor soon passes.
+// A session's labels are only in the records that set them, which the cursor soon passes.
 struct ShippedSession {
   std::map<std::string, std::string> labels;
   WallTime forget_at;

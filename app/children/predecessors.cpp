@@ -86,10 +86,24 @@ Task<> Predecessors::pass_down(SessionLearned message) {
   co_await tell(std::move(message));
 }
 
-// The rest is in the ledger that they share.
+// The rest is in the ledger that they share, where whoever looked last has seen the most.
 void Predecessors::merge(SessionUsage& own, const SessionUsage& theirs) {
   own.connections += theirs.connections;
   own.flows += theirs.flows;
+  const auto raise = [](std::uint64_t& count, std::uint64_t seen) {
+    count = std::max(count, seen);
+  };
+  raise(own.uploaded, theirs.uploaded);
+  own.tokens = larger_of_each(own.tokens, theirs.tokens);
+  raise(own.lifetime.downloaded, theirs.lifetime.downloaded);
+  raise(own.lifetime.allowed, theirs.lifetime.allowed);
+  raise(own.lifetime.refused, theirs.lifetime.refused);
+  for (const auto& [code, count] : theirs.lifetime.decisions)
+    raise(own.lifetime.decisions[code], count);
+}
+
+void Predecessors::merge(SessionSummary& own, const SessionSummary& theirs) {
+  merge(own.usage, theirs.usage);
 }
 
 void Predecessors::merge(Withdrawal& own, const Withdrawal& theirs) {

@@ -41,10 +41,10 @@ class Predecessors {
   }
 
   template <class Message>
-  static constexpr bool passes_on =
-      boost::mp11::mp_contains<boost::mp11::mp_list<UpdatePolicy, FreezeSession, ForgetAnswers,
-                                                    EndSession, AnswerQuestion, ReportUsage>,
-                               Message>::value;
+  static constexpr bool passes_on = boost::mp11::mp_contains<
+      boost::mp11::mp_list<UpdatePolicy, FreezeSession, AmendSession, ForgetAnswers, EndSession,
+                           AnswerQuestion, ReportUsage>,
+      Message>::value;
 
   // Gives the reply of this daemon's own process, once the predecessors have obeyed too.
   template <class Reply, class Message>
@@ -102,6 +102,7 @@ class Predecessors {
   template <class Reply>
   static void merge(Reply& /*own*/, const Reply& /*theirs*/) {}
   static void merge(SessionUsage& own, const SessionUsage& theirs);
+  static void merge(SessionSummary& own, const SessionSummary& theirs);
   static void merge(Withdrawal& own, const Withdrawal& theirs);
 
   Task<> pass_down(SessionLearned message);

@@ -28,14 +28,15 @@ void add_run_command(Command& parent, CommonOptions& common);
 void add_serve_command(Command& parent, CommonOptions& common);
 void add_session_command(Command& parent, CommonOptions& common);
 void add_state_command(Command& parent, CommonOptions& common);
+void add_tenant_command(Command& parent, CommonOptions& common);
 void add_trust_command(Command& parent, CommonOptions& common);
 
 inline constexpr std::array all_commands{
-    add_run_command,        add_serve_command,   add_reload_command,    add_check_command,
-    add_explain_command,    add_learn_command,   add_import_command,    add_preset_command,
-    add_prompts_command,    add_answer_command,  add_approvals_command, add_session_command,
-    add_credential_command, add_audit_command,   add_console_command,   add_ca_command,
-    add_connect_command,    add_changes_command, add_home_command,      add_trust_command,
-    add_state_command,      add_doctor_command};
+    add_run_command,     add_serve_command,      add_reload_command,    add_check_command,
+    add_explain_command, add_learn_command,      add_import_command,    add_preset_command,
+    add_prompts_command, add_answer_command,     add_approvals_command, add_session_command,
+    add_tenant_command,  add_credential_command, add_audit_command,     add_console_command,
+    add_ca_command,      add_connect_command,    add_changes_command,   add_home_command,
+    add_trust_command,   add_state_command,      add_doctor_command};
 
 }  // namespace postern

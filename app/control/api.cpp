@@ -14,21 +14,6 @@ namespace {
 constexpr std::size_t max_unsent_event_bytes = 1024 * limits::kib;
 constexpr std::chrono::seconds event_reading_time{10};
 
-// A filter that is misspelt and ignored would give more than was asked for.
-Result<std::optional<std::string>> read_parameter(const RequestHead& head, std::string_view known) {
-  std::optional<std::string> value;
-  const UrlQuery query(head.query(), '+');
-  for (const auto& [name, given] : query.parameters()) {
-    if (known.empty() || name != known) {
-      return fail("the parameter '{}' is not known; this route takes {}", printable(name, 80),
-                  known.empty() ? "none" : known);
-    }
-    if (value) return fail("the parameter '{}' is given twice", known);
-    value = given.value_or("");
-  }
-  return value;
-}
-
 // Server-sent events for one client, which is subscribed for as long as this lives.
 class EventStream final : public Approver {
  public:
@@ -93,11 +78,15 @@ struct ControlApi::Route {
   std::string_view method;
   std::string_view pattern;
   Task<OwnReply> (ControlApi::*handler)(Call);
-  std::string_view parameter;  // of the query; no route takes more than one
+  std::string_view parameters;  // as `read_query` takes them
 
   bool opens_at_once() const { return pattern.ends_with("/thaw") || pattern.ends_with("/answer"); }
   bool takes_failed_session() const {
-    return pattern.ends_with("{session}") || pattern.ends_with("/freeze");
+    return (pattern.ends_with("{session}") && method != "PATCH") || pattern.ends_with("/freeze");
+  }
+  bool is_about_policy() const {
+    return pattern.ends_with("/policy") || pattern.ends_with("/rules") ||
+           pattern.ends_with("/forget");
   }
 };
 
@@ -117,9 +106,10 @@ Task<OwnReply> ControlApi::handle(const ApiRequest& request) {
       Route{"POST", "/v1/ca/rotate", &ControlApi::rotate_ca},
       Route{"GET", "/v1/metrics", &ControlApi::show_metrics},
       Route{"GET", "/v1/events", &ControlApi::events, "approver"},
-      Route{"GET", "/v1/sessions", &ControlApi::list_sessions, "tenant"},
+      Route{"GET", "/v1/sessions", &ControlApi::list_sessions, session_list_parameters},
       Route{"POST", "/v1/sessions", &ControlApi::create_session},
       Route{"GET", "/v1/sessions/{session}", &ControlApi::show_session},
+      Route{"PATCH", "/v1/sessions/{session}", &ControlApi::amend_session},
       Route{"DELETE", "/v1/sessions/{session}", &ControlApi::end_session},
       Route{"GET", "/v1/sessions/{session}/env", &ControlApi::show_environment},
       Route{"GET", "/v1/sessions/{session}/policy", &ControlApi::show_policy},
@@ -137,6 +127,8 @@ Task<OwnReply> ControlApi::handle(const ApiRequest& request) {
       Route{"POST", "/v1/sessions/{session}/reload", &ControlApi::reload_run},
       Route{"POST", "/v1/freeze", &ControlApi::freeze_or_thaw},
       Route{"POST", "/v1/thaw", &ControlApi::freeze_or_thaw},
+      Route{"GET", "/v1/tenants", &ControlApi::list_tenants},
+      Route{"DELETE", "/v1/tenants/{tenant}", &ControlApi::delete_tenant, "end_sessions"},
       Route{"GET", "/v1/tenants/{tenant}/credentials", &ControlApi::list_tenant_credentials},
       Route{"PUT", "/v1/tenants/{tenant}/credentials/{name}", &ControlApi::put_tenant_credential},
       Route{"DELETE", "/v1/tenants/{tenant}/credentials/{name}",
@@ -161,9 +153,13 @@ Task<OwnReply> ControlApi::handle(const ApiRequest& request) {
 Task<OwnReply> ControlApi::follow(const Route& route, const ApiRequest& request, std::string name) {
   // Its client has reported a failure.
   if (request.abandoned && route.opens_at_once()) co_return problem(409, "failed", "nobody waits");
-  auto parameter = read_parameter(request.head, route.parameter);
-  if (!parameter) co_return bad_request(parameter.error());
-  Call call{.request = request, .parameter = std::move(*parameter)};
+  auto query = read_query(request.head.query(), route.parameters);
+  if (!query) co_return bad_request(query.error());
+  // A condition that is ignored would let through what it was to prevent.
+  if (request.head.fields.count("If-Match") > 0 && !route.is_about_policy())
+    co_return problem(400, "bad_request",
+                      "If-Match: only the routes of a session's policy take it");
+  Call call{.request = request, .query = std::move(*query)};
   if (route.pattern.contains("{session}")) {
     call.session = sessions_.table.find(name);
     if (call.session == nullptr) call.session = sessions_.table.find_by_name(name);
@@ -180,6 +176,8 @@ Task<OwnReply> ControlApi::follow(const Route& route, const ApiRequest& request,
       call.session = &failed->session;
       call.failure = &failed->cause;
     }
+    if (auto refusal = refuse_if_changed(request.head, *call.session))
+      co_return std::move(*refusal);
   } else if (route.pattern.contains("{question}")) {
     call.question = questions_.find(name);
     if (call.question == nullptr) {
@@ -198,12 +196,9 @@ Task<> ControlApi::stream_events(ReplyStream& client, QuestionBoard::Role role) 
 }
 
 Task<OwnReply> ControlApi::events(Call call) {
-  const std::string approver = call.parameter.value_or("false");
-  if (approver != "true" && approver != "false") {
-    co_return problem(400, "bad_request", "approver: expected true or false");
-  }
-  const auto role =
-      approver == "true" ? QuestionBoard::Role::approver : QuestionBoard::Role::observer;
+  const auto approver = read_switch(call.query, "approver");
+  if (!approver) co_return bad_request(approver.error());
+  const auto role = *approver ? QuestionBoard::Role::approver : QuestionBoard::Role::observer;
   OwnReply reply{.content_type = "text/event-stream"};
   reply.stream = [this, role](ReplyStream& client) { return stream_events(client, role); };
   co_return reply;

@@ -3,11 +3,13 @@
 
 #include "app/api/documents.hpp"
 #include "app/api/reload_documents.hpp"
+#include "app/control/creations.hpp"
 #include "app/control/metrics.hpp"
 #include "app/questions/question_board.hpp"
 #include "app/sessions/ca_rotation.hpp"
 #include "app/sessions/session_environment.hpp"
 #include "app/sessions/sessions.hpp"
+#include "proxy/core/names/url.hpp"
 #include "proxy/net/http/server.hpp"
 
 namespace postern {
@@ -50,8 +52,8 @@ class ControlApi {
     const SupervisedSession* session = nullptr;
     const Question* question = nullptr;
     std::string credential;
-    std::optional<std::string> parameter;  // the value of the one that the route takes
-    const Error* failure = nullptr;        // of a session that has not come back
+    UrlQuery query{""};              // has only what the route takes
+    const Error* failure = nullptr;  // of a session that has not come back
   };
   struct Route;
   Task<OwnReply> follow(const Route& route, const ApiRequest& request, std::string name);
@@ -71,13 +73,18 @@ class ControlApi {
   Task<OwnReply> events(Call call);
   Task<OwnReply> list_sessions(Call call);
   Task<OwnReply> create_session(Call call);
+  Task<OwnReply> open_session(api::NewSession given, std::optional<CreationMark> mark);
+  OwnReply created_reply(const SupervisedSession& session, const Error* failure) const;
   Task<OwnReply> update_policy(Call call);
   Task<OwnReply> show_session(Call call);
+  Task<OwnReply> amend_session(Call call);
   Task<OwnReply> end_session(Call call);
   Task<OwnReply> show_policy(Call call);
   Task<OwnReply> show_environment(Call call);
   Task<OwnReply> add_rule(Call call);
   Task<OwnReply> forget_rule(Call call);
+  Task<OwnReply> list_tenants(Call call);
+  Task<OwnReply> delete_tenant(Call call);
   Task<OwnReply> list_tenant_credentials(Call call);
   Task<OwnReply> put_tenant_credential(Call call);
   Task<OwnReply> remove_tenant_credential(Call call);
@@ -100,6 +107,7 @@ class ControlApi {
   const ShippingStatus* shipping_ = nullptr;
   RunControl* run_ = nullptr;
   Reload reload_;
+  Creations creations_{sessions_.table};
   Watchdog watchdog_{sessions_.proxy, sessions_.broker};
   PrometheusMetrics metrics_{sessions_, questions_, watchdog_};
   std::string mode_;

@@ -3,6 +3,7 @@
 
 #include "app/api/documents.hpp"
 #include "app/control/api.hpp"
+#include "app/control/request_parts.hpp"
 
 namespace postern {
 
@@ -15,7 +16,8 @@ inline OwnReply bad_request(const Error& error) {
   return problem(400, "bad_request", error.message);
 }
 
-// Letters, digits and `marks`, which makes it safe in a path, a file's name and a terminal.
-Result<> check_plain_name(std::string_view what, std::string_view name, std::string_view marks);
+// Nothing if the request has no `If-Match`, or one that names the session's present policy.
+std::optional<OwnReply> refuse_if_changed(const RequestHead& head,
+                                          const SupervisedSession& session);
 
 }  // namespace postern

@@ -10,9 +10,10 @@
 namespace postern {
 namespace {
 
-constexpr std::size_t max_name_bytes = 128;
-constexpr std::size_t max_labels = 64;
-constexpr std::size_t max_label_value_bytes = 256;
+std::string_view state_of(const SupervisedSession& session, const Error* failure) {
+  if (failure != nullptr) return "failed";
+  return session.frozen ? "frozen" : "active";
+}
 
 api::Session document_of(const SupervisedSession& session, const std::string& mode,
                          const Error* failure = nullptr) {
@@ -29,34 +30,11 @@ api::Session document_of(const SupervisedSession& session, const std::string& mo
   if (session.expires) document.expires = format_time(*session.expires);
   if (!session.tenant.empty()) document.tenant = session.tenant;
   document.frozen = session.frozen;
-  document.state = session.frozen ? "frozen" : "active";
-  if (failure != nullptr) {
-    document.state = "failed";
-    document.failure = failure->message;
-  }
+  document.state = state_of(session, failure);
+  if (failure != nullptr) document.failure = failure->message;
   document.exit = session.exit;
   if (document.exit) document.exit->password.reset();
   return document;
-}
-
-Result<> check_session_labels(const std::map<std::string, std::string>& labels) {
-  if (labels.size() > max_labels) return fail("a session has at most {} labels", max_labels);
-  for (const auto& [key, value] : labels) {
-    if (auto checked = check_plain_name("a label's key", key, "._-/"); !checked) return checked;
-    const auto is_control = [](unsigned char c) { return c < ' ' || c == 0x7f; };
-    if (value.size() > max_label_value_bytes || std::ranges::any_of(value, is_control)) {
-      return fail("the label {} must be one line of at most {} bytes", key, max_label_value_bytes);
-    }
-  }
-  return {};
-}
-
-Result<PolicyText> policy_text_of(const json::value& policy,
-                                  const std::optional<std::string>& source) {
-  const std::string name = printable(source.value_or("policy"));
-  if (policy.is_string()) return PolicyText{std::string(policy.get_string().subview()), name};
-  if (policy.is_object()) return PolicyText{write_json(policy), name};
-  return fail("policy: expected an object, or a string of YAML");
 }
 
 // Its policy is left in `policy`, still to be read.
@@ -101,37 +79,68 @@ Result<SessionRequest> session_request_of(api::NewSession given,
   return request;
 }
 
-}  // namespace
-
-Result<> check_plain_name(std::string_view what, std::string_view name, std::string_view marks) {
-  const auto is_plain = [marks](char c) { return is_alnum(c) || marks.contains(c); };
-  if (!name.empty() && name.size() <= max_name_bytes && is_alnum(name.front()) &&
-      std::ranges::all_of(name, is_plain)) {
-    return {};
-  }
-  return fail(
-      "'{}' can't be {}; use up to {} letters, digits and any of {}, from a letter or digit on",
-      printable(name, max_name_bytes), what, max_name_bytes, marks);
+const SupervisedSession* live_template(const SessionTable& table, const json::value& from) {
+  const std::string name(from.get_string().subview());
+  const SupervisedSession* source = table.find(name);
+  return source != nullptr ? source : table.find_by_name(name);
 }
+
+// Whose session it will be, if the request is sound.
+std::string tenant_asked_for(const api::NewSession& given, const SessionTable& table) {
+  if (given.tenant || !given.from) return given.tenant.value_or("");
+  if (!given.from->is_string())
+    return from_json<std::string>(json_member(*given.from, "tenant")).value_or("");
+  const SupervisedSession* source = live_template(table, *given.from);
+  return source != nullptr ? source->tenant : "";
+}
+
+}  // namespace
 
 Task<OwnReply> ControlApi::create_session(Call call) {
   if (mode_ != "serve")
     co_return problem(409, "not_a_daemon", "only 'postern serve' makes sessions");
   auto given = read_document<api::NewSession>(call.request.body);
   if (!given) co_return bad_request(given.error());
-  if (given->from && given->from->is_string()) {
-    const std::string name(given->from->get_string().subview());
-    const SupervisedSession* source = sessions_.table.find(name);
-    if (source == nullptr) source = sessions_.table.find_by_name(name);
-    if (source == nullptr)
-      co_return problem(404, "no_such_session", "there is no session " + printable(name));
+  auto key = read_idempotency_key(call.request.head.fields);
+  if (!key) co_return bad_request(key.error());
+  std::optional<CreationMark> mark;
+  std::optional<Creations::Claim> claim;
+  if (*key) {
+    mark = mark_of_creation(std::move(**key), parse_json(call.request.body).value_or(nullptr));
+    co_await creations_.settled(*mark);
+    if (const auto made = creations_.made_by(*mark); made.session != nullptr) {
+      OwnReply reply = created_reply(*made.session, made.failure);
+      reply.fields.add("Idempotent-Replayed", "true");
+      co_return reply;
+    }
+    std::string tenant = tenant_asked_for(*given, sessions_.table);
+    if (creations_.is_key_taken(mark->key, tenant)) {
+      co_return problem(409, "idempotency_conflict",
+                        fmt::format("the Idempotency-Key '{}' came with another body before; "
+                                    "repeat that body, or use a new key",
+                                    mark->key));
+    }
+    claim.emplace(creations_, *mark, std::move(tenant));
+  }
+  auto opening = open_session(std::move(*given), std::move(mark));
+  co_return co_await opening;
+}
+
+Task<OwnReply> ControlApi::open_session(api::NewSession given, std::optional<CreationMark> mark) {
+  if (given.from && given.from->is_string()) {
+    const SupervisedSession* source = live_template(sessions_.table, *given.from);
+    if (source == nullptr) {
+      co_return problem(404, "no_such_session",
+                        "there is no session " + printable(given.from->get_string().subview()));
+    }
     const auto exported = co_await export_session(sessions_, source->id);
     if (!exported) co_return problem(409, "not_created", exported.error().message);
-    given->from = to_json(*exported);
+    given.from = to_json(*exported);
   }
   std::optional<PolicyText> policy;
-  auto request = session_request_of(std::move(*given), policy);
+  auto request = session_request_of(std::move(given), policy);
   if (!request) co_return bad_request(request.error());
+  request->creation = std::move(mark);
   if (policy) {
     auto read = co_await sessions_.policies.read(std::move(*policy), request->tenant);
     if (!read) co_return bad_request(read.error());
@@ -148,118 +157,82 @@ Task<OwnReply> ControlApi::create_session(Call call) {
   }
   const auto opened = co_await sessions_.opening.open(std::move(*request));
   if (!opened) co_return problem(409, "not_created", opened.error().message);
-  const SupervisedSession& session = sessions_.table.open().at(opened->id);
-  api::Session document = document_of(session, mode_);
+  co_return created_reply(sessions_.table.at(opened->id), nullptr);
+}
+
+OwnReply ControlApi::created_reply(const SupervisedSession& session, const Error* failure) const {
+  api::Session document = document_of(session, mode_, failure);
   const PolicySettings terms = sessions_.provisions.terms_of(session).policy();
   document.warnings =
       ceiling_warnings_for(terms.allow, sessions_.provisions.config, session.tenant);
-  co_return ok(document);
-}
-
-Task<OwnReply> ControlApi::update_policy(Call call) {
-  const auto given = read_document<api::NewPolicy>(call.request.body);
-  if (!given) co_return bad_request(given.error());
-  auto policy = policy_text_of(given->policy, given->policy_source);
-  if (!policy) co_return bad_request(policy.error());
-  const std::string id = call.session->id;
-  const std::string tenant = call.session->tenant;
-  auto read = co_await sessions_.policies.read(std::move(*policy), tenant);
-  if (!read) co_return bad_request(read.error());
-  auto warnings = ceiling_warnings_for(read->settings.allow, sessions_.provisions.config, tenant);
-  const auto number = co_await sessions_.policies.update(id, std::move(*read));
-  if (!number) co_return problem(409, "not_updated", number.error().message);
-  questions_.refuse_unattended();
-  co_return ok(api::PolicyUpdated{*number, std::move(warnings)});
+  return ok(document);
 }
 
 Task<OwnReply> ControlApi::list_sessions(Call call) {
-  if (call.parameter == "") co_return problem(400, "bad_request", "tenant: it is empty");
+  auto query = SessionListQuery::read(call.query);
+  if (!query) co_return bad_request(query.error());
   std::vector<api::Session> documents;
-  const auto add = [&](const SupervisedSession& session, const Error* failure) {
-    if (call.parameter && session.tenant != *call.parameter) return;
-    documents.push_back(document_of(session, mode_, failure));
-  };
-  for (const auto& [id, session] : sessions_.table.open()) add(session, nullptr);
-  for (const auto& [id, failed] : sessions_.table.failed()) add(failed->session, &failed->cause);
-  co_return ok(documents);
+  bool has_more = false;
+  sessions_.table.visit_after(query->after, [&](const auto& session, const Error* failure) {
+    if ((query->tenant && session.tenant != *query->tenant) ||
+        (query->state && state_of(session, failure) != *query->state) ||
+        !std::ranges::includes(session.labels, query->labels)) {
+      return true;
+    }
+    has_more = documents.size() == query->limit;
+    if (!has_more) documents.push_back(document_of(session, mode_, failure));
+    return !has_more;
+  });
+  OwnReply reply = ok(documents);
+  if (has_more) {
+    query->after = documents.back().id;
+    reply.fields.add("Link", fmt::format("</v1/sessions?{}>; rel=\"next\"", query->to_query()));
+  }
+  co_return reply;
 }
 
 Task<OwnReply> ControlApi::show_session(Call call) {
   co_return ok(document_of(*call.session, mode_, call.failure));
 }
 
+Task<OwnReply> ControlApi::amend_session(Call call) {
+  if (mode_ != "serve")
+    co_return problem(409, "not_a_daemon",
+                      "only a session of 'postern serve' has a TTL and labels");
+  const SupervisedSession& session = *call.session;
+  auto patch = SessionPatch::read(call.request.body, session.labels);
+  if (!patch) co_return bad_request(patch.error());
+  if (patch->ttl &&
+      (session.keeping != Keeping::until_ended || session.details.contains(pod_uid_detail))) {
+    co_return problem(
+        409, "not_updated",
+        "the session of --listen or of a pod lasts as long as that, and takes no TTL");
+  }
+  AmendSession change{session.id, std::move(patch->labels), session.expires,
+                      fmt::format("uid {}", call.request.user)};
+  if (patch->sets_ttl) change.expires.reset();
+  if (patch->ttl) change.expires = wall_now() + *patch->ttl;
+  // A short TTL may end the session before the reply.
+  api::Session document = document_of(session, mode_);
+  document.labels = change.labels;
+  document.expires.reset();
+  if (change.expires) document.expires = format_time(*change.expires);
+  const auto amended = co_await sessions_.amendments.amend(std::move(change));
+  if (!amended) co_return problem(409, "not_updated", amended.error().message);
+  co_return ok(document);
+}
+
 Task<OwnReply> ControlApi::end_session(Call call) {
   const auto summary = co_await sessions_.ending.end(call.session->id);
   if (!summary) co_return problem(500, "failed", summary.error().message);
-  co_return ok(api::SessionEnded{summary->allowed, summary->refused});
-}
-
-Task<OwnReply> ControlApi::show_policy(Call call) {
-  const PolicySettings policy = sessions_.provisions.terms_of(*call.session).listed_policy();
-  co_return ok(api::Policy{
-      .number = call.session->policy_number,
-      .unlisted = boost::describe::enum_to_string(policy.unlisted, ""),
-      .no_approver = boost::describe::enum_to_string(policy.no_approver, ""),
-      .prompt_timeout_ms = policy.prompt_timeout.count(),
-      .allow = written_rules(policy.allow),
-      .ask = written_rules(policy.ask),
-      .deny = written_rules(policy.deny),
-      .saved_answers = written_rules(call.session->saved_answers),
-      .credentials = policy.credentials,
-      .budget = api::Budget{policy.budget.upload_bytes, policy.budget.upload_bytes_per_host,
-                            policy.budget.requests_per_minute, policy.budget.connections,
-                            policy.budget.tokens},
-      .on_evasion = boost::describe::enum_to_string(policy.on_evasion, ""),
-      .deny_lists = deny_lists_of(policy),
-  });
+  const api::Usage usage = usage_document(summary->usage);
+  co_return ok(api::SessionEnded{usage.allowed, usage.refused, usage});
 }
 
 Task<OwnReply> ControlApi::show_environment(Call call) {
   const auto variables = environments_.variables(*call.session, sessions_.provisions);
   if (!variables) co_return problem(500, "failed", variables.error().message);
   co_return ok(*variables);
-}
-
-Task<OwnReply> ControlApi::add_rule(Call call) {
-  const auto given = read_document<api::NewRule>(call.request.body);
-  if (!given) co_return problem(400, "bad_request", given.error().message);
-  if (given->list != "allow" && given->list != "deny") {
-    co_return problem(400, "bad_request", "list: expected allow or deny");
-  }
-  const bool is_allow = given->list == "allow";
-  const auto rule = parse_rule_for(is_allow ? RuleList::allow : RuleList::deny, given->rule,
-                                   "session " + given->list);
-  if (!rule) co_return problem(400, "bad_request", rule.error().message);
-  if (is_allow && (!call.session->opens_any_address || call.request.user != ::geteuid())) {
-    const auto grantable = check_grantable(*rule, sessions_.provisions.config.network);
-    if (!grantable) co_return bad_request(grantable.error());
-  }
-  std::vector<std::string> warnings;
-  if (is_allow) {
-    warnings = ceiling_warnings_for({*rule}, sessions_.provisions.config, call.session->tenant);
-  }
-  const AddedAs list = is_allow ? AddedAs::allow : AddedAs::deny;
-  const auto number = co_await sessions_.policies.add_rule(call.session->id, list, *rule);
-  if (!number) co_return problem(500, "failed", number.error().message);
-  co_return ok(api::RuleAdded{describe(*rule), *number, std::move(warnings)});
-}
-
-Task<OwnReply> ControlApi::forget_rule(Call call) {
-  const auto given = read_document<api::RuleToForget>(call.request.body);
-  if (!given) co_return bad_request(given.error());
-  auto rule = parse_rule_for(RuleList::deny, given->rule, "session forget");
-  if (!rule) rule = parse_rule_for(RuleList::allow, given->rule, "session forget");
-  if (!rule) co_return bad_request(rule.error());
-  const auto forgotten = co_await sessions_.policies.forget(call.session->id, *rule);
-  if (!forgotten) co_return problem(500, "failed", forgotten.error().message);
-  if (forgotten->is_empty()) {
-    co_return problem(404, "no_such_rule",
-                      fmt::format("no added rule or answer of this session is {}; a rule of its "
-                                  "policy goes with an update or a reload",
-                                  describe(*rule)));
-  }
-  co_return ok(api::RulesForgotten{describe_each(forgotten->allow), describe_each(forgotten->deny),
-                                   describe_each(forgotten->answers), forgotten->policy_number});
 }
 
 }  // namespace postern

@@ -62,8 +62,8 @@ Result<> inherit_from(const json::value& exported, SessionRequest& request,
   request.inherited.placeholders = std::move(document->placeholders);
   request.inherited.names = std::move(document->names);
   request.inherited.synthetic = document->synthetic.value_or(SyntheticRange());
-  request.labels.merge(document->labels);
   if (request.tenant.empty()) request.tenant = document->tenant.value_or("");
+  if (request.tenant == document->tenant.value_or("")) request.labels.merge(document->labels);
   auto history = document->credential_history.value_or(CredentialHistory());
   if (!guards_fit(history.guards)) return fail("it guards too many hosts");
   // A clone has leases of its own, like any session that starts after a revocation.

@@ -35,10 +35,7 @@ Task<OwnReply> ControlApi::show_usage(Call call) {
   const ReportUsage message{call.session->id};
   const auto used = co_await sessions_.proxy.call_for(call.session->id, message);
   if (!used) co_return problem(500, "failed", used.error().message);
-  const Tokens& tokens = used->tokens;
-  co_return ok(api::Usage{used->uploaded, used->requests_in_last_minute, used->connections,
-                          used->flows, used->decisions, tokens.total(), tokens.in, tokens.out,
-                          tokens.cached, tokens.cache_write});
+  co_return ok(usage_document(*used));
 }
 
 Task<OwnReply> ControlApi::show_export(Call call) {

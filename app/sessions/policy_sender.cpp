@@ -47,9 +47,11 @@ Task<Result<>> PolicySender::send(std::string id, Altered altered) {
   const SupervisedSession* session = table_.find(id);
   if (session == nullptr) co_return {};
   const UpdatePolicy message = update_for(*session, altered);
+  const auto serial = ++table_.at(id).policies_sent;
   auto pending = proxy_.call(message);
   auto updated = co_await pending;
   if (!table_.is_open(id)) co_return {};
+  table_.at(id).policies_numbered = std::max(table_.at(id).policies_numbered, serial);
   if (!updated) co_return pass(updated);
   table_.at(id).policy_number = updated->number;
   table_.publish("policy_updated", table_.at(id), {{"policy_number", updated->number}});

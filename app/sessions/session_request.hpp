@@ -35,6 +35,7 @@ struct SessionRequest {
   bool opens_any_address = true;
   Keeping keeping = Keeping::none;
   Inheritance inherited;
+  std::optional<CreationMark> creation;
 };
 
 struct OpenedSession {

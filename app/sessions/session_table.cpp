@@ -36,6 +36,20 @@ std::vector<std::string> SessionTable::ids_where(
   return ids;
 }
 
+void SessionTable::visit_after(const std::string& id, const Visitor& visit) const {
+  auto open = open_.upper_bound(id);
+  auto failed = failed_.upper_bound(id);
+  while (open != open_.end() || failed != failed_.end()) {
+    if (failed == failed_.end() || (open != open_.end() && open->first < failed->first)) {
+      if (!visit(open->second, nullptr)) return;
+      ++open;
+    } else {
+      if (!visit(failed->second->session, &failed->second->cause)) return;
+      ++failed;
+    }
+  }
+}
+
 void SessionTable::publish(std::string_view event, const SupervisedSession& session,
                            json::object data) const {
   data["time"] = format_time(wall_now());

@@ -30,6 +30,10 @@ class SessionTable {
   std::vector<std::string> ids_where(
       const std::function<bool(const SupervisedSession&)>& chosen) const;
 
+  // The open and the failed ones after that id, in order of id, for as long as `visit` says true.
+  using Visitor = std::function<bool(const SupervisedSession&, const Error* failure)>;
+  void visit_after(const std::string& id, const Visitor& visit) const;
+
   // From then on no session opens.
   void close() { closing_ = true; }
   bool is_closing() const { return closing_; }

@@ -2,6 +2,7 @@
 // config. Each uses only those before it.
 #pragma once
 
+#include "app/sessions/changes/amendments.hpp"
 #include "app/sessions/changes/config_changes.hpp"
 #include "app/sessions/changes/credential_changes.hpp"
 #include "app/sessions/changes/freezer.hpp"
@@ -47,6 +48,7 @@ struct Sessions {
                                 broker, proxy.predecessors()};
   ConfigChanges configs{table, provisions, sender, saver, lender, state, proxy, broker};
   Freezer freezer{table, saver, ending, proxy};
+  Amendments amendments{table, saver, ending, proxy};
 };
 
 }  // namespace postern

@@ -6,6 +6,7 @@
 #include "app/config/config.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/json.hpp"
+#include "proxy/core/text.hpp"
 #include "proxy/core/time.hpp"
 
 namespace postern {
@@ -124,6 +125,16 @@ Result<std::vector<SavedAnswer>> forget_answers(
   });
   if (!changed) return pass(changed);
   return forgotten;
+}
+
+std::string scope_of_tenant(std::string_view tenant, std::string_view scope) {
+  return fmt::format("{}:{}", tenant, scope);
+}
+
+// The scope of a `run` has a path, which may have a colon too.
+std::string_view tenant_of_scope(std::string_view scope) {
+  const auto tenant = scope.substr(0, scope.find(':'));
+  return tenant != scope && is_alnum_or("._-", tenant) ? tenant : std::string_view();
 }
 
 std::vector<Rule> rules_of_scope(const std::vector<SavedAnswer>& answers, std::string_view scope) {

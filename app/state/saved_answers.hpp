@@ -25,6 +25,11 @@ Result<> rename_scopes(const StateDirectory& state,
 Result<std::vector<SavedAnswer>> forget_answers(
     const StateDirectory& state, const std::function<bool(const SavedAnswer&)>& unwanted);
 
+// Tenants that choose the same scope must not share answers.
+std::string scope_of_tenant(std::string_view tenant, std::string_view scope);
+// Empty if it is no tenant's.
+std::string_view tenant_of_scope(std::string_view scope);
+
 std::vector<Rule> rules_of_scope(const std::vector<SavedAnswer>& answers, std::string_view scope);
 
 }  // namespace postern

@@ -11,7 +11,6 @@
 namespace postern {
 namespace {
 
-constexpr std::size_t own_policy_text_bytes = std::size_t{1} << 20U;
 // Longer ones are read one at a time, which bounds the memory that they take.
 constexpr std::size_t short_policy_bytes = std::size_t{16} << 10U;
 // All of a session's lists must fit into one message, or no reload could reach the proxy.

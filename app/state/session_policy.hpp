@@ -7,6 +7,8 @@
 
 namespace postern {
 
+inline constexpr std::size_t own_policy_text_bytes = std::size_t{1} << 20U;
+
 // What stands under `policy:`, as YAML or JSON.
 struct PolicyText {
   std::string text;
@@ -34,7 +36,8 @@ struct OwnPolicy {
   PolicyText written;
   PolicySettings settings;                                // with nothing of the config's in it
   std::map<std::string, CredentialNarrowing> narrowings;  // by credential
-  std::uint64_t arrival = 0;  // so that an update that had to wait can't overtake a later one
+  std::uint64_t arrival = 0;        // so that an update that had to wait can't overtake a later one
+  bool spares_added_rules = false;  // the update fails if an allow rule is added while it waits
 };
 
 std::optional<CredentialNarrowing> narrowing_in(const std::optional<OwnPolicy>& policy,

@@ -18,8 +18,9 @@ constexpr std::chrono::seconds ledger_lock_patience{10};
 struct SealedPart {
   std::optional<SecretInTransit> password;
   std::map<std::string, std::string> placeholders;
+  std::optional<CreationMark> creation;  // its digest would let a password be guessed
 };
-BOOST_DESCRIBE_STRUCT(SealedPart, (), (password, placeholders))
+BOOST_DESCRIBE_STRUCT(SealedPart, (), (password, placeholders, creation))
 
 // Policies are stored as people write them, which stays readable when `PolicySettings` grows.
 // Members that a later release adds must be optional.
@@ -168,6 +169,7 @@ Result<> SessionStore::load(SupervisedSession& session, const Config& config) co
   if (!part) return pass(part);
   if (session.exit) session.exit->password = std::move(part->password);
   session.credentials.placeholders = std::move(part->placeholders);
+  session.creation = std::move(part->creation);
   return {};
 }
 
@@ -203,9 +205,9 @@ Result<> SessionStore::save(const SupervisedSession& session, Durability durabil
     stored.policy = session.own_policy->written;
     stored.policy_credentials = session.own_policy->settings.credentials;
   }
-  SealedPart part{.placeholders = session.credentials.placeholders};
+  SealedPart part{.placeholders = session.credentials.placeholders, .creation = session.creation};
   if (stored.exit) part.password = std::exchange(stored.exit->password, std::nullopt);
-  if (part.password || !part.placeholders.empty()) {
+  if (part.password || part.creation || !part.placeholders.empty()) {
     auto sealed = sealer_.seal(session_seal_purpose(session.id), write_json(to_json(part)));
     if (!sealed) return pass(sealed);
     stored.sealed = std::move(*sealed);

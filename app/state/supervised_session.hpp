@@ -17,6 +17,15 @@ enum class Keeping {
 // Among the `details` of a pod's session, and of no other.
 inline constexpr const char* pod_uid_detail = "pod_uid";
 
+// By which a request that made a session is known when it comes again.
+struct CreationMark {
+  std::string key;  // its `Idempotency-Key`
+  std::string body_digest;
+
+  bool operator==(const CreationMark&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(CreationMark, (), (key, body_digest))
+
 struct SupervisedSession {
   std::string id;
   std::string name;
@@ -33,6 +42,7 @@ struct SupervisedSession {
   bool opens_any_address = false;
   Keeping keeping = Keeping::none;
   SyntheticRange synthetic;  // for life, since the sandbox remembers the addresses
+  std::optional<CreationMark> creation;
 
   std::optional<OwnPolicy> own_policy;  // none: the config's, whichever that is at the time
   // Laid over that policy.
@@ -43,12 +53,18 @@ struct SupervisedSession {
   HeldCredentials credentials;
   std::uint64_t latest_update = 0;  // its `arrival`
   std::uint64_t policy_number = 1;
+  // While these differ, `policy_number` is that of an earlier policy.
+  std::uint64_t policies_sent = 0;
+  std::uint64_t policies_numbered = 0;
   bool frozen = false;
 
   std::size_t descriptors = 0;    // that the proxy holds while it is idle
   std::vector<Exit> spare_exits;  // a daemon's copies of the proxy's sockets, for a successor
   std::unique_ptr<ExitKeeper> keeper;
-  std::unique_ptr<Jobs> watchers;  // for its expiry, and for its sandbox to go
+  std::unique_ptr<Jobs> watchers;  // for its sandbox to go
+  std::unique_ptr<Jobs> expiry;
+
+  bool has_expired() const { return expires && *expires <= wall_now(); }
 };
 
 // A stored session that is not open. It is tried again until it is ended.

@@ -107,6 +107,14 @@ Result<std::vector<std::filesystem::path>> TenantCredentials::list_files() const
   return fail("cannot list {}: {}", directory_.native(), error.message());
 }
 
+Result<std::set<std::string>> TenantCredentials::stored_tenants() const {
+  auto files = list_files();
+  if (!files) return pass(files);
+  std::set<std::string> tenants;
+  for (const auto& path : *files) tenants.insert(path.parent_path().filename());
+  return tenants;
+}
+
 void TenantCredentials::try_key(KeyTrial& trial) const {
   for (const auto& path : list_files().value_or(std::vector<std::filesystem::path>())) {
     if (trial.fits) return;
@@ -170,6 +178,15 @@ Result<> TenantCredentials::remove(const std::string& tenant, const std::string&
   by_tenant_[tenant].erase(name);
   if (by_tenant_[tenant].empty()) by_tenant_.erase(tenant);
   return {};
+}
+
+Result<> TenantCredentials::remove_all(const std::string& tenant) {
+  const auto path = directory_ / tenant;
+  std::error_code error;
+  const auto removed = std::filesystem::remove_all(path, error);
+  if (error) return fail("cannot remove {}: {}", path.native(), error.message());
+  by_tenant_.erase(tenant);
+  return removed > 0 ? sync_path(directory_) : Result<>();
 }
 
 }  // namespace postern

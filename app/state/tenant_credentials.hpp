@@ -2,6 +2,8 @@
 // `tenants/TENANT/NAME.json`.
 #pragma once
 
+#include <set>
+
 #include "app/config/config.hpp"
 #include "app/state/state_directory.hpp"
 #include "app/state/stored_format.hpp"
@@ -27,10 +29,14 @@ class TenantCredentials {
   // Warns of any that can't be read. Their files stay.
   Result<> load();
   const Named& of(const std::string& tenant) const;
+  // Also those whose files can't be read.
+  Result<std::set<std::string>> stored_tenants() const;
   bool any_has(const std::string& name) const;
   // A failure changes nothing.
   Result<> put(const std::string& tenant, const std::string& name, const json::value& definition);
   Result<> remove(const std::string& tenant, const std::string& name);
+  // With the files that can't be read.
+  Result<> remove_all(const std::string& tenant);
 
  private:
   Result<std::vector<std::filesystem::path>> list_files() const;

@@ -71,6 +71,7 @@ void RetiredDaemon::begin(std::shared_ptr<DaemonLink> successor) {
   sessions_ = std::exchange(all.table.open(), {});
   for (auto& [id, session] : sessions_) {
     session.watchers.reset();
+    session.expiry.reset();
     session.spare_exits.clear();
     if (session.keeper) session.keeper->set_shared(true);
     session.keeper.reset();
@@ -88,6 +89,7 @@ void RetiredDaemon::follow(std::shared_ptr<DaemonLink> successor) {
   Channel& channel = successor->channel();
   obey<UpdatePolicy>(*successor);
   obey<FreezeSession>(*successor);
+  obey<AmendSession>(*successor);
   obey<ForgetAnswers>(*successor);
   obey<EndSession>(*successor);
   obey<AnswerQuestion>(*successor);

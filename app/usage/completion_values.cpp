@@ -3,6 +3,7 @@
 #include <array>
 
 #include "app/api/client.hpp"
+#include "app/api/tenant_documents.hpp"
 #include "app/config/presets.hpp"
 #include "proxy/core/text.hpp"
 #include "sandbox-glue/project/homes.hpp"
@@ -71,6 +72,14 @@ Candidates session_candidates(const CommonOptions& common) {
   return found;
 }
 
+Candidates tenant_candidates(const CommonOptions& common) {
+  Candidates found;
+  for (const auto& tenant : live_items<api::Tenant>(common, "/v1/tenants")) {
+    found.push_back({tenant.name});
+  }
+  return found;
+}
+
 Candidates question_candidates(const CommonOptions& common) {
   Candidates found;
   for (const auto& question : live_items<api::Question>(common, "/v1/questions")) {
@@ -96,11 +105,14 @@ constexpr auto value_sources = std::to_array<ValueSource>({
     {"postern ca", "rotate", "rotate"},
     {"postern completion", "SHELL", "bash zsh fish"},
     {"postern import", "FORMAT", "claude srt list"},
+    {"postern session list", "--state", "active frozen failed"},
     {"postern", "--credential", "", credential_candidates},
     {"postern", "--home", "", home_candidates},
     {"postern", "--preset", "", preset_candidates},
     {"postern", "--profile", "", profile_candidates},
     {"postern", "--session", "", session_candidates},
+    {"postern", "--tenant", "", tenant_candidates},
+    {"postern tenant", "NAME", "", tenant_candidates},
     {"postern", "SESSION", "", session_candidates},
     {"postern answer", "ID", "", question_candidates},
     {"postern credential", "NAME", "", credential_candidates},

@@ -150,6 +150,15 @@ BOOST_DESCRIBE_STRUCT(Unmet, (),
                       (destination, reason, suggestion, methods, path, websocket, body, by_provider,
                        repository, actions, standing))
 
+// From the ledger, so across restarts and takeovers.
+struct LifetimeCounts {
+  std::uint64_t downloaded = 0;
+  std::uint64_t allowed = 0;
+  std::uint64_t refused = 0;
+  std::map<std::string, std::uint64_t> decisions;  // by reason code
+};
+BOOST_DESCRIBE_STRUCT(LifetimeCounts, (), (downloaded, allowed, refused, decisions))
+
 struct SessionUsage {
   // Since this process opened the session.
   std::map<std::string, std::uint64_t> decisions;  // by reason code
@@ -163,12 +172,13 @@ struct SessionUsage {
   std::uint64_t uploaded = 0;
   std::uint64_t requests_in_last_minute = 0;
   Tokens tokens;
+  LifetimeCounts lifetime;
 
   void add(const SessionUsage& other);
 };
 BOOST_DESCRIBE_STRUCT(SessionUsage, (),
                       (decisions, bytes_out, bytes_in, recent_tokens, connections, flows, uploaded,
-                       requests_in_last_minute, tokens))
+                       requests_in_last_minute, tokens, lifetime))
 
 struct SessionSummary {
   std::uint64_t allowed = 0;

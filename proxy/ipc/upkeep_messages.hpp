@@ -33,6 +33,17 @@ struct FreezeSession {
 };
 BOOST_DESCRIBE_STRUCT(FreezeSession, (), (session_id, frozen, by))
 
+// Replaces the labels and the deadline. Fails if the earlier deadline has passed.
+struct AmendSession {
+  static constexpr std::string_view type = "amend_session";
+  using Reply = Done;
+  std::string session_id;
+  std::map<std::string, std::string> labels;
+  std::optional<WallTime> expires;
+  std::string by;  // for the log
+};
+BOOST_DESCRIBE_STRUCT(AmendSession, (), (session_id, labels, expires, by))
+
 // Takes back the answers that a rule names, and gives those.
 struct ForgetAnswers {
   static constexpr std::string_view type = "forget_answers";

@@ -46,6 +46,7 @@ class Worker {
     serve<EndSession>();
     serve<AnswerQuestion>();
     serve<FreezeSession>();
+    serve<AmendSession>();
     serve<ForgetAnswers>();
     serve<ReportUsage>();
     serve<ListNames>();
@@ -242,6 +243,16 @@ class Worker {
     if (!live) co_return pass(live);
     (*live)->session.set_frozen(message.frozen, message.by);
     co_await next_turn();  // in which its flows close
+    co_return Done{};
+  }
+
+  Task<Result<Done>> answer(AmendSession message) {
+    auto live = find(message.session_id);
+    if (!live) co_return pass(live);
+    if (auto amended = (*live)->session.amend(message); !amended) co_return pass(amended);
+    (*live)->expiry.cancel();
+    if (message.expires) (*live)->expiry.spawn(close_on_expiry(**live, *message.expires));
+    co_await next_turn();  // in which its record is written
     co_return Done{};
   }
 

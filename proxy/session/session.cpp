@@ -89,7 +89,10 @@ void Session::log_end() {
           .text("state", "ended")
           .text("cause", end_cause_)
           .number("allowed", counts.allowed - counts.allowed_before_start)
-          .number("refused", counts.refused - counts.refused_before_start));
+          .number("refused", counts.refused - counts.refused_before_start)
+          .number("upload_bytes", counts.uploaded)
+          .number("download_bytes", counts.downloaded)
+          .number("tokens", spending_.tokens().total()));
 }
 
 void Session::adopt(const PolicySettings& settings, const Credentials& credentials,

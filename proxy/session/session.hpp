@@ -15,6 +15,7 @@
 namespace postern {
 
 class Flow;
+struct AmendSession;
 struct WorkerFigures;
 
 // What the sessions of one loop share.
@@ -26,6 +27,9 @@ struct SessionServices {
 
 // Untrusted text as the log has it: printable ASCII, and at most `limits::logged_path_bytes`.
 std::string logged_path(std::string_view untrusted);
+
+// Without what only a serving proxy knows, such as the open flows.
+SessionUsage usage_in(Ledger& ledger);
 
 // A credential or a workspace key for which an origin issued a token.
 struct Earner {
@@ -82,6 +86,8 @@ class Session {
   std::vector<Rule> forget_answers(const Rule& given);
   void review_flows();
   void withdraw_credential(const std::string& name, const std::string& why);
+
+  Result<> amend(const AmendSession& change);
 
   // A frozen session refuses everything.
   bool is_frozen() const { return frozen_here_ || ledger_.counts().frozen != 0; }

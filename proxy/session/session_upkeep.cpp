@@ -60,6 +60,17 @@ Result<> Session::restore_names(const std::vector<Hostname>& inherited) {
   return {};
 }
 
+Result<> Session::amend(const AmendSession& change) {
+  if (ended_ || (expires_ && *expires_ <= wall_now())) return fail("its `ttl` has run out");
+  expires_ = change.expires;
+  if (is_on_standby() || duty_ == Duty::retiring) return {};
+  Record updated = record("session");
+  updated.text("state", "updated").object("labels", change.labels).text("by", change.by);
+  if (expires_) updated.text("expires", format_time(*expires_));
+  log(std::move(updated));
+  return {};
+}
+
 void Session::set_frozen(bool frozen, std::string_view by) {
   if (!is_on_standby() && duty_ != Duty::retiring) return change_frozen(frozen, by);
   frozen_here_ = frozen;
@@ -105,13 +116,21 @@ void Session::add_open_flows_to(WorkerFigures& figures) {
   }
 }
 
+SessionUsage usage_in(Ledger& ledger) {
+  const Spending spending(ledger);
+  const LedgerCounts& counts = ledger.counts();
+  return {
+      .uploaded = spending.uploaded(),
+      .requests_in_last_minute = spending.requests_in_last_minute(),
+      .tokens = spending.tokens(),
+      .lifetime = {counts.downloaded, counts.allowed, counts.refused, counts.decisions_by_code()}};
+}
+
 SessionUsage Session::usage() {
-  SessionUsage usage{.bytes_out = closed_traffic_.bytes_out,
-                     .bytes_in = closed_traffic_.bytes_in,
-                     .recent_tokens = recent_tokens_,
-                     .uploaded = spending_.uploaded(),
-                     .requests_in_last_minute = spending_.requests_in_last_minute(),
-                     .tokens = spending_.tokens()};
+  SessionUsage usage = usage_in(ledger_);
+  usage.bytes_out = closed_traffic_.bytes_out;
+  usage.bytes_in = closed_traffic_.bytes_in;
+  usage.recent_tokens = recent_tokens_;
   for (const auto& [reason, count] : decisions_) {
     usage.decisions[std::string(code_of(reason))] = count;
   }

@@ -4,6 +4,7 @@
 
 #include "app/audit/formats.hpp"
 #include "app/audit/index/schema.hpp"
+#include "proxy/core/json.hpp"
 
 namespace postern {
 namespace {
@@ -59,9 +60,16 @@ void IndexBatch::add_session(const RecordView& record, const Located& at) {
   if (state == "ended") {
     end_session_.with(at.time, at.session, record.text("stream"), record.text("time")).step();
   }
-  if (state != "started") return;
-  backdate_session_.with(at.time, at.session).step();
-  start_session_.with(record.text("stream"), record.line(), at.session, record.text("time")).step();
+  if (state == "started") {
+    backdate_session_.with(at.time, at.session).step();
+    start_session_.with(record.text("stream"), record.line(), at.session, record.text("time"))
+        .step();
+  }
+  if (state == "updated") {
+    relabel_session_
+        .with(write_json(to_json(record.object("labels"))), at.session, record.text("time"))
+        .step();
+  }
   for (const auto& [key, value] : record.object("labels")) {
     insert_label_.with(fmt::format("{}={}", key, value), at.session).step();
   }

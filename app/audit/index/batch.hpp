@@ -73,6 +73,10 @@ class IndexBatch {
       database_,
       "UPDATE sessions SET ended = ? WHERE session = ? AND NOT ifnull(stream != ? AND "
       "json_extract(opening, '$.takeover') AND json_extract(opening, '$.time') > ?, 0)"};
+  Statement relabel_session_{
+      database_,
+      "UPDATE sessions SET opening = json_set(opening, '$.labels', json(?)) WHERE session = ? AND "
+      "json_extract(opening, '$.time') <= ?"};
   Statement insert_label_{database_, "INSERT OR IGNORE INTO labels VALUES(?, ?)"};
 };
 

@@ -79,7 +79,7 @@ Result<> follow_log(Reading& reading, const LogPosition& from, const RecordVisit
   if (!reading.filter.labels.empty()) {
     auto sessions = reading.index.sessions({.labels = reading.filter.labels}, 0);
     if (!sessions) return pass(sessions);
-    for (const auto& session : *sessions) matcher.add_session(session.id, session.labels);
+    for (const auto& session : *sessions) matcher.admit_session(session.id);
   }
   auto reader = AuditReader::open(reading.directories, from);
   if (!reader) return pass(reader);

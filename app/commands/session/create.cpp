@@ -1,6 +1,7 @@
 #include "app/commands/session/create.hpp"
 
 #include "app/commands/exit_flags.hpp"
+#include "app/control/request_parts.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 
@@ -13,6 +14,7 @@ struct CreateOptions {
   std::string policy_file;
   std::vector<std::string> labels;
   std::string from;
+  std::optional<std::string> idempotency_key;
   bool json = false;
 };
 
@@ -46,8 +48,13 @@ Result<api::NewSession> new_session_document(const CreateOptions& options) {
 Task<int> create_session(const StateDirectory& state, const CreateOptions& options) {
   const auto document = new_session_document(options);
   if (!document) co_return report(document.error(), exit_usage);
-  const auto daemon = co_await find_daemon(state);
+  Fields key;
+  if (options.idempotency_key) key.add("Idempotency-Key", *options.idempotency_key);
+  if (const auto read = read_idempotency_key(key); !read)
+    co_return report(read.error(), exit_usage);
+  auto daemon = co_await find_daemon(state);
   if (!daemon) co_return report(daemon.error(), exit_failure);
+  for (const auto& field : key) daemon->add_field(field.name, field.value);
   const auto session = co_await daemon->post<api::Session>("/v1/sessions", *document);
   if (!session) co_return report(session.error());
   warn_of_each(session->warnings);
@@ -95,6 +102,8 @@ void add_session_create_command(Command& session, CommonOptions& common) {
   command.option("--tenant", "NAME", options->request.tenant, "Whose credentials it may use");
   command.option("--from", "TEMPLATE", options->from,
                  "Keep the placeholders and names of this session, or of an exported ./file");
+  command.option("--idempotency-key", "KEY", options->idempotency_key,
+                 "Repeating the command with this key gives the same session");
   command.flag("--json", options->json, "Print the session as JSON");
   act_on_state(command, common, options, create_session);
 }

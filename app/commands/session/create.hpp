@@ -6,6 +6,7 @@
 namespace postern {
 
 void add_session_create_command(Command& session, CommonOptions& common);
+void add_session_update_command(Command& session, CommonOptions& common);
 void add_session_exec_command(Command& session, CommonOptions& common);
 void add_run_change_commands(Command& session, CommonOptions& common);
 void add_session_freeze_commands(Command& session, CommonOptions& common);

@@ -2,6 +2,7 @@
 
 #include "app/commands/session/create.hpp"
 #include "app/commands/session/found.hpp"
+#include "app/control/request_parts.hpp"
 #include "app/output/tokens.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/policy/rule_index.hpp"
@@ -12,7 +13,8 @@ namespace {
 struct SessionOptions {
   std::string name;
   std::string rule;
-  std::string policy_file;
+  std::optional<std::string> tenant;
+  std::optional<std::string> state;
   std::vector<std::string> labels;
   bool json = false;
 };
@@ -39,11 +41,12 @@ int print_sessions(const std::vector<api::Session>& sessions) {
 Task<int> list_sessions(const StateDirectory& state, const SessionOptions& options) {
   const auto labels = parse_label_flags(options.labels);
   if (!labels) co_return report(labels.error(), exit_usage);
-  const auto gathered = co_await gather<api::Session>(state, "/v1/sessions");
+  const std::string query = SessionListQuery{options.tenant, *labels, options.state}.to_query();
+  if (const auto read = SessionListQuery::read(UrlQuery(query)); !read)
+    co_return report(exit_usage, "--" + read.error().message);
+  std::string route = query.empty() ? "/v1/sessions" : "/v1/sessions?" + query;
+  const auto gathered = co_await gather<api::Session>(state, std::move(route));
   auto sessions = gathered.values();
-  std::erase_if(sessions, [&](const api::Session& session) {
-    return !std::ranges::includes(session.labels, *labels);
-  });
   std::ranges::sort(sessions, {}, &api::Session::started);
   const int printed = options.json ? print_json(to_json(sessions)) : print_sessions(sessions);
   co_return std::max(printed, report_unreached(gathered.failures));
@@ -80,6 +83,7 @@ std::string format_session(const api::Session& session, const api::Policy& polic
   add_spent("bytes uploaded", usage.upload_bytes, budget.upload);
   if (budget.upload_per_host)
     add("bytes per host", fmt::format("at most {}", *budget.upload_per_host));
+  add("bytes downloaded", std::to_string(usage.download_bytes));
   add_spent("requests a minute", usage.requests_in_last_minute, budget.requests_per_minute);
   add_spent("connections", usage.connections, budget.connections);
   add_spent("tokens", usage.tokens, budget.tokens);
@@ -156,28 +160,16 @@ Task<int> session_forget(const FoundSession& found, const SessionOptions& option
   co_return print_output(text);
 }
 
-Task<int> session_update(const FoundSession& found, const SessionOptions& options) {
-  if (options.policy_file.empty()) co_return report(exit_usage, "--policy FILE is required");
-  const auto text = read_input_file(options.policy_file);
-  if (!text) co_return report(text.error(), exit_usage);
-  const api::NewPolicy document{to_json(*text), options.policy_file};
-  const auto updated =
-      co_await found.process.put<api::PolicyUpdated>(found.route("policy"), document);
-  if (!updated) co_return report(updated.error());
-  warn_of_each(updated->warnings);
-  co_return print_output(fmt::format("{}: updated (policy {})\n", printable(found.session.name),
-                                     updated->policy_number));
-}
-
 Task<int> session_export(const FoundSession& found, const SessionOptions& /*options*/) {
   const auto document = co_await found.process.get<json::value>(found.route("export"));
   co_return document ? print_json(*document) : report(document.error());
 }
 
-Task<int> session_end(const FoundSession& found, const SessionOptions& /*options*/) {
+Task<int> session_end(const FoundSession& found, const SessionOptions& options) {
   const std::string route = "/v1/sessions/" + found.session.id;
   const auto ended = co_await found.process.remove<api::SessionEnded>(route);
   if (!ended) co_return report(ended.error());
+  if (options.json) co_return print_json(to_json(*ended));
   co_return print_output(fmt::format("{}: ended ({} allowed, {} refused)\n",
                                      printable(found.session.name), ended->allowed,
                                      ended->refused));
@@ -193,6 +185,9 @@ void add_session_command(Command& parent, CommonOptions& common) {
   Command listing = session.subcommand("list", "List the sessions of the daemon and of each 'run'");
   listing.flag("--json", options->json, "Print JSON");
   listing.option("--label", "KEY=VALUE", options->labels, "Only those that have all of these");
+  listing.option("--tenant", "NAME", options->tenant, "Only this tenant's");
+  listing.option("--state", "STATE", options->state,
+                 "Only those that are active, frozen or failed");
   act_on_state(listing, common, options, list_sessions);
 
   const auto add = [&](const char* name, const char* help, SessionTask task) {
@@ -215,13 +210,13 @@ void add_session_command(Command& parent, CommonOptions& common) {
       .argument("RULE", options->rule, "As --deny takes it");
   add("forget", "Take back a rule that was added to a session, or an answer", session_forget)
       .argument("RULE", options->rule, "As it was added; a host names every answer about it");
-  add("update", "Replace a session's policy, and close what it no longer allows", session_update)
-      .option("--policy", "FILE", options->policy_file, "What stands under 'policy:' in a config");
+  add_session_update_command(session, common);
   add("export", "Print what 'create --from' needs to clone a session elsewhere", session_export);
   add_session_exec_command(session, common);
   add_run_change_commands(session, common);
   add_session_freeze_commands(session, common);
-  add("end", "End a session: close its exit and its connections", session_end);
+  add("end", "End a session: close its exit and its connections", session_end)
+      .flag("--json", options->json, "Print what it has used in its life");
 }
 
 }  // namespace postern

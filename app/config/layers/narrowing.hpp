@@ -14,6 +14,7 @@ struct CredentialNarrowing {
 
   bool operator==(const CredentialNarrowing&) const = default;
 };
+BOOST_DESCRIBE_STRUCT(CredentialNarrowing, (), (repositories, permissions, scopes))
 
 // From an entry of `credentials:` such as `{name: forge, repositories: [widget]}`.
 CredentialNarrowing read_narrowing(ConfigReader& reader, const YamlNode& entry);

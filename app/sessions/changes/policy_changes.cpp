@@ -105,9 +105,13 @@ Task<Result<>> PolicyChanges::replace_policy_with_broker(std::string id,
                                                          std::optional<OwnPolicy> policy,
                                                          Durability durability) {
   const auto arrival = policy.value().arrival;
+  const bool spares_added_rules = policy.value().spares_added_rules;
+  const auto added_before = table_.at(id).added_allow;
   const auto check_still_wanted = [&]() -> Result<> {
     if (!table_.is_open(id)) return no_session(id);
     if (table_.at(id).latest_update != arrival) return overtaken();
+    if (spares_added_rules && table_.at(id).added_allow != added_before)
+      return fail("its added rules have changed meanwhile");
     return {};
   };
   const auto turn = co_await lender_.take_turn();

@@ -1,5 +1,9 @@
 #include "app/sessions/lifecycle/ending.hpp"
 
+#include "app/api/documents.hpp"
+#include "proxy/io/wall_timer.hpp"
+#include "proxy/session/session.hpp"
+
 namespace postern {
 namespace {
 
@@ -12,16 +16,56 @@ Task<> SessionEnding::end_unasked(std::string id, EndCause cause) {
   std::ignore = co_await end(std::move(id), cause);
 }
 
+Task<> SessionEnding::end_when(Task<> due, std::string id, EndCause cause) {
+  co_await due;
+  // Not from here, since the session's end cancels this task.
+  end_soon(std::move(id), cause);
+}
+
+void SessionEnding::watch_sandbox(SupervisedSession& session) {
+  if (!session.keeper) return;
+  session.watchers = std::make_unique<Jobs>();
+  session.watchers->spawn(
+      end_when(session.keeper->sandbox_gone(), session.id, EndCause::sandbox_gone));
+}
+
+void SessionEnding::watch_expiry(SupervisedSession& session) {
+  session.expiry.reset();
+  if (!session.expires) return;
+  session.expiry = std::make_unique<Jobs>();
+  session.expiry->spawn(
+      end_when(wall_time_reached(*session.expires), session.id, EndCause::expired));
+}
+
+SessionUsage SessionEnding::stored_usage(const std::string& id) const {
+  auto file = store_.share_ledger(id);
+  if (!file) return {};
+  auto ledger = Ledger::open(std::move(*file), true);
+  return ledger ? usage_in(*ledger) : SessionUsage();
+}
+
+void SessionEnding::publish_end(const SupervisedSession& session, EndCause cause,
+                                const SessionUsage& usage) const {
+  table_.publish("session_ended", session,
+                 {{"cause", to_json(cause)}, {"usage", to_json(usage_document(usage))}});
+}
+
 Task<Result<SessionSummary>> SessionEnding::end(std::string id, EndCause cause) {
   auto passage = co_await gate_.enter();
   if (!passage) co_return no_session(id);
   if (table_.failed().contains(id)) {
+    SessionSummary summary{.usage = stored_usage(id)};
     if (auto removed = end_failed(id, cause); !removed) co_return pass(removed);
-    co_return SessionSummary();
+    co_return summary;
   }
   while (ending_.contains(id)) co_await session_left_;
   if (last_ended_ && last_ended_->first == id) co_return last_ended_->second;
   if (!table_.is_open(id)) co_return no_session(id);
+  // A predecessor may have moved the deadline while this waited at the gate.
+  if (cause == EndCause::expired && !table_.at(id).has_expired()) {
+    watch_expiry(table_.at(id));
+    co_return fail("it has not expired");
+  }
   const bool may_have_leases = !table_.at(id).credentials.placeholders.empty();
   auto summary = co_await dismiss(id, cause);
   passage.reset();
@@ -50,7 +94,7 @@ Task<Result<SessionSummary>> SessionEnding::dismiss(std::string id, EndCause cau
   session_left_.notify();
   if (session.keeper && !comes_back) session.keeper->dismantle();
   if (removed && is_stored && !comes_back) removed = store_.sync();
-  table_.publish("session_ended", session, {{"cause", json::string_view(message.cause)}});
+  publish_end(session, cause, summary ? summary->usage : SessionUsage());
   if (!removed)
     co_return fail("it has ended, but a restart would bring it back: {}", removed.error().message);
   co_return summary;
@@ -58,9 +102,10 @@ Task<Result<SessionSummary>> SessionEnding::dismiss(std::string id, EndCause cau
 
 Result<> SessionEnding::end_failed(const std::string& id, EndCause cause) {
   if (!table_.failed().contains(id)) return {};
+  const SessionUsage usage = stored_usage(id);
   if (auto removed = store_.remove(id); !removed) return removed;
   const auto gone = table_.failed().extract(id);
-  table_.publish("session_ended", gone.mapped()->session, {{"cause", to_json(cause)}});
+  publish_end(gone.mapped()->session, cause, usage);
   return store_.sync();
 }
 

@@ -20,6 +20,9 @@ class SessionEnding {
   Task<Result<SessionSummary>> end(std::string id, EndCause cause = EndCause::ended);
   // For when nobody waits for the outcome.
   void end_soon(std::string id, EndCause cause) { jobs_.spawn(end_unasked(std::move(id), cause)); }
+  void watch_sandbox(SupervisedSession& session);
+  // In place of any earlier deadline.
+  void watch_expiry(SupervisedSession& session);
   Result<> end_failed(const std::string& id, EndCause cause);
   // Takes a session that the proxy has refused out of the table again.
   SupervisedSession withdraw(const std::string& id);
@@ -38,6 +41,11 @@ class SessionEnding {
  private:
   Task<Result<SessionSummary>> dismiss(std::string id, EndCause cause);
   Task<> end_unasked(std::string id, EndCause cause);
+  Task<> end_when(Task<> due, std::string id, EndCause cause);
+  // Of a session that no proxy has. Nothing is counted if its ledger can't be read.
+  SessionUsage stored_usage(const std::string& id) const;
+  void publish_end(const SupervisedSession& session, EndCause cause,
+                   const SessionUsage& usage) const;
 
   SessionTable& table_;
   const SessionStore& store_;

@@ -8,7 +8,6 @@
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/io/sockets.hpp"
-#include "proxy/io/wall_timer.hpp"
 #include "proxy/process/worker_threads.hpp"
 
 namespace postern {
@@ -37,6 +36,7 @@ SupervisedSession new_session(SessionRequest& request) {
       .exit = std::move(request.exit),
       .opens_any_address = request.opens_any_address,
       .keeping = request.keeping,
+      .creation = std::move(request.creation),
       .added_allow = std::move(request.inherited.added_allow),
       .added_deny = std::move(request.inherited.added_deny),
       .credentials = {.placeholders = std::move(request.inherited.placeholders),
@@ -44,8 +44,8 @@ SupervisedSession new_session(SessionRequest& request) {
   if (request.ttl) session.expires = session.started + *request.ttl;
   if (!request.tenant.empty()) {
     session.details["tenant"] = request.tenant;
-    // Tenants that choose the same scope must not share answers.
-    if (!session.approval_scope.empty()) session.approval_scope.insert(0, request.tenant + ":");
+    if (!session.approval_scope.empty())
+      session.approval_scope = scope_of_tenant(request.tenant, session.approval_scope);
   }
   session.details.emplace("node", node_name());
   return session;
@@ -133,13 +133,8 @@ Task<Result<>> SessionOpening::take_in(SupervisedSession& newcomer, Admission ad
     co_return introduced;
   }
   SupervisedSession& session = table_.at(id);
-  session.watchers = std::make_unique<Jobs>();
-  if (session.keeper) {
-    session.watchers->spawn(end_when(session.keeper->sandbox_gone(), id, EndCause::sandbox_gone));
-  }
-  if (session.expires) {
-    session.watchers->spawn(end_when(wall_time_reached(*session.expires), id, EndCause::expired));
-  }
+  ending_.watch_sandbox(session);
+  ending_.watch_expiry(session);
   if (!standby) table_.publish("session_started", session, {{"resumed", resumed}});
   co_return {};
 }
@@ -210,12 +205,6 @@ Task<Result<>> SessionOpening::introduce(SupervisedSession& newcomer, Admission 
   newcomer = ending_.withdraw(id);
   table_.failed().insert(std::move(stored));
   co_return pass(state);
-}
-
-Task<> SessionOpening::end_when(Task<> due, std::string id, EndCause cause) {
-  co_await due;
-  // Not from here, since the session's end cancels this task.
-  ending_.end_soon(std::move(id), cause);
 }
 
 }  // namespace postern

@@ -40,7 +40,6 @@ class SessionOpening {
  private:
   Result<> check_room_for(const SupervisedSession& newcomer) const;
   Task<Result<>> introduce(SupervisedSession& newcomer, Admission admission);
-  Task<> end_when(Task<> due, std::string id, EndCause cause);
 
   SessionTable& table_;
   const Provisions& provisions_;

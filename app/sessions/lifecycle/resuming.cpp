@@ -68,7 +68,7 @@ Task<Result<>> SessionResuming::resume_all(std::optional<SessionRequest> from_fl
 Task<Result<>> SessionResuming::resume(std::shared_ptr<FailedSession> stored) {
   SupervisedSession& session = stored->session;
   const std::string id = session.id;
-  const bool expired = session.expires && *session.expires <= wall_now();
+  const bool expired = session.has_expired();
   auto ledger = co_await store_.open_ledger(id, LedgerFile::resumed);
   if (!ledger) co_return expired ? ending_.end_failed(id, EndCause::expired) : pass(ledger);
   Admission admission{.ledger = LedgerFile::resumed, .ledger_file = std::move(*ledger)};
