@@ -1,11 +1,12 @@
 #!/usr/bin/python3
-"""Measures the daemon: making a session, the memory of idle ones, how soon a flow is cut, and
-what the config's rules cost a session.
+"""Measures the daemon: making and listing sessions, the memory of idle ones, how soon a flow is cut,
+and what the config's rules cost a session.
 
 All traffic stays on loopback. Exits 1 if a figure misses its target.
 """
 
 import contextlib
+import json
 import os
 import signal
 import socket
@@ -51,6 +52,19 @@ def measure_fleet(daemon: Daemon, count: int) -> bool:
     print(f"{count} idle sessions: {after:.1f} MiB in all, from {before:.1f} MiB with none "
           "(target: under 100 MiB for 1000)")
     return quick and after < 100
+
+
+def measure_listing(daemon: Daemon) -> None:
+    """Until the reply has been read, and before it is parsed."""
+    for query in ("", "?limit=100", "?label=job=0"):
+        seconds = []
+        for _ in range(20):
+            began = time.perf_counter()
+            daemon.api.request("GET", "/v1/sessions" + query)
+            body = daemon.api.getresponse().read()
+            seconds.append(time.perf_counter() - began)
+        print(f"GET /v1/sessions{query}: {len(json.loads(body))} sessions, "
+              f"median {statistics.median(seconds) * 1000:.2f} ms of {len(seconds)}")
 
 
 def time_of_close(connection: socket.socket, closed: list[float]) -> None:
@@ -133,6 +147,7 @@ def main() -> int:
     options = parser.parse_args()
     with scratch_directory(options) as root, serving(options.binary, root, CONFIG) as daemon:
         met = [measure_fleet(daemon, options.sessions), measure_cuts(daemon, options.cuts)]
+        measure_listing(daemon)
     met.append(measure_shared_rules(options))
     return 0 if all(met) else 1
 

@@ -77,6 +77,7 @@ paths:
             question_closed: {type: object, required: [id], properties: {id: {type: string}}}
             session_started: {$ref: "#/components/schemas/SessionEvent"}
             session_ended: {$ref: "#/components/schemas/SessionEvent"}
+            session_updated: {$ref: "#/components/schemas/SessionEvent"}
             session_frozen: {$ref: "#/components/schemas/SessionEvent"}
             session_thawed: {$ref: "#/components/schemas/SessionEvent"}
             policy_updated: {$ref: "#/components/schemas/SessionEvent"}
@@ -112,19 +113,44 @@ paths:
       operationId: listSessions
       parameters:
         - {name: tenant, in: query, description: Only this tenant's, schema: {type: string}}
+        - name: label
+          in: query
+          description: KEY=VALUE. Only those that have every one.
+          schema: {type: array, items: {type: string, pattern: "="}}
+        - {name: state, in: query, schema: {enum: [active, frozen, failed]}}
+        - name: limit
+          in: query
+          description: The size of a page. Without it, all are given.
+          schema: {type: integer, minimum: 1, maximum: 1000}
+        - {name: cursor, in: query, description: From the `Link` of the page before, schema: {type: string}}
       responses:
         "200":
-          description: The open sessions, and those that have failed to come back.
+          description: The open sessions and those that have failed to come back, in order of id.
+          headers:
+            Link:
+              description: The next page, unless this is the last
+              schema: {type: string, pattern: '^</v1/sessions\?\S+>; rel="next"$'}
           content:
             application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Session"}}}
         default: {$ref: "#/components/responses/Problem"}
     post:
       operationId: createSession
+      parameters:
+        - name: Idempotency-Key
+          in: header
+          description: >-
+            While the session lasts, this key and body give it again. With another body for the same
+            tenant, it gets 409 `idempotency_conflict`.
+          schema: {type: string, pattern: "^[ -~]{1,255}$"}
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/NewSession"}}}
       responses:
-        "200": {$ref: "#/components/responses/Session"}
+        "200":
+          description: The session.
+          headers:
+            Idempotent-Replayed: {description: An earlier request made it, schema: {const: "true"}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/Session"}}}
         default: {$ref: "#/components/responses/Problem"}
   /v1/sessions/{session}:
     parameters: [{$ref: "#/components/parameters/session"}]
@@ -133,17 +159,39 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Session"}
         default: {$ref: "#/components/responses/Problem"}
+    patch:
+      operationId: patchSession
+      requestBody:
+        description: A JSON merge patch. What it leaves out stays.
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                ttl: {type: [string, "null"], description: From now. Null for no end., examples: [1h]}
+                labels:
+                  type: [object, "null"]
+                  description: Null removes a label, or all of them.
+                  additionalProperties: {type: [string, "null"]}
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        default: {$ref: "#/components/responses/Problem"}
     delete:
       operationId: endSession
       responses:
         "200":
-          description: Its flows are closed. These count its decisions since the daemon started.
+          description: Its flows are closed. The counts are of its whole life.
           content:
             application/json:
               schema:
                 type: object
-                required: [allowed, refused]
-                properties: {allowed: {type: integer}, refused: {type: integer}}
+                required: [allowed, refused, usage]
+                properties:
+                  allowed: {type: integer}
+                  refused: {type: integer}
+                  usage: {$ref: "#/components/schemas/Usage"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/sessions/{session}/env:
     parameters: [{$ref: "#/components/parameters/session"}]
@@ -161,25 +209,32 @@ paths:
       responses:
         "200":
           description: The policy in force, with what the config adds.
+          headers: {ETag: {$ref: "#/components/headers/PolicyTag"}}
           content: {application/json: {schema: {$ref: "#/components/schemas/Policy"}}}
         default: {$ref: "#/components/responses/Problem"}
     put:
       operationId: updatePolicy
-      description: Replaces the policy and the allow rules added to it, or changes nothing.
+      parameters: [{$ref: "#/components/parameters/ifMatch"}]
+      description: >-
+        Replaces the policy and the allow rules added to it, or changes nothing. It also takes what
+        GET gives, which changes only as far as it was edited. There a rule may be a plain string.
       requestBody:
         required: true
         content:
           application/json:
             schema:
-              type: object
-              required: [policy]
-              additionalProperties: false
-              properties:
-                policy: {$ref: "#/components/schemas/WrittenPolicy"}
-                policy_source: {type: [string, "null"]}
+              oneOf:
+                - type: object
+                  required: [policy]
+                  additionalProperties: false
+                  properties:
+                    policy: {$ref: "#/components/schemas/WrittenPolicy"}
+                    policy_source: {type: [string, "null"]}
+                - {$ref: "#/components/schemas/Policy"}
       responses:
         "200":
           description: The flows that it no longer allows are closed.
+          headers: {ETag: {$ref: "#/components/headers/PolicyTag"}}
           content:
             application/json:
               schema:
@@ -191,6 +246,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/session"}]
     post:
       operationId: addRule
+      parameters: [{$ref: "#/components/parameters/ifMatch"}]
       requestBody:
         required: true
         content:
@@ -214,6 +270,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/session"}]
     post:
       operationId: forgetRule
+      parameters: [{$ref: "#/components/parameters/ifMatch"}]
       description: Takes back a rule that was added, and the answers that it names.
       requestBody:
         required: true
@@ -372,6 +429,45 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/SessionNames"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/tenants:
+    get:
+      operationId: listTenants
+      responses:
+        "200":
+          description: Those that have a session, a credential, a saved answer or an entry in the config.
+          content:
+            application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Tenant"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/tenants/{tenant}:
+    parameters: [{name: tenant, in: path, required: true, schema: {type: string}}]
+    delete:
+      operationId: deleteTenant
+      parameters:
+        - name: end_sessions
+          in: query
+          description: Without it, a tenant that has sessions gets 409 `tenant_in_use`.
+          schema: {type: boolean, default: false}
+      responses:
+        "200":
+          description: What has gone. The config and the audit log stay as they are.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [sessions, credentials, saved_answers]
+                properties:
+                  sessions:
+                    type: array
+                    items:
+                      type: object
+                      required: [id, name, usage]
+                      properties:
+                        id: {type: string}
+                        name: {type: string}
+                        usage: {$ref: "#/components/schemas/Usage"}
+                  credentials: {type: array, items: {type: string}}
+                  saved_answers: {type: integer}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/tenants/{tenant}/credentials:
     parameters: [{name: tenant, in: path, required: true, schema: {type: string}}]
     get:
@@ -477,6 +573,16 @@ paths:
 components:
   parameters:
     session: {name: session, in: path, required: true, description: Its id or name, schema: {type: string}}
+    ifMatch:
+      name: If-Match
+      in: header
+      description: The policy's `ETag`. If it has another by now, 412 `policy_changed`.
+      schema: {type: string}
+
+  headers:
+    PolicyTag:
+      description: The session's id and the policy's number
+      schema: {type: string, pattern: '^"[a-z0-9]+\.[0-9]+"$'}
 
   requestBodies:
     Selector:
@@ -658,6 +764,16 @@ components:
               hosts: {type: integer, description: How many it has}
         saved_answers: {$ref: "#/components/schemas/Rules"}
         credentials: {type: array, items: {type: string}}
+        narrowings:
+          type: object
+          description: By credential, for those that the policy narrows. What is empty is not narrowed.
+          additionalProperties:
+            type: object
+            required: [repositories, permissions, scopes]
+            properties:
+              repositories: {type: array, items: {type: string}}
+              permissions: {$ref: "#/components/schemas/Strings"}
+              scopes: {type: array, items: {type: string}}
         on_evasion: {enum: [alert, freeze, end]}
         budget:
           type: object
@@ -670,14 +786,18 @@ components:
     Usage:
       type: object
       required: [upload_bytes, requests_in_last_minute, connections, flows, decisions, tokens,
-                 tokens_in, tokens_out, tokens_cached, tokens_cache_write]
+                 tokens_in, tokens_out, tokens_cached, tokens_cache_write, download_bytes, allowed, refused]
+      description: Bytes, decisions and tokens are of the session's whole life.
       properties:
         upload_bytes: {type: integer}
+        download_bytes: {type: integer}
+        allowed: {type: integer}
+        refused: {type: integer}
         requests_in_last_minute: {type: integer}
         connections: {type: integer}
         flows: {type: integer}
         decisions:
-          description: By reason code, since the daemon started.
+          description: By reason code
           type: object
           additionalProperties: {type: integer}
         tokens: {type: integer, description: "In the session's life: the sum of the four below"}
@@ -703,6 +823,15 @@ components:
         names: {type: array, items: {type: string}, description: In the order of their look-up}
         credential_history: {type: [object, "null"], description: The hosts that stay guarded}
         synthetic: {type: [string, "null"], description: The range of its names' addresses}
+    Tenant:
+      type: object
+      required: [name, sessions, credentials, saved_answers, configured]
+      properties:
+        name: {type: string}
+        sessions: {type: integer, description: Open and failed ones}
+        credentials: {type: array, items: {type: string}, description: Its own}
+        saved_answers: {type: integer}
+        configured: {type: boolean, description: The config's `tenants` names it}
     TenantCredential:
       type: object
       required: [name, source_type, hosts, env]
@@ -743,7 +872,9 @@ components:
         tenant: {type: string}
         resumed: {type: boolean, description: session_started}
         cause: {enum: [ended, expired, sandbox_gone, evasion, daemon_stopped], description: session_ended}
-        by: {type: string, description: "session_frozen, session_thawed"}
+        by: {type: string, description: "session_updated, session_frozen, session_thawed"}
+        expires: {type: [string, "null"], format: date-time, description: session_updated}
+        usage: {$ref: "#/components/schemas/Usage", description: session_ended}
         policy_number: {type: integer, description: policy_updated}
         id: {type: string, description: "evasion: the flow's id in the audit log"}
         reason: {type: string, description: evasion}

@@ -218,6 +218,8 @@ Task<OwnReply> ControlApi::amend_session(Call call) {
   document.expires.reset();
   if (change.expires) document.expires = format_time(*change.expires);
   const auto amended = co_await sessions_.amendments.amend(std::move(change));
+  if (!amended && sessions_.saver.is_behind(document.id))
+    co_return problem(500, "failed", amended.error().message);
   if (!amended) co_return problem(409, "not_updated", amended.error().message);
   co_return ok(document);
 }

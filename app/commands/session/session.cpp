@@ -43,7 +43,7 @@ Task<int> list_sessions(const StateDirectory& state, const SessionOptions& optio
   if (!labels) co_return report(labels.error(), exit_usage);
   const std::string query = SessionListQuery{options.tenant, *labels, options.state}.to_query();
   if (const auto read = SessionListQuery::read(UrlQuery(query)); !read)
-    co_return report(exit_usage, "--" + read.error().message);
+    co_return report(exit_usage, "--{}", read.error().message);
   std::string route = query.empty() ? "/v1/sessions" : "/v1/sessions?" + query;
   const auto gathered = co_await gather<api::Session>(state, std::move(route));
   auto sessions = gathered.values();

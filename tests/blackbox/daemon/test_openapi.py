@@ -2,6 +2,7 @@
 
 import re
 import signal
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import pytest
 from support import need_module
@@ -43,6 +44,14 @@ class Described:
 
         Draft202012Validator(schema | {"components": self.spec["components"]}).validate(value)
 
+    def parameters(self, operation, place):
+        resolved = map(self.resolve, operation.get("parameters", []))
+        return {each["name"]: each["schema"] for each in resolved if each["in"] == place}
+
+    def reply_headers(self, operation):
+        headers = self.resolve(operation["responses"]["200"]).get("headers", {})
+        return {name: self.resolve(header)["schema"] for name, header in headers.items()}
+
     def check_exchange(self, operation, document, reply):
         responses = operation["responses"]
         content = self.resolve(responses.get(str(reply.status), responses["default"]))["content"]
@@ -66,6 +75,14 @@ def test_the_file_the_code_and_the_manual_have_the_same_routes(described):
     assert set(re.findall(r"^\| `([A-Z]+) (/v1/\S+)`", manual, re.M)) == set(described.operations)
 
 
+def test_the_file_and_the_code_have_the_same_query_parameters(postern, described):
+    postern.serve()
+    for (method, route), operation in described.operations.items():
+        refusal = Control(postern).call(method, re.sub("[{}]", "", route) + "?absent=1").json()
+        taken = set(refusal["message"].split("this route takes ")[1].split(", ")) - {"none"}
+        assert taken == set(described.parameters(operation, "query")), route
+
+
 def test_every_operation_and_event_is_as_described(postern, origin, described):
     config = config_with(postern, allow=[])
     config["policy"] |= HOLD
@@ -73,13 +90,31 @@ def test_every_operation_and_event_is_as_described(postern, origin, described):
     control = Control(postern)
     events, called = control.events(), {("GET", "/v1/events")}
 
-    def call(method, route, document=None, status=200, **names):
-        reply = control.call(method, route.format(**{"session": "a"} | names), document)
+    unused = {(*key, name) for key, operation in described.operations.items() for name in [
+        *described.parameters(operation, "query"), *described.parameters(operation, "header"),
+        *described.reply_headers(operation)]} - {("GET", "/v1/events", "approver")}
+
+    def call(method, route, document=None, status=200, query={}, headers={}, **names):
+        target = route.format(**{"session": "a"} | names)
+        if query:
+            target += "?" + urlencode(query, doseq=True).replace("True", "true")
+        operation = described.operations[method, route]
+        reply = control.call(method, target, document, headers)
         assert reply.status == status, (route, reply.text)
-        described.check_exchange(described.operations[method, route], document, reply)
-        if status == 200:
-            called.add((method, route))
+        described.check_exchange(operation, document, reply)
+        if status != 200:
+            return reply
+        called.add((method, route))
+        schemas = described.reply_headers(operation)
+        given = {name: reply.header(name) for name in schemas if reply.header(name)}
+        schemas |= described.parameters(operation, "query") | described.parameters(operation, "header")
+        for name, value in (query | headers | given).items():
+            described.check(value, schemas[name])
+            unused.discard((method, route, name))
         return reply
+
+    def if_unchanged():
+        return {"If-Match": call("GET", "/v1/sessions/{session}/policy").header("ETag")}
 
     listener = {"type": "listen", "address": "0", "password": "made-up", "sources": ["127.0.0.1"]}
     policy = {"allow": ["api.test"], "credentials": ["api"], "budget": {"upload": "1MiB"}}
@@ -88,9 +123,21 @@ def test_every_operation_and_event_is_as_described(postern, origin, described):
     call("POST", "/v1/sessions", {"name": "a", "exit": listener}, status=409)
     call("GET", "/v1/sessions/{session}", status=404, session="absent")
     call("PUT", "/v1/sessions/{session}/policy", {"policy": "credentials: [api]"})
-    call("POST", "/v1/sessions/{session}/rules", {"list": "deny", "rule": "other.test"})
+    call("POST", "/v1/sessions/{session}/rules", {"list": "deny", "rule": "other.test"},
+         headers=if_unchanged())
     call("POST", "/v1/sessions/{session}/rules", {"list": "allow", "rule": "more.test"})
-    call("POST", "/v1/sessions/{session}/forget", {"rule": "more.test"})
+    call("POST", "/v1/sessions/{session}/forget", {"rule": "more.test"}, headers=if_unchanged())
+    form = call("GET", "/v1/sessions/{session}/policy").json()
+    call("PUT", "/v1/sessions/{session}/policy", form, headers=if_unchanged())
+    call("PUT", "/v1/sessions/{session}/policy", form, 412, headers={"If-Match": '"a.1"'})
+    call("PATCH", "/v1/sessions/{session}", {"ttl": "2h", "labels": {"job": "7", "old": None}})
+    for _ in range(2):
+        call("POST", "/v1/sessions", {"name": "c", "exit": listener, "tenant": "red"},
+             headers={"Idempotency-Key": "job-7"})
+    link = call("GET", "/v1/sessions", query={"limit": 1}).header("Link")
+    cursor = dict(parse_qsl(urlsplit(link[1:link.index(">")]).query))["cursor"]
+    call("GET", "/v1/sessions",
+         query={"tenant": "red", "label": ["a=b"], "state": "active", "cursor": cursor})
     call("POST", "/v1/sessions/{session}/forget", {"rule": "more.test"}, status=404)
     exported = call("GET", "/v1/sessions/{session}/export").json()
     call("POST", "/v1/sessions", {"name": "b", "exit": listener, "from": exported})
@@ -111,8 +158,12 @@ def test_every_operation_and_event_is_as_described(postern, origin, described):
     call("PUT", owned + "/{name}", credential, tenant="red", name="api")
     call("GET", owned, tenant="red")
     call("DELETE", owned + "/{name}", tenant="red", name="api")
+    call("GET", "/v1/tenants")
+    call("DELETE", "/v1/tenants/{tenant}", status=409, tenant="red")
+    call("DELETE", "/v1/tenants/{tenant}", query={"end_sessions": True}, tenant="red")
     call("POST", "/v1/approvals/reload")
-    call("POST", "/v1/reload")
+    digest = call("POST", "/v1/reload").json()["config_digest"]
+    assert call("GET", "/v1/health").json()["config_digest"] == digest
     sound = postern.config_file.read_text()
     postern.config_file.write_text("polcy: {}")
     assert call("POST", "/v1/reload", status=422).json()["line"] == 1
@@ -130,7 +181,7 @@ def test_every_operation_and_event_is_as_described(postern, origin, described):
         control = Control(postern, run.socket)
         for part, document in changes.items():
             call("POST", "/v1/sessions/{session}/" + part, document, session="dev")
-    assert called == set(described.operations)
+    assert called == set(described.operations) and unused == set()
 
     schemas = described.operations["GET", "/v1/events"]["responses"]["200"]["x-events"]
     unseen = set(schemas)

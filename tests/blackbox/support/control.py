@@ -35,10 +35,10 @@ class Control:
         sock.connect(str(self.path))
         return Connection(sock, "postern")
 
-    def call(self, method, route, document=None):
+    def call(self, method, route, document=None, headers=()):
         body = document if document is None or isinstance(document, str) else json.dumps(document)
         with self.dial() as connection:
-            return connection.request(method, route, body=body)
+            return connection.request(method, route, headers, body)
 
     def get(self, route):
         reply = self.call("GET", route)
