@@ -84,6 +84,7 @@ struct DaemonConfig {
   std::optional<std::filesystem::path> sealing_key;
   std::optional<std::size_t> workers;  // none: one for each core
   std::optional<std::uint64_t> session_memory;
+  std::optional<std::uint64_t> memory;  // none: by the machine and the cgroup
 
   bool operator==(const DaemonConfig&) const = default;
 };

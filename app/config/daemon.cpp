@@ -1,5 +1,6 @@
 // The sections `daemon`, `hooks` and `tenants`.
 #include "app/config/sections.hpp"
+#include "proxy/core/limits.hpp"
 #include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/net/http/http_client.hpp"
@@ -15,10 +16,20 @@ void read_shared_control_socket(ConfigReader& reader, const YamlNode& node, Daem
   if (const auto* group = node.find("group")) daemon.control_group = reader.text(*group);
 }
 
+std::optional<std::uint64_t> read_memory_limit(ConfigReader& reader, const YamlNode* node,
+                                               std::uint64_t least) {
+  if (node == nullptr) return std::nullopt;
+  const auto bytes = reader.take(*node, parse_size(reader.text(*node)));
+  if (bytes.value_or(least) < least) {
+    reader.error(*node, "that is too small; give at least {}MiB", least >> 20U);
+  }
+  return bytes;
+}
+
 void read_daemon_section(ConfigReader& reader, const YamlNode& node, Config& config) {
-  reader.expect_keys(
-      node, "`daemon`",
-      {"control", "metrics", "drain_timeout", "sealing_key", "workers", "session_memory"});
+  reader.expect_keys(node, "`daemon`",
+                     {"control", "metrics", "drain_timeout", "sealing_key", "workers",
+                      "session_memory", "memory"});
   DaemonConfig& daemon = config.daemon;
   if (const auto* control = node.find("control")) {
     read_shared_control_socket(reader, *control, daemon);
@@ -38,13 +49,8 @@ void read_daemon_section(ConfigReader& reader, const YamlNode& node, Config& con
                    max_workers);
     }
   }
-  if (const auto* memory = node.find("session_memory")) {
-    constexpr std::uint64_t least = 4U << 20U;
-    daemon.session_memory = reader.take(*memory, parse_size(reader.text(*memory)));
-    if (daemon.session_memory.value_or(least) < least) {
-      reader.error(*memory, "that is too small; give at least 4MiB");
-    }
-  }
+  daemon.session_memory = read_memory_limit(reader, node.find("session_memory"), 4U << 20U);
+  daemon.memory = read_memory_limit(reader, node.find("memory"), limits::least_daemon_memory);
   if (const auto* key = node.find("sealing_key")) {
     daemon.sealing_key = reader.path(*key);
     config.secret_files.push_back(*daemon.sealing_key);

@@ -84,6 +84,18 @@ void add_traffic_metrics(MetricsText& text, const WorkerFigures& figures) {
   text.family("flows", "Requests and tunnels in progress.").sample(figures.flows);
 }
 
+void add_holdings_metrics(MetricsText& text, const WorkerFigures& figures) {
+  const auto used = [](const ResourceUse& use) { return use.held + use.overhead; };
+  text.family("memory_bytes", "Memory that all sessions are charged for.")
+      .sample(used(figures.memory));
+  text.family("memory_limit_bytes", "The most that they may hold.").sample(figures.memory.bound);
+  text.family("descriptors", "Descriptors that the proxy has open or set aside.")
+      .sample(used(figures.descriptors));
+  text.family("descriptors_limit", "The most that it may have.").sample(figures.descriptors.bound);
+  text.family("lookups", "Names that wait for the resolver.").sample(used(figures.lookups));
+  text.family("lookups_limit", "The most that may wait.").sample(figures.lookups.bound);
+}
+
 void add_latency_metrics(MetricsText& text, const Latencies& latencies) {
   text.histogram_family("decision_seconds", "Time to judge an allowed flow and log it.")
       .histogram(latencies.decision);
@@ -212,6 +224,7 @@ std::string PrometheusMetrics::render(bool is_ready, const NodeStatus* node,
   add_session_metrics(text);
   add_outcome_metrics(text, figures);
   add_traffic_metrics(text, figures);
+  add_holdings_metrics(text, figures);
   add_latency_metrics(text, figures.latencies);
   add_audit_metrics(text, figures, watchdog_.audit_is_writable());
   add_shipping_metrics(text, shipping != nullptr ? *shipping : ShippingStatus());

@@ -11,6 +11,13 @@ constexpr int seconds_until_stuck = 5;
 constexpr std::chrono::milliseconds health_patience{500};
 constexpr std::chrono::seconds figures_patience{2};
 
+void add_use(ResourceUse& sum, const ResourceUse& part) {
+  sum.held += part.held;
+  sum.overhead = std::max(sum.overhead, part.overhead);
+  // The first worker's, which is never yet to be configured.
+  if (sum.bound == 0) sum.bound = part.bound;
+}
+
 void add_figures(WorkerFigures& sum, const WorkerFigures& part) {
   add_counts(sum.decisions, part.decisions);
   add_counts(sum.failures, part.failures);
@@ -23,6 +30,9 @@ void add_figures(WorkerFigures& sum, const WorkerFigures& part) {
   sum.connections += part.connections;
   sum.flows += part.flows;
   sum.latencies.add(part.latencies);
+  add_use(sum.memory, part.memory);
+  add_use(sum.descriptors, part.descriptors);
+  add_use(sum.lookups, part.lookups);
   // They share one disk.
   if (sum.audit_disk_bytes == 0 ||
       (part.audit_disk_bytes != 0 && part.audit_disk_free_bytes < sum.audit_disk_free_bytes)) {

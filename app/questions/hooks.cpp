@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::uint64_t hook_message_version = 1;
 constexpr std::size_t hooks_at_once = 32;
+constexpr std::size_t places_for_first_calls = 8;  // of those, for sessions that have none
 constexpr std::size_t waiting_alerts = 4096;
 
 // A bare word stands for `{"answer": WORD}`.
@@ -71,7 +72,8 @@ Task<> HookRunner::consult(Question question) {
   message["labels"] = to_json(session->labels);
   if (!session->tenant.empty()) message["tenant"] = session->tenant;
   const auto reply =
-      co_await unless(call(*hook, std::move(message), approver_places_), closing_of(question.id));
+      co_await unless(call(*hook, std::move(message), approver_places_, question.session_id),
+                      closing_of(question.id));
   if (!reply) co_return;
   const auto given = read_hook_answer(*reply, question);
   if (!given) report_failure("approver", given.error());
@@ -100,27 +102,32 @@ void HookRunner::take_event(std::string_view event, const json::object& data) {
 }
 
 Task<> HookRunner::alert(HookConfig hook, json::object message) {
-  const auto reply = co_await call(hook, std::move(message), alert_places_);
+  const std::string session_id = write_json(message.at("session_id"));
+  const auto reply = co_await call(hook, std::move(message), alert_places_, session_id);
   if (!reply) report_failure("evasion", reply.error());
 }
 
 Task<Result<std::string>> HookRunner::call(const HookConfig& hook, json::object message,
-                                           Places& places) {
+                                           Places& places, std::string session_id) {
   class Place {
    public:
-    explicit Place(Places& all) : all_(all) { ++all_.taken; }
+    Place(Places& all, const std::string& id) : all_(all), own_(all.taken.insert(id)) {}
     Place(const Place&) = delete;
     Place& operator=(const Place&) = delete;
     ~Place() {
-      --all_.taken;
+      all_.taken.erase(own_);
       all_.freed.notify();
     }
 
    private:
     Places& all_;
+    std::multiset<std::string>::iterator own_;
   };
-  while (places.taken == hooks_at_once) co_await places.freed;
-  const Place place(places);
+  while (places.taken.size() + (places.taken.contains(session_id) ? places_for_first_calls : 0) >=
+         hooks_at_once) {
+    co_await places.freed;
+  }
+  const Place place(places, session_id);
   message["version"] = hook_message_version;
   co_return co_await call_hook(hook, write_json(message) + "\n", config_);
 }

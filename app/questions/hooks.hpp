@@ -1,6 +1,8 @@
 // The operator's programs and webhooks: one answers questions, and one hears of evasion.
 #pragma once
 
+#include <set>
+
 #include "app/questions/question_board.hpp"
 
 namespace postern {
@@ -23,7 +25,7 @@ class HookRunner final : public Approver {
  private:
   // Bounds the hooks of one kind that run at once.
   struct Places {
-    std::size_t taken = 0;
+    std::multiset<std::string> taken;  // by the ids of sessions
     Signal freed;
   };
 
@@ -32,7 +34,8 @@ class HookRunner final : public Approver {
   void take_event(std::string_view event, const json::object& data);
   Task<> alert(HookConfig hook, json::object message);
   // Gives what it replied.
-  Task<Result<std::string>> call(const HookConfig& hook, json::object message, Places& places);
+  Task<Result<std::string>> call(const HookConfig& hook, json::object message, Places& places,
+                                 std::string session_id);
   void report_failure(std::string_view hook, const Error& error);
 
   SessionTable& sessions_;

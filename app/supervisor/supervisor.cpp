@@ -59,6 +59,7 @@ Task<Result<std::unique_ptr<Supervisor>>> Supervisor::start(Config config,
   std::unique_ptr<Supervisor> self(new Supervisor(std::move(config), std::move(*directory),
                                                   std::move(*claim), mode, std::move(*proxy),
                                                   std::move(*broker), std::move(*shipper)));
+  if (mode == ProcessMode::serve) self->sessions_.configs.bound_memory_by_default();
   auto configured = co_await both(self->sessions_.configs.configure_proxy(self->config()),
                                   self->configure_broker());
   if (!configured) co_return pass(configured);

@@ -153,9 +153,17 @@ inline constexpr std::size_t setup_files = 20'000;  // with its folders
 inline constexpr std::size_t setup_bytes = 256 * kib * kib;
 inline constexpr std::size_t setup_file_bytes = 64 * kib * kib;
 
+// For all sessions together
+inline constexpr std::size_t least_daemon_memory = 16 * kib * kib;
+inline constexpr std::size_t all_open_lookups = 16'384;     // each takes two of DNS's 65,536 ids
+inline constexpr std::size_t memory_per_lookup = 64 * kib;  // of `daemon.memory`
+inline constexpr std::size_t least_memory_share = 512 * kib;
+inline constexpr std::size_t least_descriptor_share = 2;
+inline constexpr std::size_t least_lookup_share = 4;
+inline constexpr std::size_t least_table_share = 64 * kib;
+
 // Per worker thread
 inline constexpr std::size_t search_domains = 32;
-inline constexpr std::size_t all_open_lookups = 16'384;  // each takes two of DNS's 65,536 ids
 inline constexpr std::size_t cached_leaves = 1024;
 inline constexpr std::size_t unwritten_audit_records = 1024;  // kept while the disk is full
 

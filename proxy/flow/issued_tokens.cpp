@@ -11,6 +11,7 @@ namespace postern {
 namespace {
 
 constexpr std::size_t issued_random_length = 32;
+constexpr std::size_t issued_entry_bytes = 512;  // besides the texts that an origin chooses
 
 std::size_t bytes_of_token(const IssuedToken& token) {
   const TokenTerms& terms = token.terms;
@@ -62,8 +63,12 @@ void IssuedTokens::add(std::shared_ptr<IssuedToken> token) {
   bytes_ += bytes_of_token(*token);
   // Those that have expired go first, so that a refresh token outlasts any number of them.
   const auto now = wall_now();
-  while (!tokens_.empty() &&
-         (tokens_.size() >= limits::issued_tokens || bytes_ > limits::issued_token_bytes)) {
+  const auto is_full = [this] {
+    tokens_charge_.resize(bytes_ + ((tokens_.size() + 1) * issued_entry_bytes));
+    return tokens_.size() >= limits::issued_tokens || bytes_ > limits::issued_token_bytes ||
+           !has_table_room();
+  };
+  while (is_full() && !tokens_.empty()) {
     auto spare =
         std::ranges::find_if(tokens_, [now](const auto& old) { return old->expires <= now; });
     if (spare == tokens_.end()) spare = tokens_.begin();
@@ -85,9 +90,17 @@ std::shared_ptr<const IssuedToken> IssuedTokens::find_in(std::string_view text) 
 void IssuedTokens::note_challenge(const Destination& registry, BearerChallenge challenge) {
   Challenge latest{registry, std::move(challenge)};
   std::erase(challenges_, latest);
-  if (challenges_.size() == limits::registry_challenges) challenges_.pop_front();
   challenges_.push_back(std::move(latest));
   are_challenges_told_ = false;
+  const auto is_full = [this] {
+    std::size_t bytes = 0;
+    for (const auto& [where, asked] : challenges_) {
+      bytes += issued_entry_bytes + asked.realm.path.size() + asked.service.size();
+    }
+    challenges_charge_.resize(bytes);
+    return challenges_.size() > limits::registry_challenges || !has_table_room();
+  };
+  while (is_full() && challenges_.size() > 1) challenges_.pop_front();
 }
 
 bool speaks_for(const Session& session, const Provenance& provenance, const Destination& issuer,

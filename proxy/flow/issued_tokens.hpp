@@ -67,6 +67,8 @@ class IssuedTokens {
   std::size_t bytes_ = 0;
   std::deque<Challenge> challenges_;
   bool are_challenges_told_ = false;
+  TableCharge tokens_charge_;
+  TableCharge challenges_charge_;
 };
 
 // Whether what `issuer` says of `other`'s keys counts: the two are of one site, or each credential

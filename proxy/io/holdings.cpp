@@ -1,51 +1,33 @@
 #include "proxy/io/holdings.hpp"
 
-#include <sys/resource.h>
-
-#include <algorithm>
-#include <atomic>
-
 namespace postern {
-namespace {
-
-// For the first worker's own, audit files in rotation, and the exits of a new session.
-constexpr std::size_t uncounted_descriptors = 32;
-
-std::atomic<std::size_t> counted_descriptors = 0;
-
-std::size_t descriptor_limit() {
-  static const std::size_t most = [] {
-    rlimit limit{};
-    return ::getrlimit(RLIMIT_NOFILE, &limit) == 0 ? std::size_t{limit.rlim_cur} : 1024;
-  }();
-  return most;
-}
-
-}  // namespace
 
 Result<> Holdings::check_memory() const {
-  if (bytes <= memory_limit_) return {};
-  return fail(
-      "this session's connections hold over {} MiB (`daemon.session_memory`); close those that "
-      "have stalled",
-      memory_limit_ >> 20U);
+  if (held(Resource::memory) > memory_limit_) {
+    return fail(
+        "this session's connections hold over {} MiB (`daemon.session_memory`); close those that "
+        "have stalled",
+        memory_limit_ >> 20U);
+  }
+  if (may_take(Resource::memory)) return {};
+  return std::unexpected(excess_of(Resource::memory));
 }
 
 Result<> Holdings::check_descriptors() const {
-  const auto taken = uncounted_descriptors + counted_descriptors.load(std::memory_order_relaxed);
-  const auto left = descriptor_limit() - std::min(descriptor_limit(), taken);
-  if (descriptors / 3 < left) return {};
-  return fail(
-      "this session has {} sockets open, which is its share of the {} that Postern may have",
-      descriptors, descriptor_limit());
+  if (may_take(Resource::descriptors)) return {};
+  return std::unexpected(excess_of(Resource::descriptors));
 }
 
-DescriptorCharge::DescriptorCharge() {
-  counted_descriptors.fetch_add(1, std::memory_order_relaxed);
-}
-
-DescriptorCharge::~DescriptorCharge() {
-  counted_descriptors.fetch_sub(1, std::memory_order_relaxed);
+Error Holdings::excess_of(Resource resource) const {
+  if (resource == Resource::descriptors) {
+    return {fmt::format(
+        "this session has {} sockets open, which takes its share of the {} that Postern may have",
+        held(resource), bound_of(resource))};
+  }
+  return {fmt::format(
+      "this session's connections hold {} KiB, which takes its share of the {} MiB that all "
+      "sessions may hold (`daemon.memory`); close those that have stalled",
+      held(resource) >> 10U, bound_of(resource) >> 20U)};
 }
 
 }  // namespace postern

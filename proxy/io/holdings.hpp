@@ -1,4 +1,4 @@
-// What one session holds of the process's memory and descriptors.
+// What one session holds of the process's memory, descriptors and look-ups.
 //
 // A task belongs to the session in whose `Scope` it was started: the loop notes the current
 // holdings when a task waits, and opens their scope when it goes on. So a buffer or a socket finds
@@ -12,13 +12,14 @@
 #include <boost/smart_ptr/intrusive_ref_counter.hpp>
 
 #include "proxy/core/result.hpp"
+#include "proxy/io/fair_shares.hpp"
 
 namespace postern {
 
 template <class T>
 using SharedInThread = boost::intrusive_ref_counter<T, boost::thread_unsafe_counter>;
 
-class Holdings : public SharedInThread<Holdings> {
+class Holdings : public SharedInThread<Holdings>, public Stake {
  public:
   // Shared, since a charge can outlive its session, as a look-up does.
   using Ref = boost::intrusive_ptr<Holdings>;
@@ -47,14 +48,12 @@ class Holdings : public SharedInThread<Holdings> {
   // Whether those that are open may read more. That takes a quarter more, so that it is the new
   // ones that are refused, and can be told why.
   Result<> check_reading() const {
-    return bytes <= memory_limit_ + (memory_limit_ / 4) ? Result<>() : check_memory();
+    return held(Resource::memory) <= memory_limit_ + (memory_limit_ / 4) ? Result<>()
+                                                                         : check_memory();
   }
-  // A session may hold three times as many as are free, so it always leaves some to the others.
   Result<> check_descriptors() const;
-
-  std::size_t bytes = 0;
-  std::size_t descriptors = 0;
-  std::size_t lookups = 0;  // that the resolver has not finished
+  // Why a session that is over its share of memory or descriptors gets no more, or loses some.
+  Error excess_of(Resource resource) const;
 
  private:
   explicit Holdings(std::size_t memory_limit) : memory_limit_(memory_limit) {}
@@ -64,40 +63,64 @@ class Holdings : public SharedInThread<Holdings> {
 };
 
 // Counts toward one of the current session's holdings for as long as it lives.
-template <std::size_t Holdings::* kind>
+template <Resource resource>
 class Charge {
  public:
   Charge() = default;
   explicit Charge(std::size_t amount) : holdings_(Holdings::current()), amount_(amount) {
-    if (holdings_) (*holdings_).*kind += amount_;
+    count(static_cast<std::ptrdiff_t>(amount_));
   }
-  Charge(Charge&& other) noexcept = default;
+  Charge(Charge&& other) noexcept
+      : holdings_(std::move(other.holdings_)), amount_(std::exchange(other.amount_, 0)) {}
   Charge& operator=(Charge other) noexcept {
     holdings_.swap(other.holdings_);
     std::swap(amount_, other.amount_);
     return *this;
   }
-  ~Charge() {
-    if (holdings_) (*holdings_).*kind -= amount_;
+  ~Charge() { count(-static_cast<std::ptrdiff_t>(amount_)); }
+
+  // Unlike a new charge in its place, this never counts both amounts at once.
+  void resize(std::size_t amount) {
+    if (!holdings_) {
+      *this = Charge(amount);
+      return;
+    }
+    count(static_cast<std::ptrdiff_t>(amount) - static_cast<std::ptrdiff_t>(amount_));
+    amount_ = amount;
   }
 
  private:
+  void count(std::ptrdiff_t change) {
+    if (holdings_) {
+      holdings_->add(resource, change);
+    } else if (resource != Resource::memory && change != 0) {
+      add_overhead(resource, change);
+    }
+  }
+
   Holdings::Ref holdings_;
   std::size_t amount_ = 0;
 };
 
-using MemoryCharge = Charge<&Holdings::bytes>;
+using MemoryCharge = Charge<Resource::memory>;
+using TableCharge = Charge<Resource::tables>;
 
-// One descriptor, which also counts toward the process's total.
+// One descriptor.
 class DescriptorCharge {
  public:
-  DescriptorCharge();
-  DescriptorCharge(const DescriptorCharge&) = delete;
-  DescriptorCharge& operator=(const DescriptorCharge&) = delete;
-  ~DescriptorCharge();
+  // For one that no session could be made to give up.
+  void make_overhead() {
+    const Holdings::Scope nobody(nullptr);
+    charge_ = Charge<Resource::descriptors>(1);
+  }
 
  private:
-  Charge<&Holdings::descriptors> charge_{1};
+  Charge<Resource::descriptors> charge_{1};
 };
+
+// Whether the current session's tables may grow.
+inline bool has_table_room() {
+  return Holdings::current() == nullptr || Holdings::current()->may_take(Resource::tables);
+}
 
 }  // namespace postern

@@ -295,6 +295,15 @@ void Jobs::cancel() {
   emptied_.notify();
 }
 
+void Jobs::cancel_newest() {
+  if (running_.empty()) return;
+  {
+    Slots doomed;
+    doomed.splice(doomed.end(), running_, std::prev(running_.end()));
+  }
+  if (running_.empty()) emptied_.notify();
+}
+
 Task<> Jobs::join() {
   while (!running_.empty()) co_await emptied_;
 }

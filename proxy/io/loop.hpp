@@ -84,6 +84,7 @@ class Watch {
   Signal& writable();
   // Finishes at an error, or a hang-up in both directions.
   Task<> failed();
+  void make_overhead() { charge_.make_overhead(); }
 
  private:
   class Waits;
@@ -118,6 +119,7 @@ class Jobs {
   void spawn(Task<> task);
   // Not to be called from one of these tasks.
   void cancel();
+  void cancel_newest();
   std::size_t size() const { return running_.size(); }
   Task<> join();
 

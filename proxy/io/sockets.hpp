@@ -49,7 +49,7 @@ ssize_t receive_with_fds(int socket, std::span<char> room, std::vector<UniqueFd>
 
 class Listener {
  public:
-  explicit Listener(UniqueFd fd) : fd_(std::move(fd)), watch_(fd_.get()) {}
+  explicit Listener(UniqueFd fd) : fd_(std::move(fd)), watch_(fd_.get()) { watch_.make_overhead(); }
   // Outlasts a shortage of descriptors: clients then wait in the kernel's queue.
   Task<UniqueFd> accept();
   int fd() const { return fd_.get(); }

@@ -11,6 +11,9 @@
 namespace postern {
 namespace {
 
+// About what an idle connection takes, with the tasks that serve it.
+constexpr std::size_t connection_bytes = 3 * limits::kib;
+
 std::unexpected<Error> socket_error(int code) {
   return fail("{}", std::generic_category().message(code));
 }
@@ -80,7 +83,7 @@ Task<> Stream::close_gracefully() {
   }
 }
 
-Socket::Socket(UniqueFd fd) : fd_(std::move(fd)), watch_(fd_.get()) {}
+Socket::Socket(UniqueFd fd) : fd_(std::move(fd)), watch_(fd_.get()), charge_(connection_bytes) {}
 
 Socket::~Socket() {
   if (!output_.empty()) reset_on_close();
@@ -91,6 +94,7 @@ Result<Received> Socket::receive_now() {
   if (std::exchange(just_read_, false)) return Received::nothing;
   if (const auto* holdings = Holdings::current()) {
     if (auto allowed = holdings->check_reading(); !allowed) return pass(allowed);
+    if (holdings->must_wait_for_memory()) return Received::nothing;
   }
   const auto room = input().prepare(limits::read_bytes);
   const auto got = ::recv(fd(), room.data(), limits::read_bytes, 0);

@@ -98,6 +98,7 @@ class Socket final : public Stream {
 
   UniqueFd fd_;
   Watch watch_;
+  MemoryCharge charge_;
   Buffer output_;
   EndOfTurn pusher_{[this] { push(); }};
   std::optional<Task<>> backlog_sender_;

@@ -11,6 +11,14 @@ inline constexpr std::size_t reason_count = static_cast<std::size_t>(Reason::ori
 inline constexpr std::size_t flow_kind_count = protocol_names.size() + 1;
 inline constexpr std::size_t status_class_count = 5;
 
+// Of something that all sessions share.
+struct ResourceUse {
+  std::uint64_t held = 0;      // by the sessions of the worker that answers
+  std::uint64_t overhead = 0;  // of the whole process
+  std::uint64_t bound = 0;
+};
+BOOST_DESCRIBE_STRUCT(ResourceUse, (), (held, overhead, bound))
+
 // Of all the sessions that a worker has had.
 struct WorkerFigures {
   using Counts = std::vector<std::uint64_t>;
@@ -32,11 +40,14 @@ struct WorkerFigures {
   std::uint64_t connections = 0;
   std::uint64_t flows = 0;
   Latencies latencies;
+  ResourceUse memory;
+  ResourceUse descriptors;
+  ResourceUse lookups;
 };
 BOOST_DESCRIBE_STRUCT(WorkerFigures, (),
                       (decisions, failures, replies, bytes_out, bytes_in, tokens, audit_outages,
                        audit_lost_records, audit_disk_bytes, audit_disk_free_bytes, connections,
-                       flows, latencies))
+                       flows, latencies, memory, descriptors, lookups))
 
 struct WorkerReport {
   bool audit_is_writable;

@@ -36,11 +36,12 @@ struct ConfigureProxy {
   NetworkSettings network;
   std::string system_roots_pem;
   ResolverFiles resolver_files;
-  std::vector<Endpoint> own_sockets;  // listeners in the host's network namespace
+  std::vector<Endpoint> own_sockets;    // listeners in the host's network namespace
+  std::optional<std::uint64_t> memory;  // for all sessions together
 };
 BOOST_DESCRIBE_STRUCT(ConfigureProxy, (),
                       (audit_directory, audit, network, system_roots_pem, resolver_files,
-                       own_sockets))
+                       own_sockets, memory))
 
 enum class ExitKind {
   proxy,    // a TCP or Unix listener that speaks HTTP proxy and SOCKS5

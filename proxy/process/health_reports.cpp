@@ -5,10 +5,19 @@
 namespace postern {
 namespace {
 
+ResourceUse use_of(Resource resource) {
+  return {held_on_this_thread(resource), overhead_of(resource), bound_of(resource)};
+}
+
 WorkerFigures current_figures(const LiveSessions& sessions, const AuditWriter& audit) {
   WorkerFigures figures = figures_of_thread();
   figures.latencies = latencies_of_thread();
   figures.audit_lost_records = audit.lost_in_all();
+  figures.memory = use_of(Resource::memory);
+  figures.memory.held += held_on_this_thread(Resource::tables);
+  figures.memory.overhead += overhead_of(Resource::tables);
+  figures.descriptors = use_of(Resource::descriptors);
+  figures.lookups = use_of(Resource::lookups);
   if (const auto room = audit.room()) {
     figures.audit_disk_bytes = room->size;
     figures.audit_disk_free_bytes = room->free;

@@ -18,6 +18,7 @@
 #include "proxy/process/handover.hpp"
 #include "proxy/process/health_reports.hpp"
 #include "proxy/process/run_changes.hpp"
+#include "proxy/process/shared_bounds.hpp"
 #include "proxy/process/worker_threads.hpp"
 
 namespace postern {
@@ -160,6 +161,7 @@ class Worker {
         for (auto& [id, live] : sessions_) live->session.review_flows();
       });
     }
+    SharedBounds::set(message.memory);
     dialer_ =
         std::make_shared<Dialer>(message.network, std::move(message.system_roots_pem),
                                  std::move(message.own_sockets), std::move(message.resolver_files));
@@ -309,6 +311,7 @@ class Worker {
   LiveSessions sessions_;
   RunChanges run_changes_{supervisor_, sessions_, audit_};
   WorkerHandover handover_{supervisor_, sessions_};
+  SharedBounds bounds_{sessions_};
   Jobs chores_;
   WorkerThreads others_;  // last, so that the broker hears from them before this one hangs up
 };

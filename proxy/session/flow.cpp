@@ -55,6 +55,8 @@ Flow::Flow(Session& session, std::string id, std::optional<Attempt> attempt, Flo
 
 // NOLINTNEXTLINE(bugprone-exception-escape): comparing two variants can't throw
 Flow::~Flow() {
+  const Refusal* cut = session_.closing_cause_;
+  if (cut != nullptr && (awaits_answer_ || stage_ == Stage::open)) refuse(*cut);
   if (awaits_answer_) refuse(withdrawal());
   if (stage_ != Stage::open) return;
   if (session_.ended_) refuse({Reason::revoked, "the session ended"});

@@ -8,6 +8,7 @@ namespace {
 
 // No name gets one of the first 256 addresses of the range to itself, nor the last.
 constexpr std::uint32_t unnamed_addresses = 256;
+constexpr std::size_t name_entry_bytes = 144;  // besides the name
 
 }  // namespace
 
@@ -38,6 +39,8 @@ std::optional<NameTable::Entry> NameTable::enter(const Hostname& name, std::size
     if (names_.size() >= room) return std::nullopt;
     names_.emplace(address, name);
     order_.push_back(address);
+    bytes_ += name_entry_bytes + name.to_string().size();
+    charge_.resize(bytes_);
     return Entry{address, true};
   }
 }

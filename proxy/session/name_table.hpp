@@ -8,6 +8,7 @@
 #include "proxy/core/limits.hpp"
 #include "proxy/core/names/hostname.hpp"
 #include "proxy/core/names/synthetic_range.hpp"
+#include "proxy/io/holdings.hpp"
 
 namespace postern {
 
@@ -44,6 +45,8 @@ class NameTable {
   SyntheticRange range_;
   std::vector<IpAddress> order_;
   std::map<IpAddress, Hostname> names_;
+  std::size_t bytes_ = 0;
+  TableCharge charge_;
   bool overflowed_ = false;
 };
 

@@ -126,6 +126,8 @@ class Session {
   void log_progress();
   // Marks the flows that are still open as ended by the session's end.
   void end();
+  // While it is set, the flows that close are logged with that cause.
+  void blame_closing_on(const Refusal* cause) { closing_cause_ = cause; }
   void note_end_cause(std::string cause) { end_cause_ = std::move(cause); }
   // Only the first call counts.
   void log_end();
@@ -181,6 +183,7 @@ class Session {
   Signal duty_changed_;
   Parting parting_;
   bool frozen_here_ = false;  // while the ledger is another proxy's to change
+  const Refusal* closing_cause_ = nullptr;
   bool draining_ = false;
   bool ended_ = false;
   bool end_logged_ = false;

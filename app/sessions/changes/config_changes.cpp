@@ -1,6 +1,7 @@
 #include "app/sessions/changes/config_changes.hpp"
 
 #include "app/children/broker_setup.hpp"
+#include "app/children/memory_bound.hpp"
 #include "proxy/core/files.hpp"
 
 namespace postern {
@@ -11,6 +12,8 @@ Task<Result<>> ConfigChanges::configure_proxy(const Config& config) {
   if (auto made = make_private_directory(message.audit_directory); !made) co_return made;
   message.audit = config.audit;
   message.network = config.network;
+  message.memory = config.daemon.memory;
+  if (!message.memory && bounds_memory_) message.memory = default_daemon_memory();
   if (auto read = read_host_files(message); !read) co_return read;
   if (auto sent = proxy_.define_rule_sets(sets_of(config.policy)); !sent) co_return sent;
   co_return co_await proxy_.configure(std::move(message));

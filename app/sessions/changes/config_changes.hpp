@@ -23,6 +23,8 @@ class ConfigChanges {
     following_.spawn(follow_resolver_files([this] { return configure_proxy_in_turn(); }));
   }
 
+  // For a daemon, before the proxy is configured. The one session of `run` has its own limit.
+  void bound_memory_by_default() { bounds_memory_ = true; }
   // In turn, or before there is any session.
   Task<Result<>> configure_proxy(const Config& config);
   // A failure changes nothing. The CA and the audit log stay as they were.
@@ -46,6 +48,7 @@ class ConfigChanges {
   Channel& broker_;
   std::uint64_t reloads_asked_ = 0;
   std::uint64_t latest_reload_ = 0;
+  bool bounds_memory_ = false;
   Jobs following_;
 };
 

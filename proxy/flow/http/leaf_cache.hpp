@@ -25,6 +25,19 @@ class LeafCache {
     WallTime cached_at;
     WallTime renew_at;
   };
+  using Chain = Result<std::shared_ptr<const CertificateChain>>;
+  struct Order : detail::ListHook {
+    explicit Order(Host wanted) : host(std::move(wanted)) {}
+    Task<> wait();
+
+    Host host;
+    std::optional<Chain> chain;
+    Signal filled;
+  };
+
+  std::shared_ptr<const CertificateChain> find(const Host& host);
+  Task<> fill_orders_of(const Holdings* session);
+  Task<Chain> issue(Host host);
   void remember(Entry entry);
 
   Channel& broker_;
@@ -32,6 +45,9 @@ class LeafCache {
   std::string public_key_pem_;
   std::list<Entry> entries_;  // the least recently used first
   std::map<Host, std::list<Entry>::iterator> by_host_;
+  // The broker gets one of each session's at a time, so that no flood stands before a neighbour's.
+  std::map<const Holdings*, detail::HookList<Order>> orders_;
+  Jobs filling_;
 };
 
 }  // namespace postern

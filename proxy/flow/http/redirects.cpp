@@ -49,7 +49,10 @@ void Redirects::remember(const Link& target, std::vector<std::string> placeholde
 }
 
 void Redirects::add(Entry entry) {
-  if (entries_.size() == limits::remembered_redirects) entries_.pop_front();
+  while (!entries_.empty() &&
+         (entries_.size() == limits::remembered_redirects || !has_table_room())) {
+    entries_.pop_front();
+  }
   const auto place = std::ranges::upper_bound(entries_, entry.time, {}, &Entry::time);
   entries_.insert(place, std::move(entry));
 }

@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "proxy/core/time.hpp"
+#include "proxy/io/holdings.hpp"
 #include "proxy/wire/secrets/issuing_replies.hpp"
 
 namespace postern {
@@ -20,12 +21,14 @@ class Redirects {
 
  private:
   friend class MemoryOfSession;
+  static constexpr std::size_t entry_bytes = 512;  // about, with its texts
   struct Entry {
     Destination destination;
     std::string path_digest;
     std::vector<std::string> placeholders;
     Clock::time_point time;
     bool is_told = false;  // to the successor
+    TableCharge charge{entry_bytes};
   };
   void add(Entry entry);
 

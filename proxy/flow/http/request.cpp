@@ -407,7 +407,8 @@ class RequestWay {
   ClientExchange& client_;
   RequestHead& request_;
   const Route& route_;
-  MemoryCharge head_charge_{2 * bytes_in_head(request_)};  // the attempt has a copy
+  // The attempt has a copy of the head, and the phases' tasks take about twice as much as this.
+  MemoryCharge charge_{(2 * bytes_in_head(request_)) + (3 * sizeof(RequestWay))};
   Flow flow_;
   RequestBody body_{client_, live_.held_body_bytes};
   Screening screening_{connection_, flow_, client_, body_};

@@ -15,7 +15,9 @@ Verdict<> RequestBody::charge(std::size_t& account, std::size_t bytes) {
 }
 
 Verdict<> RequestBody::charge_parsed(std::size_t bytes) {
-  return charge(parsed_bytes_, bytes);
+  auto charged = charge(parsed_bytes_, bytes);
+  update_charge();
+  return charged;
 }
 
 void RequestBody::note_end() {
@@ -33,6 +35,7 @@ Task<Verdict<>> RequestBody::hold_more() {
   broken_ = !held;
   if (!held) co_return held;
   bytes_ += *piece;
+  update_charge();
   if (piece->empty()) note_end();
   co_return {};
 }
@@ -76,7 +79,7 @@ Task<Verdict<std::string_view>> RequestBody::read_body() {
   if (is_fresh && !can_rewind_) co_return piece;
   if (is_fresh) {
     bytes_ += piece;
-    replay_charge_ = MemoryCharge(bytes_.size());
+    update_charge();
   }
   given_ += piece.size();
   co_return piece;
@@ -89,7 +92,7 @@ void RequestBody::forget_given() {
     std::string().swap(bytes_);
     given_ = 0;
   }
-  replay_charge_ = MemoryCharge(bytes_.size());
+  update_charge();
 }
 
 void RequestBody::keep_for_replay(bool keep) {

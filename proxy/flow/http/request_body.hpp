@@ -42,6 +42,7 @@ class RequestBody final : public BodySource {
  private:
   bool has_ended() const { return ended_ || !client_.request().framing.has_body(); }
   Verdict<> charge(std::size_t& account, std::size_t bytes);
+  void update_charge() { charge_.resize(bytes_.size() + parsed_bytes_); }
   void note_end();
   void forget_given();
 
@@ -51,7 +52,7 @@ class RequestBody final : public BodySource {
   std::size_t given_ = 0;  // of `bytes_`
   std::size_t held_bytes_ = 0;
   std::size_t parsed_bytes_ = 0;
-  MemoryCharge replay_charge_;
+  MemoryCharge charge_;
   Fields trailers_;
   bool ended_ = false;
   bool gave_end_ = false;

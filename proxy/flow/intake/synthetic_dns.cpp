@@ -17,13 +17,14 @@ namespace {
 // The last of the table is kept for names that the policy lists, since a protocol with no SNI or
 // Host needs an address of its own. A wildcard covers any number of them, and so gets only a part.
 std::size_t room_for(Session& session, const Hostname& name) {
-  std::size_t room = limits::synthetic_names;
+  const bool can_grow = has_table_room();
+  std::size_t room = can_grow ? limits::synthetic_names : 0;
   if (session.names().size() < room) return room;
   for (const auto* entry : session.policy().index().find(Host(name))) {
     if (entry->list != RuleList::allow && entry->list != RuleList::ask) continue;
     const Rule& rule = *entry->rule;
     if (!rule.host.wildcard) return limits::listed_synthetic_names;
-    if (rule.protocol == Protocol::tcp || has_login(rule.protocol)) {
+    if (can_grow && (rule.protocol == Protocol::tcp || has_login(rule.protocol))) {
       room = limits::wildcard_synthetic_names;
     }
   }
@@ -140,6 +141,7 @@ Task<bool> answer_framed_query(Session& session, Stream& client) {
 
 Task<> serve_dns_datagrams(Session& session, UniqueFd socket) {
   Watch watch(socket.get());
+  watch.make_overhead();
   Jobs lookups;
   while (true) {
     const bool is_open = co_await session.exits_opened();

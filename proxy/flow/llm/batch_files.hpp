@@ -14,9 +14,11 @@ namespace postern {
 class BatchFiles {
  public:
   void remember(Destination provider, std::string id, const LlmFindings& findings) {
-    if (files_.size() == limits::llm_batch_files) files_.pop_back();
+    while (!files_.empty() && (files_.size() == limits::llm_batch_files || !has_table_room())) {
+      files_.pop_back();
+    }
     files_.push_front(
-        {std::move(provider), std::move(id), findings, MemoryCharge(findings.memory_bytes())});
+        {std::move(provider), std::move(id), findings, TableCharge(findings.memory_bytes())});
   }
 
   const LlmFindings* find(const Destination& provider, std::string_view id) const {
@@ -31,7 +33,7 @@ class BatchFiles {
     Destination provider;
     std::string id;
     LlmFindings findings;
-    MemoryCharge charge;
+    TableCharge charge;
     bool is_told = false;  // to the successor
   };
   std::list<File> files_;

@@ -26,11 +26,16 @@ constexpr std::chrono::milliseconds dns_retry_check_time{200};
 // A laptop's resolvers change with its network, so an idle channel reads them again after this.
 constexpr std::chrono::seconds dns_settings_life{5};
 
+// Sessions' least shares can pass their bound until the next turn, and ids must never run out.
+constexpr std::size_t queries_with_ids = limits::all_open_lookups * 3 / 2;
+
 struct Lookup {
   std::optional<int> status;  // c-ares's
   Addresses addresses;
   std::string reply;  // to a query for other records
   Signal finished;
+  Holdings::Ref asker = Holdings::current();
+  bool is_taken_back = false;  // from its asker, who had more than its share
 };
 
 Error lookup_error(int status) {
@@ -113,7 +118,7 @@ class Resolver::Dns {
   struct Query {
     Dns& dns;
     Question question;
-    Charge<&Holdings::lookups> charge{1};
+    Charge<Resource::lookups> charge{1};
   };
   struct DnsSocket {
     std::optional<Watch> watch;  // none once c-ares has closed it
@@ -122,20 +127,35 @@ class Resolver::Dns {
   };
 
   Task<Result<std::shared_ptr<Lookup>>> finish(std::string name, DnsType type) {
-    if (auto opened = open(); !opened) co_return pass(opened);
     const Question question(std::move(name), type);
-    const auto under_way = open_queries_.find(question);
-    auto lookup = under_way != open_queries_.end() ? under_way->second : ask(question);
-    if (!lookup) co_return fail("too many other names are waiting for the resolver");
-    while (!lookup->status) co_await lookup->finished;
-    co_return lookup;
+    while (true) {
+      if (auto opened = open(); !opened) co_return pass(opened);
+      const auto under_way = open_queries_.find(question);
+      auto lookup = under_way != open_queries_.end() ? under_way->second : ask(question);
+      if (!lookup) break;
+      while (!lookup->status) co_await lookup->finished;
+      if (lookup->status != ARES_EDESTRUCTION) co_return lookup;
+      if (lookup->is_taken_back && lookup->asker == Holdings::current()) break;
+    }
+    co_return fail("too many other names are waiting for the resolver");
   }
 
-  // Null past the limits. A query can't be withdrawn, so it counts even when its caller has gone.
+  // c-ares can withdraw only all queries at once. Those who are within their share ask again.
+  void take_back_beyond(std::size_t share) {
+    bool any = false;
+    for (const auto& [question, lookup] : open_queries_) {
+      lookup->is_taken_back = lookup->asker && lookup->asker->held(Resource::lookups) > share;
+      any = any || lookup->is_taken_back;
+    }
+    if (any) channel_.reset();
+  }
+
+  // Null past the limits. A query counts even when its caller has gone.
   std::shared_ptr<Lookup> ask(const Question& question) {
     const auto* asker = Holdings::current();
-    if (open_queries_.size() >= limits::all_open_lookups ||
-        (asker != nullptr && asker->lookups >= limits::open_lookups)) {
+    if (open_queries_.size() >= queries_with_ids) return nullptr;
+    if (asker != nullptr && (asker->held(Resource::lookups) >= limits::open_lookups ||
+                             !asker->may_take(Resource::lookups))) {
       return nullptr;
     }
     auto lookup = open_queries_[question] = std::make_shared<Lookup>();
@@ -153,6 +173,10 @@ class Resolver::Dns {
                  query);
     }
     if (!std::exchange(is_retrying_, true)) jobs_.spawn(retry_while_open());
+    if (asker != nullptr && !std::exchange(is_shared_, true)) {
+      jobs_.spawn(relieve_shortages(Resource::lookups,
+                                    [this](std::size_t share) { take_back_beyond(share); }));
+    }
     return lookup;
   }
 
@@ -245,6 +269,7 @@ class Resolver::Dns {
   std::map<int, std::shared_ptr<DnsSocket>> sockets_;
   std::map<Question, std::shared_ptr<Lookup>> open_queries_;
   bool is_retrying_ = false;
+  bool is_shared_ = false;  // by sessions
   Clock::time_point opened_at_;
   Jobs jobs_;
   CPtr<ares_channeldata, ares_destroy> channel_;

@@ -10,6 +10,10 @@ namespace postern {
 namespace {
 
 constexpr std::size_t frame_header_bytes = 9;
+// About what nghttp2 and this side hold for each.
+constexpr std::size_t http2_connection_bytes = 40 * limits::kib;
+constexpr std::size_t http2_stream_bytes = 2 * limits::kib;
+constexpr std::size_t queued_frame_bytes = 256;
 constexpr std::size_t connection_window_bytes =
     limits::http2_streams * limits::http2_window_bytes + limits::http2_spare_window_bytes;
 
@@ -215,7 +219,7 @@ bool Http2Connection::digest() {
   const auto used = nghttp2_session_mem_recv(
       session_.get(), reinterpret_cast<const std::uint8_t*>(input.data()), input.size());
   stream_.input().consume(input.size());
-  block_charge_ = MemoryCharge(std::min(block_.decoded_bytes(), limits::head_bytes));
+  update_charge();
   if (used == NGHTTP2_ERR_FLOODED ||
       (used >= 0 &&
        nghttp2_session_get_outbound_queue_size(session_.get()) > limits::http2_unsent_frames)) {
@@ -272,11 +276,19 @@ bool Http2Connection::congested() {
   return stream_.socket().backlog() > limits::backlog_bytes;
 }
 
+void Http2Connection::update_charge() {
+  const auto queued = nghttp2_session_get_outbound_queue_size(session_.get());
+  charge_.resize(http2_connection_bytes + (streams_.size() * http2_stream_bytes) +
+                 (queued * queued_frame_bytes) +
+                 std::min(block_.decoded_bytes(), limits::head_bytes));
+}
+
 void Http2Connection::flush() {
   if (ended_) return;
   nghttp2_session* session = session_.get();
   if (!congested() && nghttp2_session_send(session) != 0) return end(NGHTTP2_INTERNAL_ERROR);
   warn_if_due();
+  update_charge();
   if (nghttp2_session_want_read(session) == 0 && nghttp2_session_want_write(session) == 0) {
     end(std::nullopt);
   } else if (congested()) {

@@ -151,6 +151,7 @@ class Http2Connection {
   Task<> flush_when_drained();
   bool digest();
   bool congested();
+  void update_charge();
   void flush();
   void warn_if_due();
   void end(std::optional<std::uint32_t> goaway_code);
@@ -164,7 +165,7 @@ class Http2Connection {
   CPtr<nghttp2_session, nghttp2_session_del> session_;
   std::vector<Http2Stream*> streams_;  // by id
   FieldBlock block_;                   // blocks never overlap
-  MemoryCharge block_charge_;
+  MemoryCharge charge_;
   EndOfTurn flusher_{[this] { flush(); }};
   std::optional<Task<>> drain_waiter_;
   Signal changed_;

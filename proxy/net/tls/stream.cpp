@@ -13,6 +13,9 @@ namespace {
 constexpr std::size_t tls_record_bytes = SSL3_RT_MAX_PLAIN_LENGTH;
 // About what OpenSSL holds while it waits for the peer's next flight.
 constexpr std::size_t handshake_state_bytes = 64 * limits::kib;
+// And afterwards. A client keeps its peer's certificates.
+constexpr std::size_t server_state_bytes = 16 * limits::kib;
+constexpr std::size_t client_state_bytes = 28 * limits::kib;
 // Reading can queue alerts, which a peer that never reads must not pile up.
 constexpr std::size_t unread_output_limit = 32 * limits::backlog_bytes;
 
@@ -47,7 +50,9 @@ const BIO_METHOD* stream_bio_method() {
 }  // namespace
 
 TlsStream::TlsStream(std::unique_ptr<Stream> lower, SslPtr ssl)
-    : lower_(std::move(lower)), ssl_(std::move(ssl)) {
+    : lower_(std::move(lower)),
+      ssl_(std::move(ssl)),
+      state_charge_(SSL_is_server(ssl_.get()) == 1 ? server_state_bytes : client_state_bytes) {
   BIO* bio = BIO_new(stream_bio_method());
   ensure(bio != nullptr, "there is memory for TLS");
   BIO_set_data(bio, lower_.get());
@@ -118,6 +123,7 @@ bool TlsStream::decrypt() {
   // Room for all of it, so that nothing is moved in between.
   input().prepare(lower_->input().size() +
                   (SSL_has_pending(ssl_.get()) == 1 ? tls_record_bytes : 0));
+  record_charge_ = {};
   while (!failure_ && !notified_ &&
          (!lower_->input().empty() || SSL_has_pending(ssl_.get()) == 1)) {
     const auto room = input().prepare(1);
@@ -128,7 +134,10 @@ bool TlsStream::decrypt() {
       continue;
     }
     const int cause = SSL_get_error(ssl_.get(), 0);
-    if (cause == SSL_ERROR_WANT_READ) break;
+    if (cause == SSL_ERROR_WANT_READ) {
+      record_charge_ = MemoryCharge(tls_record_bytes);
+      break;
+    }
     notified_ = cause == SSL_ERROR_ZERO_RETURN;
     if (!notified_) failure_ = describe_failure();
   }

@@ -40,7 +40,9 @@ class TlsStream final : public Stream {
 
   std::unique_ptr<Stream> lower_;
   SslPtr ssl_;
-  Buffer gathered_;  // small writes share one record
+  MemoryCharge state_charge_;
+  MemoryCharge record_charge_;  // while OpenSSL holds a part of one
+  Buffer gathered_;             // small writes share one record
   EndOfTurn pusher_{[this] { push(); }};
   std::optional<Error> failure_;
   bool notified_ = false;

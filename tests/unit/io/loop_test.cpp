@@ -91,11 +91,11 @@ TEST_CASE("a task is charged to the session in whose scope it was spawned, and t
     own.spawn(hold_a_buffer());
   }
   others.spawn(hold_a_buffer());
-  run_until(loop, [&] { return holdings->bytes > 0; });
+  run_until(loop, [&] { return holdings->held(Resource::memory) > 0; });
   CHECK(Holdings::current() == nullptr);
-  CHECK(holdings->bytes == buffer_block_size(1));
+  CHECK(holdings->held(Resource::memory) == buffer_block_size(1));
   own.cancel();
-  CHECK(holdings->bytes == 0);
+  CHECK(holdings->held(Resource::memory) == 0);
 }
 
 }  // namespace

@@ -23,8 +23,8 @@ TEST_CASE("a session is charged for its look-up, but not for the resolver's sock
     session.spawn(look_up(resolver));
   }
   run_until(loop, [&] { return ::recv(silent_server.get(), nullptr, 0, 0) >= 0; });
-  CHECK(holdings->lookups == 1);
-  CHECK(holdings->descriptors == 0);
+  CHECK(holdings->held(Resource::lookups) == 1);
+  CHECK(holdings->held(Resource::descriptors) == 0);
 }
 
 }  // namespace
