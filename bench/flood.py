@@ -2,8 +2,10 @@
 """Floods one session's exit in turn with each thing that a sandbox can do, and reports the proxy's
 memory and a neighbour's latency beside the quiet figure. Both sessions share one worker thread.
 
-All traffic stays in a network namespace of its own. Exits 1 if a neighbour's request fails, or if
-the proxy grows past twice the default memory limit of a session.
+Then many sessions on two workers flood together, and the memory stands beside `daemon.memory`.
+
+All traffic stays in a network namespace of its own. Exits 1 if a neighbour's request fails, if one
+flood takes twice the default memory limit of a session, or if many take more than their bound.
 """
 
 import contextlib
@@ -86,25 +88,31 @@ FLOODS: dict[str, Flood | None] = {
     "Resets": reset_request,
     "Compression bombs": bomb,
 }
+# The rest leave nothing behind.
+HOARDS = ("Idle connections", "Slow heads", "Half handshakes", "Unread downloads",
+          "Unread HTTP/2 streams")
 
 
-def keep_flooding(flood: Flood, sandbox: Sandbox, most: int, report: Connection) -> None:
-    """Until it is killed, which closes what it holds."""
+def keep_flooding(flood: Flood, sandboxes: list[Sandbox], most: int, report: Connection) -> None:
+    """Each in turn, for its part of `most`. Being killed closes what it holds."""
     kept = []
     for number in range(most):
         with contextlib.suppress(OSError):
-            kept.append(flood(sandbox, number))
+            kept.append(flood(sandboxes[number * len(sandboxes) // most], number))
         report.send(number + 1)
     report.recv()
 
 
-def measure(name: str, daemon: Daemon, seconds: int, most: int) -> bool:
-    neighbour, flooder = Sandbox(daemon, "neighbour"), Sandbox(daemon, "flooder")
+def measure(name: str, daemon: Daemon, seconds: int, most: int, count: int = 1,
+            bound_mib: int | None = None) -> bool:
+    neighbour = Sandbox(daemon, "neighbour")
+    flooders = [Sandbox(daemon, f"flooder-{number}") for number in range(count)]
     pids, latencies, failed, attempts, peak = process_tree(daemon.pid), [], 0, 0, 0
     neighbour.fetch(neighbour.secure(API_HOST), API_HOST, "/small")
+    most_mib = resident_kib(pids, "Anon") // KIB + bound_mib if bound_mib else MOST_MIB
     ours, theirs = multiprocessing.Pipe()
     process = multiprocessing.get_context("fork").Process(
-        target=keep_flooding, args=(FLOODS[name], flooder, most if FLOODS[name] else 0, theirs))
+        target=keep_flooding, args=(FLOODS[name], flooders, most if FLOODS[name] else 0, theirs))
     process.start()
     try:
         end = time.monotonic() + seconds
@@ -121,11 +129,17 @@ def measure(name: str, daemon: Daemon, seconds: int, most: int) -> bool:
     finally:
         process.kill()
         process.join()
-    refused = daemon.call("GET", "sessions/flooder/usage")["decisions"].get("limit_exceeded", 0)
+    refused = sum(daemon.call("GET", f"sessions/{flooder.name}/usage")["decisions"]
+                  .get("limit_exceeded", 0) for flooder in flooders)
     print(f"| {name} | {attempts:,} | {refused:,} | {peak} | {statistics.median(latencies):.1f} | "
           f"{statistics.quantiles(latencies * 2, n=100)[98]:.1f} | {failed} of {len(latencies)} |",
           flush=True)
-    return failed == 0 and peak <= MOST_MIB
+    return failed == 0 and peak <= most_mib
+
+
+def print_heading(title: str) -> None:
+    print(f"| {title} | Connections | Refusals | Peak MiB | Median ms | p99 ms | Failed |")
+    print("|---" * 7 + "|")
 
 
 def main() -> int:
@@ -133,16 +147,28 @@ def main() -> int:
     parser.add_argument("--seconds", type=positive, default=10, help="for each flood (default: 10)")
     parser.add_argument("--most", type=positive, default=12_000,
                         help="connections in each flood (default: 12000)")
+    parser.add_argument("--flooders", type=positive, default=40,
+                        help="sessions that flood together (default: 40)")
+    parser.add_argument("--memory", type=positive, default=64,
+                        help="their daemon.memory, in MiB (default: 64)")
+    parser.add_argument("--only-many", action="store_true", help="leave out the single floods")
     options = parser.parse_args()
     isolate()
-    print("| Flood | Connections | Refusals | Peak MiB | Median ms | p99 ms | Failed |")
-    print("|---" * 7 + "|")
     held = []
     with scratch_directory(options) as root:
         stage = Stage(options, root)
-        for name in FLOODS:
-            with staged_daemon(stage, daemon={"workers": 1}) as daemon:
-                held.append(measure(name, daemon, options.seconds, options.most))
+        if not options.only_many:
+            print_heading("Flood")
+            for name in FLOODS:
+                with staged_daemon(stage, daemon={"workers": 1}) as daemon:
+                    held.append(measure(name, daemon, options.seconds, options.most))
+            print()
+        print_heading(f"{options.flooders} floods in {options.memory} MiB")
+        for name in ("Quiet", *HOARDS):
+            with staged_daemon(
+                    stage, daemon={"workers": 2, "memory": f"{options.memory}MiB"}) as daemon:
+                held.append(measure(name, daemon, options.seconds, options.most, options.flooders,
+                                    options.memory))
     return 0 if all(held) else 1
 
 

@@ -56,6 +56,7 @@ state:
 
 resources:
   requests: {cpu: 250m, memory: 128Mi}
+  # All pods' connections together may hold half of this, unless `config.daemon.memory` says.
   limits: {memory: 2Gi}
 
 terminationGracePeriodSeconds: 60

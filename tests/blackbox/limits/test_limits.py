@@ -235,7 +235,8 @@ def test_when_every_session_floods_load_is_shed_and_the_daemon_recovers(postern,
     for flooder in flooders:
         for _ in range(128):
             flooder.dial()
-        assert refusal_of(flooder)
+        # What is taken back from the others can leave room for a few more.
+        wait_for(lambda: flooder.dial() and refusal_of(flooder), "a refusal")
     assert kept.get().status == 200
     for flooder in flooders:
         flooder.close_connections()

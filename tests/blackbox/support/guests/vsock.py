@@ -17,10 +17,9 @@ def unframe(connection):
     return b"".join(iter(lambda: connection.read(struct.unpack("!H", connection.read(2))[0]), b""))
 
 
-def create_guest(postern):
-    """Makes the session `vm`."""
-    postern.output("session", "create", "vm", "--vsock", "v.sock", "--vsock-port", "52")
-    return Proxy(postern, str(postern.work / "v.sock_52"), session="vm")
+def create_guest(postern, name="vm", path="v.sock"):
+    postern.output("session", "create", name, "--vsock", path, "--vsock-port", "52")
+    return Proxy(postern, str(postern.work / f"{path}_52"), session=name)
 
 
 def captured(vsock, address, port, data=b""):
