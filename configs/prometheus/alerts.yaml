@@ -80,6 +80,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Requests on {{ $labels.instance }} wait over 100 ms for a busy worker."
+      - alert: PosternSharesShort
+        # The heaviest sessions are refused from about three quarters on.
+        expr: >-
+          postern_memory_bytes > 0.7 * postern_memory_limit_bytes
+          or postern_descriptors > 0.7 * postern_descriptors_limit
+          or postern_lookups > 0.7 * postern_lookups_limit
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Sessions of {{ $labels.instance }} run short of memory, descriptors or look-ups."
       - alert: PosternEvasion
         expr: sum without (action) (increase(postern_evasion_alerts_total[10m])) > 0
         labels: {severity: warning}

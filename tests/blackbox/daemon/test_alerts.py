@@ -84,6 +84,8 @@ FAULTS = {
     "PosternAuditRecordsLost": {"postern_audit_lost_records_total": "0+0x40 3+0x29"},
     "PosternAuditDiskFilling": {"postern_audit_disk_free_bytes": "9+0x70",
                                 "postern_audit_disk_size_bytes": "100+0x70"},
+    "PosternSharesShort": {"postern_memory_bytes": "75+0x70",
+                           "postern_memory_limit_bytes": "100+0x70"},
     "PosternShippingBehind": {"postern_audit_shipping_lag_seconds": "0+60x70"},
     "PosternShippingRejected": {"postern_audit_rejected_records_total": "0+0x40 1+0x29"},
     "PosternSessionsNotRestored": {'postern_sessions{state="failed"}': "1+0x70"},

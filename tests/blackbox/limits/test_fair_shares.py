@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import select
 import threading
 
@@ -10,6 +9,7 @@ import pytest
 from support import PATIENCE, need, wait_for
 from support.control import Control, send
 from support.guests.vsock import create_guest
+from support.metrics import samples
 from support.services.origin import echo_bytes
 from support.sessions import create
 from limits.test_limits import ANY, endless, half_a_handshake, refusal_of, reset_all
@@ -21,8 +21,7 @@ MIB = 1 << 20
 
 
 def gauge(postern, name):
-    text = Control(postern).call("GET", "/v1/metrics").text
-    return int(re.search(rf"^postern_{name} (\d+)$", text, re.MULTILINE)[1])
+    return samples(postern)[name,]
 
 
 def make_flooders(postern, count):
@@ -102,7 +101,8 @@ def test_no_number_of_floods_takes_a_neighbours_memory(postern, origin, stall):
 
 @pytest.mark.parametrize("workers", [1, 3])
 def test_no_number_of_floods_takes_a_neighbours_look_ups(postern, origins, dns, workers):
-    origin, dns.default = origins("api.test", via="dns"), "SILENT"
+    origins("api.test", via="dns")
+    dns.default = "SILENT"
     neighbour = postern.serve(policy=ANY, daemon={"workers": workers, "memory": "16MiB"})
     assert gauge(postern, "lookups_limit") == 256
     flooders = make_flooders(postern, 24)
