@@ -91,7 +91,7 @@ void examine_sandbox(Examination& examination, const Environment& host) {
   } else {
     examination.warned("capture",
                        fmt::format("nftables is unavailable ({}), so `run` uses proxy variables.\n"
-                                   "Try: sudo modprobe -a nf_tables nft_chain_nat nft_redir",
+                                   "Try: sudo modprobe -a nf_tables nft_chain_nat nft_nat",
                                    network->capture_failure));
   }
   examine_git_view(examination, *network);

@@ -65,6 +65,7 @@ enum class ExitOpening { first, after_restart };
 
 // Says what is wrong with the plan itself. Touches nothing.
 Result<> check_exit_plan(const ExitPlan& plan);
+// A new session's plan goes through `make_missing_namespace` first.
 Task<Result<OpenedExit>> open_exit(ExitPlan plan, ExitOpening opening);
 
 }  // namespace postern

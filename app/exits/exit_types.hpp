@@ -19,7 +19,7 @@ Result<> check_pid_exit(const ExitPlan& plan);
 // The session ends with the process.
 Task<Result<OpenedExit>> open_pid_exit(ExitPlan plan, ExitOpening opening);
 Result<> check_netns_exit(const ExitPlan& plan);
-// With a tap, a missing namespace is made, and removed when the session ends.
+// A namespace that Postern made is removed when the session ends.
 Task<Result<OpenedExit>> open_netns_exit(ExitPlan plan, ExitOpening opening);
 // From another keeper's descriptor.
 std::unique_ptr<ExitKeeper> adopt_namespace(const ExitPlan& plan, UniqueFd kept);

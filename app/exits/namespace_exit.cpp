@@ -50,13 +50,6 @@ class MadeNamespaceKeeper : public ExitKeeper {
   UniqueFd made_;
 };
 
-// What Postern notes in a plan counts only when Postern itself has stored it.
-void forget_notes_unless_restarting(ExitPlan& plan, ExitOpening opening) {
-  if (opening == ExitOpening::after_restart) return;
-  plan.namespace_id.reset();
-  plan.namespace_made.reset();
-}
-
 Task<Result<OpenedExit>> capture_as_exit(ExitPlan plan, int network_namespace) {
   ForeignCaptureRequest request{.network_namespace = network_namespace,
                                 .tap = plan.tap.value_or(""),
@@ -67,10 +60,16 @@ Task<Result<OpenedExit>> capture_as_exit(ExitPlan plan, int network_namespace) {
 
   plan.namespace_id = capture->identity;
   OpenedExit opened{.plan = std::move(plan)};
-  opened.sockets.push_back({{ExitKind::capture}, std::move(capture->sockets.tcp)});
-  opened.sockets.push_back({{ExitKind::dns_udp}, std::move(capture->sockets.dns_udp)});
-  opened.sockets.push_back({{ExitKind::dns_tcp}, std::move(capture->sockets.dns_tcp)});
+  TapCapture& exits = capture->exits;
+  opened.sockets.push_back({{ExitKind::capture}, std::move(exits.sockets.tcp)});
+  opened.sockets.push_back({{ExitKind::dns_udp}, std::move(exits.sockets.dns_udp)});
+  opened.sockets.push_back({{ExitKind::dns_tcp}, std::move(exits.sockets.dns_tcp)});
   opened.sockets.push_back({{ExitKind::proxy}, std::move(capture->proxy)});
+  if (exits.gateway) {
+    const auto lease = DhcpLease::beside(exits.gateway->address.v4(), exits.gateway->prefix);
+    opened.sockets.push_back({{.kind = ExitKind::dhcp, .lease = lease}, std::move(exits.dhcp)});
+    opened.details["guest_address"] = IpAddress::from_v4(lease.guest).to_string();
+  }
   if (opened.plan.tap) {
     opened.details["tap"] = *opened.plan.tap;
   } else {
@@ -91,8 +90,7 @@ Result<> check_pid_exit(const ExitPlan& plan) {
   return fail("an exit of type pid needs the `pid` of a running process");
 }
 
-Task<Result<OpenedExit>> open_pid_exit(ExitPlan plan, ExitOpening opening) {
-  forget_notes_unless_restarting(plan, opening);
+Task<Result<OpenedExit>> open_pid_exit(ExitPlan plan, ExitOpening /*opening*/) {
   const int pid = plan.pid.value_or(0);
   UniqueFd process(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
   if (!process) co_return fail_errno("cannot find the process {}", pid);
@@ -123,26 +121,12 @@ Result<> check_netns_exit(const ExitPlan& plan) {
   return check_tap_name(*plan.tap);
 }
 
-Task<Result<OpenedExit>> open_netns_exit(ExitPlan plan, ExitOpening opening) {
-  forget_notes_unless_restarting(plan, opening);
+Task<Result<OpenedExit>> open_netns_exit(ExitPlan plan, ExitOpening /*opening*/) {
   const std::string path = plan.path.value_or("");
-  const bool make = opening == ExitOpening::first && plan.tap && ::access(path.c_str(), F_OK) != 0;
-  if (make) {
-    auto made = co_await make_named_namespace(path);
-    if (!made) co_return pass(made);
-    plan.namespace_made = true;
-  }
   auto network = open_network_namespace(path);
-  Result<OpenedExit> opened;
-  if (network) {
-    opened = co_await capture_as_exit(std::move(plan), network->get());
-  } else {
-    opened = pass(network);
-  }
-  if (!opened) {
-    if (make) remove_named_namespace(path);
-    co_return pass(opened);
-  }
+  if (!network) co_return pass(network);
+  auto opened = co_await capture_as_exit(std::move(plan), network->get());
+  if (!opened) co_return pass(opened);
   opened->details["netns"] = path;
   if (opened->plan.namespace_made.value_or(false)) {
     opened->keeper = std::make_unique<MadeNamespaceKeeper>(path, std::move(*network));

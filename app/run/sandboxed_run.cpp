@@ -33,14 +33,6 @@ std::string run_session_name(const std::string& program) {
   return fmt::format("{}-{}", stem.empty() ? "run" : stem.substr(0, longest_stem), random_id(4));
 }
 
-std::string with_placeholder(std::string text, const std::string& placeholder) {
-  for (auto at = text.find("{}"); at != std::string::npos;
-       at = text.find("{}", at + placeholder.size())) {
-    text.replace(at, 2, placeholder);
-  }
-  return text;
-}
-
 class SandboxedRun {
  public:
   explicit SandboxedRun(RunRequest request) : request_(std::move(request)) {}
@@ -277,7 +269,7 @@ class SandboxedRun {
     for (const auto& [name, placeholder] : session_.placeholders) {
       if (const auto& file = config.credentials.at(name).file) {
         view.placeholder_files.push_back(
-            {file->path, with_placeholder(file->text_template, placeholder)});
+            {file->path, replace_all(file->text_template, "{}", placeholder)});
       }
     }
     for (const auto& file : config.sandbox.files) {

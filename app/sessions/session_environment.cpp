@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "app/sessions/setup_files.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/files.hpp"
 #include "proxy/core/names/url.hpp"
@@ -211,10 +212,13 @@ Task<Result<SandboxSetup>> SessionEnvironments::sandbox_setup(const SessionTable
   const auto url = url_from_inside(*session, provisions.config);
   auto trust = trust_variables(files / "bundle.pem", files / "ca.pem");
   if (wants_libpq_trust(*session, provisions.config)) add_libpq_trust(trust);
+  const Config config = provisions.config_for(session->tenant);
   SandboxSetup setup{trusted_pem(),
-                     placeholder_variables(*session, provisions.config_for(session->tenant)),
-                     std::move(trust), proxy_variables(url).value_or(Environment()),
-                     known_hosts(provisions.terms_of(*session))};
+                     placeholder_variables(*session, config),
+                     std::move(trust),
+                     proxy_variables(url).value_or(Environment()),
+                     known_hosts(provisions.terms_of(*session)),
+                     setup_files_of(*session, config, provisions.tenants.of(session->tenant))};
   co_return setup;
 }
 

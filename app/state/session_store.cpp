@@ -109,6 +109,22 @@ bool SessionStore::has(const std::string& id, std::string_view extension) const 
   return ::access(file(id, extension).c_str(), F_OK) == 0;
 }
 
+bool SessionStore::is_stored(const std::string& id) const {
+  // Version 0.1.0 set sessions aside as `ID.json.failed`, for their user to rename back.
+  return has(id, "json") || has(id, "json.frozen") || has(id, "json.failed");
+}
+
+std::vector<std::filesystem::path> SessionStore::stray_namespace_notes() const {
+  std::vector<std::filesystem::path> notes;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(directory_, error), end; !error && entry != end;
+       entry.increment(error)) {
+    const auto& path = entry->path();
+    if (path.extension() == ".netns" && !is_stored(session_id_of(path))) notes.push_back(path);
+  }
+  return notes;
+}
+
 void SessionStore::try_key(KeyTrial& trial) const {
   std::error_code error;
   for (std::filesystem::directory_iterator entry(directory_, error), end;
@@ -130,11 +146,9 @@ Result<std::vector<std::string>> SessionStore::list_ids() const {
     const auto& path = entry->path();
     const std::string id = session_id_of(path);
     if (is_session_file(path)) ids.insert(id);
-    // Version 0.1.0 set sessions aside as `ID.json.failed`, for their user to rename back.
     // After a takeover, a broker may be writing a draft of its allowances.
     const bool of_broker = path.filename().native().contains(".allowances");
-    const bool orphan = (path.extension() == ".ledger" || of_broker) && !has(id, "json") &&
-                        !has(id, "json.frozen") && !has(id, "json.failed");
+    const bool orphan = (path.extension() == ".ledger" || of_broker) && !is_stored(id);
     if (orphan || (path.extension() == ".tmp" && !of_broker)) ::unlink(path.c_str());
   }
   if (error) return fail("cannot list {}: {}", directory_.native(), error.message());

@@ -35,6 +35,11 @@ class SessionStore {
   // Likewise what the proxy has put into the ledger.
   Result<> sync_ledger(const std::string& id) const;
 
+  // Where the namespace that is made for a session is noted. `remove` leaves that file.
+  std::filesystem::path namespace_note(const std::string& id) const { return file(id, "netns"); }
+  // Those with no stored session.
+  std::vector<std::filesystem::path> stray_namespace_notes() const;
+
   // Waits a while for the proxy of a killed daemon to let go of it, and so of the session's exit.
   Task<Result<UniqueFd>> open_ledger(std::string id, LedgerFile kind) const;
   // Opens it beside a predecessor's proxy.
@@ -43,6 +48,7 @@ class SessionStore {
  private:
   std::filesystem::path file(const std::string& id, std::string_view extension) const;
   bool has(const std::string& id, std::string_view extension) const;
+  bool is_stored(const std::string& id) const;
 
   std::filesystem::path directory_;
   Sealer& sealer_;

@@ -150,6 +150,7 @@ Result<> Supervisor::open_daemon_sockets(LentControlSockets& lent) {
 Task<Result<>> Supervisor::open_daemon(std::optional<SessionRequest> from_flags) {
   LentControlSockets none;
   if (auto kept = keep_ca(); !kept) co_return kept;
+  co_await sessions_.ending.remove_stray_namespaces();
   if (auto opened = open_daemon_sockets(none); !opened) co_return opened;
   if (auto loaded = sessions_.provisions.tenants.load(); !loaded) co_return loaded;
   auto resumed = co_await sessions_.resuming.resume_all(std::move(from_flags));

@@ -116,6 +116,8 @@ inline constexpr std::size_t connections = 10'000;
 inline constexpr std::size_t session_memory_bytes = 512 * kib * kib;  // unless the config says
 inline constexpr std::size_t open_lookups = 1024;                     // of different names
 inline constexpr std::size_t open_record_queries = 64;         // over UDP, for other than addresses
+inline constexpr std::size_t served_file_bytes = 256 * kib;    // of all its credentials' files
+inline constexpr int dhcp_requests_per_second = 100;           // from a guest behind a tap
 inline constexpr std::size_t uncaptured_names = 64;            // for loopback, from /etc/hosts
 inline constexpr int wrong_passwords = 10;                     // at once, from one address
 inline constexpr std::chrono::seconds wrong_password_time{5};  // for each one after that

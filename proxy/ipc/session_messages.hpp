@@ -10,6 +10,7 @@
 #include "proxy/io/channel.hpp"
 #include "proxy/policy/settings_json.hpp"
 #include "proxy/wire/content/write_tally.hpp"
+#include "proxy/wire/dhcp.hpp"
 #include "proxy/wire/resolver_files.hpp"
 
 namespace postern {
@@ -49,15 +50,19 @@ enum class ExitKind {
   dns_udp,  // a bound socket for the synthetic resolver
   dns_tcp,  // a listener for the same
   guest,    // a Unix listener behind vsock: like `proxy`, and it also speaks to postern-guest
+  dhcp,     // a bound socket on a tap
 };
-BOOST_DESCRIBE_ENUM(ExitKind, proxy, capture, dns_udp, dns_tcp, guest)
+BOOST_DESCRIBE_ENUM(ExitKind, proxy, capture, dns_udp, dns_tcp, guest, dhcp)
+
+BOOST_DESCRIBE_STRUCT(DhcpLease, (), (guest, gateway, mask))
 
 struct ExitSettings {
   ExitKind kind;
   std::optional<SecretInTransit> password;  // with any user name
   std::vector<Cidr> sources;                // empty: anyone who can reach it
+  std::optional<DhcpLease> lease;           // for `dhcp`
 };
-BOOST_DESCRIBE_STRUCT(ExitSettings, (), (kind, password, sources))
+BOOST_DESCRIBE_STRUCT(ExitSettings, (), (kind, password, sources, lease))
 
 struct SessionState {
   std::uint64_t policy_number;

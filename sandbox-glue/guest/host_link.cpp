@@ -143,7 +143,9 @@ Result<std::string> HostLink::fetch(std::string_view target) const {
   if (!reply) return reply;
   const auto head_end = reply->find("\r\n\r\n");
   if (!reply->starts_with("HTTP/1.1 200 ") || head_end == std::string::npos) {
-    return fail("the host answered {} with: {}", target, reply->substr(0, reply->find('\r')));
+    const auto body = head_end == std::string::npos ? "" : reply->substr(head_end + 4);
+    return fail("the host answered {} with: {} ({})", target, reply->substr(0, reply->find('\r')),
+                body.substr(0, body.find('\n')));
   }
   return reply->substr(head_end + 4);
 }

@@ -18,8 +18,8 @@ namespace {
 constexpr const char* usage = R"(Usage: postern-guest start [OPTION]...
        postern-guest env [--vsock-port PORT]
 
-  start  Capture this guest's TCP and DNS, write the files in /run/postern, and go on in the
-         background. Then run: . /run/postern/env
+  start  Capture this guest's TCP and DNS, write the files in /run/postern and those of its
+         credentials, and go on in the background. Then run: . /run/postern/env
   env    Fetch those files again, and print the variables
 
   --vsock-port PORT  The session's vsock port (default 1022)

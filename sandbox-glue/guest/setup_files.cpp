@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 
 namespace postern::guest {
 namespace {
@@ -30,14 +31,55 @@ std::string content_of(const std::string& path) {
 }
 
 // A program that starts meanwhile reads the old file or the new.
-Result<> publish(const std::string& path, std::string_view content) {
-  const auto draft = fmt::format("{}.{}", path, ::getpid());
-  const UniqueFd file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
-  if (!file || ::write(file.get(), content.data(), content.size()) != std::ssize(content) ||
-      ::rename(draft.c_str(), path.c_str()) != 0) {
-    return fail_errno("cannot write {}", path);
+Result<> publish(const std::string& path, std::string_view content, mode_t mode = 0644) {
+  auto draft = path + ".XXXXXX";
+  const UniqueFd file(::mkostemp(draft.data(), O_CLOEXEC));
+  if (file && ::fchmod(file.get(), mode) == 0 &&
+      ::write(file.get(), content.data(), content.size()) == std::ssize(content) &&
+      ::rename(draft.c_str(), path.c_str()) == 0) {
+    return {};
   }
-  return {};
+  auto failure = fail_errno("cannot write {}", path);
+  if (file) ::unlink(draft.c_str());
+  return failure;
+}
+
+// A file with no placeholder is the user's own, and may be the only copy of a real login.
+bool may_replace(const std::string& path) {
+  struct stat status{};
+  if (::lstat(path.c_str(), &status) != 0) return true;
+  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
+  return status.st_size == 0 || content_of(path).contains("postern_placeholder_");
+}
+
+Result<> place_file(const HostLink& host, std::string_view credential, std::string path) {
+  auto content = host.fetch(fmt::format("/files/{}", credential));
+  if (!content) return pass(content);
+  if (path.starts_with("~/")) {
+    const char* home = std::getenv("HOME");
+    path.replace(0, 1, home != nullptr && *home != '\0' ? home : "/root");
+  }
+  if (!may_replace(path)) return fail("{} holds no placeholder, so it stays as it is", path);
+  for (auto end = path.find('/', 1); end != std::string::npos; end = path.find('/', end + 1)) {
+    ::mkdir(path.substr(0, end).c_str(), 0700);
+  }
+  return publish(path, *content, 0600);
+}
+
+// One that can't be written costs a warning, and the rest goes on.
+void place_credentials_files(const HostLink& host) {
+  const auto warn_of = [](const auto& outcome) {
+    if (!outcome) std::fprintf(stderr, "postern-guest: %s\n", outcome.error().message.c_str());
+  };
+  const auto list = host.fetch("/files");
+  warn_of(list);
+  if (!list) return;
+  for (std::string_view rest = *list; rest.contains('\n');) {
+    const auto line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(line.size() + 1);
+    const auto space = line.find(' ');
+    warn_of(place_file(host, line.substr(0, space), std::string(line.substr(space + 1))));
+  }
 }
 
 std::string guest_roots() {
@@ -69,6 +111,7 @@ Result<std::string> write_setup_files(const HostLink& host, bool with_proxy_vari
   if (done) done = publish(setup_path("env.list"), *list);
   if (done) done = publish(setup_path("env"), *exports);
   if (!done) return pass(done);
+  place_credentials_files(host);
   return exports;
 }
 

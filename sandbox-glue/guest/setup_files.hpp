@@ -5,7 +5,8 @@
 
 namespace postern::guest {
 
-// Writes `ca.pem`, `bundle.pem`, `env` and `env.list`, and gives the text of `env`.
+// Writes `ca.pem`, `bundle.pem`, `env`, `env.list` and the credentials' files, and gives the text
+// of `env`.
 Result<std::string> write_setup_files(const HostLink& host, bool with_proxy_variables);
 // Whether those files were last written with them.
 bool has_proxy_variables();

@@ -75,8 +75,13 @@ Result<UniqueFd> hold_proxy_port() {
   return fail("{}; does another session have that namespace?", socket.error().message);
 }
 
-Result<CaptureSockets> capture_tap(NetlinkSocket& netfilter, const ForeignCaptureRequest& request,
-                                   const std::vector<NetworkInterface>& interfaces) {
+Result<TapCapture> capture_namespace(NetlinkSocket& netfilter, const ForeignCaptureRequest& request,
+                                     const std::vector<NetworkInterface>& interfaces) {
+  if (request.tap.empty()) {
+    auto sockets = capture_own_traffic(netfilter);
+    if (!sockets) return pass(sockets);
+    return TapCapture{std::move(*sockets)};
+  }
   if (std::ranges::count(interfaces, request.tap, &NetworkInterface::name) == 0) {
     if (auto made = make_tap(request.tap); !made) return pass(made);
   }
@@ -103,11 +108,15 @@ Error capture_from_within(const ForeignCaptureRequest& request,
 
   auto netfilter = NetlinkSocket::open(NETLINK_NETFILTER);
   if (!netfilter) return netfilter.error();
-  auto sockets = request.tap.empty() ? capture_own_traffic(*netfilter)
-                                     : capture_tap(*netfilter, request, *interfaces);
-  if (!sockets) return sockets.error();
-  for (UniqueFd* socket : {&sockets->tcp, &sockets->dns_udp, &sockets->dns_tcp, &*proxy}) {
+  auto exits = capture_namespace(*netfilter, request, *interfaces);
+  if (!exits) return exits.error();
+  CaptureSockets& sockets = exits->sockets;
+  for (UniqueFd* socket : {&sockets.tcp, &sockets.dns_udp, &sockets.dns_tcp, &*proxy}) {
     outcome.descriptors.push_back(std::move(*socket));
+  }
+  if (exits->gateway) {
+    outcome.note += " " + exits->gateway->to_string();
+    outcome.descriptors.push_back(std::move(exits->dhcp));
   }
   finish(outcome);
   return {};
@@ -126,26 +135,82 @@ void share_namespace_directory(const std::filesystem::path& directory) {
   }
 }
 
+std::string path_of_open_file(const UniqueFd& file) {
+  return fmt::format("/proc/self/fd/{}", file.get());
+}
+
+ino_t inode_of_open_file(const UniqueFd& file) {
+  struct stat status{};
+  return ::fstat(file.get(), &status) == 0 ? status.st_ino : 0;
+}
+
+// It holds the namespace's identity from the moment that it has a name, which shows whose it is
+// while nothing is mounted on it.
+Result<> make_namespace_mount_point(const std::filesystem::path& path, std::string_view identity) {
+  UniqueFd file(::open(path.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0400));
+  const bool is_nameless = file || errno != EOPNOTSUPP;
+  if (!is_nameless) file.reset(::open(path.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0400));
+  if (!file || !write_all(file.get(), identity) ||
+      (is_nameless && ::linkat(AT_FDCWD, path_of_open_file(file).c_str(), AT_FDCWD, path.c_str(),
+                               AT_SYMLINK_FOLLOW) != 0)) {
+    return fail_errno("cannot make {}", path.native());
+  }
+  return {};
+}
+
+// Of a namespace or its bare mount point. Anything else has none.
+Task<Result<std::string>> identity_at(std::filesystem::path path) {
+  constexpr std::size_t identity_bytes = 128;
+  std::error_code ignored;
+  if (!is_regular_file(symlink_status(path, ignored))) co_return "";
+  const auto network = open_network_namespace(path);
+  if (!network) co_return read_file(path, identity_bytes).value_or("");
+  NamespaceJob::Work work = [&network](const NamespaceJob::Finish& finish) {
+    const auto entered = enter_network_namespace(network->get());
+    if (entered) finish({.note = identity_of_own_namespace()});
+    return entered.error();
+  };
+  auto outcome = co_await run_namespace_job(std::move(work));
+  if (!outcome) co_return pass(outcome);
+  // While it is open, no other can have its inode number.
+  if (inode_at(path) != inode_of_open_file(*network)) co_return "";
+  co_return std::move(outcome->note);
+}
+
 }  // namespace
 
-Task<Result<>> make_named_namespace(std::filesystem::path path) {
+Task<Result<NewNamespace>> make_network_namespace() {
+  NamespaceJob::Work work = [](const NamespaceJob::Finish& finish) {
+    if (::unshare(CLONE_NEWNET) != 0) return fail_errno("a network namespace takes root").error();
+    NamespaceJob::Outcome outcome{.note = identity_of_own_namespace()};
+    if (outcome.descriptors.emplace_back(::open(own_network_namespace, O_RDONLY | O_CLOEXEC))) {
+      finish(outcome);
+    }
+    return fail_errno("cannot open {}", own_network_namespace).error();
+  };
+  auto outcome = co_await run_namespace_job(std::move(work));
+  if (!outcome) co_return pass(outcome);
+  if (outcome->descriptors.empty()) co_return fail("too many open files; raise `ulimit -n`");
+  NewNamespace made{std::move(outcome->descriptors.front()), std::move(outcome->note)};
+  co_return std::move(made);
+}
+
+Result<> name_network_namespace(const NewNamespace& made, const std::filesystem::path& path) {
   ::mkdir(path.parent_path().c_str(), 0755);
   share_namespace_directory(path.parent_path());
-  if (!UniqueFd(::open(path.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0))) {
-    co_return fail_errno("cannot make {}", path.native());
-  }
-  NamespaceJob::Work work = [&path](const NamespaceJob::Finish& finish) {
-    if (::unshare(CLONE_NEWNET) == 0 &&
-        ::mount(own_network_namespace, path.c_str(), nullptr, MS_BIND, nullptr) == 0) {
-      finish({});
-    }
-    return fail_errno("cannot make the network namespace {}, which takes root", path.native())
-        .error();
-  };
-  auto made = co_await run_namespace_job(std::move(work));
-  if (made) co_return {};
+  if (auto point = make_namespace_mount_point(path, made.identity); !point) return point;
+  const auto source = path_of_open_file(made.network);
+  if (::mount(source.c_str(), path.c_str(), nullptr, MS_BIND, nullptr) == 0) return {};
+  return fail_errno("cannot mount the network namespace {}, which takes root", path.native());
+}
+
+Task<Result<>> remove_namespace_if_same(std::filesystem::path path, std::string identity) {
+  auto found = co_await identity_at(path);
+  if (!found) co_return pass(found);
+  if (found->empty() || *found != identity) co_return {};
   remove_named_namespace(path);
-  co_return pass(made);
+  if (!is_missing(path)) co_return fail("that takes root");
+  co_return {};
 }
 
 void remove_named_namespace(const std::filesystem::path& path) {
@@ -182,10 +247,16 @@ Task<Result<ForeignCapture>> capture_foreign_namespace(ForeignCaptureRequest req
   auto outcome = co_await run_namespace_job(std::move(work));
   if (!outcome) co_return pass(outcome);
   auto& fds = outcome->descriptors;
-  if (fds.size() != 4) co_return fail("too many open files; raise `ulimit -n`");
-  ForeignCapture capture{std::move(outcome->note),
-                         {std::move(fds[0]), std::move(fds[1]), std::move(fds[2])},
+  // The identity, and the gateway if there is a socket for DHCP.
+  const auto words = split(outcome->note, ' ');
+  if (fds.size() != 3 + words.size()) co_return fail("too many open files; raise `ulimit -n`");
+  ForeignCapture capture{std::string(words.front()),
+                         {{std::move(fds[0]), std::move(fds[1]), std::move(fds[2])}},
                          std::move(fds[3])};
+  if (const auto gateway = TapAddress::parse(words.back()); gateway && words.size() == 2) {
+    capture.exits.gateway = *gateway;
+    capture.exits.dhcp = std::move(fds[4]);
+  }
   co_return std::move(capture);
 }
 

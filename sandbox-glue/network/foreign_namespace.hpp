@@ -8,9 +8,17 @@
 
 namespace postern {
 
-// Like `ip netns add` and `ip netns delete`, which need root.
-Task<Result<>> make_named_namespace(std::filesystem::path path);
+struct NewNamespace {
+  UniqueFd network;  // it lasts only as long as this, until it has a name
+  std::string identity;
+};
+
+// These are `ip netns add` and `ip netns delete`, which need root.
+Task<Result<NewNamespace>> make_network_namespace();
+Result<> name_network_namespace(const NewNamespace& made, const std::filesystem::path& path);
 void remove_named_namespace(const std::filesystem::path& path);
+// Also removes what is left if naming or removing that namespace was cut short.
+Task<Result<>> remove_namespace_if_same(std::filesystem::path path, std::string identity);
 
 // Fails for what is no network namespace, and for Postern's own.
 Result<UniqueFd> open_network_namespace(const std::filesystem::path& path);
@@ -24,8 +32,8 @@ struct ForeignCaptureRequest {
 
 struct ForeignCapture {
   std::string identity;  // tells this namespace from a later one at the same path
-  CaptureSockets sockets;
-  UniqueFd proxy;  // at `sandbox_proxy_url`, which a guest behind a tap cannot reach
+  TapCapture exits;      // without a tap, only its `sockets`
+  UniqueFd proxy;        // at `sandbox_proxy_url`, which a guest behind a tap cannot reach
 };
 
 // Changes nothing in a namespace that has another way out, or that is captured already.

@@ -65,10 +65,12 @@ NatRule& NatRule::reject() {
                  netlink_attribute(NFTA_REJECT_ICMP_CODE, bytes_of(administratively_prohibited)));
 }
 
-NatRule& NatRule::redirect(std::uint16_t port) {
-  add("immediate", netlink_be32(NFTA_IMMEDIATE_DREG, NFT_REG_1) +
-                       nft_value(NFTA_IMMEDIATE_DATA, bytes_of(htons(port))));
-  return add("redir", netlink_be32(NFTA_REDIR_REG_PROTO_MIN, NFT_REG_1));
+NatRule& NatRule::send_to(std::uint32_t address, std::uint16_t port) {
+  store(NFT_REG_1, bytes_of(htonl(address))).store(NFT_REG_2, bytes_of(htons(port)));
+  return add("nat", netlink_be32(NFTA_NAT_TYPE, NFT_NAT_DNAT) +
+                        netlink_be32(NFTA_NAT_FAMILY, NFPROTO_IPV4) +
+                        netlink_be32(NFTA_NAT_REG_ADDR_MIN, NFT_REG_1) +
+                        netlink_be32(NFTA_NAT_REG_PROTO_MIN, NFT_REG_2));
 }
 
 NatRule& NatRule::add(std::string_view name, const std::string& attributes) {
@@ -82,6 +84,11 @@ NatRule& NatRule::load(std::uint32_t header, std::uint32_t offset, std::uint32_t
                             netlink_be32(NFTA_PAYLOAD_BASE, header) +
                             netlink_be32(NFTA_PAYLOAD_OFFSET, offset) +
                             netlink_be32(NFTA_PAYLOAD_LEN, length));
+}
+
+NatRule& NatRule::store(std::uint32_t into, std::string_view value) {
+  return add("immediate",
+             netlink_be32(NFTA_IMMEDIATE_DREG, into) + nft_value(NFTA_IMMEDIATE_DATA, value));
 }
 
 NatRule& NatRule::equals(std::string_view value) {

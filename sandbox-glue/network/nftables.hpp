@@ -19,13 +19,15 @@ class NatRule {
   NatRule& accept();
   NatRule& drop();
   NatRule& reject();  // tells the sender, with ICMP
-  NatRule& redirect(std::uint16_t port);
+  // DNAT, since Firecracker's guest kernels are built without `redir`.
+  NatRule& send_to(std::uint32_t address, std::uint16_t port);
 
   const std::string& expressions() const { return expressions_; }
 
  private:
   NatRule& add(std::string_view name, const std::string& attributes);
   NatRule& load(std::uint32_t header, std::uint32_t offset, std::uint32_t length);
+  NatRule& store(std::uint32_t into, std::string_view value);
   NatRule& equals(std::string_view value);
   NatRule& verdict(std::uint32_t code);
 

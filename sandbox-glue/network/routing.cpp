@@ -48,10 +48,16 @@ Result<> bring_loopback_up() {
 Result<> redirect_own_traffic(NetlinkSocket& netfilter) {
   const std::vector<NatRule> rules{
       NatRule().to_network(INADDR_LOOPBACK, 8).accept(),
-      NatRule().protocol(IPPROTO_UDP).to_port(standard_dns_port).redirect(standard_dns_port),
-      NatRule().protocol(IPPROTO_TCP).to_port(standard_dns_port).redirect(standard_dns_port),
+      NatRule()
+          .protocol(IPPROTO_UDP)
+          .to_port(standard_dns_port)
+          .send_to(INADDR_LOOPBACK, standard_dns_port),
+      NatRule()
+          .protocol(IPPROTO_TCP)
+          .to_port(standard_dns_port)
+          .send_to(INADDR_LOOPBACK, standard_dns_port),
       NatRule().to_network(namespace_address, 32).accept(),
-      NatRule().protocol(IPPROTO_TCP).redirect(sandbox_capture_port),
+      NatRule().protocol(IPPROTO_TCP).send_to(INADDR_LOOPBACK, sandbox_capture_port),
       // The sender gets EPERM, so a QUIC client turns to TCP at once.
       NatRule().drop()};
   if (auto done = install_nat_rules(netfilter, NatHook::output, rules); !done) return done;

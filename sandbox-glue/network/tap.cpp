@@ -7,11 +7,13 @@
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 
+#include <bit>
 #include <tuple>
 
 #include "proxy/core/files.hpp"
 #include "proxy/core/text.hpp"
 #include "proxy/io/sockets.hpp"
+#include "proxy/wire/dhcp.hpp"
 #include "sandbox-glue/network/nftables.hpp"
 
 namespace postern {
@@ -34,18 +36,22 @@ Result<> require_network_setting(const std::string& name, std::string_view value
   return write_kernel_setting(path, value);
 }
 
-// The first, which is where the kernel redirects to.
-std::optional<IpAddress> primary_address_of(const std::string& interface) {
+std::optional<TapAddress> primary_address_of(const std::string& interface) {
   const UniqueFd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  ifreq request = request_about(interface);
-  if (::ioctl(socket.get(), SIOCGIFADDR, &request) != 0) return std::nullopt;
-  return endpoint_of(&request.ifr_addr)->address;
+  ifreq address = request_about(interface);
+  ifreq mask = request_about(interface);
+  if (::ioctl(socket.get(), SIOCGIFADDR, &address) != 0 ||
+      ::ioctl(socket.get(), SIOCGIFNETMASK, &mask) != 0) {
+    return std::nullopt;
+  }
+  const int prefix = std::popcount(endpoint_of(&mask.ifr_netmask)->address.v4());
+  return TapAddress{endpoint_of(&address.ifr_addr)->address, static_cast<std::uint8_t>(prefix)};
 }
 
-Result<IpAddress> give_tap_address(const std::string& name, std::optional<TapAddress> wanted) {
+Result<TapAddress> give_tap_address(const std::string& name, std::optional<TapAddress> wanted) {
   if (const auto present = primary_address_of(name)) {
-    if (!wanted || wanted->address == *present) return *present;
-    return fail("{} has the address {} already", name, present->to_string());
+    if (!wanted || wanted->address == present->address) return *present;
+    return fail("{} has the address {} already", name, present->address.to_string());
   }
   const TapAddress chosen = wanted.value_or(*TapAddress::parse(usual_tap_address));
   const ifaddrmsg header{AF_INET, chosen.prefix, 0, RT_SCOPE_UNIVERSE,
@@ -54,7 +60,26 @@ Result<IpAddress> give_tap_address(const std::string& name, std::optional<TapAdd
                                 bytes_of(header) + netlink_be32(IFA_LOCAL, chosen.address.v4())}},
                               "give the tap its address");
   if (!added) return pass(added);
-  return chosen.address;
+  return chosen;
+}
+
+// Empty if another server has the port.
+Result<UniqueFd> open_dhcp_socket(const std::string& tap) {
+  UniqueFd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  const auto set = [&socket](int option, int value) {
+    return ::setsockopt(socket.get(), SOL_SOCKET, option, &value, sizeof value) == 0;
+  };
+  constexpr int queue_bytes = 16 * 1024;  // so that little of a flood is left when it ends
+  SocketAddress any(Endpoint{IpAddress::from_v4(INADDR_ANY), dhcp_server_port});
+  // A tap leaves checksums for the guest to finish, and some clients' raw sockets drop those.
+  if (socket && set(SO_BROADCAST, 1) && set(SO_NO_CHECK, 1) && set(SO_RCVBUF, queue_bytes) &&
+      ::setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, tap.data(),
+                   static_cast<socklen_t>(tap.size())) == 0 &&
+      ::bind(socket.get(), any.get(), any.length) == 0) {
+    return socket;
+  }
+  if (errno == EADDRINUSE) return UniqueFd();
+  return fail_errno("cannot listen for DHCP on {}", tap);
 }
 
 Result<> close_tap_to_all_else(const std::string& name) {
@@ -80,6 +105,10 @@ Result<TapAddress> TapAddress::parse(std::string_view text) {
   return TapAddress{*address, *prefix};
 }
 
+std::string TapAddress::to_string() const {
+  return fmt::format("{}/{}", address.to_string(), prefix);
+}
+
 Result<> check_tap_name(std::string_view name) {
   if (!name.empty() && name.size() < IFNAMSIZ && is_alnum(name.front()) &&
       is_alnum_or("-_.", name)) {
@@ -93,36 +122,54 @@ Result<> make_tap(const std::string& name) {
   if (!device) return fail_errno("cannot open /dev/net/tun");
   ifreq request = request_about(name);
   request.ifr_flags = IFF_TAP | IFF_NO_PI;
-  if (::ioctl(device.get(), TUNSETIFF, &request) != 0 ||
-      ::ioctl(device.get(), TUNSETPERSIST, 1) != 0) {
+  if (::ioctl(device.get(), TUNSETIFF, &request) != 0)
     return fail_errno("cannot make the tap {}", name);
-  }
   const ifinfomsg link{.ifi_index = static_cast<int>(::if_nametoindex(name.c_str()))};
-  return change_routing({{RTM_NEWLINK, NLM_F_ACK,
-                          bytes_of(link) + netlink_attribute(IFLA_ADDRESS, tap_hardware_address)}},
-                        "give the tap its hardware address");
+  auto done =
+      change_routing({{RTM_NEWLINK, NLM_F_ACK,
+                       bytes_of(link) + netlink_attribute(IFLA_ADDRESS, tap_hardware_address)}},
+                     "give the tap its hardware address");
+  // Last, so that a kill leaves no tap that is half made.
+  if (done && ::ioctl(device.get(), TUNSETPERSIST, 1) != 0)
+    return fail_errno("cannot keep the tap {}", name);
+  return done;
 }
 
-Result<CaptureSockets> capture_tap_traffic(NetlinkSocket& netfilter, const std::string& name,
-                                           std::optional<TapAddress> wanted) {
+Result<TapCapture> capture_tap_traffic(NetlinkSocket& netfilter, const std::string& name,
+                                       std::optional<TapAddress> wanted) {
   auto gateway = give_tap_address(name, wanted);
   if (!gateway) return pass(gateway);
-  auto sockets = open_capture_sockets(*gateway);
-  if (!sockets) return sockets;
+  auto sockets = open_capture_sockets(gateway->address);
+  if (!sockets) return pass(sockets);
   if (auto closed = close_tap_to_all_else(name); !closed) return pass(closed);
 
+  TapCapture capture{std::move(*sockets)};
+  if (TapAddress::parse(gateway->to_string())) {
+    auto dhcp = open_dhcp_socket(name);
+    if (!dhcp) return pass(dhcp);
+    capture.dhcp = std::move(*dhcp);
+  }
+
+  const std::uint32_t own = gateway->address.v4();
   // The gateway is no exception, so nothing else that listens in the namespace can be reached.
-  const std::vector<NatRule> rules{
-      NatRule().protocol(IPPROTO_UDP).to_port(standard_dns_port).redirect(standard_dns_port),
-      NatRule().protocol(IPPROTO_TCP).to_port(standard_dns_port).redirect(standard_dns_port),
-      NatRule().protocol(IPPROTO_TCP).redirect(sandbox_capture_port), NatRule().reject()};
+  std::vector<NatRule> rules{
+      NatRule().protocol(IPPROTO_UDP).to_port(standard_dns_port).send_to(own, standard_dns_port),
+      NatRule().protocol(IPPROTO_TCP).to_port(standard_dns_port).send_to(own, standard_dns_port),
+      NatRule().protocol(IPPROTO_TCP).send_to(own, sandbox_capture_port)};
+  if (capture.dhcp) {
+    capture.gateway = *gateway;
+    const auto dhcp = NatRule().protocol(IPPROTO_UDP).to_port(dhcp_server_port);
+    rules.push_back(NatRule(dhcp).to_network(limited_broadcast_address, 32).accept());
+    rules.push_back(NatRule(dhcp).to_network(own, 32).accept());
+  }
+  rules.push_back(NatRule().reject());
   if (auto done = install_nat_rules(netfilter, NatHook::prerouting, rules); !done) {
     return fail("cannot install the nftables rules: {}", done.error().message);
   }
   if (auto up = bring_link_up(static_cast<int>(::if_nametoindex(name.c_str()))); !up) {
     return pass(up);
   }
-  return sockets;
+  return capture;
 }
 
 }  // namespace postern

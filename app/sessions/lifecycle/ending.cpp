@@ -1,6 +1,7 @@
 #include "app/sessions/lifecycle/ending.hpp"
 
 #include "app/api/documents.hpp"
+#include "app/exits/made_namespace.hpp"
 #include "proxy/io/wall_timer.hpp"
 #include "proxy/session/session.hpp"
 
@@ -55,7 +56,8 @@ Task<Result<SessionSummary>> SessionEnding::end(std::string id, EndCause cause) 
   if (!passage) co_return no_session(id);
   if (table_.failed().contains(id)) {
     SessionSummary summary{.usage = stored_usage(id)};
-    if (auto removed = end_failed(id, cause); !removed) co_return pass(removed);
+    auto removed = co_await end_failed(id, cause);
+    if (!removed) co_return pass(removed);
     co_return summary;
   }
   while (ending_.contains(id)) co_await session_left_;
@@ -92,7 +94,10 @@ Task<Result<SessionSummary>> SessionEnding::dismiss(std::string id, EndCause cau
   proxy_.change_own_sockets({}, session.host_listeners);
   ending_.erase(id);
   session_left_.notify();
-  if (session.keeper && !comes_back) session.keeper->dismantle();
+  if (session.keeper && !comes_back) {
+    session.keeper->dismantle();
+    co_await remove_noted_namespace(store_.namespace_note(id));
+  }
   if (removed && is_stored && !comes_back) removed = store_.sync();
   publish_end(session, cause, summary ? summary->usage : SessionUsage());
   if (!removed)
@@ -100,13 +105,19 @@ Task<Result<SessionSummary>> SessionEnding::dismiss(std::string id, EndCause cau
   co_return summary;
 }
 
-Result<> SessionEnding::end_failed(const std::string& id, EndCause cause) {
-  if (!table_.failed().contains(id)) return {};
+Task<Result<>> SessionEnding::end_failed(std::string id, EndCause cause) {
+  if (!table_.failed().contains(id)) co_return {};
   const SessionUsage usage = stored_usage(id);
-  if (auto removed = store_.remove(id); !removed) return removed;
+  if (auto removed = store_.remove(id); !removed) co_return removed;
   const auto gone = table_.failed().extract(id);
+  co_await remove_noted_namespace(store_.namespace_note(id));
   publish_end(gone.mapped()->session, cause, usage);
-  return store_.sync();
+  co_return store_.sync();
+}
+
+Task<> SessionEnding::remove_stray_namespaces() {
+  const auto notes = store_.stray_namespace_notes();
+  for (const auto& note : notes) co_await remove_noted_namespace(note);
 }
 
 SupervisedSession SessionEnding::withdraw(const std::string& id) {

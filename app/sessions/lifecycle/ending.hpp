@@ -23,7 +23,9 @@ class SessionEnding {
   void watch_sandbox(SupervisedSession& session);
   // In place of any earlier deadline.
   void watch_expiry(SupervisedSession& session);
-  Result<> end_failed(const std::string& id, EndCause cause);
+  Task<Result<>> end_failed(std::string id, EndCause cause);
+  // At a start: those of sessions that a killed daemon had not yet stored, or had just ended.
+  Task<> remove_stray_namespaces();
   // Takes a session that the proxy has refused out of the table again.
   SupervisedSession withdraw(const std::string& id);
   // Closes one that is on standby, and leaves no trace of that.

@@ -4,6 +4,7 @@
 
 #include "app/children/children.hpp"
 #include "app/exits/adoption.hpp"
+#include "app/exits/made_namespace.hpp"
 #include "app/state/saved_answers.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/text.hpp"
@@ -92,15 +93,18 @@ Task<Result<OpenedSession>> SessionOpening::open(SessionRequest request) {
                       .names = std::move(request.inherited.names)};
   session.own_policy = std::move(request.policy);
   session.synthetic = request.inherited.synthetic.value_or(provisions_.config.network.synthetic);
-  // Before the turn, so that a slow exit holds up no other session.
-  auto opened_exit = co_await open_planned_exit(session, ExitOpening::first, admission);
-  if (!opened_exit) co_return pass(opened_exit);
-  if (session.keeping != Keeping::none) admission.ledger = LedgerFile::fresh;
   const std::string id = session.id;
-  auto admitted = co_await take_in(session, std::move(admission));
+  const auto note = store_.namespace_note(id);
+  // Before the turn, so that a slow exit holds up no other session.
+  Result<> admitted;
+  if (session.exit) admitted = co_await make_missing_namespace(*session.exit, note);
+  if (admitted) admitted = co_await open_planned_exit(session, ExitOpening::first, admission);
+  if (session.keeping != Keeping::none) admission.ledger = LedgerFile::fresh;
+  if (admitted) admitted = co_await take_in(session, std::move(admission));
   if (admitted) co_return OpenedSession{id, table_.at(id).credentials.enabled_placeholders()};
   if (session.keeper) session.keeper->dismantle();
   if (session.keeping != Keeping::none) std::ignore = store_.remove(id);
+  co_await remove_noted_namespace(note);
   co_return pass(admitted);
 }
 

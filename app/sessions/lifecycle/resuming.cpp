@@ -70,7 +70,8 @@ Task<Result<>> SessionResuming::resume(std::shared_ptr<FailedSession> stored) {
   const std::string id = session.id;
   const bool expired = session.has_expired();
   auto ledger = co_await store_.open_ledger(id, LedgerFile::resumed);
-  if (!ledger) co_return expired ? ending_.end_failed(id, EndCause::expired) : pass(ledger);
+  if (!ledger && expired) co_return co_await ending_.end_failed(id, EndCause::expired);
+  if (!ledger) co_return pass(ledger);
   Admission admission{.ledger = LedgerFile::resumed, .ledger_file = std::move(*ledger)};
   auto done = co_await open_planned_exit(session, ExitOpening::after_restart, admission);
   // Opened even so, for its keeper to dismantle.
@@ -80,7 +81,8 @@ Task<Result<>> SessionResuming::resume(std::shared_ptr<FailedSession> stored) {
   if (!done) {
     session.keeper.reset();
     session.spare_exits.clear();
-    co_return expired ? ending_.end_failed(id, EndCause::expired) : done;
+    if (expired) done = co_await ending_.end_failed(id, EndCause::expired);
+    co_return done;
   }
   if (expired) {
     std::ignore = co_await ending_.end(id, EndCause::expired);

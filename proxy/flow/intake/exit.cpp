@@ -6,6 +6,7 @@
 #include "proxy/flow/denial.hpp"
 #include "proxy/flow/intake/capture.hpp"
 #include "proxy/flow/intake/guest.hpp"
+#include "proxy/flow/intake/guest_address.hpp"
 #include "proxy/flow/intake/proxy.hpp"
 #include "proxy/flow/intake/synthetic_dns.hpp"
 #include "proxy/io/sockets.hpp"
@@ -94,6 +95,11 @@ Task<> accept_clients(LiveSession& live, ExitSettings settings, UniqueFd socket)
 
 void open_exit(LiveSession& live, ExitSettings settings, UniqueFd socket) {
   const Holdings::Scope session(live.holdings);
+  if (settings.kind == ExitKind::dhcp) {
+    live.exits.spawn(
+        serve_dhcp(live.session, settings.lease.value_or(DhcpLease()), std::move(socket)));
+    return;
+  }
   live.exits.spawn(settings.kind == ExitKind::dns_udp
                        ? serve_dns_datagrams(live.session, std::move(socket))
                        : accept_clients(live, std::move(settings), std::move(socket)));

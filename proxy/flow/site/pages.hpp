@@ -15,13 +15,16 @@ SetupRenderer render_exports;
 SetupRenderer render_object;
 SetupRenderer render_list;
 SetupRenderer render_script;
+SetupRenderer render_file_list;
 
 Task<OwnReply> render_setup(InternalRequest request, SetupRenderer* render);
 
 template <SetupRenderer* render>
 Task<OwnReply> setup_page(InternalRequest request) {
-  return render_setup(request, render);
+  return render_setup(std::move(request), render);
 }
+
+Task<OwnReply> file_page(InternalRequest request);
 
 // With `?json`, these two give JSON.
 Task<OwnReply> rules_page(InternalRequest request);

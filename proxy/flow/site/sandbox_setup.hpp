@@ -8,6 +8,15 @@ namespace postern {
 // Where a guest keeps `ca.pem`, `bundle.pem` and `known_hosts`.
 inline constexpr std::string_view guest_trust_directory = "/run/postern";
 
+// A credential's `file`, with its placeholder filled in.
+struct SetupFile {
+  std::string credential;
+  std::string path;  // starts with `/` or `~/`
+  std::string content;
+  std::string fault;  // why it has no content; else empty
+};
+BOOST_DESCRIBE_STRUCT(SetupFile, (), (credential, path, content, fault))
+
 struct SandboxSetup {
   using Variables = std::map<std::string, std::string>;
   std::string ca_pem;
@@ -15,8 +24,9 @@ struct SandboxSetup {
   Variables trust;          // for files in `guest_trust_directory`
   Variables proxy;          // for a listener on the sandbox's own loopback
   std::string known_hosts;  // empty unless Postern takes SSH for some host
+  std::vector<SetupFile> files;
 };
-BOOST_DESCRIBE_STRUCT(SandboxSetup, (), (ca_pem, placeholders, trust, proxy, known_hosts))
+BOOST_DESCRIBE_STRUCT(SandboxSetup, (), (ca_pem, placeholders, trust, proxy, known_hosts, files))
 
 // From the proxy to the supervisor.
 struct GetSandboxSetup {

@@ -34,7 +34,11 @@ constexpr std::array internal_pages{
     InternalPage{"GET", "/env.json", "The same, as a JSON object", setup_page<render_object>},
     InternalPage{"GET", "/env.list", "The same, as unquoted NAME=VALUE lines",
                  setup_page<render_list>},
-    InternalPage{"GET", "/setup.sh", "For `eval`: saves the certificate and sets the variables",
+    InternalPage{"GET", "/files", "The files that hold placeholders, as NAME PATH lines",
+                 setup_page<render_file_list>},
+    InternalPage{"GET", "/files/{name}", "One of them", file_page},
+    InternalPage{"GET", "/setup.sh",
+                 "For `eval`: saves the certificate and the files, and sets the variables",
                  setup_page<render_script>},
     InternalPage{"GET", "/synthetic", "The range of the addresses that stand for names",
                  synthetic_range_page},
@@ -47,7 +51,7 @@ constexpr std::array internal_pages{
 Task<OwnReply> internal_index_page(InternalRequest /*request*/) {
   OwnReply reply{"This is Postern, this sandbox's only way to the network.\n\n"};
   for (const auto& page : internal_pages) {
-    reply.body += fmt::format("{:<4} {:<12} {}\n", page.method, page.pattern, page.summary);
+    reply.body += fmt::format("{:<4} {:<13} {}\n", page.method, page.pattern, page.summary);
   }
   co_return reply;
 }
@@ -74,7 +78,7 @@ Task<> serve_internal_site(Connection& connection, ClientExchange& client, const
   OwnReply reply{.body = "There is no such page. http://postern.internal/ lists them.\n",
                  .status = 404};
   if (match.route != nullptr) {
-    auto pending = match.route->answer({connection, client});
+    auto pending = match.route->answer({connection, client, match.name});
     reply = co_await pending;
   } else if (!match.methods.empty()) {
     reply.status = 405;

@@ -14,6 +14,7 @@ bool is_internal_site(const Destination& destination);
 struct InternalRequest {
   Connection& connection;
   ClientExchange& client;
+  std::string name;  // what stands for `{...}` in the page's pattern
 
   bool has_parameter(std::string_view name) const;
 };

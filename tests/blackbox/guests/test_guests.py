@@ -61,9 +61,15 @@ def check_fetch_with_credential(guest, origin, fetch=FETCH):
     assert origin.requests[0].header("Authorization") == f"Bearer {SECRET}"
 
 
+def check_credentials_file(guest):
+    assert guest.output("cat ~/.tool/key; stat -c %a ~/.tool/key") == guest.output(
+        "echo key=$API_KEY; echo 600")
+
+
 def check_every_port_is_captured(guest, postern, origin, other):
     check_fetch_with_credential(guest, origin)
-    assert SECRET not in guest.output("env; cat /run/postern/*")
+    check_credentials_file(guest)
+    assert SECRET not in guest.output("env; cat /run/postern/* ~/.tool/key")
     assert guest.output(
         f"{CURL} -o /tmp/bulk http://api.test/bulk && socat -t 30 - TCP:db.test:5432 </tmp/bulk"
     ) == hashlib.md5(BULK).hexdigest()
@@ -94,9 +100,7 @@ def test_a_guest_behind_a_tap(guest, postern, world, zone):
     try:
         postern.output("session", "create", "vm", "--netns", holder.netns, "--tap", "tap0")
         guest.boot(tap="tap0", enter=holder.enter())
-        guest.output("ip address add 172.16.0.2/30 dev eth0 && ip link set eth0 up && "
-                     "ip route add default via 172.16.0.1 && mkdir -p /etc && "
-                     "echo nameserver 172.16.0.1 >/etc/resolv.conf")
+        guest.output("ip link set eth0 up && udhcpc -fqn -t 25 -T 1 -s /bin/on-lease")
         guest.output('eval "$(curl -fsS http://postern.internal/setup.sh)"')
         check_every_port_is_captured(guest, postern, origin, other)
 
@@ -105,6 +109,8 @@ def test_a_guest_behind_a_tap(guest, postern, world, zone):
         before = int(guest.output(rejections))
         assert guest.run(f"ping -c 10 -i 0.02 -W 1 -w 2 {other.address}")[0] != 0
         assert int(guest.output(rejections)) == before + 10
+        # The way that is open for DHCP leads to no other address.
+        assert guest.run(f"echo x | socat -t 30 - UDP:{other.address}:67")[0] != 0
         assert "inet6" not in holder.output("ip address show tap0")
         assert zone.queries == RECORD_QUERIES
 
@@ -166,7 +172,7 @@ def test_a_guest_with_only_vsock(guest, postern, world, zone):
     ) == hashlib.md5(b"hi").hexdigest()
     assert guest.run(f"{CURL} http://{other.address}/")[0] == 7
 
-    guest.output("kill $relay $(pidof postern-guest); load nftables; "
+    guest.output("kill $relay $(pidof postern-guest); load nftables; rm -r ~/.tool; "
                  "while netstat -ltn | grep -q :1022; do sleep 0.1; done")
     assert guest.output("postern-guest start") == ""
     check_every_port_is_captured(guest, postern, origin, other)
@@ -185,6 +191,9 @@ def test_a_guest_with_only_vsock(guest, postern, world, zone):
     assert "foreign_credential" in guest.output(FETCH)
     guest.output('eval "$(postern-guest env)"')
     check_fetch_with_credential(guest, origin)
+    check_credentials_file(guest)
+    assert "holds no placeholder" in guest.output("echo own >~/.tool/key; postern-guest env")
+    assert guest.output("cat ~/.tool/key") == "own\n"
 
     assert zone.queries == RECORD_QUERIES
     if guest.device:

@@ -17,7 +17,7 @@ from .vsock_device import VsockDevice
 BOOT_ARGUMENTS = "console=ttyS0 loglevel=1 panic=-1 reboot=k mitigations=off cryptomgr.notests"
 INIT = b"""#!/bin/busybox sh
 /bin/busybox --install -s /bin
-export PATH=/bin
+export PATH=/bin HOME=/root
 mount -t proc proc /proc; mount -t devtmpfs dev /dev
 load() { for module in $(cat /modules/$1); do insmod /modules/$module; done; }
 load devices
@@ -25,8 +25,14 @@ stty -echo -onlcr
 echo '<<0>>'
 while read -r line; do eval "$line" </dev/null 2>&1; echo "<<$?>>"; done
 """
+ON_LEASE = b"""#!/bin/sh
+[ $1 = bound ] || exit 0
+ip address add $ip/$mask dev $interface && ip route add default via $router &&
+mkdir -p /etc && echo nameserver $dns >/etc/resolv.conf
+"""
+# Like Firecracker's own guest kernels, it has no nft_redir.
 MODULES = {"devices": ["virtio_pci", "virtio_net", "vmw_vsock_virtio_transport"],
-           "nftables": ["crc32c_generic", "nft_chain_nat", "nft_redir"]}
+           "nftables": ["crc32c_generic", "nft_chain_nat", "nft_nat"]}
 
 
 def _cpio(files):
@@ -41,15 +47,22 @@ def _cpio(files):
     return archive
 
 
-def _programs(postern):
-    helper = postern.built.with_name("postern-guest")
-    assert helper.exists(), f"{helper} is missing: build the target postern-guest"
-    files = {"init": INIT, "bin/postern-guest": helper.read_bytes()}
-    for program in (need("busybox", "busybox-static"), need("curl"), need("socat")):
+def programs_with_libraries(*programs):
+    """The content of each file, by its path in a new root."""
+    files = {}
+    for program in programs:
         files[f"bin/{Path(program).name}"] = Path(program).read_bytes()
         listed = subprocess.run(["ldd", program], capture_output=True, text=True).stdout
         files |= {path[1:]: Path(path).read_bytes() for path in re.findall(r"(/\S+) \(", listed)}
     return files
+
+
+def _programs(postern):
+    helper = postern.built.with_name("postern-guest")
+    assert helper.exists(), f"{helper} is missing: build the target postern-guest"
+    return {"init": INIT, "bin/on-lease": ON_LEASE, "bin/postern-guest": helper.read_bytes(),
+            **programs_with_libraries(
+                need("busybox", "busybox-static"), need("curl"), need("socat"))}
 
 
 def _modules(root):

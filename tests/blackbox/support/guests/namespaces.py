@@ -32,7 +32,8 @@ class Container:
         files = self._postern.root / f"container-{self.pid}"
         return subprocess.run(
             [*self.enter(), "sh", "-c", script], capture_output=True, text=True, input="",
-            env={"PATH": PATH, "POSTERN_TRUST_DIR": str(files)}, cwd="/", timeout=2 * PATIENCE)
+            env={"PATH": PATH, "HOME": str(files), "POSTERN_TRUST_DIR": str(files)}, cwd="/",
+            timeout=2 * PATIENCE)
 
     def output(self, script):
         result = self.run(script)
@@ -44,17 +45,36 @@ class Container:
             self._process.communicate()
 
 
+class OwnMounts:
+    """For root: a mount namespace of the test's own, which outlasts what runs in it."""
+
+    def __init__(self, script=":"):
+        self._process = subprocess.Popen(
+            [need("unshare"), "--mount", "sh", "-ec", f"{script}; echo ready; exec cat"],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert self._process.stdout.readline() == b"ready\n"
+        self.pid = self._process.pid
+
+    def enter(self):
+        return [need("nsenter", "util-linux"), f"--mount=/proc/{self.pid}/ns/mnt"]
+
+    def stop(self):
+        self._process.communicate()
+
+
 def keep_privileges(postern):
     """Runs the product as the tests' own user: root, if that is who they run as."""
     postern.launcher = lambda: []
 
 
 def serve_with_credential(postern, allow=("api.test",), **options):
-    """A daemon whose sessions get API_KEY for api.test, and are refused what is not listed."""
+    """A daemon whose sessions get API_KEY and ~/.tool/key for api.test, and nothing unlisted."""
     postern.env["REAL"] = SECRET
     source = {"type": "env", "name": "REAL"}
+    api = {"hosts": ["api.test"], "env": "API_KEY", "source": source,
+           "file": {"path": "~/.tool/key", "template": "key={}\n"}}
     return postern.serve(
-        credentials={"api": {"hosts": ["api.test"], "env": "API_KEY", "source": source}},
+        credentials={"api": api},
         policy={"unlisted": "deny", "credentials": ["api"], "allow": list(allow)}, **options)
 
 
