@@ -1,6 +1,6 @@
 #!/usr/bin/python3
-"""Measures the daemon: making and listing sessions, the memory of idle ones, how soon a flow is cut,
-and what the config's rules cost a session.
+"""Measures the daemon: making and listing sessions, the memory of idle ones, how soon a flow is
+cut, and what the config's rules cost a session.
 
 All traffic stays on loopback. Exits 1 if a figure misses its target.
 """

@@ -67,7 +67,7 @@ Result<std::string> own_rules_text(const FormList& kind, const api::Policy& give
     if (text.size() + rule.size() > own_policy_text_bytes)
       return fail("a session's policy has at most {} MiB", own_policy_text_bytes >> 20U);
     if (!shown.contains(rule)) {
-      const auto parsed = parse_rule_for(kind.list, rule, kind.name);
+      auto parsed = parse_rule_for(kind.list, rule, kind.name);
       if (!parsed) return pass(parsed);
       rule = describe(*parsed);
     } else if (kind.list != RuleList::allow && !owned.contains(rule)) {

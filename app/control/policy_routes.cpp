@@ -27,7 +27,7 @@ Result<PolicyRevision> read_new_policy(std::string_view body, const Terms& terms
   auto parsed = parse_json(body);
   if (!parsed) return pass(parsed);
   if (is_policy_form(*parsed)) return revise_by_form(*parsed, "policy", terms);
-  const auto given = read_document<api::NewPolicy>(body);
+  auto given = read_document<api::NewPolicy>(body);
   if (!given) return pass(given);
   auto text = policy_text_of(given->policy, given->policy_source);
   if (!text) return pass(text);

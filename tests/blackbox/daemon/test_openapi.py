@@ -107,7 +107,8 @@ def test_every_operation_and_event_is_as_described(postern, origin, described):
         called.add((method, route))
         schemas = described.reply_headers(operation)
         given = {name: reply.header(name) for name in schemas if reply.header(name)}
-        schemas |= described.parameters(operation, "query") | described.parameters(operation, "header")
+        for place in ("query", "header"):
+            schemas |= described.parameters(operation, place)
         for name, value in (query | headers | given).items():
             described.check(value, schemas[name])
             unused.discard((method, route, name))

@@ -39,7 +39,8 @@ def test_a_stale_tag_changes_nothing(postern, origin):
         assert put(postern, wide, given).status == status
     for part, document in (("rules", {"list": "allow", "rule": "api.test"}),
                            ("forget", {"rule": "other.test"})):
-        reply = Control(postern).call("POST", "/v1/sessions/a/" + part, document, {"If-Match": stale})
+        reply = Control(postern).call(
+            "POST", "/v1/sessions/a/" + part, document, {"If-Match": stale})
         assert (reply.status, reply.json()["error"]) == (412, "policy_changed")
     command = ("session", "update", "a", "--policy", "-", "--if-policy")
     assert postern.cli(*command, "1", input="allow: [api.test]").returncode == 1
@@ -125,7 +126,8 @@ def test_an_edited_form_changes_only_what_was_edited(postern, origin, origins):
     after, _ = read(postern)
     assert rules(after, "allow") == rules(before, "allow") + ["other.test"]
     assert all(rules(after, name) == rules(before, name) for name in ("ask", "deny"))
-    assert all(after[key] == before[key] for key in set(before) - {"number", "allow", "ask", "deny"})
+    unedited = set(before) - {"number", "allow", "ask", "deny"}
+    assert all(after[key] == before[key] for key in unedited)
     assert session.get(other.url).status == 200
     assert scope_of(sent_key(session, origin)) == "read"
 

@@ -100,7 +100,8 @@ def test_a_bad_query_names_its_fault(postern):
     postern.serve()
     make(postern, "a")
     control = Control(postern)
-    cursor = re.search(r"cursor=([\w-]+)", control.call("GET", "/v1/sessions?limit=1").header("Link"))
+    link = control.call("GET", "/v1/sessions?limit=1").header("Link")
+    cursor = re.search(r"cursor=([\w-]+)", link)
     for query, cause in {
             "tennant=red": "takes tenant, label", "limit=0": "limit:", "limit=1001": "limit:",
             "limit=-1": "limit:", "limit=1&limit=2": "twice", "label=job": "KEY=VALUE",
@@ -209,7 +210,8 @@ def test_a_bad_patch_changes_nothing(postern):
     for patch, cause in [
             ({"ttl": 60}, "ttl:"), ({"ttl": "soon", "labels": None}, "not a duration"),
             ({"tenant": "red"}, "'tenant'"), ({"labels": {"a b": "c"}}, "label's key"),
-            ({"labels": {"a": 1}}, "labels:"), ({"labels": {"a": "b\n"}}, "one line"), ([], "object"),
+            ({"labels": {"a": 1}}, "labels:"), ({"labels": {"a": "b\n"}}, "one line"),
+            ([], "object"),
             ({"labels": {f"k{number}": "" for number in range(64)}}, "at most 64")]:
         reply = control.call("PATCH", "/v1/sessions/a", patch)
         assert reply.status == 400 and cause in reply.json()["message"], patch
@@ -311,13 +313,15 @@ def test_a_clone_under_another_tenant_has_none_of_the_labels(postern):
             ("red", "blue", {}), (exported, "blue", {}), ("own", "blue", {}),
             ("red", "red", {"customer": "red-inc"}), (exported, None, {"customer": "red-inc"}),
             ("own", None, {"pool": "warm"})]):
-        clone = make(postern, f"c{number}", tenant=tenant, labels={"job": "7"}, **{"from": template})
+        clone = make(postern, f"c{number}", tenant=tenant, labels={"job": "7"},
+                     **{"from": template})
         assert clone["labels"] == kept | {"job": "7"}
 
 
 def test_deleting_a_tenant_takes_all_that_is_its_own_and_no_more(postern, origin, origins):
     other = origins("other.test")
-    config = config_with(postern) | {"tenants": {"*": {"credentials": ["api"]}, "green": {"ceiling": []}}}
+    config = config_with(postern) | {
+        "tenants": {"*": {"credentials": ["api"]}, "green": {"ceiling": []}}}
     daemon = postern.serve(**config)
     control, sessions = Control(postern), {}
     for tenant in ("red", "red2"):
