@@ -45,11 +45,13 @@ std::uint64_t cgroup_memory_limit() {
 
 }  // namespace
 
-std::uint64_t default_daemon_memory() {
+std::uint64_t default_daemon_memory(std::uint64_t session_memory) {
   const auto machine = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) *
                        static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
+  // A session that is alone gets three quarters, and should meet its own limit first.
+  const auto wanted = std::max(machine / 4, std::min(machine, session_memory) / 2 * 3);
   return std::max<std::uint64_t>(limits::least_daemon_memory,
-                                 std::min(machine / 4, cgroup_memory_limit() / 2));
+                                 std::min({wanted, machine / 2, cgroup_memory_limit() / 2}));
 }
 
 }  // namespace postern

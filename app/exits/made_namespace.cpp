@@ -38,7 +38,7 @@ Task<Result<>> make_missing_namespace(ExitPlan& plan, std::filesystem::path note
   if (!plan.tap || !is_missing(path)) co_return {};
   auto made = co_await make_network_namespace();
   if (!made) co_return fail("cannot make {}: {}", path, made.error().message);
-  auto done = write_namespace_note(note, {.path = path, .identity = made->identity});
+  auto done = write_namespace_note(note, {.path = path, .identity = made->mark});
   if (done) done = name_network_namespace(*made, path);
   plan.namespace_id = made->identity;
   plan.namespace_made = true;

@@ -66,7 +66,7 @@ void IssuedTokens::add(std::shared_ptr<IssuedToken> token) {
   const auto is_full = [this] {
     tokens_charge_.resize(bytes_ + ((tokens_.size() + 1) * issued_entry_bytes));
     return tokens_.size() >= limits::issued_tokens || bytes_ > limits::issued_token_bytes ||
-           !has_table_room();
+           !has_table_room(tokens_charge_.amount());
   };
   while (is_full() && !tokens_.empty()) {
     auto spare =
@@ -98,7 +98,7 @@ void IssuedTokens::note_challenge(const Destination& registry, BearerChallenge c
       bytes += issued_entry_bytes + asked.realm.path.size() + asked.service.size();
     }
     challenges_charge_.resize(bytes);
-    return challenges_.size() > limits::registry_challenges || !has_table_room();
+    return challenges_.size() > limits::registry_challenges || !has_table_room(bytes);
   };
   while (is_full() && challenges_.size() > 1) challenges_.pop_front();
 }

@@ -183,6 +183,15 @@ bool Stake::may_take(Resource resource) const {
   return fill.held < fill.target() || own < recent_share(resource, fill);
 }
 
+bool Stake::must_give_up(Resource resource, std::size_t share) const {
+  const auto own = held(resource);
+  if (own <= share) return false;
+  detail::tell_other_threads(resource);
+  const Fill fill(resource);
+  const bool is_quiet = own <= least_shares.at(std::to_underlying(resource));
+  return fill.held > (is_quiet ? fill.room : fill.target());
+}
+
 bool Stake::must_wait_for_memory() const {
   if (held(Resource::memory) < limits::least_memory_share) return false;
   const Fill fill(Resource::memory);
@@ -213,12 +222,18 @@ std::size_t overhead_of(Resource resource) {
   return count_in(supply_of(resource).overhead);
 }
 
-Task<> relieve_shortages(Resource resource, std::function<void(std::size_t share)> cut_back) {
+Task<> relieve_shortages(Resource resource, Relief cut_back, Relief tidy) {
   while (true) {
     {
       const ShortageWatch watch(resource);
       report_any_shortage(resource);
       co_await watch.reported();
+    }
+    if (tidy) {
+      tidy(find_share(resource, Fill(resource).target()));
+      // An HTTP/2 connection ends at the end of this turn, and is freed in the next.
+      co_await next_turn();
+      co_await next_turn();
     }
     // Even if another thread has ended the shortage, since the heaviest may be on this one.
     cut_back(find_share(resource, Fill(resource).target()));

@@ -3,7 +3,7 @@
 // The room is a resource's bound less its overhead. While sessions hold under three quarters of it,
 // each takes what it likes. Past that there is a share: the level at which they would hold three
 // quarters if none had more. Only those below it get more. Past seven eighths there is a shortage,
-// and those above it are cut back to it.
+// and those above it are cut back toward it, until the sum is three quarters again.
 //
 // A charge writes only to memory of its own thread, which tells the others once its count has
 // drifted by a thousandth of the bound.
@@ -64,6 +64,8 @@ class Stake {
   }
 
   bool may_take(Resource resource) const;
+  // In a shortage. What is within the least share goes only when there is no room at all.
+  bool must_give_up(Resource resource, std::size_t share) const;
   // Whether all the memory is taken, and those who have too much are yet to be cut back.
   bool must_wait_for_memory() const;
 
@@ -82,7 +84,9 @@ std::size_t held_on_this_thread(Resource resource);
 std::size_t overhead_of(Resource resource);
 
 // Runs until it is cancelled. At each shortage, on whichever thread it arose, `cut_back` is to take
-// from this thread's sessions what they hold beyond the share that it is given.
-Task<> relieve_shortages(Resource resource, std::function<void(std::size_t share)> cut_back);
+// from this thread's sessions what they hold beyond the share that it is given. `tidy` goes
+// first, and frees what nobody would miss.
+using Relief = std::function<void(std::size_t share)>;
+Task<> relieve_shortages(Resource resource, Relief cut_back, Relief tidy = nullptr);
 
 }  // namespace postern

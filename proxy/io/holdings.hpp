@@ -11,6 +11,7 @@
 #include <boost/smart_ptr/intrusive_ptr.hpp>
 #include <boost/smart_ptr/intrusive_ref_counter.hpp>
 
+#include "proxy/core/limits.hpp"
 #include "proxy/core/result.hpp"
 #include "proxy/io/fair_shares.hpp"
 
@@ -79,6 +80,7 @@ class Charge {
   }
   ~Charge() { count(-static_cast<std::ptrdiff_t>(amount_)); }
 
+  std::size_t amount() const { return amount_; }
   // Unlike a new charge in its place, this never counts both amounts at once.
   void resize(std::size_t amount) {
     if (!holdings_) {
@@ -118,9 +120,10 @@ class DescriptorCharge {
   Charge<Resource::descriptors> charge_{1};
 };
 
-// Whether the current session's tables may grow.
-inline bool has_table_room() {
-  return Holdings::current() == nullptr || Holdings::current()->may_take(Resource::tables);
+// Whether a table of the current session may grow. A small one may, however large the others are.
+inline bool has_table_room(std::size_t table_bytes) {
+  return table_bytes < limits::least_table_share || Holdings::current() == nullptr ||
+         Holdings::current()->may_take(Resource::tables);
 }
 
 }  // namespace postern

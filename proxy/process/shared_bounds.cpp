@@ -3,7 +3,9 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <functional>
 #include <limits>
+#include <map>
 
 #include "proxy/core/limits.hpp"
 
@@ -13,29 +15,47 @@ namespace {
 // For the first worker's own, audit files in rotation, and the exits of a new session.
 constexpr std::ptrdiff_t uncounted_descriptors = 32;
 
-// Idle connections to origins go first, and then the newest of the sandbox's.
-void cut_back_session(LiveSession& live, Resource resource, std::size_t share) {
-  const auto is_over = [&] { return live.holdings->held(resource) > share; };
+void close_idle_origins(LiveSessions& sessions, Resource resource, std::size_t share) {
+  for (auto& [id, live] : sessions) {
+    if (!live->holdings->must_give_up(resource, share)) continue;
+    const Holdings::Scope session(live->holdings);
+    live->origins.close_idle([](const Peer& /*peer*/) { return true; });
+  }
+}
+
+void close_newest_connections(LiveSession& live, Resource resource, std::size_t share) {
+  const auto is_over = [&] {
+    return live.connections.size() > 0 && live.holdings->must_give_up(resource, share);
+  };
   if (!is_over()) return;
   const Holdings::Scope session(live.holdings);
   const Refusal refusal{Reason::limit_exceeded,
                         "connections were closed to make room for others: " +
                             live.holdings->excess_of(resource).message};
-  live.origins.close_idle([](const Peer& /*peer*/) { return true; });
-  if (!is_over() || live.connections.size() == 0) return;
   Connection(live, Intake::proxy, "").begin_tunnel(std::nullopt).refuse(refusal);
   live.session.blame_closing_on(&refusal);
-  while (is_over() && live.connections.size() > 0) live.connections.cancel_newest();
+  while (is_over()) live.connections.cancel_newest();
   live.session.blame_closing_on(nullptr);
+}
+
+// The heaviest go first, since that may spare the rest.
+void cut_back_sessions(LiveSessions& sessions, Resource resource, std::size_t share) {
+  std::multimap<std::size_t, LiveSession*, std::greater<>> over;
+  for (auto& [id, live] : sessions) {
+    if (live->holdings->must_give_up(resource, share)) {
+      over.emplace(live->holdings->held(resource), live.get());
+    }
+  }
+  for (const auto& [held, live] : over) close_newest_connections(*live, resource, share);
 }
 
 }  // namespace
 
 SharedBounds::SharedBounds(LiveSessions& sessions) {
   for (const Resource resource : {Resource::memory, Resource::descriptors}) {
-    relief_.spawn(relieve_shortages(resource, [resource, &sessions](std::size_t share) {
-      for (auto& [id, live] : sessions) cut_back_session(*live, resource, share);
-    }));
+    relief_.spawn(relieve_shortages(
+        resource, std::bind_front(cut_back_sessions, std::ref(sessions), resource),
+        std::bind_front(close_idle_origins, std::ref(sessions), resource)));
   }
 }
 

@@ -39,8 +39,7 @@ std::optional<NameTable::Entry> NameTable::enter(const Hostname& name, std::size
     if (names_.size() >= room) return std::nullopt;
     names_.emplace(address, name);
     order_.push_back(address);
-    bytes_ += name_entry_bytes + name.to_string().size();
-    charge_.resize(bytes_);
+    charge_.resize(bytes() + name_entry_bytes + name.to_string().size());
     return Entry{address, true};
   }
 }

@@ -32,6 +32,7 @@ class NameTable {
   std::optional<Entry> enter(const Hostname& name,
                              std::size_t room = limits::listed_synthetic_names);
   std::size_t size() const { return names_.size(); }
+  std::size_t bytes() const { return charge_.amount(); }
   // True the first time.
   bool note_overflow() { return !std::exchange(overflowed_, true); }
   const Hostname* find(const IpAddress& address) const;
@@ -45,7 +46,6 @@ class NameTable {
   SyntheticRange range_;
   std::vector<IpAddress> order_;
   std::map<IpAddress, Hostname> names_;
-  std::size_t bytes_ = 0;
   TableCharge charge_;
   bool overflowed_ = false;
 };

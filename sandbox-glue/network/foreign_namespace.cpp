@@ -144,13 +144,21 @@ ino_t inode_of_open_file(const UniqueFd& file) {
   return ::fstat(file.get(), &status) == 0 ? status.st_ino : 0;
 }
 
-// It holds the namespace's identity from the moment that it has a name, which shows whose it is
+// With no cookie, the next namespace is likely to get the same identity, and must not be removed
+// for that. An inode is as old as the first descriptor or mount, if there has been one ever since.
+std::string mark_of_namespace(std::string_view identity, const UniqueFd& network) {
+  struct stat status{};
+  ::fstat(network.get(), &status);
+  return fmt::format("{}/{}.{:09}", identity, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
+// It holds the namespace's mark from the moment that it has a name, which shows whose it is
 // while nothing is mounted on it.
-Result<> make_namespace_mount_point(const std::filesystem::path& path, std::string_view identity) {
+Result<> make_namespace_mount_point(const std::filesystem::path& path, std::string_view mark) {
   UniqueFd file(::open(path.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0400));
   const bool is_nameless = file || errno != EOPNOTSUPP;
   if (!is_nameless) file.reset(::open(path.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0400));
-  if (!file || !write_all(file.get(), identity) ||
+  if (!file || !write_all(file.get(), mark) ||
       (is_nameless && ::linkat(AT_FDCWD, path_of_open_file(file).c_str(), AT_FDCWD, path.c_str(),
                                AT_SYMLINK_FOLLOW) != 0)) {
     return fail_errno("cannot make {}", path.native());
@@ -159,12 +167,12 @@ Result<> make_namespace_mount_point(const std::filesystem::path& path, std::stri
 }
 
 // Of a namespace or its bare mount point. Anything else has none.
-Task<Result<std::string>> identity_at(std::filesystem::path path) {
-  constexpr std::size_t identity_bytes = 128;
+Task<Result<std::string>> mark_at(std::filesystem::path path) {
+  constexpr std::size_t mark_bytes = 128;
   std::error_code ignored;
   if (!is_regular_file(symlink_status(path, ignored))) co_return "";
   const auto network = open_network_namespace(path);
-  if (!network) co_return read_file(path, identity_bytes).value_or("");
+  if (!network) co_return read_file(path, mark_bytes).value_or("");
   NamespaceJob::Work work = [&network](const NamespaceJob::Finish& finish) {
     const auto entered = enter_network_namespace(network->get());
     if (entered) finish({.note = identity_of_own_namespace()});
@@ -174,7 +182,7 @@ Task<Result<std::string>> identity_at(std::filesystem::path path) {
   if (!outcome) co_return pass(outcome);
   // While it is open, no other can have its inode number.
   if (inode_at(path) != inode_of_open_file(*network)) co_return "";
-  co_return std::move(outcome->note);
+  co_return mark_of_namespace(outcome->note, *network);
 }
 
 }  // namespace
@@ -192,22 +200,23 @@ Task<Result<NewNamespace>> make_network_namespace() {
   if (!outcome) co_return pass(outcome);
   if (outcome->descriptors.empty()) co_return fail("too many open files; raise `ulimit -n`");
   NewNamespace made{std::move(outcome->descriptors.front()), std::move(outcome->note)};
+  made.mark = mark_of_namespace(made.identity, made.network);
   co_return std::move(made);
 }
 
 Result<> name_network_namespace(const NewNamespace& made, const std::filesystem::path& path) {
   ::mkdir(path.parent_path().c_str(), 0755);
   share_namespace_directory(path.parent_path());
-  if (auto point = make_namespace_mount_point(path, made.identity); !point) return point;
+  if (auto point = make_namespace_mount_point(path, made.mark); !point) return point;
   const auto source = path_of_open_file(made.network);
   if (::mount(source.c_str(), path.c_str(), nullptr, MS_BIND, nullptr) == 0) return {};
   return fail_errno("cannot mount the network namespace {}, which takes root", path.native());
 }
 
-Task<Result<>> remove_namespace_if_same(std::filesystem::path path, std::string identity) {
-  auto found = co_await identity_at(path);
+Task<Result<>> remove_namespace_if_same(std::filesystem::path path, std::string mark) {
+  auto found = co_await mark_at(path);
   if (!found) co_return pass(found);
-  if (found->empty() || *found != identity) co_return {};
+  if (found->empty() || *found != mark) co_return {};
   remove_named_namespace(path);
   if (!is_missing(path)) co_return fail("that takes root");
   co_return {};

@@ -11,6 +11,7 @@ namespace postern {
 struct NewNamespace {
   UniqueFd network;  // it lasts only as long as this, until it has a name
   std::string identity;
+  std::string mark;  // which no other ever has, on any kernel
 };
 
 // These are `ip netns add` and `ip netns delete`, which need root.
@@ -18,7 +19,7 @@ Task<Result<NewNamespace>> make_network_namespace();
 Result<> name_network_namespace(const NewNamespace& made, const std::filesystem::path& path);
 void remove_named_namespace(const std::filesystem::path& path);
 // Also removes what is left if naming or removing that namespace was cut short.
-Task<Result<>> remove_namespace_if_same(std::filesystem::path path, std::string identity);
+Task<Result<>> remove_namespace_if_same(std::filesystem::path path, std::string mark);
 
 // Fails for what is no network namespace, and for Postern's own.
 Result<UniqueFd> open_network_namespace(const std::filesystem::path& path);

@@ -13,7 +13,10 @@ Task<Result<>> ConfigChanges::configure_proxy(const Config& config) {
   message.audit = config.audit;
   message.network = config.network;
   message.memory = config.daemon.memory;
-  if (!message.memory && bounds_memory_) message.memory = default_daemon_memory();
+  if (!message.memory && bounds_memory_) {
+    message.memory =
+        default_daemon_memory(config.daemon.session_memory.value_or(limits::session_memory_bytes));
+  }
   if (auto read = read_host_files(message); !read) co_return read;
   if (auto sent = proxy_.define_rule_sets(sets_of(config.policy)); !sent) co_return sent;
   co_return co_await proxy_.configure(std::move(message));

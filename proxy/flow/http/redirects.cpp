@@ -49,8 +49,8 @@ void Redirects::remember(const Link& target, std::vector<std::string> placeholde
 }
 
 void Redirects::add(Entry entry) {
-  while (!entries_.empty() &&
-         (entries_.size() == limits::remembered_redirects || !has_table_room())) {
+  while (entries_.size() == limits::remembered_redirects ||
+         !has_table_room(entries_.size() * entry_bytes)) {
     entries_.pop_front();
   }
   const auto place = std::ranges::upper_bound(entries_, entry.time, {}, &Entry::time);

@@ -36,6 +36,7 @@ Task<> answer_dhcp_datagrams(int socket, Watch& watch, DhcpLease lease) {
 
 Task<> serve_dhcp(Session& session, DhcpLease lease, UniqueFd socket) {
   Watch watch(socket.get());
+  watch.make_overhead();
   while (true) {
     const bool is_open = co_await session.exits_opened();
     if (!is_open) break;

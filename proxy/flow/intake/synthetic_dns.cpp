@@ -17,7 +17,7 @@ namespace {
 // The last of the table is kept for names that the policy lists, since a protocol with no SNI or
 // Host needs an address of its own. A wildcard covers any number of them, and so gets only a part.
 std::size_t room_for(Session& session, const Hostname& name) {
-  const bool can_grow = has_table_room();
+  const bool can_grow = has_table_room(session.names().bytes());
   std::size_t room = can_grow ? limits::synthetic_names : 0;
   if (session.names().size() < room) return room;
   for (const auto* entry : session.policy().index().find(Host(name))) {

@@ -14,9 +14,7 @@ namespace postern {
 class BatchFiles {
  public:
   void remember(Destination provider, std::string id, const LlmFindings& findings) {
-    while (!files_.empty() && (files_.size() == limits::llm_batch_files || !has_table_room())) {
-      files_.pop_back();
-    }
+    while (files_.size() == limits::llm_batch_files || !has_table_room(bytes())) files_.pop_back();
     files_.push_front(
         {std::move(provider), std::move(id), findings, TableCharge(findings.memory_bytes())});
   }
@@ -36,6 +34,12 @@ class BatchFiles {
     TableCharge charge;
     bool is_told = false;  // to the successor
   };
+  std::size_t bytes() const {
+    std::size_t sum = 0;
+    for (const File& file : files_) sum += file.charge.amount();
+    return sum;
+  }
+
   std::list<File> files_;
 };
 

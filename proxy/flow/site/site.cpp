@@ -85,6 +85,11 @@ Task<> serve_internal_site(Connection& connection, ClientExchange& client, const
     reply.body = fmt::format("This page takes {}.\n", join(match.methods, " or "));
     reply.fields.add("Allow", join(match.methods, ", "));
   }
+  // Only now, since any number of requests may have waited for one long page.
+  if (auto room = connection.live().holdings->check_memory(); !room && method == "GET") {
+    Flow flow = connection.begin_request(Attempt{route.destination});
+    co_return deny(flow, client, {Reason::limit_exceeded, room.error().message});
+  }
   reply.fields.add("Cache-Control", "no-store");
   send_reply(client, reply);
 }

@@ -144,7 +144,8 @@ class Resolver::Dns {
   void take_back_beyond(std::size_t share) {
     bool any = false;
     for (const auto& [question, lookup] : open_queries_) {
-      lookup->is_taken_back = lookup->asker && lookup->asker->held(Resource::lookups) > share;
+      lookup->is_taken_back =
+          lookup->asker && lookup->asker->must_give_up(Resource::lookups, share);
       any = any || lookup->is_taken_back;
     }
     if (any) channel_.reset();

@@ -40,6 +40,15 @@ for request in sys.argv[1:]:
     guest.sendto(bytes.fromhex(request), ("172.16.0.1", 67))
 print(guest.recv(1500).hex())
 """
+# Connects to the session's proxy until it is turned away. Prints how many it holds, and the reply.
+FILL = """
+import select, socket
+held = []
+while not select.select(held, [], [], 0.01)[0]:
+    held.append(socket.create_connection(("127.0.0.1", 1022)))
+first = select.select(held, [], [], 0)[0][0]
+print(held.index(first), first.recv(4096).decode())
+"""
 
 
 class WiredGuest:
@@ -139,6 +148,13 @@ def test_a_guest_that_has_an_address(postern, guest):
     unanswered = [message(release), message(request + "36040a000001"), message(request + "32ff"),
                   message(request, relay="ac100002"), message(""), message(request)[:100]]
     assert answer(*unanswered, message(inform)) == ("ack", "0.0.0.0")
+
+
+def test_the_socket_is_no_part_of_the_sessions_share(postern, guest):
+    postern.serve(daemon={"workers": 1}, wrapper=[need("prlimit"), "--nofile=96"])
+    guest.create_session()
+    held, refusal = guest.host.output(f"{PYTHON} -c '{FILL}'").split(" ", 1)
+    assert f"this session has {held} sockets open" in refusal
 
 
 def test_a_flood_is_dropped_and_leaves_nothing_behind(postern, guest, origin):

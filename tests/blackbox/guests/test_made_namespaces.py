@@ -2,15 +2,18 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from support import PATIENCE, missing, need, wait_for
+from support import PATIENCE, PYTHON, missing, need, wait_for
 from support.control import Control
 from support.guests.namespaces import OwnMounts, keep_privileges
 from support.sessions import names
+
+PRINT_COOKIE = "import socket; print(memoryview(socket.socket().getsockopt(1, 71, 8)).cast('Q')[0])"
 
 
 class Host:
@@ -90,6 +93,27 @@ def test_a_namespace_that_has_taken_the_path_stays(postern, host):
                     host.path], check=True)
     host.serve()
     assert host.is_mounted() and not list(postern.state.glob("sessions/*.netns"))
+
+
+def test_so_does_one_with_the_same_number(postern, host):
+    """Before Linux 5.14 the number is the inode's, which the next namespace gets again."""
+    def number():
+        return subprocess.check_output(
+            [*host.mounts.enter(), need("nsenter"), f"--net={host.path}", PYTHON, "-c",
+             PRINT_COOKIE], text=True).strip()
+
+    daemon = host.serve_until("statfs")
+    postern.cli(*host.create)
+    daemon.process.wait(PATIENCE)
+    [note], before = postern.state.glob("sessions/*.netns"), number()
+    subprocess.run([*host.mounts.enter(), "sh", "-ec", 'umount "$0"; unshare --net="$0" true',
+                    host.path], check=True)
+    noted = json.loads(note.read_text())
+    noted["identity"], changes = re.subn(rf"/{before}\b", f"/{number()}", noted["identity"], 1)
+    assert changes == 1
+    note.write_text(json.dumps(noted))
+    host.serve()
+    assert host.is_mounted() and not note.exists()
 
 
 def test_a_refused_session_leaves_nothing(postern, host):

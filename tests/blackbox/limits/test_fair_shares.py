@@ -10,6 +10,7 @@ from support import PATIENCE, need, wait_for
 from support.control import Control, send
 from support.guests.vsock import create_guest
 from support.metrics import samples
+from support.protocols import http2
 from support.services.origin import echo_bytes
 from support.sessions import create
 from limits.test_limits import ANY, endless, half_a_handshake, refusal_of, reset_all
@@ -18,6 +19,7 @@ from limits.test_limits import wait_until_served
 from limits.test_name_table import POLICY as NAMES, SHARED, echoes, look_up
 
 MIB = 1 << 20
+MACHINE = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
 
 
 def gauge(postern, name):
@@ -164,6 +166,65 @@ def test_a_tunnel_that_is_taken_back_is_reset_at_both_ends(postern, origin):
     reset_all(first)
 
 
+def still_echoes(tunnel):
+    with contextlib.suppress(OSError):
+        tunnel.send("?")
+        return tunnel.read_some() == b"?"
+    return False
+
+
+def test_idle_http2_origins_go_before_a_tunnel(postern, origins):
+    names = [f"n{number}.test" for number in range(40)]
+    origins.add(http2.ScriptedOrigin, "h2.test", aliases=names)
+    origins("api.test").listen(7000, echo_bytes)
+    first = postern.serve(policy=ANY, daemon={"workers": 1},
+                          wrapper=[need("prlimit"), "--nofile=160"])
+    flooders = make_flooders(postern, 4)
+    tunnel = first.tunnel("api.test", 7000)
+    for name in names:
+        client = http2.connect(first, name)
+        assert client.get("/").status == 200
+        first.connections[-1].reset()
+    for flooder in flooders:
+        take_all(flooder, lambda proxy: proxy.dial(), 8)
+    postern.record(session="flooder-0", reason="limit_exceeded")
+    assert still_echoes(tunnel)
+    assert not postern.audit(session="default", reason="limit_exceeded")
+
+
+def test_quiet_sessions_may_fill_the_room_and_lose_no_more_than_is_needed(postern, origin):
+    origin.listen(7000, echo_bytes)
+    postern.serve(policy=ANY, daemon={"workers": 1}, wrapper=[need("prlimit"), "--nofile=128"])
+    tunnels = []
+
+    def add_session():
+        tunnels.append(create(postern, f"quiet-{len(tunnels)}").tunnel("api.test", 7000))
+        still_echoes(tunnels[-1])
+
+    for _ in range((128 - int(gauge(postern, "descriptors"))) // 4):  # two are the session's own
+        add_session()
+    assert all(map(still_echoes, tunnels)) and len(tunnels) > 15
+    add_session()
+    postern.record(reason="limit_exceeded")
+    assert sum(map(still_echoes, tunnels)) >= len(tunnels) - 2
+
+
+def test_unread_pages_of_postern_internal_stop_at_the_limit(postern):
+    postern.env["REAL"] = "made-up-secret-7be1"
+    api = {"hosts": ["api.test"], "source": {"type": "env", "name": "REAL"},
+           "file": {"path": "~/key", "template": "{}" + "x" * 250_000}}
+    proxy = postern.serve(credentials={"api": api}, policy={"credentials": ["api"]},
+                          daemon={"session_memory": "8MiB"})
+    client = http2.connect(proxy, "postern.internal")
+    streams = [client.h2.get_next_available_stream_id() + 2 * number for number in range(90)]
+    for stream in streams:  # in one write
+        client.h2.send_headers(stream, client.head("/files/api"), end_stream=True)
+    client.flush()
+    client.until(lambda: all(n in client.streams and client.streams[n].headers for n in streams))
+    statuses = [client.streams[stream].status for stream in streams]
+    assert set(statuses) == {200, 429} and statuses.count(200) <= 34
+
+
 def test_a_predecessor_keeps_its_flows_under_its_own_bound(postern, origin):
     origin.route("/endless", endless)
     old = postern.serve(policy=ANY, daemon={"memory": "1GiB"})
@@ -223,16 +284,18 @@ def test_a_body_that_is_held_counts_toward_the_bound(postern, origin):
     origin.assert_untouched()
 
 
-@pytest.mark.parametrize("limit, bound", [(512 * MIB, 256 * MIB), ("max", None)])
-def test_the_default_bound_follows_the_cgroup_and_the_machine(postern, limit, bound):
+@pytest.mark.parametrize("limit, session, bound", [
+    (512 * MIB, MACHINE, 256 * MIB), ("max", 8 * MIB, MACHINE // 4),
+    ("max", MACHINE // 4, MACHINE // 8 * 3), ("max", MACHINE, MACHINE // 2)])
+def test_the_default_bound_follows_the_cgroup_and_the_machine(postern, limit, session, bound):
     groups = postern.root / "cgroup"
     (groups / "memory").mkdir(parents=True)
     for file in ("memory.max", "memory/memory.limit_in_bytes"):
         (groups / file).write_text(f"{limit}\n")
     postern.serve(wrapper=[need("unshare"), "-Urm", "sh", "-c",
-                           'mount --bind "$0" /sys/fs/cgroup && exec "$@"', groups])
-    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
-    assert gauge(postern, "memory_limit_bytes") == (bound or machine // 4)
+                           'mount --bind "$0" /sys/fs/cgroup && exec "$@"', groups],
+                  daemon={"session_memory": f"{session >> 10}KiB"})
+    assert gauge(postern, "memory_limit_bytes") == bound
 
 
 def test_a_bound_that_is_too_small_is_an_error(postern):
