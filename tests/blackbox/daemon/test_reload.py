@@ -98,7 +98,8 @@ def test_each_key_of_the_daemon_is_applied_or_named(postern):
         "daemon.sealing_key": root / "key", "daemon.workers": 3,
         "daemon.control": {"socket": root / "sock"}, "kubernetes": NODE,
         "ca": {"certificate": root / "ca.pem", "key": root / "ca.key"}}
-    applied = {"daemon.drain_timeout": "1s", "daemon.session_memory": "8MiB"}
+    applied = {"daemon.drain_timeout": "1s", "daemon.session_memory": "8MiB",
+               "daemon.memory": "64MiB"}
     schema = json.loads((REPOSITORY / "configs/config.schema.json").read_text())["$defs"]
     assert {f"{section}.{key}" for section in ("audit", "daemon")
             for key in schema[section]["properties"]} <= {*changes, *applied}
