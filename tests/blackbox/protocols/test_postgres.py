@@ -491,8 +491,9 @@ def test_other_files_that_name_a_login(postern, server, name, text, prelude):
 def test_a_files_password_goes_only_where_the_user_wrote(postern, server):
     project(postern, {".env": URL, "notes.txt": IN_URL})
     rules = {"allow": [RULE, {**RULE, "host": "other.test:5432"}], "network": server.network}
-    sh(postern, 'mkdir a; echo "B=postgres://app:$(cat notes.txt)@other.test/shop" >a/.env\n'
-                "echo C=postgres://own:Zq7planted4f1c9a77@db.test/shop >>a/.env")
+    # In one step, since a line that comes after the file was replaced would be held back.
+    sh(postern, 'mkdir a; echo "B=postgres://app:$(cat notes.txt)@other.test/shop" >a/new\n'
+                "echo C=postgres://own:Zq7planted4f1c9a77@db.test/shop >>a/new; mv a/new a/.env")
     with untouched(server):
         result = sh(postern, """. ./.env; . a/.env; A=${DATABASE_URL%&*}
             for url in "$A&host=other.test" "$A&user=postgres" "$B" "$C"; do
