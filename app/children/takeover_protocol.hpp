@@ -25,8 +25,10 @@ struct GreetPredecessor {
   static constexpr std::string_view type = "greet";
   using Reply = Introduction;
   std::uint64_t version;
+  // Before it read its config and the CA, by the monotonic clock.
+  std::optional<std::chrono::milliseconds> started;
 };
-BOOST_DESCRIBE_STRUCT(GreetPredecessor, (), (version))
+BOOST_DESCRIBE_STRUCT(GreetPredecessor, (), (version, started))
 
 // Answered after a `LentExit`, or with false if the session has ended.
 struct BorrowExit {

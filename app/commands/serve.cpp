@@ -22,8 +22,8 @@ class Daemon {
   Daemon(const ServeOptions& options, const ConfigChoice& choice, WaitingCommand command)
       : options_(options), choice_(choice), command_(std::move(command)) {}
 
-  Task<int> run(Config config, std::filesystem::path state, std::optional<ExitPlan> plan) {
-    DaemonFlags flags{.takes_over = options_.takeover};
+  Task<int> run(Config config, std::filesystem::path state, std::optional<ExitPlan> plan,
+                DaemonFlags flags) {
     if (plan) {
       flags.session = SessionRequest{.name = "default",
                                      .approval_scope = options_.approval_scope,
@@ -131,6 +131,7 @@ class Daemon {
 };
 
 int serve(const ServeOptions& options, const CommonOptions& common) {
+  DaemonFlags flags{.takes_over = options.takeover, .started = Clock::now()};
   auto config = load_config(common.config);
   if (!config) return report(config.error(), exit_usage);
   auto plan = options.exit.plan();
@@ -143,7 +144,7 @@ int serve(const ServeOptions& options, const CommonOptions& common) {
   if (const int* status = std::get_if<int>(&side)) return *status;
   Loop loop;
   Daemon daemon(options, common.config, std::get<WaitingCommand>(std::move(side)));
-  return loop.run(daemon.run(std::move(*config), *state, std::move(*plan)));
+  return loop.run(daemon.run(std::move(*config), *state, std::move(*plan), std::move(flags)));
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ class ControlServer {
   void begin_serving();
   // Until it is left to a successor.
   int socket() const { return socket_; }
-  const std::string& path() const { return listener_.path; }
+  const ControlListener& listener() const { return listener_; }
 
   void leave_to_successor();
   Task<> clients_gone() { return jobs_.join(); }

@@ -8,6 +8,7 @@
 #include "app/api/socket.hpp"
 #include "app/exits/adoption.hpp"
 #include "app/exits/host_exit.hpp"
+#include "app/output/output.hpp"
 #include "proxy/core/crypto.hpp"
 #include "proxy/core/text.hpp"
 
@@ -45,6 +46,12 @@ Result<ControlListener> listen_in_state_directory(const StateDirectory& state) {
   return listener_at(path, std::move(*socket));
 }
 
+bool open_to_group(const ControlListener& listener) {
+  const char* path = listener.path.c_str();
+  return !listener.group || (::lchown(path, ::geteuid(), *listener.group) == 0 &&
+                             ::fchmodat(AT_FDCWD, path, 0660, AT_SYMLINK_NOFOLLOW) == 0);
+}
+
 // `group` is a name or a number, or empty for none.
 Result<ControlListener> listen_for_group(const std::filesystem::path& path,
                                          const std::string& group, LentControlSockets& lent) {
@@ -63,8 +70,7 @@ Result<ControlListener> listen_for_group(const std::filesystem::path& path,
     listener = listener_at(path, std::move(*socket));
   }
   listener.group = gid;
-  if (gid && (::lchown(path.c_str(), ::geteuid(), *gid) != 0 ||
-              ::fchmodat(AT_FDCWD, path.c_str(), 0660, AT_SYMLINK_NOFOLLOW) != 0)) {
+  if (!open_to_group(listener)) {
     return fail_errno("cannot give {} to the group {}, of which the daemon's user must be a member",
                       path.native(), printable(group));
   }
@@ -108,6 +114,14 @@ void ControlSockets::begin_serving() {
   for (auto& [door, server] : servers_) server.begin_serving();
 }
 
+void ControlSockets::serve_on() {
+  traffic_.gate.open();
+  for (const auto& [door, server] : servers_) {
+    if (open_to_group(server.listener())) continue;
+    warn(fail_errno("cannot give {} back to its group", server.listener().path).error().message);
+  }
+}
+
 std::optional<Endpoint> ControlSockets::metrics_endpoint() const {
   const auto found = servers_.find(ControlDoor::metrics);
   if (found == servers_.end()) return std::nullopt;
@@ -120,7 +134,7 @@ Task<Result<>> ControlSockets::lend_to(Channel& successor) {
     if (!copy) co_return pass(copy);
     Descriptors socket;
     socket.push_back(std::move(*copy));
-    const LentControlSocket message{door, server.path()};
+    const LentControlSocket message{door, server.listener().path};
     auto pending = successor.call(message, std::move(socket));
     auto taken = co_await pending;
     if (!taken) co_return pass(taken);

@@ -21,6 +21,8 @@ class ControlSockets {
 
   Gate& gate() { return traffic_.gate; }
   Task<Result<>> lend_to(Channel& successor);
+  // The successor has failed, and may have given a socket to another group.
+  void serve_on();
   // Finishes when every connection has gone to the successor.
   Task<> hand_over(ControlServer::PassClient pass_client);
   void adopt(PassedControlClient client, UniqueFd socket);

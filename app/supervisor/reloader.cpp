@@ -47,6 +47,7 @@ Reloader::Reloader(Supervisor& supervisor, ConfigChoice choice, const ServiceMan
 }
 
 Task<ReloadOutcome> Reloader::reload() {
+  supervisor_.expect_reload();
   if (auto told = manager_.reloading(); !told) warn(told.error().message);
   auto read = co_await read_in_turn();
   auto config = fit_to_running_daemon(std::move(read));

@@ -158,20 +158,21 @@ Task<Result<>> Supervisor::open_daemon(std::optional<SessionRequest> from_flags)
   co_return control_->open_own(directory_, none);
 }
 
-Task<Result<>> Supervisor::take_over(std::optional<SessionRequest> from_flags) {
+Task<Result<>> Supervisor::take_over(DaemonFlags flags) {
   // Pods would be turned away until it had listed them.
   if (config().kubernetes) co_return fail("{}", cannot_hand_over);
-  takeover_.emplace(parts());
+  takeover_.emplace(parts(), flags.started);
   auto done = co_await takeover_->greet();
   if (done) done = open_daemon_sockets(takeover_->control_sockets());
   if (done) done = control_->open_own(directory_, takeover_->control_sockets());
   if (!done) co_return done;
   const pid_t predecessor = takeover_->predecessor();
-  done = co_await takeover_->take_sessions(std::move(from_flags));
+  done = co_await takeover_->take_sessions(std::move(flags.session));
   if (!done) co_return done;
   log_line(fmt::format("took over from the daemon {}", predecessor));
   // Nobody else serves any more, so nothing may stop this daemon now.
   if (const auto kept = keep_ca(); !kept) warn(kept.error().message);
+  co_await sessions_.ending.remove_stray_namespaces();
   const auto resumed = co_await sessions_.resuming.resume_all(std::nullopt);
   if (!resumed) warn(resumed.error().message);
   chores_.spawn(takeover_->store_sessions());
@@ -187,7 +188,7 @@ Task<Result<>> Supervisor::open(DaemonFlags flags) {
   } else if (daemon_lock_) {
     opened = co_await open_daemon(std::move(flags.session));
   } else {
-    opened = co_await take_over(std::move(flags.session));
+    opened = co_await take_over(std::move(flags));
     if (!opened) co_return fail("the running daemon was not replaced: {}", opened.error().message);
   }
   if (!opened) co_return opened;

@@ -13,7 +13,8 @@ namespace postern {
 
 struct DaemonFlags {
   std::optional<SessionRequest> session;
-  bool takes_over = false;  // from a daemon that is running, if one is
+  bool takes_over = false;    // from a daemon that is running, if one is
+  Clock::time_point started;  // before the config was read
 };
 
 class Supervisor {
@@ -39,6 +40,10 @@ class Supervisor {
 
   void control_run(RunControl* run) { api_->control_run(run); }
   void reload_by(ControlApi::Reload reload) { api_->reload_by(std::move(reload)); }
+  // Before the config is read again.
+  void expect_reload() {
+    if (succession_) succession_->outdate_successors();
+  }
   // A failure changes nothing. A config that could not be read is only reported.
   Task<Result<>> reload(Result<Config> next);
 
@@ -62,7 +67,7 @@ class Supervisor {
   Result<> keep_ca();
   Result<> open_daemon_sockets(LentControlSockets& lent);
   Task<Result<>> open_daemon(std::optional<SessionRequest> from_flags);
-  Task<Result<>> take_over(std::optional<SessionRequest> from_flags);
+  Task<Result<>> take_over(DaemonFlags flags);
   Task<Result<>> open(DaemonFlags flags);
   DaemonParts parts() { return {sessions_, questions_, *control_, daemon_lock_}; }
 

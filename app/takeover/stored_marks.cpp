@@ -36,8 +36,4 @@ std::map<std::string, std::string> marks_of_tenants(const StateDirectory& state)
   return marks;
 }
 
-std::string mark_of_ca(const StateDirectory& state) {
-  return mark_of_file(state.ca_generations());
-}
-
 }  // namespace postern

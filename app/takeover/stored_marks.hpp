@@ -12,11 +12,9 @@ namespace postern {
 struct StoredMarks {
   std::map<std::string, std::string> sessions;  // by id
   std::map<std::string, std::string> tenants;   // by name
-  std::string ca;
 };
 
 std::string mark_of_session(const StateDirectory& state, const std::string& id);
 std::map<std::string, std::string> marks_of_tenants(const StateDirectory& state);
-std::string mark_of_ca(const StateDirectory& state);
 
 }  // namespace postern

@@ -35,6 +35,14 @@ std::filesystem::path takeover_directory(const StateDirectory& state) {
   return state.path() / "takeover";
 }
 
+Succession::Succession(DaemonParts daemon)
+    : daemon_(daemon),
+      retired_(daemon),
+      subscription_(daemon.sessions.table.events(),
+                    [this](std::string_view event, const json::object& /*data*/) {
+                      if (event == "ca_changed") outdate_successors();
+                    }) {}
+
 Result<> Succession::listen() {
   const auto directory = takeover_directory(daemon_.sessions.state);
   if (auto made = make_private_directory(directory); !made) return made;
@@ -107,7 +115,7 @@ Task<> Succession::kill_when_slow(Candidate& candidate) {
 Task<> Succession::serve_on() {
   retired_.call_off();
   daemon_.sessions.ending.gate().open();
-  daemon_.control.gate().open();
+  daemon_.control.serve_on();
   if (!std::exchange(exits_paused_, false)) co_return;
   const ResumeExits message;
   auto pending = daemon_.sessions.proxy.call_all(message);
@@ -118,12 +126,16 @@ Task<> Succession::serve_on() {
 Result<> Succession::check_turn_of(const Candidate& candidate) const {
   if (daemon_.sessions.table.is_closing()) return fail("it is stopping");
   if (under_way_ != &candidate) return fail("another successor is taking over from it");
+  if (candidate.started < outdated_before_) {
+    return fail("it has reloaded its config or changed its CA meanwhile; try again");
+  }
   return {};
 }
 
 Task<Result<Introduction>> Succession::answer(Candidate& candidate, GreetPredecessor message) {
   if (message.version != takeover_version) co_return fail("{}", cannot_hand_over);
   if (successor_) co_return Introduction{.retiring = true};
+  if (message.started) candidate.started = Clock::time_point(*message.started);
   if (under_way_ == nullptr) under_way_ = &candidate;
   if (auto turn = check_turn_of(candidate); !turn) co_return pass(turn);
   Channel& successor = candidate.link->channel();

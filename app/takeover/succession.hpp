@@ -11,11 +11,13 @@ std::filesystem::path takeover_directory(const StateDirectory& state);
 
 class Succession {
  public:
-  explicit Succession(DaemonParts daemon) : daemon_(daemon), retired_(daemon) {}
+  explicit Succession(DaemonParts daemon);
 
   Result<> listen();
   // Takes no successor from now on, and drops one that is under way.
   void stop_listening();
+  // A successor reads the config and the CA once, so one that has started would undo their change.
+  void outdate_successors() { outdated_before_ = Clock::now(); }
 
   // Finishes when a successor has taken charge, and gives its pid.
   Task<pid_t> handed_over();
@@ -26,6 +28,7 @@ class Succession {
  private:
   // One successor's connection.
   struct Candidate {
+    Clock::time_point started = Clock::now();
     Lender::Turn turn;
     bool is_holding = false;
     Signal hold_began;
@@ -49,6 +52,8 @@ class Succession {
 
   DaemonParts daemon_;
   RetiredDaemon retired_;
+  Clock::time_point outdated_before_;
+  SessionEvents::Subscription subscription_;
   Candidate* under_way_ = nullptr;
   bool exits_paused_ = false;
   std::optional<pid_t> successor_;

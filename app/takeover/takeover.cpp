@@ -32,7 +32,6 @@ std::vector<UniqueFd> connect_to_daemons(const StateDirectory& state) {
 }  // namespace
 
 Task<Result<>> Takeover::greet() {
-  read_.ca = mark_of_ca(daemon_.sessions.state);
   for (UniqueFd& socket : connect_to_daemons(daemon_.sessions.state)) {
     auto greeted = co_await greet(std::move(socket));
     if (!greeted) co_return greeted;
@@ -44,7 +43,8 @@ Task<Result<>> Takeover::greet() {
 Task<Result<>> Takeover::greet(UniqueFd socket) {
   const auto link = std::make_shared<DaemonLink>(std::move(socket), "the running daemon");
   take_loans(link->channel());
-  const GreetPredecessor greeting{takeover_version};
+  const GreetPredecessor greeting{
+      takeover_version, std::chrono::floor<std::chrono::milliseconds>(started_.time_since_epoch())};
   auto reply = co_await within(greeting_time, link->channel().call(greeting));
   if (!reply) co_return fail("the daemon {} does not answer; is it suspended?", link->pid());
   // One that has just finished its last flow is no obstacle.
@@ -160,7 +160,6 @@ Task<Result<>> Takeover::open_exit(SupervisedSession& session, Admission& admiss
 // Opens again whatever has changed since it was read.
 Task<Result<>> Takeover::catch_up(const HeldSessions& held) {
   Sessions& all = daemon_.sessions;
-  if (mark_of_ca(all.state) != read_.ca) co_return fail("its CA has just changed; try again");
   auto tenants = marks_of_tenants(all.state);
   if (tenants != read_.tenants) {
     if (auto loaded = all.provisions.tenants.load(); !loaded) co_return loaded;

@@ -9,7 +9,7 @@ namespace postern {
 
 class Takeover {
  public:
-  explicit Takeover(DaemonParts daemon) : daemon_(daemon) {}
+  Takeover(DaemonParts daemon, Clock::time_point started) : daemon_(daemon), started_(started) {}
   Takeover(const Takeover&) = delete;
   Takeover& operator=(const Takeover&) = delete;
 
@@ -38,6 +38,7 @@ class Takeover {
   Task<> bring_predecessors_in_step(const HeldSessions& held);
 
   DaemonParts daemon_;
+  Clock::time_point started_;
   std::shared_ptr<DaemonLink> serving_;
   std::vector<std::shared_ptr<DaemonLink>> retiring_;
   std::vector<std::string> session_ids_;

@@ -63,9 +63,10 @@ Result<> Session::restore_names(const std::vector<Hostname>& inherited) {
 Result<> Session::amend(const AmendSession& change) {
   if (ended_ || (expires_ && *expires_ <= wall_now())) return fail("its `ttl` has run out");
   expires_ = change.expires;
+  labels_ = change.labels;
   if (is_on_standby() || duty_ == Duty::retiring) return {};
   Record updated = record("session");
-  updated.text("state", "updated").object("labels", change.labels).text("by", change.by);
+  updated.text("state", "updated").object("labels", labels_).text("by", change.by);
   if (expires_) updated.text("expires", format_time(*expires_));
   log(std::move(updated));
   return {};

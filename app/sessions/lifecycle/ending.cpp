@@ -1,5 +1,7 @@
 #include "app/sessions/lifecycle/ending.hpp"
 
+#include <sys/socket.h>
+
 #include "app/api/documents.hpp"
 #include "app/exits/made_namespace.hpp"
 #include "proxy/io/wall_timer.hpp"
@@ -79,7 +81,6 @@ Task<Result<SessionSummary>> SessionEnding::end(std::string id, EndCause cause) 
 Task<Result<SessionSummary>> SessionEnding::dismiss(std::string id, EndCause cause) {
   const auto gone = table_.open().extract(id);
   SupervisedSession& session = gone.mapped();
-  session.spare_exits.clear();
   ending_.insert(id);
   const bool is_stored = session.keeping != Keeping::none;
   const bool comes_back = is_stored && cause == EndCause::daemon_stopped;
@@ -90,6 +91,11 @@ Task<Result<SessionSummary>> SessionEnding::dismiss(std::string id, EndCause cau
   auto pending = proxy_.call(message);
   auto summary = co_await pending;
   proxy_.release(id);
+  // A successor that is starting has copies, which would keep its port from the next session.
+  if (!comes_back) {
+    for (const Exit& exit : session.spare_exits) ::shutdown(exit.socket.get(), SHUT_RD);
+  }
+  session.spare_exits.clear();
   if (summary) last_ended_.emplace(id, *summary);
   proxy_.change_own_sockets({}, session.host_listeners);
   ending_.erase(id);

@@ -25,8 +25,9 @@ Task<Result<>> SessionResuming::read_again(FailedSession& stored) const {
 Task<Result<>> SessionResuming::resume_all(std::optional<SessionRequest> from_flags) {
   auto ids = store_.list_ids();
   if (!ids) co_return pass(ids);
+  // Now, since one that was taken over may end while another is opened.
+  std::erase_if(*ids, [this](const std::string& id) { return table_.is_open(id); });
   for (const std::string& id : *ids) {
-    if (table_.is_open(id)) continue;
     const auto stored = std::make_shared<FailedSession>();
     stored->session.id = stored->session.name = id;
     Result<> resumed = store_.load(stored->session, config_);

@@ -1,8 +1,10 @@
 """`serve --takeover`: what passes to the successor, and what happens when either side fails."""
 
 import concurrent.futures
+import fcntl
 import json
 import os
+import select
 import signal
 import socket
 import struct
@@ -12,11 +14,13 @@ import threading
 from pathlib import Path
 
 import pytest
-from support import PATIENCE, wait_for
+from support import PATIENCE, missing, wait_for
 from support.control import HOLD, Control, send
-from support.credentials import bearer, config_with
+from support.credentials import SECRET, bearer, config_with
+from support.guests.namespaces import keep_privileges
 from support.host import roles, stopped
 from support.protocols.wire import Connection
+from support.proxy import Proxy
 from support.services.issuers import TokenServer
 from support.sessions import create, names, update
 from policy.test_revocation import Download, download
@@ -61,6 +65,11 @@ class Impostor:
                 return message["body"]
             if message["id"]:
                 self._send("reply", message["id"], {})
+
+    def keep_exit(self, session_id):
+        """The sockets stay open for as long as their message is unread."""
+        self._send("borrow_exit", 1, {"session_id": session_id})
+        assert select.select([self.socket], [], [], PATIENCE)[0]
 
     def hang_up(self):
         self._input.close()
@@ -230,6 +239,21 @@ def test_the_operators_bounds_reach_the_first_of_three(postern, origin, origins,
     assert len(origin.requests) == 1
 
 
+@pytest.mark.parametrize("route", ["red/credentials/api", "red?end_sessions=true"])
+def test_deleting_what_is_a_tenants_reaches_the_predecessor(postern, origin, route):
+    postern.serve()
+    downloads = []
+    for tenant in ("red", "blue"):
+        register(postern, tenant, value(SECRET))
+        session = create(postern, tenant, "--tenant", tenant, policy=POLICY)
+        downloads.append(
+            Download(origin, session.https("api.test"), "/" + tenant, bearer(session)).begun())
+    take_over(postern)
+    assert Control(postern).call("DELETE", "/v1/tenants/" + route).status == 200
+    downloads[0].assert_cut()
+    downloads[1].assert_whole()
+
+
 def test_a_session_expires_in_its_predecessor_too(postern, origin):
     old = postern.serve(**ALLOW)
     session = create(postern, "a", "--ttl", "8s")
@@ -340,6 +364,49 @@ def test_a_successor_that_vanishes_at_any_step_costs_nothing(postern, origin, st
     client.close()
     assert take_over(postern, **ALLOW).get("https://other.test/").reason == "denied_by_rule"
     assert_leaves(old)
+
+
+@pytest.mark.parametrize("change", ["reload", "CA"])
+def test_a_successor_undoes_no_change_that_came_after_its_start(postern, origin, change):
+    old, denying = postern.serve(**ALLOW), {"policy": {"deny": ["api.test"]}}
+    with (postern.state / "ca.lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        successor = postern.start("serve", "--takeover", "-c", postern.config_file,
+                                  stderr=subprocess.PIPE, text=True)
+        wait_for(lambda: Proxy(postern, "", successor).pids()[1:], "it to have read its config")
+        if change == "reload":
+            old.reload(**denying)
+        else:
+            postern.output("ca", "rotate")
+    assert "try again" in successor.communicate(timeout=PATIENCE)[1] and successor.returncode == 1
+    assert Control(postern).get("/v1/health")["pid"] == old.process.pid
+    assert take_over(postern, **denying).get(origin.url).reason == "denied_by_rule"
+    origin.assert_untouched()
+
+
+def test_a_failed_successor_leaves_the_control_socket_to_its_group(postern):
+    if os.geteuid() != 0:
+        missing("only root is sure to have two groups")
+    keep_privileges(postern)
+    path = postern.root / "shared.sock"
+    postern.serve(daemon={"control": {"socket": path, "group": 4001}})
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = try_takeover(postern, "--listen", "%s:%d" % taken.getsockname(),
+                              daemon={"control": {"socket": path, "group": 4002}})
+    assert "in use" in result.stderr
+    wait_for(lambda: path.stat().st_gid == 4001, "its group")
+    take_over(postern, daemon={"control": {"socket": path, "group": 4002}})
+    assert path.stat().st_gid == 4002
+
+
+def test_a_successor_that_is_starting_keeps_no_ended_sessions_port(postern, origin):
+    postern.serve(**ALLOW)
+    ended, impostor = create(postern, "a", "--listen", "0"), Impostor(postern)
+    impostor.call("greet", version=1)
+    impostor.keep_exit(postern.json("session", "show", "a")["id"])
+    postern.output("session", "end", "a")
+    assert create(postern, "b", "--listen", ended.port).get(origin.url).status == 200
+    impostor.hang_up()
 
 
 def test_a_daemon_of_another_protocol_says_so(postern, origin):
@@ -478,3 +545,21 @@ def test_a_failed_session_stays_listed(postern):
         take_over(postern)
         assert Control(postern).get("/v1/sessions/a")["state"] == "failed"
     wait_for(lambda: Control(postern).get("/v1/sessions/a")["state"] == "active", "its return")
+
+
+def test_a_session_that_ends_while_a_failed_one_is_tried_stays_ended(postern):
+    daemon = postern.serve()
+    ports = {name: create(postern, name, "--listen", "0").port for name in "ab"}
+    ids = {name: postern.json("session", "show", name)["id"] for name in "ab"}
+    failed, ending = sorted(ids, key=ids.get)
+    daemon.stop()
+    with (socket.create_server(("127.0.0.1", ports[failed])),
+          concurrent.futures.ThreadPoolExecutor() as pool):
+        postern.serve()
+        with (postern.state / f"sessions/{ids[failed]}.ledger").open() as ledger:
+            fcntl.flock(ledger, fcntl.LOCK_SH)
+            postern.output("session", "update", ending, "--ttl", "2s")
+            successor = pool.submit(take_over, postern)
+            postern.record("session", session=ending, cause="expired")
+        successor.result()
+        assert names(postern) == [failed, "default"]

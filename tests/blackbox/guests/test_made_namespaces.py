@@ -73,6 +73,24 @@ def test_a_kill_while_the_session_ends(postern, host, call, mounted):
     host.assert_nothing_is_left()
 
 
+def test_a_successor_removes_a_stray_one_and_no_other(postern, host):
+    host.serve()
+    postern.output(*host.create)
+    [note] = postern.state.glob("sessions/*.netns")
+    noted = note.read_text()
+    postern.serve(flags=["--takeover"], wrapper=host.mounts.enter())
+    assert host.is_mounted()
+    # As after a removal that failed.
+    same = postern.root / "netns" / "same"
+    same.touch()
+    subprocess.run([*host.mounts.enter(), "mount", "--bind", host.path, same], check=True)
+    postern.output("session", "end", "vm")
+    note.write_text(noted.replace(str(host.path), str(same)))
+    postern.serve(flags=["--takeover"], wrapper=host.mounts.enter())
+    assert not same.exists()
+    host.assert_nothing_is_left()
+
+
 def test_a_stored_session_keeps_its_namespace_until_it_ends_even_as_failed(postern, host):
     daemon = host.serve()
     postern.output(*host.create)
