@@ -151,5 +151,19 @@ TEST_CASE_METHOD(TwoProxies, "a predecessor logs its return only if the successo
   CHECK(session.lifetime().policy_number == 1);
 }
 
+TEST_CASE_METHOD(TwoProxies, "a predecessor returns with the latest labels") {
+  Session& session = predecessor->session;
+  REQUIRE(session.amend(AmendSession{.session_id = "one", .labels = {{"step", "test"}}}));
+  session.pause();
+  successor->session.activate();
+  session.resume();
+  REQUIRE(audit->flush());
+  std::string log;
+  for (const auto& entry : std::filesystem::directory_iterator(scratch / ".")) {
+    if (entry.path().extension() == ".jsonl") log += read_file(entry.path()).value();
+  }
+  CHECK(log.contains(R"("state":"started","labels":{"step":"test"})"));
+}
+
 }  // namespace
 }  // namespace postern
