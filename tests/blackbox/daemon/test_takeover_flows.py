@@ -181,7 +181,7 @@ def test_an_ssh_command_goes_on(postern, forge):  # noqa: F811
 @pytest.mark.parametrize("change", ["new config", "deny", "update"])
 def test_new_rules_hold_on_a_kept_alive_connection_and_do_not_break_it(postern, origin, change):
     rule = {"host": "api.test", "paths": ["/private"]}
-    old = postern.serve(**ALLOW)
+    old = postern.serve(policy=ALLOW)
     session = create(postern, "a")
     allowed, denied = (begin_request(session.https("api.test"), f"GET {path} HTTP/1.1")
                        for path in ("/", "/private"))
@@ -193,9 +193,9 @@ def test_new_rules_hold_on_a_kept_alive_connection_and_do_not_break_it(postern, 
     reply = finish_request(allowed)
     assert (reply.status, reply.header("Connection")) == (200, "close")
     assert finish_request(denied).reason == "denied_by_rule" and len(origin.requests) == 1
-    assert [record["policy"] for record in postern.audit("request")] == [2, 2]
     old.close_connections()
     assert_leaves(old)
+    assert [record["policy"] for record in postern.audit("request")] == [2, 2]
 
 
 def test_after_a_change_of_credentials_the_predecessor_takes_no_request(postern, origin):
