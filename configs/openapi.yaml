@@ -217,7 +217,7 @@ paths:
       parameters: [{$ref: "#/components/parameters/ifMatch"}]
       description: >-
         Replaces the policy and the allow rules added to it, or changes nothing. It also takes what
-        GET gives, which changes only as far as it was edited. There a rule may be a plain string.
+        GET gives, which changes only as far as it was edited.
       requestBody:
         required: true
         content:
@@ -230,7 +230,7 @@ paths:
                   properties:
                     policy: {$ref: "#/components/schemas/WrittenPolicy"}
                     policy_source: {type: [string, "null"]}
-                - {$ref: "#/components/schemas/Policy"}
+                - {$ref: "#/components/schemas/EditedPolicy"}
       responses:
         "200":
           description: The flows that it no longer allows are closed.
@@ -743,7 +743,8 @@ components:
       description: The allow rules that a ceiling will cut. A session has them only in the reply that makes it.
     Policy:
       type: object
-      required: [number, unlisted, no_approver, prompt_timeout_ms, allow, ask, deny, saved_answers, credentials]
+      required: [number, unlisted, no_approver, prompt_timeout_ms, allow, ask, deny, saved_answers, credentials,
+                 budget, on_evasion]
       properties:
         number: {type: integer}
         unlisted: {enum: [ask, deny, learn]}
@@ -783,6 +784,32 @@ components:
             requests_per_minute: {$ref: "#/components/schemas/Limit"}
             connections: {$ref: "#/components/schemas/Limit"}
             tokens: {$ref: "#/components/schemas/Limit"}
+    EditedPolicy:
+      type: object
+      description: A Policy, in which a rule needs no source.
+      required: [unlisted, no_approver, prompt_timeout_ms, allow, ask, deny, saved_answers, credentials, budget,
+                 on_evasion]
+      additionalProperties: false
+      properties:
+        allow: {$ref: "#/components/schemas/EditedRules"}
+        ask: {$ref: "#/components/schemas/EditedRules"}
+        deny: {$ref: "#/components/schemas/EditedRules"}
+        number: {$ref: "#/components/schemas/Policy/properties/number"}
+        unlisted: {$ref: "#/components/schemas/Policy/properties/unlisted"}
+        no_approver: {$ref: "#/components/schemas/Policy/properties/no_approver"}
+        prompt_timeout_ms: {$ref: "#/components/schemas/Policy/properties/prompt_timeout_ms"}
+        deny_lists: {$ref: "#/components/schemas/Policy/properties/deny_lists"}
+        saved_answers: {$ref: "#/components/schemas/Policy/properties/saved_answers"}
+        credentials: {$ref: "#/components/schemas/Policy/properties/credentials"}
+        narrowings: {$ref: "#/components/schemas/Policy/properties/narrowings"}
+        on_evasion: {$ref: "#/components/schemas/Policy/properties/on_evasion"}
+        budget: {$ref: "#/components/schemas/Policy/properties/budget"}
+    EditedRules:
+      type: array
+      items:
+        type: [object, string]
+        required: [rule]
+        properties: {rule: {type: string}, source: {type: string}}
     Usage:
       type: object
       required: [upload_bytes, requests_in_last_minute, connections, flows, decisions, tokens,

@@ -84,6 +84,10 @@ struct ControlApi::Route {
   bool takes_failed_session() const {
     return (pattern.ends_with("{session}") && method != "PATCH") || pattern.ends_with("/freeze");
   }
+  bool is_about_sessions() const {
+    return pattern.starts_with("/v1/sessions") || pattern.starts_with("/v1/tenants") ||
+           pattern.ends_with("/revoke") || pattern == "/v1/freeze" || pattern == "/v1/thaw";
+  }
   bool is_about_policy() const {
     return pattern.ends_with("/policy") || pattern.ends_with("/rules") ||
            pattern.ends_with("/forget");
@@ -153,6 +157,9 @@ Task<OwnReply> ControlApi::handle(const ApiRequest& request) {
 Task<OwnReply> ControlApi::follow(const Route& route, const ApiRequest& request, std::string name) {
   // Its client has reported a failure.
   if (request.abandoned && route.opens_at_once()) co_return problem(409, "failed", "nobody waits");
+  // The sessions that it has closed come back, so they must not seem to have ended.
+  if (mode_ == "serve" && sessions_.ending.is_ending_all() && route.is_about_sessions())
+    co_return problem(503, "stopping", "the daemon is stopping; ask again once it is back");
   auto query = read_query(request.head.query(), route.parameters);
   if (!query) co_return bad_request(query.error());
   // A condition that is ignored would let through what it was to prevent.

@@ -5,7 +5,9 @@
 #include <set>
 
 #include "app/config/sections.hpp"
+#include "proxy/core/lists.hpp"
 #include "proxy/core/text.hpp"
+#include "proxy/policy/warnings.hpp"
 
 namespace postern {
 namespace {
@@ -57,10 +59,20 @@ json::value settings_in_form(const api::Policy& form) {
 }
 
 // What binds the session from elsewhere does not become its own, or it would outlast its origin.
+// But a preset's deny rules go where its allow rules go, which are unsafe without them.
 Result<std::string> own_rules_text(const FormList& kind, const api::Policy& given,
-                                   const api::Policy& present, const PolicySettings& own) {
+                                   const api::Policy& present, const Terms& terms) {
   const FormRules shown = texts_in_form(present.*kind.rules);
-  const FormRules owned = texts_in_form(written_rules(own_rules(own, kind.list)));
+  FormRules owned;
+  if (terms.own_policy) {
+    owned = texts_of_rules(own_rules(terms.own_policy->settings, kind.list));
+  } else {
+    for (const auto& [rule, source] : present.*kind.rules) {
+      if (source.starts_with(preset_source_prefix)) owned.insert(rule);
+    }
+  }
+  // The form has a rule twice if both the session and the config have it.
+  FormRules written;
   std::string text;
   for (const WrittenRule& each : given.*kind.rules) {
     std::string rule = each.rule;
@@ -73,7 +85,7 @@ Result<std::string> own_rules_text(const FormList& kind, const api::Policy& give
     } else if (kind.list != RuleList::allow && !owned.contains(rule)) {
       continue;
     }
-    append_all(text, {"- ", rule, "\n"});
+    if (written.insert(rule).second) append_all(text, {"- ", rule, "\n"});
   }
   return text.empty() ? text : fmt::format("{}:\n{}", kind.name, text);
 }
@@ -125,6 +137,16 @@ std::string own_settings_text(const api::Policy& given, const api::Policy& prese
   add("budget", own_budget(given.budget, present.budget, own.budget));
   add("credentials", narrowed_credentials(given));
   return text;
+}
+
+// A misspelt name would leave its credential as wide as its source.
+Result<> check_narrowed_names(const api::Policy& given, const api::Policy& present) {
+  if (!given.narrowings || !present.narrowings) return {};
+  for (const auto& entry : *given.narrowings) {
+    if (!is_among(given.credentials, entry.first) && !present.narrowings->contains(entry.first))
+      return fail("narrowings: '{}' is not among the `credentials`", printable(entry.first, 80));
+  }
+  return {};
 }
 
 // Of what the form leaves out, or adds, to no effect.
@@ -185,6 +207,7 @@ Result<PolicyRevision> revise_by_form(json::value form, std::string source, cons
   auto given = read_policy_form(std::move(form));
   if (!given) return pass(given);
   const api::Policy present = policy_form(terms);
+  if (auto named = check_narrowed_names(*given, present); !named) return pass(named);
   // A client that does not know of them must not widen a credential by that.
   if (!given->narrowings) given->narrowings = present.narrowings;
   const PolicySettings nothing_owned;
@@ -200,7 +223,7 @@ Result<PolicyRevision> revise_by_form(json::value form, std::string source, cons
   }
   std::string text = own_settings_text(*given, present, own);
   for (const FormList& kind : form_lists) {
-    auto rules = own_rules_text(kind, *given, present, own);
+    auto rules = own_rules_text(kind, *given, present, terms);
     if (!rules) return pass(rules);
     text += *rules;
   }

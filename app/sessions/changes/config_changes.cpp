@@ -88,6 +88,8 @@ Task<Result<ConfigChanges::Lendings>> ConfigChanges::prepare_for(const Config& c
 Task<Result<>> ConfigChanges::follow_config(Lendings lendings) {
   std::set<std::string> changed;
   for (auto& [id, session] : table_.open()) {
+    // It has the new policy now, and a tag of the old one must not match until its turn comes.
+    ++session.policies_sent;
     if (lender_.take_up(session, lendings[id])) changed.insert(id);
   }
   for (const auto& entry : lendings) {

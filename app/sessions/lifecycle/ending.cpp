@@ -40,10 +40,14 @@ void SessionEnding::watch_expiry(SupervisedSession& session) {
       end_when(wall_time_reached(*session.expires), session.id, EndCause::expired));
 }
 
-SessionUsage SessionEnding::stored_usage(const std::string& id) const {
+Result<Ledger> SessionEnding::stored_ledger(const std::string& id) const {
   auto file = store_.share_ledger(id);
-  if (!file) return {};
-  auto ledger = Ledger::open(std::move(*file), true);
+  if (!file) return pass(file);
+  return Ledger::open(std::move(*file), true);
+}
+
+SessionUsage SessionEnding::stored_usage(const std::string& id) const {
+  auto ledger = stored_ledger(id);
   return ledger ? usage_in(*ledger) : SessionUsage();
 }
 
@@ -156,6 +160,7 @@ Task<> SessionEnding::drain() {
 
 Task<> SessionEnding::end_all() {
   table_.close();
+  is_ending_all_ = true;
   Jobs revocations;
   while (!table_.open().empty()) {
     const std::string id = table_.open().begin()->first;

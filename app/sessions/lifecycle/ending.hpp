@@ -3,6 +3,7 @@
 
 #include "app/sessions/gate.hpp"
 #include "app/sessions/lender.hpp"
+#include "proxy/session/ledger.hpp"
 
 namespace postern {
 
@@ -39,12 +40,16 @@ class SessionEnding {
   Task<> drain();
   // The stored ones stay stored.
   Task<> end_all();
+  // From then on, a session may exist although the table does not have it.
+  bool is_ending_all() const { return is_ending_all_; }
+  // Of a session that no proxy has.
+  Result<Ledger> stored_ledger(const std::string& id) const;
 
  private:
   Task<Result<SessionSummary>> dismiss(std::string id, EndCause cause);
   Task<> end_unasked(std::string id, EndCause cause);
   Task<> end_when(Task<> due, std::string id, EndCause cause);
-  // Of a session that no proxy has. Nothing is counted if its ledger can't be read.
+  // Nothing is counted if its ledger can't be read.
   SessionUsage stored_usage(const std::string& id) const;
   void publish_end(const SupervisedSession& session, EndCause cause,
                    const SessionUsage& usage) const;
@@ -56,6 +61,7 @@ class SessionEnding {
   ProxyWorkers& proxy_;
   std::set<std::string> ending_;  // out of the table, but the proxy may still have them
   std::optional<std::pair<std::string, SessionSummary>> last_ended_;
+  bool is_ending_all_ = false;
   Signal session_left_;
   Gate gate_;
   Jobs jobs_;

@@ -10,6 +10,7 @@
 #include "proxy/core/text.hpp"
 #include "proxy/io/sockets.hpp"
 #include "proxy/process/worker_threads.hpp"
+#include "proxy/session/ledger.hpp"
 
 namespace postern {
 namespace {
@@ -71,6 +72,19 @@ Result<> note_exits(SupervisedSession& session, const std::vector<Exit>& exits) 
   return {};
 }
 
+// Before the session is stored, or a kill could leave one that never comes back.
+Result<> fill_fresh_ledger(int file, const std::vector<Hostname>& inherited) {
+  auto copy = duplicate(file);
+  if (!copy) return pass(copy);
+  auto ledger = Ledger::open(std::move(*copy), false);
+  if (!ledger) return pass(ledger);
+  const Ledger::NamesLock lock(*ledger);
+  for (const Hostname& name : inherited) {
+    if (auto added = ledger->add_name(name, lock); !added) return added;
+  }
+  return {};
+}
+
 }  // namespace
 
 Task<Result<>> open_planned_exit(SupervisedSession& session, ExitOpening opening,
@@ -115,6 +129,8 @@ Task<Result<>> SessionOpening::take_in(SupervisedSession& newcomer, Admission ad
   if (admission.ledger == LedgerFile::fresh) {
     auto file = co_await store_.open_ledger(id, admission.ledger);
     if (!file) co_return pass(file);
+    auto filled = fill_fresh_ledger(file->get(), std::exchange(admission.names, {}));
+    if (!filled) co_return filled;
     admission.ledger_file = std::move(*file);
   }
   const auto turn = co_await lender_.take_turn();

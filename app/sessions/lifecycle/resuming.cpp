@@ -22,6 +22,13 @@ Task<Result<>> SessionResuming::read_again(FailedSession& stored) const {
   co_return {};
 }
 
+void SessionResuming::note_failure(FailedSession& stored, Error cause) {
+  stored.cause = std::move(cause);
+  ++failures_;
+  if (const auto ledger = ending_.stored_ledger(stored.session.id))
+    stored.session.policy_number = std::max<std::uint64_t>(ledger->counts().policy_number, 1);
+}
+
 Task<Result<>> SessionResuming::resume_all(std::optional<SessionRequest> from_flags) {
   auto ids = store_.list_ids();
   if (!ids) co_return pass(ids);
@@ -51,8 +58,7 @@ Task<Result<>> SessionResuming::resume_all(std::optional<SessionRequest> from_fl
     auto either_stopped = race(proxy_.failure(), broker_.closed());
     const auto stopped = co_await within(std::chrono::milliseconds(1), std::move(either_stopped));
     if (stopped) co_return std::unexpected(*stopped);
-    stored->cause = resumed.error();
-    ++failures_;
+    note_failure(*stored, resumed.error());
     warn(
         fmt::format("the session {} did not come back: {}; it is listed as failed, and tried again "
                     "until it is ended",
@@ -115,10 +121,7 @@ Task<> SessionResuming::retry_failed() {
         resumed = fail("it is the session of --listen, which comes back only at a start");
       }
       if (resumed) resumed = co_await resume(stored);
-      if (!resumed) {
-        stored->cause = resumed.error();
-        ++failures_;
-      }
+      if (!resumed) note_failure(*stored, resumed.error());
       if (const SupervisedSession* session = table_.find(entry.first)) {
         log_line(fmt::format("the session {} has come back", printable(session->name)));
       }

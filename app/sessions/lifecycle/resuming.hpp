@@ -29,6 +29,7 @@ class SessionResuming {
  private:
   Task<Result<>> read_again(FailedSession& stored) const;
   Task<Result<>> resume(std::shared_ptr<FailedSession> stored);
+  void note_failure(FailedSession& stored, Error cause);
   Task<> retry_failed();
 
   SessionTable& table_;

@@ -130,6 +130,13 @@ def test_every_operation_and_event_is_as_described(postern, origin, described):
     call("POST", "/v1/sessions/{session}/forget", {"rule": "more.test"}, headers=if_unchanged())
     form = call("GET", "/v1/sessions/{session}/policy").json()
     call("PUT", "/v1/sessions/{session}/policy", form, headers=if_unchanged())
+    edited = form | {"allow": ["a.test", {"rule": "b.test"}]}
+    call("PUT", "/v1/sessions/{session}/policy", edited)
+    call("PUT", "/v1/sessions/{session}/policy", form)
+    required = described.spec["components"]["schemas"]["EditedPolicy"]["required"]
+    for key in form:
+        partial = {name: form[name] for name in form if name != key}
+        call("PUT", "/v1/sessions/{session}/policy", partial, 400 if key in required else 200)
     call("PUT", "/v1/sessions/{session}/policy", form, 412, headers={"If-Match": '"a.1"'})
     call("PATCH", "/v1/sessions/{session}", {"ttl": "2h", "labels": {"job": "7", "old": None}})
     for _ in range(2):

@@ -1,14 +1,16 @@
 """Reading a session's policy, changing it and putting it back, with and without `If-Match`."""
 
 import json
+import time
 
 import pytest
-from support import wait_for
+from support import PATIENCE, wait_for
 from support.control import Control
 from support.credentials import config_with
 from support.host import roles, stopped
 from support.sessions import create, update
 from daemon.test_takeover import take_over
+from sessions.test_reconciling import make
 from sessions.test_restart import restart
 from sessions.test_tenants import JWT, POLICY, narrowing, scope_of, sent_key
 
@@ -111,7 +113,7 @@ def test_an_edited_form_changes_only_what_was_edited(postern, origin, origins):
                                  "budget": {"upload": 50_000}, "on_evasion": "freeze"}}
     daemon = postern.serve(**bound)
     session = create(postern, "a", policy=narrowing(scopes=["read"]) | {
-        "presets": ["github", "anthropic"], "deny": ["own.test", "[2001:db8::1]:80"],
+        "presets": ["github", "pypi"], "deny": ["own.test", "[2001:db8::1]:80"],
         "ask": [{"host": "*.api.test", "methods": ["POST"], "paths": ["/a/**"]}],
         "prompt_timeout": "1500ms", "budget": {"upload": 90_000, "tokens": 7}, "unlisted": "deny"})
     postern.output("session", "deny", "a", "added.test")
@@ -143,6 +145,35 @@ def test_an_edited_form_changes_only_what_was_edited(postern, origin, origins):
     assert session.get(other.url).status == 403 and len(other.requests) == 1
 
 
+def test_a_form_from_before_a_reload_does_not_undo_it(postern):
+    postern.serve(allow=["api.test"])
+    control = Control(postern)
+    # A reload reaches the sessions one by one, in order of id.
+    route = "/v1/sessions/%s/policy" % max(make(postern, f"s{n}")["id"] for n in range(30))
+    form = control.call("GET", route)
+    condition = {"If-Match": form.header("ETag")}
+    postern.configure(allow=[])
+    with control.dial() as reloading, control.dial() as writer:
+        reloading.send_request("POST", "/v1/reload")
+        deadline, status = time.monotonic() + PATIENCE, 200
+        while status == 200 and time.monotonic() < deadline:
+            status = writer.request("PUT", route, condition, form.text).status
+        assert (status, reloading.read_reply().status) == (412, 200)
+    assert control.get(route)["allow"] == []
+
+
+def test_a_presets_deny_rules_go_with_its_allow_rules_and_no_rule_multiplies(postern):
+    daemon = postern.serve(policy={"presets": ["pypi"]})
+    create(postern, "a")
+    before, _ = read(postern)
+    assert "upload.pypi.org" in rules(before, "deny")
+    for timeout in (1, 2, 3):
+        assert put(postern, read(postern)[0] | {"prompt_timeout_ms": timeout}).status == 200
+    daemon.reload()
+    after, _ = read(postern)
+    assert all(rules(after, name) == rules(before, name) for name in ("allow", "deny"))
+
+
 def test_a_bad_form_changes_nothing(postern):
     postern.serve()
     create(postern, "a", policy={"allow": ["api.test"]})
@@ -153,7 +184,9 @@ def test_a_bad_form_changes_nothing(postern):
             ({"allow": ["a.test\nunlisted: learn"]}, "not one host"), ({"deny": None}, "deny"),
             ({"allow": ["{host: a.test, addresses: [10.0.0.0/8]}"]}, "grantable"),
             ({"unlisted": "allow"}, "`unlisted`"), ({"budget": {"uplod": 1}}, "'uplod'"),
-            ({"credentials": ["absent"]}, "no credential")]:
+            ({"credentials": ["absent"]}, "no credential"),
+            ({"narrowings": {"apy": {"repositories": [], "permissions": {}, "scopes": ["read"]}}},
+             "'apy'")]:
         reply = put(postern, form | change)
         assert reply.status == 400 and cause in reply.json()["message"], (change, reply.text)
     assert read(postern) == (form, tag)

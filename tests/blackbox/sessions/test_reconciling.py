@@ -2,16 +2,18 @@
 
 import hashlib
 import json
+import os
 import re
 import signal
 import socket
 from datetime import datetime, timezone
 
 import pytest
-from support import wait_for
+from support import PATIENCE, wait_for
 from support.control import HOLD, Control, send
 from support.credentials import bearer, config_with
 from support.host import roles, stopped
+from support.proxy import Proxy
 from support.services.otlp import Collector, plain
 from support.sessions import create, names
 from daemon.test_takeover import assert_leaves, take_over
@@ -174,6 +176,48 @@ def test_a_create_that_is_repeated_while_in_progress_waits_for_the_first(postern
     assert sum(not reply.header("Idempotent-Replayed") for reply in replies) == 1
 
 
+def test_a_create_that_is_killed_before_the_proxy_hears_of_it_comes_back_whole(postern, origin):
+    config = ALLOW | {"daemon": {"workers": 1}}
+    daemon = postern.serve(**config)
+    template = Control(postern).get("/v1/sessions/default/export")
+    template["names"] = ["b.test", "api.test"]
+    request = body(postern, "a", **{"from": template})
+    with Control(postern).dial() as client:
+        os.kill(roles(postern, daemon.process)["proxy"], signal.SIGSTOP)
+        try:
+            client.send_request("POST", "/v1/sessions", KEY, json.dumps(request))
+            wait_for(lambda: len(list(postern.state.glob("sessions/*.json"))) == 2, "its file")
+        finally:
+            # Or it could see the proxy die, and undo the create.
+            daemon.process.send_signal(signal.SIGSTOP)
+            daemon.kill_all()
+    postern.serve(**config)
+    again = Control(postern).call("POST", "/v1/sessions", request, KEY)
+    assert again.header("Idempotent-Replayed") == "true"
+    assert (again.json()["state"], again.json()["policy_number"]) == ("active", 1)
+    assert Control(postern).get("/v1/sessions/a/export")["names"] == template["names"]
+    assert Proxy(postern, request["exit"]["path"], session="a").get(origin.url).status == 200
+
+
+def test_a_daemon_that_stops_does_not_say_that_its_sessions_are_gone(postern):
+    config = config_with(postern)
+    daemon = postern.serve(**config)
+    make(postern, "a", tenant="red", labels={"job": "7"})
+    control = Control(postern)
+    # It waits for the broker to end the leases.
+    with stopped(roles(postern, daemon.process)["broker"]):
+        daemon.process.terminate()
+        postern.record("session", session="a", cause="daemon_stopped")
+        for request in [("GET", "/v1/sessions"), ("DELETE", "/v1/sessions/a"),
+                        ("DELETE", "/v1/tenants/red"), ("POST", "/v1/credentials/api/revoke"),
+                        ("POST", "/v1/freeze", {"labels": {"job": "7"}})]:
+            assert refusal(control.call(*request)) == (503, "stopping"), request
+        assert control.get("/v1/health")["status"] == "draining"
+    daemon.process.wait(PATIENCE)
+    postern.serve(**config)
+    assert names(postern) == ["a", "default"]
+
+
 def test_labels_are_patched_stored_and_logged(postern, origin, origins):
     collector = Collector(origins("collector.test"))
     config = ALLOW | {"audit": {"otlp": {"endpoint": "https://collector.test"}}}
@@ -292,14 +336,16 @@ def test_an_end_gives_the_usage_of_the_whole_life(postern, origin):
     assert_leaves(old)
 
 
-def test_a_failed_session_gives_its_usage_too(postern, origin):
+def test_a_failed_session_keeps_its_policy_number_and_gives_its_usage(postern, origin):
     daemon = postern.serve(**ALLOW)
     session = create(postern, "a", "--listen", "0")
     session.get(origin.url)
+    postern.output("session", "deny", "a", "other.test")
     before = Control(postern).get("/v1/sessions/a/usage")
     daemon.stop()
     with socket.create_server(("127.0.0.1", session.port)):
         postern.serve(**ALLOW)
+        assert Control(postern).get("/v1/sessions/a")["policy_number"] == 2
         usage = postern.json("session", "end", "a")["usage"]
     assert usage["allowed"] == 1 and usage["download_bytes"] == before["download_bytes"] > 0
 
