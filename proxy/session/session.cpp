@@ -87,7 +87,7 @@ void Session::log_end() {
   const LedgerCounts& counts = ledger_.counts();
   log(record("session")
           .text("state", "ended")
-          .text("cause", end_cause_)
+          .text("cause", end_cause_.empty() ? "daemon_stopped" : end_cause_)  // as by a kill
           .number("allowed", counts.allowed - counts.allowed_before_start)
           .number("refused", counts.refused - counts.refused_before_start)
           .number("upload_bytes", counts.uploaded)

@@ -318,6 +318,7 @@ def test_an_end_gives_the_usage_of_the_whole_life(postern, origin):
 
     work()
     old = restart(postern, daemon, **ALLOW)
+    assert postern.record("session", session="a", state="ended")["cause"] == "daemon_stopped"
     control = Control(postern)
     work()
     running = download(session, origin)
