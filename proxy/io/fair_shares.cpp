@@ -229,6 +229,7 @@ Task<> relieve_shortages(Resource resource, Relief cut_back, Relief tidy) {
       report_any_shortage(resource);
       co_await watch.reported();
     }
+    const auto held_before = held_on_this_thread(resource);
     if (tidy) {
       tidy(find_share(resource, Fill(resource).target()));
       // An HTTP/2 connection ends at the end of this turn, and is freed in the next.
@@ -238,7 +239,10 @@ Task<> relieve_shortages(Resource resource, Relief cut_back, Relief tidy) {
     // Even if another thread has ended the shortage, since the heaviest may be on this one.
     cut_back(find_share(resource, Fill(resource).target()));
     detail::tell_other_threads(resource);
+    const bool gave_up_any = held_on_this_thread(resource) < held_before;
     co_await sleep_for(relief_pause);
+    // What was cut lies scattered, so a flood's next blocks would take new pages beside it.
+    if (resource == Resource::memory && gave_up_any) ::malloc_trim(0);
   }
 }
 
