@@ -81,8 +81,9 @@ inline constexpr std::chrono::milliseconds signature_interval{100};  // once the
 inline constexpr std::chrono::seconds ssh_agent_wait{60};            // room for a touch
 
 // Buffers
-inline constexpr std::size_t read_bytes = 128 * kib;     // taken from a socket in one turn
-inline constexpr std::size_t backlog_bytes = 128 * kib;  // unsent, before the producer pauses
+inline constexpr std::size_t read_bytes = 128 * kib;       // taken from a socket in one turn
+inline constexpr std::size_t short_read_bytes = 16 * kib;  // the same, when memory is short
+inline constexpr std::size_t backlog_bytes = 128 * kib;    // unsent, before the producer pauses
 
 // HTTP/2, per connection
 inline constexpr std::size_t http2_streams = 128;

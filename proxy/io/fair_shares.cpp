@@ -192,10 +192,12 @@ bool Stake::must_give_up(Resource resource, std::size_t share) const {
   return fill.held > (is_quiet ? fill.room : fill.target());
 }
 
-bool Stake::must_wait_for_memory() const {
-  if (held(Resource::memory) < limits::least_memory_share) return false;
+std::size_t Stake::readable_bytes() const {
   const Fill fill(Resource::memory);
-  return fill.held >= fill.room;
+  if (!fill.is_short()) return limits::read_bytes;
+  const bool must_wait =
+      fill.held >= fill.room && held(Resource::memory) >= limits::least_memory_share;
+  return must_wait ? 0 : limits::short_read_bytes;
 }
 
 void add_overhead(Resource resource, std::ptrdiff_t change) {

@@ -66,8 +66,9 @@ class Stake {
   bool may_take(Resource resource) const;
   // In a shortage. What is within the least share goes only when there is no room at all.
   bool must_give_up(Resource resource, std::size_t share) const;
-  // Whether all the memory is taken, and those who have too much are yet to be cut back.
-  bool must_wait_for_memory() const;
+  // How much it may read at a time. That is little in a shortage, since a read grows many times
+  // over on its way through HTTP/2's streams, and nothing while all the memory is taken.
+  std::size_t readable_bytes() const;
 
  private:
   std::array<std::atomic<std::size_t>, resource_count> held_{};

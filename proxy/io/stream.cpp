@@ -92,12 +92,13 @@ Socket::~Socket() {
 Result<Received> Socket::receive_now() {
   // One read for each wait: it saves the read that finds nothing, and keeps turns fair.
   if (std::exchange(just_read_, false)) return Received::nothing;
+  auto most = limits::read_bytes;
   if (const auto* holdings = Holdings::current()) {
     if (auto allowed = holdings->check_reading(); !allowed) return pass(allowed);
-    if (holdings->must_wait_for_memory()) return Received::nothing;
+    most = holdings->readable_bytes();
+    if (most == 0) return Received::nothing;
   }
-  const auto room = input().prepare(limits::read_bytes);
-  const auto got = ::recv(fd(), room.data(), limits::read_bytes, 0);
+  const auto got = ::recv(fd(), input().prepare(most).data(), most, 0);
   if (got < 0) {
     if (errno == EAGAIN || errno == EINTR) return Received::nothing;
     return socket_error(errno);
