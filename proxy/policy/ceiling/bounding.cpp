@@ -113,7 +113,7 @@ void Policy::correct_tunnel_advice(const Attempt& attempt, Refusal& refusal) con
   const bool is_mismatch = refusal.reason == Reason::protocol_mismatch;
   const auto own = is_mismatch ? tunnel_in(decide_alone(connection, none)) : std::nullopt;
   std::optional<Protocol> wanted;
-  if (own && attempt.method.empty()) wanted = *own;
+  if (attempt.method.empty()) wanted = own;
   for (const auto protocol : {Protocol::tls, Protocol::tcp}) {
     const Rule tunnel{{attempt.destination.host, false, attempt.destination.port}, protocol};
     if (refusal.suggestion == describe(tunnel)) wanted = protocol;
