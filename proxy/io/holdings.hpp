@@ -78,6 +78,7 @@ class Charge {
     std::swap(amount_, other.amount_);
     return *this;
   }
+  // NOLINTNEXTLINE(bugprone-exception-escape): only a rise rings a bell, which allocates
   ~Charge() { count(-static_cast<std::ptrdiff_t>(amount_)); }
 
   std::size_t amount() const { return amount_; }
