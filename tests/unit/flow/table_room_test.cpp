@@ -30,6 +30,7 @@ TEST_CASE_METHOD(SessionWithFullTables, "a large table leaves room for the lates
 TEST_CASE_METHOD(SessionWithFullTables, "a large table leaves room for the latest tokens") {
   IssuedTokens issued;
   std::vector<std::string> placeholders;
+  placeholders.reserve(500);
   for (int number = 0; number < 500; ++number) {
     placeholders.push_back(
         issued.keep(fmt::format("made-up-{}", number), {}, wall_now() + std::chrono::hours(1)));

@@ -67,7 +67,8 @@ TEST_CASE("a call that is overtaken still has its set") {
   Link link;
   auto first = link.sender.call(UpdatePolicy{"s", {.shared = {denying("a.test")}}});
   CHECK(link.send({denying("b.test")}) == "taken");
-  CHECK(link.finish(std::move(first)) == "taken");
+  const auto outcome = link.finish(std::move(first));
+  CHECK(outcome == "taken");
 }
 
 TEST_CASE("a set that is unknown, or can't be read whole, fails only its call") {

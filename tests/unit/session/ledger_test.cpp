@@ -173,8 +173,8 @@ TEST_CASE("two proxies spend each budget once") {
   spend_all(ledger, "");  // both may have given way to each other for the last request
   CHECK(ledger.counts().decisions_by_code() ==
         std::map<std::string, std::uint64_t>{{"allowed", 5000}});
-  CHECK(ledger.counts().uploaded == 6 * 5000);
-  CHECK(ledger.counts().uploaded_to("a.test") == 6 * 5000);
+  CHECK(ledger.counts().uploaded == 6UL * 5000);
+  CHECK(ledger.counts().uploaded_to("a.test") == 6UL * 5000);
   CHECK(Spending(ledger).requests_in_last_minute() == 5000);
 }
 
