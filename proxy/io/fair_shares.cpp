@@ -18,6 +18,7 @@ constexpr std::size_t unbounded = std::numeric_limits<std::ptrdiff_t>::max();
 constexpr std::size_t drifts_in_a_bound = 1024;
 constexpr std::chrono::milliseconds share_life{5};
 constexpr std::chrono::milliseconds relief_pause{10};
+constexpr int most_relief_pauses = 100;  // in case the worker that must cut is stuck
 
 // Enough for a request, which a session gets however small the shares are.
 constexpr std::array<std::size_t, resource_count> least_shares{
@@ -181,6 +182,13 @@ bool Stake::may_take(Resource resource) const {
   // A table can't be cut back, so it must leave room from the start.
   if (resource == Resource::tables) return own < (fill.room - fill.held) / 4;
   return fill.held < fill.target() || own < recent_share(resource, fill);
+}
+
+Task<> Stake::await_relief(Resource resource) const {
+  for (int pauses = 0; pauses < most_relief_pauses; ++pauses) {
+    if (may_take(resource) || held(resource) >= recent_share(resource, Fill(resource))) break;
+    co_await sleep_for(relief_pause);
+  }
 }
 
 bool Stake::must_give_up(Resource resource, std::size_t share) const {

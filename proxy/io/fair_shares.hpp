@@ -64,6 +64,9 @@ class Stake {
   }
 
   bool may_take(Resource resource) const;
+  // Waits while others have taken all of it and are yet to be cut back, so that a session that is
+  // below its share is not refused in their place.
+  Task<> await_relief(Resource resource) const;
   // In a shortage. What is within the least share goes only when there is no room at all.
   bool must_give_up(Resource resource, std::size_t share) const;
   // How much it may read at a time. That is little in a shortage, since a read grows many times

@@ -127,6 +127,7 @@ Result<UniqueFd> bind_udp(const Endpoint& endpoint) {
 
 Task<Result<UniqueFd>> connect_tcp(Endpoint endpoint) {
   if (const auto* holdings = Holdings::current()) {
+    co_await holdings->await_relief(Resource::descriptors);
     if (auto allowed = holdings->check_descriptors(); !allowed) co_return pass(allowed);
   }
   SocketAddress address(endpoint);

@@ -61,6 +61,7 @@ Task<> take_clients(LiveSession& live, const ExitSettings& settings, Listener& l
     UniqueFd client = co_await listener.accept();
     const auto peer = is_shared ? peer_endpoint(client.get()) : std::nullopt;
     if (!settings.sources.empty() && !is_within(settings.sources, peer)) continue;
+    co_await live.holdings->await_relief(Resource::descriptors);
     take_client(live, settings.kind, std::move(client), peer ? peer->address.to_string() : "",
                 password);
   }

@@ -44,7 +44,9 @@ def take_all(flooder, take, at_once=1):
 def ask_for_new_names(flooder, count):
     for _ in range(count):
         name = f"n{len(flooder.connections)}.{flooder.session}.test"
-        flooder.dial("x").send(f"GET http://{name}/ HTTP/1.0\r\n\r\n")
+        connection = flooder.dial("x")
+        with contextlib.suppress(BrokenPipeError):  # a flood may be turned away unread
+            connection.send(f"GET http://{name}/ HTTP/1.0\r\n\r\n")
 
 
 def take_all_look_ups(flooder):
