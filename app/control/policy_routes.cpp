@@ -8,11 +8,6 @@
 namespace postern {
 namespace {
 
-// With the id, since a name may pass to another session.
-std::string policy_tag(const std::string& session_id, std::uint64_t number) {
-  return fmt::format("\"{}.{}\"", session_id, number);
-}
-
 OwnReply with_policy_tag(OwnReply reply, const std::string& session_id, std::uint64_t number) {
   reply.fields.add("ETag", policy_tag(session_id, number));
   return reply;

@@ -34,13 +34,9 @@ Result<std::string> id_in_cursor(std::string_view cursor) {
 }
 
 Result<SessionLabels> read_label_filters(const std::vector<std::string>& filters) {
-  SessionLabels labels;
-  for (const auto& filter : filters) {
-    if (!filter.contains('=')) return fail("write KEY=VALUE, not '{}'", printable(filter, 80));
-    const auto [key, value] = split_once(filter, '=');
-    if (!labels.emplace(key, value).second) return fail("'{}' is given twice", printable(key, 80));
-  }
-  if (auto checked = check_session_labels(labels); !checked) return pass(checked);
+  auto labels = parse_label_pairs(filters);
+  if (!labels) return labels;
+  if (auto checked = check_session_labels(*labels); !checked) return pass(checked);
   return labels;
 }
 
@@ -78,10 +74,24 @@ Result<> check_plain_name(std::string_view what, std::string_view name, std::str
       printable(name, max_name_bytes), what, max_name_bytes, marks);
 }
 
+Result<> check_label_key(std::string_view key) {
+  return check_plain_name("a label's key", key, "._-/");
+}
+
+Result<SessionLabels> parse_label_pairs(const std::vector<std::string>& pairs) {
+  SessionLabels labels;
+  for (const auto& pair : pairs) {
+    if (!pair.contains('=')) return fail("write KEY=VALUE, not '{}'", printable(pair, 80));
+    const auto [key, value] = split_once(pair, '=');
+    if (!labels.emplace(key, value).second) return fail("'{}' is given twice", printable(key, 80));
+  }
+  return labels;
+}
+
 Result<> check_session_labels(const SessionLabels& labels) {
   if (labels.size() > max_labels) return fail("a session has at most {} labels", max_labels);
   for (const auto& [key, value] : labels) {
-    if (auto checked = check_plain_name("a label's key", key, "._-/"); !checked) return checked;
+    if (auto checked = check_label_key(key); !checked) return checked;
     const auto is_control = [](unsigned char c) { return c < ' ' || c == 0x7f; };
     if (value.size() > max_label_value_bytes || std::ranges::any_of(value, is_control)) {
       return fail("the label {} must be one line of at most {} bytes", key, max_label_value_bytes);
@@ -197,6 +207,10 @@ Result<std::optional<std::string>> read_idempotency_key(const Fields& fields) {
     return fail("{}: expected 1 to {} printable ASCII characters", name, max_idempotency_key_bytes);
   }
   return std::string(*key);
+}
+
+std::string policy_tag(const std::string& session_id, std::uint64_t number) {
+  return fmt::format("\"{}.{}\"", session_id, number);
 }
 
 Result<bool> meets_if_match(const Fields& fields, std::string_view tag) {

@@ -11,6 +11,9 @@ using SessionLabels = std::map<std::string, std::string>;
 
 // Letters, digits and `marks`, which makes it safe in a path, a file's name and a terminal.
 Result<> check_plain_name(std::string_view what, std::string_view name, std::string_view marks);
+Result<> check_label_key(std::string_view key);
+// Each is `KEY=VALUE`.
+Result<SessionLabels> parse_label_pairs(const std::vector<std::string>& pairs);
 Result<> check_session_labels(const SessionLabels& labels);
 // From an object, or a string of YAML.
 Result<PolicyText> policy_text_of(const json::value& policy,
@@ -45,6 +48,8 @@ struct SessionPatch {
 };
 
 Result<std::optional<std::string>> read_idempotency_key(const Fields& fields);
+// A policy's `ETag`. It has the id, since a name may pass to another session.
+std::string policy_tag(const std::string& session_id, std::uint64_t number);
 // True if there is no `If-Match`. `tag` has its quotes.
 Result<bool> meets_if_match(const Fields& fields, std::string_view tag);
 

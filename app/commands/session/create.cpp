@@ -69,15 +69,8 @@ Task<int> create_session(const StateDirectory& state, const CreateOptions& optio
 
 Result<std::map<std::string, std::string>> parse_label_flags(
     const std::vector<std::string>& flags) {
-  std::map<std::string, std::string> labels;
-  for (const auto& flag : flags) {
-    const auto mark = flag.find('=');
-    if (mark == std::string::npos)
-      return fail("--label: write KEY=VALUE, not '{}'", printable(flag));
-    if (!labels.emplace(flag.substr(0, mark), flag.substr(mark + 1)).second) {
-      return fail("--label: '{}' is given twice", printable(flag.substr(0, mark)));
-    }
-  }
+  auto labels = parse_label_pairs(flags);
+  if (!labels) return fail("--label: {}", labels.error().message);
   return labels;
 }
 

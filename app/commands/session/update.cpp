@@ -24,7 +24,7 @@ Result<json::object> patch_of_flags(const UpdateOptions& options) {
   for (const auto& key : options.removed_labels) {
     if (labels->contains(key))
       return fail("the label '{}' is both set and removed", printable(key));
-    if (auto plain = check_plain_name("a label's key", key, "._-/"); !plain) return pass(plain);
+    if (auto plain = check_label_key(key); !plain) return pass(plain);
     changes[key] = nullptr;
   }
   json::object patch;
@@ -39,7 +39,7 @@ Task<int> replace_session_policy(FoundSession found, const UpdateOptions& option
   if (options.if_policy) {
     const auto number = parse_integer<std::uint64_t>(*options.if_policy);
     if (!number) co_return report(exit_usage, "--if-policy: expected a policy's number");
-    found.process.add_field("If-Match", fmt::format("\"{}.{}\"", found.session.id, *number));
+    found.process.add_field("If-Match", policy_tag(found.session.id, *number));
   }
   const auto text = read_input_file(options.policy_file);
   if (!text) co_return report(text.error(), exit_usage);
